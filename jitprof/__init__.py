@@ -1,0 +1,56 @@
+"""A sampling profiler that sees through JIT-compiled code.
+
+The names in `__all__` are the whole public interface; every submodule is private.
+"""
+
+__version__ = "0.1.0"
+
+# A profiled program should not pay for importing `typing`, or anything else it does not use.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jitprof.errors import JitprofError
+    from jitprof.model import Frame, Function, Profile, Stack
+    from jitprof.profiler import Profiler
+    from jitprof.recording.load import load
+    from jitprof.registry import Region, register_code
+    from jitprof.unwind.objects import register_object
+    from jitprof.unwind.rules import FRAME_POINTER, Rule
+del TYPE_CHECKING
+
+__all__ = [
+    "FRAME_POINTER",
+    "Frame",
+    "Function",
+    "JitprofError",
+    "Profile",
+    "Profiler",
+    "Region",
+    "Rule",
+    "Stack",
+    "load",
+    "register_code",
+    "register_object",
+]
+
+_HOMES = {
+    "errors": ("JitprofError",),
+    "model": ("Frame", "Function", "Profile", "Stack"),
+    "profiler": ("Profiler",),
+    "recording.load": ("load",),
+    "registry": ("Region", "register_code"),
+    "unwind.objects": ("register_object",),
+    "unwind.rules": ("FRAME_POINTER", "Rule"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            value = getattr(__import__(f"jitprof.{module}", fromlist=names), name)
+            globals()[name] = value
+            return value
+    raise AttributeError(f"module 'jitprof' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,13 @@
+"""What a region of generated code is called."""
+
+from typing import NamedTuple
+
+
+class Label(NamedTuple):
+    name: str
+    file: str | None = None
+    first_line: int | None = None
+    plumbing: bool = False
+    """True for glue, such as a call wrapper, that default views fold into its caller."""
+    symbol: str | None = None
+    """The linker's name for the code, which tells one signature of a function from another."""

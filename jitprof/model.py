@@ -1,0 +1,151 @@
+"""A profile as its users see it: stacks of frames, and the functions in them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+Kind = Literal["python", "jit", "native", "virtual", "unknown"]
+
+
+class FunctionKey(NamedTuple):
+    """What makes two frames the same function."""
+
+    name: str
+    kind: Kind
+    file: str | None
+    first_line: int | None
+    library: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One call in a stack. A gap in the stack is a frame of kind "unknown"."""
+
+    name: str
+    kind: Kind
+    file: str | None = None
+    first_line: int | None = None
+    line: int | None = None
+    inlined: bool = False
+    library: str | None = None
+    """The path of the shared library or program that holds a native frame."""
+    plumbing: bool = False
+    """True for glue that default views fold away: CPython's own C, call wrappers, start-up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    """The samples of one thread that share their frames (root first) and state."""
+
+    frames: tuple[Frame, ...]
+    samples: int
+    seconds: float
+    pid: int
+    thread_id: int
+    thread_name: str
+    state: str
+    complete: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A function's time. Its self time includes the plumbing it calls."""
+
+    name: str
+    kind: Kind
+    file: str | None
+    first_line: int | None
+    library: str | None
+    self_seconds: float
+    total_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """How one recording was made."""
+
+    path: str
+    pid: int
+    rate: int
+    clock: str
+    """"perf_event" or, where that is denied, "cpu_timer"; joined by "+" if threads differ."""
+    started: float
+    """Seconds since the epoch."""
+    duration: float
+    cpu_seconds: float
+    """What the process's own CPU clock gained, less the recorder's thread."""
+    lost: int
+    finished: bool
+    """False if the process died, or still runs."""
+    info: dict[str, str] = field(default_factory=dict)
+    """"command", "python", "cpu" and so on: see docs/format.md."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """Everything that one or more recordings hold."""
+
+    stacks: tuple[Stack, ...]
+    _runs: tuple[Run, ...] = ()
+
+    @cached_property
+    def samples(self) -> int:
+        return sum(stack.samples for stack in self.stacks)
+
+    @property
+    def lost(self) -> int:
+        """Samples that were taken but could not be kept."""
+        return sum(run.lost for run in self._runs)
+
+    @cached_property
+    def seconds(self) -> float:
+        """Sampled time, summed over threads."""
+        return sum((stack.seconds for stack in self.stacks), 0.0)
+
+    @property
+    def unsampled_seconds(self) -> float:
+        """CPU time that no sample stands for."""
+        return max(0.0, sum(run.cpu_seconds for run in self._runs) - self.seconds)
+
+    @property
+    def duration(self) -> float:
+        """Time on the wall during which at least one of the recordings ran."""
+        covered = 0.0
+        reached = float("-inf")
+        for run in sorted(self._runs, key=lambda run: run.started):
+            covered += max(0.0, run.duration - max(0.0, reached - run.started))
+            reached = max(reached, run.started + run.duration)
+        return covered
+
+    @cached_property
+    def functions(self) -> tuple[Function, ...]:
+        """Every function but the plumbing, by self time, hottest first."""
+        return rank_functions((fold_plumbing(stack.frames), stack.seconds) for stack in self.stacks)
+
+    def __repr__(self) -> str:
+        return f"<Profile: {self.samples} samples, {self.seconds:.3f} s>"
+
+
+def function_key(frame: Frame) -> FunctionKey:
+    return FunctionKey(frame.name, frame.kind, frame.file, frame.first_line, frame.library)
+
+
+def fold_plumbing(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """`frames` without plumbing. A stack of nothing else keeps its leaf, so no time is lost."""
+    return [frame for frame in frames if not frame.plumbing] or frames[-1:]
+
+
+def rank_functions(stacks: Iterable[tuple[Sequence[Frame], float]]) -> tuple[Function, ...]:
+    """Sum (frames, seconds) pairs by function. A recursive function counts once per stack."""
+    self_seconds: defaultdict[FunctionKey, float] = defaultdict(float)
+    total_seconds: defaultdict[FunctionKey, float] = defaultdict(float)
+    for frames, seconds in stacks:
+        self_seconds[function_key(frames[-1])] += seconds
+        for key in dict.fromkeys(map(function_key, frames)):
+            total_seconds[key] += seconds
+    functions = [Function(*key, self_seconds[key], total) for key, total in total_seconds.items()]
+    functions.sort(key=lambda function: (-function.self_seconds, -function.total_seconds))
+    return tuple(functions)

@@ -1,0 +1,1 @@
+"""The recording file: its records, and reading them back."""

@@ -1,0 +1,1 @@
+"""One adapter per runtime. Each registers code as any JIT author would."""

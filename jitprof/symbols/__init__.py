@@ -1,0 +1,1 @@
+"""From sampled addresses to frames with names and lines."""

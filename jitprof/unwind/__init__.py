@@ -1,0 +1,1 @@
+"""Unwind rules: from offsets, from object files and from machine code."""

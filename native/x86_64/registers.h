@@ -1,0 +1,42 @@
+/* x86-64's registers, by their DWARF numbers, and what its calling convention promises. */
+#ifndef JP_X86_64_REGISTERS_H
+#define JP_X86_64_REGISTERS_H
+
+enum {
+    JP_RAX,
+    JP_RDX,
+    JP_RCX,
+    JP_RBX,
+    JP_RSI,
+    JP_RDI,
+    JP_RBP,
+    JP_RSP,
+    JP_R8,
+    JP_R9,
+    JP_R10,
+    JP_R11,
+    JP_R12,
+    JP_R13,
+    JP_R14,
+    JP_R15,
+    JP_RIP,
+    JP_REGISTER_COUNT,
+
+    JP_SP = JP_RSP,
+    JP_FP = JP_RBP,
+    JP_IP = JP_RIP,
+};
+
+#define JP_ARCHITECTURE "x86_64"
+
+/* Registers that a call leaves as they were, one bit each. */
+#define JP_CALLEE_SAVED                                                                            \
+    (1u << JP_RBX | 1u << JP_RBP | 1u << JP_R12 | 1u << JP_R13 | 1u << JP_R14 | 1u << JP_R15)
+
+/* A call pushes the return address, so it lies this far below the caller's stack pointer. */
+#define JP_RETURN_ADDRESS_DEPTH 8
+
+/* Bytes below the stack pointer that a signal leaves alone. Epilogues rely on it. */
+#define JP_RED_ZONE 128
+
+#endif

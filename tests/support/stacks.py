@@ -1,0 +1,41 @@
+"""Questions that tests ask of a profile."""
+
+import math
+
+
+def names(stack, *kinds):
+    """The names in a stack, root first, without plumbing; only those of `kinds`, if given."""
+    return tuple(
+        frame.name
+        for frame in stack.frames
+        if not frame.plumbing and (not kinds or frame.kind in kinds)
+    )
+
+
+def under(stacks, name):
+    """The stacks that pass through a function."""
+    return [stack for stack in stacks if any(frame.name == name for frame in stack.frames)]
+
+
+def samples(stacks):
+    return sum(stack.samples for stack in stacks)
+
+
+def seconds(stacks):
+    return sum(stack.seconds for stack in stacks)
+
+
+def assert_share(part, whole, expected):
+    """`part` has the expected share of `whole`, within 4.5 standard errors."""
+    count = samples(whole)
+    assert count >= 100, f"only {count} samples"
+    tolerance = 4.5 * math.sqrt(expected * (1 - expected) / count)
+    share = seconds(part) / seconds(whole)
+    assert abs(share - expected) <= tolerance, f"{share:.3f}, not {expected:.3f} ± {tolerance:.3f}"
+
+
+def assert_complete(stacks, at_least=0.995):
+    assert samples(stacks) >= 100, f"only {samples(stacks)} samples"
+    broken = sorted((stack for stack in stacks if not stack.complete), key=lambda s: -s.samples)
+    share = 1 - samples(broken) / samples(stacks)
+    assert share >= at_least, f"{share:.2%} complete; for example {names(broken[0])}"
