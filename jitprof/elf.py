@@ -1,0 +1,187 @@
+"""A small, fast reader of 64-bit little-endian ELF files."""
+
+import struct
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jitprof.errors import UsageError
+
+if TYPE_CHECKING:
+    from mmap import mmap
+
+ET_REL = 1
+EM_X86_64 = 62
+EM_AARCH64 = 183
+PT_LOAD = 1
+PT_NOTE = 4
+SHT_SYMTAB = 2
+SHT_RELA = 4
+SHT_NOBITS = 8
+SHT_DYNSYM = 11
+SHF_ALLOC = 0x2
+SHF_EXECINSTR = 0x4
+SHN_UNDEF = 0
+STB_LOCAL = 0
+STT_NOTYPE = 0
+STT_FUNC = 2
+STT_SECTION = 3
+STT_GNU_IFUNC = 10
+
+_SHN_XINDEX = 0xFFFF
+_MAGIC = b"\x7fELF"
+_64_BIT_LITTLE_ENDIAN = b"\x02\x01"
+_HEADER = struct.Struct("<16xHH12xQQ6xH2xHHH")
+_SECTION = struct.Struct("<IIQQQQII16x")
+_SEGMENT = struct.Struct("<IIQQ8xQQ8x")
+_SYMBOL = struct.Struct("<IBxHQQ")
+_RELOCATION = struct.Struct("<QIIq")
+
+
+class ElfError(UsageError):
+    """Bytes are not a well-formed ELF file of the kind this reader knows."""
+
+
+class Section(NamedTuple):
+    name: str
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+
+
+class Segment(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    type: int
+    binding: int
+    section_index: int
+    value: int
+    """An offset into the section in a relocatable object, and an address in any other file."""
+    size: int
+
+
+class Relocation(NamedTuple):
+    offset: int
+    type: int
+    symbol_index: int
+    addend: int
+
+
+class Elf:
+    """The tables of an ELF file. Any method raises `ElfError` if what it reads is malformed."""
+
+    def __init__(self, data: "bytes | mmap") -> None:
+        self._data = data
+        if data[:4] != _MAGIC:
+            raise ElfError("not an ELF file")
+        if data[4:6] != _64_BIT_LITTLE_ENDIAN:
+            raise ElfError("not a 64-bit little-endian ELF file")
+        header = _HEADER.unpack(self._read(0, _HEADER.size))
+        self.type: int = header[0]
+        self.machine: int = header[1]
+        segments_at, sections_at, segment_count, *section_counts = header[2:]
+        self.segments = [Segment(*row) for row in self._rows(_SEGMENT, segments_at, segment_count)]
+        self.sections = self._read_sections(sections_at, *section_counts) if sections_at else []
+
+    def section(self, name: str) -> Section | None:
+        return next((section for section in self.sections if section.name == name), None)
+
+    def contents(self, section: Section) -> bytes:
+        return b"" if section.type == SHT_NOBITS else self._read(section.offset, section.size)
+
+    def symbols(self, table_type: int = SHT_SYMTAB) -> list[Symbol]:
+        """The symbol table of that type, in the order that relocations index; empty if absent."""
+        table = next((section for section in self.sections if section.type == table_type), None)
+        if table is None:
+            return []
+        names = self.contents(self._section_at(table.link))
+        return [
+            _symbol(_string_at(names, name_offset), *fields)
+            for name_offset, *fields in self._table(_SYMBOL, table)
+        ]
+
+    def find_symbol(self, name: str) -> Symbol | None:
+        """A defined symbol, local or not, without decoding the others."""
+        for table in self.sections:
+            if table.type not in (SHT_SYMTAB, SHT_DYNSYM):
+                continue
+            # A linker may store one name as the tail of another, so every match is a candidate.
+            for name_offset in self._matches(self._section_at(table.link), name.encode() + b"\0"):
+                for offset in self._matches(table, struct.pack("<I", name_offset)):
+                    if offset % _SYMBOL.size:
+                        continue
+                    _, *fields = _SYMBOL.unpack(self._read(table.offset + offset, _SYMBOL.size))
+                    symbol = _symbol(name, *fields)
+                    if symbol.section_index != SHN_UNDEF:
+                        return symbol
+        return None
+
+    def relocations(self, section_index: int) -> list[Relocation]:
+        """The relocations that patch one section."""
+        return [
+            Relocation(*row)
+            for table in self.sections
+            if table.type == SHT_RELA and table.info == section_index
+            for row in self._table(_RELOCATION, table)
+        ]
+
+    def _read_sections(self, offset: int, entry_size: int, count: int, names: int) -> list[Section]:
+        if entry_size != _SECTION.size:
+            raise ElfError(f"the ELF file's section headers are {entry_size} bytes long")
+        # Values too large for the file header are kept in the first section header.
+        first = Section(*next(self._rows(_SECTION, offset, 1)))
+        rows = list(self._rows(_SECTION, offset, count or first.size))
+        names = first.link if names == _SHN_XINDEX else names
+        if names >= len(rows):
+            raise ElfError("the ELF file has no table of section names")
+        strings = self.contents(Section(*rows[names])) or b"\0"
+        return [Section(_string_at(strings, name), *fields) for name, *fields in rows]
+
+    def _section_at(self, index: int) -> Section:
+        if index >= len(self.sections):
+            raise ElfError(f"the ELF file has no section {index}")
+        return self.sections[index]
+
+    def _matches(self, section: Section, wanted: bytes) -> Iterator[int]:
+        """The offsets in `section` at which `wanted` occurs."""
+        end = section.offset + section.size
+        self._check_bounds(end)
+        found = section.offset - 1
+        while (found := self._data.find(wanted, found + 1, end)) >= 0:
+            yield found - section.offset
+
+    def _table(self, row: struct.Struct, section: Section) -> Iterator[tuple[Any, ...]]:
+        return self._rows(row, section.offset, section.size // row.size)
+
+    def _rows(self, row: struct.Struct, offset: int, count: int) -> Iterator[tuple[Any, ...]]:
+        return row.iter_unpack(self._read(offset, count * row.size))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self._check_bounds(offset + size)
+        return self._data[offset : offset + size]
+
+    def _check_bounds(self, end: int) -> None:
+        if end > len(self._data):
+            raise ElfError("the ELF file is cut short")
+
+
+def _symbol(name: str, info: int, section_index: int, value: int, size: int) -> Symbol:
+    return Symbol(name, info & 0xF, info >> 4, section_index, value, size)
+
+
+def _string_at(strings: bytes, offset: int) -> str:
+    end = strings.find(b"\0", offset)
+    if end < 0:
+        raise ElfError("a name in the ELF file lies outside its string table")
+    return strings[offset:end].decode(errors="replace")
