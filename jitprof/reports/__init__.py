@@ -1,0 +1,1 @@
+"""Views and exports: pure functions of a Profile."""

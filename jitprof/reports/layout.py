@@ -1,0 +1,113 @@
+"""Lines and tables. All text goes through `text`, which keeps users' names inert."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.text import Text
+
+from jitprof.errors import printable
+
+_GUTTER = "  "
+_ELLIPSIS = "..."
+# In a pipe nothing is cut, and one long C++ name should not push every other row apart.
+_WIDEST_PADDING = 48
+_NARROWEST_CUT = 12
+
+# By kind of frame, and by state.
+_STYLES = {
+    "jit": "green",
+    "python": "blue",
+    "interpreter": "blue",
+    "native": "yellow",
+    "virtual": "magenta",
+    "compiler": "magenta",
+    "unknown": "red",
+}
+
+
+class Column(NamedTuple):
+    title: str
+    numeric: bool = False
+    """Numbers are aligned to the right, and never cut."""
+    cut_from_left: bool = False
+
+
+def text(content: str, style: str = "") -> Text:
+    return Text(printable(content), style)
+
+
+def coloured(content: str, kind_or_state: str) -> Text:
+    return text(content, _STYLES.get(kind_or_state, ""))
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{part / whole if whole else 0:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shell_word(word: str) -> str:
+    """`word` quoted for a shell, in characters that a terminal shows."""
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = (
+        chr(byte) if chr(byte).isascii() and chr(byte).isalnum() else f"\\{byte:03o}"
+        for byte in os.fsencode(word)
+    )
+    return f"$'{''.join(escaped)}'"
+
+
+def omission(count: int, noun: str) -> Iterator[Text]:
+    if count:
+        yield text(f"{counted(count, f'more {noun}')}; --limit shows more", "dim")
+
+
+def cut(cell: Text, width: int, from_left: bool = False) -> Text:
+    if cell.cell_len <= width:
+        return cell
+    room = width - len(_ELLIPSIS)
+    if from_left:
+        tail = cell[-room:]
+        while tail.cell_len > room:  # Some characters are two cells wide.
+            tail = tail[1:]
+        return Text.assemble(_ELLIPSIS, tail, style=cell.style)
+    head = cell.copy()
+    head.truncate(room, overflow="crop")
+    return head + _ELLIPSIS
+
+
+def table(
+    columns: Sequence[Column], rows: Sequence[Sequence[Text]], width: int | None
+) -> Iterator[Text]:
+    """The lines of a table, cut to `width` if there is one."""
+    rows = [[text(column.title, "bold") for column in columns], *rows]
+    widths = _column_widths(columns, rows, width)
+    for row in rows:
+        line = Text()
+        for column, cell, room in zip(columns, row, widths, strict=True):
+            if width is not None:
+                cell = cut(cell, room, column.cut_from_left)
+            padding = " " * (room - cell.cell_len)
+            line += Text.assemble(*((padding, cell) if column.numeric else (cell, padding)))
+            line.append(_GUTTER)
+        line.rstrip()
+        yield line
+
+
+def _column_widths(
+    columns: Sequence[Column], rows: Sequence[Sequence[Text]], width: int | None
+) -> list[int]:
+    widths = [max(cell.cell_len for cell in cells) for cells in zip(*rows, strict=True)]
+    if width is None:
+        return [min(room, _WIDEST_PADDING) for room in widths]
+    widths = [min(room, max(width, _NARROWEST_CUT)) for room in widths]
+    flexible = [index for index, column in enumerate(columns) if not column.numeric]
+    for _ in range(sum(widths) + len(_GUTTER) * (len(columns) - 1) - width):
+        widest = max(flexible, key=widths.__getitem__)
+        if widths[widest] > _NARROWEST_CUT:
+            widths[widest] -= 1
+    return widths

@@ -1,0 +1,24 @@
+"""What a user can ask of a view."""
+
+from dataclasses import dataclass
+
+from jitprof.model import Profile
+from jitprof.reports.folding import fold
+
+
+@dataclass(frozen=True)
+class Options:
+    folded: bool = True
+    """Show the user's code only: see `folding`."""
+    abridged: bool = True
+    """Leave out the rows that a reader would skip, unless `limit` says how many to keep."""
+    limit: int | None = None
+    function: str | None = None
+
+    def apply(self, profile: Profile) -> Profile:
+        """The stacks and frames of `profile` that a view should show."""
+        return fold(profile) if self.folded else profile
+
+    def rows(self, usual: int) -> int | None:
+        """How many rows to keep in a view that usually has `usual`; None for all."""
+        return self.limit or (usual if self.abridged else None)

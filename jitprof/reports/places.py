@@ -1,0 +1,25 @@
+"""Short ways to say where code is. Paths are only text: they may be another machine's."""
+
+import re
+
+_LIBRARY_ROOT = re.compile(r".*[/\\](?:site-packages|dist-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
+
+
+def path_in_library(file: str) -> str | None:
+    """The path of an installed or standard module from its root, or None for any other file."""
+    root = _LIBRARY_ROOT.match(file)
+    return file[root.end() :] if root else None
+
+
+def place(file: str | None, line: int | None, library: str | None) -> str:
+    """Such as "solve.py:12", "numpy/linalg/_linalg.py:330" or "libm.so.6"."""
+    if file is None:
+        return _last_part(library or "")
+    short = path_in_library(file) or _last_part(file)
+    return short if line is None else f"{short}:{line}"
+
+
+def _last_part(path: str) -> str:
+    """The file's name, with its folder where the name alone says nothing."""
+    parts = re.split(r"[/\\]", path)
+    return "/".join(parts[-2:]) if parts[-1].startswith("__") else parts[-1]

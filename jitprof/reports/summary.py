@@ -1,0 +1,177 @@
+"""The summary: one screen that says where the time went and how far to trust it."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from jitprof.errors import printable
+from jitprof.model import Frame, Function, Profile, Run
+from jitprof.reports.flat import function_table, ranked
+from jitprof.reports.folding import COMPILING, IMPORTING
+from jitprof.reports.layout import Column, coloured, counted, cut, percent, shell_word, table, text
+from jitprof.reports.notes import notes_on
+from jitprof.reports.options import Options
+from jitprof.reports.states import seconds_by_state
+
+_SCREEN_WIDTH = 80
+_SCREEN_LINES = 23  # The prompt takes the last of 24.
+_FIXED_LINES = 11  # All but the states, the functions and the notes.
+_FEWEST_FUNCTIONS = 3
+_SMALLEST_USUAL_SHARE = 0.002
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: str
+    pid: int
+    command: str | None
+    clock: str
+    rate: int
+    finished: bool
+
+
+@dataclass(frozen=True)
+class Summary:
+    seconds: float
+    unsampled_seconds: float
+    compiling_seconds: float
+    importing_seconds: float
+    duration: float
+    samples: int
+    lost: int
+    incomplete: int
+    gaps: dict[str, int]
+    """Incomplete samples by their reason, most common first."""
+    rate_reached: float
+    states: dict[str, float]
+    functions: Sequence[Function]
+    recordings: Sequence[Recording]
+    notes: Sequence[str]
+
+    def draw(self, width: int | None) -> Iterator[Text]:
+        yield self._title(width or _SCREEN_WIDTH)
+        if self.samples:
+            yield Text()
+            yield from self._state_table(width)
+            yield Text()
+            yield from function_table(self.functions, self.seconds, width)
+            yield from self._unranked()
+            yield Text()
+        yield self._sampling()
+        yield self._quality()
+        for line in _note_lines(self.notes):
+            yield text(line, "yellow")
+        yield self._next_step()
+
+    @property
+    def _cpu_seconds(self) -> float:
+        return self.seconds + self.unsampled_seconds
+
+    def _title(self, width: int) -> Text:
+        times = f"{self._cpu_seconds:.2f} s of CPU time in {self.duration:.2f} s"
+        if len(self.recordings) == 1:
+            subject = self.recordings[0].command or self.recordings[0].path
+        else:
+            subject = counted(len(self.recordings), "recording")
+        room = max(width - len(times) - len(": "), _SCREEN_WIDTH // 4)
+        return Text.assemble(cut(text(subject, "bold"), room), f": {times}")
+
+    def _state_table(self, width: int | None) -> Iterator[Text]:
+        columns = [Column("seconds", numeric=True), Column("share", numeric=True), Column("state")]
+        rows = [
+            [
+                text(f"{seconds:.3f}"),
+                text(percent(seconds, self._cpu_seconds)),
+                coloured(name, name),
+            ]
+            for name, seconds in [*self.states.items(), ("unsampled", self.unsampled_seconds)]
+        ]
+        return table(columns, rows, width)
+
+    def _unranked(self) -> Iterator[Text]:
+        chores = {"compiling": self.compiling_seconds, "importing": self.importing_seconds}
+        if parts := [f"{seconds:.3f} s {chore}" for chore, seconds in chores.items() if seconds]:
+            yield text(f"Not ranked: {' and '.join(parts)}; --all looks inside", "dim")
+
+    def _sampling(self) -> Text:
+        clocks = {clock for each in self.recordings for clock in each.clock.split("+")}
+        asked = sorted({each.rate for each in self.recordings})
+        return text(
+            f"Clock: {' and '.join(sorted(clocks))}, reaching {self.rate_reached:.0f} Hz "
+            f"of the {' and '.join(map(str, asked))} asked"
+        )
+
+    def _quality(self) -> Text:
+        line = f"Samples: {self.samples:,}; {self.lost:,} lost; {self.incomplete:,} incomplete"
+        if self.incomplete:
+            line += f" ({percent(self.incomplete, self.samples)})"
+        if self.gaps:
+            line += f", {'all' if len(self.gaps) == 1 else 'most often'} {next(iter(self.gaps))}"
+        return text(line)
+
+    def _next_step(self) -> Text:
+        if not self.samples:
+            return text("No samples: only CPU time is sampled. Give it more work, or raise -r.")
+        files = " ".join(shell_word(each.path) for each in self.recordings)
+        return Text.assemble("Next: ", text(f"jitprof report {files} --view tree", "bold"))
+
+
+def summary(profile: Profile, options: Options) -> Summary:
+    states = seconds_by_state(profile.stacks)
+    notes = notes_on(profile)
+    shown = options.apply(profile)
+    cpu_seconds = profile.seconds + profile.unsampled_seconds
+    room = _SCREEN_LINES - _FIXED_LINES - len(states) - len(_note_lines(notes))
+    return Summary(
+        seconds=profile.seconds,
+        unsampled_seconds=profile.unsampled_seconds,
+        compiling_seconds=_seconds_in(COMPILING, shown),
+        importing_seconds=_seconds_in(IMPORTING, shown),
+        duration=profile.duration,
+        samples=profile.samples,
+        lost=profile.lost,
+        incomplete=sum(stack.samples for stack in profile.stacks if not stack.complete),
+        gaps=_count_gaps(profile),
+        rate_reached=profile.samples / cpu_seconds if cpu_seconds else 0.0,
+        states=states,
+        functions=_hot_functions(shown, options.limit, max(room, _FEWEST_FUNCTIONS)),
+        recordings=[_recording(run) for run in profile._runs],
+        notes=notes,
+    )
+
+
+def _hot_functions(profile: Profile, limit: int | None, room: int) -> Sequence[Function]:
+    chores = {(frame.name, frame.kind) for frame in (COMPILING, IMPORTING)}
+    functions = [each for each in ranked(profile) if (each.name, each.kind) not in chores]
+    if limit is not None:
+        return functions[:limit]
+    # A stray sample should not take the row of the function that calls the hot ones.
+    least = _SMALLEST_USUAL_SHARE * profile.seconds
+    return [each for each in functions if each.total_seconds >= least][:room]
+
+
+def _seconds_in(leaf: Frame, profile: Profile) -> float:
+    return sum((stack.seconds for stack in profile.stacks if stack.frames[-1] == leaf), 0.0)
+
+
+def _count_gaps(profile: Profile) -> dict[str, int]:
+    gaps: Counter[str] = Counter()
+    for stack in profile.stacks:
+        reasons = [frame.name for frame in stack.frames if frame.kind == "unknown"]
+        if reasons and not stack.complete:
+            gaps[reasons[-1]] += stack.samples
+    return dict(gaps.most_common())
+
+
+def _recording(run: Run) -> Recording:
+    return Recording(run.path, run.pid, run.info.get("command"), run.clock, run.rate, run.finished)
+
+
+def _note_lines(notes: Sequence[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        _SCREEN_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return [line for note in notes for line in wrapper.wrap(f"Note: {printable(note)}")]

@@ -1,0 +1,55 @@
+"""The views by name, and the two ways to write one.
+
+A view is a pure function from a profile to a frozen dataclass that can draw itself. The fields of
+that dataclass are the view's JSON, so they are a promise: see docs/commands.md.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import Field, asdict
+from typing import Any, ClassVar, Protocol, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from jitprof.model import Profile
+from jitprof.reports.callers import callers
+from jitprof.reports.flat import flat
+from jitprof.reports.options import Options
+from jitprof.reports.summary import summary
+from jitprof.reports.threads import threads
+from jitprof.reports.tree import tree
+
+_JSON_VERSION = 1
+
+
+class Report(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def draw(self, width: int | None) -> Iterator[Text]:
+        """The lines to show. With no `width`, no name is cut."""
+
+
+VIEWS: dict[str, Callable[[Profile, Options], Report]] = {
+    "summary": summary,
+    "flat": flat,
+    "tree": tree,
+    "callers": callers,
+    "threads": threads,
+}
+
+
+def write_text(view: str, profile: Profile, options: Options, stream: TextIO) -> None:
+    report = VIEWS[view](profile, options)
+    if stream.isatty():
+        console = Console(file=stream)
+        for line in report.draw(console.width):
+            console.print(line, soft_wrap=True)
+    else:
+        stream.writelines(f"{line.plain}\n" for line in report.draw(None))
+
+
+def write_json(view: str, profile: Profile, options: Options, stream: TextIO) -> None:
+    report = VIEWS[view](profile, options)
+    document = {"version": _JSON_VERSION, "view": view, **asdict(report)}
+    stream.write(json.dumps(document, indent=2) + "\n")

@@ -1,0 +1,325 @@
+"""The views, on profiles built by hand."""
+
+import io
+import json
+import re
+import shutil
+import subprocess
+import textwrap
+
+import pytest
+from rich.cells import cell_len
+
+from jitprof.errors import UsageError
+from jitprof.model import Frame, Profile
+from jitprof.reports.folding import fold
+from jitprof.reports.layout import shell_word
+from jitprof.reports.options import Options
+from jitprof.reports.views import VIEWS, write_json, write_text
+from support.profiles import (
+    EVAL,
+    GAP,
+    IMPORT,
+    jit_frame,
+    library_frame,
+    numba_script,
+    profile_of,
+    python_frame,
+    stack,
+)
+
+every_view = pytest.mark.parametrize("view", VIEWS)
+MAIN = python_frame("main")
+FUNCTION_FIELDS = {"name", "kind", "file", "first_line", "library", "self_seconds", "total_seconds"}
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.fixture
+def terminal(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "80")
+    return Terminal()
+
+
+def drawn(view, profile, stream=None, **options):
+    stream = stream or io.StringIO()
+    write_text(view, profile, Options(**options), stream)
+    return stream.getvalue()
+
+
+def data(view, profile, **options):
+    stream = io.StringIO()
+    write_json(view, profile, Options(abridged=False, **options), stream)
+    return json.loads(stream.getvalue())
+
+
+def lines(text):
+    return textwrap.dedent(text).lstrip("\n")
+
+
+def without_colour(text):
+    return re.sub(r"\x1b\[[\d;]*m", "", text)
+
+
+def folded_names(*frames, state="interpreter"):
+    (folded,) = fold(profile_of(stack(1, *frames, state=state))).stacks
+    return [frame.name for frame in folded.frames]
+
+
+def test_the_summary_ranks_kernels_apart_from_compiles_and_imports():
+    assert drawn("summary", numba_script(cpu_seconds=1.25, lost=3)) == lines("""
+        solve.py --fast: 1.25 s of CPU time in 2.00 s
+
+        seconds  share  state
+          0.400  32.0%  compiler
+          0.290  23.2%  jit
+          0.200  16.0%  interpreter
+          0.110   8.8%  native
+          0.250  20.0%  unsampled
+
+        seconds   self   total  function        kind     location
+          0.290  29.0%   29.0%  Grid.step       jit      solve.py:10
+          0.110  11.0%   11.0%  dgemm           native   libblas.so.3
+          0.000   0.0%  100.0%  main            python   solve.py:1
+          0.000   0.0%   35.0%  driver          jit      solve.py:10
+          0.000   0.0%    1.0%  [unknown code]  unknown
+        Not ranked: 0.400 s compiling and 0.200 s importing; --all looks inside
+
+        Clock: perf_event, reaching 800 Hz of the 1000 asked
+        Samples: 1,000; 3 lost; 10 incomplete (1.0%), all [unknown code]
+        Next: jitprof report solve.jitprof --view tree
+    """)
+
+
+def test_a_crowded_summary_fits_one_screen(terminal):
+    states = ["jit", "native", "interpreter", "compiler", "unknown"]
+    stacks = [
+        stack(10, python_frame(f"{'計算' * 40}{i}", file="界" * 90), state=states[i % 5])
+        for i in range(50)
+    ]
+    crowded = profile_of(
+        *stacks, finished=False, warnings=("word " * 30,), info={"command": "x" * 99}
+    )
+    screen = without_colour(drawn("summary", crowded, terminal)).splitlines()
+    assert len(screen) == 23
+    assert max(map(cell_len, screen)) == 80
+
+
+def test_the_summary_passes_on_warnings_and_says_when_a_recording_is_unfinished():
+    summary = drawn("summary", numba_script(finished=False, warnings=("the disk was full",)))
+    assert "Note: the disk was full\nNote: solve.jitprof is unfinished" in summary
+
+
+def test_the_summary_names_the_main_gap_even_inside_a_compile():
+    cut = Frame("[too deep]", "unknown")
+    profile = profile_of(stack(1, MAIN, GAP), stack(3, MAIN, cut, state="compiler"))
+    assert "4 incomplete (100.0%), most often [too deep]" in drawn("summary", profile)
+
+
+def test_an_empty_summary_says_what_to_try():
+    assert "No samples: only CPU time is sampled" in drawn("summary", profile_of())
+
+
+def test_merged_recordings_are_all_named_in_the_next_command():
+    first, second = numba_script(path="my run"), numba_script(clock="cpu_timer", rate=99)
+    summary = drawn("summary", Profile(first.stacks + second.stacks, first._runs + second._runs))
+    assert "cpu_timer and perf_event, reaching 1000 Hz of the 99 and 1000 asked" in summary
+    assert summary.endswith("Next: jitprof report 'my run' solve.jitprof --view tree\n")
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize("path", ["it's $HOME", "two\nlines\x1b[2J1", "caf\udce9"])
+def test_a_shell_reads_a_quoted_path_back(path):
+    echoed = subprocess.check_output(["bash", "-c", f"printf %s {shell_word(path)}"])
+    assert shell_word(path).isprintable()
+    assert echoed.decode(errors="surrogateescape") == path
+
+
+def test_the_flat_view_ranks_by_self_time_and_counts_what_it_leaves_out():
+    assert drawn("flat", numba_script(), limit=3) == lines("""
+        seconds   self  total  function     kind     location
+          0.400  40.0%  40.0%  [compiling]  virtual
+          0.290  29.0%  29.0%  Grid.step    jit      solve.py:10
+          0.200  20.0%  20.0%  [importing]  virtual
+        4 more functions; --limit shows more
+    """)
+
+
+def test_the_tree_puts_the_heaviest_callee_first():
+    assert drawn("tree", numba_script()) == lines("""
+        seconds   total   self  function         kind     location
+          1.000  100.0%   0.0%  main             python   solve.py:1
+          0.400   40.0%  40.0%   [compiling]     virtual
+          0.350   35.0%   0.0%   driver          jit      solve.py:10
+          0.250   25.0%  25.0%    Grid.step      jit      solve.py:10
+          0.100   10.0%  10.0%    dgemm          native   libblas.so.3
+          0.200   20.0%  20.0%   [importing]     virtual
+          0.040    4.0%   4.0%   Grid.step       jit      solve.py:10
+          0.010    1.0%   0.0%   [unknown code]  unknown
+          0.010    1.0%   1.0%    dgemm          native   libblas.so.3
+    """)
+
+
+def test_a_limited_tree_keeps_the_heaviest_nodes_with_their_paths():
+    nodes = data("tree", numba_script(), limit=4)["nodes"]
+    assert [(node["depth"], node["name"]) for node in nodes] == [
+        (0, "main"),
+        (1, "[compiling]"),
+        (1, "driver"),
+        (2, "Grid.step"),
+    ]
+
+
+def test_the_tree_leaves_out_slivers_unless_asked():
+    profile = profile_of(stack(999, MAIN), stack(1, MAIN, jit_frame("sliver")))
+    assert drawn("tree", profile).endswith("1 more call; --limit shows more\n")
+    assert "sliver" in drawn("tree", profile, abridged=False)
+
+
+def test_the_tree_merges_direct_recursion_unless_asked():
+    profile = profile_of(stack(1, MAIN, *[jit_frame("fib")] * 30))
+    assert len(data("tree", profile)["nodes"]) == 2
+    assert len(data("tree", profile, folded=False)["nodes"]) == 31
+
+
+def test_callers_are_shown_with_the_line_of_the_call():
+    assert drawn("callers", numba_script(), function="step") == lines("""
+        seconds  total  function       kind    location
+          0.290  29.0%  Grid.step      jit     solve.py:10
+          0.250  25.0%    from driver  jit     solve.py
+          0.040   4.0%    from main    python  solve.py:6
+    """)
+
+
+def test_a_gap_is_never_bridged_to_invent_a_caller():
+    (dgemm,) = data("callers", numba_script(), function="dgemm")["functions"]
+    assert [caller["name"] for caller in dgemm["callers"]] == ["driver", "[unknown code]"]
+
+
+def test_a_recursive_call_counts_once_per_stack():
+    profile = profile_of(stack(500, MAIN, *[jit_frame("fib")] * 30))
+    (fib,) = data("callers", profile, function="fib")["functions"]
+    assert {each["name"]: each["seconds"] for each in fib["callers"]} == {"main": 0.5, "fib": 0.5}
+
+
+def test_a_misspelt_function_gets_a_suggestion():
+    with pytest.raises(UsageError, match=r"called drivr; did you mean driver\?"):
+        drawn("callers", numba_script(), function="drivr")
+
+
+def test_each_thread_is_shown_with_what_it_does_most():
+    assert drawn("threads", numba_script()) == lines("""
+        seconds  share  pid  thread  name        main state      hottest function
+          0.990  99.0%    7       7  MainThread  compiler 40.4%  [compiling]
+          0.010   1.0%    7       8  worker      native 100.0%   dgemm
+    """)
+
+
+def test_a_compile_folds_from_where_the_compiler_was_entered():
+    fit = library_frame("fit", "umap/umap_.py")
+    compiler = library_frame("compile", "numba/core/dispatcher.py")
+    frames = [MAIN, fit, compiler, IMPORT, library_frame("parse", "llvmlite/binding/module.py")]
+    assert folded_names(*frames, state="compiler") == ["main", "fit", "[compiling]"]
+
+
+def test_an_import_does_not_hide_the_users_own_module_or_any_kernel():
+    own = python_frame("<module>", file="/home/ada/mesh.py")
+    library = library_frame("<module>", "umap/__init__.py")
+    assert folded_names(MAIN, IMPORT, own) == ["main", "<module>"]
+    assert folded_names(MAIN, IMPORT, own, IMPORT, library) == ["main", "<module>", "[importing]"]
+    assert folded_names(MAIN, IMPORT, library, jit_frame("warm")) == ["main", "<module>", "warm"]
+
+
+def test_a_stack_of_nothing_but_scaffolding_keeps_its_time():
+    assert folded_names(EVAL) == [EVAL.name]
+    assert folded_names(EVAL, python_frame("_run_code", file="<frozen runpy>")) == ["_run_code"]
+
+
+@pytest.mark.parametrize("view", ["summary", "flat", "tree", "callers"])
+def test_unfolded_views_show_plumbing_and_the_insides_of_imports(view):
+    hidden = [EVAL.name, "numpy/__init__.py"]
+    assert not any(name in drawn(view, numba_script()) for name in hidden)
+    assert all(name in drawn(view, numba_script(), folded=False) for name in hidden)
+
+
+def test_the_json_has_exactly_the_documented_fields():
+    summary, flat, tree, callers, threads = (data(view, numba_script()) for view in VIEWS)
+    common = {"version", "view", "seconds"}
+    assert set(summary) - common == {
+        *("unsampled_seconds", "compiling_seconds", "importing_seconds", "duration", "samples"),
+        *("lost", "incomplete", "gaps", "rate_reached", "states", "functions", "recordings"),
+        "notes",
+    }
+    assert set(summary["recordings"][0]) == {"path", "pid", "command", "clock", "rate", "finished"}
+    assert set(flat) == set(callers) == common | {"functions", "omitted"}
+    assert set(tree) == common | {"nodes", "omitted"}
+    assert set(threads) == common | {"threads", "omitted"}
+    assert set(summary["functions"][0]) == set(flat["functions"][0]) == FUNCTION_FIELDS
+    assert set(tree["nodes"][0]) == FUNCTION_FIELDS | {"depth"}
+    assert set(callers["functions"][0]) == FUNCTION_FIELDS | {"callers"}
+    assert set(callers["functions"][0]["callers"][0]) == {
+        *("name", "kind", "file", "first_line", "library", "line", "seconds")
+    }
+    assert set(threads["threads"][0]) == {
+        *("pid", "thread_id", "thread_name", "samples", "seconds", "states", "hottest")
+    }
+
+
+@pytest.mark.parametrize("folded", [True, False])
+def test_self_times_add_up_to_the_whole(folded):
+    for view, rows in [("flat", "functions"), ("tree", "nodes")]:
+        report = data(view, numba_script(), folded=folded)
+        assert sum(row["self_seconds"] for row in report[rows]) == pytest.approx(1.0)
+
+
+@every_view
+def test_an_empty_profile_works(view):
+    assert "seconds" in drawn(view, profile_of()) or view == "summary"
+    assert data(view, profile_of())["seconds"] == 0
+
+
+@every_view
+def test_a_stack_thousands_deep_works(view):
+    profile = profile_of(
+        stack(1, *[python_frame("ping"), python_frame("pong")] * 2500, jit_frame("end"))
+    )
+    assert "end" in drawn(view, profile)
+    assert max(map(len, drawn(view, profile).splitlines())) <= 80
+    assert '"end"' in json.dumps(data(view, profile))
+
+
+@every_view
+def test_a_pipe_gets_whole_names_and_no_colour(view, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    name = "very_long_" * 40
+    report = drawn(view, profile_of(stack(1, jit_frame(name))))
+    assert name in report
+    assert "\x1b" not in report
+
+
+@every_view
+def test_a_terminal_gets_colour_and_lines_that_fit(view, terminal):
+    report = drawn(view, profile_of(stack(1, MAIN, jit_frame("very_long_" * 40))), terminal)
+    assert "\x1b[" in report
+    assert max(map(len, without_colour(report).splitlines())) == 80
+
+
+@every_view
+def test_names_stay_inert_text(view, terminal, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    name, shown = "[/b]:smile:\x1b[2J\n\udc80", r"[/b]:smile:\x1b[2J\n\udc80"
+    profile = profile_of(
+        stack(1, Frame(name, "jit", name), Frame(name, "jit"), state=name, thread_name=name),
+        path=name,
+        clock=name,
+        warnings=(name,),
+        info={"command": name},
+    )
+    for report in drawn(view, profile), without_colour(drawn(view, profile, terminal)):
+        assert shown in report
+        assert report.replace("\n", "").isprintable()
+    assert json.dumps(name) in json.dumps(data(view, profile))
