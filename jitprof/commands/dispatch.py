@@ -1,0 +1,55 @@
+"""Choosing the subcommand, and turning whatever ends it into an exit status."""
+
+import argparse
+import importlib
+import sys
+
+import jitprof
+from jitprof.commands.parsing import Parser
+from jitprof.errors import JitprofError, UsageError, warn_once
+
+# Each is a module here with a `main(arguments)`, imported only when it is chosen.
+_COMMANDS = {
+    "run": "run a Python program and record its profile",
+    "report": "show recordings in the terminal, or as JSON",
+    "export": "convert recordings for other tools",
+}
+
+_REFUSED = 2
+# What a shell reports for a death by SIGINT and by SIGPIPE.
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def dispatch(arguments: list[str] | None) -> int:
+    if arguments is None:
+        arguments = sys.argv[1:]
+    try:
+        command = _choose_command(arguments[:1])
+        importlib.import_module(f"jitprof.commands.{command}").main(arguments[1:])
+    except JitprofError as error:
+        warn_once(str(error))
+        return _REFUSED
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    return 0
+
+
+def _choose_command(arguments: list[str]) -> str:
+    listing = "".join(f"  {name:8}{purpose}\n" for name, purpose in _COMMANDS.items())
+    parser = Parser(
+        prog="jitprof",
+        usage="%(prog)s [--version] COMMAND ...",
+        description="A sampling profiler that sees through JIT-compiled code.",
+        epilog=f"commands:\n{listing}\n`jitprof COMMAND --help` says more.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"jitprof {jitprof.__version__}")
+    parser.add_argument("command", nargs="?", help=argparse.SUPPRESS)
+    command: str | None = parser.parse_args(arguments).command
+    if command is None or command not in _COMMANDS:
+        problem = "no command given" if command is None else f"{command} is not a command"
+        raise UsageError(f"{problem}; choose from {', '.join(_COMMANDS)}")
+    return command

@@ -1,0 +1,82 @@
+"""Replacing the launcher by a plain Python that will start the profiler."""
+
+import marshal
+import os
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+import jitprof
+from jitprof.errors import FileAccessError, UsageError
+
+if TYPE_CHECKING:
+    from jitprof.commands.launch.supervisor import Settings
+
+_SITE_FOLDER = os.path.join(os.path.dirname(__file__), "site")
+
+# Under these Python never imports our sitecustomize.
+_BLOCKING_FLAGS = ("-E", "-I", "-S")
+# Installers put these in the #! line of the `jitprof` script, for its sake and not the program's.
+_INSTALLER_FLAGS = (*_BLOCKING_FLAGS, "-P", "-s")
+
+
+def become_python(arguments: list[str], settings: "Settings") -> NoReturn:
+    """Run `python *arguments` in this very process, recorded as `settings` say.
+
+    Signal dispositions survive the exec, so the launcher must leave them all alone.
+    """
+    if os.pathsep in _SITE_FOLDER:
+        raise UsageError(f"{_SITE_FOLDER} cannot go on PYTHONPATH; install jitprof elsewhere")
+    command = [sys.executable, *_flags_for_the_program(), *arguments]
+    environment = _initial_environment()
+    python_path = environment.get("PYTHONPATH")
+    package_parent = os.path.dirname(os.path.dirname(jitprof.__file__))
+    # marshal is built in, so reading this costs the program no import.
+    environment["_JITPROF_RUN"] = marshal.dumps((python_path, package_parent, dict(settings))).hex()
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [_SITE_FOLDER, python_path]))
+    try:
+        os.execve(sys.executable, command, environment)
+    except OSError as error:
+        raise FileAccessError(f"cannot start {sys.executable}: {error.strerror}") from error
+
+
+def _initial_environment() -> dict[str, str]:
+    """The environment before Python's start-up changed it, as it does in the C locale."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            entries = [entry.partition("=") for entry in os.fsdecode(file.read()).split("\0")]
+    except OSError:
+        return dict(os.environ)
+    return {name: value for name, equals, value in entries if name and equals}
+
+
+def _flags_for_the_program() -> list[str]:
+    flags = _own_flags()
+    if sys.modules["__main__"].__spec__ is None:  # The `jitprof` script, not `python -m jitprof`.
+        return [flag for flag in flags if flag not in _INSTALLER_FLAGS]
+    for flag in _BLOCKING_FLAGS:
+        if flag in flags:
+            raise UsageError(
+                f"`python {flag}` skips the hook that starts the profiler; "
+                f"drop {flag}, or use jitprof.Profiler in the program"
+            )
+    return flags
+
+
+def _own_flags() -> list[str]:
+    """The flags this interpreter was given, unclustered: `-uX dev` gives `-u`, `-X`, `dev`."""
+    flags: list[str] = []
+    words = iter(sys.orig_argv[1:])
+    for word in words:
+        if word in ("-", "--") or not word.startswith("-"):
+            break
+        if word == "--check-hash-based-pycs":
+            flags += [word, next(words)]
+            continue
+        for end, letter in enumerate(word[1:], start=2):
+            if letter in "cm":
+                return flags
+            flags.append(f"-{letter}")
+            if letter in "WX":
+                flags.append(word[end:] or next(words))
+                break
+    return flags

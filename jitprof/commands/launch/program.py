@@ -1,0 +1,49 @@
+"""The program that `jitprof run` was asked to run."""
+
+import os
+from typing import NamedTuple
+
+from jitprof.errors import FileAccessError, UsageError
+
+
+class Program(NamedTuple):
+    arguments: list[str]
+    """What follows `python` on a plain command line."""
+    name: str
+    """What its recording is called by default."""
+    module: str | None = None
+
+
+def parse_program(arguments: list[str]) -> Program:
+    match arguments:
+        case [] | ["--"]:
+            raise UsageError("nothing to run; give a SCRIPT, -m MODULE or -c CODE")
+        case ["-m" | "-c" as flag]:
+            raise UsageError(f"{flag} needs {'a module' if flag == '-m' else 'code'} to run")
+        case ["-m", module, *_]:
+            return Program(arguments, os.path.basename(module), module)
+        case ["-c", *_]:
+            return Program(arguments, "command")
+        case ["-", *_] | ["--", "-", *_]:
+            return Program(arguments, "stdin")
+        case [joined, *rest] if joined.startswith(("-m", "-c")):
+            return parse_program([joined[:2], joined[2:], *rest])
+    script = arguments[1] if arguments[0] == "--" else arguments[0]
+    if problem := _why_python_cannot_run(script):
+        raise FileAccessError(f"cannot run {script}: {problem}")
+    return Program(arguments, os.path.basename(os.path.abspath(script)))
+
+
+def _why_python_cannot_run(script: str) -> str | None:
+    # Nothing is opened: the script may be a pipe, which can be read only once.
+    try:
+        os.stat(script)
+    except NotADirectoryError:
+        return None  # Python also runs a folder inside a zip file.
+    except OSError as error:
+        return error.strerror
+    if not os.access(script, os.R_OK):
+        return "Permission denied"
+    if os.path.isdir(script) and not {"__main__.py", "__main__.pyc"} & set(os.listdir(script)):
+        return "it is a folder with no __main__.py"
+    return None

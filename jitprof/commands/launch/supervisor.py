@@ -1,0 +1,92 @@
+"""The part of `jitprof run` that lives inside the program: start, stop and summary."""
+
+import os
+import sys
+from os import getpid  # Bound now, before the program can patch it.
+
+from jitprof.commands.launch.summary_process import SummaryProcess
+from jitprof.errors import JitprofError, warn_once
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypedDict
+
+    from jitprof.session import Session
+
+    class Settings(TypedDict):
+        path: str
+        rate: int
+        seconds: float | None
+        command: str
+        module: str | None
+        quiet: bool
+
+
+_REFUSED = 2
+
+
+class Supervisor:
+    """Records this process. Once the program runs, nothing here raises or changes its status."""
+
+    def __init__(self, settings: "Settings") -> None:
+        self._settings = settings
+        self._pid = getpid()
+        self._session: Session | None = None
+        self._summary: SummaryProcess | None = None
+
+    def start(self) -> None:
+        """Start recording, or exit before the program has run."""
+        settings = self._settings
+        try:
+            from jitprof.session import Session
+
+            if not settings["quiet"]:
+                self._summary = SummaryProcess(settings["path"])
+            self._session = Session(
+                settings["path"], settings["rate"], settings["seconds"], settings["command"]
+            )
+            self._session.start()
+        except Exception as error:
+            expected = isinstance(error, JitprofError)
+            warn_once(str(error) if expected else f"cannot start recording: {error!r}")
+            os._exit(_REFUSED)  # `site` would report an exception and run the program anyway.
+
+    def finish(self) -> None:
+        if self._session is None or getpid() != self._pid:
+            return
+        try:
+            self._session.stop()
+            self._hand_over_recording()
+        except JitprofError as error:
+            warn_once(str(error))
+        except KeyboardInterrupt:
+            return
+        except Exception as error:
+            warn_once(f"cannot summarize {self._settings['path']}: {error!r}")
+
+    def _hand_over_recording(self) -> None:
+        path, module = self._settings["path"], self._settings["module"]
+        if module is not None and _was_not_found(module):
+            if os.path.isfile(path) and not os.path.islink(path):
+                os.remove(path)
+        elif self._summary is not None:
+            self._summary.show()
+
+
+def _was_not_found(module: str) -> bool:
+    """Whether `python -m module` ended because there is no such module."""
+    if sys.argv[:1] != ["-m"]:  # Python replaces this once it has found the module.
+        return False
+    from importlib.util import find_spec
+
+    # A package above it may have ended the program instead. Look at the first one that is not
+    # loaded: finding that runs no code.
+    parts = [*module.split("."), "__main__"]
+    for length in range(1, len(parts) + 1):
+        name = ".".join(parts[:length])
+        if name not in sys.modules:
+            try:
+                return find_spec(name) is None
+            except (ImportError, ValueError):
+                return True
+    return False

@@ -1,0 +1,40 @@
+"""`jitprof report`: one view of some recordings, drawn or as JSON."""
+
+from jitprof.commands.output import open_output
+from jitprof.commands.parsing import Parser, positive_count
+from jitprof.errors import warn_once
+from jitprof.recording.load import load
+from jitprof.reports.notes import notes_on
+from jitprof.reports.options import Options
+from jitprof.reports.views import VIEWS, write_json, write_text
+
+
+def main(arguments: list[str]) -> None:
+    parser = _parser()
+    flags = parser.parse_intermixed_args(arguments)
+    view = flags.view or ("summary" if flags.function is None else "callers")
+    if flags.function is not None and view != "callers":
+        parser.error(f"--function goes with --view callers, not {view}")
+    options = Options(
+        folded=not flags.all,
+        abridged=not (flags.all or flags.json),
+        limit=flags.limit,
+        function=flags.function,
+    )
+
+    profile = load(*flags.files)
+    with open_output() as stream:
+        (write_json if flags.json else write_text)(view, profile, options, stream)
+    if view != "summary":  # It has a place for them.
+        for note in notes_on(profile):
+            warn_once(note)
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="jitprof report", description="Show recordings.")
+    parser.add_argument("--view", choices=list(VIEWS), help="what to show (default: summary)")
+    parser.add_argument("--function", metavar="NAME", help="show the callers of this function")
+    parser.add_argument("-n", "--limit", metavar="ROWS", type=positive_count, help="rows to show")
+    parser.add_argument("--json", action="store_true", help="print the view as JSON")
+    parser.add_recordings()
+    return parser

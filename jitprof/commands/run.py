@@ -1,0 +1,95 @@
+"""`jitprof run`: check what can be checked, then become the program."""
+
+import os
+import shlex
+from typing import NoReturn
+
+from jitprof.commands.launch.interpreter import become_python
+from jitprof.commands.launch.program import Program, parse_program
+from jitprof.commands.parsing import Parser, positive_seconds
+from jitprof.errors import FileAccessError, UsageError
+from jitprof.profiler import DEFAULT_RATE, check_rate
+
+_FLAGS_WITH_A_VALUE = {"-o", "--output", "-r", "--rate", "-d", "--duration", "--mode"}
+
+
+def main(arguments: list[str]) -> NoReturn:
+    ours, theirs = _split_at_program(arguments)
+    options = _parser().parse_args(ours)
+    check_rate(options.rate)
+    program = parse_program(theirs)
+    become_python(
+        program.arguments,
+        {
+            "path": _recording_path(options.output, program),
+            "rate": options.rate,
+            "seconds": options.duration,
+            "command": shlex.join(program.arguments),
+            "module": program.module,
+            "quiet": options.quiet,
+        },
+    )
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="jitprof run",
+        usage="%(prog)s [options] (SCRIPT | -m MODULE | -c CODE) [ARGS...]",
+        description="Run a Python program and record its profile. "
+        "Everything after the script, module or code belongs to the program.",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="the recording; {pid} and {host} are filled in (default: SCRIPT.PID.jitprof)",
+    )
+    parser.add_argument(
+        "-r",
+        "--rate",
+        metavar="HZ",
+        type=int,
+        default=DEFAULT_RATE,
+        help="samples per CPU second (default: %(default)s)",
+    )
+    parser.add_argument(
+        "-d",
+        "--duration",
+        metavar="SECONDS",
+        type=positive_seconds,
+        help="end the recording after this long; the program runs on",
+    )
+    parser.add_argument("--mode", choices=["cpu"], help="the time to measure (default: cpu)")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print no summary")
+    return parser
+
+
+def _split_at_program(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Our flags, and the rest. argparse would take flags and `--` from the program."""
+    ours: list[str] = []
+    rest = list(arguments)
+    while rest and rest[0] not in ("-", "--") and rest[0].startswith("-"):
+        if rest[0].startswith(("-m", "-c")):
+            break
+        flag = rest.pop(0)
+        if flag.startswith("-q") and flag != "-q":  # A cluster, such as -qm.
+            rest[:0] = ["-q", f"-{flag[2:]}"]
+        elif flag in _FLAGS_WITH_A_VALUE and rest:
+            ours += [flag, rest.pop(0)]
+        else:
+            ours.append(flag)
+    return ours, rest
+
+
+def _recording_path(pattern: str | None, program: Program) -> str:
+    """An absolute path, because the program may change directory."""
+    if pattern == "":
+        raise UsageError("the output path is empty")
+    if pattern is None:
+        path = f"{program.name}.{os.getpid()}.jitprof"
+    else:
+        path = pattern.replace("{pid}", str(os.getpid())).replace("{host}", os.uname().nodename)
+    try:
+        return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    except FileNotFoundError:
+        raise FileAccessError(f"cannot write {path}: the working directory is gone") from None
