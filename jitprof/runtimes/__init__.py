@@ -1,1 +1,70 @@
-"""One adapter per runtime. Each registers code as any JIT author would."""
+"""One adapter per runtime. Each registers code as any JIT author would.
+
+An adapter is a module with an `install()`, which is called once, when the program has imported the
+runtime. It stays installed: between profiles it only keeps track, which costs less than finding
+everything again at the next start.
+"""
+
+import sys
+from typing import Protocol
+
+from jitprof.runtimes.hooks import ImportWatcher, surviving
+
+
+class Follower(Protocol):
+    """The part of an adapter that has work to put off while no profiler runs."""
+
+    def resume(self) -> None: ...
+    def pause(self) -> None: ...
+
+
+# Each adapter, by the module that it waits for. Numba comes first: it names what llvmlite loads.
+_awaited = {
+    "numba.core.dispatcher": "numba",
+    "llvmlite.binding.ffi": "llvmlite",
+}
+_followers: list[Follower] = []
+
+
+def attach() -> None:
+    """Register the code of every runtime that the program has loaded, or loads from now on."""
+    # Installing takes long enough for another thread to finish importing a runtime.
+    while _install_adapters():
+        pass
+    _imports.start()
+    for follower in _followers:
+        follower.resume()
+
+
+def detach() -> None:
+    """Put off registering new code until the next `attach`."""
+    _imports.stop()
+    for follower in _followers:
+        follower.pause()
+
+
+def _install_adapters() -> bool:
+    """Install the adapters whose runtime has arrived, and say whether there were any."""
+    arrived = [module for module in tuple(_awaited) if _is_imported(module)]
+    for module in arrived:
+        # Of two threads that get here, only one pops the name.
+        if runtime := _awaited.pop(module, None):
+            with surviving(f"cannot follow {runtime}, so its code will show in less detail"):
+                adapter = __import__(f"{__name__}.{runtime}", fromlist=["install"])
+                if follower := adapter.install():
+                    _followers.append(follower)
+    return bool(arrived)
+
+
+def _is_imported(name: str) -> bool:
+    module = sys.modules.get(name)
+    return module is not None and not getattr(module.__spec__, "_initializing", False)
+
+
+def _on_import() -> None:
+    if _install_adapters():
+        for follower in _followers:
+            follower.resume()
+
+
+_imports = ImportWatcher(_on_import)

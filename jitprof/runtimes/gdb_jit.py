@@ -1,0 +1,196 @@
+"""GDB's JIT interface: the list in which a runtime announces the object files it loads.
+
+descriptor: version, action, relevant_entry, first_entry
+                                                 │
+entry, newest first:  next, previous, object_address, object_size
+"""
+
+import ctypes
+import mmap
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from jitprof.elf import PT_LOAD, Elf
+from jitprof.errors import UsageError
+from jitprof.labels import Label
+from jitprof.registry import Image
+from jitprof.runtimes.hooks import surviving
+from jitprof.unwind.objects import ObjectFunction, RegisteredObject, read_functions
+
+Labeler = Callable[[Sequence[ObjectFunction]], Sequence[Label]]
+"""Labels functions that were found together, given oldest first."""
+
+_DESCRIPTOR_SYMBOL = "__jit_debug_descriptor"
+_DESCRIPTOR = struct.Struct("=II8xQ")
+_ENTRY = struct.Struct("=16xQQ")
+_VERSION = 1
+_ACTION_REGISTER = 1
+
+# All of memory, to be read by indexing, which unlike a call cannot start the garbage collector.
+_BYTES = (ctypes.c_char * sys.maxsize).from_address(0)
+_WORDS = (ctypes.c_uint64 * (sys.maxsize // 8)).from_address(0)
+
+
+class _DlInfo(ctypes.Structure):
+    _fields_ = (
+        ("path", ctypes.c_char_p),
+        ("base", ctypes.c_size_t),
+        ("symbol", ctypes.c_char_p),
+        ("symbol_address", ctypes.c_size_t),
+    )
+
+
+def find_descriptor(library: ctypes.CDLL, any_export: str) -> int:
+    """The address of a library's descriptor, which is seldom exported."""
+    loaded = _DlInfo()
+    if not ctypes.CDLL(None).dladdr(library[any_export], ctypes.byref(loaded)):
+        raise LookupError(f"{any_export} is in no loaded library")
+    with (
+        open(loaded.path, "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        elf = Elf(data)
+        first = next(segment for segment in elf.segments if segment.type == PT_LOAD)
+        headers = data[: min(first.file_size, mmap.PAGESIZE)]
+        if ctypes.string_at(loaded.base, len(headers)) != headers:
+            raise LookupError("its library was replaced after it was loaded")
+        if symbol := elf.find_symbol(_DESCRIPTOR_SYMBOL):
+            return int(loaded.base) - first.address + symbol.value
+    # A build that links to a shared LLVM has it there.
+    return ctypes.addressof(ctypes.c_char.in_dll(library, _DESCRIPTOR_SYMBOL))
+
+
+class _ListChanged(Exception):
+    """A finalizer or a signal handler called the runtime while its list was being read."""
+
+
+class JitList:
+    """Keeps the registry in step with one list.
+
+    Call `update` after everything that may change the list, and before the next change, with
+    other threads kept out of the runtime. Entries are known by address, and addresses get reused.
+    """
+
+    def __init__(self, runtime: str, descriptor_address: int, labeler: Labeler) -> None:
+        self._descriptor = (ctypes.c_char * _DESCRIPTOR.size).from_address(descriptor_address)
+        version, _, _ = _DESCRIPTOR.unpack(self._descriptor.raw)
+        if version != _VERSION:
+            raise ValueError(f"its JIT list is version {version}, not {_VERSION}")
+        self._labeler = labeler
+        self._surviving = surviving(f"some of {runtime}'s code will show as unknown")
+        self._seen = b""
+        """The descriptor when the list was last read; empty if all of it must be read again."""
+        self._registered: dict[int, RegisteredObject] = {}
+        self._waiting: dict[int, None] = {}
+        """Entries yet to be registered, oldest first."""
+        self._paused = True
+        self._updating = False
+        self._changed_meanwhile = False
+        self._grew_meanwhile = False
+
+    def pause(self) -> None:
+        """Leave new objects waiting. Freed ones are still closed."""
+        self._paused = True
+
+    def resume(self) -> bool:
+        """Register new objects again, and say whether some need an `update`."""
+        self._paused = False
+        if self._waiting:
+            self._seen = b""
+        return not self._seen
+
+    def update(self) -> None:
+        if self._descriptor.raw != self._seen:
+            with self._surviving:
+                self._follow_change()
+
+    def _follow_change(self) -> None:
+        if sys.is_finalizing():
+            return
+        if self._updating:
+            self._changed_meanwhile = True
+            self._grew_meanwhile |= _DESCRIPTOR.unpack(self._descriptor.raw)[1] == _ACTION_REGISTER
+            return
+        try:
+            self._updating = True
+            while not self._catch_up():
+                self._seen = b""
+        except BaseException:
+            self._seen = b""
+            raise
+        finally:
+            self._updating = False
+
+    def _catch_up(self) -> bool:
+        """Try once to get in step, and say whether the list held still for it."""
+        self._changed_meanwhile = False
+        if self._grew_meanwhile:
+            # A new entry may have the address of one that was freed unseen.
+            self._grew_meanwhile = False
+            self._forget_all_but(set())
+        try:
+            self._read_entries()
+            if not self._paused:
+                self._register_waiting()
+        except _ListChanged:
+            return False
+        return not self._changed_meanwhile
+
+    def _read_entries(self) -> None:
+        before, now = self._seen, self._descriptor.raw
+        self._seen = now
+        _, action, entry = _DESCRIPTOR.unpack(now)
+        # New entries go in front. Freed ones can be anywhere, and only the last is announced.
+        stop = _DESCRIPTOR.unpack(before)[2] if before and action == _ACTION_REGISTER else 0
+        entries = []
+        while entry and entry != stop:
+            if self._changed_meanwhile:
+                raise _ListChanged
+            following = _WORDS[entry >> 3]
+            entries.append(entry)
+            entry = following
+        unknown = set(entries)
+        if not entry:
+            self._forget_all_but(unknown)
+        unknown = unknown.difference(self._registered).difference(self._waiting)
+        if unknown:
+            self._waiting |= {entry: None for entry in reversed(entries) if entry in unknown}
+
+    def _forget_all_but(self, alive: set[int]) -> None:
+        for entry in self._waiting.keys() - alive:
+            del self._waiting[entry]
+        for entry in self._registered.keys() - alive:
+            self._registered[entry].close()
+            del self._registered[entry]
+
+    def _register_waiting(self) -> None:
+        files = {entry: self._copy_object(entry) for entry in self._waiting}
+        functions = {entry: self._functions_in(data) for entry, data in files.items()}
+        labels = iter(self._labeler([each for found in functions.values() for each in found]))
+        for entry, data in files.items():
+            if self._changed_meanwhile:
+                raise _ListChanged
+            image = Image(data)
+            registered = self._registered[entry] = RegisteredObject()
+            del self._waiting[entry]
+            for function in functions[entry]:
+                # The program may have registered this code itself, and its word stands.
+                with suppress(UsageError):
+                    registered.regions.append(function.register(next(labels), image))
+
+    def _functions_in(self, data: bytes) -> list[ObjectFunction]:
+        with self._surviving:
+            return read_functions(data)
+        return []
+
+    def _copy_object(self, entry: int) -> bytes:
+        return self._copy(*_ENTRY.unpack(self._copy(entry, _ENTRY.size)))
+
+    def _copy(self, address: int, size: int) -> bytes:
+        span = slice(address, address + size)
+        # Nothing that could run a finalizer may come between this check and the read.
+        if self._changed_meanwhile:
+            raise _ListChanged
+        return _BYTES[span]  # type: ignore[return-value]

@@ -1,0 +1,54 @@
+"""llvmlite: everything that MCJIT and ORC load, for Numba or for anyone else."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from jitprof.labels import Label
+from jitprof.runtimes.gdb_jit import JitList, Labeler, find_descriptor
+from jitprof.runtimes.hooks import surviving
+from jitprof.unwind.objects import ObjectFunction
+
+# Whoever holds LLVM's lock for longer will update the list as it lets go. In the child of a fork,
+# the holder may be gone for good.
+_LOCK_WAIT_SECONDS = 0.5
+
+_labeler: Labeler | None = None
+
+
+def set_labeler(labeler: Labeler) -> None:
+    """Let a compiler that is built on llvmlite name the code."""
+    global _labeler
+    _labeler = labeler
+
+
+def _label(functions: Sequence[ObjectFunction]) -> Sequence[Label]:
+    if _labeler:
+        with surviving("some compiled functions will show under their symbols"):
+            return _labeler(functions)
+    return [function.plain_label() for function in functions]
+
+
+class _Follower:
+    """Looks at the JIT list at the end of every llvmlite call, while LLVM's lock is still held."""
+
+    def __init__(self, ffi: Any) -> None:
+        self._lock = ffi.lib._lock._lock
+        descriptor = find_descriptor(ffi.lib._lib, "LLVMPY_GetVersionInfo")
+        self._list = JitList("llvmlite", descriptor, _label)
+        # `tuple` stands in for a function that does nothing, at less cost.
+        ffi.register_lock_callback(tuple, self._list.update)
+
+    def resume(self) -> None:
+        if self._list.resume() and self._lock.acquire(timeout=_LOCK_WAIT_SECONDS):
+            try:
+                self._list.update()
+            finally:
+                self._lock.release()
+
+    def pause(self) -> None:
+        self._list.pause()
+
+
+def install() -> _Follower:
+    return _Follower(sys.modules["llvmlite.binding.ffi"])

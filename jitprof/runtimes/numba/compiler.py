@@ -1,0 +1,142 @@
+"""Fills the catalog from Numba's insides. It only reads, so Numba compiles and caches the same."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from types import FrameType, FunctionType
+from typing import Any
+
+from jitprof.labels import Label
+from jitprof.runtimes.hooks import observe, surviving
+from jitprof.runtimes.numba.catalog import Catalog, generated_body, label_of, part_of
+
+_LOSS = "this Numba is not as expected, so some of its functions will lack a file or a line"
+
+# The dispatchers of blocks that Numba cuts out of a function, by class.
+_LIFTED_BLOCKS = {
+    "LiftedLoop": "<lifted loop>",
+    "LiftedWith": "<with block>",
+    "ObjModeLiftedWith": "<objmode block>",
+}
+
+
+class CompilerWatcher:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._lifted_blocks: dict[int, str] = {}
+        """What to call each block, by Numba's unique id for it."""
+        self._loading: Label | None = None
+        """The function being looked up in a cache. Numba's compiler lock allows only one."""
+
+    def watch(self) -> None:
+        """Learn of each symbol from now on, before its code is loaded."""
+        for module, owner, method, observer in (
+            ("dispatcher", "_DispatcherBase", "__init__", self._on_dispatcher),
+            ("lowering", "BaseLower", "lower", self._on_lowering),
+            ("caching", "Cache", "load_overload", self._on_cache_lookup),
+            ("caching", "CompileResultCacheImpl", "rebuild", self._on_cache_hit),
+        ):
+            with surviving(_LOSS):
+                observe(getattr(_core(module), owner), method, observer, _LOSS)
+
+    def recall_earlier_work(self) -> None:
+        """Learn of what was compiled or loaded before `watch`."""
+        if getattr(sys.modules["numba"].__spec__, "_initializing", False):
+            return
+        dispatchers = _class_family("numba.core.dispatcher", "_DispatcherBase")
+        dispatchers += _class_family("numba.np.ufunc.ufuncbuilder", "UFuncDispatcher")
+        callbacks = _class_family("numba.core.ccallback", "CFunc")
+        # An instance refers to its class. Unlike gc.get_objects(), this holds on to little else.
+        for found in gc.get_referrers(*dispatchers, *callbacks):
+            with surviving(_LOSS):
+                if type(found) in dispatchers:
+                    self._recall_dispatcher(found)
+                elif type(found) in callbacks:
+                    self._recall_callback(found)
+
+    def _recall_dispatcher(self, dispatcher: Any) -> None:
+        # Another thread may be in the middle of making it.
+        if hasattr(dispatcher, "py_func") and hasattr(dispatcher, "overloads"):
+            self._on_dispatcher(dispatcher, None, dispatcher.py_func)
+            for result in list(dispatcher.overloads.values()):
+                block = _LIFTED_BLOCKS.get(type(dispatcher).__name__)
+                self._describe(result.fndesc, dispatcher.py_func, block)
+
+    def _recall_callback(self, callback: Any) -> None:
+        if wrapper := getattr(callback, "_wrapper_name", None):
+            self._catalog.add_symbol(wrapper.removeprefix("cfunc."), label_of(callback._pyfunc))
+
+    def _on_dispatcher(
+        self, dispatcher: Any, arg_count: object, py_func: object, *_: object, **__: object
+    ) -> None:
+        if block := _LIFTED_BLOCKS.get(type(dispatcher).__name__):
+            self._lifted_blocks[dispatcher.func_ir.func_id.unique_id] = block
+        elif isinstance(py_func, FunctionType):
+            self._catalog.add_function(py_func)
+
+    def _on_lowering(self, lowerer: Any) -> None:
+        descriptor, function = lowerer.fndesc, lowerer.func_ir.func_id.func
+        if part := generated_body(descriptor.qualname):
+            enclosing = next(_lowerers_at_work(), None)
+            if owner := enclosing and self._catalog.source_of(enclosing.fndesc.mangled_name):
+                self._catalog.add_symbol(descriptor.mangled_name, part_of(owner, part))
+        else:
+            self._catalog.add_function(function)
+            self._describe(descriptor, function, self._lifted_blocks.get(descriptor.uid))
+
+    def _on_cache_lookup(self, cache: Any, *_: object, **__: object) -> None:
+        self._loading = None
+        self._loading = label_of(cache._py_func)
+
+    def _on_cache_hit(self, cache: object, target_context: object, payload: Any) -> None:
+        if self._loading:
+            descriptor = payload[1]
+            self._catalog.add_symbol(descriptor.mangled_name, self._loading)
+
+    def _describe(self, descriptor: Any, function: FunctionType, block: str | None) -> None:
+        if method := _jitclass_method_called_by(function, descriptor.argtypes):
+            self._catalog.add_method_entry(descriptor.mangled_name, method)
+        else:
+            label = label_of(function)
+            self._catalog.add_symbol(
+                descriptor.mangled_name, part_of(label, block) if block else label
+            )
+
+
+def _core(module: str) -> Any:
+    return sys.modules[f"numba.core.{module}"]
+
+
+def _class_family(module: str, name: str) -> list[type]:
+    """A class and all that derive from it; nothing if the program has not imported it."""
+    family = [getattr(sys.modules[module], name)] if module in sys.modules else []
+    for member in family:
+        family += member.__subclasses__()
+    return family
+
+
+def _lowerers_at_work() -> Iterator[Any]:
+    """The lowerers on this thread's stack, innermost first."""
+    lower_block = _core("lowering").BaseLower.lower_block.__code__
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_code is lower_block:
+            yield frame.f_locals["self"]
+        frame = frame.f_back
+
+
+def _jitclass_method_called_by(function: FunctionType, argument_types: Any) -> Label | None:
+    """The member of a jitclass that `function` serves, if Numba wrote it for Python's use."""
+    code = function.__code__
+    if code.co_names == ("__numba_cls_",):
+        return label_of(function.__globals__["__numba_cls_"].class_type.methods["__init__"])
+    if code.co_varnames[:1] != ("__numba_self_",):
+        return None
+    (member,) = code.co_names
+    jitclass = argument_types[0].class_type
+    if member in jitclass.jit_props:
+        accessor = "set" if code.co_name == "mutator" else "get"
+        return label_of(jitclass.jit_props[member][accessor].py_func)
+    if method := jitclass.jit_methods.get(member) or jitclass.jit_static_methods.get(member):
+        return label_of(method.py_func)
+    return Label(f"{jitclass.class_name}.{member}")
