@@ -36,6 +36,9 @@ enum {
 /* A call pushes the return address, so it lies this far below the caller's stack pointer. */
 #define JP_RETURN_ADDRESS_DEPTH 8
 
+/* The stack pointer is a multiple of this before a call. */
+#define JP_CALL_ALIGNMENT 16
+
 /* Bytes below the stack pointer that a signal leaves alone. Epilogues rely on it. */
 #define JP_RED_ZONE 128
 

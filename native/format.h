@@ -1,0 +1,42 @@
+/* The numbers of the recording format. docs/format.md describes the records. */
+#ifndef JP_FORMAT_H
+#define JP_FORMAT_H
+
+#define JP_MAGIC "\x89jitprof\r\n\x1a\n"
+enum { JP_MAGIC_SIZE = sizeof JP_MAGIC - 1, JP_FORMAT_VERSION = 1 };
+
+enum jp_tag {
+    JP_TAG_START = 1,
+    JP_TAG_PROGRESS,
+    JP_TAG_INFO,
+    JP_TAG_THREAD,
+    JP_TAG_IMAGE,
+    JP_TAG_LIBRARY,
+    JP_TAG_REGION,
+    JP_TAG_PYTHON_CODE,
+    JP_TAG_NODES,
+    JP_TAG_SAMPLES,
+    JP_TAG_SYMBOLS,
+};
+
+/* Why frames are missing. A gap is a frame whose code id is 0 and whose offset is one of these. */
+enum jp_gap {
+    JP_GAP_NONE,         /* the walk reached the root */
+    JP_GAP_UNKNOWN_CODE, /* an address in no region */
+    JP_GAP_NO_RULE,      /* a region that cannot say where its caller is */
+    JP_GAP_BAD_STACK,    /* a rule led outside the stack, or to something no call left there */
+    JP_GAP_TOO_DEEP,
+    JP_GAP_NATIVE_FRAMES, /* between Python frames that the native walk never reached */
+    JP_GAP_THREAD_START,  /* above the last of those */
+    JP_GAP_PYTHON_FRAMES, /* the interpreter was between two consistent states */
+};
+
+enum jp_progress_flag {
+    JP_USED_PERF_EVENT = 1,
+    JP_USED_CPU_TIMER = 2,
+    JP_STOPPED = 4,
+};
+
+enum { JP_REGION_IS_PLUMBING = 1, JP_LIBRARY_HAS_BUILD_ID = 1, JP_THREAD_NAMED_BY_PROGRAM = 1 };
+
+#endif

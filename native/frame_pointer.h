@@ -1,0 +1,12 @@
+/* Rules for code that keeps a frame pointer. Each architecture implements this header. */
+#ifndef JP_FRAME_POINTER_H
+#define JP_FRAME_POINTER_H
+
+#include <stddef.h>
+
+#include "rule.h"
+
+/* As jp_code_derive_rows, but code[0..size) may hold any number of functions, or part of one. */
+size_t jp_frame_pointer_rows(const uint8_t *code, size_t size, jp_row **rows);
+
+#endif

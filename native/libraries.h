@@ -1,0 +1,21 @@
+/* Keeping the registry in step with the system's loader. Each platform implements this header. */
+#ifndef JP_LIBRARIES_H
+#define JP_LIBRARIES_H
+
+#include "region.h"
+
+/* Registers what was loaded since the last call, and removes what was unloaded. It is cheap when
+ * nothing has changed. Not for handlers. */
+void jp_libraries_refresh(void);
+
+/* A region that lives outside the registry, with room for its description. */
+typedef struct {
+    jp_region region;
+    uint8_t description[4800]; /* a path, what identifies the file, and a few numbers */
+} jp_unlisted_library;
+
+/* Describes a library loaded since the last refresh, if the system can say which library holds an
+ * address without taking a lock. Handler-safe. */
+bool jp_libraries_find_unlisted(uintptr_t address, jp_memory *memory, jp_unlisted_library *found);
+
+#endif

@@ -1,0 +1,52 @@
+/* Reading a stack without trusting any pointer. Everything here is handler-safe. */
+#ifndef JP_MEMORY_H
+#define JP_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "platform.h"
+
+/* No platform protects memory in smaller pieces. */
+enum { JP_PAGE = 4096 };
+
+typedef bool (*jp_probe)(uintptr_t address);
+
+/* What is known of a thread's own stack. It lasts from one sample to the next. */
+typedef struct {
+    uintptr_t low, high; /* readable for as long as the thread lives */
+    uintptr_t hole;      /* unreadable and below `low`: anything further down is another stack */
+} jp_stack;
+
+/* Lasts for one sample. Set the first two fields and zero the rest. */
+typedef struct {
+    jp_stack *own;
+    jp_probe probe;
+    uintptr_t low, high; /* the readable part of the stack being walked */
+    uintptr_t limit;     /* how far `high` may grow */
+    uintptr_t probed[8]; /* pages that were readable a moment ago */
+} jp_memory;
+
+/* Confines jp_memory_read_stack to the stack that holds `sp`, from its red zone upwards. */
+void jp_memory_enter_stack(jp_memory *memory, uintptr_t sp);
+
+bool jp_memory_grow_stack(jp_memory *memory, uintptr_t address);
+
+JP_EXPORT bool jp_memory_is_readable(jp_memory *memory, uintptr_t address, size_t size);
+
+/* Reads a word from any readable address. */
+bool jp_memory_read(jp_memory *memory, uintptr_t address, uintptr_t *value);
+
+typedef uintptr_t jp_loose_word __attribute__((aligned(1), may_alias));
+
+JP_READS_ANYTHING static inline bool jp_memory_read_stack(jp_memory *memory, uintptr_t address,
+                                                          uintptr_t *value) {
+    if (JP_UNLIKELY(address < memory->low || address > memory->high - sizeof *value) &&
+        !jp_memory_grow_stack(memory, address))
+        return false;
+    *value = *(const jp_loose_word *)address;
+    return true;
+}
+
+#endif

@@ -1,0 +1,52 @@
+/* What the core needs from the operating system, apart from clocks and libraries. */
+#ifndef JP_OS_H
+#define JP_OS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Handler-safe. These may change errno, which the handler restores. */
+uint64_t jp_os_monotonic_ns(void);
+uint64_t jp_os_wall_ns(void);
+bool jp_os_is_readable(uintptr_t address);
+uint32_t jp_os_thread_id(void);
+
+/* Nothing below may be called from a handler. */
+
+/* Every lock in the core, in the order in which they nest. A fork waits for all of them. */
+enum jp_lock {
+    JP_LOCK_CONTROL,
+    JP_LOCK_LIBRARIES,
+    JP_LOCK_REGISTRY,
+    JP_LOCK_RECORDS,
+    JP_LOCK_COUNT,
+};
+void jp_os_lock(enum jp_lock lock);
+void jp_os_unlock(enum jp_lock lock);
+
+/* Calls `forget` in the child of every later fork. */
+void jp_os_on_fork(void (*forget)(void));
+
+void jp_os_yield(void);
+uint32_t jp_os_process_id(void);
+uint64_t jp_os_process_cpu_ns(void);
+uint64_t jp_os_thread_cpu_ns(void);
+
+/* Writes a terminated name, which is empty if the thread has ended. */
+void jp_os_thread_name(uint32_t thread, char *name, size_t capacity);
+
+/* Zeroed memory that costs nothing until it is touched; NULL on failure. */
+void *jp_os_reserve(size_t size);
+void jp_os_release(void *memory, size_t size);
+
+/* The one background thread. It takes no signal and, where the system allows, has descriptors of
+ * its own, so the program can neither see, close nor inherit what it opens.
+ * Starting returns an errno value, or 0 once `run` has called jp_os_worker_ready. */
+int jp_os_worker_start(void (*run)(void));
+void jp_os_worker_ready(void);
+void jp_os_worker_sleep(uint64_t ns);
+void jp_os_worker_wake(void);
+void jp_os_worker_join(void);
+
+#endif

@@ -1,0 +1,176 @@
+#include "os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { NS_PER_SECOND = 1000000000 };
+
+static uint64_t read_clock(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t jp_os_monotonic_ns(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t jp_os_wall_ns(void) {
+    return read_clock(CLOCK_REALTIME);
+}
+
+uint64_t jp_os_process_cpu_ns(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+uint64_t jp_os_thread_cpu_ns(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* rt_sigprocmask copies its mask in before it looks at `how`, so an invalid `how` makes it a pure
+ * test of the address. It is ten times cheaper than process_vm_readv, and no sandbox denies it. */
+bool jp_os_is_readable(uintptr_t address) {
+    enum { INVALID_HOW = -1, KERNEL_MASK_BYTES = 8 };
+    uintptr_t mask = address & ~(uintptr_t)(KERNEL_MASK_BYTES - 1);
+    return mask != 0 &&
+           syscall(SYS_rt_sigprocmask, INVALID_HOW, mask, NULL, KERNEL_MASK_BYTES) == -1 &&
+           errno == EINVAL;
+}
+
+uint32_t jp_os_thread_id(void) {
+    return (uint32_t)syscall(SYS_gettid);
+}
+
+uint32_t jp_os_process_id(void) {
+    return (uint32_t)getpid();
+}
+
+void jp_os_yield(void) {
+    /* sched_yield would not let a thread of lower priority run. */
+    nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+}
+
+void jp_os_thread_name(uint32_t thread, char *name, size_t capacity) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%u/comm", thread);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = file < 0 ? 0 : read(file, name, capacity);
+    name[size > 0 ? size - 1 : 0] = '\0'; /* over the newline */
+    if (file >= 0)
+        close(file);
+}
+
+void *jp_os_reserve(size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, size, MADV_NOHUGEPAGE); /* or one touched byte would cost 2 MB */
+    return memory;
+}
+
+void jp_os_release(void *memory, size_t size) {
+    munmap(memory, size);
+}
+
+/* Locks */
+
+static pthread_mutex_t locks[JP_LOCK_COUNT];
+
+void jp_os_lock(enum jp_lock lock) {
+    pthread_mutex_lock(&locks[lock]);
+}
+
+void jp_os_unlock(enum jp_lock lock) {
+    pthread_mutex_unlock(&locks[lock]);
+}
+
+static void lock_all(void) {
+    for (int lock = 0; lock < JP_LOCK_COUNT; lock++)
+        jp_os_lock(lock);
+}
+
+static void unlock_all(void) {
+    for (int lock = 0; lock < JP_LOCK_COUNT; lock++)
+        jp_os_unlock(lock);
+}
+
+__attribute__((constructor)) static void make_locks(void) {
+    for (int lock = 0; lock < JP_LOCK_COUNT; lock++)
+        pthread_mutex_init(&locks[lock], NULL);
+    pthread_atfork(lock_all, unlock_all, unlock_all);
+}
+
+void jp_os_on_fork(void (*forget)(void)) {
+    pthread_atfork(NULL, NULL, forget);
+}
+
+/* The worker */
+
+static struct {
+    pthread_t thread;
+    uint32_t id;
+    void (*run)(void);
+    _Atomic uint32_t ready, woken; /* futex words; raising one publishes what came before */
+} worker;
+
+static void raise_flag(_Atomic uint32_t *flag) {
+    if (!atomic_exchange(flag, 1))
+        syscall(SYS_futex, flag, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+static bool await_flag(_Atomic uint32_t *flag, const struct timespec *timeout) {
+    syscall(SYS_futex, flag, FUTEX_WAIT_PRIVATE, 0, timeout, NULL, 0);
+    return atomic_exchange(flag, 0);
+}
+
+static void *run_worker(void *unused) {
+    /* Linux 5.9's close_range, by number so that older headers build it too. */
+    enum { CLOSE_RANGE = 436, UNSHARE_FIRST = 2 };
+    syscall(CLOSE_RANGE, 0u, ~0u, UNSHARE_FIRST);
+    pthread_setname_np(pthread_self(), "jitprof");
+    worker.id = jp_os_thread_id();
+    worker.run();
+    return unused;
+}
+
+int jp_os_worker_start(void (*run)(void)) {
+    sigset_t all, before;
+    sigfillset(&all);
+    worker.run = run;
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&worker.thread, NULL, run_worker, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    while (!error && !await_flag(&worker.ready, NULL))
+        continue;
+    return error;
+}
+
+void jp_os_worker_ready(void) {
+    raise_flag(&worker.ready);
+}
+
+void jp_os_worker_sleep(uint64_t ns) {
+    await_flag(&worker.woken, &(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND});
+}
+
+void jp_os_worker_wake(void) {
+    raise_flag(&worker.woken);
+}
+
+void jp_os_worker_join(void) {
+    pthread_join(worker.thread, NULL);
+    /* The kernel counts the thread a little longer, and CPython warns of a fork among threads. */
+    for (int tries = 0; tries < 1000 && syscall(SYS_tgkill, getpid(), worker.id, 0) == 0; tries++)
+        jp_os_yield();
+}

@@ -1,0 +1,28 @@
+/* Regions by address: a skip list with one writer at a time and any number of lock-free readers. */
+#ifndef JP_RANGE_INDEX_H
+#define JP_RANGE_INDEX_H
+
+#include "region.h"
+
+/* Each level has a quarter of the nodes of the one below, so this serves 16 million regions. */
+enum { JP_RANGE_LEVELS = 12 };
+
+typedef struct jp_range_node jp_range_node;
+
+/* Storing a link publishes the node and its region to readers (release, then acquire). */
+typedef _Atomic(jp_range_node *) jp_range_link;
+
+typedef struct {
+    jp_range_link first[JP_RANGE_LEVELS];
+} jp_range_index;
+
+/* A region that overlaps [start, end), or NULL. Handler-safe. */
+jp_region *jp_range_find(jp_range_index *index, uintptr_t start, uintptr_t end);
+
+/* The region must overlap no other. False when out of memory. */
+bool jp_range_insert(jp_range_index *index, jp_region *region);
+
+/* Returns the node, for the caller to free() once no reader can be on it. */
+jp_range_node *jp_range_remove(jp_range_index *index, const jp_region *region);
+
+#endif

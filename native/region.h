@@ -1,0 +1,88 @@
+/* A range of code, its unwind rules, and what a recording says of it. Immutable once added. */
+#ifndef JP_REGION_H
+#define JP_REGION_H
+
+#include <stdatomic.h>
+
+#include "cfi/cfi.h"
+#include "format.h"
+#include "machine_code.h"
+
+/* An object file, shared by the regions in it. */
+typedef struct jp_image {
+    _Atomic size_t references;
+    uint64_t id;
+    size_t size;
+    uint8_t bytes[];
+} jp_image;
+
+enum jp_lifetime {
+    JP_PERMANENT,  /* a library that came with the process */
+    JP_UNLOADABLE, /* a library that may be gone before the registry hears of it */
+    JP_REGISTERED, /* generated code, alive until its owner closes it */
+    JP_LIFETIME_COUNT,
+    JP_UNLISTED = JP_LIFETIME_COUNT, /* a library met by a handler, and good for that sample only */
+};
+
+enum jp_rule_source {
+    JP_FROM_ROWS,
+    JP_FROM_FDE,
+    JP_FROM_LIBRARY,
+};
+
+/* Bytes of a library that tell it from another one loaded at the same address. */
+typedef struct {
+    uintptr_t address;
+    uintptr_t words[2];
+} jp_fingerprint;
+
+typedef struct jp_region {
+    uintptr_t start, end;
+    uint64_t id; /* its name in recordings */
+    enum jp_lifetime lifetime;
+    enum jp_rule_source source;
+    union {
+        struct {
+            const jp_row *rows;
+            size_t count;
+        } table;
+        jp_fde fde;
+        struct {
+            jp_cfi_tables tables;
+            jp_fingerprint fingerprint;
+        } library;
+    };
+    const uint8_t *description; /* its record, after the two ids */
+    size_t description_size;
+    jp_image *image;                /* a reference, or NULL */
+    struct jp_region *next_retired; /* these two are the registry's, after a removal */
+    void *retired_node;
+} jp_region;
+
+/* Not for handlers. These return NULL when out of memory. */
+
+/* A zeroed region with a new id, followed by `extra` bytes for whatever it points to. */
+jp_region *jp_region_new(size_t extra);
+void jp_region_free(jp_region *region);
+
+JP_EXPORT jp_image *jp_image_new(const uint8_t *bytes, size_t size);
+jp_image *jp_image_retain(jp_image *image);
+JP_EXPORT void jp_image_release(jp_image *image);
+
+/* Handler-safe. */
+
+typedef struct {
+    jp_cfi_scratch cfi;
+    _Alignas(16) uint8_t look_ahead[JP_LOOK_AHEAD_SCRATCH_BYTES];
+} jp_rule_scratch;
+
+JP_EXPORT bool jp_region_find_fde(const jp_region *region, uintptr_t address, jp_fde *fde);
+
+/* `address` is the interrupted instruction, or else the last byte of a call. */
+jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool interrupted,
+                            jp_rule_scratch *scratch);
+
+/* False for a library that has been unloaded. */
+bool jp_region_is_present(const jp_region *region, jp_memory *memory);
+
+#endif

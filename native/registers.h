@@ -1,0 +1,28 @@
+/* The registers of one frame, as far as they are known. */
+#ifndef JP_REGISTERS_H
+#define JP_REGISTERS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "platform.h"
+
+typedef struct {
+    uintptr_t value[JP_REGISTER_COUNT]; /* by DWARF number */
+    uint64_t known;                     /* one bit each */
+} jp_registers;
+
+static inline bool jp_registers_get(const jp_registers *registers, uint64_t number,
+                                    uintptr_t *value) {
+    if (number >= JP_REGISTER_COUNT || !(registers->known >> number & 1))
+        return false;
+    *value = registers->value[number];
+    return true;
+}
+
+static inline void jp_registers_set(jp_registers *registers, unsigned number, uintptr_t value) {
+    registers->value[number] = value;
+    registers->known |= (uint64_t)1 << number;
+}
+
+#endif

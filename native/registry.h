@@ -1,0 +1,34 @@
+/* All the code in the process. Readers take no lock; a removed region is freed only when none of
+ * them can still hold it. Registered code lies over libraries, and hides what it covers. */
+#ifndef JP_REGISTRY_H
+#define JP_REGISTRY_H
+
+#include "region.h"
+
+/* Readers. Handler-safe. What they find is valid until they leave. */
+
+JP_EXPORT unsigned jp_registry_enter(void);
+JP_EXPORT void jp_registry_leave(unsigned ticket);
+JP_EXPORT const jp_region *jp_registry_find(uintptr_t address);
+
+/* A number that changes whenever an answer about regions of this lifetime may have gone stale.
+ * It is never 0, and modulo JP_STAMP_STEP it is the lifetime. Read it before jp_registry_find. */
+enum { JP_STAMP_STEP = 4 };
+uint64_t jp_registry_stamp(enum jp_lifetime lifetime);
+
+/* Writers. Not for handlers, nor between entering and leaving. */
+
+/* Takes the region over, even on failure. Returns 0, EEXIST for an overlap, or ENOMEM. */
+int jp_registry_add(jp_region *region);
+JP_EXPORT void jp_registry_remove(jp_region *region);
+
+/* Returns once every reader that had entered has left. */
+void jp_registry_await_readers(void);
+
+/* Samples point to regions until they are written. So while a recorder holds the registry, it
+ * alone frees removed regions: it takes them, writes the samples it has, and then frees them. */
+void jp_registry_hold(bool held);
+jp_region *jp_registry_take_retired(void);
+void jp_registry_free_retired(jp_region *retired);
+
+#endif

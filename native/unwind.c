@@ -1,0 +1,219 @@
+/* Nearly every frame needs only the stack and frame pointers, so the loop tracks only those and
+ * reads its rules from a cache. For the rare frame that needs more, it goes back and replays the
+ * frames so far with every register. */
+#include "unwind.h"
+
+#include <string.h>
+
+#include "registry.h"
+
+/* Where the walk stands. */
+typedef struct {
+    uintptr_t address, sp, fp;
+    bool has_fp;
+    bool interrupted; /* `address` is exact, not one before a return address */
+} position;
+
+static void begin_walk(jp_unwinder *unwinder) {
+    for (int lifetime = 0; lifetime < JP_LIFETIME_COUNT; lifetime++) {
+        uint64_t stamp = jp_registry_stamp(lifetime);
+        /* The cache keeps half a stamp, which must not come round again. */
+        if ((stamp ^ unwinder->stamps[lifetime]) >> 32)
+            memset(unwinder->cache, 0, sizeof unwinder->cache);
+        unwinder->stamps[lifetime] = stamp;
+    }
+    memset(unwinder->present, 0, sizeof unwinder->present);
+    unwinder->unlisted_count = 0;
+    unwinder->replayed_steps = 0;
+}
+
+static bool is_present(jp_unwinder *unwinder, const jp_region *region, jp_memory *memory) {
+    const jp_region **checked = &unwinder->present[region->id % JP_COUNT(unwinder->present)];
+    if (*checked != region && !jp_region_is_present(region, memory))
+        return false;
+    *checked = region;
+    return true;
+}
+
+static const jp_region *find_region(jp_unwinder *unwinder, uintptr_t address, jp_memory *memory) {
+    const jp_region *region = jp_registry_find(address);
+    if (region && is_present(unwinder, region, memory))
+        return region;
+    for (size_t i = 0; i < unwinder->unlisted_count; i++) {
+        region = &unwinder->unlisted[i].region;
+        if (region->start <= address && address < region->end)
+            return region;
+    }
+    if (unwinder->unlisted_count == JP_COUNT(unwinder->unlisted) ||
+        !jp_libraries_find_unlisted(address, memory, &unwinder->unlisted[unwinder->unlisted_count]))
+        return NULL;
+    return &unwinder->unlisted[unwinder->unlisted_count++].region;
+}
+
+/* A wrong rule makes any word look like a return address. Few of them follow a call. */
+static bool is_return_address(const jp_region *region, uintptr_t address, jp_memory *memory) {
+    size_t count = address + 1 - region->start;
+    count = count < JP_LONGEST_CALL ? count : JP_LONGEST_CALL;
+    if (region->lifetime == JP_REGISTERED &&
+        !jp_memory_is_readable(memory, address + 1 - count, count))
+        return false;
+    jp_fde fde;
+    return jp_code_ends_in_call((const uint8_t *)address + 1, count) ||
+           (jp_region_find_fde(region, address, &fde) && fde.is_signal_frame);
+}
+
+JP_NOINLINE static enum jp_gap fill_entry(jp_unwinder *unwinder, uintptr_t address,
+                                          bool interrupted, jp_memory *memory,
+                                          jp_cached_rule *entry) {
+    const jp_region *region = find_region(unwinder, address, memory);
+    if (!region)
+        return JP_GAP_UNKNOWN_CODE;
+    if (!interrupted && !is_return_address(region, address, memory))
+        return JP_GAP_BAD_STACK;
+    *entry = (jp_cached_rule){
+        .address = address,
+        .region = region,
+        .stamp = region->lifetime == JP_UNLISTED ? 0 : (uint32_t)unwinder->stamps[region->lifetime],
+        .rule = jp_region_find_rule(region, address, interrupted, &unwinder->scratch),
+    };
+    return JP_GAP_NONE;
+}
+
+static inline jp_cached_rule *entry_for(jp_unwinder *unwinder, uintptr_t address) {
+    return &unwinder->cache[(uint32_t)address * 0x9e3779b1u >> (32 - JP_RULE_CACHE_BITS)];
+}
+
+/* The region is not touched before the stamp has shown that it still exists. */
+static inline bool is_fresh(jp_unwinder *unwinder, const jp_cached_rule *entry, uintptr_t address,
+                            jp_memory *memory, const jp_region *previous) {
+    unsigned lifetime = entry->stamp % JP_STAMP_STEP;
+    return entry->address == address && entry->stamp == (uint32_t)unwinder->stamps[lifetime] &&
+           (lifetime != JP_UNLOADABLE || entry->region == previous ||
+            is_present(unwinder, entry->region, memory));
+}
+
+/* Moves `at` to the caller, whose stack pointer the rule has put at `caller_sp`. */
+static inline bool step_by_offset(jp_rule rule, uintptr_t caller_sp, jp_memory *memory,
+                                  position *at) {
+    uintptr_t return_address;
+    if (caller_sp <= at->sp ||
+        !jp_memory_read_stack(memory, caller_sp - JP_RETURN_ADDRESS_DEPTH, &return_address))
+        return false;
+    if (rule.saved_fp != JP_FP_UNCHANGED)
+        at->has_fp = rule.saved_fp != JP_FP_LOST &&
+                     jp_memory_read_stack(memory, caller_sp - (uintptr_t)rule.saved_fp, &at->fp);
+    at->address = return_address - 1;
+    at->sp = caller_sp;
+    at->interrupted = false;
+    return true;
+}
+
+static position position_of(const jp_registers *registers, bool interrupted) {
+    position at = {.address = registers->value[JP_IP] - !interrupted,
+                   .sp = registers->value[JP_SP],
+                   .interrupted = interrupted};
+    at.has_fp = jp_registers_get(registers, JP_FP, &at.fp);
+    return at;
+}
+
+static void registers_of(const position *at, jp_registers *registers) {
+    registers->known = 0;
+    jp_registers_set(registers, JP_IP, at->address + !at->interrupted);
+    jp_registers_set(registers, JP_SP, at->sp);
+    if (at->has_fp)
+        jp_registers_set(registers, JP_FP, at->fp);
+}
+
+/* Replaces a frame's registers by its caller's, keeping as many as its rules can recover. */
+static bool step_fully(jp_unwinder *unwinder, const jp_step *step, jp_memory *memory,
+                       jp_registers *registers, bool *caller_interrupted) {
+    jp_fde fde;
+    if (jp_region_find_fde(step->region, step->address, &fde)) {
+        const jp_cfi_row *row = jp_cfi_run(&fde, step->address, &unwinder->scratch.cfi);
+        if (!row || !jp_cfi_step(&fde, row, registers, memory, &unwinder->caller))
+            return false;
+        *registers = unwinder->caller;
+        *caller_interrupted = fde.is_signal_frame;
+        return true;
+    }
+    position at = position_of(registers, registers->value[JP_IP] == step->address);
+    jp_rule rule =
+        jp_region_find_rule(step->region, step->address, at.interrupted, &unwinder->scratch);
+    uintptr_t base;
+    jp_memory_enter_stack(memory, at.sp);
+    if (rule.kind != JP_RULE_OFFSET || !jp_registers_get(registers, rule.base, &base) ||
+        !step_by_offset(rule, base + (uintptr_t)rule.stack_offset, memory, &at))
+        return false;
+    registers_of(&at, registers);
+    *caller_interrupted = false;
+    return true;
+}
+
+/* Steps over the last frame of the walk, whose rule is more than an offset from sp or fp. */
+JP_NOINLINE static bool step_carefully(jp_unwinder *unwinder, const jp_registers *leaf,
+                                       const jp_walk *walk, jp_memory *memory, position *at) {
+    jp_registers *registers = &unwinder->partial;
+    bool interrupted = false;
+    registers_of(at, registers);
+    if (!step_fully(unwinder, &walk->steps[walk->count - 1], memory, registers, &interrupted)) {
+        registers = &unwinder->replayed;
+        if (unwinder->replayed_steps == 0)
+            *registers = *leaf;
+        while (unwinder->replayed_steps < walk->count)
+            if (!step_fully(unwinder, &walk->steps[unwinder->replayed_steps++], memory, registers,
+                            &interrupted))
+                return false;
+    }
+    position caller = position_of(registers, interrupted);
+    if (caller.sp == at->sp && caller.address == at->address)
+        return false;
+    *at = caller;
+    jp_memory_enter_stack(memory, at->sp); /* a signal handler may have had a stack of its own */
+    return true;
+}
+
+void jp_unwind(jp_unwinder *unwinder, const jp_registers *registers, jp_memory *memory,
+               jp_walk *walk) {
+    position at = position_of(registers, true);
+    jp_step *step = walk->steps, *const last = walk->steps + walk->capacity - 1;
+    const jp_region *region = NULL;
+    enum jp_gap end = JP_GAP_TOO_DEEP;
+    begin_walk(unwinder);
+    jp_memory_enter_stack(memory, at.sp);
+
+    while (step < last) {
+        jp_cached_rule *entry = entry_for(unwinder, at.address);
+        if (JP_UNLIKELY(!is_fresh(unwinder, entry, at.address, memory, region))) {
+            enum jp_gap gap = fill_entry(unwinder, at.address, at.interrupted, memory, entry);
+            if (gap) {
+                end = gap;
+                break;
+            }
+        }
+        region = entry->region;
+        jp_rule rule = entry->rule;
+        *step++ = (jp_step){at.address, at.sp, region};
+
+        bool stepped;
+        if (rule.kind == JP_RULE_OFFSET &&
+            (rule.base == JP_SP || (rule.base == JP_FP && at.has_fp))) {
+            uintptr_t base = rule.base == JP_SP ? at.sp : at.fp;
+            stepped = step_by_offset(rule, base + (uintptr_t)rule.stack_offset, memory, &at);
+        } else if (rule.kind == JP_RULE_ROOT || rule.kind == JP_RULE_NONE) {
+            end = rule.kind == JP_RULE_ROOT ? JP_GAP_NONE : JP_GAP_NO_RULE;
+            break;
+        } else {
+            position moved = at; /* a copy, so that `at` can stay in registers */
+            walk->count = (size_t)(step - walk->steps);
+            stepped = step_carefully(unwinder, registers, walk, memory, &moved);
+            at = moved;
+        }
+        if (JP_UNLIKELY(!stepped)) {
+            end = JP_GAP_BAD_STACK;
+            break;
+        }
+    }
+    *step = (jp_step){.sp = at.sp};
+    walk->count = (size_t)(step - walk->steps);
+    walk->end = end;
+}

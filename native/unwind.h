@@ -1,0 +1,46 @@
+/* The unwinder: a function of registers, memory and the registry. It knows no runtime and no
+ * operating system. Everything here is handler-safe. */
+#ifndef JP_UNWIND_H
+#define JP_UNWIND_H
+
+#include "libraries.h"
+
+typedef struct {
+    uintptr_t address; /* the interrupted instruction, or the last byte of a call */
+    uintptr_t sp;      /* the frame lies between this and the next step's sp */
+    const jp_region *region;
+} jp_step;
+
+typedef struct {
+    jp_step *steps; /* leaf first, and one more after them that holds only an sp */
+    size_t capacity, count;
+    enum jp_gap end; /* why there are no more */
+} jp_walk;
+
+typedef struct {
+    uintptr_t address;
+    const jp_region *region;
+    uint32_t stamp; /* the low half of the registry's */
+    jp_rule rule;
+} jp_cached_rule;
+
+enum { JP_RULE_CACHE_BITS = 13 };
+
+/* The cache and working memory of one walk at a time. It starts zeroed. */
+typedef struct {
+    _Alignas(64) jp_cached_rule cache[1 << JP_RULE_CACHE_BITS];
+    uint64_t stamps[JP_LIFETIME_COUNT];
+    const jp_region *present[8]; /* unloadable libraries that this walk has checked */
+    jp_unlisted_library unlisted[4];
+    size_t unlisted_count;
+    jp_registers replayed, partial, caller;
+    size_t replayed_steps;
+    jp_rule_scratch scratch;
+} jp_unwinder;
+
+/* Fills in walk->steps, count and end. The caller has entered the registry, and `registers` holds
+ * at least the stack pointer and the address. Steps are valid until the next walk. */
+void jp_unwind(jp_unwinder *unwinder, const jp_registers *registers, jp_memory *memory,
+               jp_walk *walk);
+
+#endif
