@@ -1,0 +1,33 @@
+"""Adding native symbols to a stopped recording, so that it opens the same anywhere."""
+
+import struct
+from collections import defaultdict
+
+from jitprof.errors import FileAccessError
+from jitprof.recording.contents import NativeSymbol, read_contents
+from jitprof.recording.format import Tag, pack_record, pack_text
+from jitprof.symbols.libraries import find_missing_symbols
+
+
+def add_native_symbols(path: str) -> None:
+    contents = read_contents(path, skip=(Tag.SAMPLES, Tag.PYTHON_CODE, Tag.REGION))
+    found = find_missing_symbols(contents)
+    try:
+        with open(path, "ab") as file:
+            file.write(b"".join(_symbols_record(code, symbols) for code, symbols in found.items()))
+    except OSError as error:
+        raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _symbols_record(code: int, symbols: dict[int, NativeSymbol]) -> bytes:
+    offsets_of: defaultdict[NativeSymbol, list[int]] = defaultdict(list)
+    for offset, symbol in symbols.items():
+        offsets_of[symbol].append(offset)
+    parts = [struct.pack("<QI", code, len(offsets_of))]
+    for symbol, offsets in offsets_of.items():
+        parts += [
+            struct.pack("<QI", symbol.address, len(offsets)),
+            pack_text(symbol.name),
+            struct.pack(f"<{len(offsets)}I", *offsets),
+        ]
+    return pack_record(Tag.SYMBOLS, b"".join(parts))

@@ -1,0 +1,123 @@
+"""The recording's framing and fields. docs/format.md describes them; native/format.h agrees."""
+
+import enum
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jitprof.errors import RecordingError
+
+MAGIC = b"\x89jitprof\r\n\x1a\n"
+VERSION = 1
+
+U32 = struct.Struct("<I")
+_MARK = b"\xa7J"
+_FRAME = struct.Struct("<2sHII")
+_CHECKED_BYTES = 8
+HEADER_SIZE = len(MAGIC) + U32.size
+
+
+class Tag(enum.IntEnum):
+    START = 1
+    PROGRESS = 2
+    INFO = 3
+    THREAD = 4
+    IMAGE = 5
+    LIBRARY = 6
+    REGION = 7
+    PYTHON_CODE = 8
+    NODES = 9
+    SAMPLES = 10
+    SYMBOLS = 11
+
+
+class Gap(enum.IntEnum):
+    UNKNOWN_CODE = 1
+    NO_RULE = 2
+    BAD_STACK = 3
+    TOO_DEEP = 4
+    NATIVE_FRAMES = 5
+    THREAD_START = 6
+    PYTHON_FRAMES = 7
+
+
+GAP_CODE = 0
+USED_PERF_EVENT, USED_CPU_TIMER, STOPPED = 1, 2, 4
+REGION_IS_PLUMBING = LIBRARY_HAS_BUILD_ID = THREAD_NAMED_BY_PROGRAM = 1
+
+
+class MalformedError(ValueError):
+    """A record's checksum is right, but its fields are not."""
+
+
+def encode_text(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def pack_text(text: str) -> bytes:
+    encoded = encode_text(text)
+    return U32.pack(len(encoded)) + encoded
+
+
+def pack_record(tag: int, payload: bytes) -> bytes:
+    start = _FRAME.pack(_MARK, tag, len(payload), 0)[:_CHECKED_BYTES]
+    return start + U32.pack(zlib.crc32(payload, zlib.crc32(start))) + payload
+
+
+class Fields:
+    """Reads a payload from the front. Bytes left over are a later version's, and no error."""
+
+    def __init__(self, payload: memoryview) -> None:
+        self._rest = payload
+
+    def raw(self, size: int) -> memoryview:
+        if size > len(self._rest):
+            raise MalformedError
+        taken, self._rest = self._rest[:size], self._rest[size:]
+        return taken
+
+    def numbers(self, layout: str) -> tuple[Any, ...]:
+        return struct.unpack(f"<{layout}", self.raw(struct.calcsize(f"<{layout}")))
+
+    def blob(self) -> bytes:
+        return bytes(self.raw(*self.numbers("I")))
+
+    def text(self) -> str:
+        blob = self.blob()
+        try:
+            return blob.decode(errors="surrogatepass")
+        except UnicodeDecodeError:  # the system's names for threads and files are any bytes
+            return blob.decode(errors="surrogateescape")
+
+
+def check_header(data: bytes, path: str) -> None:
+    if not data:
+        raise RecordingError(f"{path} is empty")
+    if not MAGIC.startswith(data[: len(MAGIC)]):
+        raise RecordingError(f"{path} is not a jitprof recording")
+    if len(data) < HEADER_SIZE:
+        raise RecordingError(f"{path} is cut short before its first record")
+    (version,) = U32.unpack_from(data, len(MAGIC))
+    if version > VERSION:
+        raise RecordingError(
+            f"{path} is format {version}; this jitprof reads up to {VERSION}. Upgrade jitprof."
+        )
+
+
+def records(data: bytes, on_damage: Callable[[], None]) -> Iterator[tuple[int, Fields]]:
+    """The whole records after the header. A torn tail is no damage: the writer may be alive."""
+    view = memoryview(data)
+    at = HEADER_SIZE
+    while at + _FRAME.size <= len(data):
+        mark, tag, size, checksum = _FRAME.unpack_from(data, at)
+        payload = view[at + _FRAME.size : at + _FRAME.size + size]
+        if mark == _MARK and len(payload) < size:
+            return
+        if mark != _MARK or checksum != zlib.crc32(
+            payload, zlib.crc32(view[at : at + _CHECKED_BYTES])
+        ):
+            on_damage()
+            return
+        yield tag, Fields(payload)
+        at += _FRAME.size + size

@@ -1,0 +1,98 @@
+"""From a recording's tree of nodes to stacks of frames, each with its state."""
+
+import dataclasses
+import posixpath
+from typing import NamedTuple
+
+from jitprof.model import Frame
+from jitprof.recording.contents import Contents
+from jitprof.symbols.frames import NOT_RECORDED, FrameResolver
+
+# Everything under these functions, in these files, is compilation.
+_COMPILER_ENTRIES = {
+    "_CompilerLock.__call__.<locals>._acquire_compile_lock": "numba/core/compiler_lock.py",
+    "_DispatcherBase._compile_for_args": "numba/core/dispatcher.py",
+    "Dispatcher.compile": "numba/core/dispatcher.py",
+    "UFuncDispatcher.compile": "numba/np/ufunc/ufuncbuilder.py",
+    "_lib_fn_wrapper.__call__": "llvmlite/binding/ffi.py",
+}
+_START_UP_LIBRARIES = ("libc.so", "libc-", "libpthread")
+
+
+class Path(NamedTuple):
+    """A frame and all its callers. Nodes that differ only in addresses share one."""
+
+    caller: int
+    frame: Frame
+    is_start_up: bool
+    is_compiling: bool
+    is_complete: bool
+
+
+_ROOT = 0
+
+
+class StackResolver:
+    def __init__(self, contents: Contents) -> None:
+        self._frames = FrameResolver(contents)
+        self._paths = [Path(_ROOT, NOT_RECORDED, True, False, True)]
+        self._path_numbers: dict[tuple[int, int], int] = {}
+        self._unrecorded = self._extend(_ROOT, NOT_RECORDED)
+        self._path_of_node: dict[int, int] = {}
+        # A parent always comes before its children, so damage cannot make a loop.
+        for node, (parent, offset, code) in contents.nodes.items():
+            caller = self.path_of(parent) if parent else _ROOT
+            self._path_of_node[node] = self._extend(caller, self._frames.frame_at(code, offset))
+
+    def path_of(self, node: int) -> int:
+        return self._path_of_node.get(node, self._unrecorded)
+
+    def frames(self, path: int) -> tuple[Frame, ...]:
+        leaf_first = []
+        while path != _ROOT:
+            path, frame = self._paths[path][:2]
+            leaf_first.append(frame)
+        return tuple(reversed(leaf_first))
+
+    def is_complete(self, path: int) -> bool:
+        return self._paths[path].is_complete
+
+    def state(self, path: int) -> str:
+        leaf = self._paths[path]
+        if leaf.is_compiling:
+            return "compiler"
+        if leaf.frame.kind == "python" or self._frames.is_interpreter(leaf.frame):
+            return "interpreter"
+        return leaf.frame.kind
+
+    def _extend(self, caller: int, frame: Frame) -> int:
+        key = caller, id(frame)  # frames are interned, and this is far cheaper than their hash
+        if key not in self._path_numbers:
+            self._path_numbers[key] = len(self._paths)
+            self._paths.append(self._new_path(caller, frame))
+        return self._path_numbers[key]
+
+    def _new_path(self, caller: int, frame: Frame) -> Path:
+        above = self._paths[caller]
+        is_start_up = above.is_start_up and _starts_threads(frame)
+        if is_start_up:
+            frame = self._frames.intern(dataclasses.replace(frame, plumbing=True))
+        return Path(
+            caller,
+            frame,
+            is_start_up,
+            above.is_compiling or _enters_compiler(frame),
+            above.is_complete and frame.kind != "unknown",
+        )
+
+
+def _starts_threads(frame: Frame) -> bool:
+    if frame.library is None:
+        return False
+    in_libc = posixpath.basename(frame.library).startswith(_START_UP_LIBRARIES)
+    return in_libc or frame.plumbing or frame.name in ("_start", "main")
+
+
+def _enters_compiler(frame: Frame) -> bool:
+    file = _COMPILER_ENTRIES.get(frame.name)
+    return file is not None and (frame.file or "").endswith(file)

@@ -1,0 +1,63 @@
+"""What a recording needs from Python's threads: their names, and word when one starts."""
+
+import os
+import struct
+import sys
+import threading
+from collections.abc import Callable
+
+from jitprof._native import lib
+from jitprof.recording.format import THREAD_NAMED_BY_PROGRAM, Tag, pack_text
+
+# A thread calls these on itself, first and last. Neither is on the stack while the thread's target
+# runs, so wrapping them shows in no traceback.
+_FIRST_CALL, _LAST_CALL = "_set_native_id", "_delete"
+
+_Method = Callable[[threading.Thread], None]
+_originals: dict[str, _Method] = {}
+
+
+def follow() -> None:
+    name_all()
+    for method in (_FIRST_CALL, _LAST_CALL):
+        if original := vars(threading.Thread).get(method):
+            _originals[method] = original
+            setattr(threading.Thread, method, _announcing(original, method == _FIRST_CALL))
+
+
+def unfollow() -> None:
+    while _originals:
+        setattr(threading.Thread, *_originals.popitem())
+
+
+def name_all() -> None:
+    for thread in threading.enumerate():
+        _record_name(thread)
+
+
+def _announcing(original: _Method, is_new: bool) -> _Method:
+    def announce(thread: threading.Thread) -> None:
+        original(thread)
+        if is_new:
+            lib.jp_recorder_notice_thread()
+        _record_name(thread)
+
+    return announce
+
+
+def _record_name(thread: threading.Thread) -> None:
+    # Not the properties: a subclass may override them, and a dummy thread is half-made here.
+    native_id, name = vars(thread).get("_native_id"), vars(thread).get("_name")
+    if isinstance(native_id, int) and isinstance(name, str):
+        payload = struct.pack("<II", native_id, THREAD_NAMED_BY_PROGRAM) + pack_text(name)
+        lib.jp_recorder_add(Tag.THREAD, payload, len(payload))
+
+
+def _hide_recorder_from_fork() -> None:
+    """CPython warns of a fork in a process with threads; ours must not be the one that causes it."""
+    if _originals and threading.active_count() == 1:
+        lib.jp_recorder_suspend()
+
+
+if sys.version_info >= (3, 12):
+    os.register_at_fork(before=_hide_recorder_from_fork, after_in_parent=lib.jp_recorder_bring_back)

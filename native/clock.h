@@ -1,0 +1,19 @@
+/* Interrupts each thread once per period of its CPU time, and calls jp_sampler_take for it.
+ * Each platform implements this header. Only the worker calls it. */
+#ifndef JP_CLOCK_H
+#define JP_CLOCK_H
+
+#include <stdint.h>
+
+/* Covers every thread but the caller. Returns 0 or an errno value. */
+int jp_clock_start(uint64_t period_ns);
+
+/* Covers the threads that have started since the last call. */
+void jp_clock_refresh(void);
+
+/* The JP_USED_* flags of the clocks given out since the start. */
+uint32_t jp_clock_kinds(void);
+
+void jp_clock_stop(void);
+
+#endif

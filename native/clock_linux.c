@@ -1,0 +1,185 @@
+/* A CPU timer sees all of a thread's time, but fires only on the kernel's tick, 100 to 1000 times a
+ * second. A perf event keeps any rate, but without privileges it is blind to time in the kernel.
+ * So above the tick rate a thread gets both: the event samples user time, the timer kernel time. */
+#include "clock.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "buffer.h"
+#include "bytes.h"
+#include "format.h"
+#include "os.h"
+#include "signal_linux.h"
+
+enum { NONE = -1, NS_PER_SECOND = 1000000000 };
+
+typedef struct {
+    uint32_t thread;
+    int timer, event;
+} thread_clock;
+
+static struct {
+    jp_buffer threads; /* of thread_clock, sorted by thread */
+    uint64_t period;
+    uint32_t own_thread, kinds;
+    size_t events_left;
+} clocks;
+
+static struct timespec timespec_of(uint64_t ns) {
+    return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
+}
+
+static int start_timer(uint32_t thread, enum jp_cpu_clock clock, union sigval value, uint64_t first,
+                       uint64_t interval) {
+    struct sigevent notice = {
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = JP_SIGNAL, .sigev_value = value};
+    notice._sigev_un._tid = (pid_t)thread;
+    int timer;
+    if (syscall(SYS_timer_create, jp_thread_clock(thread, clock), &notice, &timer) != 0)
+        return NONE;
+    struct itimerspec times = {timespec_of(interval), timespec_of(first)};
+    syscall(SYS_timer_settime, timer, 0, &times, NULL);
+    return timer;
+}
+
+static int start_event(uint32_t thread) {
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof attributes,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_period = clocks.period,
+        .disabled = 1,
+        /* Even where it is allowed: a signal raised inside a system call can interrupt it. */
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+    };
+    if (clocks.events_left == 0)
+        return NONE;
+    int event =
+        (int)syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (event < 0)
+        return NONE;
+    struct f_owner_ex owner = {F_OWNER_TID, (pid_t)thread};
+    if (fcntl(event, F_SETOWN_EX, &owner) || fcntl(event, F_SETSIG, JP_SIGNAL) ||
+        fcntl(event, F_SETFL, O_ASYNC) || ioctl(event, PERF_EVENT_IOC_ENABLE, 0)) {
+        close(event);
+        return NONE;
+    }
+    clocks.events_left--;
+    return event;
+}
+
+static thread_clock start_clock(uint32_t thread) {
+    thread_clock clock = {thread, NONE, start_event(thread)};
+    if (clock.event != NONE) {
+        enum { SHORTEST_TICK_NS = 1000000 };
+        clock.timer = start_timer(thread, JP_TICKS_IN_ALL, jp_signal_for_kernel_time(thread),
+                                  SHORTEST_TICK_NS, SHORTEST_TICK_NS);
+        clocks.kinds |= JP_USED_PERF_EVENT;
+        return clock;
+    }
+    /* A random phase gives a thread that lives less than a period its fair chance of a sample. */
+    uint64_t first = 1 + jp_mix(jp_os_monotonic_ns()) % clocks.period;
+    clock.timer =
+        start_timer(thread, JP_EXACT_CPU_TIME, jp_signal_for_periods(), first, clocks.period);
+    if (clock.timer != NONE)
+        clocks.kinds |= JP_USED_CPU_TIMER;
+    return clock;
+}
+
+static void stop_clock(const thread_clock *clock) {
+    if (clock->timer != NONE)
+        syscall(SYS_timer_delete, clock->timer);
+    /* Where the worker shares the program's descriptors, a child may hold the event open, and the
+     * program may have closed it and given the number to a file. */
+    if (clock->event != NONE && ioctl(clock->event, PERF_EVENT_IOC_DISABLE, 0) == 0)
+        close(clock->event);
+    clocks.events_left += clock->event != NONE;
+}
+
+static int by_thread(const void *left, const void *right) {
+    uint32_t a = ((const thread_clock *)left)->thread, b = ((const thread_clock *)right)->thread;
+    return (a > b) - (a < b);
+}
+
+static int list_threads(jp_buffer *threads) {
+    DIR *folder = opendir("/proc/self/task");
+    if (!folder)
+        return errno;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        thread_clock clock = {(uint32_t)atoi(entry->d_name), NONE, NONE};
+        if (clock.thread != 0 && clock.thread != clocks.own_thread)
+            jp_buffer_add(threads, &clock, sizeof clock);
+    }
+    closedir(folder);
+    if (threads->size)
+        qsort(threads->bytes, threads->size / sizeof(thread_clock), sizeof(thread_clock),
+              by_thread);
+    return threads->failed ? ENOMEM : 0;
+}
+
+/* Starts and stops clocks until just the threads in `wanted` have one. */
+static void cover(jp_buffer wanted) {
+    thread_clock *old = (thread_clock *)clocks.threads.bytes, *new = (thread_clock *)wanted.bytes;
+    size_t old_count = clocks.threads.size / sizeof *old, passed = 0;
+    for (size_t i = 0; i < wanted.size / sizeof *new; i++) {
+        while (passed < old_count && old[passed].thread < new[i].thread)
+            stop_clock(&old[passed++]);
+        bool has_clock = passed < old_count && old[passed].thread == new[i].thread;
+        new[i] = has_clock ? old[passed++] : start_clock(new[i].thread);
+    }
+    while (passed < old_count)
+        stop_clock(&old[passed++]);
+    jp_buffer_free(&clocks.threads);
+    clocks.threads = wanted;
+}
+
+static int refresh(void) {
+    jp_signal_claim(clocks.period); /* the program may have set a handler of its own since */
+    jp_buffer threads = {0};
+    int error = list_threads(&threads);
+    if (error)
+        jp_buffer_free(&threads);
+    else
+        cover(threads);
+    return error;
+}
+
+static size_t events_allowed(uint64_t period) {
+    struct timespec tick;
+    struct rlimit descriptors;
+    if (clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0 && period > (uint64_t)tick.tv_nsec)
+        return 0; /* the timer alone keeps this rate */
+    return getrlimit(RLIMIT_NOFILE, &descriptors) == 0 ? descriptors.rlim_cur / 2 : 0;
+}
+
+int jp_clock_start(uint64_t period_ns) {
+    clocks.threads = (jp_buffer){0}; /* in a forked child, these were the parent's */
+    clocks.period = period_ns;
+    clocks.own_thread = jp_os_thread_id();
+    clocks.kinds = 0;
+    clocks.events_left = events_allowed(period_ns);
+    int error = refresh();
+    return error || clocks.kinds ? error : ENOTSUP;
+}
+
+void jp_clock_refresh(void) {
+    refresh();
+}
+
+uint32_t jp_clock_kinds(void) {
+    return clocks.kinds;
+}
+
+void jp_clock_stop(void) {
+    cover((jp_buffer){0});
+    jp_signal_release();
+}

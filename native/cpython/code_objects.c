@@ -1,0 +1,135 @@
+/* A code object may be freed, and its address reused, long before a recording is read. So its names
+ * are copied when it is first seen, and it is known by its address only until it is freed. */
+#include "cpython/cpython.h"
+
+#include "bytes.h"
+
+enum {
+    BUCKET_BITS = 12,
+    WAYS = 4,
+    LONGEST_NAME = 4096,           /* characters; the rest is dropped */
+    LARGEST_LINE_TABLE = 256 << 10 /* bytes; later instructions have no line */
+};
+
+/* Handlers write entries without any lock. One that two of them have torn matches no address.
+ * These atomics order nothing. */
+typedef struct {
+    _Atomic uint64_t id, id_xor_address;
+} entry;
+
+static _Alignas(64) entry alive[1 << BUCKET_BITS][WAYS];
+static destructor deallocate_code;
+
+static entry *bucket_of(const void *code) {
+    return alive[(uintptr_t)code * 0x9e3779b97f4a7c15u >> (64 - BUCKET_BITS)];
+}
+
+static uint64_t id_if_for(entry *entry, const void *code) {
+    uint64_t id = atomic_load_explicit(&entry->id, memory_order_relaxed);
+    uint64_t check = atomic_load_explicit(&entry->id_xor_address, memory_order_relaxed);
+    return (id ^ check) == (uintptr_t)code ? id : 0;
+}
+
+static void fill(entry *entry, const void *code, uint64_t id) {
+    atomic_store_explicit(&entry->id, id, memory_order_relaxed);
+    atomic_store_explicit(&entry->id_xor_address, id ^ (uintptr_t)code, memory_order_relaxed);
+}
+
+static void forget_and_deallocate(PyObject *code) {
+    entry *bucket = bucket_of(code);
+    for (int way = 0; way < WAYS; way++)
+        if (id_if_for(&bucket[way], code))
+            fill(&bucket[way], NULL, 0);
+    deallocate_code(code);
+}
+
+void jp_code_objects_watch(void) {
+    deallocate_code = PyCode_Type.tp_dealloc;
+    PyCode_Type.tp_dealloc = forget_and_deallocate;
+}
+
+void jp_code_objects_forget(void) {
+    for (size_t bucket = 0; bucket < JP_COUNT(alive); bucket++)
+        for (int way = 0; way < WAYS; way++)
+            if (atomic_load_explicit(&alive[bucket][way].id, memory_order_relaxed))
+                fill(&alive[bucket][way], NULL, 0);
+}
+
+static bool is_live_object(const void *object, size_t size, PyTypeObject *type, jp_memory *memory) {
+    if ((uintptr_t)object % sizeof(void *) != 0 ||
+        !jp_memory_is_readable(memory, (uintptr_t)object, size) ||
+        ((const PyObject *)object)->ob_type != type)
+        return false;
+    /* A freed block keeps its type, but has a pointer or NULL in place of the reference count. */
+    uint64_t count = *(const uint64_t *)object;
+    return count != 0 && (uint16_t)(count >> 32) == 0;
+}
+
+typedef struct {
+    const void *data;
+    size_t size;
+    uint8_t character_size;
+} contents;
+
+static size_t at_most(Py_ssize_t count, size_t limit) {
+    return (size_t)count < limit ? (size_t)count : limit;
+}
+
+/* A name that is no plain string, which `code.replace` allows, reads as empty. */
+static contents read_string(PyObject *string, jp_memory *memory) {
+    contents none = {.character_size = 1};
+    if (!is_live_object(string, sizeof(PyASCIIObject), &PyUnicode_Type, memory) ||
+        !PyUnicode_IS_COMPACT(string))
+        return none;
+    contents text = {.data = PyUnicode_DATA(string), .character_size = PyUnicode_KIND(string)};
+    text.size = at_most(PyUnicode_GET_LENGTH(string), LONGEST_NAME) * text.character_size;
+    return jp_memory_is_readable(memory, (uintptr_t)text.data, text.size) ? text : none;
+}
+
+static contents read_line_table(PyObject *bytes, jp_memory *memory) {
+    if (!is_live_object(bytes, sizeof(PyBytesObject), &PyBytes_Type, memory))
+        return (contents){0};
+    contents table = {.data = PyBytes_AS_STRING(bytes),
+                      .size = at_most(Py_SIZE(bytes), LARGEST_LINE_TABLE)};
+    return jp_memory_is_readable(memory, (uintptr_t)table.data, table.size) ? table : (contents){0};
+}
+
+static uint8_t *put_string(uint8_t *at, contents text) {
+    return jp_put_bytes(jp_put_raw(at, &text.character_size, 1), text.data, text.size);
+}
+
+/* Equal code gets an equal id, so a program that makes one function a million times defines it
+ * once. */
+static uint64_t define(PyCodeObject *code, jp_memory *memory, jp_ring *definitions) {
+    enum { ID_SIZE = 8, FIXED_SIZE = ID_SIZE + 4 + 2 + 3 * JP_LENGTH_SIZE };
+    contents name = read_string(code->co_qualname, memory);
+    contents file = read_string(code->co_filename, memory);
+    contents lines = read_line_table(code->co_linetable, memory);
+    size_t size = FIXED_SIZE + name.size + file.size + lines.size;
+    uint8_t *record = jp_ring_reserve(definitions, JP_TAG_PYTHON_CODE, size);
+    if (!record)
+        return 0;
+    uint8_t *at = jp_put_u32(record + ID_SIZE, (uint32_t)code->co_firstlineno);
+    jp_put_bytes(put_string(put_string(at, name), file), lines.data, lines.size);
+    uint64_t id = jp_content_id(jp_hash(0, record + ID_SIZE, size - ID_SIZE));
+    jp_put_u64(record, id);
+    jp_ring_commit(definitions);
+    return id;
+}
+
+uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory, jp_ring *definitions) {
+    entry *bucket = bucket_of(code), *vacant = NULL;
+    for (int way = 0; way < WAYS; way++) {
+        uint64_t id = id_if_for(&bucket[way], code);
+        if (id)
+            return id;
+        if (!atomic_load_explicit(&bucket[way].id, memory_order_relaxed))
+            vacant = &bucket[way];
+    }
+    if (!is_live_object(code, offsetof(PyCodeObject, co_code_adaptive), &PyCode_Type, memory))
+        return 0;
+    uint64_t id = define(code, memory, definitions);
+    if (id)
+        fill(vacant ? vacant : &bucket[id % WAYS], code, id);
+    return id;
+}

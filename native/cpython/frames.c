@@ -1,0 +1,258 @@
+/* Reading an interrupted thread's Python frames, without the GIL.
+ *
+ * A signal can land while the interpreter has linked a frame that it has not filled in, and the
+ * fields then hold what an earlier call left there: often a perfectly good frame, but the wrong
+ * one. So every pointer is checked before it is read, and the newest links are checked against what
+ * else the thread knows. Whatever fails makes the stack doubtful, never silently wrong. */
+#include "cpython/versions.h"
+
+#include "cpython/module.h"
+#include "registry.h"
+
+typedef const _PyInterpreterFrame python_frame;
+
+static jp_extent evaluation_loop;
+
+typedef struct {
+    const PyThreadState *state;
+    const jp_walk *walk;
+    jp_memory *memory;
+    jp_ring *definitions;
+    jp_guest_stack *stack;
+    jp_extent chunk;     /* the data stack's newest piece, which is known to be readable */
+    uintptr_t ceiling;   /* frames in it lie below this; each is below the one it called */
+    size_t frames_seen;  /* bounds a chain that loops */
+    size_t anchored;     /* frames that have their anchor */
+    size_t next_step;    /* the first native frame past the last anchor */
+    size_t innermost;    /* the native frame of the innermost evaluation loop, or the count */
+    bool innermost_runs; /* it has an anchor */
+} reader;
+
+static void doubt(reader *r) {
+    r->stack->doubt = JP_GAP_PYTHON_FRAMES;
+}
+
+static bool is_readable(reader *r, const void *pointer, size_t size) {
+    uintptr_t address = (uintptr_t)pointer;
+    if (address % sizeof pointer != 0)
+        return false;
+    return (jp_extent_holds(r->chunk, address) && size <= r->chunk.end - address) ||
+           jp_memory_is_readable(r->memory, address, size);
+}
+
+static bool is_readable_frame(reader *r, python_frame *frame) {
+    return is_readable(r, frame, offsetof(_PyInterpreterFrame, localsplus));
+}
+
+/* An evaluation loop that has called another one must have frames of its own. */
+static void pass_native_frame(reader *r) {
+    if (r->next_step > r->innermost &&
+        jp_extent_holds(evaluation_loop, r->walk->steps[r->next_step].address))
+        doubt(r);
+    r->next_step++;
+}
+
+/* Gives the frames read since the last anchor to the native frame that holds this one. */
+static void place(reader *r, const void *anchor) {
+    const jp_step *steps = r->walk->steps;
+    uintptr_t address = (uintptr_t)anchor;
+    for (; r->anchored < r->stack->count; r->anchored++)
+        r->stack->frames[r->anchored].anchor = address;
+    while (
+        r->next_step < r->walk->count &&
+        !jp_extent_holds((jp_extent){steps[r->next_step].sp, steps[r->next_step + 1].sp}, address))
+        pass_native_frame(r);
+    if (r->next_step < r->walk->count)
+        r->innermost_runs |= r->next_step++ == r->innermost;
+    else if (r->walk->end == JP_GAP_NONE)
+        doubt(r);
+}
+
+static bool add_frame(reader *r, python_frame *frame) {
+    if (jp_extent_holds(r->chunk, (uintptr_t)frame)) {
+        if ((uintptr_t)frame >= r->ceiling)
+            return false;
+        r->ceiling = (uintptr_t)frame;
+    }
+    PyCodeObject *code = code_of(frame);
+    uint64_t id = jp_code_object_id(code, r->memory, r->definitions);
+    if (!id)
+        return false;
+    intptr_t instruction = instruction_of(frame, code);
+    if (instruction < JP_NOT_BEGUN || instruction >= Py_SIZE(code))
+        return false;
+    /* As in a traceback, a frame counts from its first real instruction. Shims never get there. */
+    if (frame->owner == FRAME_OWNED_BY_GENERATOR || instruction >= code->_co_firsttraceable)
+        r->stack->frames[r->stack->count++] =
+            (jp_guest_frame){.code = id, .offset = instruction < 0 ? 0 : (uint32_t)instruction};
+    return true;
+}
+
+/* Reads from `frame` up to `end`. On failure, frames without an anchor are dropped. */
+static bool read_chain(reader *r, python_frame *frame, python_frame *end) {
+    python_frame *oldest = NULL;
+    for (; frame != end; oldest = frame, frame = frame->previous) {
+        if (++r->frames_seen > r->stack->capacity) {
+            r->stack->doubt = JP_GAP_TOO_DEEP;
+            place(r, (const void *)UINTPTR_MAX);
+            return false;
+        }
+        if (!is_readable_frame(r, frame) || (!is_entry_frame(frame) && !add_frame(r, frame)))
+            break;
+        if (!JP_HAS_CFRAMES && is_entry_frame(frame))
+            place(r, frame);
+    }
+    if (frame == end && (PY_VERSION_HEX < 0x030C0000 || !oldest || is_entry_frame(oldest)))
+        return true;
+    r->stack->count = r->anchored;
+    doubt(r);
+    return false;
+}
+
+#if JP_HAS_CFRAMES
+
+static python_frame *newest_frame(const PyThreadState *state) {
+    return state->cframe->current_frame;
+}
+
+/* On 3.11 `is_entry` is wrong during a generator's throw(), so the _PyCFrames part the chain. */
+static void read_all(reader *r) {
+    const _PyCFrame *root = &r->state->root_cframe, *cframe = r->state->cframe;
+    for (const _PyCFrame *outer; cframe != root; cframe = outer) {
+        outer = is_readable(r, cframe, sizeof *cframe) ? cframe->previous : NULL;
+        if (!is_readable(r, outer, sizeof *outer) || ++r->frames_seen > r->stack->capacity) {
+            doubt(r);
+            return;
+        }
+        uintptr_t ceiling = r->ceiling;
+        if (!read_chain(r, cframe->current_frame, outer->current_frame))
+            r->ceiling = ceiling;
+        place(r, cframe);
+    }
+}
+
+#else
+
+static python_frame *newest_frame(const PyThreadState *state) {
+    return state->current_frame;
+}
+
+static void read_all(reader *r) {
+    read_chain(r, r->state->current_frame, end_of_chain(r->state));
+}
+
+#endif
+
+/* The next generator that the thread's stack of exception states says is running. */
+static python_frame *next_running_generator(reader *r, const _PyErr_StackItem **item) {
+    enum { MOST_FOREIGN_ITEMS = 8 }; /* Cython's generators put theirs there too */
+    for (int tries = 0; tries < MOST_FOREIGN_ITEMS && *item != &r->state->exc_state; tries++) {
+        const PyGenObject *generator =
+            (const void *)((uintptr_t)*item - offsetof(PyGenObject, gi_exc_state));
+        if (!is_readable(r, generator, offsetof(PyGenObject, gi_iframe)))
+            break;
+        const PyTypeObject *type = generator->ob_base.ob_type;
+        *item = (*item)->previous_item;
+        if (type == &PyGen_Type || type == &PyCoro_Type || type == &PyAsyncGen_Type)
+            return (python_frame *)((uintptr_t)generator + offsetof(PyGenObject, gi_iframe));
+    }
+    return NULL;
+}
+
+/* No call is missing near the leaf if the newest frames lie end to end on the data stack, and the
+ * newest generators are the ones that are running. The chain has been read once, so it is safe. */
+static bool newest_links_hold(reader *r) {
+    enum { FRAMES_TO_CHECK = 2 };
+    const _PyErr_StackItem *item = r->state->exc_info;
+    uintptr_t end = (uintptr_t)r->state->datastack_top;
+    int frames = 0, generators = 0;
+    for (python_frame *frame = newest_frame(r->state); frame && frame != end_of_chain(r->state);
+         frame = frame->previous) {
+        if (frame->owner == FRAME_OWNED_BY_GENERATOR && generators++ < FRAMES_TO_CHECK) {
+            if (frame != next_running_generator(r, &item))
+                return false;
+        } else if (frame->owner == FRAME_OWNED_BY_THREAD && frames++ < FRAMES_TO_CHECK) {
+            bool starts_chunk = end - (uintptr_t)r->state->datastack_chunk->data <= sizeof(void *);
+            if (!starts_chunk && jp_extent_holds(r->chunk, end - 1) &&
+                end_of_frame(frame, code_of(frame)) != end)
+                return false;
+            end = (uintptr_t)frame;
+        }
+    }
+    return generators >= FRAMES_TO_CHECK || !next_running_generator(r, &item);
+}
+
+/* Links go in when a frame has not begun to run, or when an evaluation loop has just begun. */
+static void check_newest_links(reader *r) {
+    enum { PROLOGUE_BYTES = 512 };
+    python_frame *newest = newest_frame(r->state);
+    if (!newest || newest == end_of_chain(r->state) || r->walk->count == 0)
+        return;
+    bool is_new_frame = newest->owner == FRAME_OWNED_BY_THREAD &&
+                        instruction_of(newest, code_of(newest)) == JP_NOT_BEGUN;
+    bool is_new_loop =
+        r->innermost_runs && r->walk->steps[0].address - evaluation_loop.start < PROLOGUE_BYTES;
+    if (is_new_frame && r->innermost < r->walk->count && !r->innermost_runs)
+        doubt(r);
+    else if ((is_new_frame || is_new_loop) && !newest_links_hold(r))
+        doubt(r);
+}
+
+static void read_frames(const jp_walk *walk, jp_memory *memory, jp_ring *definitions,
+                        jp_guest_stack *stack) {
+    reader r = {.walk = walk, .memory = memory, .definitions = definitions, .stack = stack};
+    while (r.innermost < walk->count &&
+           !jp_extent_holds(evaluation_loop, walk->steps[r.innermost].address))
+        r.innermost++;
+
+    r.state = jp_thread_state_find(walk->count ? walk->steps[0].address : 0);
+    if (!r.state) {
+        if (r.innermost < walk->count)
+            doubt(&r);
+        return;
+    }
+    const _PyStackChunk *chunk = r.state->datastack_chunk;
+    if (chunk)
+        r.chunk = (jp_extent){(uintptr_t)chunk, (uintptr_t)chunk + chunk->size};
+    r.ceiling = (uintptr_t)r.state->datastack_top;
+    if (r.ceiling <= r.chunk.start || r.ceiling > r.chunk.end)
+        r.ceiling = r.chunk.end; /* the thread is changing chunks */
+
+    read_all(&r);
+    while (r.next_step < walk->count)
+        pass_native_frame(&r);
+    if (stack->doubt == JP_GAP_NONE && chunk)
+        check_newest_links(&r);
+}
+
+jp_extent jp_extent_of_function(uintptr_t address) {
+    unsigned ticket = jp_registry_enter();
+    const jp_region *region = jp_registry_find(address);
+    jp_fde fde;
+    bool found = region && jp_region_find_fde(region, address, &fde);
+    jp_registry_leave(ticket);
+    return found ? (jp_extent){fde.start, fde.end} : (jp_extent){0};
+}
+
+uint64_t jp_cpython_library_id(void) {
+    unsigned ticket = jp_registry_enter();
+    const jp_region *region = jp_registry_find((uintptr_t)_PyEval_EvalFrameDefault);
+    uint64_t id = region ? region->id : 0;
+    jp_registry_leave(ticket);
+    return id;
+}
+
+static void prepare(void) {
+    evaluation_loop = jp_extent_of_function((uintptr_t)_PyEval_EvalFrameDefault);
+    jp_thread_state_prepare();
+    jp_code_objects_forget();
+}
+
+void jp_cpython_install(void) {
+    static const jp_interpreter cpython = {prepare, read_frames};
+    jp_thread_state_locate();
+    PyGILState_STATE gil = PyGILState_Ensure();
+    jp_code_objects_watch();
+    PyGILState_Release(gil);
+    jp_sampler_set_interpreter(&cpython);
+}

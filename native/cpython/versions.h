@@ -1,0 +1,73 @@
+/* How CPython's frames differ from 3.11 to 3.15. */
+#ifndef JP_CPYTHON_VERSIONS_H
+#define JP_CPYTHON_VERSIONS_H
+
+#include "cpython/cpython.h"
+
+#ifdef Py_GIL_DISABLED
+#error "jitprof does not support free-threaded CPython"
+#endif
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe.h>
+#else
+#include <internal/pycore_frame.h>
+#endif
+#pragma GCC diagnostic pop
+
+/* Each call of the evaluation loop keeps an anchor in its native frame: a _PyCFrame up to 3.12,
+ * and an entry frame since. */
+#define JP_HAS_CFRAMES (PY_VERSION_HEX < 0x030D0000)
+
+static inline PyCodeObject *code_of(const _PyInterpreterFrame *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return (PyCodeObject *)(frame->f_executable.bits & ~(uintptr_t)3); /* the low bits are tags */
+#elif PY_VERSION_HEX >= 0x030D0000
+    return (PyCodeObject *)frame->f_executable;
+#else
+    return frame->f_code;
+#endif
+}
+
+/* The index of the frame's current instruction while it has not begun to run. */
+enum { JP_NOT_BEGUN = PY_VERSION_HEX >= 0x030D0000 ? 0 : -1 };
+
+static inline intptr_t instruction_of(const _PyInterpreterFrame *frame, const PyCodeObject *code) {
+#if PY_VERSION_HEX >= 0x030D0000
+    uintptr_t at = (uintptr_t)frame->instr_ptr;
+#else
+    uintptr_t at = (uintptr_t)frame->prev_instr;
+#endif
+    return (intptr_t)(at - (uintptr_t)code->co_code_adaptive) / (intptr_t)sizeof(_Py_CODEUNIT);
+}
+
+static inline bool is_entry_frame(const _PyInterpreterFrame *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return frame->owner == FRAME_OWNED_BY_INTERPRETER;
+#elif PY_VERSION_HEX >= 0x030C0000
+    return frame->owner == FRAME_OWNED_BY_CSTACK;
+#else
+    (void)frame;
+    return false;
+#endif
+}
+
+/* What the oldest frame points to. */
+static inline const _PyInterpreterFrame *end_of_chain(const PyThreadState *state) {
+#if PY_VERSION_HEX >= 0x030F0000
+    return state->base_frame;
+#else
+    (void)state;
+    return NULL;
+#endif
+}
+
+/* Where the frame ends on the thread's data stack. */
+static inline uintptr_t end_of_frame(const _PyInterpreterFrame *frame, const PyCodeObject *code) {
+    size_t slots = (size_t)code->co_nlocalsplus + (size_t)code->co_stacksize;
+    return (uintptr_t)frame + offsetof(_PyInterpreterFrame, localsplus) + slots * sizeof(void *);
+}
+
+#endif

@@ -1,0 +1,24 @@
+/* Turns the sampler's messages into records. It starts zeroed, but for the two times. */
+#ifndef JP_ENCODER_H
+#define JP_ENCODER_H
+
+#include "buffer.h"
+#include "table.h"
+
+typedef struct {
+    uint64_t start_ns, period_ns;
+    jp_buffer out; /* finished records; the caller takes them and sets the size to 0 */
+    jp_table nodes, defined;
+    uint32_t node_count;
+    jp_buffer new_nodes, new_samples;
+} jp_encoder;
+
+/* A jp_ring_reader, whose context is the encoder. */
+void jp_encoder_read(void *encoder, uint32_t tag, const void *message, size_t size);
+
+/* Puts the nodes and samples read so far into `out`. False if memory has run out. */
+bool jp_encoder_flush(jp_encoder *encoder);
+
+void jp_encoder_free(jp_encoder *encoder);
+
+#endif

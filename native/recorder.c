@@ -1,0 +1,283 @@
+/* A recording's life. A worker thread does everything between the handlers and the file, so the
+ * recording goes on while a kernel holds the GIL, and outlives any death of the process. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "binding.h"
+#include "clock.h"
+#include "encoder.h"
+#include "os.h"
+#include "output.h"
+#include "records.h"
+#include "registry.h"
+#include "sampler.h"
+
+enum {
+    NS_PER_SECOND = 1000000000,
+    ROUND_NS = 10000000,  /* how long a new thread may go unsampled */
+    FLUSH_NS = 250000000, /* how much a killed process may lose */
+    /* Listing threads takes longer the more there are; it may have 1/200 of the time. */
+    LISTING_SHARE = 200,
+};
+
+enum request { KEEP_GOING, SUSPEND, STOP };
+
+/* JP_LOCK_CONTROL guards this, except that a running worker has everything after `has_worker`
+ * to itself. */
+static struct {
+    bool is_recording, has_worker;
+    char *path;
+    uint32_t rate, clock_kinds;
+    uint64_t limit_ns;
+    uint64_t cpu_ns; /* the program's, under workers that have ended */
+    bool has_begun, has_ended;
+    int error;
+    jp_encoder encoder;
+} recorder;
+
+/* These order nothing: the worker is woken after they are set. */
+static _Atomic enum request request;
+static _Atomic bool has_new_thread;
+
+/* Under JP_LOCK_RECORDS. */
+static jp_buffer added_records;
+static bool takes_records;
+
+static void take_records(bool wanted) {
+    jp_os_lock(JP_LOCK_RECORDS);
+    takes_records = wanted;
+    jp_buffer_free(&added_records);
+    jp_os_unlock(JP_LOCK_RECORDS);
+}
+
+/* The worker's side */
+
+static uint64_t elapsed_ns(void) {
+    return jp_os_monotonic_ns() - recorder.encoder.start_ns;
+}
+
+/* Only differences of this mean anything. */
+static uint64_t program_cpu_ns(void) {
+    uint64_t own = jp_os_thread_cpu_ns();
+    return jp_os_process_cpu_ns() - own;
+}
+
+static void write_start(void) {
+    jp_buffer *out = &recorder.encoder.out;
+    jp_buffer_add(out, JP_MAGIC, JP_MAGIC_SIZE);
+    jp_buffer_add_number(out, JP_FORMAT_VERSION, 4);
+    size_t begun = jp_record_begin(out, JP_TAG_START);
+    jp_buffer_add_number(out, jp_os_process_id(), 4);
+    jp_buffer_add_number(out, recorder.rate, 4);
+    jp_buffer_add_number(out, jp_os_wall_ns() - elapsed_ns(), 8);
+    jp_buffer_add_text(out, JP_ARCHITECTURE);
+    jp_record_end(out, begun);
+}
+
+static void write_progress(uint64_t cpu_ns) {
+    jp_buffer *out = &recorder.encoder.out;
+    recorder.clock_kinds |= jp_clock_kinds();
+    size_t begun = jp_record_begin(out, JP_TAG_PROGRESS);
+    jp_buffer_add_number(out, elapsed_ns(), 8);
+    jp_buffer_add_number(out, cpu_ns, 8);
+    jp_buffer_add_number(out, jp_sampler_lost(), 8);
+    jp_buffer_add_number(out, recorder.clock_kinds | (recorder.has_ended ? JP_STOPPED : 0), 4);
+    jp_record_end(out, begun);
+}
+
+static void flush(uint64_t cpu_ns) {
+    jp_encoder *encoder = &recorder.encoder;
+    jp_os_lock(JP_LOCK_RECORDS);
+    jp_buffer_add(&encoder->out, added_records.bytes,
+                  added_records.failed ? 0 : added_records.size);
+    jp_buffer_free(&added_records);
+    jp_os_unlock(JP_LOCK_RECORDS);
+
+    bool is_whole = jp_encoder_flush(encoder);
+    write_progress(cpu_ns);
+    if (!recorder.error)
+        recorder.error = is_whole && !encoder->out.failed
+                             ? jp_output_append(encoder->out.bytes, encoder->out.size)
+                             : ENOMEM;
+    encoder->out.size = 0;
+}
+
+static void collect(void) {
+    jp_region *retired = jp_registry_take_retired();
+    jp_sampler_drain(jp_encoder_read, &recorder.encoder);
+    jp_registry_free_retired(retired);
+}
+
+static bool is_out_of_time(void) {
+    return recorder.limit_ns && elapsed_ns() >= recorder.limit_ns;
+}
+
+static void run_rounds(uint64_t cpu_at_start) {
+    uint64_t next_flush = elapsed_ns() + FLUSH_NS, next_listing = 0;
+    while (!recorder.error) {
+        uint64_t left = recorder.limit_ns - elapsed_ns(); /* wraps when there is no limit */
+        jp_os_worker_sleep(left < ROUND_NS ? left : ROUND_NS);
+        if (atomic_load(&request) != KEEP_GOING || is_out_of_time())
+            return;
+        uint64_t now = elapsed_ns();
+        if (atomic_exchange(&has_new_thread, false) || now >= next_listing) {
+            uint64_t before = jp_os_thread_cpu_ns();
+            jp_clock_refresh();
+            uint64_t rest = (jp_os_thread_cpu_ns() - before) * LISTING_SHARE;
+            next_listing = now + (rest < FLUSH_NS ? rest : FLUSH_NS);
+        }
+        jp_libraries_refresh();
+        collect();
+        if (now >= next_flush) {
+            flush(recorder.cpu_ns + program_cpu_ns() - cpu_at_start);
+            next_flush = now + FLUSH_NS;
+        }
+    }
+}
+
+static int begin_work(void) {
+    /* Clocks first: a refusal must not cost the user an earlier recording. */
+    int error = jp_clock_start(recorder.encoder.period_ns) ? JP_NO_CLOCK : 0;
+    if (!error)
+        error = (recorder.has_begun ? jp_output_reopen : jp_output_create)(recorder.path);
+    if (!error && !recorder.has_begun) {
+        recorder.encoder.start_ns = jp_os_monotonic_ns();
+        write_start();
+        flush(0);
+        error = recorder.error;
+        if (error)
+            jp_output_close();
+    }
+    if (error)
+        jp_clock_stop();
+    recorder.has_begun |= !error;
+    return error;
+}
+
+static void work(void) {
+    recorder.error = begin_work();
+    recorder.has_ended = recorder.error != 0;
+    uint64_t cpu_at_start = program_cpu_ns();
+    bool has_failed = recorder.has_ended;
+    jp_os_worker_ready();
+    if (has_failed)
+        return;
+
+    run_rounds(cpu_at_start);
+    jp_clock_stop();
+    recorder.cpu_ns += program_cpu_ns() - cpu_at_start;
+    recorder.has_ended = recorder.error || is_out_of_time() || atomic_load(&request) == STOP;
+    if (recorder.has_ended)
+        jp_sampler_refuse_samples();
+    collect();
+    flush(recorder.cpu_ns);
+    jp_output_close();
+    if (recorder.has_ended) { /* the program may run on for hours */
+        take_records(false);
+        jp_registry_hold(false);
+    }
+}
+
+/* The program's side, under JP_LOCK_CONTROL */
+
+static void start_worker(enum request first_request) {
+    atomic_store(&request, first_request);
+    int error = jp_os_worker_start(work);
+    recorder.has_worker = !error;
+    if (error) {
+        recorder.error = error;
+        recorder.has_ended = true;
+    }
+}
+
+static void end_worker(enum request why) {
+    if (!recorder.has_worker)
+        return;
+    atomic_store(&request, why);
+    jp_os_worker_wake();
+    jp_os_worker_join();
+    recorder.has_worker = false;
+}
+
+static int stop(void) {
+    if (!recorder.has_worker && !recorder.has_ended)
+        start_worker(STOP); /* it was suspended, and the file needs its last record */
+    end_worker(STOP);
+    jp_sampler_refuse_samples();
+    jp_sampler_close();
+    jp_registry_hold(false);
+    take_records(false);
+    jp_encoder_free(&recorder.encoder);
+    free(recorder.path);
+    int error = recorder.error;
+    memset(&recorder, 0, sizeof recorder);
+    return error;
+}
+
+static int start(const char *path, uint32_t rate, uint64_t limit_ns) {
+    jp_libraries_refresh();
+    recorder.path = strdup(path);
+    if (!recorder.path || !jp_sampler_open()) {
+        free(recorder.path);
+        return ENOMEM;
+    }
+    recorder.is_recording = true;
+    recorder.rate = rate;
+    recorder.limit_ns = limit_ns;
+    recorder.encoder.period_ns = NS_PER_SECOND / rate;
+    jp_registry_hold(true);
+    take_records(true);
+    start_worker(KEEP_GOING);
+    return recorder.has_begun ? 0 : stop();
+}
+
+int jp_recorder_start(const char *path, uint32_t rate, uint64_t limit_ns) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    int error = recorder.is_recording ? JP_ALREADY_RECORDING : start(path, rate, limit_ns);
+    jp_os_unlock(JP_LOCK_CONTROL);
+    return error;
+}
+
+int jp_recorder_stop(void) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    int error = recorder.is_recording ? stop() : 0;
+    jp_os_unlock(JP_LOCK_CONTROL);
+    return error;
+}
+
+void jp_recorder_suspend(void) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    end_worker(SUSPEND);
+    jp_os_unlock(JP_LOCK_CONTROL);
+}
+
+void jp_recorder_bring_back(void) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    if (recorder.is_recording && !recorder.has_worker && !recorder.has_ended)
+        start_worker(KEEP_GOING);
+    jp_os_unlock(JP_LOCK_CONTROL);
+}
+
+void jp_recorder_add(uint16_t tag, const uint8_t *payload, size_t size) {
+    jp_os_lock(JP_LOCK_RECORDS);
+    if (takes_records)
+        jp_record_add(&added_records, tag, payload, size);
+    jp_os_unlock(JP_LOCK_RECORDS);
+}
+
+void jp_recorder_notice_thread(void) {
+    atomic_store(&has_new_thread, true);
+    jp_os_worker_wake();
+}
+
+/* The worker may have been anywhere in its buffers, so the child drops them without freeing. */
+static void forget_parent(void) {
+    memset(&recorder, 0, sizeof recorder);
+    added_records = (jp_buffer){0};
+    takes_records = false;
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+    jp_os_on_fork(forget_parent);
+}

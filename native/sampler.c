@@ -1,0 +1,208 @@
+#include "sampler.h"
+
+#include "bytes.h"
+#include "os.h"
+#include "registry.h"
+
+enum {
+    DEEPEST_WALK = 1 << 15,
+    /* A deeper stack keeps this many frames, half from each end. */
+    DEEPEST_SAMPLE = 2048,
+    LANE_COUNT = 64,
+};
+
+/* All that one handler needs, so that it shares nothing with another. Its pages are untouched,
+ * and free, until samples need them. */
+typedef struct {
+    jp_ring ring;
+    jp_unwinder unwinder;
+    jp_step steps[DEEPEST_WALK];
+    jp_guest_frame guests[DEEPEST_WALK];
+    jp_frame frames[3 * DEEPEST_WALK + 4]; /* at worst, a gap after each guest */
+} lane;
+
+static lane *lanes;
+
+/* Claiming a lane acquires, and giving it back releases, everything in it. */
+static struct {
+    _Alignas(64) _Atomic bool busy;
+    _Atomic bool used;
+} claims[LANE_COUNT];
+
+static _Atomic bool accepting; /* setting it publishes `lanes` and `interpreter` */
+static _Atomic uint64_t lost;  /* orders nothing */
+static const jp_interpreter *interpreter;
+
+void jp_sampler_set_interpreter(const jp_interpreter *new_interpreter) {
+    interpreter = new_interpreter;
+}
+
+/* Threads start their search in a few places only, so that few lanes ever take up memory. */
+static int claim_lane(const jp_thread *thread) {
+    enum { FAVOURITE_LANES = 8 };
+    for (unsigned tries = 0; tries < LANE_COUNT; tries++) {
+        unsigned number = (thread->id % FAVOURITE_LANES + tries) % LANE_COUNT;
+        if (!atomic_exchange_explicit(&claims[number].busy, true, memory_order_acquire)) {
+            atomic_store_explicit(&claims[number].used, true, memory_order_relaxed);
+            return (int)number;
+        }
+    }
+    return -1;
+}
+
+static jp_frame gap_frame(enum jp_gap gap) {
+    return (jp_frame){.code = 0, .offset = gap};
+}
+
+static jp_frame guest_frame(const jp_guest_frame *guest) {
+    return (jp_frame){.code = guest->code, .offset = guest->offset};
+}
+
+static jp_frame native_frame(const jp_step *step) {
+    uint32_t offset = (uint32_t)(step->address - step->region->start);
+    if (step->region->lifetime == JP_UNLISTED)
+        return (jp_frame){.code = step->region->id, .offset = offset};
+    return (jp_frame){.region = step->region, .offset = offset, .is_region = true};
+}
+
+/* Puts each guest frame just inside the native frame that runs it. Returns the count, leaf first.
+ */
+static size_t interleave(const jp_walk *walk, const jp_guest_stack *guests, jp_frame *frames) {
+    const jp_guest_frame *guest = guests->frames, *const last_guest = guest + guests->count;
+    jp_frame *frame = frames;
+    for (const jp_step *step = walk->steps; step < walk->steps + walk->count; step++) {
+        while (guest < last_guest && guest->anchor >= step[0].sp && guest->anchor < step[1].sp)
+            *frame++ = guest_frame(guest++);
+        *frame++ = native_frame(step);
+    }
+    if (walk->end != JP_GAP_NONE)
+        *frame++ = gap_frame(walk->end);
+    else if (guest < last_guest)
+        *frame++ = gap_frame(JP_GAP_NATIVE_FRAMES);
+
+    /* The native walk never came this far. */
+    for (; guest < last_guest; guest++) {
+        *frame++ = guest_frame(guest);
+        if (guest + 1 == last_guest)
+            *frame++ = gap_frame(JP_GAP_THREAD_START);
+        else if (guest[1].anchor != guest->anchor)
+            *frame++ = gap_frame(JP_GAP_NATIVE_FRAMES);
+    }
+    if (guests->doubt != JP_GAP_NONE)
+        *frame++ = gap_frame(guests->doubt);
+    return (size_t)(frame - frames);
+}
+
+static size_t cut_middle(jp_frame *frames, size_t count) {
+    enum { HALF = DEEPEST_SAMPLE / 2 };
+    if (count <= DEEPEST_SAMPLE)
+        return count;
+    memmove(frames + HALF, frames + count - HALF, HALF * sizeof *frames);
+    frames[HALF - 1] = gap_frame(JP_GAP_TOO_DEEP);
+    return DEEPEST_SAMPLE;
+}
+
+static bool define_unlisted_libraries(lane *lane) {
+    for (size_t i = 0; i < lane->unwinder.unlisted_count; i++) {
+        const jp_region *region = &lane->unwinder.unlisted[i].region;
+        uint8_t *at = jp_ring_reserve(&lane->ring, JP_TAG_LIBRARY,
+                                      2 * sizeof region->id + region->description_size);
+        if (!at)
+            return false;
+        at = jp_put_u64(jp_put_u64(at, region->id), 0);
+        jp_put_raw(at, region->description, region->description_size);
+        jp_ring_commit(&lane->ring);
+    }
+    return true;
+}
+
+static bool record(lane *lane, jp_thread *thread, const jp_registers *registers, uint64_t time) {
+    jp_memory memory = {.own = &thread->stack, .probe = jp_os_is_readable};
+    jp_walk walk = {.steps = lane->steps, .capacity = DEEPEST_WALK};
+    jp_guest_stack guests = {.frames = lane->guests, .capacity = DEEPEST_WALK};
+    jp_unwind(&lane->unwinder, registers, &memory, &walk);
+    if (interpreter)
+        interpreter->read(&walk, &memory, &lane->ring, &guests);
+    size_t count = cut_middle(lane->frames, interleave(&walk, &guests, lane->frames));
+
+    if (!define_unlisted_libraries(lane))
+        return false;
+    jp_sample *sample =
+        jp_ring_reserve(&lane->ring, JP_TAG_SAMPLES, sizeof *sample + count * sizeof(jp_frame));
+    if (!sample)
+        return false;
+    *sample = (jp_sample){time, thread->id, thread->periods_owed, (uint32_t)count};
+    for (size_t i = 0; i < count; i++)
+        sample->frames[i] = lane->frames[count - 1 - i];
+    jp_ring_commit(&lane->ring);
+    return true;
+}
+
+void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t periods) {
+    uint64_t began = jp_os_monotonic_ns();
+    thread->periods_owed += periods;
+    /* A thread runs for at least as long as its last sample took, or a slow handler could keep it
+     * from running at all. The next sample makes up the time. */
+    if (began < thread->rest_until)
+        return;
+
+    unsigned ticket = jp_registry_enter();
+    if (atomic_load(&accepting)) {
+        int number = claim_lane(thread);
+        if (number < 0 || !record(&lanes[number], thread, registers, began))
+            atomic_fetch_add_explicit(&lost, 1, memory_order_relaxed);
+        if (number >= 0)
+            atomic_store_explicit(&claims[number].busy, false, memory_order_release);
+    }
+    jp_registry_leave(ticket);
+
+    enum { LONGEST_REST_NS = 2000000 }; /* beyond this the handler was preempted, not slow */
+    uint64_t ended = jp_os_monotonic_ns(), took = ended - began;
+    thread->rest_until = ended + (took < LONGEST_REST_NS ? took : LONGEST_REST_NS);
+    thread->periods_owed = 0;
+}
+
+bool jp_sampler_open(void) {
+    lanes = jp_os_reserve(LANE_COUNT * sizeof *lanes);
+    if (!lanes)
+        return false;
+    for (int number = 0; number < LANE_COUNT; number++) {
+        atomic_store(&claims[number].busy, false);
+        atomic_store(&claims[number].used, false);
+    }
+    atomic_store(&lost, 0);
+    if (interpreter)
+        interpreter->prepare();
+    atomic_store(&accepting, true);
+    return true;
+}
+
+void jp_sampler_drain(jp_ring_reader reader, void *context) {
+    for (int number = 0; number < LANE_COUNT; number++)
+        if (atomic_load_explicit(&claims[number].used, memory_order_relaxed))
+            jp_ring_drain(&lanes[number].ring, reader, context);
+}
+
+uint64_t jp_sampler_lost(void) {
+    return atomic_load_explicit(&lost, memory_order_relaxed);
+}
+
+void jp_sampler_refuse_samples(void) {
+    atomic_store(&accepting, false);
+    jp_registry_await_readers();
+}
+
+void jp_sampler_close(void) {
+    jp_os_release(lanes, LANE_COUNT * sizeof *lanes);
+    lanes = NULL;
+}
+
+static void forget_parent(void) {
+    atomic_store(&accepting, false);
+    if (lanes)
+        jp_sampler_close();
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+    jp_os_on_fork(forget_parent);
+}

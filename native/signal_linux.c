@@ -1,0 +1,157 @@
+#include "signal_linux.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "os.h"
+#include "sampler.h"
+#include "x86_64/context_linux.h"
+
+/* A timer's value: a mark that tells it from the program's timers, then 48 bits of µs. */
+enum { MARK_SHIFT = 48, PERIODS_MARK = 0x6a70, KERNEL_TIME_MARK = 0x6a71 };
+
+static _Atomic uint64_t period; /* orders nothing: it is set before any clock runs */
+
+/* Written in turn; storing the index publishes the slot. */
+static struct sigaction replaced[2];
+static _Atomic unsigned replaced_index;
+
+static JP_THREAD_LOCAL struct {
+    jp_thread thread;
+    uint64_t kernel_ns_sampled;
+    bool is_forwarding;
+} self;
+
+extern void *__libc_stack_end;
+
+static uint64_t read_ns(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static uint64_t kernel_ns(uint32_t thread) {
+    /* In this order, a tick between the two reads can only make the answer too small. */
+    uint64_t all = read_ns(jp_thread_clock(thread, JP_TICKS_IN_ALL));
+    uint64_t user = read_ns(jp_thread_clock(thread, JP_TICKS_IN_USER_CODE));
+    return all > user ? all - user : 0;
+}
+
+static union sigval marked(uint64_t mark, uint64_t us) {
+    return (union sigval){.sival_ptr = (void *)(mark << MARK_SHIFT | us)};
+}
+
+union sigval jp_signal_for_periods(void) {
+    return marked(PERIODS_MARK, 0);
+}
+
+union sigval jp_signal_for_kernel_time(uint32_t thread) {
+    return marked(KERNEL_TIME_MARK, kernel_ns(thread) / 1000);
+}
+
+static uint32_t take_kernel_periods(uint64_t ns_at_start) {
+    uint64_t period_ns = atomic_load_explicit(&period, memory_order_relaxed), now = kernel_ns(0);
+    if (self.kernel_ns_sampled < ns_at_start)
+        self.kernel_ns_sampled = ns_at_start;
+    uint64_t periods =
+        now > self.kernel_ns_sampled ? (now - self.kernel_ns_sampled) / period_ns : 0;
+    self.kernel_ns_sampled += periods * period_ns;
+    return (uint32_t)periods;
+}
+
+/* False for a signal that none of our clocks sent. */
+static bool weigh(const siginfo_t *info, uint32_t *periods) {
+    if (info->si_code == POLL_IN) { /* a socket's own SIGURG is SI_KERNEL */
+        *periods = 1;
+        return true;
+    }
+    uint64_t value = (uintptr_t)info->si_value.sival_ptr, mark = value >> MARK_SHIFT;
+    if (info->si_code != SI_TIMER || (mark != PERIODS_MARK && mark != KERNEL_TIME_MARK))
+        return false;
+    *periods = mark == PERIODS_MARK ? 1 + (uint32_t)info->si_overrun
+                                    : take_kernel_periods((value ^ mark << MARK_SHIFT) * 1000);
+    return true;
+}
+
+/* glibc puts a thread's descriptor at the top of its stack. The main thread's lies elsewhere. */
+static void meet_thread(void) {
+    self.thread.id = jp_os_thread_id();
+    if (self.thread.stack.high)
+        return;
+    bool is_main = self.thread.id == (uint32_t)getpid();
+    uintptr_t top = is_main ? (uintptr_t)__libc_stack_end : (uintptr_t)pthread_self();
+    self.thread.stack = (jp_stack){.low = top, .high = top};
+}
+
+static bool is_function(const struct sigaction *action) {
+    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
+static void forward(int signal, siginfo_t *info, void *context) {
+    const struct sigaction *next = &replaced[atomic_load(&replaced_index)];
+    /* That handler may in turn call the one that it replaced, which is ours. */
+    if (!is_function(next) || self.is_forwarding)
+        return;
+    self.is_forwarding = true;
+    if (next->sa_flags & SA_SIGINFO)
+        next->sa_sigaction(signal, info, context);
+    else
+        next->sa_handler(signal);
+    self.is_forwarding = false;
+}
+
+static void handle(int signal, siginfo_t *info, void *context) {
+    int saved_errno = errno;
+    uint32_t periods;
+    if (!weigh(info, &periods)) {
+        forward(signal, info, context);
+    } else if (periods) {
+        jp_registers registers;
+        jp_context_read(context, &registers);
+        if (!self.thread.id)
+            meet_thread();
+        jp_sampler_take(&self.thread, &registers, periods);
+    }
+    errno = saved_errno;
+}
+
+static bool is_ours(void) {
+    struct sigaction current;
+    return sigaction(JP_SIGNAL, NULL, &current) == 0 && current.sa_sigaction == handle;
+}
+
+void jp_signal_claim(uint64_t period_ns) {
+    atomic_store_explicit(&period, period_ns, memory_order_relaxed);
+    if (is_ours())
+        return;
+    struct sigaction action = {.sa_sigaction = handle,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    /* No other handler may run, and perhaps never return, while ours is inside the registry. */
+    sigfillset(&action.sa_mask);
+    unsigned index = !atomic_load(&replaced_index);
+    sigaction(JP_SIGNAL, &action, &replaced[index]);
+    atomic_store(&replaced_index, index);
+}
+
+void jp_signal_release(void) {
+    /* In front of a real handler ours stays, to keep late signals from it. */
+    const struct sigaction *before = &replaced[atomic_load(&replaced_index)];
+    if (is_ours() && !is_function(before))
+        sigaction(JP_SIGNAL, before, NULL);
+}
+
+/* The child's one thread keeps its stack, but has a new id and new clocks. */
+static void forget_parent(void) {
+    self.thread = (jp_thread){.stack = self.thread.stack};
+    self.kernel_ns_sampled = 0;
+    jp_signal_release();
+}
+
+static void meet_before_fork(void) {
+    meet_thread(); /* in the child, any thread would pass for the main one */
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+    pthread_atfork(meet_before_fork, NULL, forget_parent);
+}

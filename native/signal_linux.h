@@ -1,0 +1,32 @@
+/* The sampling signal, and what a clock must put in it. */
+#ifndef JP_SIGNAL_LINUX_H
+#define JP_SIGNAL_LINUX_H
+
+#include <signal.h>
+#include <stdint.h>
+#include <time.h>
+
+/* Other profilers leave it alone, and its default action is to do nothing, so one that arrives
+ * after a stop or an exec is harmless. */
+#define JP_SIGNAL SIGURG
+
+/* Makes ours the handler, unless it is. Signals that no clock sent go on to the one it replaces. */
+void jp_signal_claim(uint64_t period_ns);
+void jp_signal_release(void);
+
+/* The value for a timer whose expiries are one period each. */
+union sigval jp_signal_for_periods(void);
+
+/* The value for a timer that fires on each kernel tick, to sample the time that the thread spends
+ * in the kernel from now on. */
+union sigval jp_signal_for_kernel_time(uint32_t thread);
+
+enum jp_cpu_clock { JP_TICKS_IN_ALL, JP_TICKS_IN_USER_CODE, JP_EXACT_CPU_TIME };
+
+/* The kernel's MAKE_THREAD_CPUCLOCK. Thread 0 is the caller. */
+static inline clockid_t jp_thread_clock(uint32_t thread, enum jp_cpu_clock clock) {
+    enum { PER_THREAD = 4 };
+    return (clockid_t)(~thread << 3 | PER_THREAD | clock);
+}
+
+#endif

@@ -1,0 +1,53 @@
+#include "table.h"
+
+#include <stdlib.h>
+
+#include "bytes.h"
+
+struct jp_table_entry {
+    uint64_t key_a, key_b;
+    uint32_t number;
+};
+
+enum { SMALLEST_CAPACITY = 1 << 8, LARGEST_CAPACITY = 1 << 19 /* 12 MB */ };
+
+static struct jp_table_entry *slot_for(const jp_table *table, uint64_t key_a, uint64_t key_b) {
+    for (size_t slot = jp_mix(key_a * 0x9e3779b97f4a7c15u + key_b);; slot++) {
+        struct jp_table_entry *entry = &table->entries[slot & (table->capacity - 1)];
+        if (!entry->number || (entry->key_a == key_a && entry->key_b == key_b))
+            return entry;
+    }
+}
+
+static void make_room(jp_table *table) {
+    jp_table larger = {.count = table->count};
+    larger.capacity = table->capacity ? table->capacity * 2 : SMALLEST_CAPACITY;
+    if (larger.capacity <= LARGEST_CAPACITY)
+        larger.entries = calloc(larger.capacity, sizeof *larger.entries);
+    for (size_t i = 0; larger.entries && i < table->capacity; i++) {
+        const struct jp_table_entry *entry = &table->entries[i];
+        if (entry->number)
+            *slot_for(&larger, entry->key_a, entry->key_b) = *entry;
+    }
+    jp_table_free(table);
+    if (larger.entries)
+        *table = larger;
+}
+
+uint32_t jp_table_intern(jp_table *table, uint64_t key_a, uint64_t key_b, uint32_t number) {
+    if (table->count >= table->capacity / 4 * 3)
+        make_room(table);
+    if (!table->entries)
+        return number;
+    struct jp_table_entry *entry = slot_for(table, key_a, key_b);
+    if (!entry->number) {
+        *entry = (struct jp_table_entry){key_a, key_b, number};
+        table->count++;
+    }
+    return entry->number;
+}
+
+void jp_table_free(jp_table *table) {
+    free(table->entries);
+    *table = (jp_table){0};
+}

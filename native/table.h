@@ -1,0 +1,21 @@
+/* A hash table from two words to a number other than 0. It starts zeroed. Not for handlers.
+ *
+ * It only remembers what a recording holds already, so forgetting is harmless: the thing is
+ * written once more. When it is full it forgets everything, which bounds its memory. */
+#ifndef JP_TABLE_H
+#define JP_TABLE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    struct jp_table_entry *entries;
+    size_t count, capacity;
+} jp_table;
+
+/* The key's number. A new key gets `number`. */
+uint32_t jp_table_intern(jp_table *table, uint64_t key_a, uint64_t key_b, uint32_t number);
+
+void jp_table_free(jp_table *table);
+
+#endif
