@@ -34,7 +34,7 @@ static const char FORMATS_0F[] = "mmmmx..x..x.xm.B" /* 00 */
                                  "mmmmmmmmmmmmmmmm" /* 40 */
                                  "mmmmmmmmmmmmmmmm" /* 50 */
                                  "mmmmmmmmmmmmmmmm" /* 60 */
-                                 "BBBBmmm.xmxxmmmm" /* 70 */
+                                 "BBBBmmm.xxxxmmmm" /* 70 */
                                  "dddddddddddddddd" /* 80 */
                                  "mmmmmmmmmmmmmmmm" /* 90 */
                                  "...mBmxx..xmBmmm" /* a0 */

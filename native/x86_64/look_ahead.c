@@ -5,16 +5,18 @@
 #include "machine.h"
 
 enum {
-    MOST_INSTRUCTIONS = 8192, /* the longest unrolled BLAS loops need about half of this */
+    MOST_INSTRUCTIONS = 8192, /* enough for OpenBLAS's longest unrolled loops */
     MOST_JUMPS = 512,
     JUMP_TABLE_SIZE = 2 * MOST_JUMPS,
     MOST_PATHS = 96,
     LONGEST_PUSH_LOOP = 32, /* bytes */
+    LONGEST_NEAR_JUMP = 4096,
 };
 
 typedef struct {
     size_t offset;
     jp_value sp_at_call; /* at the latest call, if there was one */
+    bool jumped_far;
     jp_machine machine;
 } path;
 
@@ -70,6 +72,8 @@ static bool is_aligned(const path *p, uint16_t base, int32_t offset) {
 /* Notes that a call has just returned to p->offset. Fails if that cannot have happened. */
 static bool resume_after_call(const search *s, path *p) {
     jp_value sp = p->machine.registers[JP_RSP];
+    if (p->jumped_far)
+        return false;
     if (sp.kind == JP_VALUE_RELATIVE) {
         if (!is_aligned(p, sp.base, sp.offset))
             return false;
@@ -106,19 +110,32 @@ static bool loop_moves_sp(search *s, const jp_instruction *branch) {
     return in.next == branch->next && (!jp_machine_growth(&s->loop, &growth) || growth != 0);
 }
 
+/* Compilers pack the cold parts of many functions together, far from the rest, and most end in
+ * calls that never return. So no path has both a call and a far jump, tail calls aside. */
+static bool go_to_target(path *p, const jp_instruction *jump) {
+    p->offset = jump->target;
+    if (jump->target - jump->next + LONGEST_NEAR_JUMP <= 2 * LONGEST_NEAR_JUMP)
+        return true;
+    p->jumped_far = true;
+    jp_value sp = p->machine.registers[JP_RSP];
+    return is_aligned(p, sp.base, sp.offset + JP_RETURN_ADDRESS_DEPTH);
+}
+
+static bool go_one_way(path *p, const jp_instruction *branch, bool taken) {
+    jp_machine_branch(&p->machine, branch, taken);
+    return !taken || go_to_target(p, branch);
+}
+
 /* Goes the way that leads further on, which skips loops' bodies, and leaves the other for later. */
-static void take_branch(search *s, const jp_instruction *branch) {
+static bool take_branch(search *s, const jp_instruction *branch) {
     path *p = &s->current;
     bool taken = branch->target >= branch->next;
     if (!taken && loop_moves_sp(s, branch))
         p->machine.registers[JP_RSP] = (jp_value){.kind = JP_VALUE_UNKNOWN};
     path *other = postpone(&s->branches, p);
-    if (other) {
-        other->offset = taken ? branch->next : branch->target;
-        jp_machine_branch(&other->machine, branch, !taken);
-    }
-    p->offset = taken ? branch->target : branch->next;
-    jp_machine_branch(&p->machine, branch, taken);
+    if (other && !go_one_way(other, branch, !taken))
+        s->branches.count--;
+    return go_one_way(p, branch, taken);
 }
 
 static jp_rule follow_path(search *s) {
@@ -133,13 +150,12 @@ static jp_rule follow_path(search *s) {
         case JP_FLOW_UNLINKED: /* a library has been relocated */
             break;
         case JP_FLOW_BRANCH:
-        case JP_FLOW_JUMP:
-            if (!is_new_jump(s, &in))
+            if (!is_new_jump(s, &in) || !take_branch(s, &in))
                 return NO_RULE;
-            if (in.flow == JP_FLOW_BRANCH)
-                take_branch(s, &in);
-            else
-                p->offset = in.target;
+            break;
+        case JP_FLOW_JUMP:
+            if (!is_new_jump(s, &in) || !go_to_target(p, &in))
+                return NO_RULE;
             break;
         case JP_FLOW_CALL:
             if (in.operation == JP_OP_PROBE || resume_after_call(s, p))
@@ -169,6 +185,7 @@ jp_rule jp_code_look_ahead(const uint8_t *code, size_t size, size_t offset, void
     memset(s->jumps_seen, 0, sizeof s->jumps_seen);
 
     s->current.offset = offset;
+    s->current.jumped_far = false;
     s->current.sp_at_call = (jp_value){.kind = JP_VALUE_UNKNOWN};
     jp_machine_start(&s->current.machine);
     if (follows_call(s, offset) && !resume_after_call(s, &s->current))

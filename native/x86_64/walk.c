@@ -40,8 +40,8 @@ typedef struct {
     jp_machine dispatches[MOST_DISPATCHES]; /* the states at computed jumps */
     size_t dispatch_count;
     bool guessing;
-    bool lost_frame; /* some instruction has no rule */
-    bool lost_path;  /* some code that may run was left out, and it could jump anywhere */
+    bool makes_calls;
+    bool lost_path; /* some code that may run was left out, and it could jump anywhere */
     bool out_of_memory;
 } walker;
 
@@ -76,7 +76,6 @@ static uint32_t keep_state(walker *w, const jp_machine *machine) {
         return 0;
     w->walk->states = states;
     states[w->state_count] = *machine;
-    w->lost_frame |= jp_machine_rule_now(machine).kind == JP_RULE_NONE;
     return (uint32_t)w->state_count++;
 }
 
@@ -90,12 +89,6 @@ static void reach(walker *w, size_t offset, const jp_machine *machine) {
     w->walk->state_at[offset] = keep_state(w, &joined);
     w->notes[offset] |= w->guessing ? 0 : CERTAIN;
     append(w, &w->changed, offset);
-}
-
-static void jump(walker *w, size_t target, const jp_machine *machine) {
-    if (target < w->walk->size)
-        w->notes[target] |= JUMPED_TO;
-    reach(w, target, machine);
 }
 
 static bool decode(const walker *w, size_t offset, jp_instruction *in) {
@@ -128,6 +121,7 @@ static void note_call(walker *w, size_t offset, const jp_instruction *call) {
     if (w->notes[offset] & MET)
         return;
     w->notes[offset] |= MET;
+    w->makes_calls |= call->flow == JP_FLOW_CALL;
     size_t next = skip_padding(w, call->next);
     if (next < w->walk->size)
         append(w, w->notes[next] & JUMPED_TO ? &w->calls_later : &w->calls, offset);
@@ -152,11 +146,11 @@ static void update_successors(walker *w, size_t offset) {
     } else if (jp_decode_is_doubtful(&in)) {
         note_call(w, offset, &in);
     } else if (in.flow == JP_FLOW_JUMP) {
-        jump(w, in.target, &machine);
+        reach(w, in.target, &machine);
     } else if (in.flow == JP_FLOW_BRANCH) {
         jp_machine taken = machine;
         jp_machine_branch(&taken, &in, true);
-        jump(w, in.target, &taken);
+        reach(w, in.target, &taken);
         jp_machine_branch(&machine, &in, false);
         reach(w, in.next, &machine);
     } else if (in.flow == JP_FLOW_COMPUTED) {
@@ -174,7 +168,7 @@ static enum jp_verdict try_dispatches(const walker *w, size_t offset, const jp_m
         const jp_machine *dispatch = &w->dispatches[i];
         if (except && jp_trial_agree(dispatch, except))
             continue;
-        enum jp_verdict verdict = jp_trial_run(w->walk, offset, dispatch, true);
+        enum jp_verdict verdict = jp_trial_run(w->walk, offset, dispatch, JP_GUESS_CASE);
         if (verdict >= best_verdict)
             *best = verdict > best_verdict ? dispatch : NULL;
         if (verdict > best_verdict)
@@ -194,7 +188,8 @@ static void decide_call(walker *w, size_t offset) {
     enum jp_verdict rival = JP_REFUTED;
     if (!jp_walk_state(w->walk, next))
         rival = try_dispatches(w, next, &after, &dispatch);
-    enum jp_verdict own = jp_trial_run(w->walk, call.next, &after, rival != JP_REFUTED);
+    enum jp_guess guess = rival == JP_REFUTED ? JP_GUESS_RETURN : JP_GUESS_CONTESTED;
+    enum jp_verdict own = jp_trial_run(w->walk, call.next, &after, guess);
     if (own > rival) {
         w->notes[offset] |= GOES_ON;
         reach(w, call.next, &after);
@@ -220,17 +215,42 @@ static void settle(walker *w) {
     }
 }
 
-static void guess_case(walker *w, size_t offset, enum jp_verdict needed) {
-    const jp_machine *dispatch;
-    if (try_dispatches(w, offset, NULL, &dispatch) >= needed && dispatch) {
-        w->guessing = true;
-        reach(w, offset, dispatch);
-        settle(w);
-    }
+static void enter_block(walker *w, size_t offset, const jp_machine *state) {
+    w->guessing = true;
+    reach(w, offset, state);
+    settle(w);
 }
 
-/* Offers a computed jump's state to each block that nothing reaches. */
-static void guess_cases(walker *w, enum jp_verdict needed) {
+static void enter_if_confirmed(walker *w, size_t offset) {
+    const jp_machine *dispatch;
+    if (try_dispatches(w, offset, NULL, &dispatch) == JP_CONFIRMED && dispatch)
+        enter_block(w, offset, dispatch);
+}
+
+/* A jump with no frame may be a tail call, and the block a handler for a callee's exceptions. */
+static bool needs_proof(const walker *w, const jp_machine *dispatch) {
+    int32_t growth;
+    return w->lost_path || (w->makes_calls && jp_machine_growth(dispatch, &growth) && growth == 0);
+}
+
+static void enter_if_plausible(walker *w, size_t offset) {
+    const jp_machine *dispatch;
+    enum jp_verdict verdict = try_dispatches(w, offset, NULL, &dispatch);
+    if (dispatch && verdict >= (needs_proof(w, dispatch) ? JP_CONFIRMED : JP_OPEN))
+        enter_block(w, offset, dispatch);
+    else
+        w->lost_path = true;
+}
+
+/* A block that contradicts the rest may run all the same, so what it leads to is unknown. */
+static void enter_blindly_if_refuted(walker *w, size_t offset) {
+    static const jp_machine NOTHING_KNOWN;
+    const jp_machine *dispatch;
+    if (try_dispatches(w, offset, NULL, &dispatch) == JP_REFUTED)
+        enter_block(w, offset, &NOTHING_KNOWN);
+}
+
+static void visit_unreached_blocks(walker *w, void (*visit)(walker *, size_t)) {
     bool starts_block = false;
     jp_instruction in;
     for (size_t offset = 0; offset < w->walk->size;) {
@@ -242,14 +262,22 @@ static void guess_cases(walker *w, enum jp_verdict needed) {
         }
         if (in.operation != JP_OP_PADDING) {
             starts_block |= (w->notes[offset] & REFUTED) != 0;
-            if (starts_block && !w->walk->state_at[offset] && !(w->notes[offset] & TIED)) {
-                guess_case(w, offset, w->lost_path ? JP_CONFIRMED : needed);
-                w->lost_path |= needed == JP_OPEN && !w->walk->state_at[offset];
-            }
+            if (starts_block && !w->walk->state_at[offset] && !(w->notes[offset] & TIED))
+                visit(w, offset);
             starts_block = in.flow == JP_FLOW_JUMP || jp_decode_ends_path(&in);
         }
         starts_block |= in.flow == JP_FLOW_TRAP;
         offset = in.next;
+    }
+}
+
+/* Data among the code may mislead this, but it only sets the order of the guesses. */
+static void note_jump_targets(walker *w) {
+    jp_instruction in = {.next = 0};
+    while (decode(w, in.next, &in)) {
+        bool jumps = in.flow == JP_FLOW_JUMP || in.flow == JP_FLOW_BRANCH;
+        if (jumps && in.target < w->walk->size)
+            w->notes[in.target] |= JUMPED_TO;
     }
 }
 
@@ -264,8 +292,9 @@ static void run_pass(walker *w) {
     reach(w, 0, &entry);
     settle(w);
     if (w->dispatch_count > 0) {
-        guess_cases(w, JP_CONFIRMED);
-        guess_cases(w, JP_OPEN);
+        visit_unreached_blocks(w, enter_if_confirmed);
+        visit_unreached_blocks(w, enter_if_plausible);
+        visit_unreached_blocks(w, enter_blindly_if_refuted);
     }
 }
 
@@ -298,9 +327,10 @@ bool jp_walk_function(jp_walk *walk, const uint8_t *code, size_t size) {
     walker w = {.walk = walk, .notes = calloc(size + 1, 1)};
     w.out_of_memory = !walk->state_at || !w.notes;
     if (!w.out_of_memory) {
+        note_jump_targets(&w);
         run_pass(&w);
-        /* The first pass decided on calls before it knew of every jump. */
-        if (w.dispatch_count > 0 || w.lost_frame)
+        /* The first pass decided on calls before it knew of every computed jump. */
+        if (w.dispatch_count > 0)
             run_pass(&w);
         drop_unsound_guesses(&w);
         check_returns(&w);
