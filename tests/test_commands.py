@@ -109,9 +109,9 @@ def test_an_export_goes_to_stdout_or_to_a_file(tmp_path, recording):
 
 
 def test_all_unfolds_an_export(tmp_path, recording):
-    assert "<module>;spin " not in output(
-        "export", recording, "-f", "folded", "--all", cwd=tmp_path
-    )
+    export = ["export", recording, "-f", "folded"]
+    assert "PyEval_EvalCode" not in output(*export, cwd=tmp_path)
+    assert "PyEval_EvalCode" in output(*export, "--all", cwd=tmp_path)
 
 
 def test_an_export_never_overwrites_a_recording(tmp_path, recording):

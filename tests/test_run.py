@@ -15,9 +15,11 @@ import jitprof
 from support.programs import WATCHDOG_SECONDS, command, python, write_program
 
 INTROSPECT = """
-import os, signal, sys, traceback
+import sys
+print(sorted(sys.path_importer_cache))
+import os, signal, traceback
 print(sys.argv, sys.orig_argv, sys.path, sys.flags, sys.warnoptions, sys._xoptions)
-print(list(os.environ.items()), sorted(sys.path_importer_cache))
+print(list(os.environ.items()))
 print({name: type(value) for name, value in globals().items()}, globals().get("__file__"))
 print(sys.modules.get("sitecustomize"), sys.stdout.write_through)
 print([signal.getsignal(n) for n in (signal.SIGINT, signal.SIGPIPE, signal.SIGHUP)])
@@ -117,11 +119,11 @@ def test_the_users_sitecustomize_still_runs(tmp_path, ending):
 @pytest.mark.short
 def test_the_users_modules_are_not_shadowed_by_ours(tmp_path):
     (tmp_path / "app").mkdir()
-    names = ["argparse", "cffi", "dataclasses", "json", "rich", "signal", "subprocess", "typing"]
+    names = ["argparse", "bisect", "cffi", "json", "rich", "signal", "struct", "typing"]
     for name in names:
         write_program(tmp_path / "app", "print(__name__)", f"{name}.py")
     script = write_program(tmp_path / "app", f"import {', '.join(names)}")
-    assert "rich" in assert_as_plain(tmp_path, script).stdout
+    assert assert_as_plain(tmp_path, script).stdout.split() == names
 
 
 @pytest.mark.short

@@ -25,6 +25,7 @@ def main(arguments: list[str]) -> NoReturn:
             "rate": options.rate,
             "seconds": options.duration,
             "command": shlex.join(program.arguments),
+            "folder": program.folder,
             "module": program.module,
             "quiet": options.quiet,
         },

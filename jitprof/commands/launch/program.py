@@ -11,6 +11,8 @@ class Program(NamedTuple):
     """What follows `python` on a plain command line."""
     name: str
     """What its recording is called by default."""
+    folder: str = os.curdir
+    """What Python will put first on sys.path."""
     module: str | None = None
 
 
@@ -21,7 +23,7 @@ def parse_program(arguments: list[str]) -> Program:
         case ["-m" | "-c" as flag]:
             raise UsageError(f"{flag} needs {'a module' if flag == '-m' else 'code'} to run")
         case ["-m", module, *_]:
-            return Program(arguments, os.path.basename(module), module)
+            return Program(arguments, os.path.basename(module), module=module)
         case ["-c", *_]:
             return Program(arguments, "command")
         case ["-", *_] | ["--", "-", *_]:
@@ -31,7 +33,8 @@ def parse_program(arguments: list[str]) -> Program:
     script = arguments[1] if arguments[0] == "--" else arguments[0]
     if problem := _why_python_cannot_run(script):
         raise FileAccessError(f"cannot run {script}: {problem}")
-    return Program(arguments, os.path.basename(os.path.abspath(script)))
+    folder = script if os.path.isdir(script) else os.path.dirname(os.path.realpath(script))
+    return Program(arguments, os.path.basename(os.path.abspath(script)), folder)
 
 
 def _why_python_cannot_run(script: str) -> str | None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 
 def _summarize(recording: str, folder: str, *sys_path: str) -> int:
-    if os.path.exists(recording) and not os.path.isfile(recording):
-        return 0  # A device or a pipe cannot be read back.
+    if not os.path.isfile(recording):
+        return 0  # The program removed it, and stopping the recording has said so.
 
     sys.path[:] = [str(Path(__file__).parents[3])]
     from jitprof.commands import main

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         rate: int
         seconds: float | None
         command: str
+        folder: str
         module: str | None
         quiet: bool
 
@@ -37,6 +38,7 @@ class Supervisor:
     def start(self) -> None:
         """Start recording, or exit before the program has run."""
         settings = self._settings
+        loaded_by_python = set(sys.modules)
         try:
             from jitprof.session import Session
 
@@ -46,6 +48,7 @@ class Supervisor:
                 settings["path"], settings["rate"], settings["seconds"], settings["command"]
             )
             self._session.start()
+            _make_way(sys.modules.keys() - loaded_by_python, settings["folder"])
         except Exception as error:
             expected = isinstance(error, JitprofError)
             warn_once(str(error) if expected else f"cannot start recording: {error!r}")
@@ -71,6 +74,18 @@ class Supervisor:
                 os.remove(path)
         elif self._summary is not None:
             self._summary.show()
+
+
+def _make_way(our_imports: set[str], folder: str) -> None:
+    """Let the program's own types.py or struct.py load, although we use the standard ones."""
+    if sys.flags.safe_path:
+        return
+    for name in our_imports:
+        package = name.partition(".")[0]
+        stem = os.path.join(folder, package)
+        has_namesake = os.path.isfile(f"{stem}.py") or os.path.isfile(f"{stem}/__init__.py")
+        if has_namesake and package in our_imports:
+            del sys.modules[name]
 
 
 def _was_not_found(module: str) -> bool:
