@@ -10,6 +10,7 @@ import textwrap
 import pytest
 from rich.cells import cell_len
 
+import jitprof
 from jitprof.errors import UsageError
 from jitprof.model import Frame, Profile
 from jitprof.reports.folding import fold
@@ -195,6 +196,13 @@ def test_callers_are_shown_with_the_line_of_the_call():
     """)
 
 
+def test_rare_callers_are_left_out_until_the_function_is_named():
+    kernel = jit_frame("kernel")
+    profile = profile_of(stack(999, MAIN, kernel), stack(1, python_frame("rare"), kernel))
+    assert "from rare" not in drawn("callers", profile)
+    assert "from rare" in drawn("callers", profile, function="kernel")
+
+
 def test_a_gap_is_never_bridged_to_invent_a_caller():
     (dgemm,) = data("callers", numba_script(), function="dgemm")["functions"]
     assert [caller["name"] for caller in dgemm["callers"]] == ["driver", "[unknown code]"]
@@ -224,6 +232,23 @@ def test_a_compile_folds_from_where_the_compiler_was_entered():
     compiler = library_frame("compile", "numba/core/dispatcher.py")
     frames = [MAIN, fit, compiler, IMPORT, library_frame("parse", "llvmlite/binding/module.py")]
     assert folded_names(*frames, state="compiler") == ["main", "fit", "[compiling]"]
+
+
+def test_a_compile_takes_in_the_users_overloads_but_not_the_kernel_that_caused_it():
+    compiler = library_frame("compile", "numba/core/dispatcher.py")
+    frames = [MAIN, jit_frame("kernel"), compiler, python_frame("overload"), compiler]
+    assert folded_names(*frames, state="compiler") == ["main", "kernel", "[compiling]"]
+
+
+def test_a_compile_during_an_import_shows_as_both():
+    compiler = library_frame("compile", "numba/core/dispatcher.py")
+    frames = [MAIN, IMPORT, library_frame("<module>", "umap/__init__.py"), compiler]
+    assert folded_names(*frames, state="compiler") == ["main", "[importing]", "[compiling]"]
+
+
+def test_jitprofs_own_hooks_do_not_unfold_an_import():
+    hook = python_frame("hook", file=jitprof.__file__)
+    assert folded_names(MAIN, IMPORT, hook) == ["main", "[importing]"]
 
 
 def test_an_import_does_not_hide_the_users_own_module_or_any_kernel():

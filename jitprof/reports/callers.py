@@ -16,6 +16,7 @@ from jitprof.reports.options import Options
 from jitprof.reports.places import place
 
 _USUAL_FUNCTIONS = 10
+_SMALLEST_USUAL_SHARE = 0.01  # Of the callee's time.
 
 _CallSite = tuple[FunctionKey, int | None]
 
@@ -71,7 +72,8 @@ def callers(profile: Profile, options: Options) -> Callers:
         functions = _named(options.function, functions, options.folded)
     shown = functions[: options.rows(_USUAL_FUNCTIONS)]
     sites = _call_sites(profile)
-    callees = [_with_callers(function, sites[_key(function)]) for function in shown]
+    least_share = _SMALLEST_USUAL_SHARE if options.abridged and options.function is None else 0
+    callees = [_with_callers(function, sites[_key(function)], least_share) for function in shown]
     return Callers(profile.seconds, callees, len(functions) - len(shown))
 
 
@@ -107,7 +109,8 @@ def _key(function: Function) -> FunctionKey:
     )
 
 
-def _with_callers(function: Function, sites: dict[_CallSite, float]) -> Callee:
-    found = [Caller(*key, line, seconds) for (key, line), seconds in sites.items()]
+def _with_callers(function: Function, sites: dict[_CallSite, float], least_share: float) -> Callee:
+    least = least_share * function.total_seconds
+    found = [Caller(*key, line, time) for (key, line), time in sites.items() if time >= least]
     found.sort(key=lambda caller: -caller.seconds)
     return Callee(*_key(function), function.self_seconds, function.total_seconds, found)

@@ -1,7 +1,7 @@
 """Reducing a profile to the user's code. Frames fold away; time never does."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -14,7 +14,9 @@ IMPORTING = Frame("[importing]", "virtual")
 
 _IMPORT_SYSTEM = ("<frozen importlib.", "<frozen zipimport>")
 _SCAFFOLDING = (*_IMPORT_SYSTEM, "<frozen runpy>")
-_COMPILER_FILE = re.compile(r"[/\\](numba|llvmlite)[/\\]")
+_COMPILER_FILE = re.compile(
+    r"[/\\](numba[/\\](core|experimental|np|typed)|llvmlite[/\\]binding)[/\\]"
+)
 
 
 def fold(profile: Profile) -> Profile:
@@ -25,33 +27,46 @@ def fold(profile: Profile) -> Profile:
 
 def _fold_stack(stack: Stack) -> tuple[Frame, ...]:
     frames = fold_plumbing(stack.frames)
-    # Only what lies beyond the user's innermost frame is cut: an import may run their kernels.
-    beyond = range(_end_of_own_code(frames), len(frames))
     if stack.state == "compiler":
-        entry = next((i for i in beyond if _is_compiler(frames[i])), beyond.start)
-        frames = [*frames[:entry], COMPILING]
-    elif imports := [i for i in beyond if _file(frames[i]).startswith(_IMPORT_SYSTEM)]:
-        frames = [*frames[: imports[0]], IMPORTING]
+        frames = [*_fold_import(_before_compile(frames)), COMPILING]
+    else:
+        frames = _fold_import(frames)
     shown = [frame for frame in frames if not _file(frame).startswith(_SCAFFOLDING)]
     return tuple(shown or frames[-1:])
 
 
-def _end_of_own_code(frames: Sequence[Frame]) -> int:
-    for end in range(len(frames), 0, -1):
-        frame = frames[end - 1]
-        if frame.kind == "jit" or (frame.kind == "python" and _is_own_file(_file(frame))):
-            return end
-    return 0
+def _before_compile(frames: Sequence[Frame]) -> Sequence[Frame]:
+    # A kernel can call back into Python and compile there, so start after the last one.
+    for index in range(_after_last(frames, _is_jit), len(frames)):
+        if _COMPILER_FILE.search(_file(frames[index])):
+            return frames[:index]
+    return frames[: _after_last(frames, _is_own)]
+
+
+def _fold_import(frames: Sequence[Frame]) -> Sequence[Frame]:
+    # An import may run the user's own modules, or anyone's kernels. Those stay.
+    for index in range(_after_last(frames, _is_own), len(frames)):
+        if _file(frames[index]).startswith(_IMPORT_SYSTEM):
+            return [*frames[:index], IMPORTING]
+    return frames
+
+
+def _after_last(frames: Sequence[Frame], wanted: Callable[[Frame], bool]) -> int:
+    return next((end for end in range(len(frames), 0, -1) if wanted(frames[end - 1])), 0)
+
+
+def _is_jit(frame: Frame) -> bool:
+    return frame.kind == "jit"
+
+
+def _is_own(frame: Frame) -> bool:
+    return _is_jit(frame) or (frame.kind == "python" and _is_own_file(_file(frame)))
 
 
 @cache
 def _is_own_file(file: str) -> bool:
     # Libraries make code from text too: "<string>" may be a dataclass's.
     return not file.startswith("<") and path_in_library(file) is None
-
-
-def _is_compiler(frame: Frame) -> bool:
-    return frame.kind != "python" or _COMPILER_FILE.search(_file(frame)) is not None
 
 
 def _file(frame: Frame) -> str:

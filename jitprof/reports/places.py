@@ -1,12 +1,18 @@
 """Short ways to say where code is. Paths are only text: they may be another machine's."""
 
+import os
 import re
 
 _LIBRARY_ROOT = re.compile(r".*[/\\](?:site-packages|dist-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
+# An editable install is in no library, yet jitprof's hooks are not the user's code.
+_OWN_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_ABI_TAG = re.compile(r"\.cpython-[\w-]+(?=\.so$)")
 
 
 def path_in_library(file: str) -> str | None:
     """The path of an installed or standard module from its root, or None for any other file."""
+    if file.startswith(_OWN_PACKAGE):
+        return f"jitprof/{file.removeprefix(_OWN_PACKAGE)}"
     root = _LIBRARY_ROOT.match(file)
     return file[root.end() :] if root else None
 
@@ -14,7 +20,7 @@ def path_in_library(file: str) -> str | None:
 def place(file: str | None, line: int | None, library: str | None) -> str:
     """Such as "solve.py:12", "numpy/linalg/_linalg.py:330" or "libm.so.6"."""
     if file is None:
-        return _last_part(library or "")
+        return _ABI_TAG.sub("", _last_part(library or ""))
     short = path_in_library(file) or _last_part(file)
     return short if line is None else f"{short}:{line}"
 
