@@ -9,8 +9,9 @@ import ctypes
 import mmap
 import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from jitprof.elf import PT_LOAD, Elf
 from jitprof.errors import UsageError
@@ -23,14 +24,26 @@ Labeler = Callable[[Sequence[ObjectFunction]], Sequence[Label]]
 """Labels functions that were found together, given oldest first."""
 
 _DESCRIPTOR_SYMBOL = "__jit_debug_descriptor"
-_DESCRIPTOR = struct.Struct("=II8xQ")
+_DESCRIPTOR = struct.Struct("=IIQQ")
 _ENTRY = struct.Struct("=16xQQ")
 _VERSION = 1
 _ACTION_REGISTER = 1
+_ACTION_UNREGISTER = 2
 
 # All of memory, to be read by indexing, which unlike a call cannot start the garbage collector.
 _BYTES = (ctypes.c_char * sys.maxsize).from_address(0)
 _WORDS = (ctypes.c_uint64 * (sys.maxsize // 8)).from_address(0)
+
+
+class _Descriptor(NamedTuple):
+    version: int
+    action: int
+    relevant_entry: int
+    first_entry: int
+
+    @staticmethod
+    def parse(data: bytes) -> "_Descriptor":
+        return _Descriptor(*_DESCRIPTOR.unpack(data))
 
 
 class _DlInfo(ctypes.Structure):
@@ -75,7 +88,7 @@ class JitList:
 
     def __init__(self, runtime: str, descriptor_address: int, labeler: Labeler) -> None:
         self._descriptor = (ctypes.c_char * _DESCRIPTOR.size).from_address(descriptor_address)
-        version, _, _ = _DESCRIPTOR.unpack(self._descriptor.raw)
+        version = _Descriptor.parse(self._descriptor.raw).version
         if version != _VERSION:
             raise ValueError(f"its JIT list is version {version}, not {_VERSION}")
         self._labeler = labeler
@@ -111,7 +124,9 @@ class JitList:
             return
         if self._updating:
             self._changed_meanwhile = True
-            self._grew_meanwhile |= _DESCRIPTOR.unpack(self._descriptor.raw)[1] == _ACTION_REGISTER
+            self._grew_meanwhile |= (
+                _Descriptor.parse(self._descriptor.raw).action == _ACTION_REGISTER
+            )
             return
         try:
             self._updating = True
@@ -129,7 +144,7 @@ class JitList:
         if self._grew_meanwhile:
             # A new entry may have the address of one that was freed unseen.
             self._grew_meanwhile = False
-            self._forget_all_but(set())
+            self._forget(self._known())
         try:
             self._read_entries()
             if not self._paused:
@@ -139,11 +154,33 @@ class JitList:
         return not self._changed_meanwhile
 
     def _read_entries(self) -> None:
-        before, now = self._seen, self._descriptor.raw
-        self._seen = now
-        _, action, entry = _DESCRIPTOR.unpack(now)
-        # New entries go in front. Freed ones can be anywhere, and only the last is announced.
-        stop = _DESCRIPTOR.unpack(before)[2] if before and action == _ACTION_REGISTER else 0
+        before, self._seen = self._seen, self._descriptor.raw
+        now = _Descriptor.parse(self._seen)
+        if before and now.action == _ACTION_UNREGISTER and self._forget_if_alone(now):
+            return
+        # New entries go in front, so the rest need not be read again.
+        grew = before and now.action == _ACTION_REGISTER
+        stop = _Descriptor.parse(before).first_entry if grew else 0
+        entries, reached = self._walk(now.first_entry, stop)
+        if not reached:
+            self._forget(self._known() - set(entries))
+        for entry in reversed(entries):
+            if entry not in self._registered:
+                self._waiting[entry] = None
+
+    def _forget_if_alone(self, now: _Descriptor) -> bool:
+        """Forget the entry that was freed last, if no other went with it.
+
+        One call can free entries anywhere in the list, and only counting the rest can tell.
+        """
+        entries, _ = self._walk(now.first_entry, 0)
+        alone = len(entries) == len(self._registered) + len(self._waiting) - 1
+        if alone:
+            self._forget([now.relevant_entry])
+        return alone
+
+    def _walk(self, entry: int, stop: int) -> tuple[list[int], int]:
+        """The entries from `entry` on, and what ended them: `stop`, or 0 for the list's end."""
         entries = []
         while entry and entry != stop:
             if self._changed_meanwhile:
@@ -151,19 +188,17 @@ class JitList:
             following = _WORDS[entry >> 3]
             entries.append(entry)
             entry = following
-        unknown = set(entries)
-        if not entry:
-            self._forget_all_but(unknown)
-        unknown = unknown.difference(self._registered).difference(self._waiting)
-        if unknown:
-            self._waiting |= {entry: None for entry in reversed(entries) if entry in unknown}
+        return entries, entry
 
-    def _forget_all_but(self, alive: set[int]) -> None:
-        for entry in self._waiting.keys() - alive:
-            del self._waiting[entry]
-        for entry in self._registered.keys() - alive:
-            self._registered[entry].close()
-            del self._registered[entry]
+    def _known(self) -> set[int]:
+        return {*self._registered, *self._waiting}
+
+    def _forget(self, entries: Iterable[int]) -> None:
+        for entry in entries:
+            self._waiting.pop(entry, None)
+            if entry in self._registered:
+                self._registered[entry].close()
+                del self._registered[entry]
 
     def _register_waiting(self) -> None:
         files = {entry: self._copy_object(entry) for entry in self._waiting}
