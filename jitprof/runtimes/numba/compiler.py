@@ -53,6 +53,8 @@ class CompilerWatcher:
                     self._recall_dispatcher(found)
                 elif type(found) in callbacks:
                     self._recall_callback(found)
+        with surviving(_LOSS):
+            self._recall_jitclass_getters()
 
     def _recall_dispatcher(self, dispatcher: Any) -> None:
         # Another thread may be in the middle of making it.
@@ -65,6 +67,18 @@ class CompilerWatcher:
     def _recall_callback(self, callback: Any) -> None:
         if wrapper := getattr(callback, "_wrapper_name", None):
             self._catalog.add_symbol(wrapper.removeprefix("cfunc."), label_of(callback._pyfunc))
+
+    def _recall_jitclass_getters(self) -> None:
+        """Numba drops a getter's dispatcher. Its symbol lives on in its environment's name."""
+        boxing = sys.modules.get("numba.experimental.jitclass.boxing")
+        for instance_type, box in list(boxing._cache_specialized_box.items() if boxing else ()):
+            for member in (*instance_type.struct, *instance_type.jit_props):
+                closure = getattr(vars(box)[member].fget, "__self__", None)
+                for kept in gc.get_referents(closure):
+                    if name := getattr(kept, "env_name", None):
+                        symbol = name.replace("08NumbaEnv", "", 1)
+                        getter = _member_label(instance_type.class_type, member, "get")
+                        self._catalog.add_method_entry(symbol, getter)
 
     def _on_dispatcher(
         self, dispatcher: Any, arg_count: object, py_func: object, *_: object, **__: object
@@ -133,10 +147,13 @@ def _jitclass_method_called_by(function: FunctionType, argument_types: Any) -> L
     if code.co_varnames[:1] != ("__numba_self_",):
         return None
     (member,) = code.co_names
-    jitclass = argument_types[0].class_type
+    access = "set" if code.co_name == "mutator" else "get"
+    return _member_label(argument_types[0].class_type, member, access)
+
+
+def _member_label(jitclass: Any, member: str, access: str) -> Label:
     if member in jitclass.jit_props:
-        accessor = "set" if code.co_name == "mutator" else "get"
-        return label_of(jitclass.jit_props[member][accessor].py_func)
+        return label_of(jitclass.jit_props[member][access].py_func)
     if method := jitclass.jit_methods.get(member) or jitclass.jit_static_methods.get(member):
         return label_of(method.py_func)
     return Label(f"{jitclass.class_name}.{member}")

@@ -13,6 +13,7 @@ class Role(Enum):
 
     PYTHON_ENTRY = "Python entry"
     C_ENTRY = "C entry"
+    WORKER_ENTRY = "worker entry"
     UFUNC_LOOP = "ufunc loop"
     LAUNCHER = "parallel launcher"
     FINALIZER = "finalizer"
@@ -27,6 +28,7 @@ class Wrapper(NamedTuple):
 _WRAPPERS = (
     (re.compile(r"_ZN7cpython"), "_ZN", Role.PYTHON_ENTRY),
     (re.compile(r"cfunc\."), "", Role.C_ENTRY),
+    (re.compile(r"__gufunc__\.(?=\w*__numba_parfor_gufunc_)"), "", Role.WORKER_ENTRY),
     (re.compile(r"__g?ufunc__\."), "", Role.UFUNC_LOOP),
     (re.compile(r"\.kernel\.\d+_"), "", Role.LAUNCHER),
     (re.compile(r"finalize_(?=_Z)"), "", Role.FINALIZER),
