@@ -54,7 +54,7 @@ def _record_name(thread: threading.Thread) -> None:
 
 
 def _hide_recorder_from_fork() -> None:
-    """CPython warns of a fork in a process with threads; ours must not be the one that causes it."""
+    """CPython warns of a fork in a process with threads; ours must not be the cause."""
     if _originals and threading.active_count() == 1:
         lib.jp_recorder_suspend()
 

@@ -6,7 +6,7 @@
 
 /* Registers what was loaded since the last call, and removes what was unloaded. It is cheap when
  * nothing has changed. Not for handlers. */
-void jp_libraries_refresh(void);
+JP_EXPORT void jp_libraries_refresh(void);
 
 /* A region that lives outside the registry, with room for its description. */
 typedef struct {

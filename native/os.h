@@ -6,10 +6,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "platform.h"
+
 /* Handler-safe. These may change errno, which the handler restores. */
 uint64_t jp_os_monotonic_ns(void);
 uint64_t jp_os_wall_ns(void);
-bool jp_os_is_readable(uintptr_t address);
+JP_EXPORT bool jp_os_is_readable(uintptr_t address);
 uint32_t jp_os_thread_id(void);
 
 /* Nothing below may be called from a handler. */

@@ -40,7 +40,7 @@ typedef struct {
 
 /* Fills in walk->steps, count and end. The caller has entered the registry, and `registers` holds
  * at least the stack pointer and the address. Steps are valid until the next walk. */
-void jp_unwind(jp_unwinder *unwinder, const jp_registers *registers, jp_memory *memory,
-               jp_walk *walk);
+JP_EXPORT void jp_unwind(jp_unwinder *unwinder, const jp_registers *registers, jp_memory *memory,
+                         jp_walk *walk);
 
 #endif

@@ -20,7 +20,10 @@ def readable_name(symbol: str) -> str:
 
 def demangled(name: str) -> str:
     """`name` itself unless it is a C++ or Rust symbol."""
-    signature = pycxxfilt.demangle(name) if _MANGLED.fullmatch(name) else None
+    try:
+        signature = pycxxfilt.demangle(name) if _MANGLED.fullmatch(name) else None
+    except ValueError:  # it only looks like one, or uses a form that the demangler lacks
+        return name
     return name if signature is None else _without_parameters(signature)
 
 

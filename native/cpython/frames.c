@@ -26,10 +26,17 @@ typedef struct {
     size_t next_step;    /* the first native frame past the last anchor */
     size_t innermost;    /* the native frame of the innermost evaluation loop, or the count */
     bool innermost_runs; /* it has an anchor */
+    bool is_loop_empty;  /* it has only just been called, and has no frames */
 } reader;
 
 static void doubt(reader *r) {
-    r->stack->doubt = JP_GAP_PYTHON_FRAMES;
+    if (r->stack->doubt == JP_GAP_NONE)
+        r->stack->doubt = JP_GAP_PYTHON_FRAMES;
+}
+
+static bool is_in_prologue(const jp_walk *walk) {
+    enum { PROLOGUE_BYTES = 512 };
+    return walk->count > 0 && walk->steps[0].address - evaluation_loop.start < PROLOGUE_BYTES;
 }
 
 static bool is_readable(reader *r, const void *pointer, size_t size) {
@@ -105,7 +112,6 @@ static bool read_chain(reader *r, python_frame *frame, python_frame *end) {
     if (frame == end && (PY_VERSION_HEX < 0x030C0000 || !oldest || is_entry_frame(oldest)))
         return true;
     r->stack->count = r->anchored;
-    doubt(r);
     return false;
 }
 
@@ -113,6 +119,25 @@ static bool read_chain(reader *r, python_frame *frame, python_frame *end) {
 
 static python_frame *newest_frame(const PyThreadState *state) {
     return state->cframe->current_frame;
+}
+
+/* Whether nothing runs above `frame`: at most one frame lies there, and it has not begun. */
+static bool is_last_to_run(reader *r, python_frame *frame) {
+    for (; is_readable_frame(r, frame) && frame->owner != FRAME_OWNED_BY_THREAD;
+         frame = frame->previous)
+        if (++r->frames_seen > r->stack->capacity)
+            return false;
+    uintptr_t top = (uintptr_t)r->state->datastack_top;
+    for (int count = 0; count < 2; count++) {
+        if (!is_readable_frame(r, frame) ||
+            !jp_code_object_id(code_of(frame), r->memory, r->definitions) ||
+            (count > 0 && instruction_of(frame, code_of(frame)) != JP_NOT_BEGUN))
+            return false;
+        frame = (python_frame *)end_of_frame(frame, code_of(frame));
+        if ((uintptr_t)frame == top)
+            return true;
+    }
+    return false;
 }
 
 /* On 3.11 `is_entry` is wrong during a generator's throw(), so the _PyCFrames part the chain. */
@@ -125,7 +150,14 @@ static void read_all(reader *r) {
             return;
         }
         uintptr_t ceiling = r->ceiling;
-        if (!read_chain(r, cframe->current_frame, outer->current_frame))
+        bool is_whole = read_chain(r, cframe->current_frame, outer->current_frame);
+        /* A loop links its _PyCFrame before it fills it in. It is running nothing yet. */
+        if (cframe == r->state->cframe && r->stack->count == 0 && is_in_prologue(r->walk) &&
+            is_last_to_run(r, outer->current_frame))
+            r->is_loop_empty = true;
+        else if (!is_whole)
+            doubt(r);
+        if (!is_whole)
             r->ceiling = ceiling;
         place(r, cframe);
     }
@@ -138,7 +170,8 @@ static python_frame *newest_frame(const PyThreadState *state) {
 }
 
 static void read_all(reader *r) {
-    read_chain(r, r->state->current_frame, end_of_chain(r->state));
+    if (!read_chain(r, r->state->current_frame, end_of_chain(r->state)))
+        doubt(r);
 }
 
 #endif
@@ -159,39 +192,41 @@ static python_frame *next_running_generator(reader *r, const _PyErr_StackItem **
     return NULL;
 }
 
+/* Whether a frame that starts here has no neighbour below it to be compared with. */
+static bool has_no_neighbour(const reader *r, uintptr_t start) {
+    uintptr_t first = (uintptr_t)r->state->datastack_chunk->data;
+    return start - first <= sizeof(void *) || !jp_extent_holds(r->chunk, start - 1);
+}
+
 /* No call is missing near the leaf if the newest frames lie end to end on the data stack, and the
- * newest generators are the ones that are running. The chain has been read once, so it is safe. */
+ * chain passes through the newest running generators. It has been read once, so it is safe. */
 static bool newest_links_hold(reader *r) {
-    enum { FRAMES_TO_CHECK = 2 };
+    enum { LINKS_TO_CHECK = 2 };
     const _PyErr_StackItem *item = r->state->exc_info;
-    uintptr_t end = (uintptr_t)r->state->datastack_top;
+    python_frame *generator = next_running_generator(r, &item);
+    uintptr_t above = (uintptr_t)r->state->datastack_top;
     int frames = 0, generators = 0;
-    for (python_frame *frame = newest_frame(r->state); frame && frame != end_of_chain(r->state);
-         frame = frame->previous) {
-        if (frame->owner == FRAME_OWNED_BY_GENERATOR && generators++ < FRAMES_TO_CHECK) {
-            if (frame != next_running_generator(r, &item))
+    python_frame *frame = newest_frame(r->state);
+    for (; frame && (generator || frames < LINKS_TO_CHECK); frame = frame->previous) {
+        if (frame == generator) {
+            generator = ++generators < LINKS_TO_CHECK ? next_running_generator(r, &item) : NULL;
+        } else if (frame->owner == FRAME_OWNED_BY_THREAD && frames++ < LINKS_TO_CHECK) {
+            if (!has_no_neighbour(r, above) && end_of_frame(frame, code_of(frame)) != above)
                 return false;
-        } else if (frame->owner == FRAME_OWNED_BY_THREAD && frames++ < FRAMES_TO_CHECK) {
-            bool starts_chunk = end - (uintptr_t)r->state->datastack_chunk->data <= sizeof(void *);
-            if (!starts_chunk && jp_extent_holds(r->chunk, end - 1) &&
-                end_of_frame(frame, code_of(frame)) != end)
-                return false;
-            end = (uintptr_t)frame;
+            above = (uintptr_t)frame;
         }
     }
-    return generators >= FRAMES_TO_CHECK || !next_running_generator(r, &item);
+    return !generator && (frames >= LINKS_TO_CHECK || has_no_neighbour(r, above));
 }
 
 /* Links go in when a frame has not begun to run, or when an evaluation loop has just begun. */
 static void check_newest_links(reader *r) {
-    enum { PROLOGUE_BYTES = 512 };
     python_frame *newest = newest_frame(r->state);
-    if (!newest || newest == end_of_chain(r->state) || r->walk->count == 0)
+    if (r->is_loop_empty || !newest || newest == end_of_chain(r->state))
         return;
     bool is_new_frame = newest->owner == FRAME_OWNED_BY_THREAD &&
                         instruction_of(newest, code_of(newest)) == JP_NOT_BEGUN;
-    bool is_new_loop =
-        r->innermost_runs && r->walk->steps[0].address - evaluation_loop.start < PROLOGUE_BYTES;
+    bool is_new_loop = r->innermost_runs && is_in_prologue(r->walk);
     if (is_new_frame && r->innermost < r->walk->count && !r->innermost_runs)
         doubt(r);
     else if ((is_new_frame || is_new_loop) && !newest_links_hold(r))

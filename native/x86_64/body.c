@@ -2,9 +2,7 @@
  * the number holds everywhere but in the prologue and the epilogues. */
 #include "body.h"
 
-enum {
-    LONGEST_EPILOGUE = 32
-}; /* instructions */
+enum { LONGEST_EPILOGUE = 32 }; /* instructions */
 
 static const jp_rule NO_RULE = {.kind = JP_RULE_NONE};
 

@@ -148,9 +148,7 @@ static bool read_before(const uint8_t *code, size_t offset, size_t length, jp_en
 /* Stack-probe loops end in `cmp rsp, limit; jne`, so they leave with rsp at the limit. */
 static void find_sp_comparison(const uint8_t *code, size_t offset, const jp_encoding *branch,
                                jp_instruction *out) {
-    enum {
-        CMP_LENGTH = 3
-    };
+    enum { CMP_LENGTH = 3 };
     unsigned condition = branch->opcode & 0x0f;
     jp_encoding cmp;
     if ((condition != 4 && condition != 5) || !read_before(code, offset, CMP_LENGTH, &cmp))
@@ -170,9 +168,7 @@ static bool is_sub_rsp_rax(const uint8_t *code, size_t size) {
 
 /* The PLT's head is `push [GOT + 8]; jmp [GOT + 16]`, and the stub before it pushed an index. */
 static bool is_lazy_binding(const uint8_t *code, size_t offset, const jp_encoding *jump) {
-    enum {
-        PUSH_LENGTH = 6
-    };
+    enum { PUSH_LENGTH = 6 };
     jp_encoding push;
     return read_before(code, offset, PUSH_LENGTH, &push) && push.opcode == 0xff &&
            push.reg == MEMBER_PUSH && push.addressing == JP_FROM_IP &&

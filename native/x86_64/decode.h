@@ -37,9 +37,7 @@ enum jp_operation {
     JP_OP_JUMP_UNLESS_SP /* `cmp rsp, source`, then jne */
 };
 
-enum {
-    JP_NO_REGISTER = 0xff
-};
+enum { JP_NO_REGISTER = 0xff };
 
 /* Registers are DWARF numbers. Operations are on all 64 bits. */
 typedef struct {

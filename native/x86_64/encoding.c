@@ -1,8 +1,6 @@
 #include "encoding.h"
 
-enum {
-    LONGEST_INSTRUCTION = 15
-};
+enum { LONGEST_INSTRUCTION = 15 };
 
 /* What follows each opcode:
  *

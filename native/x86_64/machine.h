@@ -28,7 +28,6 @@ typedef struct {
 enum {
     JP_GENERAL_REGISTERS = JP_R15 + 1,
     JP_MACHINE_SLOTS = 8,
-    JP_STACK_ALIGNMENT = 16, /* of rsp at a call */
 };
 
 typedef struct {

@@ -37,7 +37,7 @@ enum {
 #define JP_RETURN_ADDRESS_DEPTH 8
 
 /* The stack pointer is a multiple of this before a call. */
-#define JP_CALL_ALIGNMENT 16
+#define JP_STACK_ALIGNMENT 16
 
 /* Bytes below the stack pointer that a signal leaves alone. Epilogues rely on it. */
 #define JP_RED_ZONE 128

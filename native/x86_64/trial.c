@@ -1,8 +1,6 @@
 #include "trial.h"
 
-enum {
-    LONGEST_TRIAL = 256
-}; /* instructions */
+enum { LONGEST_TRIAL = 256 }; /* instructions */
 
 typedef struct {
     const jp_walk *walk;

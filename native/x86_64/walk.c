@@ -11,9 +11,7 @@
 
 #include "trial.h"
 
-enum {
-    MOST_DISPATCHES = 4
-}; /* distinct frames at computed jumps; compilers make one or two */
+enum { MOST_DISPATCHES = 4 }; /* distinct frames at computed jumps; compilers make one or two */
 
 /* What is noted about an offset. Only JUMPED_TO outlasts a pass. */
 enum {

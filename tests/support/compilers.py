@@ -1,0 +1,32 @@
+"""Building the C that tests run."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import jitprof
+
+ROOT = Path(__file__).parents[2]
+NATIVE = ROOT / "native"
+NATIVE_TESTS = ROOT / "tests" / "native"
+FLAGS = ["-std=gnu11", "-O2", "-g", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread"]
+
+
+def compile_c(*arguments, cwd=None):
+    command = [os.environ.get("CC", "cc"), *FLAGS, f"-I{NATIVE}", *map(str, arguments)]
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+
+
+def shared_library(folder, name, source, *flags):
+    """Build `source`, which is C text, as a shared library."""
+    (folder / f"{name}.c").write_text(source)
+    library = folder / f"lib{name}.so"
+    compile_c("-shared", "-fPIC", folder / f"{name}.c", "-o", library, *flags)
+    return library
+
+
+def link_to_core():
+    """The flags that link to the installed package's native core."""
+    package = Path(jitprof.__file__).parent
+    return [f"-L{package}", f"-Wl,-rpath,{package}", "-ljitprof"]
