@@ -7,8 +7,8 @@ from support.kernels import LLVMLITE, program, record
 from support.programs import profile_program, run_program
 from support.stacks import assert_complete, assert_share, names, under
 
-MAIN = """
-    def main():
+WORK = """
+    def work():
         for _ in range(60):
             driver(2_000_000)
 """
@@ -19,18 +19,18 @@ MAIN = """
     [pytest.param("with_mcjit", marks=pytest.mark.short), "with_orc", "with_object_file"],
 )
 def test_functions_without_unwind_records_have_whole_stacks(tmp_path, compile_ir):
-    build = f"owner, driver = {compile_ir}(driver_ir(), 'driver'); main()"
-    profile = profile_program(tmp_path, program(LLVMLITE, MAIN, build))
-    stacks = measured_stacks(profile, "main > driver > heavy", "main > driver > light")
+    build = f"owner, driver = {compile_ir}(driver_ir(), 'driver'); work()"
+    profile = profile_program(tmp_path, program(LLVMLITE, WORK, build))
+    stacks = measured_stacks(profile, "work > driver > heavy", "work > driver > light")
     assert_share(under(stacks, "heavy"), stacks, 0.75)
 
 
 @pytest.mark.parametrize("compile_ir", ["with_mcjit", "with_orc"])
 def test_private_functions_are_told_apart_and_take_no_other_name(tmp_path, compile_ir):
-    build = f"owner, driver = {compile_ir}(driver_ir('private'), 'driver'); main()"
-    profile = profile_program(tmp_path, program(LLVMLITE, MAIN, build))
+    build = f"owner, driver = {compile_ir}(driver_ir('private'), 'driver'); work()"
+    profile = profile_program(tmp_path, program(LLVMLITE, WORK, build))
     heavy, light = (function.name for function in profile.functions if "unnamed" in function.name)
-    stacks = measured_stacks(profile, f"main > driver > {heavy}", f"main > driver > {light}")
+    stacks = measured_stacks(profile, f"work > driver > {heavy}", f"work > driver > {light}")
     assert_share(under(stacks, heavy), stacks, 0.75)
 
 
@@ -143,10 +143,10 @@ def test_code_that_the_program_registered_itself_keeps_that_name(tmp_path):
         start = owner.get_function_address("heavy")
         jitprof.register_code(start, owner.get_function_address("light") - start, "mine")
         with jitprof.Profiler(sys.argv[1]):
-            main()
+            work()
     """
-    profile = record(tmp_path, LLVMLITE, MAIN, source)
-    assert measured_stacks(profile, "main > driver > mine", "main > driver > light")
+    profile = record(tmp_path, LLVMLITE, WORK, source)
+    assert measured_stacks(profile, "work > driver > mine", "work > driver > light")
 
 
 def test_a_cpp_symbol_is_not_mistaken_for_one_of_numbas(tmp_path):

@@ -24,18 +24,18 @@ THREE_TO_ONE = """
     def driver(n):
         return heavy(n) + light(n)
 
-    def main():
+    def work():
         for _ in range(60):
             driver(1_000_000)
 """
-RECORD_MAIN = """
+RECORD_WORK = """
     with jitprof.Profiler(sys.argv[1]):
-        main()
+        work()
 """
 
 
 def assert_three_to_one(profile):
-    stacks = measured_stacks(profile, "main > driver > heavy", "main > driver > light")
+    stacks = measured_stacks(profile, "work > driver > heavy", "work > driver > light")
     assert_share(under(stacks, "heavy"), under(stacks, "driver"), 0.75)
     return stacks
 
@@ -50,13 +50,13 @@ def in_library(stacks, name):
 
 @pytest.mark.short
 def test_two_callees_share_the_time_three_to_one(tmp_path):
-    source = program(NUMBA, THREE_TO_ONE, "driver(1); main()")
+    source = program(NUMBA, THREE_TO_ONE, "driver(1); work()")
     stacks = assert_three_to_one(profile_program(tmp_path, source))
     assert {stack.state for stack in under(stacks, "heavy")} == {"jit"}
 
 
 def test_code_compiled_before_the_start_has_whole_stacks(tmp_path):
-    assert_three_to_one(record(tmp_path, NUMBA, THREE_TO_ONE, "driver(1)", RECORD_MAIN))
+    assert_three_to_one(record(tmp_path, NUMBA, THREE_TO_ONE, "driver(1)", RECORD_WORK))
 
 
 def test_code_compiled_between_two_profiles_has_whole_stacks(tmp_path):
@@ -65,17 +65,17 @@ def test_code_compiled_between_two_profiles_has_whole_stacks(tmp_path):
             light(1)
         driver(1)
     """
-    assert_three_to_one(record(tmp_path, NUMBA, THREE_TO_ONE, earlier_profile, RECORD_MAIN))
+    assert_three_to_one(record(tmp_path, NUMBA, THREE_TO_ONE, earlier_profile, RECORD_WORK))
 
 
 def test_code_from_a_warm_cache_has_whole_stacks(tmp_path):
     (tmp_path / "kernels.py").write_text(program(NUMBA, THREE_TO_ONE))
     run_program(tmp_path, "import kernels; kernels.driver(1)")
     source = """
-        from kernels import driver, heavy, main
+        from kernels import driver, heavy, work
         driver(1)
         assert driver.stats.cache_hits and not heavy.overloads
-        main()
+        work()
     """
     assert_three_to_one(profile_program(tmp_path, source))
 
@@ -84,7 +84,7 @@ def test_nogil_kernels_on_threads_stand_under_their_own_threads(tmp_path):
     threads = """
         driver(1)
         with jitprof.Profiler(sys.argv[1]):
-            threads = [threading.Thread(target=main) for _ in range(3)]
+            threads = [threading.Thread(target=work) for _ in range(3)]
             for thread in threads:
                 thread.start()
             for thread in threads:
@@ -124,14 +124,14 @@ def test_blas_and_libm_stand_under_the_kernels_that_call_them(tmp_path):
         a, out = np.ones((2, 300, 300))
         driver(a, out, 0)
 
-        def main():
+        def work():
             for seconds, n in [(0.3, 0), (0.1, 50_000)] * 2:
                 end = time.thread_time() + seconds
                 while time.thread_time() < end:
                     driver(a, out, n)
     """
-    profile = record(tmp_path, NUMBA, source, RECORD_MAIN, env={"OPENBLAS_NUM_THREADS": "1"})
-    stacks = under(profile.stacks, "main")
+    profile = record(tmp_path, NUMBA, source, RECORD_WORK, env={"OPENBLAS_NUM_THREADS": "1"})
+    stacks = under(profile.stacks, "work")
     assert_complete(stacks)
     assert_share(under(stacks, "multiply"), stacks, 0.75)
     for library, kernel in ("openblas", "multiply"), ("libm", "wave"):
@@ -158,13 +158,13 @@ def test_a_cfunc_stands_under_the_scipy_routine_that_calls_it(tmp_path):
 
         callback = LowLevelCallable(integrand.ctypes)
 
-        def main():
+        def work():
             for _ in range(6):
                 integrate.quad(callback, 0, 1)
     """
-    profile = record(tmp_path, NUMBA, source, RECORD_MAIN)
+    profile = record(tmp_path, NUMBA, source, RECORD_WORK)
     stacks = under(profile.stacks, "integrand")
-    measured_stacks(profile, "main > quad > _quad > integrand > heavy")
+    measured_stacks(profile, "work > quad > _quad > integrand > heavy")
     assert_share(under(stacks, "heavy"), stacks, 0.75)
     assert all(in_library([stack], "_quadpack") for stack in stacks if stack.complete)
 
@@ -181,13 +181,13 @@ def test_a_ufunc_appears_once_under_its_own_name(tmp_path):
 
         turns = np.full(100, 10_000)
 
-        def main():
+        def work():
             for _ in range(60):
                 heavy.ufunc(turns)
                 light.ufunc(turns)
     """
-    profile = record(tmp_path, NUMBA, source, RECORD_MAIN)
-    stacks = measured_stacks(profile, "main > heavy", "main > light")
+    profile = record(tmp_path, NUMBA, source, RECORD_WORK)
+    stacks = measured_stacks(profile, "work > heavy", "work > light")
     assert_share(under(stacks, "heavy"), stacks, 0.75)
 
 
@@ -214,15 +214,15 @@ def test_objmode_leads_back_into_python_and_into_another_kernel(tmp_path):
 
         outer(1)
 
-        def main():
+        def work():
             for _ in range(20):
                 outer(3_000_000)
     """
-    profile = record(tmp_path, NUMBA, source, RECORD_MAIN)
+    profile = record(tmp_path, NUMBA, source, RECORD_WORK)
     stacks = measured_stacks(
         profile,
-        "main > outer > outer.<objmode block> > in_python > inner",
-        "main > outer > light",
+        "work > outer > outer.<objmode block> > in_python > inner",
+        "work > outer > light",
     )
     assert_share(under(stacks, "inner"), stacks, 0.75)
 
@@ -243,12 +243,12 @@ def test_parallel_loops_have_whole_stacks_on_every_thread_of_the_pool(tmp_path, 
         turns, out = np.full(60, 500_000), np.empty(60)
         spread(turns[:1], out)
 
-        def main():
+        def work():
             for _ in range(3):
                 spread(turns, out)
     """
     pool = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "3"}
-    profile = record(tmp_path, NUMBA, source, RECORD_MAIN, env=pool)
+    profile = record(tmp_path, NUMBA, source, RECORD_WORK, env=pool)
     assert_complete(profile.stacks)
     body = "spread.<parallel loop>"
     stacks = measured_stacks(profile, f"{body} > heavy")
@@ -258,7 +258,7 @@ def test_parallel_loops_have_whole_stacks_on_every_thread_of_the_pool(tmp_path, 
         calls = names(stack, "python", "jit")
         launched_here = stack.thread_id == stack.pid
         assert calls[: calls.index(body)] == (
-            ("<module>", "main", "spread") if launched_here else ()
+            ("<module>", "work", "spread") if launched_here else ()
         )
 
 
@@ -271,7 +271,7 @@ def test_the_threads_of_blas_have_whole_stacks(tmp_path):
         a, out = np.ones((2, 700, 700))
         multiply(a, out)
 
-        def main():
+        def work():
             import time
             end = time.process_time() + 1
             while time.process_time() < end:
@@ -279,7 +279,7 @@ def test_the_threads_of_blas_have_whole_stacks(tmp_path):
     """
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("OpenBLAS starts no threads on one core")
-    profile = record(tmp_path, NUMBA, source, RECORD_MAIN, env={"OPENBLAS_NUM_THREADS": "2"})
+    profile = record(tmp_path, NUMBA, source, RECORD_WORK, env={"OPENBLAS_NUM_THREADS": "2"})
     workers = [stack for stack in profile.stacks if stack.thread_id != stack.pid]
     assert_complete(workers)
     assert_complete(under(profile.stacks, "multiply"))

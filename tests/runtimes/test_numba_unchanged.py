@@ -72,16 +72,16 @@ def test_typed_containers_raise_no_warning(tmp_path):
                 lengths[i % 1000] = len(words)
             return len(lengths)
 
-        def main():
+        def work():
             for _ in range(10):
                 fill(1_000_000)
 
         with jitprof.Profiler(sys.argv[1]):
             fill(1)
-            main()
+            work()
     """
     profile = record(tmp_path, NUMBA, source, env={"PYTHONWARNINGS": "error"})
-    assert_complete(under(profile.stacks, "main"))
+    assert_complete(under(profile.stacks, "work"))
     assert under(profile.stacks, "fill")
 
 

@@ -159,13 +159,13 @@ def test_an_object_that_the_program_loads_itself_has_whole_stacks(tmp_path):
         struct.pack_into("<Q", data, headers + 64 * file.sections.index(text) + 16, address)
         driver = as_function(address + file.find_symbol("driver").value)
 
-        def main():
+        def work():
             for _ in range(60):
                 driver(2_000_000)
 
         with jitprof.register_object(data), jitprof.Profiler(sys.argv[1]):
-            main()
+            work()
     """
     profile = record(tmp_path, LLVMLITE, source)
-    stacks = measured_stacks(profile, "main > driver > heavy", "main > driver > light")
+    stacks = measured_stacks(profile, "work > driver > heavy", "work > driver > light")
     assert_share(under(stacks, "heavy"), stacks, 0.75)

@@ -6,7 +6,7 @@ from support.stacks import assert_complete, names, under
 def measured_stacks(profile, *chains):
     """The stacks under the first function of `chains`, once they are checked.
 
-    Each chain lists Python and JIT functions, as in "main > outer > inner". Nearly all stacks must
+    Each chain lists Python and JIT functions, as in "work > outer > inner". Nearly all stacks must
     be complete. A complete one must be the start of a chain, and any other may only lack frames.
     """
     chains = [tuple(chain.split(" > ")) for chain in chains]
