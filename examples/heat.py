@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 SIZE = 90
-STEPS = 3000
+STEPS = 8000
 DIFFUSION = 4.0
 
 
