@@ -72,8 +72,8 @@ static jp_rule look_ahead(const jp_region *region, uintptr_t address, bool inter
     if (next < size)
         rule = jp_code_look_ahead((const uint8_t *)region->start, size, next, scratch->look_ahead);
     /* What follows a call that never returns is another function, seen from its first instruction.
-     * Its offset betrays it: calls are made from an aligned stack. */
-    if (!interrupted && rule.base == JP_SP && rule.stack_offset % JP_STACK_ALIGNMENT != 0)
+     * Its offset betrays it: a function that makes calls has a frame. */
+    if (!interrupted && rule.base == JP_SP && rule.stack_offset == JP_RETURN_ADDRESS_DEPTH)
         rule.kind = JP_RULE_NONE;
     return rule;
 }

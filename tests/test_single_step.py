@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from itertools import pairwise
 
 import pytest
 
@@ -153,7 +154,7 @@ def test_python_frames_are_right_or_marked_at_every_instruction(tmp_path, steppe
     source = (tmp_path / "program.py").read_text().splitlines()
     for stack in filter(lambda stack: stack.complete, stacks):
         python_frames = [frame for frame in stack.frames if frame.kind == "python"]
-        for caller, callee in zip(python_frames[1:], python_frames[2:], strict=False):
+        for caller, callee in pairwise(python_frames[1:]):
             if callee.name in ("work", "a2", "a3", "c3", "d3", "f2", "h2", "e4"):
                 assert f"{callee.name}(" in source[caller.line - 1]
         through_c = {"b2": "sum", "i3": "call"}.get(python_frames[-1].name)

@@ -3,20 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../native/machine_code.h"
+#include "machine_code.h"
+#include "require.h"
 
 enum {
     ROUNDS = 20000,
     LONGEST_CODE = 300,
 };
-
-#define REQUIRE(condition)                                                                         \
-    do {                                                                                           \
-        if (!(condition)) {                                                                        \
-            fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition);                        \
-            exit(1);                                                                               \
-        }                                                                                          \
-    } while (0)
 
 /* Plain random bytes seldom get far, so these are mixed in. A `?` stands for a random byte. */
 static const char *const FRAGMENTS[] = {

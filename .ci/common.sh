@@ -1,0 +1,51 @@
+# Shared by run and full.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+work=$PWD/.ci/work
+mkdir -p "$work"
+export JITPROF_WERROR=1
+
+versions=(3.11 3.12 3.13 3.14 3.15)
+main_version=$(python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+
+heading() { printf '\n== %s\n' "$*"; }
+
+# The real consumers and peers that tests and benchmarks use.
+install_system_packages() {
+    local packages=(g++ libdevel-nytprof-perl libunwind-dev)
+    dpkg -s "${packages[@]}" >/dev/null 2>&1 && return
+    local sudo=sudo
+    [ "$(id -u)" != 0 ] || sudo=
+    $sudo apt-get update -qq
+    $sudo apt-get install -y -qq "${packages[@]}" >/dev/null
+}
+
+# Prints the path of an interpreter: the machine's own if it has that version, else conda-forge's.
+python_for() {
+    if "python$1" -c 'import ensurepip' 2>/dev/null; then
+        command -v "python$1"
+        return
+    fi
+    [ -x "$work/python-$1/bin/python" ] ||
+        micromamba create --yes --quiet --prefix "$work/python-$1" -c conda-forge "python=$1" >&2
+    echo "$work/python-$1/bin/python"
+}
+
+test_on() {
+    local version=$1 python
+    shift
+    heading "Tests on Python $version $*"
+    python=$(python_for "$version")
+    PYTHON=$python VENV=$work/venv-$version tests/run -q "$@"
+}
+
+lint() {
+    heading Lint
+    local bin=$work/venv-$main_version/bin
+    [ -x "$bin/pip" ] || python3 -m venv "$work/venv-$main_version"
+    "$bin/pip" install --quiet --editable '.[lint]'
+    "$bin/ruff" check .
+    "$bin/ruff" format --check .
+    "$bin/mypy"
+    git ls-files -z '*.c' '*.h' | xargs -0 "$bin/clang-format" --dry-run --Werror
+}

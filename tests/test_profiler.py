@@ -1,0 +1,216 @@
+"""Profiler: its life, its file, and what it leaves as it was."""
+
+import os
+import stat
+
+import pytest
+
+import jitprof
+from support.programs import python, run_program, write_program
+from support.stacks import assert_complete, assert_share, names, samples, under
+
+BUSY = """
+import os, sys, time
+import jitprof
+
+def busy(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        for _ in range(20000):
+            pass
+"""
+
+
+def count_to(limit):
+    for _ in range(limit):
+        pass
+
+
+def two_lines():
+    count_to(300_000)
+    count_to(100_000)
+
+
+@pytest.mark.short
+def test_python_lines_get_their_shares(tmp_path):
+    with jitprof.Profiler(tmp_path / "run.jitprof", rate=2000) as profiler:
+        for _ in range(80):
+            two_lines()
+    profile = profiler.profile
+    assert profile.stacks == jitprof.load(tmp_path / "run.jitprof").stacks
+
+    stacks = under(profile.stacks, "count_to")
+    first_line = two_lines.__code__.co_firstlineno
+    heavy = jitprof.Frame("two_lines", "python", __file__, first_line, first_line + 1)
+    assert_share([stack for stack in stacks if heavy in stack.frames], stacks, 0.75)
+    assert_complete(stacks)
+    assert {stack.pid for stack in stacks} == {os.getpid()}
+    hottest = profile.functions[0]
+    assert (hottest.name, hottest.kind, hottest.file) == ("count_to", "python", __file__)
+    assert sum(each.self_seconds for each in profile.functions) == pytest.approx(profile.seconds)
+
+
+def test_a_second_start_raises_and_leaves_the_first_running(tmp_path):
+    with jitprof.Profiler() as first:
+        for second in (first, jitprof.Profiler(), jitprof.Profiler(tmp_path / "second")):
+            with pytest.raises(RuntimeError, match="already running"):
+                second.start()
+        with pytest.raises(RuntimeError, match="no profile until"):
+            first.profile  # noqa: B018
+        count_to(3_000_000)
+    first.stop()
+    assert under(first.profile.stacks, "count_to")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("rate", [0, -1, 20_001, 99.5, "997", True])
+def test_a_bad_rate_is_refused(rate):
+    with pytest.raises(ValueError, match="the rate must be a whole number from 1 to 20000"):
+        jitprof.Profiler(rate=rate)
+
+
+def test_only_a_recording_is_ever_replaced(tmp_path):
+    (tmp_path / "notes").write_text("precious")
+    (tmp_path / "link").symlink_to("notes")
+    os.mkfifo(tmp_path / "pipe")
+    causes = {
+        "notes": "exists and is not a recording",
+        "link": "exists and is not a recording",
+        "pipe": "not a regular file",
+        ".": "Is a directory",
+        "missing/out": "No such file",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(jitprof.JitprofError, match=cause):
+            jitprof.Profiler(tmp_path / name).start()
+    assert (tmp_path / "notes").read_text() == "precious"
+
+    with jitprof.Profiler(tmp_path / "out"):
+        count_to(3_000_000)
+    with jitprof.Profiler(tmp_path / "out") as profiler:
+        pass
+    assert not under(profiler.profile.stacks, "count_to")
+    assert stat.S_IMODE((tmp_path / "out").stat().st_mode) == 0o600
+
+
+def test_two_processes_cannot_record_to_one_file(tmp_path):
+    with jitprof.Profiler(tmp_path / "out"):
+        result = python("-c", "import jitprof; jitprof.Profiler('out').start()", cwd=tmp_path)
+    assert "another process is recording to it" in result.stderr
+
+
+def test_starting_and_stopping_leaves_nothing_behind(tmp_path):
+    source = """
+def held():
+    counts = [len(os.listdir(f"/proc/self/{kind}")) for kind in ("fd", "task")]
+    return counts, open("/proc/self/timers").read() if os.path.exists("/proc/self/timers") else ""
+before = held()
+for _ in range(200):
+    with jitprof.Profiler("out.jitprof", rate=10000):
+        busy(0.001)
+assert held() == before
+"""
+    run_program(tmp_path, BUSY + source)
+
+
+@pytest.mark.short
+def test_exiting_without_a_stop_finishes_the_recording(tmp_path):
+    run_program(tmp_path, BUSY + "jitprof.Profiler('out').start(); os.chdir('/'); busy(0.2)")
+    profile = jitprof.load(tmp_path / "out")
+    assert profile._runs[0].finished
+    assert_complete(under(profile.stacks, "busy"), at_least=0.95)
+
+
+def test_a_killed_process_leaves_a_recording_with_names(tmp_path):
+    source = (
+        BUSY + "jitprof.Profiler('out').start(); busy(0.6); time.sleep(1); os.kill(os.getpid(), 9)"
+    )
+    assert python(write_program(tmp_path, source), cwd=tmp_path).returncode == -9
+    profile = jitprof.load(tmp_path / "out")
+    assert not profile._runs[0].finished
+    assert profile.seconds > 0.5
+    assert under(profile.stacks, "busy")
+    assert under(profile.stacks, "_PyEval_EvalFrameDefault")
+
+
+@pytest.mark.short
+def test_a_forked_child_is_unprofiled_unwarned_and_may_start_its_own(tmp_path):
+    source = """
+def in_child():
+    busy(0.1)
+with jitprof.Profiler("parent"):
+    for _ in range(3):
+        if (child := os.fork()) == 0:
+            in_child()
+            with jitprof.Profiler("child"):
+                busy(0.15)
+            sys.exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+    busy(0.2)
+"""
+    run_program(tmp_path, BUSY + source, env={"PYTHONWARNINGS": "error::DeprecationWarning"})
+    parent, child = jitprof.load(tmp_path / "parent"), jitprof.load(tmp_path / "child")
+    assert not under(parent.stacks, "in_child")
+    assert not parent._runs[0].warnings
+    for profile in (parent, child):
+        assert_complete(under(profile.stacks, "busy"), at_least=0.95)
+    assert len({stack.pid for stack in jitprof.load(*tmp_path.glob("[pc][ah]*")).stacks}) == 2
+
+
+def test_a_full_disk_is_one_error_and_what_was_written_opens(tmp_path):
+    source = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+try:
+    with jitprof.Profiler("out"):
+        busy(0.5)
+except jitprof.JitprofError as error:
+    print(error)
+"""
+    output = run_program(tmp_path, BUSY + source, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    assert output == "out ends early: File too large\n"
+    assert not jitprof.load(tmp_path / "out")._runs[0].finished
+
+
+@pytest.mark.short
+def test_functions_that_are_made_and_dropped_keep_their_names():
+    def make_and_call(number):
+        scope = {}
+        source = f"def inner_{number}():\n for _ in range(3000): pass\n"
+        exec(source + f"def outer_{number}(): inner_{number}()", scope)
+        scope[f"outer_{number}"]()
+        scope.clear()
+
+    with jitprof.Profiler(rate=10_000) as profiler:
+        for number in range(4000):
+            make_and_call(number)
+    pairs = [names(stack, "python")[-2:] for stack in profiler.profile.stacks if stack.complete]
+    pairs = [pair for pair in pairs if pair and pair[-1].startswith("inner_")]
+    assert len(set(pairs)) > 50
+    assert all(outer == inner.replace("inner", "outer") for outer, inner in pairs)
+
+
+@pytest.mark.short
+def test_deep_recursion_keeps_both_ends_and_marks_the_cut(tmp_path):
+    source = """
+sys.setrecursionlimit(6000)
+def descend(depth):
+    busy(0.3) if depth == 0 else descend(depth - 1)
+with jitprof.Profiler("out", rate=10000):
+    descend(5000)
+"""
+    run_program(tmp_path, BUSY + source)
+    stacks = under(jitprof.load(tmp_path / "out").stacks, "busy")
+    assert samples(stacks) > 20
+    for stack in stacks:
+        assert not stack.complete
+        assert "[too deep]" in names(stack)
+        assert names(stack, "python")[:2] == ("<module>", "descend")
+
+
+def test_importing_jitprof_loads_nothing_else(tmp_path):
+    source = (
+        "import sys; before = set(sys.modules); import jitprof; print(*set(sys.modules) - before)"
+    )
+    assert python("-c", source, cwd=tmp_path).stdout.split() == ["jitprof"]
+    assert all(getattr(jitprof, name) for name in jitprof.__all__)
