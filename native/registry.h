@@ -12,7 +12,7 @@ JP_EXPORT void jp_registry_leave(unsigned ticket);
 JP_EXPORT const jp_region *jp_registry_find(uintptr_t address);
 
 /* A number that changes whenever an answer about regions of this lifetime may have gone stale.
- * It is never 0, and modulo JP_STAMP_STEP it is the lifetime. Read it before jp_registry_find. */
+ * Modulo JP_STAMP_STEP it is the lifetime. Read it before jp_registry_find. */
 enum { JP_STAMP_STEP = 4 };
 uint64_t jp_registry_stamp(enum jp_lifetime lifetime);
 

@@ -7,6 +7,9 @@
 
 #include "registry.h"
 
+/* As a stamp, this is compared with the one that stays 0. */
+enum { NEVER_FRESH = JP_UNLISTED };
+
 /* Where the walk stands. */
 typedef struct {
     uintptr_t address, sp, fp;
@@ -17,8 +20,8 @@ typedef struct {
 static void begin_walk(jp_unwinder *unwinder) {
     for (int lifetime = 0; lifetime < JP_LIFETIME_COUNT; lifetime++) {
         uint64_t stamp = jp_registry_stamp(lifetime);
-        /* The cache keeps half a stamp, which must not come round again. */
-        if ((stamp ^ unwinder->stamps[lifetime]) >> 32)
+        /* The cache keeps 16 bits of a stamp, which must not come round again. */
+        if ((stamp ^ unwinder->stamps[lifetime]) >> 16)
             memset(unwinder->cache, 0, sizeof unwinder->cache);
         unwinder->stamps[lifetime] = stamp;
     }
@@ -73,7 +76,8 @@ JP_NOINLINE static enum jp_gap fill_entry(jp_unwinder *unwinder, uintptr_t addre
     *entry = (jp_cached_rule){
         .address = address,
         .region = region,
-        .stamp = region->lifetime == JP_UNLISTED ? 0 : (uint32_t)unwinder->stamps[region->lifetime],
+        .stamp = region->lifetime == JP_UNLISTED ? NEVER_FRESH
+                                                 : (uint16_t)unwinder->stamps[region->lifetime],
         .rule = jp_region_find_rule(region, address, interrupted, &unwinder->scratch),
     };
     return JP_GAP_NONE;
@@ -83,12 +87,15 @@ static inline jp_cached_rule *entry_for(jp_unwinder *unwinder, uintptr_t address
     return &unwinder->cache[(uint32_t)address * 0x9e3779b1u >> (32 - JP_RULE_CACHE_BITS)];
 }
 
+static inline bool has_current_stamp(const jp_unwinder *unwinder, const jp_cached_rule *entry) {
+    return entry->stamp == (uint16_t)unwinder->stamps[entry->stamp % JP_STAMP_STEP];
+}
+
 /* The region is not touched before the stamp has shown that it still exists. */
-static inline bool is_fresh(jp_unwinder *unwinder, const jp_cached_rule *entry, uintptr_t address,
-                            jp_memory *memory, const jp_region *previous) {
-    unsigned lifetime = entry->stamp % JP_STAMP_STEP;
-    return entry->address == address && entry->stamp == (uint32_t)unwinder->stamps[lifetime] &&
-           (lifetime != JP_UNLOADABLE || entry->region == previous ||
+static bool is_fresh(jp_unwinder *unwinder, const jp_cached_rule *entry, uintptr_t address,
+                     jp_memory *memory) {
+    return entry->address == address && entry->region && has_current_stamp(unwinder, entry) &&
+           (entry->stamp % JP_STAMP_STEP != JP_UNLOADABLE ||
             is_present(unwinder, entry->region, memory));
 }
 
@@ -172,48 +179,86 @@ JP_NOINLINE static bool step_carefully(jp_unwinder *unwinder, const jp_registers
     return true;
 }
 
+/* The common case, with nothing else in the loop: the caller is the one of last time, its rule is
+ * an offset, and its frame lies in what is known to be stack. Guessing the entry lets the processor
+ * run ahead; a hash would make each frame wait for the return address of the one before.
+ * `entry` is that of the walk's last step, before and after. */
+JP_NOINLINE JP_READS_ANYTHING static jp_cached_rule *follow_guesses(jp_unwinder *unwinder,
+                                                                    jp_cached_rule *entry,
+                                                                    uintptr_t stack_end,
+                                                                    position *at, jp_walk *walk) {
+    uintptr_t address = at->address, sp = at->sp, fp = at->fp;
+    jp_step *step = walk->steps + walk->count, *const last = walk->steps + walk->capacity - 1;
+    for (; step < last; step++) {
+        jp_cached_rule *guess = &unwinder->cache[entry->caller];
+        const jp_rule *rule = &guess->rule;
+        if (JP_UNLIKELY(guess->address != address || !has_current_stamp(unwinder, guess) ||
+                        rule->kind != JP_RULE_OFFSET))
+            break;
+        if (JP_UNLIKELY(guess->region != entry->region) &&
+            guess->stamp % JP_STAMP_STEP == JP_UNLOADABLE)
+            break;
+        uintptr_t caller_sp = sp + (uintptr_t)rule->stack_offset;
+        if (rule->base == JP_FP)
+            caller_sp = fp + (uintptr_t)rule->stack_offset;
+        else if (JP_UNLIKELY(rule->base != JP_SP))
+            break;
+        uintptr_t saved_fp = (uintptr_t)rule->saved_fp; /* huge if it is lost */
+        if (JP_UNLIKELY(caller_sp <= sp || caller_sp > stack_end || saved_fp > caller_sp - sp))
+            break;
+        *step = (jp_step){address, sp, guess->region};
+        if (saved_fp != JP_FP_UNCHANGED)
+            fp = *(const jp_loose_word *)(caller_sp - saved_fp);
+        address = *(const jp_loose_word *)(caller_sp - JP_RETURN_ADDRESS_DEPTH) - 1;
+        sp = caller_sp;
+        entry = guess;
+    }
+    walk->count = (size_t)(step - walk->steps);
+    *at = (position){address, sp, fp, .has_fp = true};
+    return entry;
+}
+
+/* Adds the frame where the walk stands, and moves on. Returns its entry, or NULL at the end. */
+static jp_cached_rule *take_step(jp_unwinder *unwinder, const jp_registers *leaf, jp_memory *memory,
+                                 position *at, jp_walk *walk) {
+    jp_cached_rule *entry = entry_for(unwinder, at->address);
+    if (!is_fresh(unwinder, entry, at->address, memory) &&
+        (walk->end = fill_entry(unwinder, at->address, at->interrupted, memory, entry)))
+        return NULL;
+    walk->steps[walk->count++] = (jp_step){at->address, at->sp, entry->region};
+
+    jp_rule rule = entry->rule;
+    if (rule.kind == JP_RULE_ROOT || rule.kind == JP_RULE_NONE) {
+        walk->end = rule.kind == JP_RULE_ROOT ? JP_GAP_NONE : JP_GAP_NO_RULE;
+        return NULL;
+    }
+    bool is_plain =
+        rule.kind == JP_RULE_OFFSET && (rule.base == JP_SP || (rule.base == JP_FP && at->has_fp));
+    uintptr_t caller_sp = (rule.base == JP_SP ? at->sp : at->fp) + (uintptr_t)rule.stack_offset;
+    if (is_plain ? step_by_offset(rule, caller_sp, memory, at)
+                 : step_carefully(unwinder, leaf, walk, memory, at))
+        return entry;
+    walk->end = JP_GAP_BAD_STACK;
+    return NULL;
+}
+
 void jp_unwind(jp_unwinder *unwinder, const jp_registers *registers, jp_memory *memory,
                jp_walk *walk) {
     position at = position_of(registers, true);
-    jp_step *step = walk->steps, *const last = walk->steps + walk->capacity - 1;
-    const jp_region *region = NULL;
-    enum jp_gap end = JP_GAP_TOO_DEEP;
     begin_walk(unwinder);
     jp_memory_enter_stack(memory, at.sp);
-
-    while (step < last) {
-        jp_cached_rule *entry = entry_for(unwinder, at.address);
-        if (JP_UNLIKELY(!is_fresh(unwinder, entry, at.address, memory, region))) {
-            enum jp_gap gap = fill_entry(unwinder, at.address, at.interrupted, memory, entry);
-            if (gap) {
-                end = gap;
-                break;
-            }
-        }
-        region = entry->region;
-        jp_rule rule = entry->rule;
-        *step++ = (jp_step){at.address, at.sp, region};
-
-        bool stepped;
-        if (rule.kind == JP_RULE_OFFSET &&
-            (rule.base == JP_SP || (rule.base == JP_FP && at.has_fp))) {
-            uintptr_t base = rule.base == JP_SP ? at.sp : at.fp;
-            stepped = step_by_offset(rule, base + (uintptr_t)rule.stack_offset, memory, &at);
-        } else if (rule.kind == JP_RULE_ROOT || rule.kind == JP_RULE_NONE) {
-            end = rule.kind == JP_RULE_ROOT ? JP_GAP_NONE : JP_GAP_NO_RULE;
-            break;
-        } else {
-            position moved = at; /* a copy, so that `at` can stay in registers */
-            walk->count = (size_t)(step - walk->steps);
-            stepped = step_carefully(unwinder, registers, walk, memory, &moved);
-            at = moved;
-        }
-        if (JP_UNLIKELY(!stepped)) {
-            end = JP_GAP_BAD_STACK;
+    walk->count = 0;
+    for (jp_cached_rule *callee = NULL;;) {
+        if (walk->count == walk->capacity - 1) {
+            walk->end = JP_GAP_TOO_DEEP;
             break;
         }
+        if (callee)
+            callee->caller = (uint16_t)(entry_for(unwinder, at.address) - unwinder->cache);
+        if (!(callee = take_step(unwinder, registers, memory, &at, walk)))
+            break;
+        if (at.has_fp && !at.interrupted && at.sp >= memory->low + JP_RETURN_ADDRESS_DEPTH)
+            callee = follow_guesses(unwinder, callee, memory->high, &at, walk);
     }
-    *step = (jp_step){.sp = at.sp};
-    walk->count = (size_t)(step - walk->steps);
-    walk->end = end;
+    walk->steps[walk->count] = (jp_step){.sp = at.sp};
 }

@@ -20,7 +20,8 @@ typedef struct {
 typedef struct {
     uintptr_t address;
     const jp_region *region;
-    uint32_t stamp; /* the low half of the registry's */
+    uint16_t stamp;  /* the low bits of the registry's */
+    uint16_t caller; /* where in the cache this address's caller was last time */
     jp_rule rule;
 } jp_cached_rule;
 
@@ -29,8 +30,8 @@ enum { JP_RULE_CACHE_BITS = 13 };
 /* The cache and working memory of one walk at a time. It starts zeroed. */
 typedef struct {
     _Alignas(64) jp_cached_rule cache[1 << JP_RULE_CACHE_BITS];
-    uint64_t stamps[JP_LIFETIME_COUNT];
-    const jp_region *present[8]; /* unloadable libraries that this walk has checked */
+    uint64_t stamps[JP_LIFETIME_COUNT + 1]; /* the last stays 0 */
+    const jp_region *present[8];            /* unloadable libraries that this walk has checked */
     jp_unlisted_library unlisted[4];
     size_t unlisted_count;
     jp_registers replayed, partial, caller;
