@@ -1,7 +1,8 @@
 """Slowdown at the default rate, beside an empty signal handler, vmprof and `py-spy --native`.
 
 One process times the same work under each profiler in turn, in shuffled order, and each time is
-divided by the same round's plain time. Starting and stopping are not timed.
+divided by the same round's plain time. Starting, a first run of the work
+and stopping are not timed.
 """
 
 import argparse
@@ -40,7 +41,7 @@ def fibonacci(n: int) -> int:
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
-WORKLOADS = {"Numba kernel": partial(logistic_map, 25_000_000), "Python": partial(fibonacci, 27)}
+WORKLOADS = {"Numba kernel": partial(logistic_map, 10_000_000), "Python": partial(fibonacci, 26)}
 
 
 @contextmanager
@@ -68,7 +69,6 @@ def under_py_spy(folder: Path) -> Iterator[None]:
         assert spy.stdout
         if not spy.stdout.readline():
             sys.exit("py-spy could not attach; it needs permission to ptrace")
-        fibonacci(24)  # its first samples load symbols
         yield
         spy.send_signal(signal.SIGINT)
         spy.communicate()
@@ -83,6 +83,7 @@ def time_rounds(
     for _ in range(rounds):
         for name in random.sample(list(setups), len(setups)):
             with setups[name]():
+                work()  # a profiler's first samples fill its caches
                 began = time.perf_counter()
                 work()
                 times[name].append(time.perf_counter() - began)
@@ -92,7 +93,7 @@ def time_rounds(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=150)
+    parser.add_argument("--rounds", type=int, default=300)
     rounds = parser.parse_args().rounds
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

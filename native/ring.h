@@ -15,6 +15,7 @@ enum { JP_RING_BYTES = 1 << 20 };
 /* Starts zeroed. The counts never wrap. */
 typedef struct {
     _Alignas(64) _Atomic uint64_t written; /* a release store publishes the bytes before it */
+    _Atomic uint64_t skipped; /* nothing before this is left to read; published by `written` */
     uint64_t reserved;
     _Alignas(64) _Atomic uint64_t read; /* a release store hands the bytes before it back */
     _Alignas(64) uint8_t bytes[JP_RING_BYTES];

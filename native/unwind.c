@@ -83,8 +83,16 @@ JP_NOINLINE static enum jp_gap fill_entry(jp_unwinder *unwinder, uintptr_t addre
     return JP_GAP_NONE;
 }
 
-static inline jp_cached_rule *entry_for(jp_unwinder *unwinder, uintptr_t address) {
-    return &unwinder->cache[(uint32_t)address * 0x9e3779b1u >> (32 - JP_RULE_CACHE_BITS)];
+/* The address's entry or, if it has none, one that it may have. `guess` is tried first. */
+static jp_cached_rule *entry_for(jp_unwinder *unwinder, uintptr_t address, uint16_t *guess) {
+    if (unwinder->cache[*guess].address != address) {
+        uint16_t *indexed =
+            &unwinder->index[(uint32_t)address * 0x9e3779b1u >> (31 - JP_RULE_CACHE_BITS)];
+        if (unwinder->cache[*indexed].address != address)
+            *indexed = ++unwinder->newest_entry % JP_COUNT(unwinder->cache);
+        *guess = *indexed;
+    }
+    return &unwinder->cache[*guess];
 }
 
 static inline bool has_current_stamp(const jp_unwinder *unwinder, const jp_cached_rule *entry) {
@@ -220,8 +228,8 @@ JP_NOINLINE JP_READS_ANYTHING static jp_cached_rule *follow_guesses(jp_unwinder 
 
 /* Adds the frame where the walk stands, and moves on. Returns its entry, or NULL at the end. */
 static jp_cached_rule *take_step(jp_unwinder *unwinder, const jp_registers *leaf, jp_memory *memory,
-                                 position *at, jp_walk *walk) {
-    jp_cached_rule *entry = entry_for(unwinder, at->address);
+                                 uint16_t *guess, position *at, jp_walk *walk) {
+    jp_cached_rule *entry = entry_for(unwinder, at->address, guess);
     if (!is_fresh(unwinder, entry, at->address, memory) &&
         (walk->end = fill_entry(unwinder, at->address, at->interrupted, memory, entry)))
         return NULL;
@@ -248,14 +256,12 @@ void jp_unwind(jp_unwinder *unwinder, const jp_registers *registers, jp_memory *
     begin_walk(unwinder);
     jp_memory_enter_stack(memory, at.sp);
     walk->count = 0;
-    for (jp_cached_rule *callee = NULL;;) {
+    for (jp_cached_rule before_leaf = {0}, *callee = &before_leaf;;) {
         if (walk->count == walk->capacity - 1) {
             walk->end = JP_GAP_TOO_DEEP;
             break;
         }
-        if (callee)
-            callee->caller = (uint16_t)(entry_for(unwinder, at.address) - unwinder->cache);
-        if (!(callee = take_step(unwinder, registers, memory, &at, walk)))
+        if (!(callee = take_step(unwinder, registers, memory, &callee->caller, &at, walk)))
             break;
         if (at.has_fp && !at.interrupted && at.sp >= memory->low + JP_RETURN_ADDRESS_DEPTH)
             callee = follow_guesses(unwinder, callee, memory->high, &at, walk);

@@ -29,13 +29,18 @@ enum { JP_RULE_CACHE_BITS = 13 };
 
 /* The cache and working memory of one walk at a time. It starts zeroed. */
 typedef struct {
-    _Alignas(64) jp_cached_rule cache[1 << JP_RULE_CACHE_BITS];
     uint64_t stamps[JP_LIFETIME_COUNT + 1]; /* the last stays 0 */
     const jp_region *present[8];            /* unloadable libraries that this walk has checked */
+    size_t unlisted_count, replayed_steps;
+    uint16_t newest_entry;
+
+    /* A handler finds every page cold, so entries are handed out in turn, which keeps one stack's
+     * together. The index leads from an address's hash to its entry. */
+    _Alignas(64) jp_cached_rule cache[1 << JP_RULE_CACHE_BITS];
+    uint16_t index[2 << JP_RULE_CACHE_BITS];
+
     jp_unlisted_library unlisted[4];
-    size_t unlisted_count;
     jp_registers replayed, partial, caller;
-    size_t replayed_steps;
     jp_rule_scratch scratch;
 } jp_unwinder;
 

@@ -5,7 +5,7 @@
 #include "bytes.h"
 
 enum {
-    BUCKET_BITS = 12,
+    BUCKET_BITS = 11,
     WAYS = 4,
     LONGEST_NAME = 4096,           /* characters; the rest is dropped */
     LARGEST_LINE_TABLE = 256 << 10 /* bytes; later instructions have no line */
