@@ -1,6 +1,7 @@
 /* A CPU timer sees all of a thread's time, but fires only on the kernel's tick, 100 to 1000 times a
  * second. A perf event keeps any rate, but without privileges it is blind to time in the kernel.
- * So above the tick rate a thread gets both: the event samples user time, the timer kernel time. */
+ * So above the tick rate a thread gets both. The timer samples kernel time, and user time as often
+ * as it can; the event adds the user samples that are missing from the rate. */
 #include "clock.h"
 
 #include <dirent.h>
@@ -27,8 +28,8 @@ typedef struct {
 } thread_clock;
 
 static struct {
-    jp_buffer threads; /* of thread_clock, sorted by thread */
-    uint64_t period;
+    jp_buffer threads;     /* of thread_clock, sorted by thread */
+    uint64_t period, tick; /* ns */
     uint32_t own_thread, kinds;
     size_t events_left;
 } clocks;
@@ -55,14 +56,12 @@ static int start_event(uint32_t thread) {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof attributes,
         .config = PERF_COUNT_SW_TASK_CLOCK,
-        .sample_period = clocks.period,
+        .sample_period = clocks.period * clocks.tick / (clocks.tick - clocks.period),
         .disabled = 1,
         /* Even where it is allowed: a signal raised inside a system call can interrupt it. */
         .exclude_kernel = 1,
         .exclude_hv = 1,
     };
-    if (clocks.events_left == 0)
-        return NONE;
     int event =
         (int)syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (event < 0)
@@ -77,24 +76,6 @@ static int start_event(uint32_t thread) {
     return event;
 }
 
-static thread_clock start_clock(uint32_t thread) {
-    thread_clock clock = {thread, NONE, start_event(thread)};
-    if (clock.event != NONE) {
-        enum { SHORTEST_TICK_NS = 1000000 };
-        clock.timer = start_timer(thread, JP_TICKS_IN_ALL, jp_signal_for_kernel_time(thread),
-                                  SHORTEST_TICK_NS, SHORTEST_TICK_NS);
-        clocks.kinds |= JP_USED_PERF_EVENT;
-        return clock;
-    }
-    /* A random phase gives a thread that lives less than a period its fair chance of a sample. */
-    uint64_t first = 1 + jp_mix(jp_os_monotonic_ns()) % clocks.period;
-    clock.timer =
-        start_timer(thread, JP_EXACT_CPU_TIME, jp_signal_for_periods(), first, clocks.period);
-    if (clock.timer != NONE)
-        clocks.kinds |= JP_USED_CPU_TIMER;
-    return clock;
-}
-
 static void stop_clock(const thread_clock *clock) {
     if (clock->timer != NONE)
         syscall(SYS_timer_delete, clock->timer);
@@ -103,6 +84,23 @@ static void stop_clock(const thread_clock *clock) {
     if (clock->event != NONE && ioctl(clock->event, PERF_EVENT_IOC_DISABLE, 0) == 0)
         close(clock->event);
     clocks.events_left += clock->event != NONE;
+}
+
+static thread_clock start_clock(uint32_t thread) {
+    thread_clock clock = {thread, NONE, NONE};
+    if (clocks.events_left > 0 && (clock.event = start_event(thread)) != NONE) {
+        /* Any interval shorter than a tick fires on every tick. */
+        clock.timer =
+            start_timer(thread, JP_TICKS_IN_ALL, jp_signal_for_ticks(thread), 1, clocks.tick / 2);
+    } else {
+        /* A random phase gives a thread that lives less than a period its chance of a sample. */
+        uint64_t first = 1 + jp_mix(jp_os_monotonic_ns()) % clocks.period;
+        clock.timer =
+            start_timer(thread, JP_EXACT_CPU_TIME, jp_signal_for_periods(), first, clocks.period);
+    }
+    if (clock.timer != NONE)
+        clocks.kinds |= clock.event != NONE ? JP_USED_PERF_EVENT : JP_USED_CPU_TIMER;
+    return clock;
 }
 
 static int by_thread(const void *left, const void *right) {
@@ -143,7 +141,8 @@ static void cover(jp_buffer wanted) {
 }
 
 static int refresh(void) {
-    jp_signal_claim(clocks.period); /* the program may have set a handler of its own since */
+    jp_signal_claim(clocks.period,
+                    clocks.tick); /* the program may have set a handler of its own since */
     jp_buffer threads = {0};
     int error = list_threads(&threads);
     if (error)
@@ -153,20 +152,25 @@ static int refresh(void) {
     return error;
 }
 
-static size_t events_allowed(uint64_t period) {
-    struct timespec tick;
+static size_t events_allowed(void) {
     struct rlimit descriptors;
-    if (clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0 && period > (uint64_t)tick.tv_nsec)
+    if (clocks.period >= clocks.tick)
         return 0; /* the timer alone keeps this rate */
     return getrlimit(RLIMIT_NOFILE, &descriptors) == 0 ? descriptors.rlim_cur / 2 : 0;
+}
+
+static uint64_t tick_ns(void) {
+    struct timespec tick;
+    return clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0 ? (uint64_t)tick.tv_nsec : 0;
 }
 
 int jp_clock_start(uint64_t period_ns) {
     clocks.threads = (jp_buffer){0}; /* in a forked child, these were the parent's */
     clocks.period = period_ns;
+    clocks.tick = tick_ns();
     clocks.own_thread = jp_os_thread_id();
     clocks.kinds = 0;
-    clocks.events_left = events_allowed(period_ns);
+    clocks.events_left = events_allowed();
     int error = refresh();
     return error || clocks.kinds ? error : ENOTSUP;
 }

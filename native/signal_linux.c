@@ -9,9 +9,9 @@
 #include "x86_64/context_linux.h"
 
 /* A timer's value: a mark that tells it from the program's timers, then 48 bits of µs. */
-enum { MARK_SHIFT = 48, PERIODS_MARK = 0x6a70, KERNEL_TIME_MARK = 0x6a71 };
+enum { MARK_SHIFT = 48, PERIODS_MARK = 0x6a70, TICKS_MARK = 0x6a71 };
 
-static _Atomic uint64_t period; /* orders nothing: it is set before any clock runs */
+static _Atomic uint64_t period, tick; /* in ns; set before any clock runs */
 
 /* Written in turn; storing the index publishes the slot. */
 static struct sigaction replaced[2];
@@ -19,7 +19,7 @@ static _Atomic unsigned replaced_index;
 
 static JP_THREAD_LOCAL struct {
     jp_thread thread;
-    uint64_t kernel_ns_sampled;
+    uint64_t user_ns_sampled, kernel_ns_sampled;
     bool is_forwarding;
 } self;
 
@@ -31,11 +31,15 @@ static uint64_t read_ns(clockid_t clock) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static uint64_t kernel_ns(uint32_t thread) {
-    /* In this order, a tick between the two reads can only make the answer too small. */
+typedef struct {
+    uint64_t user, kernel;
+} cpu_times;
+
+static cpu_times read_times(uint32_t thread) {
+    /* In this order, a tick between the two reads can only make kernel time too small. */
     uint64_t all = read_ns(jp_thread_clock(thread, JP_TICKS_IN_ALL));
     uint64_t user = read_ns(jp_thread_clock(thread, JP_TICKS_IN_USER_CODE));
-    return all > user ? all - user : 0;
+    return (cpu_times){user, all > user ? all - user : 0};
 }
 
 static union sigval marked(uint64_t mark, uint64_t us) {
@@ -46,18 +50,26 @@ union sigval jp_signal_for_periods(void) {
     return marked(PERIODS_MARK, 0);
 }
 
-union sigval jp_signal_for_kernel_time(uint32_t thread) {
-    return marked(KERNEL_TIME_MARK, kernel_ns(thread) / 1000);
+union sigval jp_signal_for_ticks(uint32_t thread) {
+    return marked(TICKS_MARK, read_times(thread).kernel / 1000);
 }
 
-static uint32_t take_kernel_periods(uint64_t ns_at_start) {
-    uint64_t period_ns = atomic_load_explicit(&period, memory_order_relaxed), now = kernel_ns(0);
-    if (self.kernel_ns_sampled < ns_at_start)
-        self.kernel_ns_sampled = ns_at_start;
-    uint64_t periods =
-        now > self.kernel_ns_sampled ? (now - self.kernel_ns_sampled) / period_ns : 0;
-    self.kernel_ns_sampled += periods * period_ns;
-    return (uint32_t)periods;
+/* How many whole units `now` is past `*sampled`, which moves on by as many. */
+static uint64_t take_units(uint64_t now, uint64_t *sampled, uint64_t unit) {
+    uint64_t units = now > *sampled ? (now - *sampled) / unit : 0;
+    *sampled += units * unit;
+    return units;
+}
+
+/* A tick in the kernel stands for all the kernel time since the last one. A tick in user code is
+ * one of the user samples that the perf event leaves out. */
+static uint32_t weigh_tick(uint64_t kernel_ns_at_start) {
+    cpu_times now = read_times(0);
+    if (self.kernel_ns_sampled < kernel_ns_at_start)
+        self.kernel_ns_sampled = kernel_ns_at_start;
+    bool was_in_user_code = take_units(now.user, &self.user_ns_sampled, atomic_load(&tick)) > 0;
+    return was_in_user_code +
+           (uint32_t)take_units(now.kernel, &self.kernel_ns_sampled, atomic_load(&period));
 }
 
 /* False for a signal that none of our clocks sent. */
@@ -67,10 +79,10 @@ static bool weigh(const siginfo_t *info, uint32_t *periods) {
         return true;
     }
     uint64_t value = (uintptr_t)info->si_value.sival_ptr, mark = value >> MARK_SHIFT;
-    if (info->si_code != SI_TIMER || (mark != PERIODS_MARK && mark != KERNEL_TIME_MARK))
+    if (info->si_code != SI_TIMER || (mark != PERIODS_MARK && mark != TICKS_MARK))
         return false;
     *periods = mark == PERIODS_MARK ? 1 + (uint32_t)info->si_overrun
-                                    : take_kernel_periods((value ^ mark << MARK_SHIFT) * 1000);
+                                    : weigh_tick((value ^ mark << MARK_SHIFT) * 1000);
     return true;
 }
 
@@ -121,8 +133,9 @@ static bool is_ours(void) {
     return sigaction(JP_SIGNAL, NULL, &current) == 0 && current.sa_sigaction == handle;
 }
 
-void jp_signal_claim(uint64_t period_ns) {
-    atomic_store_explicit(&period, period_ns, memory_order_relaxed);
+void jp_signal_claim(uint64_t period_ns, uint64_t tick_ns) {
+    atomic_store(&period, period_ns);
+    atomic_store(&tick, tick_ns);
     if (is_ours())
         return;
     struct sigaction action = {.sa_sigaction = handle,
@@ -144,7 +157,7 @@ void jp_signal_release(void) {
 /* The child's one thread keeps its stack, but has a new id and new clocks. */
 static void forget_parent(void) {
     self.thread = (jp_thread){.stack = self.thread.stack};
-    self.kernel_ns_sampled = 0;
+    self.user_ns_sampled = self.kernel_ns_sampled = 0;
     jp_signal_release();
 }
 

@@ -11,15 +11,15 @@
 #define JP_SIGNAL SIGURG
 
 /* Makes ours the handler, unless it is. Signals that no clock sent go on to the one it replaces. */
-void jp_signal_claim(uint64_t period_ns);
+void jp_signal_claim(uint64_t period_ns, uint64_t tick_ns);
 void jp_signal_release(void);
 
 /* The value for a timer whose expiries are one period each. */
 union sigval jp_signal_for_periods(void);
 
-/* The value for a timer that fires on each kernel tick, to sample the time that the thread spends
- * in the kernel from now on. */
-union sigval jp_signal_for_kernel_time(uint32_t thread);
+/* The value for a timer that fires on each kernel tick from now on. It samples all of the thread's
+ * time in the kernel, and one period of user time per tick. */
+union sigval jp_signal_for_ticks(uint32_t thread);
 
 enum jp_cpu_clock { JP_TICKS_IN_ALL, JP_TICKS_IN_USER_CODE, JP_EXACT_CPU_TIME };
 
