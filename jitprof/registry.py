@@ -76,12 +76,18 @@ def register_code(
 
 
 def add_region(
-    address: int, size: int, label: Label, stack: RuleSource = None, image: Image | None = None
+    address: int,
+    size: int,
+    label: Label,
+    stack: RuleSource = None,
+    image: Image | None = None,
+    found: bool = False,
 ) -> Region:
+    """Code that an adapter has `found` gives way to whatever the program registers over it."""
     address, size = integer(address, "the address"), integer(size, "the size")
     if not 0 < size <= LARGEST_REGION:
         raise UsageError(f"{label.name!r} has {size} bytes; a region has 1 to {LARGEST_REGION}")
-    fields = {**_label_fields(label), **_rule_fields(stack, size)}
+    fields = {**_label_fields(label), **_rule_fields(stack, size), "was_found": found}
     if image:
         fields["image"] = image.pointer
     region = ffi.new("jp_region **")

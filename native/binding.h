@@ -31,6 +31,7 @@ typedef struct {
     const char *name, *file, *symbol; /* UTF-8; the last two may be NULL */
     int32_t first_line;               /* 0 if unknown */
     bool is_plumbing;
+    bool was_found; /* by an adapter, so whatever its author registers wins */
     jp_image *image;
     const jp_row *rows;
     size_t row_count;

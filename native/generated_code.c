@@ -55,6 +55,7 @@ static int add_region(const jp_code *code, const jp_buffer *description, jp_regi
     region->start = code->address;
     region->end = code->address + code->size;
     region->lifetime = JP_REGISTERED;
+    region->layer = code->was_found ? JP_LAYER_FOUND : JP_LAYER_STATED;
     region->description = end;
     region->description_size = description->size;
     region->image = jp_image_retain(code->image);

@@ -140,6 +140,7 @@ static bool describe(const library *library, const Elf64_Phdr *code, jp_unlisted
         .end = (uintptr_t)start_of(library, code) + code->p_memsz,
         .id = jp_content_id(jp_hash(hash, library->path, path_size)),
         .lifetime = JP_UNLISTED,
+        .layer = JP_LAYER_LIBRARIES,
         .source = JP_FROM_LIBRARY,
         .library = {find_tables(library), fingerprint_of(&identity)},
         .description = out->description,

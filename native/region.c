@@ -64,20 +64,6 @@ static jp_rule find_row(const jp_region *region, uintptr_t offset) {
     return at_or_below ? region->table.rows[at_or_below - 1].rule : (jp_rule){.kind = JP_RULE_NONE};
 }
 
-/* For library code without CFI, such as the assembly kernels of OpenBLAS. */
-static jp_rule look_ahead(const jp_region *region, uintptr_t address, bool interrupted,
-                          jp_rule_scratch *scratch) {
-    size_t size = region->end - region->start, next = address - region->start + !interrupted;
-    jp_rule rule = {.kind = JP_RULE_NONE};
-    if (next < size)
-        rule = jp_code_look_ahead((const uint8_t *)region->start, size, next, scratch->look_ahead);
-    /* What follows a call that never returns is another function, seen from its first instruction.
-     * Its offset betrays it: a function that makes calls has a frame. */
-    if (!interrupted && rule.base == JP_SP && rule.stack_offset == JP_RETURN_ADDRESS_DEPTH)
-        rule.kind = JP_RULE_NONE;
-    return rule;
-}
-
 jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool interrupted,
                             jp_rule_scratch *scratch) {
     if (region->source == JP_FROM_ROWS)
@@ -88,7 +74,9 @@ jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool int
         if (row)
             return jp_cfi_simplify(&fde, row);
     } else if (region->source == JP_FROM_LIBRARY) {
-        return look_ahead(region, address, interrupted, scratch);
+        /* Such as the assembly kernels of OpenBLAS. */
+        return jp_code_look_ahead((const uint8_t *)region->start, region->end - region->start,
+                                  address - region->start + !interrupted, scratch->look_ahead);
     }
     return (jp_rule){.kind = JP_RULE_NONE};
 }

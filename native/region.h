@@ -24,6 +24,14 @@ enum jp_lifetime {
     JP_UNLISTED = JP_LIFETIME_COUNT, /* a library met by a handler, and good for that sample only */
 };
 
+/* Where regions of different layers overlap, the earlier layer hides the later. */
+enum jp_layer {
+    JP_LAYER_STATED, /* code that its author registered */
+    JP_LAYER_FOUND,  /* code that an adapter found */
+    JP_LAYER_LIBRARIES,
+    JP_LAYER_COUNT,
+};
+
 enum jp_rule_source {
     JP_FROM_ROWS,
     JP_FROM_FDE,
@@ -40,6 +48,7 @@ typedef struct jp_region {
     uintptr_t start, end;
     uint64_t id; /* its name in recordings */
     enum jp_lifetime lifetime;
+    enum jp_layer layer;
     enum jp_rule_source source;
     union {
         struct {

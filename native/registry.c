@@ -6,7 +6,7 @@
 #include "os.h"
 #include "range_index.h"
 
-static jp_range_index libraries, registered;
+static jp_range_index layers[JP_LAYER_COUNT];
 
 /* Bumped after the index changes, so a reader that sees the new stamp sees the new index. */
 static _Atomic uint64_t changes[JP_LIFETIME_COUNT];
@@ -46,30 +46,31 @@ void jp_registry_await_readers(void) {
     jp_os_unlock(JP_LOCK_REGISTRY);
 }
 
+static const jp_region *find_from(enum jp_layer layer, uintptr_t start, uintptr_t end) {
+    const jp_region *region = NULL;
+    for (; !region && layer < JP_LAYER_COUNT; layer++)
+        region = jp_range_find(&layers[layer], start, end);
+    return region;
+}
+
 const jp_region *jp_registry_find(uintptr_t address) {
-    const jp_region *region = jp_range_find(&registered, address, address + 1);
-    return region ? region : jp_range_find(&libraries, address, address + 1);
+    return find_from(0, address, address + 1);
 }
 
 uint64_t jp_registry_stamp(enum jp_lifetime lifetime) {
     return (atomic_load(&changes[lifetime]) + 1) * JP_STAMP_STEP + lifetime;
 }
 
-static jp_range_index *index_of(const jp_region *region) {
-    return region->lifetime == JP_REGISTERED ? &registered : &libraries;
-}
-
 int jp_registry_add(jp_region *region) {
     int error = 0;
     jp_os_lock(JP_LOCK_REGISTRY);
-    if (jp_range_find(index_of(region), region->start, region->end)) {
+    if (jp_range_find(&layers[region->layer], region->start, region->end)) {
         error = EEXIST;
-    } else if (!jp_range_insert(index_of(region), region)) {
+    } else if (!jp_range_insert(&layers[region->layer], region)) {
         error = ENOMEM;
-    } else if (region->lifetime == JP_REGISTERED &&
-               jp_range_find(&libraries, region->start, region->end)) {
-        atomic_fetch_add(&changes[JP_PERMANENT], 1);
-        atomic_fetch_add(&changes[JP_UNLOADABLE], 1);
+    } else if (find_from(region->layer + 1, region->start, region->end)) {
+        for (int lifetime = 0; lifetime < JP_LIFETIME_COUNT; lifetime++)
+            atomic_fetch_add(&changes[lifetime], 1);
     }
     jp_os_unlock(JP_LOCK_REGISTRY);
     if (error)
@@ -93,7 +94,7 @@ static void unlock_and_free_unless_held(void) {
 
 void jp_registry_remove(jp_region *region) {
     jp_os_lock(JP_LOCK_REGISTRY);
-    region->retired_node = jp_range_remove(index_of(region), region);
+    region->retired_node = jp_range_remove(&layers[region->layer], region);
     atomic_fetch_add(&changes[region->lifetime], 1);
     region->next_retired = retired;
     retired = region;

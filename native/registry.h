@@ -1,5 +1,5 @@
 /* All the code in the process. Readers take no lock; a removed region is freed only when none of
- * them can still hold it. Registered code lies over libraries, and hides what it covers. */
+ * them can still hold it. Regions of one layer never overlap. */
 #ifndef JP_REGISTRY_H
 #define JP_REGISTRY_H
 

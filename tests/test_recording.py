@@ -147,7 +147,7 @@ def test_a_file_that_cannot_be_read_says_why(load_bytes, data, cause):
 @pytest.mark.short
 def test_a_recording_of_format_1_opens_whole():
     profile = jitprof.load(FIXTURE)
-    assert (profile.samples, profile.lost) == (SAMPLES_IN_FIXTURE, 0)
+    assert (profile.samples, profile.lost) == (81, 0)
     stack = profile.stacks[0]
     assert [(frame.name, frame.kind) for frame in stack.frames if not frame.plumbing] == [
         ("<module>", "python"),

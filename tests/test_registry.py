@@ -12,6 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import jitprof
 from jitprof import Rule
 from support.executable import FRAME_OF_32, JUNK_IN_RBP, KEEPS_RBP, LEAF, Memory, keep_calling
+from support.programs import profile_program
 from support.stacks import assert_complete, names, samples, under
 
 JUNK_TABLE = [
@@ -175,3 +176,28 @@ class RegistryAgainstAList(RuleBasedStateMachine):
 
 test_the_registry_agrees_with_a_list = RegistryAgainstAList.TestCase
 test_the_registry_agrees_with_a_list.settings = settings(max_examples=40, stateful_step_count=60)
+
+
+def test_the_programs_word_wins_over_code_that_jitprof_found(tmp_path):
+    source = """
+        import ctypes, jitprof, numba
+
+        @numba.cfunc("float64(int64)")
+        def spin(count):
+            x = 0.3
+            for _ in range(count):
+                x = 3.9 * x * (1 - x)
+            return x
+
+        def before(): spin.ctypes(30_000_000)
+        def during(): spin.ctypes(30_000_000)
+        def after(): spin.ctypes(30_000_000)
+
+        before()
+        with jitprof.register_code(spin.address, 100, "mine"):
+            during()
+        after()
+    """
+    stacks = [stack for stack in profile_program(tmp_path, source).stacks if stack.state == "jit"]
+    for caller, callee in [("before", "spin"), ("during", "mine"), ("after", "spin")]:
+        assert names(under(stacks, caller)[0], "jit")[0] == callee

@@ -22,7 +22,7 @@ void decoy(void) {{}}
 __attribute__((noinline)) static void {hidden}(int count) {{
     for (volatile int i = 0; i < count; i++) {{}}
 }}
-void entry(int count) {{ volatile int kept = count; {hidden}(kept); kept = 0; }}
+void entry(int count) {{ {hidden}(count); decoy(); decoy(); }}
 """
 
 
@@ -39,7 +39,7 @@ def profile_library(library, path=None):
 
 
 def leaves(stacks):
-    return {names(stack)[-1] for stack in stacks} - {"entry"}
+    return {names(stack)[-1] for stack in stacks} - {"entry", "decoy"}
 
 
 def test_a_library_loaded_after_the_start_has_whole_named_stacks(tmp_path):

@@ -10,11 +10,9 @@ import mmap
 import struct
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from jitprof.elf import PT_LOAD, Elf
-from jitprof.errors import UsageError
 from jitprof.labels import Label
 from jitprof.registry import Image
 from jitprof.runtimes.hooks import surviving
@@ -211,9 +209,8 @@ class JitList:
             registered = self._registered[entry] = RegisteredObject()
             del self._waiting[entry]
             for function in functions[entry]:
-                # The program may have registered this code itself, and its word stands.
-                with suppress(UsageError):
-                    registered.regions.append(function.register(next(labels), image))
+                with self._surviving:
+                    registered._add(function.register(next(labels), image, found=True))
 
     def _functions_in(self, data: bytes) -> list[ObjectFunction]:
         with self._surviving:

@@ -61,18 +61,21 @@ class ObjectFunction(NamedTuple):
     def plain_label(self) -> Label:
         return Label(self.symbol or f"<unnamed code at {self.address:#x}>", symbol=self.symbol)
 
-    def register(self, label: Label, image: Image) -> Region:
-        return add_region(self.address, self.size, label, self.fde, image)
+    def register(self, label: Label, image: Image, found: bool = False) -> Region:
+        return add_region(self.address, self.size, label, self.fde, image, found)
 
 
 class RegisteredObject:
     """The regions of one object file. Close it before the code is freed."""
 
     def __init__(self) -> None:
-        self.regions: list[Region] = []
+        self._regions: list[Region] = []
+
+    def _add(self, region: Region) -> None:
+        self._regions.append(region)
 
     def close(self) -> None:
-        for region in self.regions:
+        for region in self._regions:
             region.close()
 
     def __enter__(self) -> Self:
@@ -96,7 +99,7 @@ def register_object(elf_bytes: bytes | bytearray | memoryview) -> RegisteredObje
     registered = RegisteredObject()
     try:
         for function in functions:
-            registered.regions.append(function.register(function.plain_label(), image))
+            registered._add(function.register(function.plain_label(), image))
     except BaseException:
         registered.close()
         raise
