@@ -3,13 +3,14 @@
 #ifndef JP_CLOCK_H
 #define JP_CLOCK_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Covers every thread but the caller. Returns 0 or an errno value. */
 int jp_clock_start(uint64_t period_ns);
 
 /* Covers the threads that have started since the last call. */
-void jp_clock_refresh(void);
+void jp_clock_refresh(bool is_sure_of_change);
 
 /* The JP_USED_* flags of the clocks given out since the start. */
 uint32_t jp_clock_kinds(void);

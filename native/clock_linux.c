@@ -30,7 +30,8 @@ typedef struct {
 static struct {
     jp_buffer threads;     /* of thread_clock, sorted by thread */
     uint64_t period, tick; /* ns */
-    uint32_t own_thread, kinds;
+    uint32_t own_thread, newest_thread, skips_left, kinds;
+    int load_average; /* a descriptor, if the worker has a table of its own */
     size_t events_left;
 } clocks;
 
@@ -141,8 +142,6 @@ static void cover(jp_buffer wanted) {
 }
 
 static int refresh(void) {
-    jp_signal_claim(clocks.period,
-                    clocks.tick); /* the program may have set a handler of its own since */
     jp_buffer threads = {0};
     int error = list_threads(&threads);
     if (error)
@@ -171,12 +170,37 @@ int jp_clock_start(uint64_t period_ns) {
     clocks.own_thread = jp_os_thread_id();
     clocks.kinds = 0;
     clocks.events_left = events_allowed();
+    clocks.load_average =
+        jp_os_worker_has_own_descriptors() ? open("/proc/loadavg", O_RDONLY | O_CLOEXEC) : NONE;
+    jp_signal_claim(clocks.period, clocks.tick);
     int error = refresh();
     return error || clocks.kinds ? error : ENOTSUP;
 }
 
-void jp_clock_refresh(void) {
-    refresh();
+/* The last field of /proc/loadavg is the newest id that the kernel gave to any thread. */
+static uint32_t newest_thread_anywhere(void) {
+    char text[128];
+    ssize_t size = pread(clocks.load_average, text, sizeof text - 1, 0);
+    text[size > 0 ? size : 0] = '\0';
+    const char *field = strrchr(text, ' ');
+    return field ? (uint32_t)atoi(field) : 0;
+}
+
+void jp_clock_refresh(bool is_sure_of_change) {
+    /* Listing is several times dearer. It still happens now and then, to notice threads that have
+     * ended, and in case a container makes the file up. */
+    enum { MOST_SKIPS = 20 };
+    uint32_t newest = newest_thread_anywhere();
+    jp_signal_claim(clocks.period, clocks.tick); /* the program may have set a handler of its own */
+    if (newest != clocks.newest_thread) {
+        /* An id is given out a moment before its thread is listed, so look next time too. */
+        clocks.skips_left = 0;
+        refresh();
+    } else if (is_sure_of_change || newest < clocks.own_thread || clocks.skips_left-- == 0) {
+        clocks.skips_left = MOST_SKIPS;
+        refresh();
+    }
+    clocks.newest_thread = newest;
 }
 
 uint32_t jp_clock_kinds(void) {
@@ -186,4 +210,6 @@ uint32_t jp_clock_kinds(void) {
 void jp_clock_stop(void) {
     cover((jp_buffer){0});
     jp_signal_release();
+    if (clocks.load_average != NONE)
+        close(clocks.load_average);
 }

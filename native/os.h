@@ -46,6 +46,7 @@ void jp_os_release(void *memory, size_t size);
  * its own, so the program can neither see, close nor inherit what it opens.
  * Starting returns an errno value, or 0 once `run` has called jp_os_worker_ready. */
 int jp_os_worker_start(void (*run)(void));
+bool jp_os_worker_has_own_descriptors(void);
 void jp_os_worker_ready(void);
 void jp_os_worker_sleep(uint64_t ns);
 void jp_os_worker_wake(void);

@@ -120,6 +120,7 @@ void jp_os_on_fork(void (*forget)(void)) {
 static struct {
     pthread_t thread;
     uint32_t id;
+    bool has_own_descriptors;
     void (*run)(void);
     _Atomic uint32_t ready, woken; /* futex words; raising one publishes what came before */
 } worker;
@@ -137,7 +138,7 @@ static bool await_flag(_Atomic uint32_t *flag, const struct timespec *timeout) {
 static void *run_worker(void *unused) {
     /* Linux 5.9's close_range, by number so that older headers build it too. */
     enum { CLOSE_RANGE = 436, UNSHARE_FIRST = 2 };
-    syscall(CLOSE_RANGE, 0u, ~0u, UNSHARE_FIRST);
+    worker.has_own_descriptors = syscall(CLOSE_RANGE, 0u, ~0u, UNSHARE_FIRST) == 0;
     pthread_setname_np(pthread_self(), "jitprof");
     worker.id = jp_os_thread_id();
     worker.run();
@@ -154,6 +155,10 @@ int jp_os_worker_start(void (*run)(void)) {
     while (!error && !await_flag(&worker.ready, NULL))
         continue;
     return error;
+}
+
+bool jp_os_worker_has_own_descriptors(void) {
+    return worker.has_own_descriptors;
 }
 
 void jp_os_worker_ready(void) {

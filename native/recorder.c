@@ -121,9 +121,10 @@ static void run_rounds(uint64_t cpu_at_start) {
         if (atomic_load(&request) != KEEP_GOING || is_out_of_time())
             return;
         uint64_t now = elapsed_ns();
-        if (atomic_exchange(&has_new_thread, false) || now >= next_listing) {
+        bool is_asked = atomic_exchange(&has_new_thread, false);
+        if (is_asked || now >= next_listing) {
             uint64_t before = jp_os_thread_cpu_ns();
-            jp_clock_refresh();
+            jp_clock_refresh(is_asked);
             uint64_t rest = (jp_os_thread_cpu_ns() - before) * LISTING_SHARE;
             next_listing = now + (rest < FLUSH_NS ? rest : FLUSH_NS);
         }
