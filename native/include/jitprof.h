@@ -1,0 +1,233 @@
+/* jitprof for JIT authors: name your generated code and your interpreter's frames, and record.
+ *
+ * jitprof.get_include() is this file's folder, and jitprof.get_library() the library to link to. It
+ * needs no Python. Everything works whether or not a profiler is running, and from any thread, but
+ * not from a signal handler. Strings are UTF-8, and whatever you pass is copied. Zero a structure
+ * before you fill it in.
+ *
+ * A function that returns int gives 0, or -1 after changing nothing; jitprof_error says why. */
+#ifndef JITPROF_H
+#define JITPROF_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define JITPROF_API __attribute__((visibility("default")))
+
+/* One line on this thread's last failure. It lasts until the next one. */
+JITPROF_API const char *jitprof_error(void);
+
+/* Virtual functions: names for what has no machine code of its own */
+
+/* Names an id of your choice, before or after it is first used. `file` may be NULL and `line` 0.
+ * An id keeps its first definition; only repeating that one exactly is no failure. */
+JITPROF_API int jitprof_define_function(uint64_t id, const char *name, const char *file, int line);
+
+/* An id that no function has. These are all above 2^62. */
+JITPROF_API uint64_t jitprof_new_function_id(void);
+
+/* Code regions
+ *
+ * The stack offset is the number of bytes from a base register to the caller's stack pointer. On
+ * x86-64 the return address is the word below that, so it is 8 at a function's first instruction. */
+
+enum {
+    JITPROF_SP = 0,
+    JITPROF_FP = 1,
+};
+
+/* Holds from code_offset up to the next rule. */
+typedef struct {
+    uint32_t code_offset;
+    int32_t stack_offset;
+    int32_t base;               /* JITPROF_SP or JITPROF_FP */
+    int32_t saved_fp, saved_lr; /* bytes below the caller's sp; 0: still in the register */
+} jitprof_rule;
+
+typedef struct {
+    uintptr_t ip, sp, fp, lr; /* fp is 0 if a callee has lost it */
+    int interrupted;          /* if not, ip is a return address */
+} jitprof_registers;
+
+typedef struct {
+    intptr_t fp, lr; /* bytes below the caller's sp; 0: still in the register */
+} jitprof_saved;
+
+enum {
+    JITPROF_NOT_MINE = -1, /* unwind as if there were no hook */
+    JITPROF_UNKNOWN = -2,  /* end the walk, and mark the stack incomplete */
+};
+
+/* Returns the stack offset from at->sp, or one of the two answers above. It runs in a signal
+ * handler: it must take no lock, allocate nothing and read only memory that it knows is there. */
+typedef intptr_t (*jitprof_offset_hook)(const jitprof_registers *at, jitprof_saved *saved,
+                                        void *data);
+
+/* Holds from code_offset up to the next row. Line 0 is no line. */
+typedef struct {
+    uint32_t code_offset;
+    int32_t line;
+} jitprof_line;
+
+typedef struct {
+    uint64_t function_id;
+    int32_t line;
+} jitprof_call;
+
+/* The code in [start_offset, end_offset) stands for these calls, outermost first. */
+typedef struct {
+    uint32_t start_offset, end_offset;
+    const jitprof_call *calls;
+    size_t call_count;
+} jitprof_inlined;
+
+typedef struct {
+    const void *address;
+    size_t size;
+    const char *name;
+    const char *file; /* or NULL */
+    int first_line;   /* or 0 */
+
+    /* Set at most one of these five. With none, the rules are derived from the machine code. */
+    int32_t stack_offset; /* of the body; prologue and epilogues are derived */
+    const jitprof_rule *rules;
+    size_t rule_count;
+    int frame_pointer; /* nonzero: the code keeps the usual chain */
+    const void *cfi;   /* .eh_frame entries, or the bare instructions of one FDE */
+    size_t cfi_size;
+    jitprof_offset_hook hook;
+    void *hook_data;
+
+    /* Both sorted by offset. */
+    const jitprof_line *lines;
+    size_t line_count;
+    const jitprof_inlined *inlined;
+    size_t inlined_count;
+
+    void *reserved[8];
+} jitprof_code;
+
+typedef struct jitprof_region jitprof_region;
+
+/* Returns NULL on failure. */
+JITPROF_API jitprof_region *jitprof_register_code(const jitprof_code *code);
+
+/* Describes the code anew, once it has been patched or moved. Earlier samples keep their meaning. */
+JITPROF_API int jitprof_update_code(jitprof_region *region, const jitprof_code *code);
+
+/* Call it before the code is freed. It frees `region`, which may be NULL. Once this or an update
+ * returns, the earlier hook is no longer running. */
+JITPROF_API void jitprof_close_code(jitprof_region *region);
+
+/* Guest frames: an interpreter's own calls
+ *
+ * A guest frame stands inside the native frame that pushed it, and ends with it at the latest. So
+ * set its line and pop it from the same function, and a longjmp or an exception leaks none. */
+
+JITPROF_API void jitprof_push(uint64_t function_id);
+JITPROF_API void jitprof_set_line(int line);
+JITPROF_API void jitprof_pop(void);
+
+/* The same, on behalf of the native frame whose JITPROF_THIS_FRAME is given: for helpers. */
+JITPROF_API void jitprof_push_in(const void *frame, uint64_t function_id);
+JITPROF_API void jitprof_set_line_in(const void *frame, int line);
+JITPROF_API void jitprof_pop_in(const void *frame);
+
+/* Drops the guest frames of every native frame that `frame` has called. Call it where a longjmp
+ * lands, if the next thing you do may be to make the same call again. */
+JITPROF_API void jitprof_unwind_to(const void *frame);
+
+/* Where the calling function's return address lies. */
+#define JITPROF_THIS_FRAME ((const void *)((void **)__builtin_dwarf_cfa() - 1))
+
+/* Generated code calls the three functions. C can say exactly which frame it means. */
+#define jitprof_push(function_id) jitprof_push_in(JITPROF_THIS_FRAME, function_id)
+#define jitprof_set_line(line) jitprof_set_line_in(JITPROF_THIS_FRAME, line)
+#define jitprof_pop() jitprof_pop_in(JITPROF_THIS_FRAME)
+
+/* States */
+
+typedef uint32_t jitprof_state;
+
+enum {
+    JITPROF_STATE_AUTOMATIC = 0, /* it follows from the stack */
+    JITPROF_STATE_JIT = 1,
+    JITPROF_STATE_INTERPRETER = 2,
+    JITPROF_STATE_NATIVE = 3,
+    JITPROF_STATE_GC = 4,
+    JITPROF_STATE_COMPILER = 5,
+};
+
+/* Sets this thread's state, and returns the one before. */
+JITPROF_API jitprof_state jitprof_set_state(jitprof_state state);
+
+/* The state with this name, which may be a new one. JITPROF_STATE_AUTOMATIC on failure. */
+JITPROF_API jitprof_state jitprof_state_named(const char *name);
+
+/* Recording */
+
+typedef struct {
+    const char *path; /* a new file, an empty one or an earlier recording */
+    uint32_t rate;    /* samples per CPU second; 0 for 997 */
+    int polled;       /* nonzero: keep samples for jitprof_poll too */
+    void *reserved[8];
+} jitprof_options;
+
+/* A recording that is still running at exit is stopped then. */
+JITPROF_API int jitprof_start(const jitprof_options *options);
+JITPROF_API int jitprof_stop(void);
+
+/* These two act on whichever recording is running, and otherwise do nothing. */
+JITPROF_API void jitprof_pause(void);
+JITPROF_API void jitprof_resume(void);
+
+/* Stacks */
+
+typedef enum {
+    JITPROF_FRAME_UNKNOWN = 0, /* a gap */
+    JITPROF_FRAME_NATIVE = 1,  /* named by its exported symbol, or else "library+0xoffset" */
+    JITPROF_FRAME_JIT = 2,
+    JITPROF_FRAME_VIRTUAL = 3,
+    JITPROF_FRAME_PYTHON = 4, /* named "<python>" */
+} jitprof_frame_kind;
+
+typedef struct {
+    const char *name;
+    const char *file;     /* or NULL */
+    uint64_t function_id; /* of a virtual frame */
+    uintptr_t address;    /* of a native or JIT frame */
+    int line;             /* or 0 */
+    int inlined;
+    jitprof_frame_kind kind;
+    void *reserved[2];
+} jitprof_frame;
+
+typedef struct {
+    const jitprof_frame *frames; /* root first */
+    size_t frame_count;
+    const char *state;
+    uint64_t samples; /* with this stack, state and thread since the last poll */
+    double seconds;
+    uint32_t thread_id;
+    int complete;
+} jitprof_stack;
+
+/* The stack and its strings last until the callback returns. */
+typedef void (*jitprof_stack_callback)(const jitprof_stack *stack, void *data);
+
+/* Calls back, on this thread, for each distinct stack sampled since the last poll, and returns the
+ * number of samples. A sample takes about 10 ms to get here. Poll once more after jitprof_stop. */
+JITPROF_API uint64_t jitprof_poll(jitprof_stack_callback callback, void *data);
+
+/* Calls back once with this thread's stack: its innermost `depth` frames, or all if that is 0. */
+JITPROF_API int jitprof_dump_stack(size_t depth, jitprof_stack_callback callback, void *data);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
