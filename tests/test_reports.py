@@ -27,6 +27,7 @@ from support.profiles import (
     profile_of,
     python_frame,
     stack,
+    virtual_frame,
 )
 
 every_view = pytest.mark.parametrize("view", VIEWS)
@@ -227,6 +228,90 @@ def test_each_thread_is_shown_with_what_it_does_most():
     """)
 
 
+def game():
+    """Zones within zones, one of them recursive, around a compile and a collection."""
+    tick, draw = virtual_frame("tick", line=4), virtual_frame("draw", line=8)
+    return profile_of(
+        stack(500, MAIN, tick, draw, draw, jit_frame("blit")),
+        stack(200, MAIN, tick, virtual_frame("draw", line=9), state="shading"),
+        stack(150, MAIN, tick, state="gc"),
+        stack(100, MAIN, tick, state="compiler"),
+        stack(50, MAIN, IMPORT, state="interpreter"),
+    )
+
+
+def test_the_summary_gives_the_time_inside_each_virtual_function_and_in_any_state():
+    assert drawn("summary", game()) == lines("""
+        solve.py --fast: 1.00 s of CPU time in 2.00 s
+
+        seconds  share  state
+          0.500  50.0%  jit
+          0.200  20.0%  shading
+          0.150  15.0%  gc
+          0.100  10.0%  compiler
+          0.050   5.0%  interpreter
+          0.000   0.0%  unsampled
+
+        seconds   self  total  function  kind     location
+          0.500  50.0%  50.0%  blit      jit      solve.py:10
+          0.200  20.0%  70.0%  draw      virtual  game.lua:3
+          0.150  15.0%  95.0%  tick      virtual  game.lua:3
+        Not ranked: 0.100 s compiling and 0.050 s importing; --all looks inside
+
+        seconds  total  virtual function  main states           location
+          0.950  95.0%  tick              jit 53%, shading 21%  game.lua:3
+          0.700  70.0%  draw              jit 71%, shading 29%  game.lua:3
+
+        Clock: perf_event, reaching 1000 Hz of the 1000 asked
+        Samples: 1,000; 0 lost; 0 incomplete
+        Next: jitprof report solve.jitprof --view tree
+    """)
+
+
+def test_a_summary_with_many_virtual_functions_fits_one_screen_and_points_to_the_rest():
+    profile = profile_of(*(stack(10, MAIN, virtual_frame(f"zone {i}")) for i in range(50)))
+    screen = drawn("summary", profile).splitlines()
+    summary = data("summary", profile)
+    assert len(screen) <= 23
+    assert screen[-1].endswith("--view virtual")
+    assert len(summary["virtual_functions"]) + summary["omitted_virtual_functions"] == 50
+    assert len(data("virtual", profile)["functions"]) == 50
+
+
+def test_a_virtual_functions_self_time_ends_where_the_next_one_begins():
+    tick, draw = data("virtual", game())["functions"]
+    assert set(tick) == FUNCTION_FIELDS | {"states"}
+    assert (tick["self_seconds"], draw["self_seconds"]) == pytest.approx((0.25, 0.7))
+    assert draw["states"] == {"jit": 0.5, "shading": 0.2}
+
+
+def test_compiles_and_imports_are_not_virtual_functions():
+    assert data("summary", numba_script())["virtual_functions"] == []
+    assert "None was sampled" in drawn("virtual", numba_script())
+
+
+def test_the_lines_view_tells_a_functions_lines_apart():
+    assert drawn("lines", game(), limit=3) == lines("""
+        seconds   self  total  function  kind     location
+          0.500  50.0%  50.0%  blit      jit      solve.py
+          0.200  20.0%  20.0%  draw      virtual  game.lua:9
+          0.150  15.0%  95.0%  tick      virtual  game.lua:4
+        4 more lines; --limit shows more
+    """)
+    rows = data("lines", game())["lines"]
+    assert set(rows[0]) == FUNCTION_FIELDS | {"line"}
+    assert [row["total_seconds"] for row in rows if row["line"] == 8] == [0.5]
+
+
+@pytest.mark.parametrize("state", ["interpreter", "compiler"])
+@pytest.mark.parametrize("position", range(7))
+def test_folding_never_hides_a_virtual_frame(state, position):
+    compiler = library_frame("compile", "numba/core/dispatcher.py")
+    frames = [EVAL, MAIN, IMPORT, library_frame("<module>", "umap/__init__.py"), compiler, EVAL]
+    frames.insert(position, virtual_frame("zone"))
+    assert "zone" in folded_names(*frames, state=state)
+
+
 def test_a_compile_folds_from_where_the_compiler_was_entered():
     fit = library_frame("fit", "umap/umap_.py")
     compiler = library_frame("compile", "numba/core/dispatcher.py")
@@ -272,12 +357,13 @@ def test_unfolded_views_show_plumbing_and_the_insides_of_imports(view):
 
 
 def test_the_json_has_exactly_the_documented_fields():
-    summary, flat, tree, callers, threads = (data(view, numba_script()) for view in VIEWS)
+    views = ["summary", "flat", "tree", "callers", "threads"]
+    summary, flat, tree, callers, threads = (data(view, numba_script()) for view in views)
     common = {"version", "view", "seconds"}
     assert set(summary) - common == {
         *("unsampled_seconds", "compiling_seconds", "importing_seconds", "duration", "samples"),
         *("lost", "incomplete", "gaps", "rate_reached", "states", "functions", "recordings"),
-        "notes",
+        *("virtual_functions", "omitted_virtual_functions", "notes"),
     }
     assert set(summary["recordings"][0]) == {"path", "pid", "command", "clock", "rate", "finished"}
     assert set(flat) == set(callers) == common | {"functions", "omitted"}
@@ -296,7 +382,7 @@ def test_the_json_has_exactly_the_documented_fields():
 
 @pytest.mark.parametrize("folded", [True, False])
 def test_self_times_add_up_to_the_whole(folded):
-    for view, rows in [("flat", "functions"), ("tree", "nodes")]:
+    for view, rows in [("flat", "functions"), ("tree", "nodes"), ("lines", "lines")]:
         report = data(view, numba_script(), folded=folded)
         assert sum(row["self_seconds"] for row in report[rows]) == pytest.approx(1.0)
 
@@ -310,7 +396,7 @@ def test_an_empty_profile_works(view):
 @every_view
 def test_a_stack_thousands_deep_works(view):
     profile = profile_of(
-        stack(1, *[python_frame("ping"), python_frame("pong")] * 2500, jit_frame("end"))
+        stack(1, *[python_frame("ping"), python_frame("pong")] * 2500, virtual_frame("end"))
     )
     assert "end" in drawn(view, profile)
     assert max(map(len, drawn(view, profile).splitlines())) <= 80
@@ -321,14 +407,14 @@ def test_a_stack_thousands_deep_works(view):
 def test_a_pipe_gets_whole_names_and_no_colour(view, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     name = "very_long_" * 40
-    report = drawn(view, profile_of(stack(1, jit_frame(name))))
+    report = drawn(view, profile_of(stack(1, virtual_frame(name))))
     assert name in report
     assert "\x1b" not in report
 
 
 @every_view
 def test_a_terminal_gets_colour_and_lines_that_fit(view, terminal):
-    report = drawn(view, profile_of(stack(1, MAIN, jit_frame("very_long_" * 40))), terminal)
+    report = drawn(view, profile_of(stack(1, MAIN, virtual_frame("very_long_" * 40))), terminal)
     assert "\x1b[" in report
     assert max(map(len, without_colour(report).splitlines())) == 80
 
@@ -338,7 +424,7 @@ def test_names_stay_inert_text(view, terminal, monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
     name, shown = "[/b]:smile:\x1b[2J\n\udc80", r"[/b]:smile:\x1b[2J\n\udc80"
     profile = profile_of(
-        stack(1, Frame(name, "jit", name), Frame(name, "jit"), state=name, thread_name=name),
+        stack(1, Frame(name, "jit", name), Frame(name, "virtual"), state=name, thread_name=name),
         path=name,
         clock=name,
         warnings=(name,),

@@ -31,20 +31,20 @@ def _fold_stack(stack: Stack) -> tuple[Frame, ...]:
         frames = [*_fold_import(_before_compile(frames)), COMPILING]
     else:
         frames = _fold_import(frames)
-    shown = [frame for frame in frames if not _file(frame).startswith(_SCAFFOLDING)]
+    shown = [frame for frame in frames if not _is_scaffolding(frame)]
     return tuple(shown or frames[-1:])
 
 
 def _before_compile(frames: Sequence[Frame]) -> Sequence[Frame]:
     # A kernel can call back into Python and compile there, so start after the last one.
-    for index in range(_after_last(frames, _is_jit), len(frames)):
+    for index in range(_after_last(frames, _is_jit_or_virtual), len(frames)):
         if _COMPILER_FILE.search(_file(frames[index])):
             return frames[:index]
     return frames[: _after_last(frames, _is_own)]
 
 
 def _fold_import(frames: Sequence[Frame]) -> Sequence[Frame]:
-    # An import may run the user's own modules, or anyone's kernels. Those stay.
+    # An import may run the user's own modules, or anyone's kernels and zones. Those stay.
     for index in range(_after_last(frames, _is_own), len(frames)):
         if _file(frames[index]).startswith(_IMPORT_SYSTEM):
             return [*frames[:index], IMPORTING]
@@ -55,12 +55,17 @@ def _after_last(frames: Sequence[Frame], wanted: Callable[[Frame], bool]) -> int
     return next((end for end in range(len(frames), 0, -1) if wanted(frames[end - 1])), 0)
 
 
-def _is_jit(frame: Frame) -> bool:
-    return frame.kind == "jit"
+def _is_jit_or_virtual(frame: Frame) -> bool:
+    """These never fold away, whoever made them."""
+    return frame.kind in ("jit", "virtual")
+
+
+def _is_scaffolding(frame: Frame) -> bool:
+    return frame.kind == "python" and _file(frame).startswith(_SCAFFOLDING)
 
 
 def _is_own(frame: Frame) -> bool:
-    return _is_jit(frame) or (frame.kind == "python" and _is_own_file(_file(frame)))
+    return _is_jit_or_virtual(frame) or (frame.kind == "python" and _is_own_file(_file(frame)))
 
 
 @cache

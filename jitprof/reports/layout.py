@@ -23,6 +23,7 @@ _STYLES = {
     "native": "yellow",
     "virtual": "magenta",
     "compiler": "magenta",
+    "gc": "cyan",
     "unknown": "red",
 }
 

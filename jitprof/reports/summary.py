@@ -15,10 +15,12 @@ from jitprof.reports.layout import Column, coloured, counted, cut, percent, shel
 from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
 from jitprof.reports.states import seconds_by_state
+from jitprof.reports.virtual import VirtualFunction, virtual_functions, virtual_table
 
 _SCREEN_WIDTH = 80
 _SCREEN_LINES = 23  # The prompt takes the last of 24.
-_FIXED_LINES = 11  # All but the states, the functions and the notes.
+_FIXED_LINES = 11  # All but the states, the functions, the virtual functions and the notes.
+_VIRTUAL_HEADING_LINES = 2
 _FEWEST_FUNCTIONS = 3
 _SMALLEST_USUAL_SHARE = 0.002
 
@@ -48,6 +50,8 @@ class Summary:
     rate_reached: float
     states: dict[str, float]
     functions: Sequence[Function]
+    virtual_functions: Sequence[VirtualFunction]
+    omitted_virtual_functions: int
     recordings: Sequence[Recording]
     notes: Sequence[str]
 
@@ -59,6 +63,9 @@ class Summary:
             yield Text()
             yield from function_table(self.functions, self.seconds, width)
             yield from self._unranked()
+            yield Text()
+        if self.virtual_functions:
+            yield from virtual_table(self.virtual_functions, self.seconds, width)
             yield Text()
         yield self._sampling()
         yield self._quality()
@@ -116,7 +123,8 @@ class Summary:
         if not self.samples:
             return text("No samples: only CPU time is sampled. Give it more work, or raise -r.")
         files = " ".join(shell_word(each.path) for each in self.recordings)
-        return Text.assemble("Next: ", text(f"jitprof report {files} --view tree", "bold"))
+        view = "virtual" if self.omitted_virtual_functions else "tree"
+        return Text.assemble("Next: ", text(f"jitprof report {files} --view {view}", "bold"))
 
 
 def summary(profile: Profile, options: Options) -> Summary:
@@ -125,6 +133,10 @@ def summary(profile: Profile, options: Options) -> Summary:
     shown = options.apply(profile)
     cpu_seconds = profile.seconds + profile.unsampled_seconds
     room = _SCREEN_LINES - _FIXED_LINES - len(states) - len(_note_lines(notes))
+    virtual = virtual_functions(profile)
+    listed = virtual[: options.limit or _virtual_rows(room)]
+    if listed:
+        room -= _VIRTUAL_HEADING_LINES + len(listed)
     return Summary(
         seconds=profile.seconds,
         unsampled_seconds=profile.unsampled_seconds,
@@ -138,9 +150,17 @@ def summary(profile: Profile, options: Options) -> Summary:
         rate_reached=profile.samples / cpu_seconds if cpu_seconds else 0.0,
         states=states,
         functions=_hot_functions(shown, options.limit, max(room, _FEWEST_FUNCTIONS)),
+        virtual_functions=listed,
+        omitted_virtual_functions=len(virtual) - len(listed),
         recordings=[_recording(run) for run in profile._runs],
         notes=notes,
     )
+
+
+def _virtual_rows(room: int) -> int:
+    """Up to half of the rows that the two rankings share."""
+    rows = room - _VIRTUAL_HEADING_LINES
+    return max(1, min(rows // 2, rows - _FEWEST_FUNCTIONS))
 
 
 def _hot_functions(profile: Profile, limit: int | None, room: int) -> Sequence[Function]:

@@ -15,10 +15,12 @@ from rich.text import Text
 from jitprof.model import Profile
 from jitprof.reports.callers import callers
 from jitprof.reports.flat import flat
+from jitprof.reports.lines import lines
 from jitprof.reports.options import Options
 from jitprof.reports.summary import summary
 from jitprof.reports.threads import threads
 from jitprof.reports.tree import tree
+from jitprof.reports.virtual import virtual
 
 _JSON_VERSION = 1
 
@@ -36,6 +38,8 @@ VIEWS: dict[str, Callable[[Profile, Options], Report]] = {
     "tree": tree,
     "callers": callers,
     "threads": threads,
+    "lines": lines,
+    "virtual": virtual,
 }
 
 

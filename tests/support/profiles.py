@@ -24,6 +24,10 @@ def jit_frame(name, **fields):
     return Frame(name, "jit", "/home/ada/solve.py", 10, **fields)
 
 
+def virtual_frame(name, **fields):
+    return Frame(name, "virtual", "/home/ada/game.lua", 3, **fields)
+
+
 def stack(samples, *frames, state="jit", **fields):
     complete = all(frame.kind != "unknown" for frame in frames)
     usual = Stack(frames, samples, samples / RATE, 7, 7, "MainThread", state, complete)
