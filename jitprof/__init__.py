@@ -8,28 +8,40 @@ __version__ = "0.1.0"
 # A profiled program should not pay for importing `typing`, or anything else it does not use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from jitprof.c_api import get_include, get_library
     from jitprof.errors import JitprofError
     from jitprof.model import Frame, Function, Profile, Stack
     from jitprof.profiler import Profiler
     from jitprof.recording.load import load
     from jitprof.registry import Region, register_code
+    from jitprof.snapshot import dump_stack
+    from jitprof.states import state
     from jitprof.unwind.objects import register_object
-    from jitprof.unwind.rules import FRAME_POINTER, Rule
+    from jitprof.unwind.rules import FRAME_POINTER, Cfi, OffsetHook, Rule
+    from jitprof.virtual import VirtualFunction, virtual_function
 del TYPE_CHECKING
 
 __all__ = [
     "FRAME_POINTER",
+    "Cfi",
     "Frame",
     "Function",
     "JitprofError",
+    "OffsetHook",
     "Profile",
     "Profiler",
     "Region",
     "Rule",
     "Stack",
+    "VirtualFunction",
+    "dump_stack",
+    "get_include",
+    "get_library",
     "load",
     "register_code",
     "register_object",
+    "state",
+    "virtual_function",
 ]
 
 _HOMES = {
@@ -39,7 +51,11 @@ _HOMES = {
     "recording.load": ("load",),
     "registry": ("Region", "register_code"),
     "unwind.objects": ("register_object",),
-    "unwind.rules": ("FRAME_POINTER", "Rule"),
+    "unwind.rules": ("FRAME_POINTER", "Cfi", "OffsetHook", "Rule"),
+    "c_api": ("get_include", "get_library"),
+    "snapshot": ("dump_stack",),
+    "states": ("state",),
+    "virtual": ("VirtualFunction", "virtual_function"),
 }
 
 

@@ -1,11 +1,13 @@
 """Profiling a stretch of a program from inside it."""
 
 import os
-from typing import TYPE_CHECKING, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
-from jitprof.errors import StateError, UsageError
+from jitprof.errors import JitprofError, StateError, UsageError, warn_once
 
 if TYPE_CHECKING:
+    from jitprof.listening import Callback
     from jitprof.model import Profile
     from jitprof.session import Session
 
@@ -43,52 +45,90 @@ class Profiler:
         self._rate = int(rate)
         self._session: Session | None = None
         self._profile: Profile | None = None
+        self._callbacks: list[Callback] = []
+        self._is_listening = False
 
     def start(self) -> None:
         """Raises if a profiler is running in this process already."""
         from jitprof.session import Session
 
-        path = _temporary_file() if self._path is None else self._path
-        session = Session(path, self._rate)
+        if self._callbacks:
+            __import__("jitprof.listening")  # before it would show in the profile
+        session = Session(_temporary_file() if self._path is None else self._path, self._rate)
+        if self._path is None:
+            session.after_stop.append(partial(os.unlink, session.path))
         try:
             session.start()
         except BaseException:
             if self._path is None:
-                os.unlink(path)
+                os.unlink(session.path)
             raise
-        self._session, self._profile = session, None
+        self._session, self._profile, self._is_listening = session, None, False
+        self._listen()
 
     def stop(self) -> None:
         """Does nothing if this profiler is not running."""
-        session = self._session
-        if session is None or not session.is_running:
-            return
-        try:
-            session.stop()
-        finally:
-            if self._path is None:
-                self._load(session)
-                os.unlink(session.path)
+        if self._session is not None:
+            self._session.stop()
+
+    def pause(self) -> None:
+        """Take no samples, of any thread, until `resume`. The time between counts nowhere."""
+        self._running_core("pause").jitprof_pause()
+
+    def resume(self) -> None:
+        self._running_core("resume").jitprof_resume()
+
+    def on_samples(self, callback: "Callback") -> "Callback":
+        """Have `callback(stack)` called for each stack that was sampled since the last calls.
+
+        The calls come from a thread of jitprof's, some ten times a second, and `stop` waits for
+        the last. Returns `callback`, so this works as a decorator.
+        """
+        if not callable(callback):
+            raise UsageError(f"on_samples needs a function, not {callback!r}")
+        self._callbacks.append(callback)
+        self._listen()
+        return callback
 
     @property
     def profile(self) -> "Profile":
         """What the last run recorded."""
-        if self._session is None or self._session.is_running:
+        from jitprof.recording.load import profile_of
+
+        session = self._session
+        if session is None or session.is_running:
             raise StateError("there is no profile until the profiler has been started and stopped")
-        return self._profile or self._load(self._session)
-
-    def _load(self, session: "Session") -> "Profile":
-        from jitprof.recording.load import load
-
-        self._profile = load(session.absolute_path)
+        if session.recording is None:
+            raise StateError("there is no profile: the recording failed, or is another process's")
+        self._profile = self._profile or profile_of([(session.absolute_path, session.recording)])
         return self._profile
 
     def __enter__(self) -> Self:
         self.start()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.stop()
+        except JitprofError as failure:
+            if error is None:
+                raise
+            warn_once(str(failure))  # the program's own exception comes first
+
+    def _running_core(self, verb: str) -> Any:
+        from jitprof._native import lib
+
+        if self._session is None or not self._session.is_running:
+            raise StateError(f"cannot {verb} a profiler that is not running")
+        return lib
+
+    def _listen(self) -> None:
+        session = self._session
+        if self._callbacks and session and session.is_running and not self._is_listening:
+            from jitprof.listening import Listener
+
+            self._is_listening = True
+            session.after_stop.append(Listener(session.absolute_path, self._callbacks).finish)
 
 
 def _temporary_file() -> str:

@@ -1,24 +1,23 @@
 """Telling the native registry of generated code. It works whether or not a profiler runs."""
 
 import os
+from types import EllipsisType
 from typing import Any, Self
 
 from jitprof._native import ffi, lib
-from jitprof.errors import UsageError
-from jitprof.labels import Label
-from jitprof.recording.format import encode_text
-from jitprof.unwind.rules import (
-    FRAME_POINTER,
-    Fde,
-    Rule,
-    RuleSource,
-    check_table,
-    integer,
-    stack_distance,
+from jitprof.code_description import (
+    Description,
+    Inlined,
+    Lines,
+    inline_fields,
+    label_fields,
+    line_fields,
+    rule_fields,
 )
-
-LARGEST_REGION = 2**30
-_BASES = {"sp": lib.JP_SP, "fp": lib.JP_FP}
+from jitprof.errors import StateError
+from jitprof.labels import Label
+from jitprof.native_calls import c_string, check, file_name, name_of
+from jitprof.unwind.rules import RuleSource
 
 
 class Image:
@@ -34,17 +33,71 @@ class Image:
 class Region:
     """Registered code. It stays registered until it is closed, even if this handle is dropped."""
 
-    def __init__(self, pointer: Any, address: int, size: int, name: str) -> None:
-        self._open = [pointer]  # popping is atomic, so only one of two racing threads closes it
-        self._summary = f"{name!r} at {address:#x}, {size} bytes"
+    __slots__ = ("__weakref__", "_description", "_is_closed", "_label", "_open")
+
+    def __init__(self, pointer: Any, label: Label, description: Description) -> None:
+        # Popping is atomic, so of two racing threads only one has the pointer.
+        self._open = [pointer]
+        self._is_closed = False
+        self._label, self._description = label, description
+
+    def update(
+        self,
+        address: int | EllipsisType = ...,
+        size: int | EllipsisType = ...,
+        name: str | EllipsisType = ...,
+        stack: RuleSource | EllipsisType = ...,
+        file: str | os.PathLike[str] | EllipsisType | None = ...,
+        lines: Lines | EllipsisType = ...,
+        inlined: Inlined | EllipsisType = ...,
+    ) -> None:
+        """Describe the code anew, once it has been patched or moved.
+
+        What is not given stays as it was, and rules that were derived are derived again. Earlier
+        samples keep their meaning. After a refusal the region is unchanged.
+        """
+        old = self._description
+        label = self._label._replace(
+            name=self._label.name if name is ... else name_of(name, "a region"),
+            file=self._label.file if file is ... else file_name(file),
+        )
+        new = Description(
+            old.address if address is ... else address,
+            old.size if size is ... else size,
+            label_fields(label),
+            old.rules if stack is ... else rule_fields(stack),
+            old.lines if lines is ... else line_fields(lines),
+            old.inlined if inlined is ... else inline_fields(inlined),
+        )
+        try:
+            pointer = self._open.pop()
+        except IndexError:
+            raise self._unavailable() from None
+        try:
+            check(lib.jitprof_update_code(pointer, new.to_c()), f"cannot update {label.name!r}")
+            self._label, self._description = label, new
+        finally:
+            self._open.append(pointer)
+            if self._is_closed:  # by another thread, meanwhile
+                self.close()
 
     def close(self) -> None:
         """Unregister the code, before its memory is freed. Earlier samples keep its name."""
+        self._is_closed = True
         try:
             pointer = self._open.pop()
         except IndexError:
             return
-        lib.jp_registry_remove(pointer)
+        lib.jitprof_close_code(pointer)
+
+    def _pointer(self) -> Any:
+        for pointer in self._open:
+            return pointer
+        raise self._unavailable()
+
+    def _unavailable(self) -> StateError:
+        reason = "closed" if self._is_closed else "being updated by another thread"
+        return StateError(f"the region {self._label.name!r} is {reason}")
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +106,8 @@ class Region:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Region {self._summary}{'' if self._open else ', closed'}>"
+        place = f"at {self._description.address:#x}, {self._description.size} bytes"
+        return f"<Region {self._label.name!r} {place}{', closed' if self._is_closed else ''}>"
 
 
 def register_code(
@@ -62,86 +116,36 @@ def register_code(
     name: str,
     stack: RuleSource = None,
     file: str | os.PathLike[str] | None = None,
+    lines: Lines = None,
+    inlined: Inlined = None,
 ) -> Region:
     """Name `size` bytes of machine code at `address`, and say how to find its caller.
 
     `stack` is None to derive that from the code, the stack offset of the function's body, a table
-    of `Rule`s or (code_offset, stack_offset) pairs, or `FRAME_POINTER`.
+    of `Rule`s or (code_offset, stack_offset) pairs, `FRAME_POINTER`, a `Cfi` or an `OffsetHook`.
+    `lines` is [(code_offset, line), ...]. `inlined` is
+    [(start_offset, end_offset, [(function, line), ...]), ...], outermost function first.
     """
-    if not isinstance(name, str) or not name:
-        raise UsageError(f"a region's name must be a string that is not empty, not {name!r}")
-    return add_region(
-        address, size, Label(name, None if file is None else os.fsdecode(file)), stack
-    )
+    label = Label(name_of(name, "a region"), file_name(file))
+    tables = rule_fields(stack), line_fields(lines), inline_fields(inlined)
+    description = Description(address, size, label_fields(label), *tables)
+    return _opened(lib.jitprof_register_code(description.to_c()), label, description)
 
 
 def add_region(
-    address: int,
-    size: int,
-    label: Label,
-    stack: RuleSource = None,
-    image: Image | None = None,
-    found: bool = False,
+    address: int, size: int, label: Label, stack: RuleSource, image: Image, found: bool = False
 ) -> Region:
     """Code that an adapter has `found` gives way to whatever the program registers over it."""
-    address, size = integer(address, "the address"), integer(size, "the size")
-    if not 0 < size <= LARGEST_REGION:
-        raise UsageError(f"{label.name!r} has {size} bytes; a region has 1 to {LARGEST_REGION}")
-    fields = {**_label_fields(label), **_rule_fields(stack, size), "was_found": found}
-    if image:
-        fields["image"] = image.pointer
-    region = ffi.new("jp_region **")
-    if 0 < address < 2**64:
-        code = ffi.new("jp_code *", {"address": address, "size": size, **fields})
-        result = lib.jp_code_register(code, region)
-    else:
-        result = lib.JP_UNMAPPED
-    if result:
-        raise _refusal(result, f"{label.name!r} at {address:#x} to {address + size:#x}")
-    return Region(region[0], address, size, label.name)
-
-
-def _label_fields(label: Label) -> dict[str, Any]:
-    texts = {"name": label.name, "file": label.file, "symbol": label.symbol}
-    return {
-        "first_line": label.first_line or 0,
+    description = Description(address, size, label_fields(label), rule_fields(stack), {}, {})
+    extras = {
+        "symbol": c_string(label.symbol),
+        "image": image.pointer,
         "is_plumbing": label.plumbing,
-        **{field: _c_string(text) for field, text in texts.items() if text is not None},
+        "was_found": found,
     }
+    pointer = lib.jp_code_register(description.to_c(), ffi.new("jp_code_extras *", extras))
+    return _opened(pointer, label, description)
 
 
-def _c_string(text: str) -> Any:
-    return ffi.new("char[]", encode_text(text.replace("\0", "\\x00")))
-
-
-def _rule_fields(stack: RuleSource, size: int) -> dict[str, Any]:
-    if stack is None:
-        return {}
-    if stack is FRAME_POINTER:
-        return {"keeps_frame_pointer": True}
-    if isinstance(stack, Fde):
-        cie, fde = (ffi.from_buffer("uint8_t[]", entry) for entry in stack)
-        return {"cie": cie, "cie_size": len(cie), "fde": fde, "fde_size": len(fde)}
-    if isinstance(stack, int) or (hasattr(stack, "__index__") and not hasattr(stack, "__len__")):
-        return {"body_offset": stack_distance(stack, "the stack offset")}
-    rows = [_row(rule) for rule in check_table(stack, size)]
-    return {"rows": ffi.new("jp_row[]", rows), "row_count": len(rows)}
-
-
-def _row(rule: Rule) -> tuple[int, dict[str, int]]:
-    return rule.code_offset, {
-        "kind": lib.JP_RULE_OFFSET,
-        "base": _BASES[rule.base],
-        "stack_offset": rule.stack_offset,
-        "saved_fp": rule.saved_fp or lib.JP_FP_UNCHANGED,
-    }
-
-
-def _refusal(result: int, what: str) -> Exception:
-    if result == lib.JP_UNMAPPED:
-        return UsageError(f"{what} is not all mapped and readable")
-    if result == lib.JP_OVERLAP:
-        return UsageError(f"{what} overlaps a region that is registered; close that one first")
-    if result == lib.JP_BAD_CFI:
-        return UsageError(f"{what} has call-frame information that cannot be parsed")
-    return MemoryError(f"no memory to register {what}")
+def _opened(pointer: Any, label: Label, description: Description) -> Region:
+    return Region(check(pointer, f"cannot register {label.name!r}"), label, description)

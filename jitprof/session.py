@@ -1,11 +1,13 @@
 """One recording, from start to stop, in the profiled process. It imports as little as it can."""
 
 import atexit
+import errno
 import os
 import sys
+from collections.abc import Callable
 
 from jitprof import __version__, runtimes, threads
-from jitprof._native import lib
+from jitprof._native import ffi, lib
 from jitprof.errors import FileAccessError, JitprofError, RecordingError, StateError, warn_once
 from jitprof.recording.finish import add_native_symbols
 from jitprof.recording.format import Tag, pack_text
@@ -27,6 +29,10 @@ class Session:
         self._rate = rate
         self._limit_ns = 0 if seconds is None else int(min(seconds * 1e9 + 1, _LONGEST_LIMIT_NS))
         self._command = command
+        self._has_recorder = False
+        self.after_stop: list[Callable[[], None]] = []
+        self.recording: bytes | None = None
+        """The file as the stop left it; a later session may replace the file itself."""
 
     @property
     def is_running(self) -> bool:
@@ -35,11 +41,12 @@ class Session:
 
     def start(self) -> None:
         if self.is_running or _running.setdefault("session", self) is not self:
-            raise StateError("a profiler is already running in this process; stop it first")
+            raise _refusal(lib.JP_ALREADY_RECORDING, self.path)
         try:
             self._start()
         except BaseException:
-            lib.jp_recorder_stop()
+            if self._has_recorder:  # if not, a recorder that is running is C's
+                lib.jp_recorder_stop()
             self._leave()
             raise
 
@@ -51,9 +58,13 @@ class Session:
         finally:
             result = lib.jp_recorder_stop()
             self._leave()
-        if result:
-            raise FileAccessError(f"{self.path} ends early: {os.strerror(abs(result))}")
-        add_native_symbols(self.absolute_path)
+        try:
+            if result:
+                raise FileAccessError(f"{self.path} ends early: {_cause(result)}")
+            self.recording = add_native_symbols(self.absolute_path)
+        finally:
+            for clean_up in self.after_stop:
+                clean_up()
 
     def _start(self) -> None:
         if "\0" in self.path:
@@ -67,9 +78,10 @@ class Session:
             "directory": _working_directory(),
         }
         runtimes.attach()
-        result = lib.jp_recorder_start(os.fsencode(self.absolute_path), self._rate, self._limit_ns)
-        if result:
+        path = os.fsencode(self.absolute_path)
+        if result := lib.jp_recorder_start(path, self._rate, self._limit_ns, False):
             raise _refusal(result, self.path)
+        self._has_recorder = True
         info["interpreter_code"] = str(lib.jp_cpython_library_id())
         for key, value in info.items():
             payload = pack_text(key) + pack_text(value)
@@ -82,18 +94,17 @@ class Session:
         _running.clear()
 
 
+def _cause(result: int) -> str:
+    return os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))
+
+
 def _refusal(result: int, path: str) -> JitprofError:
-    if result == lib.JP_NOT_A_RECORDING:
-        return RecordingError(f"{path} exists and is not a recording; choose another name")
     if result == lib.JP_ALREADY_RECORDING:
-        return StateError("a profiler is already running in this process; stop it first")
-    if result == lib.JP_NO_CLOCK:
-        return StateError("cannot sample: this system gives no CPU timer, or no /proc/self/task")
-    causes = {
-        lib.JP_NOT_A_REGULAR_FILE: "it is not a regular file",
-        lib.JP_FILE_IN_USE: "another process is recording to it",
-    }
-    return FileAccessError(f"cannot write {path}: {causes.get(result) or os.strerror(result)}")
+        return StateError(_cause(result))
+    if result in (lib.JP_NO_CLOCK, errno.ENOMEM, errno.EAGAIN):
+        return StateError(f"cannot start sampling: {_cause(result)}")
+    error = RecordingError if result == lib.JP_NOT_A_RECORDING else FileAccessError
+    return error(f"cannot write {path}: {_cause(result)}")
 
 
 def _working_directory() -> str:
@@ -119,6 +130,7 @@ def _stop_at_exit() -> None:
             session.stop()
         except JitprofError as error:
             warn_once(str(error))
+    lib.jitprof_stop()  # one that C began
 
 
 def _forget_parent() -> None:

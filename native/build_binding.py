@@ -15,15 +15,18 @@ if os.environ.get("JITPROF_WERROR"):
 # Lazy binding would run the loader inside the signal handler.
 LINKER_FLAGS = ["-pthread", "-Wl,-z,now"]
 
-BOUND_HEADERS = ["rule.h", "binding.h", "cpython/module.h"]
+BOUND_HEADERS = ["include/jitprof.h", "binding.h", "cpython/module.h"]
+
+_NOT_FOR_CFFI = re.compile(
+    r"^#ifdef __cplusplus\n.*|^#.*|\b(JP_EXPORT|JITPROF_API)\b", re.MULTILINE
+)
 
 
 def declarations(header: str) -> str:
-    return re.sub(r"^#.*|\bJP_EXPORT\b", "", Path("native", header).read_text(), flags=re.MULTILINE)
+    return _NOT_FOR_CFFI.sub("", Path("native", header).read_text())
 
 
 builder = FFI()
-builder.cdef("#define JP_SP ...\n#define JP_FP ...")
 builder.cdef("".join(map(declarations, BOUND_HEADERS)))
 builder.set_source(
     "jitprof._native",

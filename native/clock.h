@@ -1,10 +1,9 @@
 /* Interrupts each thread once per period of its CPU time, and calls jp_sampler_take for it.
- * Each platform implements this header. Only the worker calls it. */
+ * Each platform implements this header. Only the worker calls it, but for the last. */
 #ifndef JP_CLOCK_H
 #define JP_CLOCK_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "sampler.h"
 
 /* Covers every thread but the caller. Returns 0 or an errno value. */
 int jp_clock_start(uint64_t period_ns);
@@ -16,5 +15,8 @@ void jp_clock_refresh(bool is_sure_of_change);
 uint32_t jp_clock_kinds(void);
 
 void jp_clock_stop(void);
+
+/* What the sampler remembers of the calling thread. */
+jp_thread *jp_clock_this_thread(void);
 
 #endif

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 #include "bytes.h"
+#include "functions.h"
 #include "os.h"
+#include "polling.h"
 #include "records.h"
 #include "sampler.h"
 
@@ -24,9 +26,46 @@ static bool is_new(jp_encoder *encoder, enum id_set set, uint64_t id) {
     return jp_table_intern(&encoder->defined, id, set, fresh) == fresh;
 }
 
+static void define_function(jp_encoder *encoder, uint64_t id) {
+    if (is_new(encoder, CODE_IDS, jp_function_code(id)))
+        jp_function_write(id, &encoder->out);
+}
+
+static void define_state(jp_encoder *encoder, jitprof_state state) {
+    size_t begun = jp_record_begin(&encoder->out, JP_TAG_STATE);
+    jp_buffer_add_number(&encoder->out, jp_state_code(state), 8);
+    jp_buffer_add_text(&encoder->out, jp_state_name(state));
+    jp_record_end(&encoder->out, begun);
+}
+
+static void describe_generated(const jp_region *region, jp_buffer *out) {
+    const jp_annotations *source = region->annotations;
+    jp_buffer_add_number(out, region->start, 8);
+    jp_buffer_add_number(out, region->end - region->start, 4);
+    jp_buffer_add_number(out, (uint32_t)source->first_line, 4);
+    jp_buffer_add_number(out, source->is_plumbing ? JP_REGION_IS_PLUMBING : 0, 4);
+    jp_buffer_add_text(out, source->name);
+    jp_buffer_add_text(out, source->file);
+    jp_buffer_add_text(out, source->symbol);
+    jp_buffer_add_number(out, source->line_count, 4);
+    jp_buffer_add(out, source->lines, source->line_count * sizeof *source->lines);
+    jp_buffer_add_number(out, source->inlined_count, 4);
+    for (size_t i = 0; i < source->inlined_count; i++) {
+        const jitprof_inlined *range = &source->inlined[i];
+        jp_buffer_add_number(out, range->start_offset, 4);
+        jp_buffer_add_number(out, range->end_offset, 4);
+        jp_buffer_add_number(out, range->call_count, 4);
+        for (size_t call = 0; call < range->call_count; call++) {
+            jp_buffer_add_number(out, jp_function_code(range->calls[call].function_id), 8);
+            jp_buffer_add_number(out, (uint32_t)range->calls[call].line, 4);
+        }
+    }
+}
+
 static void define_region(jp_encoder *encoder, const jp_region *region) {
     jp_buffer *out = &encoder->out;
     const jp_image *image = region->image;
+    const jp_annotations *source = region->annotations;
     if (image && is_new(encoder, CODE_IDS, image->id)) {
         size_t begun = jp_record_begin(out, JP_TAG_IMAGE);
         jp_buffer_add_number(out, image->id, 8);
@@ -34,11 +73,17 @@ static void define_region(jp_encoder *encoder, const jp_region *region) {
         jp_buffer_add(out, image->bytes, image->size);
         jp_record_end(out, begun);
     }
-    size_t begun =
-        jp_record_begin(out, region->lifetime == JP_REGISTERED ? JP_TAG_REGION : JP_TAG_LIBRARY);
+    for (size_t i = 0; source && i < source->inlined_count; i++)
+        for (size_t call = 0; call < source->inlined[i].call_count; call++)
+            define_function(encoder, source->inlined[i].calls[call].function_id);
+
+    size_t begun = jp_record_begin(out, source ? JP_TAG_REGION : JP_TAG_LIBRARY);
     jp_buffer_add_number(out, region->id, 8);
     jp_buffer_add_number(out, image ? image->id : 0, 8);
-    jp_buffer_add(out, region->description, region->description_size);
+    if (source)
+        describe_generated(region, out);
+    else
+        jp_buffer_add(out, region->description, region->description_size);
     jp_record_end(out, begun);
 }
 
@@ -52,18 +97,29 @@ static void define_thread(jp_encoder *encoder, uint32_t thread) {
     jp_record_end(&encoder->out, begun);
 }
 
-static uint32_t intern_node(jp_encoder *encoder, uint32_t parent, const jp_frame *frame) {
-    uint64_t code = frame->is_region ? frame->region->id : frame->code;
-    uint64_t place = (uint64_t)frame->offset << 32 | parent;
-    uint32_t node = jp_table_intern(&encoder->nodes, code, place, encoder->node_count + 1);
-    if (node > encoder->node_count) {
-        encoder->node_count = node;
-        jp_buffer_add_number(&encoder->new_nodes, place, 8);
-        jp_buffer_add_number(&encoder->new_nodes, code, 8);
-        if (frame->is_region && is_new(encoder, CODE_IDS, code))
+/* Moves *node on to its child for this frame, and says whether that is new. */
+static bool descend(jp_encoder *encoder, uint32_t *node, uint64_t code, uint32_t offset) {
+    uint64_t place = (uint64_t)offset << 32 | *node;
+    *node = jp_table_intern(&encoder->nodes, code, place, encoder->node_count + 1);
+    if (*node <= encoder->node_count)
+        return false;
+    encoder->node_count = *node;
+    jp_buffer_add_number(&encoder->new_nodes, place, 8);
+    jp_buffer_add_number(&encoder->new_nodes, code, 8);
+    return true;
+}
+
+static void descend_by_frame(jp_encoder *encoder, uint32_t *node, const jp_frame *frame) {
+    if (frame->kind == JP_FRAME_REGION) {
+        uint64_t code = frame->region->id;
+        if (descend(encoder, node, code, frame->offset) && is_new(encoder, CODE_IDS, code))
             define_region(encoder, frame->region);
+    } else if (frame->kind == JP_FRAME_FUNCTION) {
+        if (descend(encoder, node, jp_function_code(frame->code), frame->offset))
+            define_function(encoder, frame->code);
+    } else {
+        descend(encoder, node, frame->code, frame->offset);
     }
-    return node;
 }
 
 static void read_sample(jp_encoder *encoder, const jp_sample *sample) {
@@ -71,7 +127,12 @@ static void read_sample(jp_encoder *encoder, const jp_sample *sample) {
     if (sample->time > encoder->start_ns)
         pending.time = (sample->time - encoder->start_ns) / TIME_UNIT_NS;
     for (uint32_t i = 0; i < sample->count; i++)
-        pending.node = intern_node(encoder, pending.node, &sample->frames[i]);
+        descend_by_frame(encoder, &pending.node, &sample->frames[i]);
+    uint64_t state = sample->state ? jp_state_code(sample->state) : 0;
+    if (state && descend(encoder, &pending.node, state, 0) && is_new(encoder, CODE_IDS, state))
+        define_state(encoder, sample->state);
+    if (encoder->is_polled)
+        jp_polling_keep(sample, pending.node, encoder->period_ns);
     if (is_new(encoder, THREAD_IDS, sample->thread))
         define_thread(encoder, sample->thread);
     jp_buffer_add(&encoder->new_samples, &pending, sizeof pending);

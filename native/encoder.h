@@ -1,4 +1,4 @@
-/* Turns the sampler's messages into records. It starts zeroed, but for the two times. */
+/* Turns the sampler's messages into records. It starts zeroed, but for its first three fields. */
 #ifndef JP_ENCODER_H
 #define JP_ENCODER_H
 
@@ -7,6 +7,7 @@
 
 typedef struct {
     uint64_t start_ns, period_ns;
+    bool is_polled;
     jp_buffer out; /* finished records; the caller takes them and sets the size to 0 */
     jp_table nodes, defined;
     uint32_t node_count;

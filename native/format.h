@@ -17,6 +17,8 @@ enum jp_tag {
     JP_TAG_NODES,
     JP_TAG_SAMPLES,
     JP_TAG_SYMBOLS,
+    JP_TAG_FUNCTION,
+    JP_TAG_STATE,
 };
 
 /* Why frames are missing. A gap is a frame whose code id is 0 and whose offset is one of these. */

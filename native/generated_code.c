@@ -1,94 +1,201 @@
-/* Making a region from what the author of some generated code says of it. */
+/* Making a region from what the author of some generated code says of it, and ending it. */
+#include "generated_code.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
 #include "binding.h"
-#include "buffer.h"
 #include "bytes.h"
+#include "errors.h"
 #include "frame_pointer.h"
+#include "libraries.h"
 #include "os.h"
 #include "registry.h"
 
-static bool is_mapped(uintptr_t start, size_t size) {
-    if (start > UINTPTR_MAX - size - JP_PAGE)
-        return false;
-    for (uintptr_t at = start; at < start + size; at = (at | (JP_PAGE - 1)) + 1)
-        if (!jp_os_is_readable(at))
-            return false;
-    return true;
+/* Under JP_LOCK_CODE. */
+static jitprof_region *newest;
+static void (*observer)(const jp_region *region);
+
+/* A region and all that it points to are one block. With `at` NULL this only adds up the size. */
+typedef struct {
+    uint8_t *at;
+    size_t size;
+} block;
+
+static void *keep(block *block, const void *data, size_t size) {
+    uint8_t *copy = block->at && data ? block->at + block->size : NULL;
+    if (copy)
+        jp_put_raw(copy, data, size);
+    block->size += (size + 7) & ~(size_t)7;
+    return copy;
 }
 
-static void describe(const jp_code *code, jp_buffer *out) {
-    jp_buffer_add_number(out, code->address, 8);
-    jp_buffer_add_number(out, code->size, 4);
-    jp_buffer_add_number(out, (uint32_t)code->first_line, 4);
-    jp_buffer_add_number(out, code->is_plumbing ? JP_REGION_IS_PLUMBING : 0, 4);
-    jp_buffer_add_text(out, code->name);
-    jp_buffer_add_text(out, code->file);
-    jp_buffer_add_text(out, code->symbol);
+static const char *keep_text(block *block, const char *text) {
+    return text ? keep(block, text, strlen(text) + 1) : NULL;
 }
 
-static bool adopt_fde(jp_region *region, const uint8_t *cie, size_t cie_size, size_t fde_size) {
-    const uint8_t *fde = cie + cie_size;
-    if (!jp_cfi_parse((jp_cursor){cie, fde, false}, (jp_cursor){fde, fde + fde_size, false},
-                      &region->fde))
-        return false;
-    /* Its own start was relative to where it used to lie, or was never relocated. */
-    uintptr_t size = region->fde.end - region->fde.start;
-    region->fde.start = region->start;
-    region->fde.end = size < region->end - region->start ? region->start + size : region->end;
-    region->source = JP_FROM_FDE;
-    return true;
+static const jp_annotations *keep_annotations(block *block, const jitprof_code *code,
+                                              const jp_code_extras *extras) {
+    jitprof_inlined *inlined = keep(block, code->inlined, code->inlined_count * sizeof *inlined);
+    for (size_t i = 0; i < code->inlined_count; i++) {
+        const jitprof_inlined *range = &code->inlined[i];
+        const jitprof_call *calls = keep(block, range->calls, range->call_count * sizeof *calls);
+        if (inlined)
+            inlined[i].calls = calls;
+    }
+    jp_annotations annotations = {
+        .first_line = code->first_line,
+        .is_plumbing = extras->is_plumbing,
+        .is_function = extras->is_function,
+        .function_id = extras->function_id,
+        .line_count = code->line_count,
+        .inlined = inlined,
+        .inlined_count = code->inlined_count,
+    };
+    annotations.name = keep_text(block, code->name);
+    annotations.file = keep_text(block, code->file);
+    annotations.symbol = keep_text(block, extras->symbol);
+    annotations.lines = keep(block, code->lines, code->line_count * sizeof *code->lines);
+    return keep(block, &annotations, sizeof annotations);
 }
 
-static int add_region(const jp_code *code, const jp_buffer *description, jp_region **added) {
-    size_t rows_size = code->row_count * sizeof *code->rows;
-    jp_region *region =
-        jp_region_new(rows_size + code->cie_size + code->fde_size + description->size);
-    if (!region)
-        return ENOMEM;
-    uint8_t *cie = jp_put_raw((uint8_t *)(region + 1), code->rows, rows_size);
-    uint8_t *end =
-        jp_put_raw(jp_put_raw(cie, code->cie, code->cie_size), code->fde, code->fde_size);
-    jp_put_raw(end, description->bytes, description->size);
+/* Returns the count, which is 0 when out of memory. The caller frees *rows. */
+static size_t make_rows(const jitprof_code *code, jp_row **rows) {
+    if (code->frame_pointer)
+        return jp_frame_pointer_rows(code->address, code->size, rows);
+    if (!code->rules)
+        return jp_code_derive_rows(code->address, code->size, code->stack_offset, rows);
+    *rows = malloc(code->rule_count * sizeof **rows);
+    for (size_t i = 0; *rows && i < code->rule_count; i++) {
+        const jitprof_rule *rule = &code->rules[i];
+        (*rows)[i] = (jp_row){rule->code_offset,
+                              {.kind = JP_RULE_OFFSET,
+                               .base = rule->base == JITPROF_FP ? JP_FP : JP_SP,
+                               .stack_offset = rule->stack_offset,
+                               .saved_fp = rule->saved_fp}};
+    }
+    return *rows ? code->rule_count : 0;
+}
 
-    region->start = code->address;
-    region->end = code->address + code->size;
+static bool adopt_cfi(jp_region *region, const uint8_t *cfi, size_t size) {
+    jp_buffer fdes = {0};
+    bool is_good = jp_cfi_adopt((jp_cursor){cfi, cfi + size, false}, region->start,
+                                region->end - region->start, &fdes);
+    region->source = JP_FROM_FDES;
+    region->cfi.count = fdes.size / sizeof(jp_fde);
+    /* A buffer has room to spare, and there may be very many regions. */
+    jp_fde *fitted = is_good ? realloc(fdes.bytes, fdes.size) : NULL;
+    region->cfi.fdes = fitted ? fitted : (jp_fde *)fdes.bytes;
+    return is_good;
+}
+
+static bool give_rules(jp_region *region, const jitprof_code *code, const uint8_t *kept_cfi) {
+    if (code->hook) {
+        region->source = JP_FROM_HOOK;
+        region->hook.ask = code->hook;
+        region->hook.data = code->hook_data;
+        jp_libraries_refresh(); /* its library answers for whatever the hook disowns */
+        return true;
+    }
+    if (code->cfi)
+        return adopt_cfi(region, kept_cfi, code->cfi_size) ||
+               !jp_fail("its call-frame information is cut short, or is not DWARF");
+    region->source = JP_FROM_ROWS;
+    region->table.count = make_rows(code, &region->table.rows);
+    return region->table.count > 0 || !jp_fail("out of memory");
+}
+
+static jp_region *make_region(const jitprof_code *code, const jp_code_extras *extras) {
+    if (!jp_code_is_sound(code))
+        return NULL;
+    block needed = {0};
+    keep_annotations(&needed, code, extras);
+    jp_region *region = jp_region_new(needed.size + code->cfi_size);
+    if (!region) {
+        jp_fail("out of memory");
+        return NULL;
+    }
+    block kept = {(uint8_t *)(region + 1), 0};
+    region->start = (uintptr_t)code->address;
+    region->end = region->start + code->size;
     region->lifetime = JP_REGISTERED;
-    region->layer = code->was_found ? JP_LAYER_FOUND : JP_LAYER_STATED;
-    region->description = end;
-    region->description_size = description->size;
-    region->image = jp_image_retain(code->image);
-    if (code->rows) {
-        region->source = JP_FROM_ROWS;
-        region->table.rows = (const jp_row *)(region + 1);
-        region->table.count = code->row_count;
-    } else if (!adopt_fde(region, cie, code->cie_size, code->fde_size)) {
-        jp_region_free(region);
-        return JP_BAD_CFI;
-    }
-    int error = jp_registry_add(region);
-    *added = error ? NULL : region;
-    return error == EEXIST ? JP_OVERLAP : error;
+    region->layer = extras->was_found ? JP_LAYER_FOUND : JP_LAYER_STATED;
+    region->image = jp_image_retain(extras->image);
+    region->annotations = keep_annotations(&kept, code, extras);
+    if (give_rules(region, code, keep(&kept, code->cfi, code->cfi_size)))
+        return region;
+    jp_region_free(region);
+    return NULL;
 }
 
-int jp_code_register(const jp_code *given, jp_region **region) {
-    if (given->size == 0 || !is_mapped(given->address, given->size))
-        return JP_UNMAPPED;
-    jp_code code = *given;
-    jp_row *derived = NULL;
-    if (!code.rows && !code.fde) {
-        const uint8_t *bytes = (const uint8_t *)code.address;
-        code.row_count = code.keeps_frame_pointer
-                             ? jp_frame_pointer_rows(bytes, code.size, &derived)
-                             : jp_code_derive_rows(bytes, code.size, code.body_offset, &derived);
-        code.rows = derived;
+/* Its author may free what a hook uses as soon as we return. */
+static void outwait_hook(bool had_hook) {
+    if (had_hook)
+        jp_registry_await_readers();
+}
+
+/* Puts the code in place of the handle's region, if it has one. */
+static int publish(jitprof_region *handle, const jitprof_code *code, const jp_code_extras *extras) {
+    jp_region *region = make_region(code, extras);
+    if (!region)
+        return -1;
+    jp_os_lock(JP_LOCK_CODE);
+    jp_region *old = handle->current;
+    bool had_hook = old && old->source == JP_FROM_HOOK;
+    int error = jp_registry_replace(old, region);
+    if (!error && !old) {
+        handle->older = newest;
+        if (newest)
+            newest->newer = handle;
+        newest = handle;
     }
-    jp_buffer description = {0};
-    describe(&code, &description);
-    bool has_rules = code.row_count > 0 || code.fde;
-    int error = description.failed || !has_rules ? ENOMEM : add_region(&code, &description, region);
-    jp_buffer_free(&description);
-    free(derived);
-    return error;
+    if (!error) {
+        handle->current = region;
+        if (observer)
+            observer(region);
+    }
+    jp_os_unlock(JP_LOCK_CODE);
+    outwait_hook(had_hook);
+    if (error == EEXIST)
+        return jp_fail("it overlaps a region that is registered; close that one first");
+    return error ? jp_fail("out of memory") : 0;
+}
+
+jitprof_region *jp_code_register(const jitprof_code *code, const jp_code_extras *extras) {
+    jitprof_region *handle = calloc(1, sizeof *handle);
+    if (handle ? publish(handle, code, extras) : jp_fail("out of memory")) {
+        free(handle);
+        return NULL;
+    }
+    return handle;
+}
+
+jitprof_region *jitprof_register_code(const jitprof_code *code) {
+    return jp_code_register(code, &(jp_code_extras){0});
+}
+
+int jitprof_update_code(jitprof_region *region, const jitprof_code *code) {
+    return region ? publish(region, code, &(jp_code_extras){0}) : jp_fail("the region is NULL");
+}
+
+void jitprof_close_code(jitprof_region *handle) {
+    if (!handle)
+        return;
+    jp_os_lock(JP_LOCK_CODE);
+    *(handle->newer ? &handle->newer->older : &newest) = handle->older;
+    if (handle->older)
+        handle->older->newer = handle->newer;
+    bool had_hook = handle->current->source == JP_FROM_HOOK;
+    jp_registry_remove(handle->current);
+    jp_os_unlock(JP_LOCK_CODE);
+    outwait_hook(had_hook);
+    free(handle);
+}
+
+void jp_code_set_observer(void (*new_observer)(const jp_region *region)) {
+    jp_os_lock(JP_LOCK_CODE);
+    observer = new_observer;
+    for (const jitprof_region *handle = newest; observer && handle; handle = handle->older)
+        observer(handle->current);
+    jp_os_unlock(JP_LOCK_CODE);
 }

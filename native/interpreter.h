@@ -6,29 +6,35 @@
 #include "unwind.h"
 
 typedef struct {
-    uint64_t code;    /* an id that the interpreter has defined */
+    uint64_t code;    /* an id that the interpreter has defined, or a virtual function's */
     uintptr_t anchor; /* an address inside the native frame that runs this one */
-    uint32_t offset;
+    uint32_t offset;  /* for a virtual function, its line */
+    bool is_function;
 } jp_guest_frame;
 
 typedef struct {
     jp_guest_frame *frames; /* leaf first */
     size_t capacity, count;
     enum jp_gap doubt; /* why they may not be the whole truth */
+    jitprof_state state;
 } jp_guest_stack;
 
+/* Where the interpreter defines a new code id, with the whole payload of its record. */
 typedef struct {
-    /* Called before each recording, once the libraries are registered. Earlier definitions are
-     * gone by then. */
+    jp_ring *ring;
+    bool is_snapshot; /* no earlier definition counts; there is one snapshot at a time */
+} jp_definitions;
+
+typedef struct {
+    /* Called before each recording. Earlier definitions are gone by then. */
     void (*prepare)(void);
 
-    /* Called in the handler, on the interrupted thread. It defines a new code id by putting the
-     * whole payload of its record into `definitions`. */
-    void (*read)(const jp_walk *walk, jp_memory *memory, jp_ring *definitions,
+    /* Called in the handler, on the interrupted thread. */
+    void (*read)(const jp_walk *walk, jp_memory *memory, const jp_definitions *definitions,
                  jp_guest_stack *stack);
 } jp_interpreter;
 
-/* Only while nothing records. `interpreter` must never be freed. */
+/* `interpreter` must never be freed. */
 JP_EXPORT void jp_sampler_set_interpreter(const jp_interpreter *interpreter);
 
 #endif

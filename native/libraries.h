@@ -8,6 +8,10 @@
  * nothing has changed. Not for handlers. */
 JP_EXPORT void jp_libraries_refresh(void);
 
+/* The exported name of the function at `address`, or else "library+0xoffset", if that is still in
+ * the library with this id. The caller frees it. Not for handlers, nor for the worker. */
+char *jp_libraries_name(uintptr_t address, uint64_t library_id);
+
 /* A region that lives outside the registry, with room for its description. */
 typedef struct {
     jp_region region;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -283,7 +284,7 @@ static void replace_listed(region_list found) {
             old++;
         bool is_old = old < listed.count && listed.regions[old] == found.regions[i];
         old += is_old;
-        if (is_old || jp_registry_add(found.regions[i]) == 0)
+        if (is_old || jp_registry_replace(NULL, found.regions[i]) == 0)
             found.regions[kept++] = found.regions[i];
     }
     free(listed.regions);
@@ -298,4 +299,23 @@ void jp_libraries_refresh(void) {
     if (!scan.unchanged)
         replace_listed(scan.found);
     jp_os_unlock(JP_LOCK_LIBRARIES);
+}
+
+char *jp_libraries_name(uintptr_t address, uint64_t library_id) {
+    jp_libraries_refresh();
+    unsigned ticket = jp_registry_enter();
+    const jp_region *region = jp_registry_find(address);
+    if (region && region->layer != JP_LAYER_LIBRARIES)
+        region = jp_registry_find_under(region, address);
+    bool is_same = region && region->id == library_id;
+    jp_registry_leave(ticket);
+
+    Dl_info info;
+    if (!is_same || !dladdr((void *)address, &info))
+        return strdup("<unloaded library>");
+    if (info.dli_sname)
+        return strdup(info.dli_sname);
+    char *name;
+    size_t offset = address - (uintptr_t)info.dli_fbase;
+    return asprintf(&name, "%s+%#zx", basename(info.dli_fname), offset) < 0 ? NULL : name;
 }

@@ -19,8 +19,12 @@ uint32_t jp_os_thread_id(void);
 /* Every lock in the core, in the order in which they nest. A fork waits for all of them. */
 enum jp_lock {
     JP_LOCK_CONTROL,
+    JP_LOCK_SNAPSHOT,
+    JP_LOCK_CODE,
     JP_LOCK_LIBRARIES,
     JP_LOCK_REGISTRY,
+    JP_LOCK_POLLING,
+    JP_LOCK_FUNCTIONS,
     JP_LOCK_RECORDS,
     JP_LOCK_COUNT,
 };
@@ -29,6 +33,13 @@ void jp_os_unlock(enum jp_lock lock);
 
 /* Calls `forget` in the child of every later fork. */
 void jp_os_on_fork(void (*forget)(void));
+
+/* Calls `release(value)` when this thread ends. There is one `release` for the whole process. */
+void jp_os_at_thread_exit(void (*release)(void *), void *value);
+
+/* The caller frees these. NULL on failure. */
+char *jp_os_working_directory(void);
+char *jp_os_absolute_path(const char *path);
 
 void jp_os_yield(void);
 uint32_t jp_os_process_id(void);

@@ -8,6 +8,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -55,6 +57,37 @@ uint32_t jp_os_process_id(void) {
     return (uint32_t)getpid();
 }
 
+char *jp_os_working_directory(void) {
+    return getcwd(NULL, 0);
+}
+
+char *jp_os_absolute_path(const char *path) {
+    char *directory = path[0] == '/' ? NULL : jp_os_working_directory(), *joined;
+    if (!directory)
+        return strdup(path);
+    int size = asprintf(&joined, "%s/%s", directory, path);
+    free(directory);
+    return size < 0 ? NULL : joined;
+}
+
+static pthread_key_t exit_key;
+static void (*_Atomic release_at_exit)(void *);
+
+static void release_value(void *value) {
+    release_at_exit(value);
+}
+
+static void make_exit_key(void) {
+    pthread_key_create(&exit_key, release_value);
+}
+
+void jp_os_at_thread_exit(void (*release)(void *), void *value) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    release_at_exit = release;
+    pthread_once(&once, make_exit_key);
+    pthread_setspecific(exit_key, value);
+}
+
 void jp_os_yield(void) {
     /* sched_yield would not let a thread of lower priority run. */
     nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
@@ -95,20 +128,37 @@ void jp_os_unlock(enum jp_lock lock) {
     pthread_mutex_unlock(&locks[lock]);
 }
 
+static bool fork_has_libraries;
+
+/* The holder of JP_LOCK_LIBRARIES may be waiting for the loader, whose lock a thread of the program
+ * holds while it waits for the forking one. It has changed nothing yet, so the fork can go on. */
 static void lock_all(void) {
-    for (int lock = 0; lock < JP_LOCK_COUNT; lock++)
-        jp_os_lock(lock);
+    enum { PATIENCE_NS = 300000000 };
+    for (int lock = 0; lock < JP_LOCK_COUNT; lock++) {
+        if (lock == JP_LOCK_LIBRARIES) {
+            uint64_t until = jp_os_wall_ns() + PATIENCE_NS;
+            struct timespec deadline = {until / NS_PER_SECOND, until % NS_PER_SECOND};
+            fork_has_libraries = pthread_mutex_timedlock(&locks[lock], &deadline) == 0;
+        } else {
+            jp_os_lock(lock);
+        }
+    }
 }
 
 static void unlock_all(void) {
-    for (int lock = 0; lock < JP_LOCK_COUNT; lock++)
-        jp_os_unlock(lock);
+    for (int lock = JP_LOCK_COUNT - 1; lock >= 0; lock--)
+        if (lock != JP_LOCK_LIBRARIES || fork_has_libraries)
+            jp_os_unlock(lock);
 }
 
-__attribute__((constructor)) static void make_locks(void) {
+static void make_locks(void) {
     for (int lock = 0; lock < JP_LOCK_COUNT; lock++)
         pthread_mutex_init(&locks[lock], NULL);
-    pthread_atfork(lock_all, unlock_all, unlock_all);
+}
+
+__attribute__((constructor)) static void prepare_locks(void) {
+    make_locks();
+    pthread_atfork(lock_all, unlock_all, make_locks);
 }
 
 void jp_os_on_fork(void (*forget)(void)) {

@@ -39,22 +39,22 @@ static int height_of(const jp_region *region) {
     return height;
 }
 
-bool jp_range_insert(jp_range_index *index, jp_region *region) {
-    int height = height_of(region);
-    jp_range_node *node = malloc(sizeof *node + (size_t)height * sizeof node->next[0]);
-    if (!node)
-        return false;
-    node->start = region->start;
-    node->end = region->end;
-    node->region = region;
+jp_range_node *jp_range_node_for(jp_region *region) {
+    jp_range_node *node = malloc(sizeof *node + (size_t)height_of(region) * sizeof node->next[0]);
+    if (node)
+        *node = (jp_range_node){region->start, region->end, region};
+    return node;
+}
+
+void jp_range_insert(jp_range_index *index, jp_range_node *node) {
+    int height = height_of(node->region);
     jp_range_link *before[JP_RANGE_LEVELS];
-    search(index, region->start, before);
+    search(index, node->start, before);
     /* Bottom up: a reader that finds the node at one level goes on through those below. */
     for (int level = 0; level < height; level++) {
         atomic_init(&node->next[level], follow(before[level]));
         atomic_store_explicit(before[level], node, memory_order_release);
     }
-    return true;
 }
 
 jp_range_node *jp_range_remove(jp_range_index *index, const jp_region *region) {

@@ -16,11 +16,14 @@ typedef struct {
     jp_range_link first[JP_RANGE_LEVELS];
 } jp_range_index;
 
-/* A region that overlaps [start, end), or NULL. Handler-safe. */
+/* The first region that overlaps [start, end), or NULL. Handler-safe. */
 jp_region *jp_range_find(jp_range_index *index, uintptr_t start, uintptr_t end);
 
-/* The region must overlap no other. False when out of memory. */
-bool jp_range_insert(jp_range_index *index, jp_region *region);
+/* NULL when out of memory. */
+jp_range_node *jp_range_node_for(jp_region *region);
+
+/* The node's region must overlap no other. */
+void jp_range_insert(jp_range_index *index, jp_range_node *node);
 
 /* Returns the node, for the caller to free() once no reader can be on it. */
 jp_range_node *jp_range_remove(jp_range_index *index, const jp_region *region);

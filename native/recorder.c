@@ -9,6 +9,7 @@
 #include "encoder.h"
 #include "os.h"
 #include "output.h"
+#include "polling.h"
 #include "records.h"
 #include "registry.h"
 #include "sampler.h"
@@ -38,15 +39,17 @@ static struct {
 
 /* These order nothing: the worker is woken after they are set. */
 static _Atomic enum request request;
-static _Atomic bool has_new_thread;
+static _Atomic bool has_new_thread, wants_flush;
 
 /* Under JP_LOCK_RECORDS. */
 static jp_buffer added_records;
 static bool takes_records;
+static uint64_t cpu_at_pause, cpu_while_paused; /* the first is 0 unless paused */
 
 static void take_records(bool wanted) {
     jp_os_lock(JP_LOCK_RECORDS);
     takes_records = wanted;
+    cpu_at_pause = cpu_while_paused = 0;
     jp_buffer_free(&added_records);
     jp_os_unlock(JP_LOCK_RECORDS);
 }
@@ -92,6 +95,9 @@ static void flush(uint64_t cpu_ns) {
     jp_buffer_add(&encoder->out, added_records.bytes,
                   added_records.failed ? 0 : added_records.size);
     jp_buffer_free(&added_records);
+    uint64_t unwanted =
+        cpu_while_paused + (cpu_at_pause ? jp_os_process_cpu_ns() - cpu_at_pause : 0);
+    cpu_ns -= unwanted < cpu_ns ? unwanted : cpu_ns;
     jp_os_unlock(JP_LOCK_RECORDS);
 
     bool is_whole = jp_encoder_flush(encoder);
@@ -130,7 +136,7 @@ static void run_rounds(uint64_t cpu_at_start) {
         }
         jp_libraries_refresh();
         collect();
-        if (now >= next_flush) {
+        if (atomic_exchange(&wants_flush, false) || now >= next_flush) {
             flush(recorder.cpu_ns + program_cpu_ns() - cpu_at_start);
             next_flush = now + FLUSH_NS;
         }
@@ -216,9 +222,9 @@ static int stop(void) {
     return error;
 }
 
-static int start(const char *path, uint32_t rate, uint64_t limit_ns) {
-    jp_libraries_refresh();
-    recorder.path = strdup(path);
+static int start(const char *path, uint32_t rate, uint64_t limit_ns, bool is_polled) {
+    jp_polling_clear();
+    recorder.path = jp_os_absolute_path(path);
     if (!recorder.path || !jp_sampler_open()) {
         free(recorder.path);
         return ENOMEM;
@@ -227,15 +233,18 @@ static int start(const char *path, uint32_t rate, uint64_t limit_ns) {
     recorder.rate = rate;
     recorder.limit_ns = limit_ns;
     recorder.encoder.period_ns = NS_PER_SECOND / rate;
+    recorder.encoder.is_polled = is_polled;
     jp_registry_hold(true);
     take_records(true);
     start_worker(KEEP_GOING);
     return recorder.has_begun ? 0 : stop();
 }
 
-int jp_recorder_start(const char *path, uint32_t rate, uint64_t limit_ns) {
+int jp_recorder_start(const char *path, uint32_t rate, uint64_t limit_ns, bool is_polled) {
+    jp_libraries_refresh();
     jp_os_lock(JP_LOCK_CONTROL);
-    int error = recorder.is_recording ? JP_ALREADY_RECORDING : start(path, rate, limit_ns);
+    int error =
+        recorder.is_recording ? JP_ALREADY_RECORDING : start(path, rate, limit_ns, is_polled);
     jp_os_unlock(JP_LOCK_CONTROL);
     return error;
 }
@@ -265,6 +274,46 @@ void jp_recorder_add(uint16_t tag, const uint8_t *payload, size_t size) {
     if (takes_records)
         jp_record_add(&added_records, tag, payload, size);
     jp_os_unlock(JP_LOCK_RECORDS);
+}
+
+static void set_paused(bool is_paused) {
+    jp_os_lock(JP_LOCK_RECORDS);
+    if (takes_records && is_paused != (cpu_at_pause != 0)) {
+        uint64_t now = jp_os_process_cpu_ns();
+        cpu_while_paused += is_paused ? 0 : now - cpu_at_pause;
+        cpu_at_pause = is_paused ? now : 0;
+        jp_sampler_pause(is_paused);
+    }
+    jp_os_unlock(JP_LOCK_RECORDS);
+}
+
+void jitprof_pause(void) {
+    set_paused(true);
+}
+
+void jitprof_resume(void) {
+    set_paused(false);
+}
+
+const char *jp_recorder_cause(int result) {
+    switch (result) {
+    case JP_ALREADY_RECORDING:
+        return "a profiler is already running in this process; stop it first";
+    case JP_NOT_A_RECORDING:
+        return "it exists and is not a recording; choose another name";
+    case JP_NOT_A_REGULAR_FILE:
+        return "it is not a regular file";
+    case JP_FILE_IN_USE:
+        return "another process is recording to it";
+    case JP_NO_CLOCK:
+        return "this system gives no CPU timer, or no /proc/self/task";
+    default:
+        return strerror(result);
+    }
+}
+
+void jp_recorder_flush_soon(void) {
+    atomic_store(&wants_flush, true);
 }
 
 void jp_recorder_notice_thread(void) {

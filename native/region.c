@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "bytes.h"
+#include "registry.h"
 
 static uint64_t new_id(void) {
     static _Atomic uint64_t last; /* orders nothing */
@@ -17,6 +18,10 @@ jp_region *jp_region_new(size_t extra) {
 }
 
 void jp_region_free(jp_region *region) {
+    if (region->source == JP_FROM_ROWS)
+        free(region->table.rows);
+    else if (region->source == JP_FROM_FDES)
+        free(region->cfi.fdes);
     jp_image_release(region->image);
     free(region);
 }
@@ -46,9 +51,19 @@ void jp_image_release(jp_image *image) {
 bool jp_region_find_fde(const jp_region *region, uintptr_t address, jp_fde *fde) {
     if (region->source == JP_FROM_LIBRARY)
         return jp_cfi_find(&region->library.tables, address, fde);
-    if (region->source != JP_FROM_FDE)
+    if (region->source != JP_FROM_FDES)
         return false;
-    *fde = region->fde;
+    size_t at_or_below = 0, above = region->cfi.count;
+    while (at_or_below < above) {
+        size_t middle = (at_or_below + above) / 2;
+        if (region->cfi.fdes[middle].start <= address)
+            at_or_below = middle + 1;
+        else
+            above = middle;
+    }
+    if (at_or_below == 0)
+        return false;
+    *fde = region->cfi.fdes[at_or_below - 1];
     return address < fde->end;
 }
 
@@ -68,6 +83,8 @@ jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool int
                             jp_rule_scratch *scratch) {
     if (region->source == JP_FROM_ROWS)
         return find_row(region, address - region->start);
+    if (region->source == JP_FROM_HOOK)
+        return (jp_rule){.kind = JP_RULE_HOOK};
     jp_fde fde;
     if (jp_region_find_fde(region, address, &fde)) {
         const jp_cfi_row *row = jp_cfi_run(&fde, address, &scratch->cfi);
@@ -79,6 +96,37 @@ jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool int
                                   address - region->start + !interrupted, scratch->look_ahead);
     }
     return (jp_rule){.kind = JP_RULE_NONE};
+}
+
+jp_rule jp_region_ask_hook(const jp_region *region, const jitprof_registers *at) {
+    jitprof_saved saved = {0};
+    intptr_t offset = region->hook.ask(at, &saved, region->hook.data);
+    if (offset == JITPROF_NOT_MINE)
+        return (jp_rule){.kind = JP_RULE_HOOK};
+    if (offset < JP_RETURN_ADDRESS_DEPTH || offset > INT32_MAX || saved.fp < 0 ||
+        saved.fp > INT32_MAX)
+        return (jp_rule){.kind = JP_RULE_NONE};
+    return (jp_rule){.kind = JP_RULE_OFFSET,
+                     .base = JP_SP,
+                     .stack_offset = (int32_t)offset,
+                     .saved_fp = (int32_t)saved.fp};
+}
+
+jp_rule jp_region_rule_under_hook(const jp_region **region, uintptr_t address, bool interrupted,
+                                  jp_memory *memory, jp_rule_scratch *scratch) {
+    const jp_region *hooked = *region, *under = jp_registry_find_under(hooked, address);
+    if (under && jp_region_is_present(under, memory)) {
+        *region = under;
+        return jp_region_find_rule(under, address, interrupted, scratch);
+    }
+    /* The range may be a whole arena, and parts of it gone, so read only what lies near. */
+    enum { REACH = 2 * JP_PAGE };
+    uintptr_t start = address - hooked->start > REACH ? address - REACH : hooked->start;
+    uintptr_t end = hooked->end - address > REACH ? address + REACH : hooked->end;
+    if (!jp_memory_is_readable(memory, start, end - start))
+        return (jp_rule){.kind = JP_RULE_NONE};
+    return jp_code_look_ahead((const uint8_t *)start, end - start, address - start + !interrupted,
+                              scratch->look_ahead);
 }
 
 bool jp_region_is_present(const jp_region *region, jp_memory *memory) {

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "annotations.h"
 #include "cfi/cfi.h"
 #include "format.h"
 #include "machine_code.h"
@@ -34,7 +35,8 @@ enum jp_layer {
 
 enum jp_rule_source {
     JP_FROM_ROWS,
-    JP_FROM_FDE,
+    JP_FROM_FDES,
+    JP_FROM_HOOK,
     JP_FROM_LIBRARY,
 };
 
@@ -52,16 +54,24 @@ typedef struct jp_region {
     enum jp_rule_source source;
     union {
         struct {
-            const jp_row *rows;
+            jp_row *rows; /* owned */
             size_t count;
         } table;
-        jp_fde fde;
+        struct {
+            jp_fde *fdes; /* owned, and sorted */
+            size_t count;
+        } cfi;
+        struct {
+            jitprof_offset_hook ask;
+            void *data;
+        } hook;
         struct {
             jp_cfi_tables tables;
             jp_fingerprint fingerprint;
         } library;
     };
-    const uint8_t *description; /* its record, after the two ids */
+    const jp_annotations *annotations; /* of registered code */
+    const uint8_t *description;        /* of a library: its record, after the two ids */
     size_t description_size;
     jp_image *image;                /* a reference, or NULL */
     struct jp_region *next_retired; /* these two are the registry's, after a removal */
@@ -90,6 +100,14 @@ JP_EXPORT bool jp_region_find_fde(const jp_region *region, uintptr_t address, jp
 /* `address` is the interrupted instruction, or else the last byte of a call. */
 jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool interrupted,
                             jp_rule_scratch *scratch);
+
+/* The hook's answer as a rule. It is JP_RULE_HOOK again if the hook disowns the frame. */
+jp_rule jp_region_ask_hook(const jp_region *region, const jitprof_registers *at);
+
+/* The rule for a frame that the hook has disowned. If another region lies under the hook's, the
+ * frame is that one's, and *region is changed to it. */
+jp_rule jp_region_rule_under_hook(const jp_region **region, uintptr_t address, bool interrupted,
+                                  jp_memory *memory, jp_rule_scratch *scratch);
 
 /* False for a library that has been unloaded. */
 bool jp_region_is_present(const jp_region *region, jp_memory *memory);

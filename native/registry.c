@@ -57,25 +57,12 @@ const jp_region *jp_registry_find(uintptr_t address) {
     return find_from(0, address, address + 1);
 }
 
-uint64_t jp_registry_stamp(enum jp_lifetime lifetime) {
-    return (atomic_load(&changes[lifetime]) + 1) * JP_STAMP_STEP + lifetime;
+const jp_region *jp_registry_find_under(const jp_region *region, uintptr_t address) {
+    return find_from(region->layer + 1, address, address + 1);
 }
 
-int jp_registry_add(jp_region *region) {
-    int error = 0;
-    jp_os_lock(JP_LOCK_REGISTRY);
-    if (jp_range_find(&layers[region->layer], region->start, region->end)) {
-        error = EEXIST;
-    } else if (!jp_range_insert(&layers[region->layer], region)) {
-        error = ENOMEM;
-    } else if (find_from(region->layer + 1, region->start, region->end)) {
-        for (int lifetime = 0; lifetime < JP_LIFETIME_COUNT; lifetime++)
-            atomic_fetch_add(&changes[lifetime], 1);
-    }
-    jp_os_unlock(JP_LOCK_REGISTRY);
-    if (error)
-        jp_region_free(region);
-    return error;
+uint64_t jp_registry_stamp(enum jp_lifetime lifetime) {
+    return (atomic_load(&changes[lifetime]) + 1) * JP_STAMP_STEP + lifetime;
 }
 
 static jp_region *take_retired(void) {
@@ -92,12 +79,43 @@ static void unlock_and_free_unless_held(void) {
     jp_registry_free_retired(taken);
 }
 
-void jp_registry_remove(jp_region *region) {
-    jp_os_lock(JP_LOCK_REGISTRY);
+static void retire(jp_region *region) {
     region->retired_node = jp_range_remove(&layers[region->layer], region);
     atomic_fetch_add(&changes[region->lifetime], 1);
     region->next_retired = retired;
     retired = region;
+}
+
+static bool overlaps_another(const jp_region *region, const jp_region *old) {
+    jp_range_index *index = &layers[region->layer];
+    const jp_region *first = jp_range_find(index, region->start, region->end);
+    return first && (first != old ||
+                     (old->end < region->end && jp_range_find(index, old->end, region->end)));
+}
+
+int jp_registry_replace(jp_region *old, jp_region *region) {
+    jp_range_node *node = jp_range_node_for(region);
+    jp_os_lock(JP_LOCK_REGISTRY);
+    int error = !node ? ENOMEM : overlaps_another(region, old) ? EEXIST : 0;
+    if (!error) {
+        if (old)
+            retire(old);
+        jp_range_insert(&layers[region->layer], node);
+        bool hides_others = find_from(region->layer + 1, region->start, region->end);
+        for (int lifetime = 0; hides_others && lifetime < JP_LIFETIME_COUNT; lifetime++)
+            atomic_fetch_add(&changes[lifetime], 1);
+    }
+    unlock_and_free_unless_held();
+    if (error) {
+        free(node);
+        jp_region_free(region);
+    }
+    return error;
+}
+
+void jp_registry_remove(jp_region *region) {
+    jp_os_lock(JP_LOCK_REGISTRY);
+    retire(region);
     unlock_and_free_unless_held();
 }
 

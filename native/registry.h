@@ -11,6 +11,9 @@ JP_EXPORT unsigned jp_registry_enter(void);
 JP_EXPORT void jp_registry_leave(unsigned ticket);
 JP_EXPORT const jp_region *jp_registry_find(uintptr_t address);
 
+/* What `region` hides at this address, or NULL. */
+const jp_region *jp_registry_find_under(const jp_region *region, uintptr_t address);
+
 /* A number that changes whenever an answer about regions of this lifetime may have gone stale.
  * Modulo JP_STAMP_STEP it is the lifetime. Read it before jp_registry_find. */
 enum { JP_STAMP_STEP = 4 };
@@ -18,9 +21,10 @@ uint64_t jp_registry_stamp(enum jp_lifetime lifetime);
 
 /* Writers. Not for handlers, nor between entering and leaving. */
 
-/* Takes the region over, even on failure. Returns 0, EEXIST for an overlap, or ENOMEM. */
-int jp_registry_add(jp_region *region);
-JP_EXPORT void jp_registry_remove(jp_region *region);
+/* Adds `region` and removes `old`, which may be NULL, or does neither. It takes `region` over even
+ * then. Returns 0, EEXIST for an overlap with any region but `old`, or ENOMEM. */
+int jp_registry_replace(jp_region *old, jp_region *region);
+void jp_registry_remove(jp_region *region);
 
 /* Returns once every reader that had entered has left. */
 void jp_registry_await_readers(void);

@@ -1,14 +1,17 @@
 #include "sampler.h"
 
+#include "binding.h"
 #include "bytes.h"
+#include "clock.h"
 #include "os.h"
 #include "registry.h"
+#include "x86_64/capture.h"
 
 enum {
     DEEPEST_WALK = 1 << 15,
     /* A deeper stack keeps this many frames, half from each end. */
     DEEPEST_SAMPLE = 2048,
-    LANE_COUNT = 64,
+    LANE_COUNT = 32,
 };
 
 /* All that one handler needs, so that it shares nothing with another. Its pages are untouched,
@@ -17,8 +20,8 @@ typedef struct {
     jp_ring ring;
     jp_unwinder unwinder;
     jp_step steps[DEEPEST_WALK];
-    jp_guest_frame guests[DEEPEST_WALK];
-    jp_frame frames[3 * DEEPEST_WALK + 4]; /* at worst, a gap after each guest */
+    jp_guest_frame interpreted[DEEPEST_WALK], pushed[DEEPEST_WALK];
+    jp_frame frames[5 * DEEPEST_WALK + 4]; /* at worst, a gap after each guest */
 } lane;
 
 static lane *lanes;
@@ -29,9 +32,10 @@ static struct {
     _Atomic bool used;
 } claims[LANE_COUNT];
 
-static _Atomic bool accepting; /* setting it publishes `lanes` and `interpreter` */
-static _Atomic uint64_t lost;  /* orders nothing */
-static const jp_interpreter *interpreter;
+static _Atomic bool accepting; /* setting it publishes `lanes` */
+static _Atomic bool paused;    /* these two order nothing */
+static _Atomic uint64_t lost;
+static const jp_interpreter *_Atomic interpreter;
 
 void jp_sampler_set_interpreter(const jp_interpreter *new_interpreter) {
     interpreter = new_interpreter;
@@ -51,45 +55,62 @@ static int claim_lane(const jp_thread *thread) {
 }
 
 static jp_frame gap_frame(enum jp_gap gap) {
-    return (jp_frame){.code = 0, .offset = gap};
-}
-
-static jp_frame guest_frame(const jp_guest_frame *guest) {
-    return (jp_frame){.code = guest->code, .offset = guest->offset};
+    return (jp_frame){.offset = gap, .kind = JP_FRAME_GAP};
 }
 
 static jp_frame native_frame(const jp_step *step) {
-    uint32_t offset = (uint32_t)(step->address - step->region->start);
-    if (step->region->lifetime == JP_UNLISTED)
-        return (jp_frame){.code = step->region->id, .offset = offset};
-    return (jp_frame){.region = step->region, .offset = offset, .is_region = true};
+    const jp_region *region = step->region;
+    uint32_t offset = (uint32_t)(step->address - region->start);
+    if (region->lifetime == JP_UNLISTED)
+        return (jp_frame){.code = region->id, .offset = offset, .kind = JP_FRAME_UNLISTED};
+    if (region->annotations && region->annotations->is_function)
+        return (jp_frame){.code = region->annotations->function_id, .kind = JP_FRAME_FUNCTION};
+    return (jp_frame){.region = region, .offset = offset, .kind = JP_FRAME_REGION};
 }
 
-/* Puts each guest frame just inside the native frame that runs it. Returns the count, leaf first.
- */
-static size_t interleave(const jp_walk *walk, const jp_guest_stack *guests, jp_frame *frames) {
-    const jp_guest_frame *guest = guests->frames, *const last_guest = guest + guests->count;
+/* Of the interpreter's frames and the pushed ones, those whose next is nearer the leaf. */
+static jp_guest_stack *next_guests(jp_guest_stack guests[2]) {
+    if (guests[0].count == 0 || guests[1].count == 0)
+        return guests[0].count ? &guests[0] : guests[1].count ? &guests[1] : NULL;
+    return &guests[guests[1].frames->anchor < guests[0].frames->anchor];
+}
+
+static jp_frame take_guest(jp_guest_stack *guests) {
+    const jp_guest_frame *guest = guests->frames++;
+    guests->count--;
+    return (jp_frame){.code = guest->code,
+                      .offset = guest->offset,
+                      .kind = guest->is_function ? JP_FRAME_FUNCTION : JP_FRAME_INTERPRETED};
+}
+
+/* Puts each guest frame just inside the native frame that runs it, and uses the guests up.
+ * Returns the count of frames, which are leaf first. */
+static size_t interleave(const jp_walk *walk, jp_guest_stack guests[2], jp_frame *frames) {
+    jp_guest_stack *next = next_guests(guests);
     jp_frame *frame = frames;
     for (const jp_step *step = walk->steps; step < walk->steps + walk->count; step++) {
-        while (guest < last_guest && guest->anchor >= step[0].sp && guest->anchor < step[1].sp)
-            *frame++ = guest_frame(guest++);
+        while (next && next->frames->anchor >= step[0].sp && next->frames->anchor < step[1].sp) {
+            *frame++ = take_guest(next);
+            next = next_guests(guests);
+        }
         *frame++ = native_frame(step);
     }
     if (walk->end != JP_GAP_NONE)
         *frame++ = gap_frame(walk->end);
-    else if (guest < last_guest)
+    else if (next)
         *frame++ = gap_frame(JP_GAP_NATIVE_FRAMES);
 
     /* The native walk never came this far. */
-    for (; guest < last_guest; guest++) {
-        *frame++ = guest_frame(guest);
-        if (guest + 1 == last_guest)
-            *frame++ = gap_frame(JP_GAP_THREAD_START);
-        else if (guest[1].anchor != guest->anchor)
-            *frame++ = gap_frame(JP_GAP_NATIVE_FRAMES);
+    while (next) {
+        uintptr_t anchor = next->frames->anchor;
+        *frame++ = take_guest(next);
+        next = next_guests(guests);
+        if (!next || next->frames->anchor != anchor)
+            *frame++ = gap_frame(next ? JP_GAP_NATIVE_FRAMES : JP_GAP_THREAD_START);
     }
-    if (guests->doubt != JP_GAP_NONE)
-        *frame++ = gap_frame(guests->doubt);
+    enum jp_gap doubt = guests[0].doubt ? guests[0].doubt : guests[1].doubt;
+    if (doubt != JP_GAP_NONE)
+        *frame++ = gap_frame(doubt);
     return (size_t)(frame - frames);
 }
 
@@ -116,14 +137,32 @@ static bool define_unlisted_libraries(lane *lane) {
     return true;
 }
 
-static bool record(lane *lane, jp_thread *thread, const jp_registers *registers, uint64_t time) {
+/* A snapshot starts at whoever called this library. */
+static void skip_own_frames(jp_walk *walk) {
+    const jp_region *own = walk->count ? walk->steps->region : NULL;
+    for (; walk->count > 1 && walk->steps->region == own; walk->count--)
+        walk->steps++;
+}
+
+static bool record(lane *lane, jp_thread *thread, const jp_registers *registers, uint64_t time,
+                   bool is_snapshot) {
     jp_memory memory = {.own = &thread->stack, .probe = jp_os_is_readable};
     jp_walk walk = {.steps = lane->steps, .capacity = DEEPEST_WALK};
-    jp_guest_stack guests = {.frames = lane->guests, .capacity = DEEPEST_WALK};
     jp_unwind(&lane->unwinder, registers, &memory, &walk);
-    if (interpreter)
-        interpreter->read(&walk, &memory, &lane->ring, &guests);
-    size_t count = cut_middle(lane->frames, interleave(&walk, &guests, lane->frames));
+    if (is_snapshot)
+        skip_own_frames(&walk);
+
+    jp_guest_stack guests[] = {{.frames = lane->interpreted, .capacity = DEEPEST_WALK},
+                               {.frames = lane->pushed, .capacity = DEEPEST_WALK}};
+    const jp_interpreter *current = interpreter;
+    if (current)
+        current->read(&walk, &memory, &(jp_definitions){&lane->ring, is_snapshot}, &guests[0]);
+    jitprof_state state = guests[0].state;
+    if (thread->guest) {
+        jp_guest_read(thread->guest, &walk, &memory, &guests[1]);
+        state = jp_guest_state(thread->guest) ? jp_guest_state(thread->guest) : state;
+    }
+    size_t count = cut_middle(lane->frames, interleave(&walk, guests, lane->frames));
 
     if (!define_unlisted_libraries(lane))
         return false;
@@ -131,7 +170,7 @@ static bool record(lane *lane, jp_thread *thread, const jp_registers *registers,
         jp_ring_reserve(&lane->ring, JP_TAG_SAMPLES, sizeof *sample + count * sizeof(jp_frame));
     if (!sample)
         return false;
-    *sample = (jp_sample){time, thread->id, thread->periods_owed, (uint32_t)count};
+    *sample = (jp_sample){time, thread->id, thread->periods_owed, (uint32_t)count, state};
     for (size_t i = 0; i < count; i++)
         sample->frames[i] = lane->frames[count - 1 - i];
     jp_ring_commit(&lane->ring);
@@ -139,6 +178,8 @@ static bool record(lane *lane, jp_thread *thread, const jp_registers *registers,
 }
 
 void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t periods) {
+    if (thread->is_left_out || atomic_load_explicit(&paused, memory_order_relaxed))
+        return;
     uint64_t began = jp_os_monotonic_ns();
     thread->periods_owed += periods;
     /* A thread runs for at least as long as its last sample took, or a slow handler could keep it
@@ -149,7 +190,7 @@ void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t 
     unsigned ticket = jp_registry_enter();
     if (atomic_load(&accepting)) {
         int number = claim_lane(thread);
-        if (number < 0 || !record(&lanes[number], thread, registers, began))
+        if (number < 0 || !record(&lanes[number], thread, registers, began, false))
             atomic_fetch_add_explicit(&lost, 1, memory_order_relaxed);
         if (number >= 0)
             atomic_store_explicit(&claims[number].busy, false, memory_order_release);
@@ -162,6 +203,33 @@ void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t 
     thread->periods_owed = 0;
 }
 
+bool jp_sampler_snapshot(jp_ring_reader reader, void *context) {
+    static lane *own_lane; /* under the lock, and kept for its cache */
+    jp_thread thread = *jp_clock_this_thread();
+    thread.periods_owed = 1;
+    jp_libraries_refresh();
+    jp_os_lock(JP_LOCK_SNAPSHOT);
+    bool is_taken = own_lane || (own_lane = jp_os_reserve(sizeof *own_lane));
+    if (is_taken) {
+        jp_registers registers;
+        jp_registers_capture(&registers);
+        unsigned ticket = jp_registry_enter();
+        is_taken = record(own_lane, &thread, &registers, 0, true);
+        jp_ring_drain(&own_lane->ring, reader, context);
+        jp_registry_leave(ticket);
+    }
+    jp_os_unlock(JP_LOCK_SNAPSHOT);
+    return is_taken;
+}
+
+void jp_sampler_pause(bool is_paused) {
+    atomic_store(&paused, is_paused);
+}
+
+void jp_sampler_leave_thread_out(void) {
+    jp_clock_this_thread()->is_left_out = true;
+}
+
 bool jp_sampler_open(void) {
     lanes = jp_os_reserve(LANE_COUNT * sizeof *lanes);
     if (!lanes)
@@ -171,6 +239,7 @@ bool jp_sampler_open(void) {
         atomic_store(&claims[number].used, false);
     }
     atomic_store(&lost, 0);
+    atomic_store(&paused, false);
     if (interpreter)
         interpreter->prepare();
     atomic_store(&accepting, true);

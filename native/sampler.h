@@ -2,34 +2,51 @@
 #ifndef JP_SAMPLER_H
 #define JP_SAMPLER_H
 
-#include "interpreter.h"
+#include "guest.h"
 
-/* What the sampler remembers of a thread. Its clock owns it, and sets `id` and `stack`. */
+/* What the sampler remembers of a thread. Its clock owns it, and sets the first three fields. */
 typedef struct {
     uint32_t id;
     jp_stack stack;
-    uint64_t rest_until; /* monotonic ns */
+    const jp_guest_thread *guest; /* or NULL */
+    uint64_t rest_until;          /* monotonic ns */
     uint32_t periods_owed;
+    bool is_left_out;
 } jp_thread;
+
+enum jp_frame_kind {
+    JP_FRAME_GAP,         /* the offset is a jp_gap */
+    JP_FRAME_REGION,      /* alive for as long as the registry is held */
+    JP_FRAME_UNLISTED,    /* a library that an earlier message defines */
+    JP_FRAME_INTERPRETED, /* code that an earlier message defines */
+    JP_FRAME_FUNCTION,    /* a virtual function; the offset is its line */
+};
 
 typedef struct {
     union {
-        const jp_region *region; /* alive for as long as the registry is held */
-        uint64_t code;           /* 0 for a gap */
+        const jp_region *region;
+        uint64_t code;
     };
     uint32_t offset;
-    bool is_region;
+    enum jp_frame_kind kind;
 } jp_frame;
 
 /* The message tagged JP_TAG_SAMPLES. Any other is the payload of a record that defines code. */
 typedef struct {
     uint64_t time; /* monotonic ns */
     uint32_t thread, periods, count;
+    jitprof_state state;
     jp_frame frames[]; /* root first */
 } jp_sample;
 
 /* Records that `thread` spent `periods` sampling periods where it stands. Handler-safe. */
 JP_EXPORT void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t periods);
+
+/* Gives `reader` the messages for one sample of the calling thread, whether or not anything is
+ * recording. `reader` runs inside the registry. False when out of memory. Not for handlers. */
+bool jp_sampler_snapshot(jp_ring_reader reader, void *context);
+
+void jp_sampler_pause(bool is_paused);
 
 /* The rest is for the recorder, in this order. Opening fails only for want of memory. */
 bool jp_sampler_open(void);

@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "os.h"
-#include "sampler.h"
 #include "x86_64/context_linux.h"
 
 /* A timer's value: a mark that tells it from the program's timers, then 48 bits of µs. */
@@ -87,13 +87,19 @@ static bool weigh(const siginfo_t *info, uint32_t *periods) {
 }
 
 /* glibc puts a thread's descriptor at the top of its stack. The main thread's lies elsewhere. */
-static void meet_thread(void) {
-    self.thread.id = jp_os_thread_id();
-    if (self.thread.stack.high)
-        return;
-    bool is_main = self.thread.id == (uint32_t)getpid();
-    uintptr_t top = is_main ? (uintptr_t)__libc_stack_end : (uintptr_t)pthread_self();
-    self.thread.stack = (jp_stack){.low = top, .high = top};
+jp_thread *jp_clock_this_thread(void) {
+    if (self.thread.id)
+        return &self.thread;
+    uint32_t id = jp_os_thread_id();
+    if (!self.thread.stack.high) {
+        bool is_main = id == (uint32_t)getpid();
+        uintptr_t top = is_main ? (uintptr_t)__libc_stack_end : (uintptr_t)pthread_self();
+        self.thread.stack = (jp_stack){.low = top, .high = top};
+    }
+    self.thread.guest = jp_guest_this_thread();
+    atomic_signal_fence(memory_order_release); /* a handler that sees the id sees the rest */
+    self.thread.id = id;
+    return &self.thread;
 }
 
 static bool is_function(const struct sigaction *action) {
@@ -121,9 +127,7 @@ static void handle(int signal, siginfo_t *info, void *context) {
     } else if (periods) {
         jp_registers registers;
         jp_context_read(context, &registers);
-        if (!self.thread.id)
-            meet_thread();
-        jp_sampler_take(&self.thread, &registers, periods);
+        jp_sampler_take(jp_clock_this_thread(), &registers, periods);
     }
     errno = saved_errno;
 }
@@ -162,7 +166,7 @@ static void forget_parent(void) {
 }
 
 static void meet_before_fork(void) {
-    meet_thread(); /* in the child, any thread would pass for the main one */
+    jp_clock_this_thread(); /* in the child, any thread would pass for the main one */
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {

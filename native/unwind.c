@@ -139,6 +139,20 @@ static void registers_of(const position *at, jp_registers *registers) {
         jp_registers_set(registers, JP_FP, at->fp);
 }
 
+/* *region changes if the hook disowns the frame and another region lies under it. */
+static jp_rule rule_by_hook(jp_unwinder *unwinder, const jp_region **region, const position *at,
+                            jp_memory *memory) {
+    jitprof_registers registers = {.ip = at->address + !at->interrupted,
+                                   .sp = at->sp,
+                                   .fp = at->has_fp ? at->fp : 0,
+                                   .interrupted = at->interrupted};
+    jp_rule rule = jp_region_ask_hook(*region, &registers);
+    if (rule.kind != JP_RULE_HOOK)
+        return rule;
+    return jp_region_rule_under_hook(region, at->address, at->interrupted, memory,
+                                     &unwinder->scratch);
+}
+
 /* Replaces a frame's registers by its caller's, keeping as many as its rules can recover. */
 static bool step_fully(jp_unwinder *unwinder, const jp_step *step, jp_memory *memory,
                        jp_registers *registers, bool *caller_interrupted) {
@@ -154,6 +168,9 @@ static bool step_fully(jp_unwinder *unwinder, const jp_step *step, jp_memory *me
     position at = position_of(registers, registers->value[JP_IP] == step->address);
     jp_rule rule =
         jp_region_find_rule(step->region, step->address, at.interrupted, &unwinder->scratch);
+    const jp_region *region = step->region;
+    if (rule.kind == JP_RULE_HOOK)
+        rule = rule_by_hook(unwinder, &region, &at, memory);
     uintptr_t base;
     jp_memory_enter_stack(memory, at.sp);
     if (rule.kind != JP_RULE_OFFSET || !jp_registers_get(registers, rule.base, &base) ||
@@ -236,6 +253,8 @@ static jp_cached_rule *take_step(jp_unwinder *unwinder, const jp_registers *leaf
     walk->steps[walk->count++] = (jp_step){at->address, at->sp, entry->region};
 
     jp_rule rule = entry->rule;
+    if (rule.kind == JP_RULE_HOOK)
+        rule = rule_by_hook(unwinder, &walk->steps[walk->count - 1].region, at, memory);
     if (rule.kind == JP_RULE_ROOT || rule.kind == JP_RULE_NONE) {
         walk->end = rule.kind == JP_RULE_ROOT ? JP_GAP_NONE : JP_GAP_NO_RULE;
         return NULL;

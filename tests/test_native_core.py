@@ -4,10 +4,9 @@ import subprocess
 
 import pytest
 
-from support.compilers import NATIVE, NATIVE_TESTS, compile_c
+from support.compilers import CORE, NATIVE_TESTS, compile_c
 from support.programs import WATCHDOG_SECONDS
 
-CORE = [path for path in sorted(NATIVE.rglob("*.c")) if "cpython" not in path.parts]
 BUILDS = {
     "plain": [],
     "asan-ubsan": ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"],

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import jitprof
 from jitprof.recording import format
 from jitprof.recording.format import Tag, pack_record, pack_text
-from support.compilers import NATIVE, NATIVE_TESTS, compile_c
+from support.compilers import CORE, NATIVE, NATIVE_TESTS, compile_c
 from support.stacks import names, samples, under
 
 FIXTURE = Path(__file__).with_name("fixtures") / "version-1.jitprof"
@@ -23,9 +23,7 @@ PERIOD_NS = 1_000_000
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
     library = tmp_path_factory.mktemp("encoder") / "libencode.so"
-    parts = ["encoder.c", "records.c", "table.c", "buffer.c", "os_linux.c"]
-    sources = [NATIVE_TESTS / "encode.c", *(NATIVE / part for part in parts)]
-    compile_c("-shared", "-fPIC", "-Wl,-Bsymbolic", *sources, "-o", library)
+    compile_c("-shared", "-fPIC", "-Wl,-Bsymbolic", NATIVE_TESTS / "encode.c", *CORE, "-o", library)
     return ctypes.CDLL(str(library))
 
 

@@ -41,11 +41,31 @@ class Library(NamedTuple):
     path: str
 
 
+class InlinedRange(NamedTuple):
+    start: int
+    end: int
+    calls: list[tuple[int, int]]
+    """The code id and line of each function, outermost first."""
+
+
 class GeneratedCode(NamedTuple):
     image: int
     address: int
     size: int
     label: Label
+    lines: list[tuple[int, int]]
+    inlined: list[InlinedRange]
+
+
+class Function(NamedTuple):
+    id: int
+    first_line: int
+    name: str
+    file: str
+
+
+class State(NamedTuple):
+    name: str
 
 
 class PythonCode(NamedTuple):
@@ -76,7 +96,7 @@ class Contents:
         self.system_thread_names: dict[int, str] = {}
         self.program_thread_names: dict[int, str] = {}
         self.images: dict[int, bytes] = {}
-        self.code: dict[int, Library | GeneratedCode | PythonCode] = {}
+        self.code: dict[int, Library | GeneratedCode | PythonCode | Function | State] = {}
         self.nodes: dict[int, Node] = {}
         self.symbols: defaultdict[int, dict[int, NativeSymbol]] = defaultdict(dict)
         """By library and sampled offset."""
@@ -85,31 +105,48 @@ class Contents:
         self.extra_periods: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
         self.is_damaged = False
 
-    def note_damage(self) -> None:
+    def add_records(self, data: bytes, start: int, skip: Collection[Tag] = ()) -> int:
+        """Take in the whole records from `start` on, and return where they end."""
+        end = start
+        for tag, fields, end in format.records(data, start, self._note_damage):  # noqa: B007
+            if tag in _READERS and tag not in skip:
+                try:
+                    _READERS[tag](self, fields)
+                except MalformedError:
+                    self._note_damage()
+        return end
+
+    def add_symbols(self, found: dict[int, dict[int, NativeSymbol]]) -> None:
+        for code, symbols in found.items():
+            self.symbols[code].update(symbols)
+
+    def forget_samples(self) -> None:
+        self.samples.clear()
+        self.extra_periods.clear()
+
+    def _note_damage(self) -> None:
         self.is_damaged = True
 
 
-def read_contents(path: str, skip: Collection[Tag] = ()) -> Contents:
+def parse(data: bytes, path: str, skip: Collection[Tag] = ()) -> Contents:
+    format.check_header(data, path)
     contents = Contents()
-    for tag, fields in format.records(_read_file(path), contents.note_damage):
-        if tag in _READERS and tag not in skip:
-            try:
-                _READERS[tag](contents, fields)
-            except MalformedError:
-                contents.note_damage()
+    contents.add_records(data, format.HEADER_SIZE, skip)
     if contents.start is None:
         problem = "damaged in" if contents.is_damaged else "cut short before"
         raise RecordingError(f"{path} is {problem} its first record")
     return contents
 
 
-def _read_file(path: str) -> bytes:
+def read_file(path: str) -> bytes:
+    if "\0" in path:
+        raise FileAccessError(f"cannot read {path!r}: a path cannot hold a null byte")
     try:
         if stat.S_ISDIR(os.stat(path).st_mode):
             raise RecordingError(f"{path} is a folder, not a recording")
         with open(path, "rb") as file:
             header = file.read(format.HEADER_SIZE)
-            format.check_header(header, path)
+            format.check_header(header, path)  # before a huge foreign file is read
             return header + file.read()
     except OSError as error:
         raise FileAccessError(f"cannot read {path}: {error.strerror}") from None
@@ -154,7 +191,25 @@ def _read_region(contents: Contents, fields: Fields) -> None:
     name, file, symbol = fields.text(), fields.text(), fields.text()
     plumbing = bool(flags & format.REGION_IS_PLUMBING)
     label = Label(name, file or None, first_line or None, plumbing, symbol or None)
-    contents.code[code] = GeneratedCode(image, address, size, label)
+    lines, inlined = [], []
+    if fields.has_more():
+        lines = fields.rows("Ii")
+        for _ in range(*fields.numbers("I")):
+            start, end = fields.numbers("II")
+            inlined.append(InlinedRange(start, end, fields.rows("Qi")))
+    contents.code[code] = GeneratedCode(image, address, size, label, lines, inlined)
+
+
+def _read_function(contents: Contents, fields: Fields) -> None:
+    code, function_id, first_line = fields.numbers("QQi")
+    function = Function(function_id, first_line, fields.text(), fields.text())
+    if function.name or code not in contents.code:
+        contents.code[code] = function
+
+
+def _read_state(contents: Contents, fields: Fields) -> None:
+    (code,) = fields.numbers("Q")
+    contents.code[code] = State(fields.text())
 
 
 def _python_string(fields: Fields) -> str:
@@ -218,4 +273,6 @@ _READERS: dict[int, Callable[[Contents, Fields], None]] = {
     Tag.NODES: _read_nodes,
     Tag.SAMPLES: _read_samples,
     Tag.SYMBOLS: _read_symbols,
+    Tag.FUNCTION: _read_function,
+    Tag.STATE: _read_state,
 }

@@ -4,19 +4,23 @@ import struct
 from collections import defaultdict
 
 from jitprof.errors import FileAccessError
-from jitprof.recording.contents import NativeSymbol, read_contents
+from jitprof.recording.contents import NativeSymbol, parse, read_file
 from jitprof.recording.format import Tag, pack_record, pack_text
-from jitprof.symbols.libraries import find_missing_symbols
+from jitprof.symbols.libraries import NativeNames
 
 
-def add_native_symbols(path: str) -> None:
-    contents = read_contents(path, skip=(Tag.SAMPLES, Tag.PYTHON_CODE, Tag.REGION))
-    found = find_missing_symbols(contents)
+def add_native_symbols(path: str) -> bytes:
+    """Returns the finished recording."""
+    data = read_file(path)
+    contents = parse(data, path, skip=(Tag.SAMPLES, Tag.PYTHON_CODE, Tag.REGION))
+    found = NativeNames().find_missing(contents)
+    records = b"".join(_symbols_record(code, symbols) for code, symbols in found.items())
     try:
         with open(path, "ab") as file:
-            file.write(b"".join(_symbols_record(code, symbols) for code, symbols in found.items()))
+            file.write(records)
     except OSError as error:
         raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
+    return data + records
 
 
 def _symbols_record(code: int, symbols: dict[int, NativeSymbol]) -> bytes:

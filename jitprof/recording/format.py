@@ -30,6 +30,8 @@ class Tag(enum.IntEnum):
     NODES = 9
     SAMPLES = 10
     SYMBOLS = 11
+    FUNCTION = 12
+    STATE = 13
 
 
 class Gap(enum.IntEnum):
@@ -80,6 +82,15 @@ class Fields:
     def numbers(self, layout: str) -> tuple[Any, ...]:
         return struct.unpack(f"<{layout}", self.raw(struct.calcsize(f"<{layout}")))
 
+    def rows(self, layout: str) -> list[Any]:
+        """A count, and then that many rows."""
+        (count,) = self.numbers("I")
+        row = struct.Struct(f"<{layout}")
+        return list(row.iter_unpack(self.raw(count * row.size)))
+
+    def has_more(self) -> bool:
+        return len(self._rest) > 0
+
     def blob(self) -> bytes:
         return bytes(self.raw(*self.numbers("I")))
 
@@ -105,10 +116,11 @@ def check_header(data: bytes, path: str) -> None:
         )
 
 
-def records(data: bytes, on_damage: Callable[[], None]) -> Iterator[tuple[int, Fields]]:
-    """The whole records after the header. A torn tail is no damage: the writer may be alive."""
+def records(
+    data: bytes, at: int, on_damage: Callable[[], None]
+) -> Iterator[tuple[int, Fields, int]]:
+    """Each whole record's tag, payload and end. A torn tail is no damage: the writer may live."""
     view = memoryview(data)
-    at = HEADER_SIZE
     while at + _FRAME.size <= len(data):
         mark, tag, size, checksum = _FRAME.unpack_from(data, at)
         payload = view[at + _FRAME.size : at + _FRAME.size + size]
@@ -119,5 +131,5 @@ def records(data: bytes, on_damage: Callable[[], None]) -> Iterator[tuple[int, F
         ):
             on_damage()
             return
-        yield tag, Fields(payload)
         at += _FRAME.size + size
+        yield tag, Fields(payload), at

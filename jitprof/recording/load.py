@@ -2,14 +2,14 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from jitprof.errors import UsageError
 from jitprof.model import Profile, Run, Stack
 from jitprof.recording import format
-from jitprof.recording.contents import Contents, Start, read_contents
-from jitprof.symbols.libraries import find_missing_symbols
+from jitprof.recording.contents import Contents, Start, parse, read_file
+from jitprof.symbols.libraries import NativeNames
 from jitprof.symbols.stacks import StackResolver
 
 _NS = 1e-9
@@ -20,19 +20,24 @@ def load(*paths: str | os.PathLike[str]) -> Profile:
     """The profile in one recording, or the sum of several."""
     if not paths:
         raise UsageError("name at least one recording to load")
+    return profile_of((path, read_file(path)) for path in map(os.fsdecode, paths))
+
+
+def profile_of(recordings: Iterable[tuple[str, bytes]]) -> Profile:
     stacks: list[Stack] = []
     runs = []
-    for path in map(os.fsdecode, paths):
-        contents = read_contents(path)
+    native_names = NativeNames()
+    for path, data in recordings:
+        contents = parse(data, path)
         assert contents.start is not None
-        # A process that died left its libraries unnamed; the files may still be here.
-        contents.symbols.update(find_missing_symbols(contents))
-        stacks += _stacks(contents, contents.start.pid)
+        # A process that died, or has no Python, left its libraries unnamed. They may still be here.
+        contents.add_symbols(native_names.find_missing(contents))
+        stacks += sampled_stacks(contents)
         runs.append(_run(path, contents, contents.start))
     return Profile(_merged(stacks) if len(runs) > 1 else tuple(stacks), tuple(runs))
 
 
-def _stacks(contents: Contents, pid: int) -> Iterator[Stack]:
+def sampled_stacks(contents: Contents) -> list[Stack]:
     resolver = StackResolver(contents)
     samples: Counter[tuple[int, int]] = Counter()
     nanoseconds: Counter[tuple[int, int]] = Counter()
@@ -43,17 +48,19 @@ def _stacks(contents: Contents, pid: int) -> Iterator[Stack]:
             samples[key] += count
             nanoseconds[key] += (count + extra_periods.get(node, 0)) * period_ns
     names = contents.system_thread_names | contents.program_thread_names
-    for (thread, path), time in nanoseconds.most_common():
-        yield Stack(
+    return [
+        Stack(
             frames=resolver.frames(path),
             samples=samples[thread, path],
             seconds=time * _NS,
-            pid=pid,
+            pid=contents.start.pid if contents.start else 0,
             thread_id=thread,
             thread_name=names.get(thread) or f"thread {thread}",
             state=resolver.state(path),
             complete=resolver.is_complete(path),
         )
+        for (thread, path), time in nanoseconds.most_common()
+    ]
 
 
 def _merged(stacks: list[Stack]) -> tuple[Stack, ...]:

@@ -7,6 +7,8 @@ from types import FunctionType
 
 from jitprof.errors import warn_once
 
+_IS_FUNCTION = 0x1  # CO_OPTIMIZED
+
 _reported: set[str] = set()
 
 
@@ -20,12 +22,25 @@ class surviving:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, Exception):
+        if not isinstance(error, Exception) or _is_from_signal_handler(error):
             return False
         if self._loss not in _reported:
             _reported.add(self._loss)
             warn_once(f"{self._loss} ({type(error).__name__}: {error})")
         return True
+
+
+def _is_from_signal_handler(error: Exception) -> bool:
+    """Such an error, a time-out say, is the program's. A handler is handed its caller's frame."""
+    step = error.__traceback__
+    while step:
+        frame, step = step.tb_frame, step.tb_next
+        if frame.f_back and frame.f_code.co_flags & _IS_FUNCTION:
+            for value in frame.f_locals.values():
+                arguments = value if type(value) is tuple else [value]
+                if any(each is frame.f_back for each in arguments):
+                    return True
+    return False
 
 
 def observe(owner: type, method: str, observer: Callable[..., None], loss: str) -> None:

@@ -6,7 +6,7 @@ import pycxxfilt
 
 # What compilers append to a piece or a copy of a function.
 _CLONE_SUFFIX = re.compile(
-    r"(\.(cold|part|isra|constprop|lto_priv|llvm|localalias|__uniq)(\.\d+)*)+$"
+    r"(\.(cold|part|isra|constprop|lto_priv|llvm|localalias|__uniq|_omp_fn)(\.\d+)*)+$"
 )
 _QUALIFIERS = re.compile(r"( (const|volatile|&&|&))*$")
 _MANGLED = re.compile(r"_[ZR][\w.$]{1,4096}", re.ASCII)

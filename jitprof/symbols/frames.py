@@ -2,10 +2,13 @@
 
 import posixpath
 import re
-from functools import cache
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from operator import itemgetter
 
 from jitprof.model import Frame
-from jitprof.recording.contents import Contents, GeneratedCode, Library, PythonCode
+from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
 from jitprof.recording.format import GAP_CODE, Gap
 from jitprof.symbols.demangle import demangled, readable_name
 from jitprof.symbols.python_lines import LineTable
@@ -22,7 +25,11 @@ GAP_FRAMES: dict[int, Frame] = {
 NOT_RECORDED = Frame("[not recorded]", "unknown")
 
 # Libraries that only carry a call from Python to other code.
-_CALL_GLUE = re.compile(r"(libffi|_ctypes|_cffi_backend|_dispatcher)[-.]")
+_CALL_GLUE = re.compile(r"(libffi|_ctypes|_cffi_backend|_dispatcher|libjitprof)[-.]")
+# What jitprof itself runs inside `with` statements and decorated functions.
+_OWN_GLUE = ("/jitprof/virtual.py", "/jitprof/states.py")
+
+_line_table = lru_cache(maxsize=4096)(LineTable)
 
 
 class FrameResolver:
@@ -33,9 +40,8 @@ class FrameResolver:
         self._interpreter = contents.info.get("interpreter_code")
         self._interpreter_libraries: set[str] = set()
         self._frames: dict[Frame, Frame] = {}
-        self._line_table = cache(LineTable)
         self._readable_name = cache(readable_name)
-        self.frame_at = cache(self._frame_at)
+        self.frames_at = cache(self._frames_at)
 
     def is_interpreter(self, frame: Frame) -> bool:
         """Whether a frame is CPython's own C: its core, or a module of its standard library."""
@@ -44,31 +50,66 @@ class FrameResolver:
     def intern(self, frame: Frame) -> Frame:
         return self._frames.setdefault(frame, frame)
 
-    def _frame_at(self, code_id: int, offset: int) -> Frame:
+    def _frames_at(self, code_id: int, offset: int) -> tuple[Frame, ...]:
+        """One frame, and those of the calls inlined there."""
         if code_id == GAP_CODE:
-            return GAP_FRAMES.get(offset, NOT_RECORDED)
+            return (GAP_FRAMES.get(offset, NOT_RECORDED),)
         match self._contents.code.get(code_id):
-            case PythonCode(first_line, name, file, line_table):
-                line = self._line_table(line_table, first_line).line_at(offset)
-                return self.intern(Frame(name or "?", "python", file or None, first_line, line))
-            case GeneratedCode(label=label):
-                name = demangled(label.name)
-                return self.intern(
-                    Frame(name, "jit", label.file, label.first_line, plumbing=label.plumbing)
-                )
+            case PythonCode() as code:
+                frames = [_python_frame(code, offset)]
+            case GeneratedCode() as code:
+                frames = [_generated_frame(code, offset), *self._inlined_frames(code, offset)]
             case Library() as library:
-                return self.intern(self._native_frame(code_id, library, offset))
-        return NOT_RECORDED
+                frames = [self._native_frame(code_id, library, offset)]
+            case _:
+                frames = [self._virtual_frame(code_id, offset, inlined=False)]
+        return tuple(map(self.intern, frames))
+
+    def _inlined_frames(self, code: GeneratedCode, offset: int) -> Iterator[Frame]:
+        index = bisect_right(code.inlined, offset, key=itemgetter(0))
+        if index and offset < code.inlined[index - 1].end:
+            for function, line in code.inlined[index - 1].calls:
+                yield self._virtual_frame(function, line, inlined=True)
+
+    def _virtual_frame(self, code_id: int, line: int, inlined: bool) -> Frame:
+        function = self._contents.code.get(code_id)
+        if not isinstance(function, Function):
+            return NOT_RECORDED
+        name = function.name or f"<function {function.id}>"
+        known_line = line if 0 < line < 2**31 else None
+        return Frame(
+            name, "virtual", function.file or None, function.first_line or None, known_line, inlined
+        )
 
     def _native_frame(self, code_id: int, library: Library, offset: int) -> Frame:
-        folder, file_name = posixpath.split(library.path)
+        path = posixpath.normpath(library.path)
+        folder, file_name = posixpath.split(path)
         is_interpreter = str(code_id) == self._interpreter or folder.endswith("/lib-dynload")
         if is_interpreter:
-            self._interpreter_libraries.add(library.path)
+            self._interpreter_libraries.add(path)
         symbol = self._contents.symbols.get(code_id, {}).get(offset)
         if symbol and symbol.name:
             name = self._readable_name(symbol.name)
         else:
             name = f"{file_name}+{symbol.address if symbol else library.code_address + offset:#x}"
-        plumbing = is_interpreter or bool(_CALL_GLUE.match(file_name))
-        return Frame(name, "native", library=library.path, plumbing=plumbing)
+        plumbing = (
+            is_interpreter or bool(_CALL_GLUE.match(file_name)) or "/jitprof/_native." in path
+        )
+        return Frame(name, "native", library=path, plumbing=plumbing)
+
+
+def _python_frame(code: PythonCode, offset: int) -> Frame:
+    line = _line_table(code.line_table, code.first_line).line_at(offset)
+    plumbing = code.file.endswith(_OWN_GLUE)
+    return Frame(
+        code.name or "?", "python", code.file or None, code.first_line, line, plumbing=plumbing
+    )
+
+
+def _generated_frame(code: GeneratedCode, offset: int) -> Frame:
+    label = code.label
+    row = bisect_right(code.lines, offset, key=itemgetter(0))
+    line = (code.lines[row - 1][1] or None) if row else None
+    return Frame(
+        demangled(label.name), "jit", label.file, label.first_line, line, plumbing=label.plumbing
+    )

@@ -5,7 +5,7 @@ import posixpath
 from typing import NamedTuple
 
 from jitprof.model import Frame
-from jitprof.recording.contents import Contents
+from jitprof.recording.contents import Contents, State
 from jitprof.symbols.frames import NOT_RECORDED, FrameResolver
 
 # Everything under these functions, in these files, is compilation.
@@ -27,6 +27,8 @@ class Path(NamedTuple):
     is_start_up: bool
     is_compiling: bool
     is_complete: bool
+    stated: str | None = None
+    """The state that the runtime set."""
 
 
 _ROOT = 0
@@ -36,22 +38,37 @@ class StackResolver:
     def __init__(self, contents: Contents) -> None:
         self._frames = FrameResolver(contents)
         self._paths = [Path(_ROOT, NOT_RECORDED, True, False, True)]
-        self._path_numbers: dict[tuple[int, int], int] = {}
-        self._unrecorded = self._extend(_ROOT, NOT_RECORDED)
-        self._path_of_node: dict[int, int] = {}
-        # A parent always comes before its children, so damage cannot make a loop.
-        for node, (parent, offset, code) in contents.nodes.items():
-            caller = self.path_of(parent) if parent else _ROOT
-            self._path_of_node[node] = self._extend(caller, self._frames.frame_at(code, offset))
+        self._contents = contents
+        self._path_numbers: dict[tuple[int, int | str], int] = {}
+        self._path_of_node = {0: _ROOT}
 
     def path_of(self, node: int) -> int:
-        return self._path_of_node.get(node, self._unrecorded)
+        unresolved = []
+        while node not in self._path_of_node:
+            entry = self._contents.nodes.get(node)
+            # A parent always comes before its children, so damage cannot make a loop.
+            if entry is None or entry.parent >= node:
+                self._path_of_node[node] = self._extend(_ROOT, NOT_RECORDED)
+            else:
+                unresolved.append((node, entry))
+                node = entry.parent
+        path = self._path_of_node[node]
+        for node, (_, offset, code) in reversed(unresolved):
+            state = self._contents.code.get(code)
+            if isinstance(state, State):
+                path = self._with_state(path, state.name)
+            else:
+                for frame in self._frames.frames_at(code, offset):
+                    path = self._extend(path, frame)
+            self._path_of_node[node] = path
+        return path if path != _ROOT else self._extend(_ROOT, NOT_RECORDED)
 
     def frames(self, path: int) -> tuple[Frame, ...]:
+        paths = self._paths
         leaf_first = []
         while path != _ROOT:
-            path, frame = self._paths[path][:2]
-            leaf_first.append(frame)
+            leaf_first.append(paths[path].frame)
+            path = paths[path].caller
         return tuple(reversed(leaf_first))
 
     def is_complete(self, path: int) -> bool:
@@ -59,11 +76,21 @@ class StackResolver:
 
     def state(self, path: int) -> str:
         leaf = self._paths[path]
+        if leaf.stated:
+            return leaf.stated
         if leaf.is_compiling:
             return "compiler"
+        while leaf.frame.kind == "virtual":  # it takes the state of the code that runs it
+            leaf = self._paths[leaf.caller]
         if leaf.frame.kind == "python" or self._frames.is_interpreter(leaf.frame):
             return "interpreter"
         return leaf.frame.kind
+
+    def _with_state(self, path: int, state: str) -> int:
+        if (path, state) not in self._path_numbers:
+            self._path_numbers[path, state] = len(self._paths)
+            self._paths.append(self._paths[path]._replace(stated=state))
+        return self._path_numbers[path, state]
 
     def _extend(self, caller: int, frame: Frame) -> int:
         key = caller, id(frame)  # frames are interned, and this is far cheaper than their hash

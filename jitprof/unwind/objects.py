@@ -13,7 +13,7 @@ from jitprof.elf import Elf, ElfError, Relocation, Section, Symbol
 from jitprof.errors import UsageError
 from jitprof.labels import Label
 from jitprof.registry import Image, Region, add_region
-from jitprof.unwind.rules import Fde
+from jitprof.unwind.rules import Cfi
 
 
 class _Machine(NamedTuple):
@@ -54,7 +54,7 @@ class ObjectFunction(NamedTuple):
     symbol: str | None
     address: int
     size: int
-    fde: Fde | None
+    fde: Cfi | None
     references: frozenset[str]
     """The symbols that its code calls or takes the address of."""
 
@@ -136,7 +136,7 @@ class _UnwindRecord(NamedTuple):
     section_index: int
     start: int
     size: int
-    fde: Fde
+    fde: Cfi
 
 
 def _unwind_records(file: Elf, symbols: list[Symbol], machine: _Machine) -> Iterator[_UnwindRecord]:
@@ -160,7 +160,7 @@ def _unwind_records(file: Elf, symbols: list[Symbol], machine: _Machine) -> Iter
             width = 8 if first.type in machine.wide_relocations else 4
             size = int.from_bytes(entry[8 + width : 8 + 2 * width], "little")
             start = symbol.value + first.addend
-            yield _UnwindRecord(symbol.section_index, start, size, Fde(cie, entry))
+            yield _UnwindRecord(symbol.section_index, start, size, Cfi(cie + entry))
         offset += len(entry)
 
 

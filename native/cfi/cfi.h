@@ -3,6 +3,7 @@
 #ifndef JP_CFI_H
 #define JP_CFI_H
 
+#include "buffer.h"
 #include "cursor.h"
 #include "memory.h"
 #include "registers.h"
@@ -31,6 +32,10 @@ bool jp_cfi_find(const jp_cfi_tables *tables, uintptr_t address, jp_fde *fde);
 
 /* Parses two whole entries. The FDE's pointer to its CIE is not followed. */
 bool jp_cfi_parse(jp_cursor cie_entry, jp_cursor fde_entry, jp_fde *fde);
+
+/* Adds to `out` the sorted jp_fdes for the code at `start`. They point into `data`, which holds
+ * whole entries or the bare instructions of one. The one function here that is not for handlers. */
+bool jp_cfi_adopt(jp_cursor data, uintptr_t start, size_t size, jp_buffer *out);
 
 enum jp_cfi_location {
     JP_CFI_UNCHANGED,

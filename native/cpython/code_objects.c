@@ -18,6 +18,9 @@ typedef struct {
 } entry;
 
 static _Alignas(64) entry alive[1 << BUCKET_BITS][WAYS];
+/* Nothing on a thread's stack is freed while it takes a snapshot, so that needs no watching. */
+static entry in_snapshot[64][WAYS];
+
 static destructor deallocate_code;
 
 static entry *bucket_of(const void *code) {
@@ -53,6 +56,10 @@ void jp_code_objects_forget(void) {
         for (int way = 0; way < WAYS; way++)
             if (atomic_load_explicit(&alive[bucket][way].id, memory_order_relaxed))
                 fill(&alive[bucket][way], NULL, 0);
+}
+
+void jp_code_objects_forget_snapshot(void) {
+    memset(in_snapshot, 0, sizeof in_snapshot);
 }
 
 static bool is_live_object(const void *object, size_t size, PyTypeObject *type, jp_memory *memory) {
@@ -117,8 +124,11 @@ static uint64_t define(PyCodeObject *code, jp_memory *memory, jp_ring *definitio
     return id;
 }
 
-uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory, jp_ring *definitions) {
+uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory,
+                           const jp_definitions *definitions) {
     entry *bucket = bucket_of(code), *vacant = NULL;
+    if (definitions->is_snapshot)
+        bucket = in_snapshot[jp_mix((uintptr_t)code) % JP_COUNT(in_snapshot)];
     for (int way = 0; way < WAYS; way++) {
         uint64_t id = id_if_for(&bucket[way], code);
         if (id)
@@ -128,7 +138,7 @@ uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory, jp_ring *defin
     }
     if (!is_live_object(code, offsetof(PyCodeObject, co_code_adaptive), &PyCode_Type, memory))
         return 0;
-    uint64_t id = define(code, memory, definitions);
+    uint64_t id = define(code, memory, definitions->ring);
     if (id)
         fill(vacant ? vacant : &bucket[id % WAYS], code, id);
     return id;

@@ -10,18 +10,27 @@
 /* The calling thread's state, or NULL. Handler-safe; `ip` is where the thread was interrupted. */
 PyThreadState *jp_thread_state_find(uintptr_t ip);
 
-/* Call the first once, from a Python thread that has released the GIL, and the second before each
- * recording. */
+/* Call it once, from a Python thread that has released the GIL. */
 void jp_thread_state_locate(void);
-void jp_thread_state_prepare(void);
 
 /* The id of what should be a code object, defined in `definitions` when it is first seen; 0 if it
  * is no code object, or there is no room. Handler-safe. */
-uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory, jp_ring *definitions);
+uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory,
+                           const jp_definitions *definitions);
 
 /* Call the first once, with the GIL, and the second before each recording. */
 void jp_code_objects_watch(void);
 void jp_code_objects_forget(void);
+
+/* Call it at the start of a snapshot. */
+void jp_code_objects_forget_snapshot(void);
+
+/* Adds the zones under a Python frame, innermost first. Handler-safe. */
+void jp_zones_read(const void *frame_object, jp_guest_stack *stack);
+
+/* Call the first once, with the GIL. The second is handler-safe. */
+void jp_collector_locate(void);
+bool jp_collector_is_running(const PyThreadState *state);
 
 typedef struct {
     uintptr_t start, end;

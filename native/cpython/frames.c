@@ -17,7 +17,7 @@ typedef struct {
     const PyThreadState *state;
     const jp_walk *walk;
     jp_memory *memory;
-    jp_ring *definitions;
+    const jp_definitions *definitions;
     jp_guest_stack *stack;
     jp_extent chunk;     /* the data stack's newest piece, which is known to be readable */
     uintptr_t ceiling;   /* frames in it lie below this; each is below the one it called */
@@ -89,9 +89,14 @@ static bool add_frame(reader *r, python_frame *frame) {
     if (instruction < JP_NOT_BEGUN || instruction >= Py_SIZE(code))
         return false;
     /* As in a traceback, a frame counts from its first real instruction. Shims never get there. */
-    if (frame->owner == FRAME_OWNED_BY_GENERATOR || instruction >= code->_co_firsttraceable)
-        r->stack->frames[r->stack->count++] =
-            (jp_guest_frame){.code = id, .offset = instruction < 0 ? 0 : (uint32_t)instruction};
+    if (frame->owner != FRAME_OWNED_BY_GENERATOR && instruction < code->_co_firsttraceable)
+        return true;
+    if (frame->frame_obj && instruction != JP_NOT_BEGUN)
+        jp_zones_read(frame->frame_obj, r->stack);
+    if (r->stack->count == r->stack->capacity)
+        return false;
+    r->stack->frames[r->stack->count++] =
+        (jp_guest_frame){.code = id, .offset = instruction < 0 ? 0 : (uint32_t)instruction};
     return true;
 }
 
@@ -233,7 +238,7 @@ static void check_newest_links(reader *r) {
         doubt(r);
 }
 
-static void read_frames(const jp_walk *walk, jp_memory *memory, jp_ring *definitions,
+static void read_frames(const jp_walk *walk, jp_memory *memory, const jp_definitions *definitions,
                         jp_guest_stack *stack) {
     reader r = {.walk = walk, .memory = memory, .definitions = definitions, .stack = stack};
     while (r.innermost < walk->count &&
@@ -246,6 +251,10 @@ static void read_frames(const jp_walk *walk, jp_memory *memory, jp_ring *definit
             doubt(&r);
         return;
     }
+    if (definitions->is_snapshot)
+        jp_code_objects_forget_snapshot();
+    if (jp_collector_is_running(r.state))
+        stack->state = JITPROF_STATE_GC;
     const _PyStackChunk *chunk = r.state->datastack_chunk;
     if (chunk)
         r.chunk = (jp_extent){(uintptr_t)chunk, (uintptr_t)chunk + chunk->size};
@@ -277,17 +286,17 @@ uint64_t jp_cpython_library_id(void) {
     return id;
 }
 
-static void prepare(void) {
-    evaluation_loop = jp_extent_of_function((uintptr_t)_PyEval_EvalFrameDefault);
-    jp_thread_state_prepare();
-    jp_code_objects_forget();
-}
-
 void jp_cpython_install(void) {
-    static const jp_interpreter cpython = {prepare, read_frames};
+    static const jp_interpreter cpython = {jp_code_objects_forget, read_frames};
+    static atomic_flag is_installed = ATOMIC_FLAG_INIT; /* Python may import its modules twice */
+    if (atomic_flag_test_and_set(&is_installed))
+        return;
+    jp_libraries_refresh();
+    evaluation_loop = jp_extent_of_function((uintptr_t)_PyEval_EvalFrameDefault);
     jp_thread_state_locate();
     PyGILState_STATE gil = PyGILState_Ensure();
     jp_code_objects_watch();
+    jp_collector_locate();
     PyGILState_Release(gil);
     jp_sampler_set_interpreter(&cpython);
 }

@@ -4,10 +4,16 @@
 
 #include <stdint.h>
 
-/* Puts Python's frames into every later recording. Call it once. */
+/* Puts Python's frames into every later recording. */
 void jp_cpython_install(void);
 
 /* The id that recordings give the library or program that holds the interpreter. */
 uint64_t jp_cpython_library_id(void);
+
+/* Puts a virtual function under the Python frame with this frame object, which the caller keeps
+ * alive until it leaves the zone. NULL when out of memory. */
+typedef struct jp_zone jp_zone;
+jp_zone *jp_zone_enter(uintptr_t frame_object, uint64_t function_id);
+void jp_zone_leave(jp_zone *zone);
 
 #endif

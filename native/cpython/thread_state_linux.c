@@ -12,9 +12,6 @@
 static jp_extent setspecific;
 
 void jp_thread_state_locate(void) {
-}
-
-void jp_thread_state_prepare(void) {
     setspecific = jp_extent_of_function((uintptr_t)pthread_setspecific);
 }
 
@@ -55,9 +52,6 @@ static int find_variable(struct dl_phdr_info *info, size_t size, void *state) {
 
 void jp_thread_state_locate(void) {
     dl_iterate_phdr(find_variable, PyGILState_GetThisThreadState());
-}
-
-void jp_thread_state_prepare(void) {
 }
 
 PyThreadState *jp_thread_state_find(uintptr_t ip) {

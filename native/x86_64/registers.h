@@ -39,6 +39,11 @@ enum {
 /* The stack pointer is a multiple of this before a call. */
 #define JP_STACK_ALIGNMENT 16
 
+/* What the usual CIE says: the CFA is rsp + 8, and the return address lies one word below it. */
+#define JP_CFI_AT_ENTRY {0x0c, JP_RSP, 8, 0x80 | JP_RIP, 1}
+#define JP_CFI_CODE_ALIGNMENT 1
+#define JP_CFI_RETURN_COLUMN JP_RIP
+
 /* Bytes below the stack pointer that a signal leaves alone. Epilogues rely on it. */
 #define JP_RED_ZONE 128
 

@@ -23,34 +23,49 @@ static void *churn(void *unused) {
     REQUIRE(mprotect(page, JP_PAGE, PROT_READ | PROT_EXEC) == 0);
     while (!atomic_load(&is_done)) {
         jp_image *image = jp_image_new(count_down, sizeof count_down);
-        jp_code code = {
-            .address = (uintptr_t)page, .size = sizeof count_down, .name = "churn", .image = image};
-        jp_region *region, *second;
-        REQUIRE(jp_code_register(&code, &region) == 0);
-        REQUIRE(jp_code_register(&code, &second) == JP_OVERLAP);
+        jitprof_inlined range = {1, 5, &(jitprof_call){7, 1}, 1};
+        jitprof_code code = {.address = page,
+                             .size = sizeof count_down,
+                             .name = "churn",
+                             .inlined = &range,
+                             .inlined_count = 1};
+        jitprof_region *region = jp_code_register(&code, &(jp_code_extras){.image = image});
+        REQUIRE(region && !jitprof_register_code(&code));
         jp_image_release(image);
-        ((void (*)(int))(uintptr_t)page)(200000);
-        jp_registry_remove(region);
+        jitprof_push(7);
+        ((void (*)(int))(uintptr_t)page)(100000);
+        REQUIRE(jitprof_update_code(region, &code) == 0);
+        ((void (*)(int))(uintptr_t)page)(100000);
+        jitprof_pop();
+        jitprof_close_code(region);
     }
     return unused;
+}
+
+static void count_frames(const jitprof_stack *stack, void *count) {
+    for (size_t i = 0; i < stack->frame_count; i++)
+        *(size_t *)count += strlen(stack->frames[i].name) > 0;
 }
 
 static void test_regions_come_and_go_while_they_are_sampled(void) {
     char path[4096];
     REQUIRE(getcwd(path, sizeof path - 32));
     strcat(path, "/churn.jitprof");
+    size_t frames = 0;
     pthread_t threads[3];
     for (size_t i = 0; i < JP_COUNT(threads); i++)
         pthread_create(&threads[i], NULL, churn, NULL);
     for (int round = 0; round < 6; round++) {
-        REQUIRE(jp_recorder_start(path, 10000, 0) == 0);
-        REQUIRE(jp_recorder_start(path, 10000, 0) == JP_ALREADY_RECORDING);
+        REQUIRE(jp_recorder_start(path, 10000, 0, true) == 0);
+        REQUIRE(jp_recorder_start(path, 10000, 0, true) == JP_ALREADY_RECORDING);
         for (uint64_t until = jp_os_process_cpu_ns() + 200000000; jp_os_process_cpu_ns() < until;)
             usleep(10000);
         jp_recorder_suspend();
         if (round % 2)
             jp_recorder_bring_back();
         REQUIRE(jp_recorder_stop() == 0);
+        REQUIRE(jitprof_poll(count_frames, &frames) > 0);
+        REQUIRE(jitprof_dump_stack(0, count_frames, &frames) == 0);
     }
     atomic_store(&is_done, true);
     for (size_t i = 0; i < JP_COUNT(threads); i++)
@@ -60,7 +75,7 @@ static void test_regions_come_and_go_while_they_are_sampled(void) {
     FILE *file = fopen(path, "rb");
     size_t size = fread(recording, 1, sizeof recording, file);
     fclose(file);
-    REQUIRE(memmem(recording, size, "churn", 5));
+    REQUIRE(frames > 0 && memmem(recording, size, "churn", 5));
 }
 
 static void count_in_order(void *next, uint32_t tag, const void *message, size_t size) {

@@ -1,7 +1,6 @@
 /* The unwinder on stacks built by hand. The "code" is data: only its calls have to look right. */
 #include <string.h>
 
-#include "binding.h"
 #include "registry.h"
 #include "require.h"
 #include "unwind.h"
@@ -22,13 +21,14 @@ static void define(int function, jp_rule rule) {
     if (regions[function])
         jp_registry_remove(regions[function]);
     code[function][AFTER_CALL - 5] = 0xe8;
-    jp_row row = {0, rule};
-    jp_code described = {.address = (uintptr_t)code[function],
-                         .size = FUNCTION_SIZE,
-                         .name = "f",
-                         .rows = &row,
-                         .row_count = 1};
-    REQUIRE(jp_code_register(&described, &regions[function]) == 0);
+    jp_region *region = regions[function] = jp_region_new(0);
+    region->start = (uintptr_t)code[function];
+    region->end = region->start + FUNCTION_SIZE;
+    region->lifetime = JP_REGISTERED;
+    region->table.rows = malloc(sizeof(jp_row));
+    region->table.rows[0] = (jp_row){0, rule};
+    region->table.count = 1;
+    REQUIRE(jp_registry_replace(NULL, region) == 0);
 }
 
 static jp_rule offset(int base, int stack_offset, int saved_fp) {

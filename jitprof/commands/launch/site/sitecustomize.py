@@ -32,7 +32,17 @@ def _forget_finders(keep: set[str]) -> None:
         del sys.path_importer_cache[folder]
 
 
+def _hand_over_to_the_users() -> None:
+    del sys.modules["sitecustomize"]
+    # The user's own takes our place. If there is none, `site` expects the ImportError.
+    __import__("sitecustomize")
+
+
 def _start() -> None:
+    if "_JITPROF_RUN" not in os.environ:  # A subinterpreter inherits the path that we came by.
+        sys.path.remove(os.path.dirname(__file__))
+        _hand_over_to_the_users()
+        return
     handover = marshal.loads(bytes.fromhex(os.environ.pop("_JITPROF_RUN")))
     python_path, package_parent, settings = handover
     _leave_the_path(python_path)
@@ -45,10 +55,8 @@ def _start() -> None:
     supervisor = Supervisor(settings)
     atexit.register(supervisor.finish)  # The first to be registered is the last to run.
 
-    del sys.modules["sitecustomize"]
     try:
-        # The user's own takes our place. If there is none, `site` expects the ImportError.
-        __import__("sitecustomize")
+        _hand_over_to_the_users()
     finally:
         searched = set(sys.path_importer_cache)
         supervisor.start()

@@ -1,0 +1,53 @@
+"""Passing Python's values to the native core, and its refusals back."""
+
+import operator
+import os
+from typing import Any, TypeVar
+
+from jitprof._native import ffi, lib
+from jitprof.errors import UsageError
+from jitprof.recording.format import encode_text
+
+_Result = TypeVar("_Result")
+
+
+def check(result: _Result, failure: str = "") -> _Result:
+    """Raise for -1 or NULL, with the core's reason after `failure`."""
+    if result in (-1, ffi.NULL):
+        cause = os.fsdecode(ffi.string(lib.jitprof_error()))
+        raise UsageError(f"{failure}: {cause}" if failure else cause)
+    return result
+
+
+def integer(value: object, what: str, least: int = -(2**31), most: int = 2**31 - 1) -> int:
+    """`value` as an int that fits its C type. NumPy's integers pass; floats and bools do not."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise UsageError(f"{what} must be an integer, not {value!r}")
+    number = operator.index(value)
+    if not least <= number <= most:
+        raise UsageError(f"{what} is {number}; it must be from {least} to {most}")
+    return number
+
+
+def word(value: object, what: str) -> int:
+    return integer(value, what, 0, 2**64 - 1)
+
+
+def line_number(value: object) -> int:
+    return 0 if value is None else integer(value, "a line", 0)
+
+
+def name_of(value: object, owner: str) -> str:
+    if not isinstance(value, str) or not value:
+        raise UsageError(f"{owner}'s name must be a string that is not empty, not {value!r}")
+    return value
+
+
+def file_name(value: object) -> str | None:
+    if value is not None and not isinstance(value, str | bytes | os.PathLike):
+        raise UsageError(f"file must be a path or None, not {value!r}")
+    return None if value is None else os.fsdecode(value)
+
+
+def c_string(text: str | None) -> Any:
+    return ffi.NULL if text is None else ffi.new("char[]", encode_text(text.replace("\0", "\\x00")))

@@ -1,0 +1,20 @@
+/* Regions that were registered, rather than loaded. Not for handlers. */
+#ifndef JP_GENERATED_CODE_H
+#define JP_GENERATED_CODE_H
+
+#include "region.h"
+
+/* Under JP_LOCK_CODE. */
+struct jitprof_region {
+    jp_region *current;
+    struct jitprof_region *older, *newer;
+};
+
+/* `observer` is called, under JP_LOCK_CODE, for every open region now and for each one that is
+ * registered or updated from now on. NULL stops it. */
+void jp_code_set_observer(void (*observer)(const jp_region *region));
+
+/* Whether the description makes sense. If not, it sets the error. */
+bool jp_code_is_sound(const jitprof_code *code);
+
+#endif

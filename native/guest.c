@@ -1,0 +1,203 @@
+/* Pushed frames lie on a stack of their own, each tied to the native frame that pushed it. A
+ * longjmp ends native frames without a word to us, so the tie is checked: by later pushes and pops,
+ * which drop what lies deeper than they do, and by each sample, which skips what has lost its
+ * frame.
+ *
+ *     | return address | <- the anchor, where C names the frame; it is its own witness
+ *     |      ...       |
+ *     +----------------+ <- the anchor for generated code; the witness is the push's return address
+ */
+#include "guest.h"
+
+#include "os.h"
+
+#undef jitprof_push
+#undef jitprof_set_line
+#undef jitprof_pop
+
+enum { DEEPEST = 1 << 15 };
+
+typedef struct {
+    uintptr_t anchor, witness;
+    uint64_t function_id;
+    int32_t line;
+    uint32_t is_from_sp;
+} pushed_frame;
+
+/* Below the oldest frame, and above every anchor. */
+static pushed_frame no_frame = {.anchor = UINTPTR_MAX};
+
+/* Only the thread and its own handler use this, so the compiler's order is all that matters. */
+struct jp_guest_thread {
+    pushed_frame *top, *limit; /* equal when there is no room, or no stack yet */
+    pushed_frame *bottom;
+    size_t unkept; /* frames pushed since the room ran out */
+    jitprof_state state;
+};
+
+static JP_THREAD_LOCAL jp_guest_thread self = {.top = &no_frame, .limit = &no_frame};
+
+const jp_guest_thread *jp_guest_this_thread(void) {
+    return &self;
+}
+
+jitprof_state jp_guest_state(const jp_guest_thread *thread) {
+    return thread->state;
+}
+
+jitprof_state jitprof_set_state(jitprof_state state) {
+    jitprof_state before = self.state;
+    self.state = state;
+    return before;
+}
+
+static void release_stack(void *bottom) {
+    self.top = self.limit = &no_frame;
+    self.bottom = NULL;
+    atomic_signal_fence(memory_order_seq_cst);
+    jp_os_release(bottom, DEEPEST * sizeof(pushed_frame));
+}
+
+static void make_stack(void) {
+    pushed_frame *bottom = jp_os_reserve(DEEPEST * sizeof *bottom);
+    if (!bottom)
+        return;
+    *bottom = no_frame;
+    atomic_signal_fence(memory_order_seq_cst);
+    self.top = self.bottom = bottom;
+    self.limit = bottom + DEEPEST - 1;
+    jp_os_at_thread_exit(release_stack, bottom);
+}
+
+/* Drops the frames of native frames that have ended, seen from the live one at `anchor`. */
+JP_READS_ANYTHING static size_t drop_ended(uintptr_t anchor) {
+    pushed_frame *top = self.top;
+    while (top->anchor < anchor || (top->anchor == anchor && !top->is_from_sp &&
+                                    top->witness != *(const uintptr_t *)anchor))
+        top--;
+    size_t dropped = (size_t)(self.top - top);
+    if (dropped)
+        self.unkept = 0;
+    self.top = top;
+    return dropped;
+}
+
+static inline void append(pushed_frame frame) {
+    pushed_frame *next = self.top + 1;
+    *next = frame;
+    atomic_signal_fence(memory_order_release); /* a sample sees the frame whole or not at all */
+    self.top = next;
+}
+
+JP_NOINLINE static void push_carefully(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
+                                       bool is_from_sp) {
+    if (!self.bottom)
+        make_stack();
+    drop_ended(anchor);
+    if (self.top == self.limit)
+        self.unkept++;
+    else
+        append((pushed_frame){anchor, witness, function_id, 0, is_from_sp});
+}
+
+static inline void push(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
+                        bool is_from_sp) {
+    if (JP_UNLIKELY(self.top == self.limit || self.top->anchor <= anchor))
+        push_carefully(anchor, function_id, witness, is_from_sp);
+    else
+        append((pushed_frame){anchor, witness, function_id, 0, is_from_sp});
+}
+
+JP_NOINLINE static void pop_carefully(uintptr_t anchor, bool is_from_sp) {
+    size_t dropped = drop_ended(anchor);
+    /* Generated code may pop by a tail call. Its own frame has then just been dropped. */
+    if (is_from_sp && dropped == 1)
+        return;
+    if (self.unkept)
+        self.unkept--;
+    else if (self.top->anchor == anchor || (is_from_sp && !dropped && self.top->is_from_sp))
+        self.top--;
+}
+
+static inline void pop(uintptr_t anchor, bool is_from_sp) {
+    if (JP_UNLIKELY(self.top->anchor != anchor || self.top == self.limit))
+        pop_carefully(anchor, is_from_sp);
+    else
+        self.top--;
+}
+
+static inline void set_line(uintptr_t anchor, int line, bool is_from_sp) {
+    if (JP_UNLIKELY(self.top->anchor != anchor))
+        drop_ended(anchor);
+    if (!self.unkept && (self.top->anchor == anchor || (is_from_sp && self.top->is_from_sp)))
+        self.top->line = line;
+}
+
+#define CALLERS_SP ((uintptr_t)__builtin_dwarf_cfa())
+
+void jitprof_push(uint64_t function_id) {
+    push(CALLERS_SP, function_id, (uintptr_t)__builtin_return_address(0), true);
+}
+
+void jitprof_set_line(int line) {
+    set_line(CALLERS_SP, line, true);
+}
+
+void jitprof_pop(void) {
+    pop(CALLERS_SP, true);
+}
+
+JP_READS_ANYTHING void jitprof_push_in(const void *frame, uint64_t function_id) {
+    push((uintptr_t)frame, function_id, *(const uintptr_t *)frame, false);
+}
+
+void jitprof_set_line_in(const void *frame, int line) {
+    set_line((uintptr_t)frame, line, false);
+}
+
+void jitprof_pop_in(const void *frame) {
+    pop((uintptr_t)frame, false);
+}
+
+void jitprof_unwind_to(const void *frame) {
+    drop_ended((uintptr_t)frame);
+}
+
+/* Sampling */
+
+static bool is_same_function(const jp_step *step, uintptr_t address) {
+    const jp_region *region = step->region;
+    if (address < region->start || address >= region->end)
+        return false;
+    jp_fde fde;
+    return region->source != JP_FROM_LIBRARY || !jp_region_find_fde(region, step->address, &fde) ||
+           (address >= fde.start && address < fde.end);
+}
+
+/* `step` is the native frame that holds the anchor, or NULL if the walk ended before it. */
+static bool is_alive(const pushed_frame *frame, const jp_step *step, jp_memory *memory) {
+    uintptr_t word;
+    if (frame->is_from_sp)
+        return !step || is_same_function(step, frame->witness - 1);
+    return jp_memory_read(memory, frame->anchor, &word) && word == frame->witness;
+}
+
+void jp_guest_read(const jp_guest_thread *thread, const jp_walk *walk, jp_memory *memory,
+                   jp_guest_stack *stack) {
+    const jp_step *step = walk->steps, *const end = walk->steps + walk->count;
+    for (const pushed_frame *frame = thread->top; frame->anchor != UINTPTR_MAX; frame--) {
+        const jp_step *holder = step;
+        while (holder < end && !(frame->anchor >= holder[0].sp && frame->anchor < holder[1].sp))
+            holder++;
+        bool is_beyond = holder == end && walk->end != JP_GAP_NONE && frame->anchor >= end->sp;
+        if ((holder == end && !is_beyond) || !is_alive(frame, is_beyond ? NULL : holder, memory))
+            continue;
+        if (stack->count == stack->capacity || (frame == thread->top && thread->unkept))
+            stack->doubt = JP_GAP_TOO_DEEP;
+        if (stack->count == stack->capacity)
+            break;
+        step = holder;
+        stack->frames[stack->count++] = (jp_guest_frame){
+            frame->function_id, frame->anchor, (uint32_t)frame->line, .is_function = true};
+    }
+}
