@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from jitprof.registry import Region, register_code
     from jitprof.snapshot import dump_stack
     from jitprof.states import state
+    from jitprof.trampolines.handles import Trampoline, trampoline
     from jitprof.unwind.objects import register_object
     from jitprof.unwind.rules import FRAME_POINTER, Cfi, OffsetHook, Rule
     from jitprof.virtual import VirtualFunction, virtual_function
@@ -33,6 +34,7 @@ __all__ = [
     "Region",
     "Rule",
     "Stack",
+    "Trampoline",
     "VirtualFunction",
     "dump_stack",
     "get_include",
@@ -41,6 +43,7 @@ __all__ = [
     "register_code",
     "register_object",
     "state",
+    "trampoline",
     "virtual_function",
 ]
 
@@ -50,6 +53,7 @@ _HOMES = {
     "profiler": ("Profiler",),
     "recording.load": ("load",),
     "registry": ("Region", "register_code"),
+    "trampolines.handles": ("Trampoline", "trampoline"),
     "unwind.objects": ("register_object",),
     "unwind.rules": ("FRAME_POINTER", "Cfi", "OffsetHook", "Rule"),
     "c_api": ("get_include", "get_library"),

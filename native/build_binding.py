@@ -15,7 +15,12 @@ if os.environ.get("JITPROF_WERROR"):
 # Lazy binding would run the loader inside the signal handler.
 LINKER_FLAGS = ["-pthread", "-Wl,-z,now"]
 
-BOUND_HEADERS = ["include/jitprof.h", "binding.h", "cpython/module.h"]
+BOUND_HEADERS = [
+    "include/jitprof.h",
+    "include/jitprof_trampolines.h",
+    "binding.h",
+    "cpython/module.h",
+]
 
 _NOT_FOR_CFFI = re.compile(
     r"^#ifdef __cplusplus\n.*|^#.*|\b(JP_EXPORT|JITPROF_API)\b", re.MULTILINE

@@ -20,6 +20,7 @@ uint32_t jp_os_thread_id(void);
 enum jp_lock {
     JP_LOCK_CONTROL,
     JP_LOCK_SNAPSHOT,
+    JP_LOCK_TRAMPOLINES,
     JP_LOCK_CODE,
     JP_LOCK_LIBRARIES,
     JP_LOCK_REGISTRY,

@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[2]
 NATIVE = ROOT / "native"
 NATIVE_TESTS = ROOT / "tests" / "native"
 CORE = [path for path in sorted(NATIVE.rglob("*.c")) if "cpython" not in path.parts]
+CORE.append(ROOT / "trampolines" / "x86_64_sysv.S")
 FLAGS = ["-std=gnu11", "-O2", "-g", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread"]
 
 

@@ -1,0 +1,1 @@
+"""Addresses that forward a native call under a named frame."""

@@ -1,0 +1,42 @@
+/* What the assembly of every ABI provides, and the tables that steer it.
+ *
+ * The pool is ordinary code in the library, so no page is ever made executable and the system's
+ * unwinder knows it. Each slot makes its own call: the return address tells which one is running.
+ */
+#ifndef JP_POOL_H
+#define JP_POOL_H
+
+#define JP_SLOT_COUNT 131072
+
+/* Also the size of an entry in each table. The slots are then all the same bytes, which compress to
+ * nothing. */
+#define JP_SLOT_BYTES 16
+
+#ifndef __ASSEMBLER__
+
+#include <stdint.h>
+
+#include "../native/include/jitprof.h"
+
+typedef struct {
+    const void *callee; /* the target, or jp_trampoline_copy_arguments on the way to it */
+    const void *target;
+} jp_route;
+
+typedef struct {
+    uintptr_t words; /* rounded up to the alignment, so an even number */
+    uintptr_t alignment_mask;
+} jp_stack_arguments;
+
+extern jp_route jp_trampoline_routes[JP_SLOT_COUNT];
+extern jp_stack_arguments jp_trampoline_arguments[JP_SLOT_COUNT];
+
+extern const uint8_t jp_trampoline_pool[JP_SLOT_COUNT][JP_SLOT_BYTES];
+extern const uint8_t jp_trampoline_copy_arguments[];
+
+/* A slot's rules, without and with arguments on the stack. */
+enum { JP_SLOT_RULE_COUNT = 4 };
+extern const jitprof_rule jp_trampoline_rules[2][JP_SLOT_RULE_COUNT];
+
+#endif
+#endif
