@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jitprof.trampolines.handles import Trampoline, trampoline
     from jitprof.unwind.objects import register_object
     from jitprof.unwind.rules import FRAME_POINTER, Cfi, OffsetHook, Rule
+    from jitprof.unwind.verify import VerifyError, verify
     from jitprof.virtual import VirtualFunction, virtual_function
 del TYPE_CHECKING
 
@@ -35,6 +36,7 @@ __all__ = [
     "Rule",
     "Stack",
     "Trampoline",
+    "VerifyError",
     "VirtualFunction",
     "dump_stack",
     "get_include",
@@ -44,6 +46,7 @@ __all__ = [
     "register_object",
     "state",
     "trampoline",
+    "verify",
     "virtual_function",
 ]
 
@@ -56,6 +59,7 @@ _HOMES = {
     "trampolines.handles": ("Trampoline", "trampoline"),
     "unwind.objects": ("register_object",),
     "unwind.rules": ("FRAME_POINTER", "Cfi", "OffsetHook", "Rule"),
+    "unwind.verify": ("VerifyError", "verify"),
     "c_api": ("get_include", "get_library"),
     "snapshot": ("dump_stack",),
     "states": ("state",),

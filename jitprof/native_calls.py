@@ -14,9 +14,12 @@ _Result = TypeVar("_Result")
 def check(result: _Result, failure: str = "") -> _Result:
     """Raise for -1 or NULL, with the core's reason after `failure`."""
     if result in (-1, ffi.NULL):
-        cause = os.fsdecode(ffi.string(lib.jitprof_error()))
-        raise UsageError(f"{failure}: {cause}" if failure else cause)
+        raise UsageError(f"{failure}: {last_error()}" if failure else last_error())
     return result
+
+
+def last_error() -> str:
+    return os.fsdecode(ffi.string(lib.jitprof_error()))
 
 
 def integer(value: object, what: str, least: int = -(2**31), most: int = 2**31 - 1) -> int:

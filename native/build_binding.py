@@ -17,6 +17,8 @@ LINKER_FLAGS = ["-pthread", "-Wl,-z,now"]
 
 BOUND_HEADERS = [
     "include/jitprof.h",
+    "include/jitprof_tools.h",
+    "verify.h",
     "include/jitprof_trampolines.h",
     "binding.h",
     "cpython/module.h",
