@@ -12,7 +12,7 @@ heading() { printf '\n== %s\n' "$*"; }
 
 # The real consumers and peers that tests and benchmarks use.
 install_system_packages() {
-    local packages=(g++ libdevel-nytprof-perl libunwind-dev)
+    local packages=(g++ libdevel-nytprof-perl libunwind-dev linux-perf)
     dpkg -s "${packages[@]}" >/dev/null 2>&1 && return
     local sudo=sudo
     [ "$(id -u)" != 0 ] || sudo=

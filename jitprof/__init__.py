@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jitprof.c_api import get_include, get_library
     from jitprof.errors import JitprofError
     from jitprof.model import Frame, Function, Profile, Stack
+    from jitprof.perf import PerfExport, export_to_perf
     from jitprof.profiler import Profiler
     from jitprof.recording.load import load
     from jitprof.registry import Region, register_code
@@ -30,6 +31,7 @@ __all__ = [
     "Function",
     "JitprofError",
     "OffsetHook",
+    "PerfExport",
     "Profile",
     "Profiler",
     "Region",
@@ -39,6 +41,7 @@ __all__ = [
     "VerifyError",
     "VirtualFunction",
     "dump_stack",
+    "export_to_perf",
     "get_include",
     "get_library",
     "load",
@@ -53,6 +56,7 @@ __all__ = [
 _HOMES = {
     "errors": ("JitprofError",),
     "model": ("Frame", "Function", "Profile", "Stack"),
+    "perf": ("PerfExport", "export_to_perf"),
     "profiler": ("Profiler",),
     "recording.load": ("load",),
     "registry": ("Region", "register_code"),

@@ -10,7 +10,7 @@ from jitprof.commands.parsing import Parser, positive_seconds
 from jitprof.errors import FileAccessError, UsageError
 from jitprof.profiler import DEFAULT_RATE, check_rate
 
-_FLAGS_WITH_A_VALUE = {"-o", "--output", "-r", "--rate", "-d", "--duration", "--mode"}
+_FLAGS_WITH_A_VALUE = {"-o", "--output", "-r", "--rate", "-d", "--duration", "--mode", "--jitdump"}
 
 
 def main(arguments: list[str]) -> NoReturn:
@@ -28,6 +28,8 @@ def main(arguments: list[str]) -> NoReturn:
             "folder": program.folder,
             "module": program.module,
             "quiet": options.quiet,
+            "perf_map": options.perf_map,
+            "jitdump": options.jitdump,
         },
     )
 
@@ -61,6 +63,12 @@ def _parser() -> Parser:
         help="end the recording after this long; the program runs on",
     )
     parser.add_argument("--mode", choices=["cpu"], help="the time to measure (default: cpu)")
+    parser.add_argument(
+        "--perf-map", action="store_true", help="also name generated code in /tmp/perf-PID.map"
+    )
+    parser.add_argument(
+        "--jitdump", metavar="FOLDER", help="also write generated code to FOLDER/jit-PID.dump"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="print no summary")
     return parser
 

@@ -24,10 +24,12 @@ _awaited = {
     "llvmlite.binding.ffi": "llvmlite",
 }
 _followers: list[Follower] = []
+_users: set[str] = set()
 
 
-def attach() -> None:
+def attach(user: str = "profiler") -> None:
     """Register the code of every runtime that the program has loaded, or loads from now on."""
+    _users.add(user)
     # Installing takes long enough for another thread to finish importing a runtime.
     while _install_adapters():
         pass
@@ -36,8 +38,11 @@ def attach() -> None:
         follower.resume()
 
 
-def detach() -> None:
-    """Put off registering new code until the next `attach`."""
+def detach(user: str = "profiler") -> None:
+    """Once the last user has left, put off registering new code until the next `attach`."""
+    _users.discard(user)
+    if _users:
+        return
     _imports.stop()
     for follower in _followers:
         follower.pause()

@@ -33,6 +33,14 @@ typedef struct {
 JITPROF_API int jitprof_verify(const jitprof_region *region, void (*call)(void *data), void *data,
                                jitprof_verdict *verdict);
 
+/* Output for perf */
+
+/* Writes every region, present and future, to /tmp/perf-PID.map if `map` is nonzero, and to
+ * jit-PID.dump in `jitdump_folder` unless that is NULL. A forked child writes to neither. */
+JITPROF_API int jitprof_start_perf_export(int map, const char *jitdump_folder);
+
+/* It always stops. It fails if a write has failed, which ended that file early. */
+JITPROF_API int jitprof_stop_perf_export(void);
 
 #ifdef __cplusplus
 }

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
         folder: str
         module: str | None
         quiet: bool
+        perf_map: bool
+        jitdump: str | None
 
 
 _REFUSED = 2
@@ -42,6 +44,10 @@ class Supervisor:
         try:
             from jitprof.session import Session
 
+            if settings["perf_map"] or settings["jitdump"] is not None:
+                from jitprof.perf import export_to_perf
+
+                export_to_perf(map=settings["perf_map"], jitdump=settings["jitdump"])
             if not settings["quiet"]:
                 self._summary = SummaryProcess(settings["path"])
             self._session = Session(

@@ -1,0 +1,91 @@
+/* Telling perf of each region as it is registered, in a perf map, a jitdump or both. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "errors.h"
+#include "generated_code.h"
+#include "include/jitprof_tools.h"
+#include "os.h"
+#include "perf_jitdump_linux.h"
+
+/* These change under JP_LOCK_CONTROL, and only while `announce` is not the observer. */
+static jp_perf_file map, jitdump;
+static uint32_t exporting_process; /* or 0 */
+
+static bool is_exporting(void) {
+    return exporting_process == jp_os_process_id();
+}
+
+/* The caller frees it. */
+static char *on_one_line(const char *text) {
+    char *line = strdup(text);
+    for (char *at = line; at && *at; at++)
+        if ((unsigned char)*at < ' ')
+            *at = ' ';
+    return line;
+}
+
+static void add_to_map(const jp_region *region, char *name) {
+    char range[40];
+    int length = snprintf(range, sizeof range, "%" PRIxPTR " %" PRIxPTR " ", region->start,
+                          region->end - region->start);
+    /* perf skips a line whose name has under three bytes. */
+    enum { SHORTEST_NAME = 3 };
+    size_t size = strlen(name), padding = size < SHORTEST_NAME ? SHORTEST_NAME - size : 0;
+    struct iovec parts[] = {{range, (size_t)length}, {name, size}, {"   ", padding}, {"\n", 1}};
+    jp_perf_file_append(&map, parts, JP_COUNT(parts));
+}
+
+static void announce(const jp_region *region) {
+    if (!is_exporting())
+        return;
+    int saved_errno = errno;
+    char *name = on_one_line(region->annotations->name);
+    if (name && map.is_open)
+        add_to_map(region, name);
+    if (name && jitdump.is_open)
+        jp_jitdump_add(&jitdump, region, name);
+    free(name);
+    errno = saved_errno;
+}
+
+static int stop(void) {
+    jp_code_set_observer(NULL);
+    exporting_process = 0;
+    return jp_perf_file_close(&map) | jp_perf_file_close(&jitdump);
+}
+
+static int start(bool wants_map, const char *jitdump_folder) {
+    if (!wants_map && !jitdump_folder)
+        return jp_fail("there is nothing to export to; ask for a perf map, a jitdump or both");
+    if (jitdump_folder && !*jitdump_folder)
+        return jp_fail("the jitdump's folder has an empty name");
+    if (is_exporting())
+        return jp_fail("this process is already exporting to perf; stop that first");
+    stop(); /* a forked child still has its parent's files open */
+    if ((jitdump_folder && jp_jitdump_open(&jitdump, jitdump_folder)) ||
+        (wants_map && jp_perf_file_open(&map, "/tmp", "perf", "map"))) {
+        stop();
+        return -1;
+    }
+    exporting_process = jp_os_process_id();
+    jp_code_set_observer(announce);
+    return 0;
+}
+
+int jitprof_start_perf_export(int wants_map, const char *jitdump_folder) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    int result = start(wants_map, jitdump_folder);
+    jp_os_unlock(JP_LOCK_CONTROL);
+    return result;
+}
+
+int jitprof_stop_perf_export(void) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    int result = is_exporting() ? stop() : 0;
+    jp_os_unlock(JP_LOCK_CONTROL);
+    return result;
+}
