@@ -1,6 +1,7 @@
 """Which arguments the System V ABI for x86-64 passes on the stack (its section 3.2.3)."""
 
 import enum
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class _Class(enum.Enum):
     MEMORY = enum.auto()
 
 
+@functools.lru_cache(maxsize=1024)
 def stack_arguments(function: CType) -> StackArguments:
     free = Counter({_Class.INTEGER: 6, _Class.SSE: 8})
     if function.result.kind != "void" and _Class.MEMORY in _classify(function.result):
