@@ -34,8 +34,8 @@ LOOP(sixteen_words, (SIX(long), EIGHT(long), EIGHT(long)), function(SIX(i), EIGH
 LOOP(with_macros, (long), (void)function; jitprof_push(FUNCTION_ID); jitprof_pop())
 LOOP(with_functions, (long), (void)function; push(FUNCTION_ID); pop())
 
-static void *trampoline(size_t stack_words) {
-    void *address = jitprof_make_trampoline(FUNCTION_ID, target, stack_words * sizeof(long), 0);
+static void *trampoline(const void *to, size_t stack_words) {
+    void *address = jitprof_make_trampoline(FUNCTION_ID, to, stack_words * sizeof(long), 0);
     if (!address) {
         fprintf(stderr, "%s\n", jitprof_error());
         exit(1);
@@ -58,9 +58,12 @@ int main(void) {
         {"direct call", in_registers, target},
         {"direct call, 8 stack words", eight_words, target},
         {"direct call, 16 stack words", sixteen_words, target},
-        {"trampoline", in_registers, trampoline(0)},
-        {"trampoline, 8 stack words", eight_words, trampoline(8)},
-        {"trampoline, 16 stack words", sixteen_words, trampoline(16)},
+        {"trampoline", in_registers, trampoline(target, 0)},
+        {"trampoline, 8 stack words", eight_words, trampoline(target, 8)},
+        {"trampoline, 16 stack words", sixteen_words, trampoline(target, 16)},
+        /* Jumps between a program and its libraries are long, and cost more on some processors. */
+        {"direct call, to a library", in_registers, labs},
+        {"trampoline, to a library", in_registers, trampoline(labs, 0)},
         {"push and pop, macros", with_macros, NULL},
         {"push and pop, functions", with_functions, NULL},
     };
