@@ -133,18 +133,16 @@ static inline void set_line(uintptr_t anchor, int line, bool is_from_sp) {
         self.top->line = line;
 }
 
-#define CALLERS_SP ((uintptr_t)__builtin_dwarf_cfa())
-
 void jitprof_push(uint64_t function_id) {
-    push(CALLERS_SP, function_id, (uintptr_t)__builtin_return_address(0), true);
+    push(JP_CALLERS_SP, function_id, (uintptr_t)__builtin_return_address(0), true);
 }
 
 void jitprof_set_line(int line) {
-    set_line(CALLERS_SP, line, true);
+    set_line(JP_CALLERS_SP, line, true);
 }
 
 void jitprof_pop(void) {
-    pop(CALLERS_SP, true);
+    pop(JP_CALLERS_SP, true);
 }
 
 JP_READS_ANYTHING void jitprof_push_in(const void *frame, uint64_t function_id) {
@@ -159,8 +157,8 @@ void jitprof_pop_in(const void *frame) {
     pop((uintptr_t)frame, false);
 }
 
-void jitprof_unwind_to(const void *frame) {
-    drop_ended((uintptr_t)frame);
+void jitprof_recover(void) {
+    drop_ended(JP_CALLERS_SP);
 }
 
 /* Sampling */
@@ -179,6 +177,9 @@ static bool is_alive(const pushed_frame *frame, const jp_step *step, jp_memory *
     uintptr_t word;
     if (frame->is_from_sp)
         return !step || is_same_function(step, frame->witness - 1);
+    /* A frame's unused parts keep old words, so the anchor must be where its return address is. */
+    if (step && frame->anchor != step[1].sp - JP_RETURN_ADDRESS_DEPTH)
+        return false;
     return jp_memory_read(memory, frame->anchor, &word) && word == frame->witness;
 }
 

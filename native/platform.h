@@ -20,6 +20,9 @@
 /* Stacks and code hold bytes that AddressSanitizer has poisoned; reading them is our job. */
 #define JP_READS_ANYTHING __attribute__((no_sanitize("address", "thread")))
 
+/* The stack pointer of whoever called this function. */
+#define JP_CALLERS_SP ((uintptr_t)__builtin_dwarf_cfa())
+
 #define JP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 #endif

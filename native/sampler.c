@@ -138,25 +138,24 @@ static bool define_unlisted_libraries(lane *lane) {
 }
 
 /* A snapshot starts at whoever called this library. */
-static void skip_own_frames(jp_walk *walk) {
-    const jp_region *own = walk->count ? walk->steps->region : NULL;
-    for (; walk->count > 1 && walk->steps->region == own; walk->count--)
+static void skip_frames_below(uintptr_t sp, jp_walk *walk) {
+    for (; walk->count > 1 && walk->steps->sp < sp; walk->count--)
         walk->steps++;
 }
 
+/* `callers_sp` is 0 unless this is a snapshot. */
 static bool record(lane *lane, jp_thread *thread, const jp_registers *registers, uint64_t time,
-                   bool is_snapshot) {
+                   uintptr_t callers_sp) {
     jp_memory memory = {.own = &thread->stack, .probe = jp_os_is_readable};
     jp_walk walk = {.steps = lane->steps, .capacity = DEEPEST_WALK};
     jp_unwind(&lane->unwinder, registers, &memory, &walk);
-    if (is_snapshot)
-        skip_own_frames(&walk);
+    skip_frames_below(callers_sp, &walk);
 
     jp_guest_stack guests[] = {{.frames = lane->interpreted, .capacity = DEEPEST_WALK},
                                {.frames = lane->pushed, .capacity = DEEPEST_WALK}};
     const jp_interpreter *current = interpreter;
     if (current)
-        current->read(&walk, &memory, &(jp_definitions){&lane->ring, is_snapshot}, &guests[0]);
+        current->read(&walk, &memory, &(jp_definitions){&lane->ring, callers_sp != 0}, &guests[0]);
     jitprof_state state = guests[0].state;
     if (thread->guest) {
         jp_guest_read(thread->guest, &walk, &memory, &guests[1]);
@@ -190,7 +189,7 @@ void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t 
     unsigned ticket = jp_registry_enter();
     if (atomic_load(&accepting)) {
         int number = claim_lane(thread);
-        if (number < 0 || !record(&lanes[number], thread, registers, began, false))
+        if (number < 0 || !record(&lanes[number], thread, registers, began, 0))
             atomic_fetch_add_explicit(&lost, 1, memory_order_relaxed);
         if (number >= 0)
             atomic_store_explicit(&claims[number].busy, false, memory_order_release);
@@ -203,7 +202,7 @@ void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t 
     thread->periods_owed = 0;
 }
 
-bool jp_sampler_snapshot(jp_ring_reader reader, void *context) {
+bool jp_sampler_snapshot(uintptr_t callers_sp, jp_ring_reader reader, void *context) {
     static lane *own_lane; /* under the lock, and kept for its cache */
     jp_thread thread = *jp_clock_this_thread();
     thread.periods_owed = 1;
@@ -214,7 +213,7 @@ bool jp_sampler_snapshot(jp_ring_reader reader, void *context) {
         jp_registers registers;
         jp_registers_capture(&registers);
         unsigned ticket = jp_registry_enter();
-        is_taken = record(own_lane, &thread, &registers, 0, true);
+        is_taken = record(own_lane, &thread, &registers, 0, callers_sp);
         jp_ring_drain(&own_lane->ring, reader, context);
         jp_registry_leave(ticket);
     }

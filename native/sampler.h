@@ -42,9 +42,10 @@ typedef struct {
 /* Records that `thread` spent `periods` sampling periods where it stands. Handler-safe. */
 JP_EXPORT void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t periods);
 
-/* Gives `reader` the messages for one sample of the calling thread, whether or not anything is
- * recording. `reader` runs inside the registry. False when out of memory. Not for handlers. */
-bool jp_sampler_snapshot(jp_ring_reader reader, void *context);
+/* Gives `reader` the messages for one sample of this thread from `callers_sp` up, whether or not
+ * anything is recording. `reader` runs inside the registry. False when out of memory. Not for
+ * handlers. */
+bool jp_sampler_snapshot(uintptr_t callers_sp, jp_ring_reader reader, void *context);
 
 void jp_sampler_pause(bool is_paused);
 

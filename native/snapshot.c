@@ -14,7 +14,7 @@ static void name_sample(void *named, uint32_t tag, const void *message, size_t s
 
 int jitprof_dump_stack(size_t depth, jitprof_stack_callback callback, void *data) {
     jp_named_stack named;
-    if (!jp_sampler_snapshot(name_sample, &named))
+    if (!jp_sampler_snapshot(JP_CALLERS_SP, name_sample, &named))
         return jp_fail("out of memory");
     jp_named_stack_deliver(&named, depth, callback, data);
     return 0;
@@ -22,7 +22,8 @@ int jitprof_dump_stack(size_t depth, jitprof_stack_callback callback, void *data
 
 uint8_t *jp_snapshot_records(size_t *size) {
     jp_encoder encoder = {.period_ns = 1};
-    bool is_whole = jp_sampler_snapshot(jp_encoder_read, &encoder) && jp_encoder_flush(&encoder);
+    bool is_whole =
+        jp_sampler_snapshot(JP_CALLERS_SP, jp_encoder_read, &encoder) && jp_encoder_flush(&encoder);
     uint8_t *records = is_whole ? encoder.out.bytes : NULL;
     *size = encoder.out.size;
     if (is_whole)

@@ -1,12 +1,15 @@
 """Profiler: its life, its file, and what it leaves as it was."""
 
 import os
+import signal
 import stat
+import sys
 
 import pytest
 
 import jitprof
-from support.programs import python, run_program, write_program
+from jitprof.runtimes.hooks import surviving
+from support.programs import profile_program, python, run_program, write_program
 from support.stacks import assert_complete, assert_share, names, samples, under
 
 BUSY = """
@@ -214,3 +217,79 @@ def test_importing_jitprof_loads_nothing_else(tmp_path):
     )
     assert python("-c", source, cwd=tmp_path).stdout.split() == ["jitprof"]
     assert all(getattr(jitprof, name) for name in jitprof.__all__)
+
+
+def test_a_profile_is_its_own_run_even_if_the_file_is_replaced(tmp_path):
+    with jitprof.Profiler(tmp_path / "out") as first:
+        count_to(3_000_000)
+    with jitprof.Profiler(tmp_path / "out"):
+        pass
+    assert under(first.profile.stacks, "count_to")
+
+
+def test_the_programs_exception_comes_before_a_failure_to_finish(tmp_path):
+    def lose_the_file():
+        with jitprof.Profiler(tmp_path / "out"):
+            (tmp_path / "out").unlink()
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        lose_the_file()
+
+
+def test_a_profiler_that_is_never_stopped_leaves_no_temporary_file(tmp_path):
+    (tmp_path / "temporary").mkdir()
+    run_program(tmp_path, BUSY + "jitprof.Profiler().start()", env={"TMPDIR": "temporary"})
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_jitprof_can_be_imported_afresh(tmp_path):
+    source = """
+from unittest import mock
+for _ in range(2):
+    with mock.patch.dict(sys.modules), jitprof.Profiler() as profiler:
+        exec("busy(0.05)")
+    assert profiler.profile.samples
+"""
+    run_program(tmp_path, BUSY + source)
+
+
+def test_a_fork_goes_on_while_another_thread_holds_the_loaders_lock(tmp_path):
+    source = """
+import ctypes, threading, warnings
+warnings.simplefilter("ignore")
+inside, forked = threading.Event(), threading.Event()
+
+@ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+def wait_for_the_fork(*arguments):
+    inside.set()
+    return forked.wait()
+
+with jitprof.Profiler("out"):
+    threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=(wait_for_the_fork, 0)).start()
+    inside.wait()
+    time.sleep(0.1)  # by now the recorder waits for the loader
+    if os.fork() == 0:
+        os._exit(0)
+    forked.set()
+"""
+    run_program(tmp_path, BUSY + source)
+
+
+def test_an_adapter_never_swallows_the_exception_of_a_signal_handler():
+    def time_out(number, frame):
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGUSR1, time_out)
+    try:
+        with pytest.raises(TimeoutError), surviving("nothing is lost"):
+            signal.raise_signal(signal.SIGUSR1)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+@pytest.mark.short
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="concurrent.interpreters is new in 3.14")
+def test_a_subinterpreter_starts_quietly_under_the_launcher(tmp_path):
+    source = "from concurrent import interpreters; interpreters.create().exec('sum(range(10**6))')"
+    assert profile_program(tmp_path, source).samples

@@ -1,4 +1,4 @@
-"""register_code: every source of rules, lifetimes, and what it refuses."""
+"""register_code: lifetimes, lines, inlined calls, and what it refuses."""
 
 import ctypes
 import gc
@@ -11,59 +11,17 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 import jitprof
 from jitprof import Rule
-from support.executable import FRAME_OF_32, JUNK_IN_RBP, KEEPS_RBP, LEAF, Memory, keep_calling
-from support.programs import profile_program
-from support.stacks import assert_complete, names, samples, under
-
-JUNK_TABLE = [
-    Rule(0, 8),
-    Rule(1, 16, saved_fp=16),
-    Rule(5, 32, saved_fp=16),
-    Rule(18, 16, saved_fp=16),
-    Rule(19, 8),
-]
-
-
-def profile_of(function, seconds=0.15):
-    with jitprof.Profiler(rate=4000) as profiler:
-        keep_calling(function, seconds)
-    return under(profiler.profile.stacks, "keep_calling")
-
-
-@pytest.mark.short
-@pytest.mark.parametrize(
-    ("code", "stack"),
-    [
-        pytest.param(FRAME_OF_32, None, id="derived"),
-        pytest.param(JUNK_IN_RBP, None, id="derived, junk in rbp"),
-        pytest.param(KEEPS_RBP, None, id="derived, realigned"),
-        pytest.param(FRAME_OF_32, 32, id="constant"),
-        pytest.param(JUNK_IN_RBP, 32, id="constant, junk in rbp"),
-        pytest.param(FRAME_OF_32, [(0, 8), (4, 32), (12, 8)], id="table"),
-        pytest.param(JUNK_IN_RBP, JUNK_TABLE, id="rules, junk in rbp"),
-        pytest.param(KEEPS_RBP, jitprof.FRAME_POINTER, id="frame pointer"),
-    ],
+from support.executable import (
+    FRAME_OF_32,
+    JUNK_IN_RBP,
+    LEAF,
+    SPIN,
+    Memory,
+    keep_calling,
+    profile_of,
 )
-def test_hand_assembled_code_has_whole_stacks(code, stack):
-    memory = Memory(code)
-    with jitprof.register_code(memory.address, len(code), "spin", stack, file=Path("spin.s")):
-        stacks = profile_of(memory.function())
-    spinning = under(stacks, "spin")
-    assert samples(spinning) > 0.8 * samples(stacks)
-    assert_complete(spinning, at_least=1)
-    assert {names(stack)[-3:] for stack in spinning} == {("profile_of", "keep_calling", "spin")}
-    assert {(stack.state, stack.frames[-1].file) for stack in spinning} == {("jit", "spin.s")}
-
-
-@pytest.mark.short
-def test_unregistered_code_is_a_gap_with_the_python_frames_above_it():
-    memory = Memory(FRAME_OF_32)
-    stacks = profile_of(memory.function())
-    unknown = [stack for stack in stacks if stack.state == "unknown"]
-    assert samples(unknown) > 0.8 * samples(stacks)
-    for stack in unknown:
-        assert not stack.complete
-        assert names(stack)[-3:] == ("profile_of", "keep_calling", "[unknown code]")
+from support.programs import profile_program
+from support.stacks import assert_complete, assert_share, names, samples, under
 
 
 @pytest.mark.parametrize("stack", [[(0, 16)], [(0, 4096)], [(0, 2**30)], [Rule(0, 16, "fp")]])
@@ -92,6 +50,55 @@ def test_a_reused_address_takes_the_name_alive_at_sample_time():
     assert_complete(stacks, at_least=1)
     seen = {(names(stack)[-3].rpartition(".")[2], names(stack)[-1]) for stack in stacks}
     assert seen == {("first_caller", "first"), ("second_caller", "second")}
+
+
+def test_patched_and_moved_code_leaves_earlier_samples_their_meaning():
+    def run(caller, offset):
+        with jitprof.virtual_function(caller):
+            keep_calling(memory.function(offset), 0.06)
+
+    memory = Memory(LEAF)
+    region = jitprof.register_code(memory.address, len(LEAF), "first", lines=[(0, 10)])
+    with region, jitprof.Profiler(rate=4000) as profiler:
+        run("as made", 0)
+        memory.write(JUNK_IN_RBP)
+        region.update(size=len(JUNK_IN_RBP), name="second")
+        run("patched", 0)
+        memory.write(bytes(8) + JUNK_IN_RBP)  # onto part of itself
+        region.update(address=memory.address + 8, lines=[(0, 30)])
+        run("moved", 8)
+    stacks = [stack for stack in profiler.profile.stacks if stack.state == "jit"]
+    assert_complete(stacks, at_least=1)
+    seen = {(*names(stack, "virtual", "jit"), stack.frames[-1].line) for stack in stacks}
+    assert seen == {("as made", "first", 10), ("patched", "second", 10), ("moved", "second", 30)}
+
+
+@pytest.mark.short
+def test_an_address_expands_to_its_line_and_the_calls_inlined_there():
+    keep_count = bytes.fromhex("89f8")  # mov eax, edi
+    turn = bytes.fromhex("89c7") + SPIN  # mov edi, eax; spin
+    code = keep_count + 4 * turn + b"\xc3"
+    last_turn = len(keep_count + 3 * turn)
+    outer = jitprof.virtual_function("outer", "guest.lang", 20)
+    inner = jitprof.virtual_function("inner", "other.lang", 40)
+    memory = Memory(code)
+    tables = {
+        "lines": [(0, 3), (last_turn, 4)],
+        "inlined": [(last_turn, len(code) - 1, [(outer, 21), (inner, 44)])],
+    }
+    with jitprof.register_code(memory.address, len(code), "trace", file="guest.lang", **tables):
+        stacks = under(profile_of(memory.function(), 0.4), "trace")
+    inlined = under(stacks, "inner")
+    assert_share(inlined, stacks, 0.25)
+    assert {stack.frames[-3:] for stack in inlined} == {
+        (
+            jitprof.Frame("trace", "jit", "guest.lang", None, 4),
+            jitprof.Frame("outer", "virtual", "guest.lang", 20, 21, inlined=True),
+            jitprof.Frame("inner", "virtual", "other.lang", 40, 44, inlined=True),
+        )
+    }
+    assert stacks[0].frames[-1].line == 3
+    assert {stack.state for stack in stacks} == {"jit"}
 
 
 def test_dropping_the_handle_unregisters_nothing():
@@ -125,6 +132,20 @@ _KEPT_FOR_GOOD = []
         ({"stack": [Rule(0, 8, "rbx")]}, "base must be"),
         ({"stack": [Rule(0, 16, saved_fp=8)]}, "saved_fp at code offset 0"),
         ({"stack": [Rule(0, 16, saved_lr=8)]}, "no link register"),
+        ({"stack": [(0, 12)]}, "is 12, which is not a multiple of 8"),
+        ({"stack": jitprof.Cfi(b"")}, "Cfi needs bytes"),
+        ({"stack": jitprof.Cfi(b"\x3f\x3f")}, "is not DWARF"),
+        ({"stack": jitprof.Cfi(b"\x0e")}, "cut short"),
+        ({"stack": jitprof.OffsetHook(8)}, "hook is not mapped"),
+        ({"stack": jitprof.OffsetHook(ctypes.CFUNCTYPE(None)(print))}, "native function"),
+        ({"lines": [(4, 1), (0, 2)]}, "line table is not sorted"),
+        ({"lines": [(13, 1)]}, "outside the region"),
+        ({"lines": [(0, -1)]}, "a line is -1"),
+        ({"lines": {0: 1}}, "a row must be"),
+        ({"inlined": [(0, 8, []), (4, 9, [])]}, "rows overlap"),
+        ({"inlined": [(4, 4, [])]}, "is empty or ends outside"),
+        ({"inlined": [(0, 99, [])]}, "is empty or ends outside"),
+        ({"inlined": [(0, 4, [("f", 1)])]}, "must come from virtual_function"),
     ],
 )
 def test_bad_input_names_its_cause_and_registers_nothing(changes, cause):
@@ -133,7 +154,13 @@ def test_bad_input_names_its_cause_and_registers_nothing(changes, cause):
     with pytest.raises(ValueError, match=cause) as raised:
         jitprof.register_code(**arguments | changes)
     assert isinstance(raised.value, jitprof.JitprofError)
-    jitprof.register_code(**arguments).close()
+    with jitprof.register_code(**arguments) as region:
+        with pytest.raises(ValueError, match=cause):
+            region.update(**changes)
+        with pytest.raises(ValueError, match="overlaps"):
+            jitprof.register_code(**arguments)
+    with pytest.raises(RuntimeError, match="is closed"):
+        region.update(name="g")
 
 
 class RegistryAgainstAList(RuleBasedStateMachine):
@@ -161,6 +188,18 @@ class RegistryAgainstAList(RuleBasedStateMachine):
         region = self.alive.pop(list(self.alive)[data.draw(st.integers(0, len(self.alive) - 1))])
         region.close()
         region.close()
+
+    @precondition(lambda self: self.alive)
+    @rule(data=st.data(), start=st.integers(0, SPAN - 1), size=st.integers(1, 12))
+    def move(self, data, start, size):
+        old = list(self.alive)[data.draw(st.integers(0, len(self.alive) - 1))]
+        wanted = range(self.memory.address + start, self.memory.address + start + size)
+        if any(set(wanted) & set(taken) for taken in self.alive if taken != old):
+            with pytest.raises(ValueError, match="overlaps"):
+                self.alive[old].update(wanted.start, size)
+        else:
+            self.alive[old].update(wanted.start, size)
+            self.alive[wanted] = self.alive.pop(old)
 
     @invariant()
     def every_address_finds_its_region(self):

@@ -127,6 +127,7 @@ def test_libraries_that_take_turns_at_one_address_keep_their_own_names(tmp_path)
         ("_ZN3Foo3runEPFviE.isra.0", "Foo::run"),
         ("_ZN3FooclEv", "Foo::operator()"),
         ("_ZN12_GLOBAL__N_13runEv", "(anonymous namespace)::run"),
+        ("_ZL3runPv._omp_fn.0", "run"),
         ("_Znonsense", "_Znonsense"),
     ],
 )

@@ -33,7 +33,8 @@ JITPROF_API uint64_t jitprof_new_function_id(void);
 /* Code regions
  *
  * The stack offset is the number of bytes from a base register to the caller's stack pointer. On
- * x86-64 the return address is the word below that, so it is 8 at a function's first instruction. */
+ * x86-64 the return address is the word below that, so it is 8 at a function's first instruction.
+ */
 
 enum {
     JITPROF_SP = 0,
@@ -116,7 +117,8 @@ typedef struct jitprof_region jitprof_region;
 /* Returns NULL on failure. */
 JITPROF_API jitprof_region *jitprof_register_code(const jitprof_code *code);
 
-/* Describes the code anew, once it has been patched or moved. Earlier samples keep their meaning. */
+/* Describes the code anew, once it has been patched or moved. Earlier samples keep their meaning.
+ */
 JITPROF_API int jitprof_update_code(jitprof_region *region, const jitprof_code *code);
 
 /* Call it before the code is freed. It frees `region`, which may be NULL. Once this or an update
@@ -137,9 +139,9 @@ JITPROF_API void jitprof_push_in(const void *frame, uint64_t function_id);
 JITPROF_API void jitprof_set_line_in(const void *frame, int line);
 JITPROF_API void jitprof_pop_in(const void *frame);
 
-/* Drops the guest frames of every native frame that `frame` has called. Call it where a longjmp
- * lands, if the next thing you do may be to make the same call again. */
-JITPROF_API void jitprof_unwind_to(const void *frame);
+/* Drops the guest frames of the calls that a longjmp or an exception has just ended. It is needed
+ * only if you may make the very same call again before you push or pop. */
+JITPROF_API void jitprof_recover(void);
 
 /* Where the calling function's return address lies. */
 #define JITPROF_THIS_FRAME ((const void *)((void **)__builtin_dwarf_cfa() - 1))

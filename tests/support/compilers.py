@@ -32,3 +32,10 @@ def link_to_core():
     """The flags that link to the installed package's native core."""
     package = Path(jitprof.__file__).parent
     return [f"-L{package}", f"-Wl,-rpath,{package}", "-ljitprof"]
+
+
+def guest_library(folder, source, *flags):
+    """Build C that uses jitprof.h, as a user would."""
+    return shared_library(
+        folder, "guest", source, f"-I{jitprof.get_include()}", *link_to_core(), *flags
+    )

@@ -4,6 +4,9 @@ import ctypes
 import mmap
 import time
 
+import jitprof
+from support.stacks import under
+
 # Each takes a count in edi and spins that long. `SPIN` is "again: dec edi; jnz again".
 SPIN = bytes.fromhex("ffcf 75fc")
 LEAF = SPIN + bytes.fromhex("c3")
@@ -46,3 +49,9 @@ def keep_calling(function, seconds, count=1_000_000):
     until = time.thread_time() + seconds
     while time.thread_time() < until:
         function(count)
+
+
+def profile_of(function, seconds=0.15):
+    with jitprof.Profiler(rate=4000) as profiler:
+        keep_calling(function, seconds)
+    return under(profiler.profile.stacks, "keep_calling")

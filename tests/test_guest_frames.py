@@ -1,0 +1,201 @@
+"""Frames that C and generated code push, through jitprof.h."""
+
+import ctypes
+import struct
+
+import pytest
+
+import jitprof
+from support.compilers import guest_library
+from support.executable import SPIN, Memory, keep_calling, profile_of
+from support.stacks import assert_complete, assert_share, names, samples, under
+
+SOURCE = r"""
+#include <jitprof.h>
+#include <pthread.h>
+#include <setjmp.h>
+
+#ifdef AS_GENERATED_CODE
+#undef jitprof_push
+#undef jitprof_set_line
+#undef jitprof_pop
+#endif
+
+enum { OUTER = 101, INNER, DOOMED, AFTER, LATE };
+#define FUNCTION __attribute__((noinline))
+#define NO_TAIL_CALL __asm__ volatile("")
+
+FUNCTION void spin(int count) { for (volatile int i = 0; i < count; i++) {} }
+
+FUNCTION void nested(int count) {
+    jitprof_push(INNER);
+    jitprof_set_line(22);
+    spin(count);
+    jitprof_pop(); /* a tail call */
+}
+
+FUNCTION void two_lines(int count) {
+    jitprof_push(OUTER);
+    jitprof_set_line(11);
+    for (int i = 0; i < 3; i++)
+        nested(count);
+    jitprof_set_line(12);
+    spin(count);
+    jitprof_pop();
+}
+
+FUNCTION void from_one_frame(void (*look)(void)) {
+    jitprof_push(OUTER);
+    jitprof_push(INNER);
+    look();
+    jitprof_pop();
+    look();
+    jitprof_pop();
+    look();
+}
+
+static jmp_buf catcher;
+FUNCTION void throw_from(int depth) {
+    jitprof_push(DOOMED);
+    if (depth == 0)
+        longjmp(catcher, 1);
+    if (depth > 0)
+        throw_from(depth - 1);
+    jitprof_pop();
+    NO_TAIL_CALL;
+}
+
+FUNCTION void relay(void (*look)(void)) { look(); NO_TAIL_CALL; }
+
+FUNCTION void catch_all(void (*look)(void)) {
+    jitprof_push(OUTER);
+    if (!setjmp(catcher))
+        throw_from(3);
+    relay(look); /* its frame is where the first doomed one was */
+    jitprof_push(AFTER);
+    if (!setjmp(catcher))
+        throw_from(3);
+    jitprof_pop();
+    look();
+    for (volatile int i = 0; i < 50000; i++) {
+        if (!setjmp(catcher))
+            throw_from(0);
+        jitprof_recover();
+    }
+    look();
+    jitprof_pop();
+    look();
+}
+
+FUNCTION void overflow(void (*look)(void)) {
+    jitprof_push(OUTER);
+    for (int i = 0; i < 40000; i++)
+        jitprof_push(INNER);
+    look();
+    for (int i = 0; i < 40000; i++)
+        jitprof_pop();
+    look();
+    jitprof_pop();
+    jitprof_pop(); /* one too many */
+    look();
+}
+
+FUNCTION void late(int count) { jitprof_push(LATE); spin(count); jitprof_pop(); NO_TAIL_CALL; }
+
+static void *run_nested(void *count) { nested((int)(intptr_t)count); return NULL; }
+void on_a_thread(int count) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, run_nested, (void *)(intptr_t)count);
+    pthread_join(thread, NULL);
+}
+"""
+
+for number, name in enumerate(["outer", "inner", "doomed", "after"], 101):
+    jitprof.virtual_function(name, "guest.lang", id=number)
+
+
+@pytest.fixture(scope="module", params=[[], ["-DAS_GENERATED_CODE"]], ids=["macros", "functions"])
+def guest(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guest")
+    return ctypes.CDLL(str(guest_library(folder, SOURCE, *request.param)))
+
+
+def guests_seen_by(function):
+    seen = []
+
+    @ctypes.CFUNCTYPE(None)
+    def look():
+        frames = jitprof.dump_stack()
+        seen.append([frame.name for frame in frames if frame.kind in ("virtual", "unknown")])
+
+    function(look)
+    return seen
+
+
+@pytest.mark.short
+def test_guest_frames_stand_inside_the_native_frames_that_pushed_them(guest):
+    stacks = under(profile_of(guest.two_lines, 0.4), "spin")
+    assert_complete(stacks, at_least=1)
+    assert_share(under(stacks, "inner"), stacks, 0.75)
+    assert {tuple((f.name, f.line) for f in s.frames[-5:] if not f.plumbing) for s in stacks} == {
+        (("two_lines", None), ("outer", 11), ("nested", None), ("inner", 22), ("spin", None)),
+        (("two_lines", None), ("outer", 12), ("spin", None)),
+    }
+
+
+def test_one_native_frame_may_push_several(guest):
+    assert guests_seen_by(guest.from_one_frame) == [["outer", "inner"], ["outer"], []]
+
+
+def test_a_longjmp_leaks_no_frame(guest):
+    assert guests_seen_by(guest.catch_all) == [["outer"], ["outer"], ["outer"], []]
+
+
+def test_too_many_frames_are_marked_and_the_count_stays_right(guest):
+    deep, shallow, empty = guests_seen_by(guest.overflow)
+    assert "[too deep]" in deep
+    assert (shallow, empty) == (["outer"], [])
+
+
+def test_guest_frames_work_on_threads_that_python_never_sees(guest):
+    with jitprof.Profiler(rate=4000) as profiler:
+        for _ in range(3):
+            guest.on_a_thread(200_000_000)
+    stacks = under(profiler.profile.stacks, "spin")
+    assert {names(stack)[-3:] for stack in stacks} == {("nested", "inner", "spin")}
+
+
+def test_a_function_may_be_named_after_it_has_been_sampled(tmp_path):
+    guest = ctypes.CDLL(str(guest_library(tmp_path, SOURCE)))
+    assert under(profile_of(guest.late), "<function 105>")
+    with jitprof.Profiler() as profiler:
+        keep_calling(guest.late, 0.3)
+        jitprof.virtual_function("named late", id=105)
+    stacks = under(profiler.profile.stacks, "spin")
+    assert {names(stack, "virtual") for stack in stacks} == {("named late",)}
+
+
+def test_generated_code_pushes_and_pops_by_calling_the_library():
+    core = ctypes.CDLL(jitprof.get_library())
+
+    def rax_is(function):
+        return b"\x48\xb8" + struct.pack("<Q", ctypes.cast(function, ctypes.c_void_p).value)
+
+    code = b"".join(
+        [
+            bytes.fromhex("53 89fb bf66000000"),  # push rbx; mov ebx, edi; mov edi, 102
+            rax_is(core.jitprof_push) + b"\xff\xd0",  # call rax
+            bytes.fromhex("bf09000000"),
+            rax_is(core.jitprof_set_line) + b"\xff\xd0",
+            bytes.fromhex("89df") + SPIN,  # mov edi, ebx
+            rax_is(core.jitprof_pop) + b"\xff\xd0",
+            bytes.fromhex("5b c3"),
+        ]
+    )
+    memory = Memory(code)
+    with jitprof.register_code(memory.address, len(code), "compiled"):
+        stacks = under(profile_of(memory.function()), "compiled")
+    assert_complete(stacks, at_least=1)
+    leaf = jitprof.Frame("inner", "virtual", "guest.lang", None, 9)
+    in_guest = [stack for stack in stacks if stack.frames[-1] == leaf and stack.state == "jit"]
+    assert samples(in_guest) > 0.98 * samples(stacks)

@@ -1,0 +1,82 @@
+"""VM states: those a runtime sets, and CPython's collector."""
+
+import asyncio
+import gc
+import threading
+import time
+
+import pytest
+
+import jitprof
+from support.executable import keep_calling
+from support.stacks import assert_share, samples, under
+
+pytestmark = pytest.mark.short
+
+
+def count_to(limit):
+    for _ in range(limit):
+        pass
+
+
+def in_state(stacks, state):
+    return [stack for stack in stacks if stack.state == state]
+
+
+def test_time_splits_by_the_state_that_is_set():
+    with jitprof.Profiler(rate=2000) as profiler:
+        for _ in range(60):
+            with jitprof.state("gc"):
+                count_to(100_000)
+                with jitprof.state("träumen"):
+                    count_to(100_000)
+                count_to(100_000)
+            count_to(100_000)
+    stacks = under(profiler.profile.stacks, "count_to")
+    for state, share in {"gc": 0.5, "träumen": 0.25}.items():
+        assert_share(in_state(stacks, state), stacks, share)
+    assert {stack.state for stack in stacks} <= {"gc", "träumen", "interpreter", "native"}
+
+
+def test_a_state_is_one_threads_own():
+    other = threading.Thread(target=keep_calling, args=(count_to, 0.1))
+    with jitprof.Profiler() as profiler, jitprof.state("waiting"):
+        other.start()
+        other.join()
+    stacks = under(profiler.profile.stacks, "count_to")
+    assert stacks
+    assert not in_state(stacks, "waiting")
+
+
+def test_tasks_that_leave_their_blocks_out_of_order_leave_no_state_behind():
+    async def hold(name):
+        with jitprof.state(name):
+            await asyncio.sleep(0)
+
+    async def both():
+        await asyncio.gather(hold("first"), hold("second"))
+
+    asyncio.run(both())
+    with jitprof.Profiler() as profiler:
+        keep_calling(count_to, 0.05)
+    assert profiler.profile.stacks[0].state == "interpreter"
+
+
+def test_cpythons_collector_shows_as_gc():
+    def collect():
+        until = time.thread_time() + 0.2
+        while time.thread_time() < until:
+            gc.collect()
+
+    with jitprof.Profiler(rate=2000) as profiler:
+        collect()
+        keep_calling(count_to, 0.1)
+    stacks = profiler.profile.stacks
+    collecting = under(stacks, collect.__qualname__)
+    assert samples(in_state(collecting, "gc")) > 0.95 * samples(collecting) > 10
+    assert not in_state(under(stacks, "count_to"), "gc")
+
+
+def test_a_state_needs_a_name():
+    with pytest.raises(ValueError, match="a state's name must be a string"):
+        jitprof.state("")
