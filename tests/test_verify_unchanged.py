@@ -1,12 +1,13 @@
 """A program behaves the same while it is being stepped. A mistake here kills the process."""
 
+import os
 import subprocess
 import textwrap
 
 import pytest
 
-from support.compilers import NATIVE_TESTS, compile_c, link_to_core
-from support.programs import WATCHDOG_SECONDS, run_program
+from support.compilers import NATIVE, NATIVE_TESTS, compile_c, link_to_core
+from support.programs import WATCHDOG_SECONDS, run_program, write_program
 
 PRELUDE = """
 import ctypes, os, signal, sys, threading
@@ -109,3 +110,29 @@ def test_c_programs_can_verify_through_longjmp_and_signals(tmp_path):
         [tmp_path / "program"], capture_output=True, text=True, timeout=WATCHDOG_SECONDS
     )
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_cpp_exception_is_followed_into_a_landing_pad(tmp_path):
+    source = """
+        #include "include/jitprof_tools.h"
+
+        extern const char __start_guest[], __stop_guest[];
+
+        [[gnu::noinline]] void fail() { throw 7; }
+
+        // Unoptimized, it keeps a frame pointer and has its landing pad inside it.
+        [[gnu::section("guest")]] void recover(void *caught) {
+            try { fail(); } catch (int value) { *(int *)caught = value; }
+        }
+
+        int main() {
+            jitprof_code code = {__start_guest, size_t(__stop_guest - __start_guest), "recover"};
+            code.frame_pointer = 1;
+            int caught = 0;
+            return jitprof_verify(jitprof_register_code(&code), recover, &caught, 0) ?: caught;
+        }
+    """
+    write_program(tmp_path, source, "program.cpp")
+    compiler = [os.environ.get("CXX", "c++"), "-O0", f"-I{NATIVE}"]
+    subprocess.run([*compiler, "program.cpp", *link_to_core()], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"], timeout=WATCHDOG_SECONDS).returncode == 7
