@@ -16,7 +16,7 @@ from jitprof.code_description import (
 )
 from jitprof.errors import StateError
 from jitprof.labels import Label
-from jitprof.native_calls import c_string, check, file_name, name_of
+from jitprof.native_calls import c_string, check, file_name, line_number, name_of
 from jitprof.unwind.rules import RuleSource
 
 
@@ -50,6 +50,7 @@ class Region:
         file: str | os.PathLike[str] | EllipsisType | None = ...,
         lines: Lines | EllipsisType = ...,
         inlined: Inlined | EllipsisType = ...,
+        first_line: int | EllipsisType | None = ...,
     ) -> None:
         """Describe the code anew, once it has been patched or moved.
 
@@ -60,6 +61,7 @@ class Region:
         label = self._label._replace(
             name=self._label.name if name is ... else name_of(name, "a region"),
             file=self._label.file if file is ... else file_name(file),
+            first_line=self._label.first_line if first_line is ... else line_number(first_line),
         )
         new = Description(
             old.address if address is ... else address,
@@ -118,6 +120,7 @@ def register_code(
     file: str | os.PathLike[str] | None = None,
     lines: Lines = None,
     inlined: Inlined = None,
+    first_line: int | None = None,
 ) -> Region:
     """Name `size` bytes of machine code at `address`, and say how to find its caller.
 
@@ -126,7 +129,7 @@ def register_code(
     `lines` is [(code_offset, line), ...]. `inlined` is
     [(start_offset, end_offset, [(function, line), ...]), ...], outermost function first.
     """
-    label = Label(name_of(name, "a region"), file_name(file))
+    label = Label(name_of(name, "a region"), file_name(file), line_number(first_line))
     tables = rule_fields(stack), line_fields(lines), inline_fields(inlined)
     description = Description(address, size, label_fields(label), *tables)
     return _opened(lib.jitprof_register_code(description.to_c()), label, description)

@@ -84,7 +84,12 @@ JP_READS_ANYTHING static size_t drop_ended(uintptr_t anchor) {
 
 static inline void append(pushed_frame frame) {
     pushed_frame *next = self.top + 1;
-    *next = frame;
+    /* On its own: merged into a vector store, it would reach the next pop's load later. */
+    *(volatile uintptr_t *)&next->anchor = frame.anchor;
+    next->witness = frame.witness;
+    next->function_id = frame.function_id;
+    next->line = 0;
+    next->is_from_sp = frame.is_from_sp;
     atomic_signal_fence(memory_order_release); /* a sample sees the frame whole or not at all */
     self.top = next;
 }

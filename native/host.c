@@ -37,6 +37,7 @@ int jitprof_start(const jitprof_options *options) {
     if (result)
         return jp_fail("cannot record to %.100s: %s", options->path, jp_recorder_cause(result));
     atomic_store(&is_ours, true);
+    add_info("command", jp_os_program_name());
     char *directory = jp_os_working_directory();
     add_info("directory", directory); /* libraries may have been loaded by relative paths */
     free(directory);

@@ -42,6 +42,7 @@ void jp_os_at_thread_exit(void (*release)(void *), void *value);
 char *jp_os_working_directory(void);
 char *jp_os_absolute_path(const char *path);
 
+const char *jp_os_program_name(void);
 void jp_os_yield(void);
 uint32_t jp_os_process_id(void);
 uint64_t jp_os_process_cpu_ns(void);

@@ -57,6 +57,10 @@ uint32_t jp_os_process_id(void) {
     return (uint32_t)getpid();
 }
 
+const char *jp_os_program_name(void) {
+    return program_invocation_name;
+}
+
 char *jp_os_working_directory(void) {
     return getcwd(NULL, 0);
 }

@@ -83,6 +83,7 @@ def test_an_address_expands_to_its_line_and_the_calls_inlined_there():
     inner = jitprof.virtual_function("inner", "other.lang", 40)
     memory = Memory(code)
     tables = {
+        "first_line": 2,
         "lines": [(0, 3), (last_turn, 4)],
         "inlined": [(last_turn, len(code) - 1, [(outer, 21), (inner, 44)])],
     }
@@ -92,7 +93,7 @@ def test_an_address_expands_to_its_line_and_the_calls_inlined_there():
     assert_share(inlined, stacks, 0.25)
     assert {stack.frames[-3:] for stack in inlined} == {
         (
-            jitprof.Frame("trace", "jit", "guest.lang", None, 4),
+            jitprof.Frame("trace", "jit", "guest.lang", 2, 4),
             jitprof.Frame("outer", "virtual", "guest.lang", 20, 21, inlined=True),
             jitprof.Frame("inner", "virtual", "other.lang", 40, 44, inlined=True),
         )

@@ -101,7 +101,7 @@ class StackResolver:
 
     def _new_path(self, caller: int, frame: Frame) -> Path:
         above = self._paths[caller]
-        is_start_up = above.is_start_up and _starts_threads(frame)
+        is_start_up = above.is_start_up and self._starts_threads(frame, caller == _ROOT)
         if is_start_up:
             frame = self._frames.intern(dataclasses.replace(frame, plumbing=True))
         return Path(
@@ -112,12 +112,12 @@ class StackResolver:
             above.is_complete and frame.kind != "unknown",
         )
 
-
-def _starts_threads(frame: Frame) -> bool:
-    if frame.library is None:
-        return False
-    in_libc = posixpath.basename(frame.library).startswith(_START_UP_LIBRARIES)
-    return in_libc or frame.plumbing or frame.name in ("_start", "main")
+    def _starts_threads(self, frame: Frame, is_first: bool) -> bool:
+        if frame.library is None:
+            return False
+        in_libc = posixpath.basename(frame.library).startswith(_START_UP_LIBRARIES)
+        starts_python = frame.name == "main" and "interpreter_code" in self._contents.info
+        return is_first or in_libc or frame.plumbing or starts_python
 
 
 def _enters_compiler(frame: Frame) -> bool:

@@ -1,9 +1,9 @@
 /* jitprof for JIT authors: name your generated code and your interpreter's frames, and record.
  *
- * jitprof.get_include() is this file's folder, and jitprof.get_library() the library to link to. It
- * needs no Python. Everything works whether or not a profiler is running, and from any thread, but
- * not from a signal handler. Strings are UTF-8, and whatever you pass is copied. Zero a structure
- * before you fill it in.
+ * jitprof.get_include() is this file's folder, and jitprof.get_library() the library to link to;
+ * name its folder with -Wl,-rpath too. It needs no Python. Everything works whether or not a
+ * profiler is running, and from any thread, but not from a signal handler. Strings are UTF-8, and
+ * whatever you pass is copied. Zero a structure before you fill it in.
  *
  * A function that returns int gives 0, or -1 after changing nothing; jitprof_error says why. */
 #ifndef JITPROF_H
@@ -16,7 +16,12 @@
 extern "C" {
 #endif
 
+/* A push or a pop is so short that a jump through the PLT would add a fifth to it. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define JITPROF_API __attribute__((visibility("default"), noplt))
+#else
 #define JITPROF_API __attribute__((visibility("default")))
+#endif
 
 /* One line on this thread's last failure. It lasts until the next one. */
 JITPROF_API const char *jitprof_error(void);
