@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "include/jitprof_trampolines.h"
+#include "include/jitprof.h"
 
 enum { ROUNDS = 101, CALLS = 1000000, FUNCTION_ID = 1 };
 

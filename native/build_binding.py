@@ -17,9 +17,7 @@ LINKER_FLAGS = ["-pthread", "-Wl,-z,now"]
 
 BOUND_HEADERS = [
     "include/jitprof.h",
-    "include/jitprof_tools.h",
     "verify.h",
-    "include/jitprof_trampolines.h",
     "binding.h",
     "cpython/module.h",
 ]

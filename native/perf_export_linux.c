@@ -7,7 +7,7 @@
 
 #include "errors.h"
 #include "generated_code.h"
-#include "include/jitprof_tools.h"
+#include "include/jitprof.h"
 #include "os.h"
 #include "perf_jitdump_linux.h"
 

@@ -2,7 +2,7 @@
 #include "../trampolines/pool.h"
 #include "binding.h"
 #include "errors.h"
-#include "include/jitprof_trampolines.h"
+#include "include/jitprof.h"
 #include "os.h"
 
 enum {

@@ -3,7 +3,7 @@
 #ifndef JP_VERIFY_H
 #define JP_VERIFY_H
 
-#include "include/jitprof_tools.h"
+#include "include/jitprof.h"
 #include "platform.h"
 
 typedef struct jp_verifier jp_verifier;

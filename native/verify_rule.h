@@ -2,7 +2,7 @@
 #ifndef JP_VERIFY_RULE_H
 #define JP_VERIFY_RULE_H
 
-#include "include/jitprof_tools.h"
+#include "include/jitprof.h"
 #include "region.h"
 
 /* The caller's stack and frame pointers, as they were when it made its call. */

@@ -8,7 +8,7 @@ import pytest
 
 import jitprof
 from support.compilers import shared_library
-from support.programs import profile_program, run_program
+from support.programs import command, profile_program, run_program
 from support.stacks import assert_complete, assert_share, names, samples, seconds, under
 
 TICK_RATE = 100  # no kernel's is slower
@@ -212,3 +212,15 @@ print(list(counts.values()))
 """)
     assert counts == [4, 1]
     assert seconds(under(profile.stacks, "burn")) > 0.2
+
+
+def test_a_thread_that_blocks_the_signal_is_unsampled_and_the_report_says_why(tmp_path):
+    source = """
+        import signal, time
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+        while time.thread_time() < 0.6:
+            pass
+    """
+    profile = profile_program(tmp_path, source)
+    assert profile.unsampled_seconds > 5 * profile.seconds
+    assert "block SIGURG" in command("report", "out.jitprof", cwd=tmp_path).stdout

@@ -221,7 +221,7 @@ def test_numbas_code_is_exported_with_no_profiler_running(tmp_path):
 
 def test_a_c_program_can_export(tmp_path):
     source = """
-        #include "include/jitprof_tools.h"
+        #include "include/jitprof.h"
 
         int main(void) {
             jitprof_code code = {.address = "\\xc3", .size = 1, .name = "from C"};

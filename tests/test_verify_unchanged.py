@@ -114,7 +114,7 @@ def test_c_programs_can_verify_through_longjmp_and_signals(tmp_path):
 
 def test_a_cpp_exception_is_followed_into_a_landing_pad(tmp_path):
     source = """
-        #include "include/jitprof_tools.h"
+        #include "include/jitprof.h"
 
         extern const char __start_guest[], __stop_guest[];
 

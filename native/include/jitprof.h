@@ -156,6 +156,17 @@ JITPROF_API void jitprof_recover(void);
 #define jitprof_set_line(line) jitprof_set_line_in(JITPROF_THIS_FRAME, line)
 #define jitprof_pop() jitprof_pop_in(JITPROF_THIS_FRAME)
 
+/* Trampolines: a named frame around a call */
+
+/* An address to call in place of `target`, or NULL on failure. `stack_bytes` is the size of the
+ * arguments that the ABI puts on the stack: with too few, the target reads junk. `stack_alignment`
+ * is the largest alignment among them, or 0 if none needs more than 16. */
+JITPROF_API void *jitprof_make_trampoline(uint64_t function_id, const void *target,
+                                          size_t stack_bytes, size_t stack_alignment);
+
+/* Calls that are under way return as usual. Start no more: the address will be reused. */
+JITPROF_API int jitprof_close_trampoline(void *address);
+
 /* States */
 
 typedef uint32_t jitprof_state;
@@ -232,6 +243,40 @@ JITPROF_API uint64_t jitprof_poll(jitprof_stack_callback callback, void *data);
 
 /* Calls back once with this thread's stack: its innermost `depth` frames, or all if that is 0. */
 JITPROF_API int jitprof_dump_stack(size_t depth, jitprof_stack_callback callback, void *data);
+
+/* Verifying */
+
+typedef enum {
+    JITPROF_RULES_RIGHT = 0,
+    JITPROF_RULE_MISSING = 1,
+    JITPROF_STACK_OFFSET_WRONG = 2,
+    JITPROF_SAVED_FP_WRONG = 3,
+    JITPROF_NEVER_ENTERED = 4,
+    JITPROF_NOT_FOLLOWED = 5, /* the call could not be stepped to its end */
+} jitprof_finding;
+
+/* All but the first field are about the first instruction whose rule is missing or wrong. */
+typedef struct {
+    jitprof_finding finding;
+    jitprof_rule registered, right; /* saved_fp is -1 for "nowhere" */
+    uint8_t code[16];               /* from that instruction on */
+    size_t code_size;
+    void *reserved[4];
+} jitprof_verdict;
+
+/* Single-steps call(data) on this thread, and compares the region's rules with the true frame at
+ * each instruction. The call always runs to its end. `verdict` may be NULL. */
+JITPROF_API int jitprof_verify(const jitprof_region *region, void (*call)(void *data), void *data,
+                               jitprof_verdict *verdict);
+
+/* Output for perf */
+
+/* Writes every region, present and future, to /tmp/perf-PID.map if `map` is nonzero, and to
+ * jit-PID.dump in `jitdump_folder` unless that is NULL. A forked child writes to neither. */
+JITPROF_API int jitprof_start_perf_export(int map, const char *jitdump_folder);
+
+/* It always stops. It fails if a write has failed, which ended that file early. */
+JITPROF_API int jitprof_stop_perf_export(void);
 
 #ifdef __cplusplus
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "../trampolines/pool.h"
-#include "include/jitprof_trampolines.h"
+#include "include/jitprof.h"
 #include "libraries.h"
 #include "require.h"
 #include "stepper.c"

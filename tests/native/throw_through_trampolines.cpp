@@ -1,7 +1,7 @@
 // Throws through each kind of trampoline, to a function that keeps its locals by the frame pointer.
 #include <cstdio>
 
-#include "include/jitprof_trampolines.h"
+#include "include/jitprof.h"
 
 static int destroyed, kept;
 static void *to_close;

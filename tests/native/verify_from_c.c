@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "include/jitprof_tools.h"
+#include "include/jitprof.h"
 #include "require.h"
 
 void call_back(void (*callback)(void));
