@@ -23,7 +23,8 @@ BOUND_HEADERS = [
 ]
 
 _NOT_FOR_CFFI = re.compile(
-    r"^#ifdef __cplusplus\n.*|^#.*|\b(JP_EXPORT|JITPROF_API)\b", re.MULTILINE
+    r"^/\* Private from here on(?s:.*)|^#ifdef __cplusplus\n.*|^#.*|\b(JP_EXPORT|JITPROF_API)\b",
+    re.MULTILINE,
 )
 
 

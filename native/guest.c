@@ -17,27 +17,27 @@
 
 enum { DEEPEST = 1 << 15 };
 
-typedef struct {
-    uintptr_t anchor, witness;
-    uint64_t function_id;
-    int32_t line;
-    uint32_t is_from_sp;
-} pushed_frame;
+typedef jitprof_private_frame pushed_frame;
 
 /* Below the oldest frame, and above every anchor. */
 static pushed_frame no_frame = {.anchor = UINTPTR_MAX};
 
-/* Only the thread and its own handler use this, so the compiler's order is all that matters. */
+/* Only the thread and its own handler use these, so the compiler's order is all that matters.
+ * `top` equals `limit` when there is no room, or no stack yet. */
+JP_THREAD_LOCAL jitprof_private_stack jitprof_private_frames = {&no_frame, &no_frame};
+#define FRAMES jitprof_private_frames
+
 struct jp_guest_thread {
-    pushed_frame *top, *limit; /* equal when there is no room, or no stack yet */
-    pushed_frame *bottom;
+    const jitprof_private_stack *frames;
+    bool has_stack;
     size_t unkept; /* frames pushed since the room ran out */
     jitprof_state state;
 };
 
-static JP_THREAD_LOCAL jp_guest_thread self = {.top = &no_frame, .limit = &no_frame};
+static JP_THREAD_LOCAL jp_guest_thread self;
 
 const jp_guest_thread *jp_guest_this_thread(void) {
+    self.frames = &FRAMES;
     return &self;
 }
 
@@ -52,8 +52,8 @@ jitprof_state jitprof_set_state(jitprof_state state) {
 }
 
 static void release_stack(void *bottom) {
-    self.top = self.limit = &no_frame;
-    self.bottom = NULL;
+    FRAMES.top = FRAMES.limit = &no_frame;
+    self.has_stack = false;
     atomic_signal_fence(memory_order_seq_cst);
     jp_os_release(bottom, DEEPEST * sizeof(pushed_frame));
 }
@@ -64,53 +64,43 @@ static void make_stack(void) {
         return;
     *bottom = no_frame;
     atomic_signal_fence(memory_order_seq_cst);
-    self.top = self.bottom = bottom;
-    self.limit = bottom + DEEPEST - 1;
+    self.has_stack = true;
+    FRAMES.top = bottom;
+    FRAMES.limit = bottom + DEEPEST - 1;
     jp_os_at_thread_exit(release_stack, bottom);
 }
 
 /* Drops the frames of native frames that have ended, seen from the live one at `anchor`. */
 JP_READS_ANYTHING static size_t drop_ended(uintptr_t anchor) {
-    pushed_frame *top = self.top;
+    pushed_frame *top = FRAMES.top;
     while (top->anchor < anchor || (top->anchor == anchor && !top->is_from_sp &&
                                     top->witness != *(const uintptr_t *)anchor))
         top--;
-    size_t dropped = (size_t)(self.top - top);
+    size_t dropped = (size_t)(FRAMES.top - top);
     if (dropped)
         self.unkept = 0;
-    self.top = top;
+    FRAMES.top = top;
     return dropped;
-}
-
-static inline void append(pushed_frame frame) {
-    pushed_frame *next = self.top + 1;
-    /* On its own: merged into a vector store, it would reach the next pop's load later. */
-    *(volatile uintptr_t *)&next->anchor = frame.anchor;
-    next->witness = frame.witness;
-    next->function_id = frame.function_id;
-    next->line = 0;
-    next->is_from_sp = frame.is_from_sp;
-    atomic_signal_fence(memory_order_release); /* a sample sees the frame whole or not at all */
-    self.top = next;
 }
 
 JP_NOINLINE static void push_carefully(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
                                        bool is_from_sp) {
-    if (!self.bottom)
+    if (!self.has_stack)
         make_stack();
     drop_ended(anchor);
-    if (self.top == self.limit)
+    if (FRAMES.top == FRAMES.limit) {
         self.unkept++;
-    else
-        append((pushed_frame){anchor, witness, function_id, 0, is_from_sp});
+        return;
+    }
+    FRAMES.top[1] = (pushed_frame){anchor, witness, function_id, 0, is_from_sp};
+    atomic_signal_fence(memory_order_release); /* a sample sees the frame whole or not at all */
+    FRAMES.top++;
 }
 
 static inline void push(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
                         bool is_from_sp) {
-    if (JP_UNLIKELY(self.top == self.limit || self.top->anchor <= anchor))
+    if (!jitprof_private_try_push(anchor, witness, function_id, is_from_sp))
         push_carefully(anchor, function_id, witness, is_from_sp);
-    else
-        append((pushed_frame){anchor, witness, function_id, 0, is_from_sp});
 }
 
 JP_NOINLINE static void pop_carefully(uintptr_t anchor, bool is_from_sp) {
@@ -120,22 +110,22 @@ JP_NOINLINE static void pop_carefully(uintptr_t anchor, bool is_from_sp) {
         return;
     if (self.unkept)
         self.unkept--;
-    else if (self.top->anchor == anchor || (is_from_sp && !dropped && self.top->is_from_sp))
-        self.top--;
+    else if (FRAMES.top->anchor == anchor || (is_from_sp && !dropped && FRAMES.top->is_from_sp))
+        FRAMES.top--;
 }
 
 static inline void pop(uintptr_t anchor, bool is_from_sp) {
-    if (JP_UNLIKELY(self.top->anchor != anchor || self.top == self.limit))
+    if (!jitprof_private_is_newest(anchor))
         pop_carefully(anchor, is_from_sp);
     else
-        self.top--;
+        FRAMES.top--;
 }
 
 static inline void set_line(uintptr_t anchor, int line, bool is_from_sp) {
-    if (JP_UNLIKELY(self.top->anchor != anchor))
+    if (JP_UNLIKELY(FRAMES.top->anchor != anchor))
         drop_ended(anchor);
-    if (!self.unkept && (self.top->anchor == anchor || (is_from_sp && self.top->is_from_sp)))
-        self.top->line = line;
+    if (!self.unkept && (FRAMES.top->anchor == anchor || (is_from_sp && FRAMES.top->is_from_sp)))
+        FRAMES.top->line = line;
 }
 
 void jitprof_push(uint64_t function_id) {
@@ -191,14 +181,14 @@ static bool is_alive(const pushed_frame *frame, const jp_step *step, jp_memory *
 void jp_guest_read(const jp_guest_thread *thread, const jp_walk *walk, jp_memory *memory,
                    jp_guest_stack *stack) {
     const jp_step *step = walk->steps, *const end = walk->steps + walk->count;
-    for (const pushed_frame *frame = thread->top; frame->anchor != UINTPTR_MAX; frame--) {
+    for (const pushed_frame *frame = thread->frames->top; frame->anchor != UINTPTR_MAX; frame--) {
         const jp_step *holder = step;
         while (holder < end && !(frame->anchor >= holder[0].sp && frame->anchor < holder[1].sp))
             holder++;
         bool is_beyond = holder == end && walk->end != JP_GAP_NONE && frame->anchor >= end->sp;
         if ((holder == end && !is_beyond) || !is_alive(frame, is_beyond ? NULL : holder, memory))
             continue;
-        if (stack->count == stack->capacity || (frame == thread->top && thread->unkept))
+        if (stack->count == stack->capacity || (frame == thread->frames->top && thread->unkept))
             stack->doubt = JP_GAP_TOO_DEEP;
         if (stack->count == stack->capacity)
             break;

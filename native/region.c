@@ -98,22 +98,8 @@ jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool int
     return (jp_rule){.kind = JP_RULE_NONE};
 }
 
-jp_rule jp_region_ask_hook(const jp_region *region, const jitprof_registers *at) {
-    jitprof_saved saved = {0};
-    intptr_t offset = region->hook.ask(at, &saved, region->hook.data);
-    if (offset == JITPROF_NOT_MINE)
-        return (jp_rule){.kind = JP_RULE_HOOK};
-    if (offset < JP_RETURN_ADDRESS_DEPTH || offset > INT32_MAX || saved.fp < 0 ||
-        saved.fp > INT32_MAX)
-        return (jp_rule){.kind = JP_RULE_NONE};
-    return (jp_rule){.kind = JP_RULE_OFFSET,
-                     .base = JP_SP,
-                     .stack_offset = (int32_t)offset,
-                     .saved_fp = (int32_t)saved.fp};
-}
-
-jp_rule jp_region_rule_under_hook(const jp_region **region, uintptr_t address, bool interrupted,
-                                  jp_memory *memory, jp_rule_scratch *scratch) {
+static jp_rule rule_under_hook(const jp_region **region, uintptr_t address, bool interrupted,
+                               jp_memory *memory, jp_rule_scratch *scratch) {
     const jp_region *hooked = *region, *under = jp_registry_find_under(hooked, address);
     if (under && jp_region_is_present(under, memory)) {
         *region = under;
@@ -127,6 +113,21 @@ jp_rule jp_region_rule_under_hook(const jp_region **region, uintptr_t address, b
         return (jp_rule){.kind = JP_RULE_NONE};
     return jp_code_look_ahead((const uint8_t *)start, end - start, address - start + !interrupted,
                               scratch->look_ahead);
+}
+
+jp_rule jp_region_ask_hook(const jp_region **region, const jitprof_registers *at, jp_memory *memory,
+                           jp_rule_scratch *scratch) {
+    jitprof_saved saved = {0};
+    intptr_t offset = (*region)->hook.ask(at, &saved, (*region)->hook.data);
+    if (offset == JITPROF_NOT_MINE)
+        return rule_under_hook(region, at->ip - !at->interrupted, at->interrupted, memory, scratch);
+    if (offset < JP_RETURN_ADDRESS_DEPTH || offset > INT32_MAX || saved.fp < 0 ||
+        saved.fp > INT32_MAX)
+        return (jp_rule){.kind = JP_RULE_NONE};
+    return (jp_rule){.kind = JP_RULE_OFFSET,
+                     .base = JP_SP,
+                     .stack_offset = (int32_t)offset,
+                     .saved_fp = (int32_t)saved.fp};
 }
 
 bool jp_region_is_present(const jp_region *region, jp_memory *memory) {

@@ -146,11 +146,7 @@ static jp_rule rule_by_hook(jp_unwinder *unwinder, const jp_region **region, con
                                    .sp = at->sp,
                                    .fp = at->has_fp ? at->fp : 0,
                                    .interrupted = at->interrupted};
-    jp_rule rule = jp_region_ask_hook(*region, &registers);
-    if (rule.kind != JP_RULE_HOOK)
-        return rule;
-    return jp_region_rule_under_hook(region, at->address, at->interrupted, memory,
-                                     &unwinder->scratch);
+    return jp_region_ask_hook(region, &registers, memory, &unwinder->scratch);
 }
 
 /* Replaces a frame's registers by its caller's, keeping as many as its rules can recover. */

@@ -92,12 +92,8 @@ static jp_rule find_rule(const jp_region **region, const jp_true_frame *frame,
     const uintptr_t *value = frame->registers->value, address = address_of(frame);
     jitprof_registers at = {value[JP_IP], value[JP_SP], value[JP_FP], 0, frame->interrupted};
     jp_rule rule = jp_region_find_rule(*region, address, frame->interrupted, scratch);
-    if (rule.kind == JP_RULE_HOOK)
-        rule = jp_region_ask_hook(*region, &at);
-    if (rule.kind == JP_RULE_HOOK)
-        rule =
-            jp_region_rule_under_hook(region, address, frame->interrupted, frame->memory, scratch);
-    return rule;
+    return rule.kind == JP_RULE_HOOK ? jp_region_ask_hook(region, &at, frame->memory, scratch)
+                                     : rule;
 }
 
 void jp_verify_rule(const jp_region *region, const jp_true_frame *frame, jp_rule_scratch *scratch,

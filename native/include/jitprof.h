@@ -16,12 +16,7 @@
 extern "C" {
 #endif
 
-/* A push or a pop is so short that a jump through the PLT would add a fifth to it. */
-#if defined(__GNUC__) && !defined(__clang__)
-#define JITPROF_API __attribute__((visibility("default"), noplt))
-#else
 #define JITPROF_API __attribute__((visibility("default")))
-#endif
 
 /* One line on this thread's last failure. It lasts until the next one. */
 JITPROF_API const char *jitprof_error(void);
@@ -151,10 +146,11 @@ JITPROF_API void jitprof_recover(void);
 /* Where the calling function's return address lies. */
 #define JITPROF_THIS_FRAME ((const void *)((void **)__builtin_dwarf_cfa() - 1))
 
-/* Generated code calls the three functions. C can say exactly which frame it means. */
-#define jitprof_push(function_id) jitprof_push_in(JITPROF_THIS_FRAME, function_id)
-#define jitprof_set_line(line) jitprof_set_line_in(JITPROF_THIS_FRAME, line)
-#define jitprof_pop() jitprof_pop_in(JITPROF_THIS_FRAME)
+/* Generated code calls the three functions. C says exactly which frame it means, and inlines them.
+ */
+#define jitprof_push(function_id) jitprof_private_push(JITPROF_THIS_FRAME, function_id)
+#define jitprof_set_line(line) jitprof_private_set_line(JITPROF_THIS_FRAME, line)
+#define jitprof_pop() jitprof_private_pop(JITPROF_THIS_FRAME)
 
 /* Trampolines: a named frame around a call */
 
@@ -277,6 +273,72 @@ JITPROF_API int jitprof_start_perf_export(int map, const char *jitdump_folder);
 
 /* It always stops. It fails if a write has failed, which ended that file early. */
 JITPROF_API int jitprof_stop_perf_export(void);
+
+/* Private from here on: the common cases of the three macros, which cost less than a call would.
+ * A later library may send every case to its functions, by keeping `top` equal to `limit`. */
+
+typedef struct {
+    uintptr_t anchor, witness;
+    uint64_t function_id;
+    int32_t line;
+    uint32_t is_from_sp;
+} jitprof_private_frame;
+
+typedef struct {
+    jitprof_private_frame *top, *limit;
+} jitprof_private_stack;
+
+JITPROF_API extern __thread jitprof_private_stack jitprof_private_frames
+    __attribute__((tls_model("initial-exec")));
+
+/* Returns 0, having done nothing, in any but the common case. */
+static inline int jitprof_private_try_push(uintptr_t anchor, uintptr_t witness,
+                                           uint64_t function_id, uint32_t is_from_sp) {
+    jitprof_private_frame *top = jitprof_private_frames.top;
+    if (__builtin_expect(top == jitprof_private_frames.limit || top->anchor <= anchor, 0))
+        return 0;
+    /* Volatile keeps the order: a sample sees the frame whole or not at all. */
+    volatile jitprof_private_frame *next = top + 1;
+    next->anchor = anchor;
+    next->witness = witness;
+    next->function_id = function_id;
+    next->line = 0;
+    next->is_from_sp = is_from_sp;
+    *(jitprof_private_frame *volatile *)&jitprof_private_frames.top = top + 1;
+    return 1;
+}
+
+static inline int jitprof_private_is_newest(uintptr_t anchor) {
+    jitprof_private_frame *top = jitprof_private_frames.top;
+    return (int)__builtin_expect(top->anchor == anchor && top != jitprof_private_frames.limit, 1);
+}
+
+/* Keeps the compiler from moving the guest's work across a change to its frames. */
+#define JITPROF_PRIVATE_FENCE() __asm__ __volatile__("" ::: "memory")
+
+static inline void jitprof_private_push(const void *frame, uint64_t function_id) {
+    if (!jitprof_private_try_push((uintptr_t)frame, *(const uintptr_t *)frame, function_id, 0))
+        jitprof_push_in(frame, function_id);
+    JITPROF_PRIVATE_FENCE();
+}
+
+static inline void jitprof_private_set_line(const void *frame, int line) {
+    JITPROF_PRIVATE_FENCE();
+    if (jitprof_private_is_newest((uintptr_t)frame))
+        jitprof_private_frames.top->line = line;
+    else
+        jitprof_set_line_in(frame, line);
+    JITPROF_PRIVATE_FENCE();
+}
+
+static inline void jitprof_private_pop(const void *frame) {
+    JITPROF_PRIVATE_FENCE();
+    if (jitprof_private_is_newest((uintptr_t)frame))
+        jitprof_private_frames.top--;
+    else
+        jitprof_pop_in(frame);
+    JITPROF_PRIVATE_FENCE();
+}
 
 #ifdef __cplusplus
 }
