@@ -98,9 +98,14 @@ static void define_thread(jp_encoder *encoder, uint32_t thread) {
 }
 
 /* Moves *node on to its child for this frame, and says whether that is new. */
-static bool descend(jp_encoder *encoder, uint32_t *node, uint64_t code, uint32_t offset) {
+static bool descend(jp_encoder *encoder, uint32_t *node, size_t depth, uint64_t code,
+                    uint32_t offset) {
     uint64_t place = (uint64_t)offset << 32 | *node;
-    *node = jp_table_intern(&encoder->nodes, code, place, encoder->node_count + 1);
+    struct jp_last_node *last = &encoder->last[depth % JP_COUNT(encoder->last)];
+    if (last->code != code || last->place != place || !last->node)
+        *last = (struct jp_last_node){
+            code, place, jp_table_intern(&encoder->nodes, code, place, encoder->node_count + 1)};
+    *node = last->node;
     if (*node <= encoder->node_count)
         return false;
     encoder->node_count = *node;
@@ -109,16 +114,17 @@ static bool descend(jp_encoder *encoder, uint32_t *node, uint64_t code, uint32_t
     return true;
 }
 
-static void descend_by_frame(jp_encoder *encoder, uint32_t *node, const jp_frame *frame) {
+static void descend_by_frame(jp_encoder *encoder, uint32_t *node, size_t depth,
+                             const jp_frame *frame) {
     if (frame->kind == JP_FRAME_REGION) {
         uint64_t code = frame->region->id;
-        if (descend(encoder, node, code, frame->offset) && is_new(encoder, CODE_IDS, code))
+        if (descend(encoder, node, depth, code, frame->offset) && is_new(encoder, CODE_IDS, code))
             define_region(encoder, frame->region);
     } else if (frame->kind == JP_FRAME_FUNCTION) {
-        if (descend(encoder, node, jp_function_code(frame->code), frame->offset))
+        if (descend(encoder, node, depth, jp_function_code(frame->code), frame->offset))
             define_function(encoder, frame->code);
     } else {
-        descend(encoder, node, frame->code, frame->offset);
+        descend(encoder, node, depth, frame->code, frame->offset);
     }
 }
 
@@ -127,9 +133,10 @@ static void read_sample(jp_encoder *encoder, const jp_sample *sample) {
     if (sample->time > encoder->start_ns)
         pending.time = (sample->time - encoder->start_ns) / TIME_UNIT_NS;
     for (uint32_t i = 0; i < sample->count; i++)
-        descend_by_frame(encoder, &pending.node, &sample->frames[i]);
+        descend_by_frame(encoder, &pending.node, i, &sample->frames[i]);
     uint64_t state = sample->state ? jp_state_code(sample->state) : 0;
-    if (state && descend(encoder, &pending.node, state, 0) && is_new(encoder, CODE_IDS, state))
+    if (state && descend(encoder, &pending.node, sample->count, state, 0) &&
+        is_new(encoder, CODE_IDS, state))
         define_state(encoder, sample->state);
     if (encoder->is_polled)
         jp_polling_keep(sample, pending.node, encoder->period_ns);

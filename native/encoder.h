@@ -12,6 +12,13 @@ typedef struct {
     jp_table nodes, defined;
     uint32_t node_count;
     jp_buffer new_nodes, new_samples;
+
+    /* The last sample's stack, whose outer part the next one mostly shares. Comparing with it is
+     * far cheaper than a table that has left the processor's caches. */
+    struct jp_last_node {
+        uint64_t code, place;
+        uint32_t node;
+    } last[128];
 } jp_encoder;
 
 /* A jp_ring_reader, whose context is the encoder. */

@@ -65,6 +65,23 @@ static bool is_return_address(const jp_region *region, uintptr_t address, jp_mem
            (jp_region_find_fde(region, address, &fde) && fde.is_signal_frame);
 }
 
+static jp_rule find_rule(jp_unwinder *unwinder, const jp_region *region, uintptr_t address,
+                         bool interrupted) {
+    jp_cfi_scratch *cfi = &unwinder->scratch.cfi;
+    if (!interrupted || region->lifetime != JP_PERMANENT)
+        return jp_region_find_rule(region, address, interrupted, &unwinder->scratch);
+    for (const jp_cached_row *row = unwinder->rows; row < unwinder->rows + JP_COUNT(unwinder->rows);
+         row++)
+        if (row->start <= address && address < row->end)
+            return row->rule;
+    cfi->row_start = cfi->row_end = 0;
+    jp_rule rule = jp_region_find_rule(region, address, interrupted, &unwinder->scratch);
+    if (rule.kind != JP_RULE_NONE && cfi->row_end)
+        unwinder->rows[++unwinder->newest_row % JP_COUNT(unwinder->rows)] =
+            (jp_cached_row){cfi->row_start, cfi->row_end, rule};
+    return rule;
+}
+
 JP_NOINLINE static enum jp_gap fill_entry(jp_unwinder *unwinder, uintptr_t address,
                                           bool interrupted, jp_memory *memory,
                                           jp_cached_rule *entry) {
@@ -78,7 +95,7 @@ JP_NOINLINE static enum jp_gap fill_entry(jp_unwinder *unwinder, uintptr_t addre
         .region = region,
         .stamp = region->lifetime == JP_UNLISTED ? NEVER_FRESH
                                                  : (uint16_t)unwinder->stamps[region->lifetime],
-        .rule = jp_region_find_rule(region, address, interrupted, &unwinder->scratch),
+        .rule = find_rule(unwinder, region, address, interrupted),
     };
     return JP_GAP_NONE;
 }

@@ -25,6 +25,12 @@ typedef struct {
     jp_rule rule;
 } jp_cached_rule;
 
+/* A row of a permanent library's CFI. */
+typedef struct {
+    uintptr_t start, end;
+    jp_rule rule;
+} jp_cached_row;
+
 enum { JP_RULE_CACHE_BITS = 13 };
 
 /* The cache and working memory of one walk at a time. It starts zeroed. */
@@ -32,7 +38,10 @@ typedef struct {
     uint64_t stamps[JP_LIFETIME_COUNT + 1]; /* the last stays 0 */
     const jp_region *present[8];            /* unloadable libraries that this walk has checked */
     size_t unlisted_count, replayed_steps;
-    uint16_t newest_entry;
+    uint16_t newest_entry, newest_row;
+
+    /* The interpreter is interrupted at thousands of addresses, but in few rows. */
+    jp_cached_row rows[16];
 
     /* A handler finds every page cold, so entries are handed out in turn, which keeps one stack's
      * together. The index leads from an address's hash to its entry. */

@@ -63,6 +63,7 @@ typedef struct {
 /* Too large for a handler's stack. Compilers nest remembered rows one deep. */
 typedef struct {
     jp_cfi_row row, initial, remembered[8];
+    uintptr_t row_start, row_end; /* the addresses for which `row` holds */
 } jp_cfi_scratch;
 
 /* The row that holds at `address`, inside `scratch`; NULL if the entry is damaged. */

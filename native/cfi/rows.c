@@ -151,8 +151,14 @@ static void run_instruction(machine *m) {
 
 static bool run_until(machine *m, jp_cursor code, uintptr_t address) {
     m->code = code;
-    while (m->code.at < m->code.end && m->location <= address)
+    while (m->code.at < m->code.end && m->location <= address) {
+        m->scratch->row_start = m->location;
         run_instruction(m);
+    }
+    if (m->location <= address)
+        m->scratch->row_start = m->location;
+    m->scratch->row_end =
+        m->location > address && m->location < m->fde->end ? m->location : m->fde->end;
     return !m->code.failed;
 }
 
