@@ -1,12 +1,13 @@
 """Slowdown at the default rate, beside an empty signal handler, vmprof and `py-spy --native`.
 
-One process times the same work under each profiler in turn, in shuffled order, and each time is
-divided by the same round's plain time. Starting, a first run of the work
-and stopping are not timed.
+One process times the same work under each profiler in turn, between two plain runs. A round counts
+only if those two agree, since a shared machine changes speed far more than a profiler does. Starting,
+a first run of the work and stopping are not timed.
 """
 
 import argparse
 import ctypes
+import math
 import os
 import random
 import signal
@@ -21,12 +22,15 @@ from pathlib import Path
 
 import numba
 import vmprof
-from common import build, median_and_margin, paired_ratios
+from common import build, median_and_margin
 
 import jitprof
 from jitprof.profiler import DEFAULT_RATE
 
-PY_SPY_ROUNDS = 7  # it is slow to attach, and its slowdown needs no fine measure
+Work = Callable[[], object]
+Setup = Callable[[], AbstractContextManager]
+
+PY_SPY_ROUNDS = 5  # it is slow to attach, and its slowdown needs no fine measure
 
 
 @numba.njit
@@ -41,7 +45,7 @@ def fibonacci(n: int) -> int:
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
-WORKLOADS = {"Numba kernel": partial(logistic_map, 10_000_000), "Python": partial(fibonacci, 26)}
+WORKLOADS = {"Numba kernel": partial(logistic_map, 6_000_000), "Python": partial(fibonacci, 25)}
 
 
 @contextmanager
@@ -74,46 +78,59 @@ def under_py_spy(folder: Path) -> Iterator[None]:
         spy.communicate()
 
 
-def time_rounds(
-    work: Callable[[], object], setups: dict[str, Callable[[], AbstractContextManager]], rounds: int
-) -> dict[str, list[float]]:
-    """For each setup, its time in each round as a multiple of the plain time."""
-    setups = {"plain": nullcontext, **setups}
-    times: dict[str, list[float]] = {name: [] for name in setups}
-    for _ in range(rounds):
-        for name in random.sample(list(setups), len(setups)):
-            with setups[name]():
-                work()  # a profiler's first samples fill its caches
-                began = time.perf_counter()
-                work()
-                times[name].append(time.perf_counter() - began)
-    plain = times.pop("plain")
-    return {name: paired_ratios(values, plain) for name, values in times.items()}
+def seconds_for(work: Work) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def slowdown(work: Work, setup: Setup, tolerance: float) -> float | None:
+    """In per cent; None if the machine did not hold its speed."""
+    before = seconds_for(work)
+    with setup():
+        work()  # a profiler's first samples fill its caches
+        profiled = seconds_for(work)
+    after = seconds_for(work)
+    return (
+        100 * (2 * profiled / (before + after) - 1) if abs(after / before - 1) < tolerance else None
+    )
+
+
+def slowdowns(
+    work: Work, setups: dict[str, Setup], rounds: int, tolerance: float
+) -> dict[str, tuple[float, float]]:
+    values: dict[str, list[float]] = {name: [] for name in setups}
+    while wanted := [name for name in setups if len(values[name]) < rounds]:
+        for name in random.sample(wanted, len(wanted)):
+            if (value := slowdown(work, setups[name], tolerance)) is not None:
+                values[name].append(value)
+    return {name: median_and_margin(values[name]) for name in setups}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=300)
+    parser.add_argument("--rounds", type=int, default=80)
     rounds = parser.parse_args().rounds
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         library = ctypes.CDLL(build("empty_handler.c", folder / "empty.so", "-shared", "-fPIC"))
         setups = {
+            "no profiler": nullcontext,
             "empty handler": partial(empty_handler, library),
             "jitprof": partial(jitprof.Profiler, folder / "run.jitprof"),
             "vmprof": partial(under_vmprof, folder),
         }
         for title, work in WORKLOADS.items():
             work()
-            ratios = time_rounds(work, setups, rounds)
-            ratios |= time_rounds(work, {"py-spy": partial(under_py_spy, folder)}, PY_SPY_ROUNDS)
+            results = slowdowns(work, setups, rounds, tolerance=0.02)
+            spy = {"py-spy": partial(under_py_spy, folder)}
+            results |= slowdowns(work, spy, PY_SPY_ROUNDS, tolerance=1)
             print(f"{title}: slowdown with {DEFAULT_RATE} Hz asked")
-            for setup, values in ratios.items():
-                ratio, margin = median_and_margin(values)
-                print(f"  {setup:14} {ratio - 1:+8.2%} ± {margin:.2%}")
-            pairs = zip(ratios["jitprof"], ratios["empty handler"], strict=True)
-            gap, margin = median_and_margin([100 * (ours - floor) for ours, floor in pairs])
-            print(f"  jitprof is {gap:+.2f} ± {margin:.2f} points from the empty handler")
+            for setup, (median, margin) in results.items():
+                print(f"  {setup:14} {median:+8.2f}% ± {margin:.2f}")
+            (ours, our_margin), (floor, floor_margin) = results["jitprof"], results["empty handler"]
+            margin = math.hypot(our_margin, floor_margin)
+            print(f"  jitprof is {ours - floor:+.2f} ± {margin:.2f} points from the empty handler")
 
 
 if __name__ == "__main__":
