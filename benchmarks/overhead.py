@@ -1,8 +1,8 @@
 """Slowdown at the default rate, beside an empty signal handler, vmprof and `py-spy --native`.
 
 One process times the same work under each profiler in turn, between two plain runs. A round counts
-only if those two agree, since a shared machine changes speed far more than a profiler does. Starting,
-a first run of the work and stopping are not timed.
+only if those two agree, since a shared machine changes speed far more than a profiler does.
+Starting, a first run of the work and stopping are not timed.
 """
 
 import argparse

@@ -15,7 +15,7 @@
 #undef jitprof_set_line
 #undef jitprof_pop
 
-enum { DEEPEST = 1 << 15 };
+enum { DEEPEST = 1 << 15, SEEN_TO_HAVE_ENDED = 1 /* as a witness */ };
 
 typedef jitprof_private_frame pushed_frame;
 
@@ -73,8 +73,9 @@ static void make_stack(void) {
 /* Drops the frames of native frames that have ended, seen from the live one at `anchor`. */
 JP_READS_ANYTHING static size_t drop_ended(uintptr_t anchor) {
     pushed_frame *top = FRAMES.top;
-    while (top->anchor < anchor || (top->anchor == anchor && !top->is_from_sp &&
-                                    top->witness != *(const uintptr_t *)anchor))
+    while (
+        top->anchor < anchor || top->witness == SEEN_TO_HAVE_ENDED ||
+        (top->anchor == anchor && !top->is_from_sp && top->witness != *(const uintptr_t *)anchor))
         top--;
     size_t dropped = (size_t)(FRAMES.top - top);
     if (dropped)
@@ -83,11 +84,22 @@ JP_READS_ANYTHING static size_t drop_ended(uintptr_t anchor) {
     return dropped;
 }
 
+/* A jump has ended deeper frames. If this native frame now pushes what it pushed first, the jump
+ * ended it too, and this is the same call made again. */
+static void drop_if_called_again(uintptr_t anchor, uint64_t function_id) {
+    pushed_frame *older = FRAMES.top;
+    while (older->anchor == anchor)
+        older--;
+    if (older != FRAMES.top && older[1].function_id == function_id)
+        FRAMES.top = older;
+}
+
 JP_NOINLINE static void push_carefully(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
                                        bool is_from_sp) {
     if (!self.has_stack)
         make_stack();
-    drop_ended(anchor);
+    if (drop_ended(anchor))
+        drop_if_called_again(anchor, function_id);
     if (FRAMES.top == FRAMES.limit) {
         self.unkept++;
         return;
@@ -178,16 +190,28 @@ static bool is_alive(const pushed_frame *frame, const jp_step *step, jp_memory *
     return jp_memory_read(memory, frame->anchor, &word) && word == frame->witness;
 }
 
+/* Of a frame that is not alive here. It may also lie on a coroutine's stack, or in a cold part. */
+static bool has_surely_ended(const pushed_frame *frame, bool has_holder, const jp_walk *walk) {
+    if (walk->end != JP_GAP_NONE)
+        return false;
+    return has_holder ? !frame->is_from_sp : walk->steps->sp - frame->anchor < 16 * JP_PAGE;
+}
+
 void jp_guest_read(const jp_guest_thread *thread, const jp_walk *walk, jp_memory *memory,
                    jp_guest_stack *stack) {
     const jp_step *step = walk->steps, *const end = walk->steps + walk->count;
-    for (const pushed_frame *frame = thread->frames->top; frame->anchor != UINTPTR_MAX; frame--) {
+    for (pushed_frame *frame = thread->frames->top; frame->anchor != UINTPTR_MAX; frame--) {
         const jp_step *holder = step;
         while (holder < end && !(frame->anchor >= holder[0].sp && frame->anchor < holder[1].sp))
             holder++;
         bool is_beyond = holder == end && walk->end != JP_GAP_NONE && frame->anchor >= end->sp;
-        if ((holder == end && !is_beyond) || !is_alive(frame, is_beyond ? NULL : holder, memory))
+        if (frame->witness == SEEN_TO_HAVE_ENDED)
             continue;
+        if ((holder == end && !is_beyond) || !is_alive(frame, is_beyond ? NULL : holder, memory)) {
+            if (has_surely_ended(frame, holder < end, walk))
+                frame->witness = SEEN_TO_HAVE_ENDED; /* or the same call again would revive it */
+            continue;
+        }
         if (stack->count == stack->capacity || (frame == thread->frames->top && thread->unkept))
             stack->doubt = JP_GAP_TOO_DEEP;
         if (stack->count == stack->capacity)

@@ -87,6 +87,30 @@ FUNCTION void catch_all(void (*look)(void)) {
     look();
 }
 
+FUNCTION void look_and_throw(void (*look)(void), int depth) {
+    jitprof_push(INNER);
+    look();
+    if (depth == 0)
+        longjmp(catcher, 1);
+    if (depth > 0)
+        throw_from(depth - 1);
+    NO_TAIL_CALL;
+}
+
+FUNCTION void retry_after_deep_throws(void (*look)(void)) {
+    for (volatile int i = 0; i < 3; i++)
+        if (!setjmp(catcher))
+            look_and_throw(look, 2);
+}
+
+FUNCTION void retry_after_a_sample(void (*look)(void)) {
+    for (volatile int i = 0; i < 2; i++) {
+        if (!setjmp(catcher))
+            look_and_throw(look, 0);
+        spin(200000000);
+    }
+}
+
 FUNCTION void overflow(void (*look)(void)) {
     jitprof_push(OUTER);
     for (int i = 0; i < 40000; i++)
@@ -149,6 +173,12 @@ def test_one_native_frame_may_push_several(guest):
 
 def test_a_longjmp_leaks_no_frame(guest):
     assert guests_seen_by(guest.catch_all) == [["outer"], ["outer"], ["outer"], []]
+
+
+def test_the_same_call_again_after_a_longjmp_starts_afresh(guest):
+    assert guests_seen_by(guest.retry_after_deep_throws) == [["inner"]] * 3
+    with jitprof.Profiler():
+        assert guests_seen_by(guest.retry_after_a_sample) == [["inner"]] * 2
 
 
 def test_too_many_frames_are_marked_and_the_count_stays_right(guest):
