@@ -57,6 +57,6 @@ class Listener:
             for callback in tuple(self._callbacks):
                 try:
                     callback(stack)
-                except Exception:
+                except BaseException:
                     self._callbacks.remove(callback)  # or it would fail ten times a second
                     sys.excepthook(*sys.exc_info())

@@ -1,6 +1,7 @@
 """Telling the native registry of generated code. It works whether or not a profiler runs."""
 
 import os
+from _thread import RLock
 from types import EllipsisType
 from typing import Any, Self
 
@@ -33,10 +34,11 @@ class Image:
 class Region:
     """Registered code. It stays registered until it is closed, even if this handle is dropped."""
 
-    __slots__ = ("__weakref__", "_description", "_is_closed", "_label", "_open")
+    __slots__ = ("__weakref__", "_description", "_is_closed", "_label", "_lock", "_open", "_pid")
 
     def __init__(self, pointer: Any, label: Label, description: Description) -> None:
-        # Popping is atomic, so of two racing threads only one has the pointer.
+        # The lock keeps other threads out. A finalizer on this one finds the pointer taken.
+        self._lock, self._pid = RLock(), os.getpid()
         self._open = [pointer]
         self._is_closed = False
         self._label, self._description = label, description
@@ -57,49 +59,54 @@ class Region:
         What is not given stays as it was, and rules that were derived are derived again. Earlier
         samples keep their meaning. After a refusal the region is unchanged.
         """
-        old = self._description
-        label = self._label._replace(
-            name=self._label.name if name is ... else name_of(name, "a region"),
-            file=self._label.file if file is ... else file_name(file),
-            first_line=self._label.first_line if first_line is ... else line_number(first_line),
-        )
-        new = Description(
-            old.address if address is ... else address,
-            old.size if size is ... else size,
-            label_fields(label),
-            old.rules if stack is ... else rule_fields(stack),
-            old.lines if lines is ... else line_fields(lines),
-            old.inlined if inlined is ... else inline_fields(inlined),
-        )
-        try:
-            pointer = self._open.pop()
-        except IndexError:
-            raise self._unavailable() from None
-        try:
-            check(lib.jitprof_update_code(pointer, new.to_c()), f"cannot update {label.name!r}")
-            self._label, self._description = label, new
-        finally:
-            self._open.append(pointer)
-            if self._is_closed:  # by another thread, meanwhile
-                self.close()
+        with self._own_lock():
+            old = self._description
+            label = self._label._replace(
+                name=self._label.name if name is ... else name_of(name, "a region"),
+                file=self._label.file if file is ... else file_name(file),
+                first_line=self._label.first_line if first_line is ... else line_number(first_line),
+            )
+            new = Description(
+                old.address if address is ... else address,
+                old.size if size is ... else size,
+                label_fields(label),
+                old.rules if stack is ... else rule_fields(stack),
+                old.lines if lines is ... else line_fields(lines),
+                old.inlined if inlined is ... else inline_fields(inlined),
+            )
+            self._replace(label, new)
 
     def close(self) -> None:
         """Unregister the code, before its memory is freed. Earlier samples keep its name."""
-        self._is_closed = True
+        with self._own_lock():
+            self._is_closed = True
+            if self._open:
+                lib.jitprof_close_code(self._open.pop())
+
+    def _replace(self, label: Label, description: Description) -> None:
+        pointer = self._pointer()
+        self._open.clear()
         try:
-            pointer = self._open.pop()
-        except IndexError:
-            return
-        lib.jitprof_close_code(pointer)
+            check(
+                lib.jitprof_update_code(pointer, description.to_c()),
+                f"cannot update {label.name!r}",
+            )
+            self._label, self._description = label, description
+        finally:
+            self._open.append(pointer)
+            if self._is_closed:
+                self.close()
+
+    def _own_lock(self) -> RLock:
+        if self._pid != os.getpid():  # its holder may not have come through the fork
+            self._lock, self._pid = RLock(), os.getpid()
+        return self._lock
 
     def _pointer(self) -> Any:
         for pointer in self._open:
             return pointer
-        raise self._unavailable()
-
-    def _unavailable(self) -> StateError:
-        reason = "closed" if self._is_closed else "being updated by another thread"
-        return StateError(f"the region {self._label.name!r} is {reason}")
+        reason = "closed" if self._is_closed else "being updated"
+        raise StateError(f"the region {self._label.name!r} is {reason}")
 
     def __enter__(self) -> Self:
         return self

@@ -3,12 +3,14 @@
 import functools
 import os
 import sys
+import types
 from _thread import get_ident
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import FrameType
 from typing import Any, Self, TypeVar, cast
 
 from jitprof._native import lib
+from jitprof.errors import UsageError
 from jitprof.native_calls import c_string, check, file_name, line_number, name_of, word
 
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
@@ -65,6 +67,12 @@ class VirtualFunction:
 
     def __call__(self, function: _Callable) -> _Callable:
         """Decorate: `function` runs under this one, also each time it resumes."""
+        if isinstance(function, staticmethod | classmethod):
+            return cast(_Callable, type(function)(self(function.__func__)))
+        if isinstance(function, type) or not callable(function):
+            raise UsageError(
+                f"a virtual function decorates functions and methods, not {function!r}"
+            )
         return cast(_Callable, functools.wraps(function)(_wrapped(self, function)))
 
     def __repr__(self) -> str:
@@ -96,6 +104,13 @@ def virtual_function(
 
 def _owner(frame: FrameType) -> FrameType:
     """The frame whose `with` statement this is, past `contextlib` and other context managers."""
+    # An `__enter__` that does not call one by name has a `with` statement of its own.
+    if (
+        frame.f_code.co_name in _AGENTS
+        and _AGENTS.isdisjoint(frame.f_code.co_names)
+        and not _is_contextlib(frame)
+    ):
+        return frame
     while (caller := frame.f_back) and (
         frame.f_code.co_name in _AGENTS
         or _is_contextlib(frame)
@@ -127,7 +142,7 @@ def _wrapped(zone: VirtualFunction, function: Callable[..., Any]) -> Callable[..
     async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         with zone:
             inner = function(*args, **kwargs)
-            step = inner.asend(None)
+            step = _first_step(inner)
             while True:
                 try:
                     value = await step
@@ -145,4 +160,17 @@ def _wrapped(zone: VirtualFunction, function: Callable[..., Any]) -> Callable[..
         return async_generator
     if inspect.iscoroutinefunction(function):
         return coroutine
-    return generator if inspect.isgeneratorfunction(function) else plain
+    if not inspect.isgeneratorfunction(function):
+        return plain
+    flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+    return types.coroutine(generator) if flags & inspect.CO_ITERABLE_COROUTINE else generator
+
+
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """The event loop must not hear of `inner`, or it would close it while its wrapper does."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, lambda generator: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -62,12 +62,24 @@ static int check_rules(const jitprof_code *code) {
     return 0;
 }
 
+/* A JIT gives many regions one hook, and asking the system is slow. */
+static bool is_executable(uintptr_t address) {
+    static _Atomic uintptr_t last_found; /* orders nothing */
+    bool is_code =
+        address == last_found ? jp_os_is_readable(address) : jp_os_is_executable(address);
+    last_found = is_code ? address : 0;
+    return is_code;
+}
+
 static int check_source_of_rules(const jitprof_code *code) {
     if (!!code->stack_offset + !!code->rules + !!code->frame_pointer + !!code->cfi + !!code->hook >
         1)
         return jp_fail("it has more than one source of rules");
     if (code->hook)
-        return jp_os_is_readable((uintptr_t)code->hook) ? 0 : jp_fail("its hook is not mapped");
+        return is_executable((uintptr_t)code->hook)
+                   ? 0
+                   : jp_fail(
+                         "its hook is not mapped as code; give the address of a native function");
     if (!code->rules && !code->cfi && code->size > LARGEST_ANALYSED)
         return jp_fail("rules are derived for at most %d bytes; register its functions one by one",
                        LARGEST_ANALYSED);

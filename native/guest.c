@@ -29,8 +29,9 @@ JP_THREAD_LOCAL jitprof_private_stack jitprof_private_frames = {&no_frame, &no_f
 
 struct jp_guest_thread {
     const jitprof_private_stack *frames;
-    bool has_stack;
-    size_t unkept; /* frames pushed since the room ran out */
+    pushed_frame *bottom;
+    uintptr_t stack_low, stack_high; /* the native stack that the thread began on */
+    size_t unkept;                   /* frames pushed since the room ran out */
     jitprof_state state;
 };
 
@@ -53,7 +54,7 @@ jitprof_state jitprof_set_state(jitprof_state state) {
 
 static void release_stack(void *bottom) {
     FRAMES.top = FRAMES.limit = &no_frame;
-    self.has_stack = false;
+    self.bottom = NULL;
     atomic_signal_fence(memory_order_seq_cst);
     jp_os_release(bottom, DEEPEST * sizeof(pushed_frame));
 }
@@ -64,18 +65,32 @@ static void make_stack(void) {
         return;
     *bottom = no_frame;
     atomic_signal_fence(memory_order_seq_cst);
-    self.has_stack = true;
+    jp_os_stack_bounds(&self.stack_low, &self.stack_high);
+    self.bottom = bottom;
     FRAMES.top = bottom;
     FRAMES.limit = bottom + DEEPEST - 1;
     jp_os_at_thread_exit(release_stack, bottom);
 }
 
-/* Drops the frames of native frames that have ended, seen from the live one at `anchor`. */
-JP_READS_ANYTHING static size_t drop_ended(uintptr_t anchor) {
+static bool is_on_own_stack(uintptr_t anchor) {
+    return anchor >= self.stack_low && anchor < self.stack_high;
+}
+
+/* Whether the frame has ended, seen from the live native frame at `anchor`. */
+JP_READS_ANYTHING static bool has_ended(const pushed_frame *frame, uintptr_t anchor) {
+    if (frame->anchor == no_frame.anchor || frame->witness == SEEN_TO_HAVE_ENDED)
+        return frame->anchor != no_frame.anchor;
+    /* Addresses on two stacks say nothing of each other. The thread's own frames are the ones to
+     * keep: a fiber's stacks are incomplete anyway. */
+    if (is_on_own_stack(frame->anchor) != is_on_own_stack(anchor))
+        return is_on_own_stack(anchor);
+    return frame->anchor < anchor || (frame->anchor == anchor && !frame->is_from_sp &&
+                                      frame->witness != *(const uintptr_t *)anchor);
+}
+
+static size_t drop_ended(uintptr_t anchor) {
     pushed_frame *top = FRAMES.top;
-    while (
-        top->anchor < anchor || top->witness == SEEN_TO_HAVE_ENDED ||
-        (top->anchor == anchor && !top->is_from_sp && top->witness != *(const uintptr_t *)anchor))
+    while (has_ended(top, anchor))
         top--;
     size_t dropped = (size_t)(FRAMES.top - top);
     if (dropped)
@@ -96,7 +111,7 @@ static void drop_if_called_again(uintptr_t anchor, uint64_t function_id) {
 
 JP_NOINLINE static void push_carefully(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
                                        bool is_from_sp) {
-    if (!self.has_stack)
+    if (!self.bottom)
         make_stack();
     if (drop_ended(anchor))
         drop_if_called_again(anchor, function_id);
@@ -116,9 +131,10 @@ static inline void push(uintptr_t anchor, uint64_t function_id, uintptr_t witnes
 }
 
 JP_NOINLINE static void pop_carefully(uintptr_t anchor, bool is_from_sp) {
+    bool is_same_stack = is_on_own_stack(FRAMES.top->anchor) == is_on_own_stack(anchor);
     size_t dropped = drop_ended(anchor);
     /* Generated code may pop by a tail call. Its own frame has then just been dropped. */
-    if (is_from_sp && dropped == 1)
+    if (is_from_sp && dropped == 1 && is_same_stack)
         return;
     if (self.unkept)
         self.unkept--;
@@ -164,8 +180,17 @@ void jitprof_pop_in(const void *frame) {
     pop((uintptr_t)frame, false);
 }
 
-void jitprof_recover(void) {
+size_t jitprof_depth(void) {
     drop_ended(JP_CALLERS_SP);
+    return (self.bottom ? (size_t)(FRAMES.top - self.bottom) : 0) + self.unkept;
+}
+
+void jitprof_unwind_to(size_t depth) {
+    size_t kept = self.bottom ? (size_t)(FRAMES.top - self.bottom) : 0;
+    if (depth < kept)
+        FRAMES.top = self.bottom + depth;
+    if (depth < kept + self.unkept)
+        self.unkept = depth > kept ? depth - kept : 0;
 }
 
 /* Sampling */

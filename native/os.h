@@ -42,6 +42,12 @@ void jp_os_at_thread_exit(void (*release)(void *), void *value);
 char *jp_os_working_directory(void);
 char *jp_os_absolute_path(const char *path);
 
+/* Slow. Where the system will not say, readable is taken for executable. */
+bool jp_os_is_executable(uintptr_t address);
+
+/* The calling thread's stack, or everything if the system will not say. */
+void jp_os_stack_bounds(uintptr_t *low, uintptr_t *high);
+
 const char *jp_os_program_name(void);
 void jp_os_yield(void);
 uint32_t jp_os_process_id(void);

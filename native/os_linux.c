@@ -57,6 +57,31 @@ uint32_t jp_os_process_id(void) {
     return (uint32_t)getpid();
 }
 
+bool jp_os_is_executable(uintptr_t address) {
+    FILE *mappings = fopen("/proc/self/maps", "re");
+    if (!mappings)
+        return jp_os_is_readable(address);
+    size_t start, end;
+    char access[5];
+    bool is_found = false;
+    while (!is_found && fscanf(mappings, "%zx-%zx %4s%*[^\n]", &start, &end, access) == 3)
+        is_found = start <= address && address < end;
+    fclose(mappings);
+    return is_found && access[2] == 'x';
+}
+
+void jp_os_stack_bounds(uintptr_t *low, uintptr_t *high) {
+    pthread_attr_t attributes;
+    void *start = NULL;
+    size_t size = SIZE_MAX;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &start, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    *low = (uintptr_t)start;
+    *high = *low + size;
+}
+
 const char *jp_os_program_name(void) {
     return program_invocation_name;
 }

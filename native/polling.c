@@ -62,3 +62,11 @@ uint64_t jitprof_poll(jitprof_stack_callback callback, void *data) {
 void jp_polling_clear(void) {
     jitprof_poll(NULL, NULL);
 }
+
+static void forget_parent(void) {
+    waiting = (batch){0};
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+    jp_os_on_fork(forget_parent);
+}

@@ -2,6 +2,7 @@
 #include "../trampolines/pool.h"
 #include "binding.h"
 #include "errors.h"
+#include "functions.h"
 #include "include/jitprof.h"
 #include "os.h"
 
@@ -65,10 +66,11 @@ static int lay_out(size_t bytes, size_t alignment, jp_stack_arguments *arguments
 }
 
 static jitprof_region *register_slot(size_t slot, uint64_t function_id, bool has_stack_arguments) {
+    jp_function function;
     jitprof_code code = {
         .address = jp_trampoline_pool[slot],
         .size = JP_SLOT_BYTES,
-        .name = "trampoline",
+        .name = jp_function_find(function_id, &function) ? function.name : "trampoline",
         .rules = jp_trampoline_rules[has_stack_arguments],
         .rule_count = JP_SLOT_RULE_COUNT,
     };

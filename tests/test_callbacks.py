@@ -56,6 +56,7 @@ def test_a_callback_that_raises_is_shown_once_and_harms_nothing(tmp_path):
     source = """
         import jitprof
         with jitprof.Profiler() as profiler:
+            profiler.on_samples(lambda stack: exit())
             profiler.on_samples(lambda stack: 1 / 0)
             sum(x for x in range(10**7))
         assert profiler.profile.samples

@@ -14,6 +14,7 @@ SOURCE = r"""
 #include <jitprof.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <ucontext.h>
 
 #ifdef AS_GENERATED_CODE
 #undef jitprof_push
@@ -77,10 +78,11 @@ FUNCTION void catch_all(void (*look)(void)) {
         throw_from(3);
     jitprof_pop();
     look();
+    size_t depth = jitprof_depth();
     for (volatile int i = 0; i < 50000; i++) {
         if (!setjmp(catcher))
             throw_from(0);
-        jitprof_recover();
+        jitprof_unwind_to(depth);
     }
     look();
     jitprof_pop();
@@ -109,6 +111,38 @@ FUNCTION void retry_after_a_sample(void (*look)(void)) {
             look_and_throw(look, 0);
         spin(200000000);
     }
+}
+
+FUNCTION void catch_in_the_same_frame(void (*look)(void)) {
+    jitprof_push(OUTER);
+    size_t depth = jitprof_depth();
+    jitprof_push(DOOMED);
+    jitprof_push(DOOMED);
+    jitprof_unwind_to(depth);
+    jitprof_unwind_to(depth + 5);
+    look();
+    jitprof_pop();
+}
+
+static ucontext_t home, fiber;
+static void on_fiber(void) { jitprof_push(DOOMED); swapcontext(&fiber, &home); }
+static void *visit_fiber(void *look) {
+    jitprof_push(OUTER);
+    swapcontext(&home, &fiber);
+    ((void (*)(void))look)();
+    jitprof_pop();
+    ((void (*)(void))look)();
+    return NULL;
+}
+
+void with_a_fiber_above(void (*look)(void)) {
+    char stack[1 << 16]; /* the main thread's stack lies above any other's */
+    pthread_t thread;
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    makecontext(&fiber, on_fiber, 0);
+    pthread_create(&thread, NULL, visit_fiber, look);
+    pthread_join(thread, NULL);
 }
 
 FUNCTION void overflow(void (*look)(void)) {
@@ -179,6 +213,14 @@ def test_the_same_call_again_after_a_longjmp_starts_afresh(guest):
     assert guests_seen_by(guest.retry_after_deep_throws) == [["inner"]] * 3
     with jitprof.Profiler():
         assert guests_seen_by(guest.retry_after_a_sample) == [["inner"]] * 2
+
+
+def test_unwinding_to_a_depth_needs_no_native_frame_to_end(guest):
+    assert guests_seen_by(guest.catch_in_the_same_frame) == [["outer"]]
+
+
+def test_a_fiber_leaves_the_threads_own_frames_alone(guest):
+    assert guests_seen_by(guest.with_a_fiber_above) == [["outer"], []]
 
 
 def test_too_many_frames_are_marked_and_the_count_stays_right(guest):

@@ -1,7 +1,9 @@
 """register_code: lifetimes, lines, inlined calls, and what it refuses."""
 
+import contextlib
 import ctypes
 import gc
+import threading
 from pathlib import Path
 
 import pytest
@@ -102,6 +104,23 @@ def test_an_address_expands_to_its_line_and_the_calls_inlined_there():
     assert {stack.state for stack in stacks} == {"jit"}
 
 
+def test_a_close_waits_for_an_update_on_another_thread():
+    def keep_updating(region):
+        with contextlib.suppress(RuntimeError):
+            while True:
+                region.update(name="updated")
+                has_begun.set()
+
+    memory, has_begun = Memory(LEAF), threading.Event()
+    for _ in range(30):
+        has_begun.clear()
+        region = jitprof.register_code(memory.address, len(LEAF), "f")
+        threading.Thread(target=keep_updating, args=[region]).start()
+        has_begun.wait()
+        region.close()
+        jitprof.register_code(memory.address, len(LEAF), "successor").close()
+
+
 def test_dropping_the_handle_unregisters_nothing():
     memory = Memory(LEAF)
     _KEPT_FOR_GOOD.append(memory)
@@ -139,6 +158,7 @@ _KEPT_FOR_GOOD = []
         ({"stack": jitprof.Cfi(b"\x0e")}, "cut short"),
         ({"stack": jitprof.OffsetHook(8)}, "hook is not mapped"),
         ({"stack": jitprof.OffsetHook(ctypes.CFUNCTYPE(None)(print))}, "native function"),
+        ({"stack": jitprof.OffsetHook(id(object()))}, "not mapped as code"),
         ({"lines": [(4, 1), (0, 2)]}, "line table is not sorted"),
         ({"lines": [(13, 1)]}, "outside the region"),
         ({"lines": [(0, -1)]}, "a line is -1"),

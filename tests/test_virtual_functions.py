@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import types
 
 import pytest
 
@@ -137,6 +138,69 @@ def test_a_decorated_function_keeps_its_name_and_arguments():
         return a + b, here()
 
     assert (add(1, b=5), add.__name__, add.__doc__) == ((6, "zone add"), "add", "Adds.")
+
+
+def test_an_async_generator_left_open_is_closed_once(caplog):
+    closed, kept = [], []
+
+    @ZONE
+    async def numbers():
+        try:
+            yield 1
+        finally:
+            await asyncio.sleep(0)
+            closed.append(True)
+
+    async def leave_open():
+        kept.append(numbers())
+        await anext(kept[0])
+
+    asyncio.run(leave_open())
+    assert (closed, caplog.text) == ([True], "")
+
+
+def test_the_decorator_takes_every_kind_of_function_but_no_class():
+    class Thing:
+        @ZONE
+        @classmethod
+        def by_class(cls):
+            return cls, here()
+
+        @ZONE
+        @staticmethod
+        @types.coroutine
+        def old_style():
+            yield
+            return here()
+
+    async def wait():
+        return await Thing().old_style()
+
+    assert Thing().by_class() == (Thing, "zone by_class")
+    assert asyncio.run(wait()) == "wait zone old_style"
+    with pytest.raises(ValueError, match="decorates functions and methods"):
+        ZONE(Thing)
+
+
+def test_a_context_manager_may_use_a_zone_or_pass_one_on():
+    class Connection:
+        def __enter__(self):
+            with ZONE:
+                return here()
+
+        def __exit__(self, *exception):
+            pass
+
+    class Phase:
+        def __enter__(self):
+            OTHER.__enter__()
+
+        def __exit__(self, *exception):
+            OTHER.__exit__(*exception)
+
+    with Phase(), Connection() as while_connecting:
+        assert (while_connecting, here()) == ("other __enter__ zone", "other")
+    assert here() == ""
 
 
 def test_names_may_be_long_and_of_any_unicode():

@@ -127,8 +127,8 @@ JITPROF_API void jitprof_close_code(jitprof_region *region);
 
 /* Guest frames: an interpreter's own calls
  *
- * A guest frame stands inside the native frame that pushed it, and ends with it at the latest. So
- * set its line and pop it from the same function, and a longjmp or an exception leaks none. */
+ * A guest frame stands inside the native frame that pushed it, so set its line and pop it from the
+ * same function. It also ends with that native frame, when a longjmp or an exception ends it. */
 
 JITPROF_API void jitprof_push(uint64_t function_id);
 JITPROF_API void jitprof_set_line(int line);
@@ -139,9 +139,11 @@ JITPROF_API void jitprof_push_in(const void *frame, uint64_t function_id);
 JITPROF_API void jitprof_set_line_in(const void *frame, int line);
 JITPROF_API void jitprof_pop_in(const void *frame);
 
-/* Drops the guest frames of the calls that a longjmp or an exception has just ended. It is needed
- * only if you may make the very same call again before you push or pop. */
-JITPROF_API void jitprof_recover(void);
+/* Where a jump may land, take the depth before and unwind to it after. That is exact even when the
+ * jump ends no native frame, as when the pusher was inlined, or when the same call is made again.
+ */
+JITPROF_API size_t jitprof_depth(void);
+JITPROF_API void jitprof_unwind_to(size_t depth);
 
 /* Where the calling function's return address lies. */
 #define JITPROF_THIS_FRAME ((const void *)((void **)__builtin_dwarf_cfa() - 1))

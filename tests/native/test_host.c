@@ -1,7 +1,9 @@
 /* jitprof.h from a host with no Python: recording, polling, dumping, pausing and refusals. */
 #include <stdbool.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "include/jitprof.h"
 #include "require.h"
@@ -43,6 +45,11 @@ static void test_a_host_polls_what_it_records(void) {
     jitprof_set_line(5);
     REQUIRE(jitprof_set_state(JITPROF_STATE_GC) == JITPROF_STATE_AUTOMATIC);
     spin(0.2);
+    int status;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(jitprof_poll(NULL, NULL) != 0);
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
     uint64_t polled = jitprof_poll(count, &total);
     jitprof_pause();
     REQUIRE(jitprof_set_state(jitprof_state_named("paused")) == JITPROF_STATE_GC);

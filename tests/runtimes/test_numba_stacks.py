@@ -222,8 +222,8 @@ def test_objmode_leads_back_into_python_and_into_another_kernel(tmp_path):
     stacks = measured_stacks(
         profile,
         "work > outer > outer.<objmode block> > in_python > inner",
-        "work > outer > _numba_unpickle",  # of the block's constants
         "work > outer > light",
+        rarely=["work > outer > _numba_unpickle"],  # of the block's constants
     )
     assert_share(under(stacks, "inner"), stacks, 0.75)
 

@@ -3,13 +3,15 @@
 from support.stacks import assert_complete, names, under
 
 
-def measured_stacks(profile, *chains):
+def measured_stacks(profile, *chains, rarely=()):
     """The stacks under the first function of `chains`, once they are checked.
 
     Each chain lists Python and JIT functions, as in "work > outer > inner". Nearly all stacks must
     be complete. A complete one must be the start of a chain, and any other may only lack frames.
+    The chains in `rarely` need not have been sampled.
     """
     chains = [tuple(chain.split(" > ")) for chain in chains]
+    possible = chains + [tuple(chain.split(" > ")) for chain in rarely]
     root = chains[0][0]
     stacks = under(profile.stacks, root)
     assert_complete(stacks)
@@ -17,7 +19,7 @@ def measured_stacks(profile, *chains):
         calls = names(stack, "python", "jit")
         calls = calls[calls.index(root) :]
         fits = _starts if stack.complete else _is_within
-        assert any(fits(calls, chain) for chain in chains), names(stack)
+        assert any(fits(calls, chain) for chain in possible), names(stack)
     for chain in chains:
         assert under(stacks, chain[-1]), f"no sample in {chain[-1]}"
     return stacks
