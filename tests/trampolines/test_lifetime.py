@@ -42,15 +42,21 @@ def test_a_call_returns_through_a_trampoline_that_was_closed_under_it():
 
 def test_100_000_can_be_alive_with_no_page_both_writable_and_executable(tmp_path):
     source = """
-        import ctypes, jitprof
+        import ctypes
+
+        def writable_code():
+            with open("/proc/self/maps") as maps:
+                return {line for line in maps if "wx" in line.split()[1]}
+
+        of_ctypes = writable_code()  # some builds have such a page for their callbacks
+        import jitprof
 
         function, labs = jitprof.virtual_function("many"), ctypes.CDLL(None).labs
         entries = [jitprof.trampoline(function, labs, "long(long)") for _ in range(100_000)]
         unary = ctypes.CFUNCTYPE(ctypes.c_long, ctypes.c_long)
         assert all(unary(entry.address)(-5) == 5 for entry in entries)
         print(len({entry.address for entry in entries}))
-        with open("/proc/self/maps") as maps:
-            print([line for line in maps if "wx" in line.split()[1]])
+        print(list(writable_code() - of_ctypes))
     """
     assert run_program(tmp_path, source) == "100000\n[]\n"
 
