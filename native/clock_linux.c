@@ -19,8 +19,9 @@
 #include "format.h"
 #include "os.h"
 #include "signal_linux.h"
+#include "time_posix.h"
 
-enum { NONE = -1, NS_PER_SECOND = 1000000000 };
+enum { NONE = -1 };
 
 typedef struct {
     uint32_t thread;
@@ -35,10 +36,6 @@ static struct {
     size_t events_left;
 } clocks;
 
-static struct timespec timespec_of(uint64_t ns) {
-    return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
-}
-
 static int start_timer(uint32_t thread, enum jp_cpu_clock clock, union sigval value, uint64_t first,
                        uint64_t interval) {
     struct sigevent notice = {
@@ -47,7 +44,7 @@ static int start_timer(uint32_t thread, enum jp_cpu_clock clock, union sigval va
     int timer;
     if (syscall(SYS_timer_create, jp_thread_clock(thread, clock), &notice, &timer) != 0)
         return NONE;
-    struct itimerspec times = {timespec_of(interval), timespec_of(first)};
+    struct itimerspec times = {jp_time_split(interval), jp_time_split(first)};
     syscall(SYS_timer_settime, timer, 0, &times, NULL);
     return timer;
 }

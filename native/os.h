@@ -8,6 +8,8 @@
 
 #include "platform.h"
 
+enum { JP_NS_PER_SECOND = 1000000000 };
+
 /* Handler-safe. These may change errno, which the handler restores. */
 uint64_t jp_os_monotonic_ns(void);
 uint64_t jp_os_wall_ns(void);

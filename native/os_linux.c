@@ -15,28 +15,22 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { NS_PER_SECOND = 1000000000 };
-
-static uint64_t read_clock(clockid_t clock) {
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
+#include "time_posix.h"
 
 uint64_t jp_os_monotonic_ns(void) {
-    return read_clock(CLOCK_MONOTONIC);
+    return jp_time_read(CLOCK_MONOTONIC);
 }
 
 uint64_t jp_os_wall_ns(void) {
-    return read_clock(CLOCK_REALTIME);
+    return jp_time_read(CLOCK_REALTIME);
 }
 
 uint64_t jp_os_process_cpu_ns(void) {
-    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    return jp_time_read(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 uint64_t jp_os_thread_cpu_ns(void) {
-    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+    return jp_time_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
 /* rt_sigprocmask copies its mask in before it looks at `how`, so an invalid `how` makes it a pure
@@ -165,8 +159,7 @@ static void lock_all(void) {
     enum { PATIENCE_NS = 300000000 };
     for (int lock = 0; lock < JP_LOCK_COUNT; lock++) {
         if (lock == JP_LOCK_LIBRARIES) {
-            uint64_t until = jp_os_wall_ns() + PATIENCE_NS;
-            struct timespec deadline = {until / NS_PER_SECOND, until % NS_PER_SECOND};
+            struct timespec deadline = jp_time_split(jp_os_wall_ns() + PATIENCE_NS);
             fork_has_libraries = pthread_mutex_timedlock(&locks[lock], &deadline) == 0;
         } else {
             jp_os_lock(lock);
@@ -245,7 +238,8 @@ void jp_os_worker_ready(void) {
 }
 
 void jp_os_worker_sleep(uint64_t ns) {
-    await_flag(&worker.woken, &(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND});
+    struct timespec timeout = jp_time_split(ns);
+    await_flag(&worker.woken, &timeout);
 }
 
 void jp_os_worker_wake(void) {

@@ -15,7 +15,6 @@
 #include "sampler.h"
 
 enum {
-    NS_PER_SECOND = 1000000000,
     ROUND_NS = 10000000,  /* how long a new thread may go unsampled */
     FLUSH_NS = 250000000, /* how much a killed process may lose */
     /* Listing threads takes longer the more there are; it may have 1/200 of the time. */
@@ -232,7 +231,7 @@ static int start(const char *path, uint32_t rate, uint64_t limit_ns, bool is_pol
     recorder.is_recording = true;
     recorder.rate = rate;
     recorder.limit_ns = limit_ns;
-    recorder.encoder.period_ns = NS_PER_SECOND / rate;
+    recorder.encoder.period_ns = JP_NS_PER_SECOND / rate;
     recorder.encoder.is_polled = is_polled;
     jp_registry_hold(true);
     take_records(true);

@@ -6,6 +6,7 @@
 
 #include "clock.h"
 #include "os.h"
+#include "time_posix.h"
 #include "x86_64/context_linux.h"
 
 /* A timer's value: a mark that tells it from the program's timers, then 48 bits of µs. */
@@ -25,20 +26,14 @@ static JP_THREAD_LOCAL struct {
 
 extern void *__libc_stack_end;
 
-static uint64_t read_ns(clockid_t clock) {
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 typedef struct {
     uint64_t user, kernel;
 } cpu_times;
 
 static cpu_times read_times(uint32_t thread) {
     /* In this order, a tick between the two reads can only make kernel time too small. */
-    uint64_t all = read_ns(jp_thread_clock(thread, JP_TICKS_IN_ALL));
-    uint64_t user = read_ns(jp_thread_clock(thread, JP_TICKS_IN_USER_CODE));
+    uint64_t all = jp_time_read(jp_thread_clock(thread, JP_TICKS_IN_ALL));
+    uint64_t user = jp_time_read(jp_thread_clock(thread, JP_TICKS_IN_USER_CODE));
     return (cpu_times){user, all > user ? all - user : 0};
 }
 

@@ -7,19 +7,20 @@ import cffi
 import pytest
 
 import jitprof
-from jitprof import Cfi, Rule
+from jitprof import Cfi
 from support.compilers import guest_library
-from support.executable import FRAME_OF_32, JUNK_IN_RBP, KEEPS_RBP, LEAF, Memory, profile_of
+from support.executable import (
+    FRAME_OF_32,
+    JUNK_IN_RBP,
+    JUNK_IN_RBP_CFI,
+    JUNK_IN_RBP_RULES,
+    KEEPS_RBP,
+    LEAF,
+    Memory,
+    profile_of,
+)
 from support.stacks import assert_complete, names, samples, under
 
-JUNK_TABLE = [
-    Rule(0, 8),
-    Rule(1, 16, saved_fp=16),
-    Rule(5, 32, saved_fp=16),
-    Rule(18, 16, saved_fp=16),
-    Rule(19, 8),
-]
-JUNK_CFI = bytes.fromhex("41 0e10 8602  44 0e20  4d 0e10  41 0e08 c6")
 CIE = bytes.fromhex("14000000 00000000 01 7a5200 01 78 10 01 1b 0c0708 9001 0000")
 
 HOOKS = """
@@ -91,10 +92,12 @@ def assert_whole_stacks(stacks):
         pytest.param(FRAME_OF_32, 32, id="constant"),
         pytest.param(JUNK_IN_RBP, 32, id="constant, junk in rbp"),
         pytest.param(FRAME_OF_32, [(0, 8), (4, 32), (12, 8)], id="table"),
-        pytest.param(JUNK_IN_RBP, JUNK_TABLE, id="rules, junk in rbp"),
+        pytest.param(JUNK_IN_RBP, JUNK_IN_RBP_RULES, id="rules, junk in rbp"),
         pytest.param(KEEPS_RBP, jitprof.FRAME_POINTER, id="frame pointer"),
-        pytest.param(JUNK_IN_RBP, Cfi(JUNK_CFI), id="bare CFI, junk in rbp"),
-        pytest.param(JUNK_IN_RBP, Cfi(eh_frame((0, 20, JUNK_CFI))), id="eh_frame, junk in rbp"),
+        pytest.param(JUNK_IN_RBP, Cfi(JUNK_IN_RBP_CFI), id="bare CFI, junk in rbp"),
+        pytest.param(
+            JUNK_IN_RBP, Cfi(eh_frame((0, 20, JUNK_IN_RBP_CFI))), id="eh_frame, junk in rbp"
+        ),
     ],
 )
 def test_hand_assembled_code_has_whole_stacks(code, stack, call):
@@ -117,7 +120,7 @@ def test_unregistered_code_is_a_gap_with_the_python_frames_above_it(call):
 @pytest.mark.parametrize(
     ("second", "stack"),
     [
-        (JUNK_IN_RBP, Cfi(eh_frame((32, 20, JUNK_CFI), (0, len(LEAF), b"")))),
+        (JUNK_IN_RBP, Cfi(eh_frame((32, 20, JUNK_IN_RBP_CFI), (0, len(LEAF), b"")))),
         (KEEPS_RBP, jitprof.FRAME_POINTER),
     ],
     ids=["CFI", "frame pointer"],

@@ -11,18 +11,16 @@ from hypothesis import strategies as st
 import jitprof
 from jitprof import Rule, VerifyError
 from support.compilers import shared_library
-from support.executable import FRAME_OF_32, JUNK_IN_RBP, KEEPS_RBP, LEAF, Memory
+from support.executable import (
+    FRAME_OF_32,
+    JUNK_IN_RBP,
+    JUNK_IN_RBP_CFI,
+    JUNK_IN_RBP_RULES,
+    KEEPS_RBP,
+    LEAF,
+    Memory,
+)
 from support.framed_code import call_chains
-
-JUNK_IN_RBP_RULES = [
-    Rule(0, 8),
-    Rule(1, 16, saved_fp=16),
-    Rule(5, 32, saved_fp=16),
-    Rule(18, 16, saved_fp=16),
-    Rule(19, 8),
-]
-# The same: advance_loc and def_cfa_offset for each row, with offset and restore for rbp.
-JUNK_IN_RBP_CFI = bytes.fromhex("41 0e10 8602  44 0e20  4d 0e10  41 0e08 c6")
 
 # push rbx; mov rbx, rsp; and rsp, -64; mov rsp, rbx; pop rbx; ret
 FRAME_IN_RBX = bytes.fromhex("53 4889e3 4883e4c0 4889dc 5b c3")

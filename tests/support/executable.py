@@ -5,6 +5,7 @@ import mmap
 import time
 
 import jitprof
+from jitprof import Rule
 from support.stacks import under
 
 # Each takes a count in edi and spins that long. `SPIN` is "again: dec edi; jnz again".
@@ -16,6 +17,15 @@ FRAME_OF_32 = bytes.fromhex("4883ec18") + SPIN + bytes.fromhex("4883c418 c3")
 
 # push rbp; sub rsp, 16; mov ebp, 0xbad; spin; add rsp, 16; pop rbp; ret
 JUNK_IN_RBP = bytes.fromhex("55 4883ec10 bdad0b0000") + SPIN + bytes.fromhex("4883c410 5d c3")
+JUNK_IN_RBP_RULES = [
+    Rule(0, 8),
+    Rule(1, 16, saved_fp=16),
+    Rule(5, 32, saved_fp=16),
+    Rule(18, 16, saved_fp=16),
+    Rule(19, 8),
+]
+# The same: advance_loc and def_cfa_offset for each row, with offset and restore for rbp.
+JUNK_IN_RBP_CFI = bytes.fromhex("41 0e10 8602  44 0e20  4d 0e10  41 0e08 c6")
 
 # push rbp; mov rbp, rsp; and rsp, -64; spin; leave; ret
 KEEPS_RBP = bytes.fromhex("55 4889e5 4883e4c0") + SPIN + bytes.fromhex("c9 c3")
