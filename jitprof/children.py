@@ -36,6 +36,7 @@ class Orders(NamedTuple):
     """A folder that exists for as long as descendants are to begin recording."""
     memory: bool
     listens: bool
+    arguments: bool
 
     def flat(self) -> tuple[object, ...]:
         return tuple(self.files), *self[1:]
@@ -82,6 +83,7 @@ class Family:
             self._lease,
             session.memory,
             server.is_listening(),
+            session.keeps_arguments,
         )
         session.after_stop += [
             partial(self.files.finish_for_the_dead, session.keeps_source, self.files.taken_names()),
@@ -111,7 +113,7 @@ def join(flat: tuple[Any, ...], is_in_environment: bool = False) -> None:
     _here.orders = orders
     if orders.listens:
         with suppress(JitprofError):
-            server.start()
+            server.start_for_run(orders.arguments, orders.memory)
     _begin()
 
 
@@ -132,6 +134,7 @@ def _begin() -> None:
                 mode=orders.mode,
                 is_child=True,
                 memory=orders.memory,
+                arguments=orders.arguments,
             )
             session.info[FAMILY_KEY] = orders.files.id
             session.step_aside = _step_aside

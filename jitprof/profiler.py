@@ -38,6 +38,7 @@ class Profiler:
     With `memory=True` allocations are sampled too.
     With `subprocesses=True` the Python processes that it starts are recorded too.
     With `source=False` the recording holds no source text.
+    With `arguments=True` it holds the command's arguments, and not just the program's name.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Profiler:
         subprocesses: bool = False,
         *,
         source: bool = True,
+        arguments: bool = False,
     ) -> None:
         check_rate(rate)
         if mode not in MODES:
@@ -56,6 +58,7 @@ class Profiler:
         self._path = None if path is None else os.fsdecode(path)
         self._rate = int(rate)
         self._source = bool(source)
+        self._arguments = bool(arguments)
         self._title: str | None = None
         """What the recording is of, if not of this process's command line."""
         self._mode = mode
@@ -81,11 +84,13 @@ class Profiler:
         session = Session(
             str(os.getpid()).join(pieces),
             self._rate,
-            command=self._title,
             source=self._source,
             mode=self._mode,
             memory=self._memory,
+            arguments=self._arguments,
         )
+        if self._title:
+            session.info["command"] = self._title
         if folder:
             session.after_stop.append(lambda: _remove_folder(folder))
         try:

@@ -34,11 +34,11 @@ class Session:
         path: str,
         rate: int,
         seconds: float | None = None,
-        command: str | None = None,
         source: bool = True,
         mode: str = "cpu",
         is_child: bool = False,
         memory: bool = False,
+        arguments: bool = False,
     ) -> None:
         self.path = path
         self.absolute_path = os.path.join(process_info.working_directory(), path)
@@ -46,7 +46,7 @@ class Session:
         self.seconds = seconds
         self.mode = mode
         self._limit_ns = 0 if seconds is None else int(min(seconds * 1e9 + 1, _LONGEST_LIMIT_NS))
-        self._command = command
+        self.keeps_arguments = arguments
         self._options = lib.JP_IN_WALL_MODE if mode == "wall" else 0
         self._options |= lib.JP_IN_CHILD if is_child else 0
         self._options |= lib.JP_WITH_MEMORY if memory else 0
@@ -109,7 +109,7 @@ class Session:
             raise FileAccessError(f"cannot write {self.path!r}: a path cannot hold a null byte")
         if not self._options & lib.JP_IN_CHILD:
             _give_notice()
-        info = process_info.describe(self._command, self.keeps_source) | self.info
+        info = process_info.describe(self.keeps_source, self.keeps_arguments) | self.info
         import_this_systems_reader()
         runtimes.attach()
         path = os.fsencode(self.absolute_path)

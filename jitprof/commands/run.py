@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> "NoReturn":
             "rate": options["rate"],
             "mode": options["mode"],
             "seconds": options["duration"],
-            "argument_count": len(program.arguments),
+            "arguments": options["keep_arguments"],
             "folder": program.folder,
             "module": program.module,
             "quiet": options["quiet"],

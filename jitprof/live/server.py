@@ -42,16 +42,29 @@ def is_listening() -> bool:
     return _state.info is not None
 
 
-def start(command: str | None = None) -> None:
+def start(keeps_arguments: bool = False) -> None:
+    """Listen, unless this process does already. Raises StateError if it cannot."""
     if is_listening():
         return
     runtimes.attach(_USER)
-    _state.info = process_info.describe(command, runtimes.choices.keeps_source)
+    _state.info = process_info.describe(runtimes.choices.keeps_source, keeps_arguments)
     try:
         _open(_state.info)
     except BaseException:
         stop()
         raise
+
+
+def start_for_run(keeps_arguments: bool, memory: bool) -> None:
+    """Listen under `jitprof run`.
+
+    A forked child drops the recording but goes on listening, so it is the listener that must ask
+    for lines and memory.
+    """
+    start(keeps_arguments)
+    runtimes.attach("lines")
+    if memory:
+        _track_memory()
 
 
 def stop() -> None:

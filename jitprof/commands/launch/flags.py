@@ -46,6 +46,7 @@ _FLAGS: "dict[tuple[str, ...], dict[str, Any]]" = {
     ("--subprocesses",): _switch(
         "record child processes too, each to FILE.PID unless FILE has {pid}"
     ),
+    ("--keep-arguments",): _switch("record the program's arguments, which may hold secrets"),
     ("--no-source",): _switch("keep source text out of the recording"),
     ("--no-recompile",): _switch(
         "load functions from Numba's cache although they have no lines there"

@@ -5,6 +5,7 @@ import os
 import sys
 
 import jitprof
+from jitprof import command_line
 from jitprof.errors import FileAccessError, UsageError
 
 TYPE_CHECKING = False
@@ -62,7 +63,7 @@ def _initial_environment() -> dict[str, str]:
 
 
 def _flags_for_the_program() -> list[str]:
-    flags = _own_flags()
+    flags, _, _ = command_line.split(sys.orig_argv[1:])
     if sys.modules["__main__"].__spec__ is None:  # The `jitprof` script, not `python -m jitprof`.
         return [flag for flag in flags if flag not in _INSTALLER_FLAGS]
     for flag in _BLOCKING_FLAGS:
@@ -71,24 +72,4 @@ def _flags_for_the_program() -> list[str]:
                 f"`python {flag}` skips the hook that starts the profiler; "
                 f"drop {flag}, or use jitprof.Profiler in the program"
             )
-    return flags
-
-
-def _own_flags() -> list[str]:
-    """The flags this interpreter was given, unclustered: `-uX dev` gives `-u`, `-X`, `dev`."""
-    flags: list[str] = []
-    words = iter(sys.orig_argv[1:])
-    for word in words:
-        if word in ("-", "--") or not word.startswith("-"):
-            break
-        if word == "--check-hash-based-pycs":
-            flags += [word, next(words)]
-            continue
-        for end, letter in enumerate(word[1:], start=2):
-            if letter in "cm":
-                return flags
-            flags.append(f"-{letter}")
-            if letter in "WX":
-                flags.append(word[end:] or next(words))
-                break
     return flags

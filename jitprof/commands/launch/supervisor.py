@@ -28,7 +28,7 @@ if TYPE_CHECKING:
         rate: int
         mode: str
         seconds: float | None
-        argument_count: int
+        arguments: bool
         folder: str
         module: str | None
         quiet: bool
@@ -65,7 +65,6 @@ class Supervisor:
         settings = self._settings
         loaded_by_python = set(sys.modules)
         try:
-            import shlex
             from contextlib import suppress
 
             from jitprof.live import server
@@ -80,14 +79,13 @@ class Supervisor:
                 export_to_perf(map=settings["perf_map"], jitdump=settings["jitdump"])
             if tasks := ["summary"] * (not settings["quiet"]) + ["open"] * settings["open"]:
                 self._summary = SummaryProcess(self._path, tasks)
-            command = shlex.join(sys.orig_argv[-settings["argument_count"] :])
             self._session = Session(
                 self._path,
                 settings["rate"],
                 settings["seconds"],
-                command,
                 mode=settings["mode"],
                 memory=settings["memory"],
+                arguments=settings["arguments"],
             )
             if settings["module"] is not None:
                 self._earlier = EarlierRecording(self._path, settings["module"])
@@ -100,7 +98,7 @@ class Supervisor:
             if settings["listen"]:
                 # Few runs are ever looked into, so it is for the client to say if this failed.
                 with suppress(Exception):
-                    server.start(command)
+                    server.start_for_run(settings["arguments"], settings["memory"])
             if self._family:
                 if not (self._earlier and self._earlier.is_kept):
                     self._family.remove_earlier_run()
