@@ -1,5 +1,7 @@
 """Where `jitprof export` writes, and who may read it."""
 
+import gzip
+import marshal
 import os
 import pty
 import resource
@@ -11,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from jitprof import JitprofError
+from jitprof.commands import export
 from jitprof.commands.saving import save
 from support.programs import WATCHDOG_SECONDS, command
 
@@ -46,7 +50,7 @@ def test_a_format_that_is_not_for_reading_is_refused_on_a_terminal(name):
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "out").write_text("old")
     result = command(
-        *("export", "-f", "speedscope", "-o", "out", RECORDING),
+        *("export", "-f", "speedscope", "-o", "out", "--force", RECORDING),
         cwd=tmp_path,
         env={"PYTHONDONTWRITEBYTECODE": "1"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
@@ -82,6 +86,68 @@ def test_a_saved_file_grants_no_more_than_its_sources_or_what_it_replaces(
         path.chmod(mode)
     save(str(out), b"new", made_from=map(str, paths))
     assert (mode_of(out), out.read_bytes()) == (expected, b"new")
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("name", ["firefox", "folded", "html", "pprof", "pstats", "speedscope"])
+def test_an_earlier_export_is_replaced(tmp_path, name):
+    out = tmp_path / "out"
+    out.touch()
+    export.main(["-f", name, "-o", str(out), str(RECORDING)])
+    earlier = out.read_bytes()
+    if name != "folded":  # the others' marks are in their bytes
+        out.unlink()
+        out.write_bytes(earlier)
+    export.main(["-f", "folded", "--by-process", "-o", str(out), str(RECORDING)])
+    assert out.read_bytes().startswith(b"process ")
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"notes on jitprof",
+        b"apples 3\nmain;solve 4\n",
+        b"<!doctype html><title>jitprof</title>",
+        b'{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"py-spy"}',
+        gzip.compress(b"jitprof"),
+        marshal.dumps({}),
+        RECORDING.read_bytes(),
+    ],
+    ids=["text", "folded", "html", "speedscope", "gzip", "pstats", "recording"],
+)
+def test_any_other_file_is_replaced_only_with_force(tmp_path, content):
+    out = tmp_path / "out"
+    out.write_bytes(content)
+    arguments = ["-f", "folded", "-o", str(out), str(RECORDING)]
+    with pytest.raises(JitprofError, match="or add --force"):
+        export.main(arguments)
+    assert out.read_bytes() == content
+    export.main([*arguments, "--force"])
+    assert out.read_bytes() != content
+
+
+def test_folded_stacks_that_the_user_has_edited_are_the_users(tmp_path):
+    arguments = ["-f", "folded", "-o", str(tmp_path / "out"), str(RECORDING)]
+    export.main(arguments)
+    with open(tmp_path / "out", "a") as file:
+        file.write("mine 1\n")
+    with pytest.raises(JitprofError, match="is not an export"):
+        export.main(arguments)
+
+
+def test_not_even_force_replaces_the_input(tmp_path):
+    path = str(shutil.copy(RECORDING, tmp_path))
+    with pytest.raises(JitprofError, match="is one of the files to read"):
+        export.main(["-f", "folded", "--force", "-o", path, path])
+
+
+def test_run_open_leaves_a_page_of_the_users_alone(tmp_path):
+    (tmp_path / "out.html").write_text("mine")
+    flags = ["-q", "--open", "-o", "out"]
+    result = command("run", *flags, "-c", "pass", cwd=tmp_path, env={"BROWSER": "true"})
+    assert (result.returncode, (tmp_path / "out.html").read_text()) == (0, "mine")
+    assert "out.html is not an export" in result.stderr
 
 
 def test_links_and_pipes_are_written_through(tmp_path):

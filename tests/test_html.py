@@ -224,7 +224,9 @@ def test_names_and_source_stay_text(browser, tmp_path):
             for _ in range(3_000_000): pass  # {hostile}
         """
     script = write_program(tmp_path, source)
-    command("run", "-q", "-o", "out.jitprof", script, hostile, cwd=tmp_path).check_returncode()
+    command(
+        "run", "-q", "--keep-arguments", "-o", "out.jitprof", script, hostile, cwd=tmp_path
+    ).check_returncode()
     command("export", "out.jitprof", "-f", "html", "-o", "out.html", cwd=tmp_path)
     with opened(browser, tmp_path / "out.html") as page:
         assert hostile + r"\n\x1b[2J\udc80" in self_seconds(drawn(page))

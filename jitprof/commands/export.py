@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
     flags = _parser().parse_intermixed_args(arguments)
     path = None if flags.output == "-" else flags.output
     if path is not None:
-        check_output(path, flags.files)
+        check_output(path, flags.files, force=flags.force)
     if path is None and flags.format not in _FOR_TERMINALS and os.isatty(1):
         raise UsageError(f"{flags.format} is not for a terminal; name a file with -o")
 
@@ -42,7 +42,9 @@ def main(arguments: list[str]) -> None:
         with open_output() as stream:
             stream.buffer.write(data)
     else:
-        save(path, data, made_from=flags.files)
+        inputs = [run.path for run in profile._runs]  # children's recordings too
+        check_output(path, inputs, force=flags.force)
+        save(path, data, made_from=inputs)
     for note in notes_on(profile):
         warn_once(note)
 
@@ -57,5 +59,8 @@ def _parser() -> Parser:
         help="; ".join(f"{name}: {purpose}" for name, purpose in _FORMATS.items()),
     )
     parser.add_argument("-o", "--output", metavar="OUT", help="the file to write (default: stdout)")
+    parser.add_argument(
+        "--force", action="store_true", help="replace OUT even if it is not an earlier export"
+    )
     parser.add_recordings()
     return parser

@@ -4,32 +4,52 @@ import errno
 import os
 import stat
 import sys
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
+from typing import BinaryIO
 
 from jitprof.errors import FileAccessError, RecordingError
 from jitprof.recording.foreign.formats import is_vmprofs
 from jitprof.recording.format import MAGIC
+from jitprof.reports.exports import marks
 
 _READ_WRITE, _OWNERS, _GROUPS = 0o666, 0o600, 0o060
 # These stand for a file that is already open, which a new one would not replace.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+# An export with no room for a mark gets a checksum in the low digits of its modification time,
+# so a file that has been written since no longer counts as one. NTFS keeps times in 100 ns.
+_STAMP_SPAN_NS, _STAMP_UNIT_NS = 10**8, 100
+_CHUNK_BYTES = 2**20
 
 
-def check_output(path: str, inputs: Iterable[str], flag: str = "-o") -> None:
-    """Refuse to write over an input, or over any recording, even a damaged or foreign one."""
+def check_output(path: str, inputs: Iterable[str], flag: str = "-o", force: bool = False) -> None:
+    """Refuse to write over an input or, without `force`, over anything but an earlier export."""
     if not os.path.isfile(path):  # Reading from a pipe would block.
         return
-    problem = None
     if any(os.path.exists(each) and os.path.samefile(each, path) for each in inputs):
-        problem = "is one of the files to read"
-    with suppress(OSError), open(path, "rb") as file:
-        if file.peek(len(MAGIC)).startswith(MAGIC):
-            problem = "is a recording"
-        elif is_vmprofs(file):
-            problem = "is a vmprof file"
-    if problem:
-        raise RecordingError(f"{path} {problem}; give {flag} another path")
+        raise RecordingError(f"{path} is one of the files to read; give {flag} another path")
+    if not force and (problem := why_not_replaceable(path)):
+        raise RecordingError(f"{path} {problem}; give {flag} another path, or add --force")
+
+
+def why_not_replaceable(path: str) -> str | None:
+    """None if writing to `path` would lose nothing but an earlier export."""
+    if not os.path.isfile(path):
+        return None
+    try:
+        with open(path, "rb") as file:
+            head = file.read(marks.HEAD_BYTES)
+            file.seek(max(0, os.fstat(file.fileno()).st_size - len(marks.TRAILER)))
+            if not head or marks.has_mark(head, file.read()) or _has_stamp(file):
+                return None
+            file.seek(0)
+            if head.startswith(MAGIC):
+                return "is a recording"
+            return "is a vmprof file" if is_vmprofs(file) else "is not an export of jitprof's"
+    except OSError as error:
+        return f"cannot be read ({error.strerror})"
 
 
 def save(path: str, data: bytes, made_from: Iterable[str]) -> None:
@@ -68,11 +88,33 @@ def _replace(path: str, data: bytes, limits: list[os.stat_result]) -> None:
         with open(descriptor, "wb") as stream:
             _limit_group(descriptor, limits)
             stream.write(data)
+        if not marks.has_mark(data, data):
+            _stamp(draft, data)
         os.replace(draft, path)
     except BaseException:
         with suppress(OSError):
             os.unlink(draft)
         raise
+
+
+def _stamp(path: str, data: bytes) -> None:
+    with suppress(OSError):  # a file system that lets nobody set times
+        status = os.stat(path)
+        earlier_by = (status.st_mtime_ns - _stamp_ns(zlib.crc32(data))) % _STAMP_SPAN_NS
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - earlier_by))
+
+
+def _has_stamp(file: BinaryIO) -> bool:
+    file.seek(0)
+    checksum = 0
+    for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+        checksum = zlib.crc32(chunk, checksum)
+    return os.fstat(file.fileno()).st_mtime_ns % _STAMP_SPAN_NS == _stamp_ns(checksum)
+
+
+def _stamp_ns(checksum: int) -> int:
+    """Never 0, which every file has where times are kept in whole seconds."""
+    return (1 + checksum % (_STAMP_SPAN_NS // _STAMP_UNIT_NS - 1)) * _STAMP_UNIT_NS
 
 
 def _limit_group(descriptor: int, limits: list[os.stat_result]) -> None:

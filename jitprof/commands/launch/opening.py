@@ -4,8 +4,8 @@ import webbrowser
 from pathlib import Path
 
 from jitprof.commands.progress import working_on
-from jitprof.commands.saving import save
-from jitprof.errors import warn_once
+from jitprof.commands.saving import save, why_not_replaceable
+from jitprof.errors import RecordingError, warn_once
 from jitprof.model import Profile
 from jitprof.reports.html.page import profile_page
 from jitprof.reports.options import Options
@@ -13,8 +13,10 @@ from jitprof.reports.options import Options
 
 def open_report(profile: Profile, recording: str) -> None:
     path = f"{recording}.html"
+    if problem := why_not_replaceable(path):
+        raise RecordingError(f"{path} {problem}; write the report with `jitprof export -f html`")
     with working_on("Making the report"):
         page = profile_page(profile, Options())
-    save(path, page.encode(), made_from=[recording])
+    save(path, page.encode(), made_from=[run.path for run in profile._runs])
     is_open = webbrowser.open(Path(path).absolute().as_uri())
     warn_once(f"the report is {path}{'' if is_open else '; no browser was found to open it'}")

@@ -13,6 +13,7 @@ from jitprof.reports.exports import firefox_markers
 from jitprof.reports.exports.firefox_counters import resident_size
 from jitprof.reports.exports.firefox_tables import Tables
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
+from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import title_of
 from jitprof.reports.exports.tracks import Track, thread_of, tracks_of
 from jitprof.reports.options import Options
@@ -31,7 +32,7 @@ def export(profile: Profile, options: Options) -> bytes:
     out = BytesIO()
     with GzipFile(fileobj=out, mode="wb", compresslevel=3, mtime=0) as packed:
         packed.writelines(_pieces(profile, options))
-    return out.getvalue()
+    return marked_gzip(out.getvalue())
 
 
 def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:

@@ -8,6 +8,7 @@ from jitprof.errors import printable
 from jitprof.model import Allocations, Frame, Profile, Stack
 from jitprof.reports.allocation_stacks import shown_allocations
 from jitprof.reports.exports.inlining import is_inlined_into
+from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.exports.pprof_schema import profile_class
 from jitprof.reports.exports.tracks import check_length, nanoseconds_of
@@ -64,7 +65,7 @@ def export(profile: Profile, options: Options) -> bytes:
         values = [getattr(each, field) for _, field in heap_types.values()]
         add(each.frames, no_time + values, _heap_labels(each))
     tables.write(message)
-    return gzip.compress(message.SerializeToString(), compresslevel=6, mtime=0)
+    return marked_gzip(gzip.compress(message.SerializeToString(), compresslevel=6, mtime=0))
 
 
 def _labels(stack: Stack) -> dict[str, str]:

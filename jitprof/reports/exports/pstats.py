@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from jitprof.model import Frame, Profile
+from jitprof.reports.exports.marks import TRAILER
 from jitprof.reports.exports.names import file_of, line_of, name_of
 from jitprof.reports.html.numbering import Numbers
 from jitprof.reports.options import Options
@@ -53,7 +54,7 @@ def export(profile: Profile, options: Options) -> bytes:
     stats = {key: (*functions[at].row(), callers[at]) for key, at in keys.items()}
     # `Stats` refuses a table with no rows.
     empty = {(_NO_FILE, 0, "[no samples]"): (*_Sums().row(), dict[_Key, int]())}
-    return marshal.dumps(stats or empty, _MARSHAL_VERSION)
+    return marshal.dumps(stats or empty, _MARSHAL_VERSION) + TRAILER
 
 
 def _key(frame: Frame) -> _Key:

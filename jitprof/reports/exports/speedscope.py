@@ -45,8 +45,8 @@ def export(profile: Profile, options: Options) -> bytes:
         )
     head = {
         "$schema": _SCHEMA,
-        "name": title_of(profile),
         "exporter": f"jitprof@{__version__}",
+        "name": title_of(profile),
         "shared": {"frames": [_frame(*place) for place in places]},
     }
     out = BytesIO()

@@ -1,0 +1,27 @@
+"""The marks by which an export of jitprof's is told from a user's file."""
+
+import re
+
+HEAD_BYTES = 4096
+TRAILER = b"\0exported by jitprof\0"
+"""For a format whose readers stop at the end of its one value."""
+
+# RFC 1952: after the fixed header comes a comment, if its flag is the only one set.
+_GZIP_FLAGS, _GZIP_HEADER_BYTES, _HAS_COMMENT = 3, 10, b"\x10"
+_HEADS = re.compile(
+    rb"\x1f\x8b\x08\x10.{6}jitprof\0"
+    rb'|<!doctype html>.*<meta name="generator" content="jitprof">'
+    rb'|\{"\$schema":.*"exporter":"jitprof@',
+    re.DOTALL,
+)
+
+
+def marked_gzip(packed: bytes) -> bytes:
+    """Add a comment to a gzip stream whose header has no optional fields."""
+    header, rest = packed[:_GZIP_HEADER_BYTES], packed[_GZIP_HEADER_BYTES:]
+    return header[:_GZIP_FLAGS] + _HAS_COMMENT + header[_GZIP_FLAGS + 1 :] + b"jitprof\0" + rest
+
+
+def has_mark(head: bytes, tail: bytes) -> bool:
+    """Whether a file that begins and ends so is an export. Folded stacks have no room for one."""
+    return _HEADS.match(head[:HEAD_BYTES]) is not None or tail.endswith(TRAILER)
