@@ -54,6 +54,8 @@ def _announcing(original: _Method, is_new: bool) -> _Method:
 def _record_name(thread: threading.Thread, is_alive: bool = True) -> None:
     # Not the properties: a subclass may override them, and a dummy thread is half-made here.
     native_id, name = vars(thread).get("_native_id"), vars(thread).get("_name")
+    if vars(thread).get("_ident") == threading.get_ident():
+        native_id = threading.get_native_id()  # after a fork, older Pythons keep the parent's
     if isinstance(native_id, int) and isinstance(name, str):
         give_name(native_id, name, is_alive)
 
