@@ -150,6 +150,8 @@ class Run:
     """Whether allocations were sampled."""
     peak_seconds: float = 0.0
     """When its tracked memory was at its highest."""
+    is_named: bool = True
+    """False for a child's recording that was loaded because its run's first recording was named."""
     _began_ns: int = field(default=0, repr=False, compare=False)
     """How long after the earliest recording it began, whatever range was selected."""
 
