@@ -101,7 +101,7 @@ void jp_heap_add(enum jp_heap heap, const void *block, size_t size, uint64_t wei
                            .weight = weight,
                            .heap = (uint8_t)heap,
                            .is_in_pause = jp_sampler_is_paused()};
-    if (jp_sampler_take_allocation(event.serial, callers_sp)) {
+    if (jp_sampler_take_allocation(event.serial, callers_sp, NULL, NULL)) {
         jp_os_lock(JP_LOCK_HEAP);
         if (live)
             add_block(block, event);

@@ -137,12 +137,21 @@ typedef struct {
     jp_lane *lane;
     jp_part part;
     jp_sample *head;
+    jp_walk_reader reader;
+    void *context;
     bool is_done;
 } block_errand;
 
 static void record_block(void *context) {
     block_errand *errand = context;
     errand->is_done = jp_lane_record(errand->lane, &errand->part, errand->head, JP_FOR_SAMPLE);
+    if (!errand->is_done || !errand->reader)
+        return;
+    /* A launcher's frames may have replaced the thread's own in the lane, so it walks again. */
+    jp_memory memory = {.own = errand->part.stack, .probe = jp_os_is_readable};
+    jp_walk walk = {.steps = errand->lane->steps, .capacity = JP_COUNT(errand->lane->steps)};
+    jp_unwind(&errand->lane->unwinder, errand->part.registers, &memory, &walk);
+    errand->reader(errand->context, &walk);
 }
 
 /* False if a lane that is busy might still have room. */
@@ -161,14 +170,16 @@ static bool try_block_lanes(block_errand *errand) {
     return errand->is_done || has_tried_all;
 }
 
-bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp) {
+bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp, jp_walk_reader reader,
+                                void *context) {
     jp_thread *thread = jp_clock_this_thread();
     if (thread->is_left_out)
         return false;
     jp_registers registers;
     jp_registers_capture(&registers);
     jp_sample head = {.serial = serial, .thread = thread->id};
-    block_errand errand = {.part = own_part(thread, &registers), .head = &head};
+    block_errand errand = {
+        .part = own_part(thread, &registers), .head = &head, .reader = reader, .context = context};
     errand.part.lowest_sp = callers_sp;
     atomic_store(&thread->left_stack_at, &registers);
     unsigned ticket = jp_registry_enter();

@@ -49,9 +49,14 @@ typedef struct {
 /* Records that `thread` spent `periods` sampling periods where it stands. Handler-safe. */
 JP_EXPORT void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t periods);
 
+/* It runs inside the registry, on a stack of ours. The walk has no frames beyond its first gap. */
+typedef void (*jp_walk_reader)(void *context, const jp_walk *walk);
+
 /* Records this thread's stack from `callers_sp` up, if there is room, as that of the block with
- * this serial. False if the block is not to be counted. Not for handlers. */
-bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp);
+ * this serial, and then gives its native frames to `reader`, unless that is NULL. False if the
+ * block is not to be counted. Not for handlers. */
+bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp, jp_walk_reader reader,
+                                void *context);
 
 /* Gives `reader` the messages for one sample of this thread from `callers_sp` up, whether or not
  * anything is recording. `reader` runs inside the registry. False when out of memory. Not for
