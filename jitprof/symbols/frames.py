@@ -51,7 +51,7 @@ class FrameResolver:
 
     def __init__(self, contents: Contents, expansion: Expansion | None = None) -> None:
         self._contents = contents
-        self._interpreter = contents.info.get("interpreter_code")
+        self._interpreter = _interpreter_path(contents)
         self._interpreter_libraries: set[str] = set()
         self._frames: dict[Frame, Frame] = {}
         self._generated = GeneratedRegions(contents)
@@ -120,7 +120,7 @@ class FrameResolver:
         )
 
     def _native_frame(self, code_id: int, library: Library, offset: int) -> Frame:
-        path, file_name, plumbing = self._library(code_id, library.path)
+        path, file_name, plumbing = self._library(library.path)
         symbol = self._contents.symbols.get(code_id, {}).get(offset)
         if symbol and symbol.name:
             name = self._readable_name(symbol.name)
@@ -128,15 +128,24 @@ class FrameResolver:
             name = f"{file_name}+{symbol.address if symbol else library.code_address + offset:#x}"
         return Frame(name, "native", library=path, plumbing=plumbing)
 
-    def _describe_library(self, code_id: int, recorded_path: str) -> tuple[str, str, bool]:
+    def _describe_library(self, recorded_path: str) -> tuple[str, str, bool]:
         """Its path, its file's name, and whether it is plumbing."""
         path = paths.normal(recorded_path)
         slashed = paths.slashed(path)
-        is_interpreter = str(code_id) == self._interpreter or bool(_PART_OF_CPYTHON.search(slashed))
+        is_interpreter = recorded_path == self._interpreter or bool(
+            _PART_OF_CPYTHON.search(slashed)
+        )
         if is_interpreter:
             self._interpreter_libraries.add(path)
         is_glue = bool(_CALL_GLUE.match(paths.library_name(path))) or "/jitprof/_native." in slashed
         return path, paths.base_name(path), is_interpreter or is_glue
+
+
+def _interpreter_path(contents: Contents) -> str | None:
+    """Each executable segment has an id of its own, and BOLT gives CPython a second one."""
+    code_id = contents.info.get("interpreter_code")
+    libraries = (code for number, code in contents.code.items() if str(number) == code_id)
+    return next((code.path for code in libraries if isinstance(code, Library)), None)
 
 
 def _mapping_name(mapping: str) -> str:
