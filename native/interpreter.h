@@ -19,6 +19,7 @@ typedef struct {
     size_t capacity, count;
     enum jp_gap doubt; /* why they may not be the whole truth */
     jitprof_state state;
+    uintptr_t lock_holder; /* the interpreter's name for the thread if it holds the GIL, or 0 */
 } jp_guest_stack;
 
 /* Each has definitions of its own. There is one snapshot at a time, and one look at a sleeper. */

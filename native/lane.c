@@ -145,6 +145,7 @@ typedef struct {
     jp_definitions definitions;
     size_t count; /* of the lane's frames */
     jitprof_state state;
+    uintptr_t lock_holder;
     bool lacks_room;
 } draft;
 
@@ -169,6 +170,8 @@ static jp_launch *add_part(draft *draft, const jp_part *part) {
                            &guests[INTERPRETED]);
     else if (current)
         current->read(&walk, &memory, &draft->definitions, &guests[INTERPRETED]);
+    if (!part->bookmark)
+        draft->lock_holder = guests[INTERPRETED].lock_holder;
     jp_guest_read(&part->guest, &walk, &memory, &guests[PUSHED]);
     if (!draft->state)
         draft->state = part->guest.state ? part->guest.state : guests[INTERPRETED].state;
@@ -219,6 +222,7 @@ bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
     *sample = *head;
     sample->count = (uint32_t)draft.count;
     sample->state = draft.state;
+    sample->lock_holder = draft.lock_holder;
     for (size_t i = 0; i < draft.count; i++)
         sample->frames[i] = lane->frames[draft.count - 1 - i];
     jp_ring_commit(&lane->ring);

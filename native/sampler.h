@@ -38,8 +38,9 @@ typedef struct {
 
 /* The message tagged JP_TAG_SAMPLES. Any other is the payload of a record that defines code. */
 typedef struct {
-    uint64_t time;   /* monotonic ns */
-    uint64_t serial; /* 0 unless this is the stack of a sampled block */
+    uint64_t time;         /* monotonic ns */
+    uint64_t serial;       /* 0 unless this is the stack of a sampled block */
+    uintptr_t lock_holder; /* as in jp_guest_stack */
     uint32_t thread, periods, count;
     jitprof_state state;
     bool is_in_pause;
