@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pycxxfilt
 
+from jitprof.symbols.rust_names import legacy_rust_name, most_v0_text
+
 _LONGEST_SYMBOL = 4096
 _LARGEST_EXPANSION = 2**25
 _LONGEST_SIGNATURE = 2**16
@@ -22,7 +24,6 @@ _MANGLED = re.compile(rf"_[ZR][\w.$]{{1,{_LONGEST_SYMBOL}}}", re.ASCII)
 _MSVC_NAME = re.compile(r"\?(\?[01])?((?:[A-Za-z_]\w*@)+)@", re.ASCII)
 
 # The ways in which a symbol repeats a part of itself.
-_RUST_REFERENCE = re.compile(r"B[0-9a-zA-Z]{0,3}_")
 _SUBSTITUTION = re.compile(r"S[0-9A-Z]*_")
 _TEMPLATE_PARAMETER = re.compile(r"T(?:L\d+_)?\d*_")
 _TEMPLATE_SCOPE = re.compile(r"Z|Ul")
@@ -57,7 +58,11 @@ def demangled(name: str, spend: Spend = int) -> str:
     """`name` itself unless it is a C++ or Rust symbol. `spend` hears how much text that made."""
     if not _MANGLED.fullmatch(name):
         return name
-    for part in _safe_parts(name):
+    if rust_name := legacy_rust_name(name):
+        spend(len(rust_name))
+        return rust_name
+    # The demangler would keep what LLVM appends to a Rust symbol.
+    for part in _safe_parts(name.partition(".")[0] if name.startswith("_R") else name):
         try:
             signature = pycxxfilt.demangle(part)
         except ValueError:  # it only looks like one, or uses a form that the demangler lacks
@@ -84,7 +89,7 @@ def _safe_parts(symbol: str) -> Iterator[str]:
 def _most_text(symbol: str) -> int:
     """A bound on its expansion: a part that is named n times is at most all that came before."""
     if symbol.startswith("_R"):
-        return len(symbol) * math.prod(n + 1 for n in _repeats(_RUST_REFERENCE, symbol))
+        return most_v0_text(symbol)
     most = len(symbol) * math.prod(n + 1 for n in _repeats(_SUBSTITUTION, symbol))
     scopes = len(_TEMPLATE_SCOPE.findall(symbol))  # in each, a parameter is another part
     for count in _repeats(_TEMPLATE_PARAMETER, symbol):
