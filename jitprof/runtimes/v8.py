@@ -99,7 +99,8 @@ def flags_to_add(programs_flags: bytes, folder: str) -> list[str]:
     if given & {"jitless", "lite-mode"}:  # V8 would abort
         warn_once("V8 cannot name JavaScript functions while it runs with --jitless or --lite-mode")
         return []
-    flags = ["--perf-prof", "--interpreted-frames-native-stack"]
+    # Only Sparkplug's code tells which lines are a function's own, so it must come before Maglev's.
+    flags = ["--perf-prof", "--interpreted-frames-native-stack", "--no-baseline-batch-compilation"]
     if "perf-prof" not in given:
         flags += [f"--perf-prof-path={folder}", "--perf-prof-delete-file"]
     if not any(flag == "prof" or flag.startswith(("log", "prof-")) for flag in given):

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "announced/v8_names.h"
+#include "announced/v8_lines.h"
 #include "bytes.h"
 #include "frame_pointer.h"
 #include "os.h"
@@ -15,11 +15,12 @@ typedef struct {
     jp_cursor cfi;
     uint64_t name_hash, code_hash;
     uint64_t began, ended; /* no earlier than this; `ended` is 0 while it is registered */
-    bool is_timed, is_from_jitdump, is_interpreted;
+    bool is_timed, is_from_jitdump, is_interpreted, is_shared_interpreter;
 } details;
 
 static size_t region_count;
 static bool has_met_v8;
+static bool names_interpreted_frames; /* V8 gives each function a copy of the interpreter's entry */
 
 static details *details_of(const jp_region *region) {
     return (details *)(region + 1);
@@ -109,41 +110,6 @@ static bool is_known(const jp_announcement *news, const details *new) {
                                                          : old->is_from_jitdump);
 }
 
-/* V8 does not say where a function ends. But Sparkplug inlines nothing, so its lines, though at
- * false offsets, are all the function's own. A newer function may take an older one's slot. */
-typedef struct {
-    uint32_t function;
-    int last_line;
-} extent;
-
-static extent *slot_for(const jp_v8_label *label, uint32_t *function) {
-    static extent extents[1 << 13];
-    uint64_t hash = jp_hash((uint64_t)label->first_line, label->name, strlen(label->name));
-    hash = jp_mix(jp_hash(hash, label->file, strlen(label->file)));
-    *function = (uint32_t)(hash >> 32) | 1;
-    return &extents[hash % JP_COUNT(extents)];
-}
-
-static void note_last_line(const jp_v8_label *label, const jp_announcement *news) {
-    extent found = {.last_line = label->first_line};
-    for (size_t i = 0; i < news->line_count; i++)
-        if (news->lines[i].line > found.last_line)
-            found.last_line = news->lines[i].line;
-    extent *slot = slot_for(label, &found.function);
-    *slot = found;
-}
-
-/* V8 gives inlined code its callee's lines. */
-static void drop_foreign_lines(const jp_v8_label *label, jp_annotations *annotations) {
-    uint32_t function;
-    const extent *slot = slot_for(label, &function);
-    int last_line = slot->function == function ? slot->last_line : INT32_MAX;
-    jitprof_line *lines = (jitprof_line *)annotations->lines;
-    for (size_t i = 0; i < annotations->line_count; i++)
-        if (lines[i].line < label->first_line || lines[i].line > last_line)
-            lines[i].line = 0;
-}
-
 static void load_v8s(const jp_announcement *news, const jp_v8_label *label, details *new) {
     if (news->code && !label->is_builtin)
         new->code_hash = jp_hash(0, news->code, news->size);
@@ -155,6 +121,8 @@ static void load_v8s(const jp_announcement *news, const jp_v8_label *label, deta
     new->annotations.is_plumbing = label->is_plumbing;
     new->annotations.line_count = label->has_false_lines ? 0 : news->line_count;
     new->is_interpreted = label->is_interpreted;
+    new->is_shared_interpreter = label->is_shared_interpreter;
+    names_interpreted_frames |= label->is_interpreted && news->code; /* a perf map has bytecode */
     new->cfi = (jp_cursor){0}; /* only TurboFan has any, and one reading serves all tiers */
     clear_range(news->address, news->address + news->size, new->began);
     jp_region *region = new_region(news->address, news->size,
@@ -163,9 +131,11 @@ static void load_v8s(const jp_announcement *news, const jp_v8_label *label, deta
         return;
     if (!label->rewrites_stack)
         region->source = JP_FROM_V8;
-    if (label->has_false_lines && news->line_count)
-        note_last_line(label, news);
-    drop_foreign_lines(label, &details_of(region)->annotations);
+    jp_annotations *kept = &details_of(region)->annotations;
+    if (label->has_false_lines)
+        jp_v8_learn_positions(label, news);
+    else
+        kept->line_count = jp_v8_own_lines(label, news, (jitprof_line *)kept->lines);
     begin_region(region);
 }
 
@@ -310,7 +280,10 @@ void jp_announced_rename(jp_sample *sample) {
             continue;
         uintptr_t address = frame->region->start + frame->offset;
         const jp_region *region = true_region(frame, sample->time);
-        if (region) {
+        if (region && names_interpreted_frames && details_of(region)->is_shared_interpreter) {
+            /* A call that was deoptimized goes on there, so a function is missing. */
+            *frame = (jp_frame){.offset = JP_GAP_GUEST_FRAMES, .kind = JP_FRAME_GAP};
+        } else if (region) {
             frame->region = region;
             frame->offset = (uint32_t)(address - region->start);
         } else {

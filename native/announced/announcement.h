@@ -20,6 +20,7 @@ typedef struct {
     const uint8_t *code; /* NULL in a perf map */
     jp_cursor cfi;
     const jitprof_line *lines;
+    const int32_t *columns; /* one for each of the lines; 0 unless the file is V8's */
     size_t line_count;
     char name[JP_LONGEST_NAME], file[JP_LONGEST_NAME];
 } jp_announcement;
@@ -37,7 +38,7 @@ typedef struct {
     uint32_t process; /* its owner sets this; a file of any other process is not read */
     bool has_header, has_ended, has_times, is_from_v8;
     jp_buffer debug, unwinding; /* records that wait for their code */
-    jp_buffer lines;
+    jp_buffer lines, columns;
 } jp_jitdump_reader;
 
 size_t jp_jitdump_read(jp_jitdump_reader *reader, jp_cursor data, jp_announcement *out);

@@ -28,12 +28,23 @@ static jp_cursor take_text(jp_cursor *data) {
     return jp_cursor_take(data, end ? (uint64_t)(end + 1 - data->at) : UINT64_MAX);
 }
 
-static void add_line(jp_buffer *lines, uint32_t offset, int32_t line) {
-    jitprof_line *last = lines->size ? (jitprof_line *)(lines->bytes + lines->size) - 1 : NULL;
-    if (last && last->code_offset == offset)
-        last->line = line;
-    else if (!last || (last->code_offset < offset && last->line != line))
-        jp_buffer_add(lines, &(jitprof_line){offset, line}, sizeof(jitprof_line));
+static void add_line(jp_jitdump_reader *reader, jitprof_line row, int32_t column) {
+    size_t count = reader->lines.size / sizeof row;
+    if (reader->lines.failed || reader->columns.failed)
+        return;
+    if (count) {
+        jitprof_line *last = (jitprof_line *)reader->lines.bytes + count - 1;
+        int32_t *last_column = (int32_t *)reader->columns.bytes + count - 1;
+        if (last->code_offset == row.code_offset) {
+            *last = row;
+            *last_column = column;
+        }
+        if (last->code_offset > row.code_offset ||
+            (last->line == row.line && *last_column == column))
+            return;
+    }
+    jp_buffer_add(&reader->lines, &row, sizeof row);
+    jp_buffer_add(&reader->columns, &column, sizeof column);
 }
 
 /* A region has one file: that of its first line. */
@@ -41,13 +52,13 @@ static void read_lines(jp_jitdump_reader *reader, jp_announcement *out) {
     jp_cursor data = cursor_on(&reader->debug), first_file = {0};
     if (jp_cursor_unsigned(&data, 8) != out->address)
         return;
-    reader->lines.size = 0;
+    reader->lines.size = reader->columns.size = 0;
     uint64_t count = jp_cursor_unsigned(&data, 8), shift = 0;
     bool is_in_first_file = true;
     for (uint64_t i = 0; i < count; i++) {
         uint64_t offset = jp_cursor_unsigned(&data, 8) - out->address;
         int32_t line = (int32_t)jp_cursor_unsigned(&data, 4);
-        jp_cursor_take(&data, 4);
+        int32_t column = (int32_t)jp_cursor_unsigned(&data, 4); /* others put a discriminator */
         jp_cursor file = take_text(&data);
         if (file.failed)
             break;
@@ -59,12 +70,14 @@ static void read_lines(jp_jitdump_reader *reader, jp_announcement *out) {
         } else if (strcmp((const char *)file.at, "\xff") != 0) { /* that means "as before" */
             is_in_first_file = strcmp((const char *)file.at, (const char *)first_file.at) == 0;
         }
+        jitprof_line row = {(uint32_t)(offset - shift), is_in_first_file && line > 0 ? line : 0};
         if (offset - shift < out->size)
-            add_line(&reader->lines, (uint32_t)(offset - shift),
-                     is_in_first_file && line > 0 ? line : 0);
+            add_line(reader, row, reader->is_from_v8 ? column : 0);
     }
     out->lines = (const jitprof_line *)reader->lines.bytes;
-    out->line_count = reader->lines.failed ? 0 : reader->lines.size / sizeof *out->lines;
+    out->columns = (const int32_t *)reader->columns.bytes;
+    if (!reader->lines.failed && !reader->columns.failed)
+        out->line_count = reader->lines.size / sizeof *out->lines;
 }
 
 static bool starts_with_cie(jp_cursor data) {
@@ -153,5 +166,6 @@ void jp_jitdump_reader_clear(jp_jitdump_reader *reader) {
     jp_buffer_free(&reader->debug);
     jp_buffer_free(&reader->unwinding);
     jp_buffer_free(&reader->lines);
+    jp_buffer_free(&reader->columns);
     *reader = (jp_jitdump_reader){.process = reader->process};
 }

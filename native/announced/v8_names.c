@@ -69,7 +69,9 @@ static void split_off_place(jp_v8_label *label) {
         space = strchr(space + 1, ' ');
     if (!space || !cut_number(space, &label->first_line))
         return;
-    cut_number(space, &label->first_line); /* the first was the column, if there are two */
+    int last = label->first_line;
+    if (cut_number(space, &label->first_line))
+        label->first_column = last;
     strcpy(label->file, space + 1);
     *space = '\0';
 }
@@ -79,9 +81,10 @@ bool jp_v8_read_name(const char *text, jp_v8_label *label) {
     label->is_builtin = after("Builtin:", text) || after("BytecodeHandler:", text);
     label->is_plumbing = label->is_builtin || after("Stub:", text) || after("Handler:", text);
     label->is_interpreted = function && *function == '~';
+    label->is_shared_interpreter = strcmp(text, "Builtin:InterpreterEntryTrampoline") == 0;
     label->has_false_lines = function && *function == '^';
     label->rewrites_stack = rewrites_stack(after("Builtin:", text));
-    label->first_line = 0;
+    label->first_line = label->first_column = 0;
     label->file[0] = '\0';
     strcpy(label->name, function ? after_tier(function) : text);
     if (!function)

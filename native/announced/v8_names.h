@@ -6,10 +6,11 @@
 
 typedef struct {
     char name[JP_LONGEST_NAME], file[JP_LONGEST_NAME]; /* the same in every tier */
-    int first_line;
+    int first_line, first_column;
     bool is_builtin, is_plumbing, is_interpreted;
-    bool has_false_lines; /* Sparkplug's are by offsets in the bytecode */
-    bool rewrites_stack;  /* so that neither its code nor the frame pointer leads to its caller */
+    bool is_shared_interpreter; /* it runs a function that has no copy of the interpreter's entry */
+    bool has_false_lines;       /* Sparkplug's are by offsets in the bytecode */
+    bool rewrites_stack; /* so that neither its code nor the frame pointer leads to its caller */
 } jp_v8_label;
 
 /* Whether only V8 would have chosen this name. */

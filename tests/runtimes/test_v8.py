@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
@@ -188,19 +189,29 @@ def test_no_complete_stack_is_wrong_amid_throws_bound_calls_and_deoptimization(t
         assert all(callee in CALLEES[caller].split() for caller, callee in pairwise(chain)), chain
 
 
-def test_an_inlined_call_does_not_give_its_caller_a_line_outside_it(tmp_path):
-    guest = """function above(a) { return Math.imul(a, a) % 1009 }
-    function caller(sum) {
-        for (let i = 0; i < 1e4; i++) sum = (above(sum + i) + below(sum)) % 1019;
-        return sum;
-    }
-    function below(a) { return Math.imul(a, a + 1) % 1013 }
-    function main() { for (let i = 0; i < 100; i++) caller(i) }
-    %NeverOptimizeFunction(main);
-    """
-    stacks = profile_main(tmp_path, guest, ["--no-baseline-batch-compilation"], seconds=0.2)
-    lines = {frame.line for stack in stacks for frame in stack.frames if frame.name == "caller"}
-    assert {3, None} <= lines <= {2, 3, 4, 5, None}
+INLINING = """function above(a) { return Math.imul(a, a) % 1009 }
+function caller(sum) {
+    function inside(a) {
+        return Math.imul(a, a + 2) % 1021 }
+    for (let i = 0; i < 1e4; i++) sum = (above(sum + i) + below(sum) + far(i) + inside(i)) % 1019;
+    return sum;
+}
+function below(a) { return Math.imul(a, a + 1) % 1013 }
+// Its body is on line 3 of another script.
+(0, eval)("function far(a) {\\n\\n return Math.imul(a, a + 3) % 1031 }");
+function main() { for (let i = 0; i < 100; i++) caller(i) }
+%NeverOptimizeFunction(main);
+"""
+
+
+@pytest.mark.parametrize(("flags", "known"), [([], {5, None}), (["--no-sparkplug"], {None})])
+def test_a_function_never_shows_on_the_lines_of_its_inlined_callees(tmp_path, flags, known):
+    stacks = profile_main(tmp_path, INLINING, flags, seconds=0.2)
+    lines = Counter()
+    for stack in stacks:
+        lines.update({each.line: stack.samples for each in stack.frames if each.name == "caller"})
+    assert known <= lines.keys() <= {2, 3, 5, 6, None}
+    assert lines[3] < lines.total() / 100  # it makes a closure there, once in 10,000 iterations
 
 
 def test_fresh_code_is_named_at_once_and_collecting_and_compiling_are_told_apart(tmp_path):
