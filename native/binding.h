@@ -93,8 +93,12 @@ JP_EXPORT bool jp_recorder_has_told_failure(void);
 
 JP_EXPORT const char *jp_recorder_cause(int result);
 
-/* Adds a record. Like the four after it, this does nothing unless a recording is running. */
+/* Adds a record. Like the five after it, this does nothing unless a recording is running. */
 JP_EXPORT void jp_recorder_add(uint16_t tag, const uint8_t *payload, size_t size);
+
+/* Adds a record once generated code of this file and first line has been sampled, if ever. */
+JP_EXPORT void jp_recorder_add_if_sampled(const char *file, int32_t first_line, uint16_t tag,
+                                          const uint8_t *payload, size_t size);
 
 /* Has the file brought up to date at the next round. */
 JP_EXPORT void jp_recorder_flush_soon(void);

@@ -3,6 +3,7 @@
 #include "encoder.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "bytes.h"
 #include "functions.h"
@@ -18,12 +19,20 @@ typedef struct {
     uint32_t thread, leaf, periods;
 } pending_sample;
 
-/* Images and code share one set of ids; threads have another. */
-enum id_set { CODE_IDS, THREAD_IDS };
+/* Images and code share one set of ids; threads and functions' places have others. */
+enum id_set { CODE_IDS, THREAD_IDS, PLACES };
 
 static bool is_new(jp_encoder *encoder, enum id_set set, uint64_t id) {
     uint32_t fresh = (uint32_t)encoder->defined.count + 1;
     return jp_table_intern(&encoder->defined, id, set, fresh) == fresh;
+}
+
+uint64_t jp_encoder_place(const char *file, int32_t first_line) {
+    return jp_hash((uint64_t)(uint32_t)first_line << 32, file, strlen(file));
+}
+
+bool jp_encoder_has_place(const jp_encoder *encoder, uint64_t place) {
+    return jp_table_find(&encoder->defined, place, PLACES) != 0;
 }
 
 static void define_function(jp_encoder *encoder, uint64_t id) {
@@ -77,6 +86,8 @@ static void define_region(jp_encoder *encoder, const jp_region *region) {
     for (size_t i = 0; source && i < source->inlined_count; i++)
         for (size_t call = 0; call < source->inlined[i].call_count; call++)
             define_function(encoder, source->inlined[i].calls[call].function_id);
+    if (source && source->file)
+        is_new(encoder, PLACES, jp_encoder_place(source->file, source->first_line));
 
     size_t begun = jp_record_begin(out, source ? JP_TAG_REGION : JP_TAG_LIBRARY);
     jp_buffer_add_number(out, region->id, 8);

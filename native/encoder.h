@@ -50,6 +50,11 @@ void jp_encoder_add(jp_encoder *encoder, uint32_t thread, uint32_t node, uint64_
 /* The node of a stack that is nothing but this gap. */
 uint32_t jp_encoder_gap_node(jp_encoder *encoder, enum jp_gap gap);
 
+/* A number for the place where a function is written, and whether generated code of that place has
+ * been sampled. */
+uint64_t jp_encoder_place(const char *file, int32_t first_line);
+bool jp_encoder_has_place(const jp_encoder *encoder, uint64_t place);
+
 /* Puts the nodes and samples read so far into `out`. False if memory has run out. */
 bool jp_encoder_flush(jp_encoder *encoder);
 

@@ -6,6 +6,7 @@
 
 #include "binding.h"
 #include "control.h"
+#include "deferred.h"
 #include "os.h"
 #include "own_threads.h"
 #include "polling.h"
@@ -89,6 +90,14 @@ void jp_recorder_add(uint16_t tag, const uint8_t *payload, size_t size) {
     jp_os_lock(JP_LOCK_RECORDS);
     if (takes_records())
         jp_record_add(&recording->added, tag, payload, size);
+    jp_os_unlock(JP_LOCK_RECORDS);
+}
+
+void jp_recorder_add_if_sampled(const char *file, int32_t first_line, uint16_t tag,
+                                const uint8_t *payload, size_t size) {
+    jp_os_lock(JP_LOCK_RECORDS);
+    if (takes_records())
+        jp_deferred_add(&recording->deferred, file, first_line, tag, payload, size);
     jp_os_unlock(JP_LOCK_RECORDS);
 }
 

@@ -6,6 +6,7 @@
 
 #include "binding.h"
 #include "clock.h"
+#include "deferred.h"
 #include "os.h"
 #include "output.h"
 #include "own_threads.h"
@@ -88,6 +89,7 @@ void jp_sink_flush(jp_sink *sink) {
     jp_os_lock(JP_LOCK_RECORDS);
     jp_buffer_add(&encoder->out, sink->added.bytes, sink->added.failed ? 0 : sink->added.size);
     jp_buffer_free(&sink->added);
+    jp_deferred_release(&sink->deferred, encoder);
     uint64_t unwanted = sink->cpu_while_paused +
                         (sink->cpu_at_pause ? jp_os_process_cpu_ns() - sink->cpu_at_pause : 0);
     jp_os_unlock(JP_LOCK_RECORDS);
@@ -236,6 +238,7 @@ void jp_sink_end(jp_sink *sink, bool is_asked) {
 void jp_sink_free(jp_sink *sink) {
     jp_encoder_free(&sink->encoder);
     jp_buffer_free(&sink->added);
+    jp_buffer_free(&sink->deferred);
     jp_buffer_free(&sink->kept);
     free(sink->path);
     free(sink);

@@ -15,8 +15,9 @@ typedef struct jp_sink {
 
     /* Under JP_LOCK_RECORDS. */
     jp_buffer added;                         /* records from other threads */
+    jp_buffer deferred;                      /* see deferred.h */
     jp_buffer kept;                          /* for the client */
-    bool is_closed;                          /* nothing is added to either any more */
+    bool is_closed;                          /* nothing is added to these any more */
     uint64_t cpu_at_pause, cpu_while_paused; /* the first is 0 unless paused */
     uint64_t stderr_identity;                /* 0 unless a failure is to be told */
     char failure_opening[1024];

@@ -38,6 +38,8 @@ class Tag(enum.IntEnum):
     MEMORY = 18
     SECTION = 19
     MAPPING = 20
+    EXCERPT = 24
+    ORIGIN = 25
 
 
 class Gap(enum.IntEnum):
