@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jitprof.lines import enable_lines
     from jitprof.live.sections import DumpSection, dump_section
     from jitprof.live.server import listen
+    from jitprof.margins import Margins
     from jitprof.memory.notes import note_alloc, note_free
     from jitprof.model import Allocations, Frame, Function, Profile, Stack
     from jitprof.perf import PerfExport, export_to_perf
@@ -42,6 +43,7 @@ __all__ = [
     "Frame",
     "Function",
     "JitprofError",
+    "Margins",
     "OffsetHook",
     "PerfExport",
     "Profile",
@@ -82,6 +84,7 @@ _HOMES = {
     "live.sections": ("DumpSection", "dump_section"),
     "live.server": ("listen",),
     "memory.notes": ("note_alloc", "note_free"),
+    "margins": ("Margins",),
     "model": ("Allocations", "Frame", "Function", "Profile", "Stack"),
     "perf": ("PerfExport", "export_to_perf"),
     "profiler": ("Profiler",),

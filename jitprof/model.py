@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from jitprof.margins import Margins
+
 if TYPE_CHECKING:
     from jitprof.recording.compiles import Compile
     from jitprof.recording.selection import Selection
@@ -100,6 +102,8 @@ class Allocations:
     """What it held at the end."""
     _host: str = field(default="", repr=False)
     _churned: int | None = field(default=None, repr=False, compare=False)
+    margins: Margins | None = field(default=None, kw_only=True)
+    """None if the recording does not state them."""
 
     @property
     def churned_bytes(self) -> int:
