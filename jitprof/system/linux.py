@@ -12,11 +12,17 @@ _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 def process_start(pid: int | str = "self") -> int:
     """In ns since the epoch; 0 if unknown, as after a fork, which brings older code along."""
     try:
-        fields = _status(pid)
-        flags, ticks = int(fields[6]), int(fields[19])
+        is_fork = int(_status(pid)[6]) & _FORKED_WITHOUT_EXEC
     except (OSError, ValueError, IndexError):
         return 0
-    if flags & _FORKED_WITHOUT_EXEC:
+    return 0 if is_fork else creation_time(pid)
+
+
+def creation_time(pid: int | str) -> int:
+    """When a process was forked, in ns since the epoch; 0 if unknown."""
+    try:
+        ticks = int(_status(pid)[19])
+    except (OSError, ValueError, IndexError):
         return 0
     # A delay between the two readings makes it too early.
     booted = max(time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) for _ in range(3))
