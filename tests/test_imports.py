@@ -182,7 +182,7 @@ def test_an_input_or_a_vmprof_file_is_no_place_for_output(tmp_path):
         check_output(link, ["missing", folded])
     with pytest.raises(jitprof.JitprofError, match="is a vmprof file"):
         check_output(other, [folded])
-    check_output(folded, [other])  # an earlier export may be replaced
+    check_output(folded, [other], force=True)
 
 
 @pytest.mark.parametrize(

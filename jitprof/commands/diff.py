@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
     flags = parser.parse_intermixed_args(arguments)
     old, new = _sides(flags, parser)
     if flags.html is not None:
-        check_output(flags.html, [*old, *new], "--html")
+        check_output(flags.html, [*old, *new], "--html", flags.force)
 
     with working_on("Comparing"):
         tallies = Tallies(runs_in(old), runs_in(new), folded=not flags.all)
@@ -74,6 +74,7 @@ def _parser() -> Parser:
     add("--absolute", action="store_true", help="put nothing down to the machine's speed")
     add("--json", action="store_true", help="print the comparison as JSON")
     add("--html", metavar="FILE", help="also write a differential flame graph")
+    add("--force", action="store_true", help="replace that FILE even if it is not an export")
     add("-n", "--limit", metavar="ROWS", type=positive_count, help="rows to show")
     add("--all", action="store_true", help="fold nothing away: native code keeps its own time")
     return parser
