@@ -49,7 +49,7 @@ def is_from_signal_handler(error: Exception) -> bool:
     return False
 
 
-def observe(owner: Any, method: str, observer: Callable[..., None], loss: str) -> None:
+def observe(owner: Any, method: str, observer: Callable[..., After | None], loss: str) -> None:
     """Call `observer` with the arguments of a method, just before each call of it."""
     setattr(owner, method, surrounded(plain_method(owner, method), observer, loss))
 

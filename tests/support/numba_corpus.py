@@ -283,6 +283,14 @@ def parallel_expression(a):
     return np.sum(np.sin(a) * a + 1)
 
 
+@called(VECTOR, INTEGERS)
+def ufuncs_of_scalars(a, counts):
+    total = 0.0
+    for i in range(len(a)):
+        total += np.tanh(np.exp(np.cos(a[i]))) * np.sign(counts[i]) + np.power(a[i], 0.5)
+    return total
+
+
 @called(3)
 def with_objmode(n):
     with numba.objmode(x="int64"):

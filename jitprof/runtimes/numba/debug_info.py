@@ -11,10 +11,16 @@ from typing import Any
 
 from jitprof import runtimes
 from jitprof.labels import Label
-from jitprof.runtimes.hooks import attempt, observe
-from jitprof.runtimes.numba import ahead_of_time, statements
+from jitprof.runtimes.hooks import After, attempt, observe
+from jitprof.runtimes.numba import ahead_of_time, dropped_locations, statements
 from jitprof.runtimes.numba.catalog import Catalog
-from jitprof.runtimes.numba.line_tables import PRODUCER, Place, Subprogram, with_line_tables
+from jitprof.runtimes.numba.line_tables import (
+    PRODUCER,
+    Origins,
+    Place,
+    Subprogram,
+    with_line_tables,
+)
 from jitprof.runtimes.numba.statements import Statements
 from jitprof.runtimes.numba.surprise import SURPRISE
 
@@ -31,6 +37,7 @@ def install(catalog: Catalog) -> None:
     observe(library, "_finalize_final_module", writer.on_library_complete, SURPRISE)
     attempt(library, "add_ir_module", writer.add_with_lines, SURPRISE)
     attempt(library, "add_linking_library", writer.link_without_lines, SURPRISE)
+    observe(library, "_optimize_functions", writer.on_function_passes, SURPRISE)
     statements.install()
     lowerer = sys.modules["numba.core.lowering"].BaseLower
     observe(lowerer, "post_lower", Statements.stop, SURPRISE)
@@ -52,6 +59,8 @@ class _LineWriter:
         self._symbols_with_lines: set[str] = set()
         self._loaded: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         """By symbol, the libraries that came from a cache with lines in some of their code."""
+        self._origins: dict[str, Origins] = {}
+        """Of the module on its way to LLVM. Numba's compiler lock allows only one."""
 
     def on_function(self, lowerer: Any) -> None:
         if not isinstance(lowerer.library, self._jit_library):
@@ -68,10 +77,19 @@ class _LineWriter:
         subprograms = self._subprograms_in(ir_module, _notes(library).pop(ir_module, None) or {})
         if not subprograms or "llvm.dbg.cu" in ir_module.namedmetadata or not _is_valid(ir_module):
             return False
-        add(library, with_line_tables(ir_module, subprograms))
+        stand_in, self._origins = with_line_tables(ir_module, subprograms)
+        try:
+            add(library, stand_in)
+        finally:
+            self._origins = {}
         _libraries_with_lines.add(library)
         self._symbols_with_lines.update(subprograms)
         return True
+
+    def on_function_passes(self, library: Any, module: Any) -> After | None:
+        if not self._origins:
+            return None
+        return dropped_locations.keep_through_passes(module, self._origins)
 
     def link_without_lines(self, link: Callable[..., None], linker: Any, /, library: Any) -> bool:
         if isinstance(linker, self._jit_library) or not has_our_lines(library):

@@ -1,6 +1,7 @@
 """Writes an llvmlite module out with line tables, and leaves the module itself as it was."""
 
 import copy
+import functools
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -37,17 +38,38 @@ class Subprogram(NamedTuple):
     """Where an instruction comes from. None leaves it with the one before it in its block."""
 
 
-def with_line_tables(module: Any, subprograms: Mapping[str, Subprogram]) -> Any:
-    """A stand-in for `module` that is only good for printing. `subprograms` is by symbol."""
+class Origin(NamedTuple):
+    """An instruction as Numba wrote it."""
+
+    opcode: str
+    location: int
+    """An index into its function's second block. That block is unreachable, so LLVM deletes it, and
+    has one instruction for each of the function's locations, starting with line 0."""
+
+
+Origins = dict[str, Origin]
+"""By the instruction's name."""
+
+
+def with_line_tables(
+    module: Any, subprograms: Mapping[str, Subprogram]
+) -> tuple[Any, dict[str, Origins]]:
+    """A stand-in for `module` that is only good for printing, and its instructions' origins.
+
+    Both `subprograms` and the origins are by symbol. A function with no statements has no origins.
+    """
     metadata = _Metadata()
+    origins = {}
     stand_in = copy.copy(module)
     stand_in.globals = dict(module.globals)
     for function in module.functions:
         if function.blocks:
             subprogram = subprograms.get(function.name)
-            stand_in.globals[function.name] = _definition(function, subprogram, metadata)
+            stand_in.globals[function.name], found = _definition(function, subprogram, metadata)
+            if found:
+                origins[function.name] = found
     stand_in.metadata = [*module.metadata, *metadata.lines]
-    return stand_in
+    return stand_in, origins
 
 
 class _Metadata:
@@ -108,29 +130,50 @@ class _Metadata:
         return self._nodes[text]
 
 
-def _definition(function: Any, subprogram: Subprogram | None, metadata: _Metadata) -> str:
+def _definition(
+    function: Any, subprogram: Subprogram | None, metadata: _Metadata
+) -> tuple[str, Origins]:
     text = [_prototype(function)]
     if subprogram is None:
         text.append("{\n")
         function.descr_body(text)
-        return "".join(text) + "}\n"
+        return "".join(text) + "}\n", {}
 
     _, start, entry, place_of = subprogram
     scope = metadata.subprogram(function.name, subprogram)
     text.append(f" !dbg {scope} {{\n")
-    endings: dict[Place, str] = {}
+    no_line = Place(start.file, 0)
+    endings: list[str] = []
+
+    @functools.cache
+    def index_of(place: Place) -> int:
+        endings.append(f", !dbg {metadata.location(scope, start.file, place)}\n")
+        return len(endings) - 1
+
+    index_of(no_line)
+    origins: Origins = {}
+    second_block = len(text) + 1 + 2 * len(function.blocks[0].instructions)
     for block in function.blocks:
         lines: list[str] = []
         block.descr(lines)
         text.append(lines[0])
         # Every instruction gets a location: LLVM rejects a call without one.
-        place = entry if block is function.blocks[0] else Place(start.file, 0)
+        is_entry = block is function.blocks[0]
+        place = entry if is_entry else no_line
         for instruction, line in zip(block.instructions, lines[1:], strict=True):
-            place = place_of(instruction) or place
-            if place not in endings:
-                endings[place] = f", !dbg {metadata.location(scope, start.file, place)}\n"
-            text += (line.rstrip(), endings[place])
-    return "".join(text) + "}\n"
+            own = place_of(instruction)
+            if own:
+                origins[instruction.name] = Origin(instruction.opname, index_of(own))
+                place = place if is_entry else own  # In the entry block, statements only make room.
+            text += (line.rstrip(), endings[index_of(place)])
+    if origins:
+        text.insert(second_block, _list_of_locations(endings))
+    return "".join(text) + "}\n", origins
+
+
+def _list_of_locations(endings: list[str]) -> str:
+    rows = (f"  %jitprof.{at} = freeze i1 false{ending}" for at, ending in enumerate(endings))
+    return f"jitprof.locations:\n{''.join(rows)}  unreachable\n"
 
 
 def _prototype(function: Any) -> str:

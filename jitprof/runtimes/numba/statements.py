@@ -40,7 +40,6 @@ class Statements:
 
     def __init__(self, lowerer: Any) -> None:
         self.origin = _origin(lowerer, lowerers_at_work())
-        self._entry = lowerer.builder.function.blocks[0]
         self._places: dict[int, Place] = {}
         self._files: set[str] = set()
         self._locs: dict[Any, Any] = {}
@@ -59,8 +58,7 @@ class Statements:
 
     def place_of(self, instruction: Any) -> Place | None:
         loc = self._locs.get(instruction)
-        # It is -1 before the first statement. In the entry block, statements only make room.
-        if loc is None or isinstance(loc, int) or instruction.parent is self._entry:
+        if loc is None or isinstance(loc, int):  # It is -1 before the first statement.
             return None
         if id(loc) not in self._places:
             place = self._places[id(loc)] = _place(loc, self.origin)
