@@ -10,6 +10,7 @@ from jitprof.margins import Margins
 
 if TYPE_CHECKING:
     from jitprof.recording.compiles import Compile
+    from jitprof.recording.rounds import Round
     from jitprof.recording.selection import Selection
     from jitprof.recording.timeline import ThreadSamples, ThreadTimeline
     from jitprof.sampled_code import CodeSamples
@@ -156,6 +157,8 @@ class Run:
     """When its tracked memory was at its highest."""
     is_named: bool = True
     """False for a child's recording that was loaded because its run's first recording was named."""
+    rounds: "tuple[Round, ...]" = ()
+    """Empty unless the machine's speed was measured, as it is in a benchmark."""
     _began_ns: int = field(default=0, repr=False, compare=False)
     """How long after the earliest recording it began, whatever range was selected."""
 

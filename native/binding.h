@@ -113,6 +113,15 @@ JP_EXPORT void jp_recorder_bring_back(void);
 /* No later sample is of the calling thread. */
 JP_EXPORT void jp_sampler_leave_thread_out(void);
 
+/* The machine's speed */
+
+typedef struct {
+    uint64_t latency_ns, throughput_ns;
+} jp_reference_times;
+
+/* Times two kinds of fixed work on the calling thread, which takes about a quarter of a ms. */
+JP_EXPORT jp_reference_times jp_reference_run(void);
+
 /* Tracking memory */
 
 enum jp_keeper_user { JP_KEPT_FOR_PYTHON = 1, JP_KEPT_FOR_C = 2 };

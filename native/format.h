@@ -28,6 +28,7 @@ enum jp_tag {
     JP_TAG_MAPPING,
     JP_TAG_EXCERPT = 24,
     JP_TAG_ORIGIN = 25,
+    JP_TAG_ROUNDS = 28,
 };
 
 /* Why frames are missing. A gap is a frame whose code id is 0 and whose offset is one of these. */

@@ -17,6 +17,7 @@ from jitprof.recording.compiles import Compile, read_compile
 from jitprof.recording.format import Fields, MalformedError, Tag
 from jitprof.recording.framing import Records
 from jitprof.recording.memory import MemoryRecord, read_memory
+from jitprof.recording.rounds import Round, read_rounds
 from jitprof.recording.samples import Batch, read_leaf_batch, read_node_batch, totals_of
 
 _NODE = struct.Struct("<IIQ")
@@ -122,6 +123,7 @@ class Contents:
         self.sources: dict[str, bytes] = {}
         """By file, still compressed."""
         self.compiles: list[Compile] = []
+        self.rounds: tuple[Round, ...] = ()
         self.damaged_parts = self.damaged_bytes = self.largest_record = 0
 
     @property
@@ -315,6 +317,10 @@ def _read_compile(contents: Contents, fields: Fields) -> None:
     contents.compiles.append(read_compile(fields))
 
 
+def _read_rounds(contents: Contents, fields: Fields) -> None:
+    contents.rounds = read_rounds(fields)
+
+
 def _read_memory(contents: Contents, fields: Fields) -> None:
     contents.memory.append(read_memory(fields, contents.memory))
 
@@ -386,6 +392,7 @@ _READERS: dict[int, Callable[[Contents, Fields], None]] = {
     Tag.STATE: _read_state,
     Tag.SOURCE: _read_source,
     Tag.COMPILE: _read_compile,
+    Tag.ROUNDS: _read_rounds,
     Tag.MEMORY: _read_memory,
     Tag.MAPPING: _read_mapping,
 }

@@ -40,6 +40,7 @@ class Tag(enum.IntEnum):
     MAPPING = 20
     EXCERPT = 24
     ORIGIN = 25
+    ROUNDS = 28
 
 
 class Gap(enum.IntEnum):

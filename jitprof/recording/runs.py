@@ -65,6 +65,7 @@ def run_of(
         readings=tuple(_readings(contents, span)),
         has_memory=bool(contents.memory),
         peak_seconds=peak_ns_in(contents.memory, span) * _NS,
+        rounds=contents.rounds if span == ALL_TIME else (),
         _began_ns=start.wall_ns,  # until the earliest is known
     )
 

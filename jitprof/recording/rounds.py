@@ -1,0 +1,41 @@
+"""The record of how fast the machine was during a benchmark. docs/format.md describes it."""
+
+import struct
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from jitprof.recording.format import Fields, MalformedError, Tag, pack_record
+
+REFERENCE_VERSION = 1
+MOST_ROUNDS = 25
+
+_ROW = "QQQQ"
+
+
+class Round(NamedTuple):
+    """A stretch of calls, and the mean times of the reference work that ran between them."""
+
+    end_ns: int
+    """Since the epoch."""
+    calls: int
+    latency_ns: int
+    throughput_ns: int
+
+
+def rounds_record(rounds: Sequence[Round]) -> bytes:
+    """The whole record, of 1 to `MOST_ROUNDS` rounds in time order."""
+    rows = (struct.pack(f"<{_ROW}", *each) for each in rounds)
+    head = struct.pack("<II", REFERENCE_VERSION, len(rounds))
+    return pack_record(Tag.ROUNDS, head + b"".join(rows))
+
+
+def read_rounds(fields: Fields) -> tuple[Round, ...]:
+    """Empty if the reference work was another version's, whose times do not compare with ours."""
+    if fields.numbers("I") != (REFERENCE_VERSION,):
+        return ()
+    rounds = tuple(map(Round._make, fields.rows(_ROW)))
+    is_ordered = all(one.end_ns <= other.end_ns for one, other in pairwise(rounds))
+    if len(rounds) > MOST_ROUNDS or not (is_ordered and all(map(all, rounds))):
+        raise MalformedError
+    return rounds
