@@ -61,7 +61,8 @@ def keep_through_passes(module: Any, origins: Mapping[str, Origins]) -> After:
 def _restore(block: list[Any], origins: Origins, locations: list[int], offset: int) -> None:
     """An instruction whose name says nothing goes with any derived one next to it."""
     for run in _runs_without_location(block, locations[0], offset):
-        neighbour, unknown = 0, []
+        neighbour = 0
+        unknown: list[Any] = []
         for instruction in run:
             name = instruction.name
             derived = _DERIVED_NAME.match(name)
