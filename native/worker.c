@@ -111,19 +111,22 @@ static void look_at_sleepers(void) {
 
 /* Until there is a request, or a sink is to end. */
 static void run_rounds(void) {
-    uint64_t next_wander = 0, next_listing = 0, next_look = 0;
+    uint64_t next_wander = 0, next_listing = 0, next_look = 0, round_end = 0;
     for (uint64_t left; (left = time_left()) && atomic_load(&request) == KEEP_GOING;) {
-        /* Rounds of random length cannot fall in step with a program's waits. */
-        uint64_t round = ROUND_NS / 2 + jp_mix(jp_os_monotonic_ns()) % ROUND_NS;
-        jp_own_sleep(JP_WORKER, left < round ? left : round);
+        /* Rounds of random length cannot fall in step with a program's waits. A new thread wakes
+         * the worker early, but does not move the end of the round. */
+        uint64_t now = jp_os_monotonic_ns();
+        if (now >= round_end)
+            round_end = now + ROUND_NS / 2 + jp_mix(now) % ROUND_NS;
+        jp_own_sleep(JP_WORKER, left < round_end - now ? left : round_end - now);
         if (atomic_load(&request) != KEEP_GOING || !time_left())
             return;
-        uint64_t now = jp_os_monotonic_ns();
+        now = jp_os_monotonic_ns();
         if (worker.has_clocks && now >= next_wander)
             next_wander = now + rest_after(jp_clock_wander, WANDERING_SHARE);
         if (worker.has_clocks && (atomic_load(&has_new_thread) || now >= next_listing))
             next_listing = now + rest_after(refresh_clocks, LISTING_SHARE);
-        if (worker.has_sleepers && (worker.has_roll_call || now >= next_look))
+        if (worker.has_sleepers && (worker.has_roll_call || (now >= next_look && now >= round_end)))
             next_look = now + rest_after(look_at_sleepers, WAITS_SHARE);
         jp_libraries_refresh();
         jp_gdb_search();
