@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jitprof.recording.compiles import Compile
     from jitprof.recording.rounds import Round
     from jitprof.recording.selection import Selection
+    from jitprof.recording.source import Source
     from jitprof.recording.timeline import ThreadSamples, ThreadTimeline
     from jitprof.sampled_code import CodeSamples
 
@@ -143,8 +144,8 @@ class Run:
     info: dict[str, str] = field(default_factory=dict)
     """"command", "python", "cpu" and so on: see docs/format.md."""
     warnings: tuple[str, ...] = ()
-    sources: Mapping[str, bytes] = field(default_factory=dict)
-    """By file, as the recording holds them: compressed."""
+    sources: "Mapping[str, Source]" = field(default_factory=dict)
+    """By file."""
     compiles: "tuple[Compile, ...]" = ()
     mode: str = "cpu"
     put_off: int = 0

@@ -1,129 +1,225 @@
-"""The source text that recordings carry. A file that changed under its code is left out."""
+"""The source text that recordings carry: that of sampled code, unless its file has changed."""
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from jitprof._native import lib
 from jitprof.recording.contents import Contents
-from jitprof.recording.format import Tag, pack_record
-from jitprof.recording.sampled_files import is_compilers_own, sampled_files
+from jitprof.recording.format import Tag, encode_text, pack_record
+from jitprof.recording.sampled_files import has_sent_code, is_compilers_own, sampled_files
 from jitprof.recording.source import (
+    SENT_FILE,
     changed_files,
     changed_payload,
-    compress,
-    decompress,
-    source_payload,
+    excerpt_payload,
+    origin_payload,
 )
 from jitprof.runtimes import choices
 from jitprof.runtimes.hooks import surviving
 from jitprof.source_files import reading
+from jitprof.source_files.callees import reached_from
+from jitprof.source_files.excerpts import Position, Sampled, excerpt_records, excerpts
 from jitprof.source_files.freshness import Layout, compiles_to, is_older_than_process, loaded_code
+from jitprof.source_files.senders import files_of
 
 _LOSS = "cannot record some source text, so `jitprof annotate` will show only its line numbers"
 
 
 class _Kept(NamedTuple):
     change_time: int | None
-    compressed: bytes | None
+    text: str | None
     """None if it cannot be told which text the running code came from."""
 
 
+class _Kernel:
+    def __init__(self, codes: list[CodeType]) -> None:
+        self.codes = [code for code in codes if not is_compilers_own(code.co_filename)]
+        self._texts: list[str] = []
+        self._payloads: list[bytes] = []
+
+    def payloads(self) -> list[bytes]:
+        """Its excerpts. A benchmark starts many recordings, so they are cut only once."""
+        texts = [_kept_text(code.co_filename) for code in self.codes]
+        if texts != self._texts:
+            self._payloads = [
+                excerpt_payload(x.co_filename, excerpt)
+                for x, text in zip(self.codes, texts, strict=True)
+                for excerpt in excerpts(
+                    x.co_filename, text, {(x.co_qualname, x.co_firstlineno, b""): ()}
+                )
+            ]
+            self._texts = texts
+        return self._payloads
+
+
 _kept: dict[str, _Kept] = {}
+_kernels: dict[tuple[str, int], _Kernel] = {}
 
 
 class _recording:
     wants_source = False
-    carried: dict[str, bytes] = {}  # noqa: RUF012
+    texts: dict[str, str] = {}  # noqa: RUF012
+    """The version of each file that it is of."""
     changed: set[str] = set()  # noqa: RUF012
 
 
 def remember(file: str | None) -> None:
-    """Have the running recording, and any later one, carry a file as it is now. It never raises."""
+    """Read a file now, in case it is edited before a recording needs it. It never raises."""
     with surviving(_LOSS):
         if file and choices.keeps_source and not is_compilers_own(file):
             _keep(file, is_being_loaded=True)
-            _carry(file)
+            _note_version(file)
+
+
+def remember_kernel(function: FunctionType) -> None:
+    """Have recordings get its text as soon as its machine code is sampled. It never raises.
+
+    So they have it even if the process is killed. The kernels that it calls go with it.
+    """
+    with surviving(_LOSS):
+        code = function.__code__
+        if not choices.keeps_source or is_compilers_own(code.co_filename):
+            return
+        place, kernel = (code.co_filename, code.co_firstlineno), _Kernel(reached_from(function))
+        for file in {each.co_filename for each in kernel.codes}:
+            remember(file)
+        if place not in _kernels or _kernels[place].codes != kernel.codes:
+            _kernels[place] = kernel
+            _offer(place, kernel)
 
 
 def start_carrying() -> None:
-    """Give the recording that has just started the main program and all that is remembered."""
-    _recording.carried, _recording.changed = {}, set()
+    """For a recording that has just started. It writes no text yet."""
+    _recording.texts, _recording.changed = {}, set()
     _recording.wants_source = True
     with surviving(_LOSS):
-        if (code := reading.command_code()) is not None:
-            _kept[reading.COMMAND_FILE] = _Kept(None, compress(code))
         for file in {*_kept, *_main_script()}:
             _keep(file, is_being_loaded=False)
-            _carry(file)
+            _note_version(file)
+        for place, kernel in list(_kernels.items()):
+            _offer(place, kernel)
 
 
 def stop_carrying() -> None:
     _recording.wants_source = False
 
 
-def last_records(contents: Contents) -> bytes:
-    """The sampled files that a stopped recording lacks, and word of those that have changed."""
-    records = []
+def last_records(contents: Contents, with_source: bool) -> bytes:
+    """What a stopped recording lacks: sampled text, origins, and word of changed files."""
+    if not with_source:
+        return sent_records(contents, with_source)
+    records: list[bytes] = []
     changed = changed_files(contents.info)
     has_moved = _has_left(contents.info.get("directory", ""))
     with surviving(_LOSS):
-        for file, sampled in sampled_files(contents).items():
-            if file in changed or file == reading.COMMAND_FILE:
+        files = sampled_files(contents)
+        records += _sent_records(contents, files.pop(SENT_FILE, {}), with_source)
+        for file, sampled in files.items():
+            if file in changed or (has_moved and _is_relative(file)):
                 continue
-            if file in contents.sources:
-                if not _fits(file, decompress(contents.sources[file]) or "", sampled):
-                    changed.add(file)
-                continue
-            text = reading.typed_text(file)
-            if text is None and (os.path.isabs(file) or not has_moved):
-                text = reading.read(file)
-                if text is not None and not _is_source_of(file, text, sampled):
-                    changed.add(file)
-                    continue
-            if text is not None and (compressed := compress(text)):
-                records.append(pack_record(Tag.SOURCE, source_payload(file, compressed)))
+            text = _text_that_ran(file, sampled)
+            if text is None:
+                changed.add(file)
+            else:
+                records += excerpt_records(file, text, sampled, contents.sources.get(file, ()))
     if changed:
         records.append(pack_record(Tag.INFO, changed_payload(changed)))
     return b"".join(records)
 
 
+def sent_records(contents: Contents, with_source: bool, files: Collection[str] = ()) -> bytes:
+    """The origin and text of the functions that this process has sent to the one recorded.
+
+    Whatever was sampled in `files` counts as sent too: older cloudpickles keep the file's name.
+    """
+    records: list[bytes] = []
+    with surviving(_LOSS):
+        if files or has_sent_code(contents):
+            found = sampled_files(contents)
+            records += _sent_records(contents, found.get(SENT_FILE, {}), with_source)
+            for file in filter(found.__contains__, files):
+                records += excerpt_records(file, _text_that_ran(file, found[file]), found[file])
+    return b"".join(records)
+
+
+def _sent_records(contents: Contents, sent: Sampled, with_source: bool) -> Iterator[bytes]:
+    unplaced = [key for key in sent if key not in contents.origins]
+    by_file: dict[str, dict[Layout, Collection[Position]]] = {}
+    for key, file in files_of(unplaced, _texts_at_hand()).items() if unplaced else ():
+        by_file.setdefault(file, {})[key] = sent[key]
+        yield pack_record(Tag.ORIGIN, origin_payload(*key, file))
+    for file, sampled in by_file.items() if with_source else ():
+        yield from excerpt_records(file, _text_that_ran(file, sampled), sampled)
+
+
+def _texts_at_hand() -> dict[str, str]:
+    """Of the program and of the cells that were typed, the latest last."""
+    texts = {file: _text_that_ran(file, {}) for file in (*_main_script(), reading.COMMAND_FILE)}
+    texts |= {file: kept.text for file, kept in list(_kept.items())}
+    texts |= {file: text for file in reading.typed_files() if (text := reading.typed_text(file))}
+    return {file: text for file, text in texts.items() if text}
+
+
+def _text_that_ran(file: str, sampled: Sampled) -> str | None:
+    """Empty if there is none to be had, and None if the file has changed."""
+    layouts = [key for key in sampled if key[2]]
+    if file == reading.COMMAND_FILE:
+        return reading.command_code() or ""
+    if kept := _kept.get(file):
+        return kept.text if kept.text is None or _fits(file, kept.text, layouts) else None
+    if (text := reading.typed_text(file)) is not None:
+        return text
+    text = reading.read(file)
+    return (text or "") if text is None or _is_source_of(file, text, layouts) else None
+
+
 def _keep(file: str, is_being_loaded: bool) -> None:
     old, change_time = _kept.get(file), reading.change_time(file)
-    if old and old.compressed and change_time in (old.change_time, None):
+    if old and old.text and change_time in (old.change_time, None):
         return
     if (text := reading.typed_text(file)) is not None:
-        _kept[file] = _Kept(None, compress(text))
+        _kept[file] = _Kept(None, text)
         return
-    if (text := reading.read(file)) is None or (compressed := compress(text)) is None:
+    if (text := reading.read(file)) is None:
         return
-    if is_older_than_process(file) or (old and old.compressed == compressed):
-        _kept[file] = _Kept(change_time, compressed)
+    if is_older_than_process(file) or (old and old.text == text):
+        _kept[file] = _Kept(change_time, text)
     elif loaded := loaded_code(file):
         # After an edit the old text stands, until the module is loaded again.
-        if not (old and old.compressed and compiles_to(decompress(old.compressed) or "", loaded)):
-            _kept[file] = _Kept(change_time, compressed if compiles_to(text, loaded) else None)
+        if not (old and old.text and compiles_to(old.text, loaded)):
+            _kept[file] = _Kept(change_time, text if compiles_to(text, loaded) else None)
     elif old is None:
-        _kept[file] = _Kept(change_time, compressed)
+        _kept[file] = _Kept(change_time, text)
     elif is_being_loaded:
         _kept[file] = _Kept(change_time, None)
 
 
-def _carry(file: str) -> None:
+def _note_version(file: str) -> None:
+    """Withdraws a file's text if the running recording has met two versions of it."""
     kept = _kept.get(file)
     if kept is None or not _recording.wants_source or file in _recording.changed:
         return
-    if kept.compressed and file not in _recording.carried:
-        _recording.carried[file] = kept.compressed
-        _add(Tag.SOURCE, source_payload(file, kept.compressed))
-    elif not kept.compressed or kept.compressed != _recording.carried[file]:
+    if kept.text is None or kept.text != _recording.texts.setdefault(file, kept.text):
         _recording.changed.add(file)
-        _add(Tag.INFO, changed_payload(_recording.changed.copy()))
+        payload = changed_payload(_recording.changed.copy())
+        lib.jp_recorder_add(Tag.INFO, payload, len(payload))
 
 
-def _add(tag: Tag, payload: bytes) -> None:
-    lib.jp_recorder_add(tag, payload, len(payload))
+def _offer(place: tuple[str, int], kernel: _Kernel) -> None:
+    if not _recording.wants_source:
+        return
+    file, first_line = encode_text(place[0]), place[1]
+    for payload in kernel.payloads():
+        lib.jp_recorder_add_if_sampled(file, first_line, Tag.EXCERPT, payload, len(payload))
+
+
+def _kept_text(file: str) -> str:
+    if file == reading.COMMAND_FILE:
+        return reading.command_code() or ""
+    return (file in _kept and _kept[file].text) or ""
 
 
 def _main_script() -> list[str]:
@@ -137,12 +233,12 @@ def _main_script() -> list[str]:
     return [script if os.path.isabs(script) else os.path.join(os.getcwd(), script)]
 
 
-def _fits(file: str, carried: str, sampled: Collection[Layout]) -> bool:
-    """False if a file that was carried early has been edited and loaded again since."""
+def _fits(file: str, kept: str, sampled: Collection[Layout]) -> bool:
+    """False if a file that was read early has been edited and loaded again since."""
     is_on_disk = reading.change_time(file) is not None
-    if not sampled or not is_on_disk or reading.read(file) == carried:
+    if not sampled or not is_on_disk or reading.read(file) == kept:
         return True
-    return compiles_to(carried, (), sampled)
+    return compiles_to(kept, (), sampled)
 
 
 def _is_source_of(file: str, text: str, sampled: Collection[Layout]) -> bool:
@@ -151,6 +247,12 @@ def _is_source_of(file: str, text: str, sampled: Collection[Layout]) -> bool:
         return True
     loaded = loaded_code(file)
     return bool(loaded or sampled) and compiles_to(text, loaded, sampled)
+
+
+def _is_relative(file: str) -> bool:
+    """Whether reading it depends on the working directory."""
+    is_at_hand = file in _kept or file == reading.COMMAND_FILE or reading.typed_text(file)
+    return not (os.path.isabs(file) or is_at_hand)
 
 
 def _has_left(directory: str) -> bool:

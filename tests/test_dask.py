@@ -16,6 +16,7 @@ import pytest
 
 import jitprof
 from jitprof.integrations.dask_recordings import Recordings
+from jitprof.integrations.dask_sources import ClientSources
 from support.programs import WATCHDOG_SECONDS, command, python, write_program
 
 distributed = pytest.importorskip("distributed", reason="the dask extra is not installed")
@@ -146,6 +147,7 @@ def test_a_notebooks_kernel_has_its_name_lines_and_source_from_every_worker(
         (x.pid, y.kind, y.line) for x in profile.stacks for y in x.frames if y.name == "typed"
     }
     assert frames >= {(pid, "jit", HOT_LINE) for pid in pids}
+    assert {x.file for x in profile.functions if x.name == "typed"} == {"/nowhere/cell-1.py"}
     assert all(run.finished and "/nowhere/cell-2.py" not in run.sources for run in profile._runs)
 
     files = sorted((tmp_path / "run").iterdir())
@@ -183,6 +185,27 @@ with jitprof.profile_cluster(client, "run"):
         assert python(script, client.scheduler.address, cwd=tmp_path).returncode == 0
     (file,) = tmp_path.glob("run/worker-0.*")
     assert "def after(n):" in command("annotate", file, "after", cwd=tmp_path).stdout
+
+
+def test_a_scripts_task_has_its_own_line_for_its_memory_and_only_its_own_text(client, tmp_path):
+    source = """
+        import sys, distributed, jitprof
+        KEY = "hunter2"
+        def task():
+            held = bytearray(50_000_000)
+            return sum(range(20_000_000))
+        client = distributed.Client(sys.argv[1])
+        with jitprof.profile_cluster(client, "run", memory=True):
+            client.submit(task, workers=[0]).result()
+    """
+    assert (
+        python(write_program(tmp_path, source), client.scheduler.address, cwd=tmp_path).returncode
+        == 0
+    )
+    (file,) = tmp_path.glob("run/worker-0.*")
+    assert "program.py:4" in command("report", file, "--view=memory", "-n1", cwd=tmp_path).stdout
+    assert "held = bytearray(" in command("annotate", file, "task", cwd=tmp_path).stdout
+    assert b"hunter2" not in file.read_bytes()
 
 
 def test_each_workers_allocations_come_back(client):
@@ -311,7 +334,7 @@ def test_workers_in_one_process_share_a_recording_under_an_asynchronous_client(c
 def test_workers_with_one_host_name_and_pid_stay_apart_though_their_tails_are_torn(tmp_path):
     with jitprof.Profiler(tmp_path / "one"):
         spin()
-    recordings = Recordings(str(tmp_path / "both"), None)
+    recordings = Recordings(str(tmp_path / "both"), ClientSources((), are_wanted=False))
     for name in ("../a", "b"):
         recordings.begin(name, name, os.getpid())
         recordings.add(name, (tmp_path / "one").read_bytes()[:-3])

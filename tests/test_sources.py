@@ -6,25 +6,20 @@ import zlib
 import pytest
 
 import jitprof
-from jitprof.recording.source import LARGEST_SOURCE, changed_files, decompress
+from jitprof.recording.source import LARGEST_SOURCE, decompress
 from support.programs import command, profile_program, python, run_program, write_program
+from support.sources import texts as texts_in
 
 SPIN = """\
-import time
 def spin(seconds=0.08):
+    import time
     end = time.process_time() + seconds
     while time.process_time() < end: sum(range(99))  # the secret
 """
 
 
 def texts(profile):
-    """By the file's last name."""
-    (run,) = profile._runs
-    return {
-        file.rpartition("/")[2]: decompress(compressed)
-        for file, compressed in run.sources.items()
-        if file not in changed_files(run.info)
-    }
+    return texts_in(*profile._runs)
 
 
 def profile_code(folder, code, *flags):
@@ -46,7 +41,7 @@ def test_own_files_and_busy_library_files_are_carried_but_not_those_only_importe
     assert found["work.py"] == SPIN
 
 
-def test_a_killed_process_has_its_script_and_the_files_it_was_told_to_remember(tmp_path):
+def test_remembering_a_file_writes_none_of_it_and_never_raises(tmp_path):
     write_program(tmp_path, SPIN, "work.py")
     source = """
         import os, time, work, jitprof.sources
@@ -55,7 +50,7 @@ def test_a_killed_process_has_its_script_and_the_files_it_was_told_to_remember(t
         time.sleep(0.7)
         os._exit(0)
     """
-    assert texts(profile_program(tmp_path, source)).keys() == {"program.py", "work.py"}
+    assert texts(profile_program(tmp_path, source)) == {}
 
 
 @pytest.mark.short
@@ -66,7 +61,7 @@ def test_a_killed_process_has_its_script_and_the_files_it_was_told_to_remember(t
         ("edit(); remember(work.__file__); work.spin()", None),
         ("remember(work.__file__); edit(); remember(work.__file__); work.spin()", SPIN),
         ("remember(work.__file__); work.spin(); edit(); reload(work).spin()", None),
-        ("edit(); reload(work).spin()", "\n" + SPIN),
+        ("edit(); reload(work).spin()", SPIN),
         ("os.utime(work.__file__); work.spin()", SPIN),
     ],
     ids=lambda value: value if value and ";" in value else "",
@@ -97,17 +92,19 @@ def test_checking_a_new_file_repeats_none_of_its_warnings(tmp_path):
 
 
 def test_text_is_decoded_and_split_as_the_compiler_does(tmp_path):
+    accented = SPIN.replace("secret", "é")
     files = {
-        "latin": ("# coding: latin-1\r\n# é\f\r\n" + SPIN.replace("\n", "\r\n")).encode("latin-1"),
-        "marked": ("# é\u2028\r" + SPIN).encode("utf-8-sig"),
+        "latin": ("# coding: latin-1\r\n#\f\r\n" + accented.replace("\n", "\r\n")).encode(
+            "latin-1"
+        ),
+        "marked": ("# \u2028\r" + accented).encode("utf-8-sig"),
         "huge": (SPIN + "#" * LARGEST_SOURCE).encode(),
     }
     for name, data in files.items():
         (tmp_path / f"{name}.py").write_bytes(data)
     source = "import latin, marked, huge; latin.spin(); marked.spin(); huge.spin()"
     found = texts(profile_program(tmp_path, source))
-    assert found["latin.py"] == "# coding: latin-1\n# é\f\n" + SPIN
-    assert found["marked.py"] == "# é\u2028\n" + SPIN
+    assert found["latin.py"] == found["marked.py"] == SPIN.replace("secret", "é")
     assert "huge.py" not in found
 
 
@@ -127,7 +124,10 @@ def test_cells_zip_imports_and_command_code_are_carried_and_a_pipe_is_not_opened
             exec(compile(text + "spin()", name, "exec"))
     """
     found = texts(profile_code(tmp_path, code))
-    assert found == {"<string>": code, "zipped.py": SPIN, "<cell 1>": SPIN}
+    assert found.keys() == {"<string>", "zipped.py", "<cell 1>"}
+    assert "zipped.spin()" in found["<string>"]
+    assert found["zipped.py"] == SPIN
+    assert found["<cell 1>"] == SPIN
 
 
 def test_no_source_leaves_no_trace_of_the_text(tmp_path):

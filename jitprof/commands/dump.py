@@ -1,5 +1,7 @@
 """`jitprof dump`: what a running process is doing at this moment."""
 
+from functools import partial
+
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import Parser, positive_count, process_id
 from jitprof.live import client
@@ -7,6 +9,7 @@ from jitprof.live.errors import NotListeningError, UnreachableError
 from jitprof.live.their_source import TheirSource
 from jitprof.live.transport import program_behind
 from jitprof.live.visit.caller import can_be_visited
+from jitprof.recording.contents import parse
 from jitprof.recording.load import profile_of
 from jitprof.reports.dump import dump, memory_dump
 from jitprof.reports.options import Options
@@ -40,8 +43,10 @@ def main(arguments: list[str]) -> None:
 def _stacks(pid: int, options: Options) -> Report:
     # Stacks first, or they would show the sections' callbacks.
     recording, sections = client.roll_call(pid), client.sections(pid)
-    profile = profile_of([(f"process {pid}", recording)])
-    return dump(profile, options, sections, TheirSource(pid).text_of)
+    name = f"process {pid}"
+    profile = profile_of([(name, recording)])
+    text_of = partial(TheirSource(pid).text_of, parse(recording, name))
+    return dump(profile, options, sections, text_of)
 
 
 def _holders(pid: int, options: Options) -> Report:

@@ -105,7 +105,7 @@ class ClusterProfiler:
         if self._client.status != "running":
             raise StateError(f"cannot profile the cluster: its client is {self._client.status}")
         by_value = cloudpickle.list_registry_pickle_by_value()
-        sources = ClientSources(by_value) if self._options["source"] else None
+        sources = ClientSources(by_value, self._options["source"])
         self._recordings = Recordings(self._folder, sources)
         self._roster = Roster(self._recordings)
         self._finished = self._profile = None

@@ -11,8 +11,10 @@ from jitprof.errors import FileAccessError, warn_once
 from jitprof.integrations.dask_sources import ClientSources
 from jitprof.process_info import payloads
 from jitprof.recording.contents import Contents
-from jitprof.recording.format import FRAME, HEADER_SIZE, MAGIC, Tag, pack_record
-from jitprof.recording.source import changed_files, changed_payload, source_payload
+from jitprof.recording.format import HEADER_SIZE, MAGIC, Fields, Tag, pack_record
+from jitprof.recording.framing import Records
+from jitprof.recording.source import changed_files, changed_payload
+from jitprof.sources import sent_records
 
 _OUR_FILE = re.compile(r"worker-.*\.jitprof")
 _LONGEST_NAME = 64
@@ -32,7 +34,7 @@ class _Part:
 
 
 class Recordings:
-    def __init__(self, folder: str | None, sources: ClientSources | None) -> None:
+    def __init__(self, folder: str | None, sources: ClientSources) -> None:
         self._folder = None if folder is None else _usable(folder)
         self._sources = sources
         self._parts: dict[str, _Part] = {}
@@ -75,14 +77,19 @@ class Recordings:
         return finished
 
     def _with_sources(self, data: bytes, contents: Contents) -> bytes:
-        own = self._sources.wanted_by(contents) if self._sources else {}
-        records = [pack_record(Tag.SOURCE, source_payload(*each)) for each in own.items()]
-        # The first text of a file holds, so ours go straight after the start record.
-        at = HEADER_SIZE + FRAME.size + FRAME.unpack_from(data, HEADER_SIZE)[2]
-        data = b"".join([data[:at], *records, data[at:]])
+        """The client's text takes the place of a worker's old copy of the same file."""
+        own = self._sources.files_in(contents)
+        if own & contents.sources.keys():
+            kept = (
+                pack_record(tag, bytes(payload))
+                for tag, payload in Records(data, HEADER_SIZE)
+                if tag != Tag.EXCERPT or Fields(payload).text() not in own
+            )
+            data = data[:HEADER_SIZE] + b"".join(kept)
+        data += sent_records(contents, self._sources.are_wanted, own)
         changed = changed_files(contents.info)
-        if changed & own.keys():
-            data += pack_record(Tag.INFO, changed_payload(changed - own.keys()))
+        if changed & own:
+            data += pack_record(Tag.INFO, changed_payload(changed - own))
         return data
 
     def _write(self, part: _Part, data: bytes, mode: str) -> None:

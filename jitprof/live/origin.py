@@ -13,3 +13,5 @@ class Origin(NamedTuple):
     directory: str = ""
     root: str = ""
     """What goes before its paths, if it is in a container."""
+    forked: int = 0
+    """If that ancestor has ended, so that `started` is far too early: when it forked."""

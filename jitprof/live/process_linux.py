@@ -7,7 +7,7 @@ from pathlib import Path
 from jitprof.errors import JitprofError
 from jitprof.live.errors import GoneError, OtherUserError, UnreachableError
 from jitprof.live.origin import Origin
-from jitprof.system.linux import process_start
+from jitprof.system.linux import creation_time, process_start
 
 
 def check_process(pid: int) -> dict[str, list[str]]:
@@ -47,12 +47,21 @@ def origin_of(pid: int) -> Origin:
         # Not "/", which an emulator may turn into its own libraries' folder.
         if not os.path.samefile(f"/proc/{pid}/root", "/proc/self/root"):
             root = f"/proc/{pid}/root"
-    return Origin(_program_start(pid), command, directory, root)
+    started, forked = _program_start(pid)
+    return Origin(started, command, directory, root, forked)
 
 
-def _program_start(pid: int) -> int:
+def _program_start(pid: int) -> tuple[int, int]:
+    """`Origin.started` and `Origin.forked`."""
+    first, started = pid, 0
     with suppress(JitprofError):
         while not (started := process_start(pid)):
-            pid = int(check_process(pid)["PPid"][0])
-        return started
-    return 0
+            first, pid = pid, int(check_process(pid)["PPid"][0])
+    return started, 0 if started and _is_same_program(first, pid) else creation_time(first)
+
+
+def _is_same_program(pid: int, other: int) -> bool:
+    """Each exec makes a new auxiliary vector, and a fork copies it."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/auxv").read_bytes() == Path(f"/proc/{other}/auxv").read_bytes()
+    return False

@@ -1,4 +1,4 @@
-"""The source text of another process. Its code cannot be compared with a file, so times decide."""
+"""The source text of another process. Its code is out of reach, so mostly files' times decide."""
 
 import os
 
@@ -6,43 +6,57 @@ from jitprof.live.transport import origin_of
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import Tag, pack_record
 from jitprof.recording.sampled_files import sampled_files
-from jitprof.recording.source import changed_payload, compress, source_payload
+from jitprof.recording.source import STARTED_KEY, changed_payload
 from jitprof.source_files import reading
+from jitprof.source_files.excerpts import Sampled, excerpt_records
+from jitprof.source_files.freshness import compiles_to
 
 
 class TheirSource:
     """Make it while the process lives."""
 
     def __init__(self, pid: int) -> None:
-        self._started, command, self._directory, self._root = origin_of(pid)
-        self.command_code = reading.command_code(list(command))
+        self._origin = origin_of(pid)
+        self.command_code = reading.command_code(list(self._origin.command))
 
-    def text_of(self, file: str) -> str | None:
-        """Unless it may differ from what the process loaded."""
+    def text_of(self, contents: Contents, file: str) -> str | None:
+        """All of a file, unless it may differ from what the process loaded."""
         if not os.path.isabs(file):
             return None
-        changed = reading.change_time(self._root + file)
-        return reading.read(self._root + file) if changed and changed < self._started else None
+        text = reading.read(self._path_of(file))
+        sampled = sampled_files(contents).get(file, {})
+        return text if text and self._is_unchanged(contents, file, text, sampled) else None
 
     def records(self, contents: Contents) -> bytes:
-        texts, changed = {}, set()
-        has_moved = self._directory != contents.info.get("directory")
+        """The text of what was sampled, and word of the files that have changed."""
+        records, changed = [], set()
+        has_moved = self._origin.directory != contents.info.get("directory")
         for file, sampled in sampled_files(contents).items():
-            path = self._root + os.path.join(self._directory, file)
+            is_template = any(table for _, _, table in sampled) and not file.endswith(".py")
             if file == reading.COMMAND_FILE:
-                texts[file] = self.command_code
-            elif (has_moved and not os.path.isabs(file)) or (sampled and not file.endswith(".py")):
-                continue  # it may be another file, or a template that the code is named after
-            elif (text := reading.read(path)) is not None:
-                if (reading.change_time(path) or self._started) < self._started:
-                    texts[file] = text
+                records += excerpt_records(file, self.command_code, sampled)
+            elif is_template or (has_moved and not os.path.isabs(file)):
+                continue  # the code may only be named after it, or be another file's
+            elif (text := reading.read(self._path_of(file))) is not None:
+                if self._is_unchanged(contents, file, text, sampled):
+                    records += excerpt_records(file, text, sampled)
                 else:
                     changed.add(file)
-        records = [
-            pack_record(Tag.SOURCE, source_payload(file, compressed))
-            for file, text in texts.items()
-            if text is not None and (compressed := compress(text))
-        ]
         if changed:
             records.append(pack_record(Tag.INFO, changed_payload(changed)))
         return b"".join(records)
+
+    def _path_of(self, file: str) -> str:
+        return self._origin.root + os.path.join(self._origin.directory, file)
+
+    def _is_unchanged(self, contents: Contents, file: str, text: str, sampled: Sampled) -> bool:
+        changed = reading.change_time(self._path_of(file))
+        if changed is None:
+            return False
+        # A fork remembers when its program began, which the system forgets with the parent.
+        if (told := contents.info.get(STARTED_KEY, "")).isdecimal() and int(told):
+            return changed < int(told)
+        if changed < self._origin.started:
+            return True
+        layouts = [key for key in sampled if key[2]]
+        return changed < self._origin.forked and bool(layouts) and compiles_to(text, (), layouts)

@@ -19,6 +19,7 @@ from jitprof.recording.framing import Records
 from jitprof.recording.memory import MemoryRecord, read_memory
 from jitprof.recording.rounds import Round, read_rounds
 from jitprof.recording.samples import Batch, read_leaf_batch, read_node_batch, totals_of
+from jitprof.recording.source import Source, read_excerpt, read_origin
 
 _NODE = struct.Struct("<IIQ")
 _CHUNK = 2**20
@@ -120,8 +121,9 @@ class Contents:
         """By library and sampled offset."""
         self.batches: list[Batch] = []
         self.memory: list[MemoryRecord] = []
-        self.sources: dict[str, bytes] = {}
-        """By file, still compressed."""
+        self.sources: dict[str, Source] = {}
+        self.origins: dict[tuple[str, int, bytes], str] = {}
+        """The files of functions that were sent by value: by name, first line and line table."""
         self.compiles: list[Compile] = []
         self.rounds: tuple[Round, ...] = ()
         self.damaged_parts = self.damaged_bytes = self.largest_record = 0
@@ -313,6 +315,16 @@ def _read_source(contents: Contents, fields: Fields) -> None:
     contents.sources.setdefault(file, fields.blob())
 
 
+def _read_excerpt(contents: Contents, fields: Fields) -> None:
+    file, excerpt = read_excerpt(fields)
+    if isinstance(excerpts := contents.sources.setdefault(file, []), list):
+        excerpts.append(excerpt)
+
+
+def _read_origin(contents: Contents, fields: Fields) -> None:
+    contents.origins.setdefault(*read_origin(fields))
+
+
 def _read_compile(contents: Contents, fields: Fields) -> None:
     contents.compiles.append(read_compile(fields))
 
@@ -391,6 +403,8 @@ _READERS: dict[int, Callable[[Contents, Fields], None]] = {
     Tag.FUNCTION: _read_function,
     Tag.STATE: _read_state,
     Tag.SOURCE: _read_source,
+    Tag.EXCERPT: _read_excerpt,
+    Tag.ORIGIN: _read_origin,
     Tag.COMPILE: _read_compile,
     Tag.ROUNDS: _read_rounds,
     Tag.MEMORY: _read_memory,

@@ -3,14 +3,16 @@
 import os
 import struct
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 
 from jitprof import sources
-from jitprof.errors import FileAccessError
+from jitprof.errors import FileAccessError, JitprofError
 from jitprof.recording.contents import Contents, NativeSymbol, parse, read_file
 from jitprof.recording.format import HEADER_SIZE, Tag, pack_record, pack_text
 from jitprof.symbols.libraries import NativeNames
 
-_ONLY_FOR_SOURCE = Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.MEMORY, Tag.PYTHON_CODE, Tag.REGION
+_ONLY_FOR_SOURCE = Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.MEMORY
 
 
 def finish(path: str, with_source: bool) -> tuple[bytes, bool]:
@@ -31,6 +33,21 @@ def finish_abandoned(path: str, with_source: bool, names: NativeNames) -> bool:
     return not _is_empty(contents)
 
 
+def add_origins(path: str, descendants: Iterable[str], with_source: bool) -> bytes:
+    """Add to this process's finished recording what its running descendants cannot know.
+
+    That is the file and text of each function that it has sent them by value. Returns the records.
+    """
+    records = b""
+    for other in descendants:
+        with suppress(JitprofError):  # the report will say what is wrong with it
+            contents = parse(read_file(other), other, skip=_ONLY_FOR_SOURCE)
+            records += sources.sent_records(contents, with_source)
+    if records:
+        _append(path, records)
+    return records
+
+
 def _is_empty(contents: Contents) -> bool:
     return not (contents.nodes or contents.compiles or contents.progress.lost)
 
@@ -41,15 +58,22 @@ def symbol_records(contents: Contents, names: NativeNames) -> bytes:
 
 
 def _complete(path: str, contents: Contents, with_source: bool, names: NativeNames) -> bytes:
+    # Both are added at once, and a process that has stopped its recording knew its source best.
+    is_finished = bool(contents.symbols)
     records = symbol_records(contents, names)
-    if with_source:
-        records += sources.last_records(contents)
+    records += (sources.sent_records if is_finished else sources.last_records)(
+        contents, with_source
+    )
+    _append(path, records)
+    return records
+
+
+def _append(path: str, records: bytes) -> None:
     try:
         with open(path, "ab") as file:
             file.write(records)
     except OSError as error:
         raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
-    return records
 
 
 def _symbols_record(code: int, symbols: dict[int, NativeSymbol]) -> bytes:

@@ -1,13 +1,18 @@
-"""Which source files a stopped recording should carry. It runs at the stop, so it names nothing."""
+"""Which functions of which files a stopped recording should have the source of."""
 
 import os
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 
 from jitprof.paths import slashed
 from jitprof.recording.contents import Contents, Function, GeneratedCode, PythonCode
 from jitprof.recording.memory import amounts_in
+from jitprof.recording.source import SENT_FILE
+from jitprof.source_files.excerpts import Position, Sampled
 from jitprof.source_files.freshness import Layout
+from jitprof.symbols.python_lines import LineTable
 
 # What a library's file must hold, in its own lines and the native code that they call.
 _NOTABLE_SHARE, _NOTABLE_SAMPLES, _NOTABLE_BYTES = 0.01, 5, 10**7
@@ -32,21 +37,56 @@ def _is_librarys(file: str) -> bool:
     return file.startswith(_STANDARD_AND_OURS) or any(root in slashed(file) for root in _INSTALLED)
 
 
-def sampled_files(contents: Contents) -> dict[str, set[Layout]]:
-    """The files that are worth carrying, each with the Python code that was sampled in it."""
-    python: dict[str, set[Layout]] = {}
-    others = set()
-    for code in contents.code.values():
-        if isinstance(code, PythonCode):
-            python.setdefault(code.file, set()).add((code.name, code.first_line, code.line_table))
-        elif isinstance(code, GeneratedCode):
-            others.add(code.label.file or "")
-        elif isinstance(code, Function):
-            others.add(code.file)
-    own = {file for file in python if not _is_librarys(file)}
-    folded = {file for file in python if file.startswith(_IMPORT_SYSTEM) or is_compilers_own(file)}
-    wanted = own | others | _notable_files(contents, own, folded)
-    return {file: python.get(file, set()) for file in wanted if file and not is_compilers_own(file)}
+def sampled_files(contents: Contents) -> dict[str, Sampled]:
+    """The files that are worth carrying, each with what was sampled in it."""
+    offsets: defaultdict[int, set[int]] = defaultdict(set)
+    for _, offset, code_id in contents.nodes.values():
+        offsets[code_id].add(offset)
+    codes = {code_id: contents.code.get(code_id) for code_id in offsets}
+    python = {code_id: code for code_id, code in codes.items() if isinstance(code, PythonCode)}
+    files = {code.file for code in python.values()}
+    own = {file for file in files if not _is_librarys(file)}
+    folded = {file for file in files if file.startswith(_IMPORT_SYSTEM) or is_compilers_own(file)}
+    wanted = own | _notable_files(contents, own, folded)
+
+    found: defaultdict[str, defaultdict[Layout, set[Position]]]
+    found = defaultdict(lambda: defaultdict(set))
+    for code_id, code in python.items():
+        if code.file in wanted:
+            table = LineTable(code.line_table, code.first_line)
+            found[code.file][code.name, code.first_line, code.line_table].update(
+                (line, table.column_at(at))
+                for at in offsets[code_id]
+                if (line := table.line_at(at))
+            )
+    others = {
+        x: offsets[x] for x, code in codes.items() if isinstance(code, GeneratedCode | Function)
+    }
+    for file, name, first_line, line in _other_places(contents, others):
+        found[file][name, first_line, b""].update([(line, None)] if line > 0 else [])
+    return {file: each for file, each in found.items() if file and not is_compilers_own(file)}
+
+
+def has_sent_code(contents: Contents) -> bool:
+    """Whether cloudpickle has sent any of the sampled code by value."""
+    codes = contents.code.values()
+    labels = (code.label if isinstance(code, GeneratedCode) else code for code in codes)
+    return any(getattr(each, "file", None) == SENT_FILE for each in labels)
+
+
+def _other_places(
+    contents: Contents, offsets: dict[int, set[int]]
+) -> Iterator[tuple[str, str, int, int]]:
+    """The file, name, first line and line of each frame. Inlined ones are in debug information."""
+    if not offsets:
+        return
+    with suppress(ImportError):  # the program has emptied `sys.path`
+        from jitprof.symbols.frames import FrameResolver
+
+        resolver = FrameResolver(contents)
+        for code_id, sampled in offsets.items():
+            for frame in {each for at in sampled for each in resolver.frames_at(code_id, at)}:
+                yield frame.file or "", frame.name, frame.first_line or 0, frame.line or 0
 
 
 def _notable_files(contents: Contents, own: set[str], folded: set[str]) -> set[str]:

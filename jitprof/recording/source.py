@@ -1,15 +1,78 @@
 """Source text as a recording holds it."""
 
+import re
+import struct
 import zlib
 from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import NamedTuple
 
-from jitprof.recording.format import U32, encode_text, pack_text
+from jitprof.recording.format import U32, Fields, encode_text, pack_text
 
 LARGEST_SOURCE = 2 * 2**20
-"""In bytes. No larger file is written, and a reader inflates no more."""
+"""In bytes. No larger file is read, and a reader inflates no more."""
 
 NO_SOURCE_KEY = "no_source"
 CHANGED_KEY = "changed_sources"
+STARTED_KEY = "program_started"
+
+SENT_FILE = "<dynamic-code>"
+"""The file name that cloudpickle gives all code that it sends by value."""
+LEFT_OUT = "\0"
+"""What stands in a line for a part that was not kept."""
+
+_PART = re.compile(r"\.<(parallel|array|stencil).*")
+
+
+class Excerpt(NamedTuple):
+    """What is kept of one sampled function."""
+
+    name: str
+    first_line: int
+    stretches: tuple[tuple[int, str], ...]
+    """Each has the number of its first line, and line feeds between its lines."""
+
+    @classmethod
+    def of(cls, name: str, first_line: int, lines: Mapping[int, str]) -> "Excerpt":
+        runs = groupby(enumerate(sorted(lines)), lambda row: row[1] - row[0])
+        numbers = ([number for _, number in run] for _, run in runs)
+        stretches = ((each[0], "\n".join(map(lines.__getitem__, each))) for each in numbers)
+        return cls(written_in(name), first_line, tuple(stretches))
+
+    def lines(self) -> dict[int, str]:
+        numbered = (enumerate(text.split("\n"), first) for first, text in self.stretches)
+        return {number: line for each in numbered for number, line in each}
+
+
+Source = list[Excerpt] | bytes
+"""What a recording has of a file. Earlier releases kept all of its text, compressed."""
+
+
+def written_in(name: str) -> str:
+    """The function of which Numba made a part, such as a parallel loop; or else `name`."""
+    return _PART.sub("", name)
+
+
+def excerpt_payload(file: str, excerpt: Excerpt) -> bytes:
+    name, first_line, stretches = excerpt
+    head = pack_text(file) + pack_text(name) + struct.pack("<iI", first_line, len(stretches))
+    return head + b"".join(U32.pack(first) + pack_text(text) for first, text in stretches)
+
+
+def read_excerpt(fields: Fields) -> tuple[str, Excerpt]:
+    file, name = fields.text(), fields.text()
+    first_line, count = fields.numbers("iI")
+    stretches = tuple((fields.numbers("I")[0], fields.text()) for _ in range(count))
+    return file, Excerpt(name, first_line, stretches)
+
+
+def origin_payload(name: str, first_line: int, line_table: bytes, file: str) -> bytes:
+    place = struct.pack("<iI", first_line, len(line_table)) + line_table
+    return pack_text(name) + place + pack_text(file)
+
+
+def read_origin(fields: Fields) -> tuple[tuple[str, int, bytes], str]:
+    return (fields.text(), fields.numbers("i")[0], fields.blob()), fields.text()
 
 
 def compress(text: str) -> bytes | None:

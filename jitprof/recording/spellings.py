@@ -1,11 +1,12 @@
 """One file under two paths in recordings that are merged.
 
 `python ./x.py` keeps the dot in its code's path, and `multiprocessing` drops it for the children.
+A function that was sent by value has no path, unless this or an earlier recording gives its origin.
 """
 
 from jitprof import paths
 from jitprof.recording.contents import Contents, GeneratedCode, PythonCode
-from jitprof.recording.source import CHANGED_KEY, changed_files
+from jitprof.recording.source import CHANGED_KEY, SENT_FILE, changed_files
 
 
 class Spellings:
@@ -13,8 +14,13 @@ class Spellings:
 
     def __init__(self) -> None:
         self._first: dict[str, str] = {}
+        self._origins: dict[tuple[str, int, bytes], str] = {}
 
     def unify(self, contents: Contents) -> None:
+        self._origins |= contents.origins
+        if self._origins:
+            contents.origins = self._origins
+            _restore_files(contents)
         respelled = {
             file: first
             for file in _files_in(contents)
@@ -24,6 +30,19 @@ class Spellings:
             _respell(contents, respelled)
         for file in sorted(_files_in(contents)):
             self._first.setdefault(paths.normal(file), file)
+
+
+def _restore_files(contents: Contents) -> None:
+    """Generated code has its files in its debug information, so those are restored by frame."""
+    origins = contents.origins
+    for number, code in contents.code.items():
+        if isinstance(code, PythonCode) and code.file == SENT_FILE:
+            file = origins.get((code.name, code.first_line, code.line_table), SENT_FILE)
+            contents.code[number] = code._replace(file=file)
+    for at, each in enumerate(contents.compiles):
+        if each.file == SENT_FILE:
+            file = origins.get((each.name, each.first_line, b""), SENT_FILE)
+            contents.compiles[at] = each._replace(file=file)
 
 
 def _files_in(contents: Contents) -> set[str]:

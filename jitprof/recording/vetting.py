@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from jitprof.recording import limits
 from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
 from jitprof.recording.limits import Expansion, check
-from jitprof.recording.source import LARGEST_SOURCE, decompress
+from jitprof.recording.source import LARGEST_SOURCE, Source, decompress
+
+_BYTES_PER_LINE = 64  # a reader keeps each line of an excerpt apart
 
 
 def vet(contents: Contents, expansion: Expansion) -> None:
@@ -18,14 +20,21 @@ def vet(contents: Contents, expansion: Expansion) -> None:
     for code in contents.code.values():
         if isinstance(code, Library):
             check(len(code.path), limits.LONGEST_LIBRARY_PATH, "a library path of {} characters")
-    for compressed in contents.sources.values():
-        text = decompress(compressed)
-        expansion.text.spend(LARGEST_SOURCE if text is None else len(text))
+    for source in contents.sources.values():
+        expansion.text.spend(_size_when_read(source))
+
+
+def _size_when_read(source: Source) -> int:
+    if isinstance(source, list):
+        return _BYTES_PER_LINE * sum(x.count("\n") for each in source for _, x in each.stretches)
+    text = decompress(source)
+    return LARGEST_SOURCE if text is None else len(text)
 
 
 def _names(contents: Contents) -> Iterator[str]:
     yield contents.info.get("host", "")
     yield contents.info.get("directory", "")
+    yield from contents.origins.values()
     yield from contents.system_thread_names.values()
     yield from contents.program_thread_names.values()
     for code in contents.code.values():

@@ -65,7 +65,11 @@ class AnnotatedFunction(Function):
             if is_elided:
                 yield self._elision([line for line, _ in group], digits, seconds)
             else:
+                last = None
                 for line, source in group:
+                    if last and line.text and line.line and line.line > last + 1:
+                        yield text(f"{'...':>{layout.SHARES_WIDTH + 2 + digits}}", "dim")
+                    last = line.line
                     yield layout.fitted(self._row(line, source, digits, seconds), width)
 
     def _row(self, line: SourceLine, source: Text, digits: int, seconds: float) -> Text:
@@ -76,8 +80,13 @@ class AnnotatedFunction(Function):
             layout.shares(line.self_seconds, line.total_seconds, self.total_seconds, seconds),
             text(f"  {line.line or '?':>{digits}}  ", "dim"),
             source if line.line else text("(no line)", "dim"),
+            text("(text not recorded)" if line.line and self._lacks(line) else "", "dim"),
             text(f"   -> {calls}" if calls else "", "dim italic"),
         )
+
+    def _lacks(self, line: SourceLine) -> bool:
+        """Where no line has text, the note says so once."""
+        return line.text is None and self.note is None
 
     def _elision(self, lines: Sequence[SourceLine], digits: int, seconds: float) -> Text:
         own = sum(each.self_seconds for each in lines)
@@ -140,7 +149,7 @@ def _annotated(
 ) -> AnnotatedFunction:
     function = subject.function
     file, sampled = sources.of(function), [number for number in times.lines if number]
-    if isinstance(file, SourceFile) and any(file.line(number) is None for number in sampled):
+    if isinstance(file, SourceFile) and file.rules_out(sampled):
         file = "its lines lie outside the recorded file, so that is not its source"
     note = file if isinstance(file, str) else None
     if not sampled:
@@ -161,7 +170,7 @@ def _annotated(
 def _lines(
     function: FunctionKey, times: FunctionTimes, file: SourceFile | None, abridged: bool
 ) -> list[SourceLine]:
-    extent = file.extent(function) if file else range(0)
+    extent = file.extent(function) if file else ()
     numbers: list[int | None] = [*sorted({*extent, *filter(None, times.lines)})]
     numbers += [None] * (None in times.lines)
     each_time = [times.lines.get(number, Times()) for number in numbers]

@@ -7,10 +7,10 @@ from rich.text import Text
 
 from jitprof.errors import UsageError, printable
 from jitprof.model import Function
-from jitprof.reports.annotate_text import is_python
 from jitprof.reports.callers import functions_named
 from jitprof.reports.layout import coloured, cut, percent, text
 from jitprof.reports.places import place
+from jitprof.source_files.excerpts import is_python
 
 NOTABLE_SHARE = 0.01
 """Of the whole, for a function; of its function, for a line."""

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from jitprof.model import Frame, Profile
 from jitprof.recording.source import NO_SOURCE_KEY
-from jitprof.reports.annotate_text import SourceFile
+from jitprof.reports.annotate_text import WholeFile
 from jitprof.reports.layout import coloured, counted, cut, text
 from jitprof.reports.memory import Holders, live_holders
 from jitprof.reports.memory_sites import size_text
@@ -116,8 +116,8 @@ def dump(
     (run,) = profile._runs
 
     @cache
-    def source_file(file: str) -> SourceFile:
-        return SourceFile(file, "" if NO_SOURCE_KEY in run.info else text_of(file) or "")
+    def source_file(file: str) -> WholeFile:
+        return WholeFile(file, "" if NO_SOURCE_KEY in run.info else text_of(file) or "")
 
     def source(frames: Sequence[Frame]) -> str | None:
         frame = next(filter(_has_line, reversed(frames)), None)

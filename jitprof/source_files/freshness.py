@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -16,29 +16,46 @@ Layout = tuple[str, int, bytes]
 _DEEPEST_WRAPPING = 4
 _TRIAL_FILE = "<jitprof trial>"
 _QUIET_TRIALS = ("ignore", None, Warning, re.compile(_TRIAL_FILE), 0)
-_STARTED = process_start()
+
+PROGRAM_STARTED = process_start()
+"""In ns since the epoch, and kept across forks. 0 if jitprof was first imported after one."""
 
 
 def is_older_than_process(file: str) -> bool:
     changed = change_time(file)
-    return changed is not None and changed < _STARTED
+    return changed is not None and changed < PROGRAM_STARTED
 
 
 def loaded_code(file: str) -> list[CodeType]:
     """The code of the functions and methods that a file's module holds now."""
     values = [value for names in namespaces_of(file) for value in list(names.values())]
-    found = (code for value in values for code in _code_in(value, _DEEPEST_WRAPPING))
+    found = (code for value in values for code in code_in(value))
     return [code for code in found if code.co_filename == file]
 
 
 def compiles_to(text: str, loaded: Collection[CodeType], sampled: Collection[Layout] = ()) -> bool:
     """Whether `text` gives all of this code."""
-    compiled = _compiled(text)
-    layouts = {(code.co_qualname, code.co_firstlineno, code.co_linetable) for code in compiled}
-    return compiled.issuperset(loaded) and layouts.issuperset(sampled)
+    return _compiled(text).issuperset(loaded) and layouts_in(text).issuperset(sampled)
 
 
-def _code_in(value: Any, depth: int) -> Iterator[CodeType]:
+def layout_of(code: CodeType) -> Layout:
+    return code.co_qualname, code.co_firstlineno, code.co_linetable
+
+
+def layouts_in(text: str) -> set[Layout]:
+    """Those of all the code that `text` compiles to."""
+    return set(map(layout_of, _compiled(text)))
+
+
+def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:
+    found = list(codes)
+    for code in found:
+        found += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return found
+
+
+def code_in(value: Any, depth: int = _DEEPEST_WRAPPING) -> Iterator[CodeType]:
+    """That of a function, of a class's methods, or of what a decorator wraps."""
     if type(value) is FunctionType:
         yield value.__code__
     if not depth:
@@ -52,21 +69,24 @@ def _code_in(value: Any, depth: int) -> Iterator[CodeType]:
         keys = ("__wrapped__", "py_func", "_dispatcher")
         inner = [attributes[key] for key in keys if key in attributes]
     for each in inner:
-        yield from _code_in(each, depth - 1)
+        yield from code_in(each, depth - 1)
 
 
-@lru_cache(maxsize=2)
-def _compiled(text: str) -> frozenset[CodeType]:
+def compile_quietly(text: str, flags: int = 0) -> Any:
+    """Like `compile`, but with no warnings, and None in place of an error."""
     # `catch_warnings` would reach other threads, and make the program repeat its warnings.
     filters: Any = warnings.filters
     filters.insert(0, _QUIET_TRIALS)
     try:
-        found = [compile(text, _TRIAL_FILE, "exec", dont_inherit=True)]
+        return compile(text, _TRIAL_FILE, "exec", flags, dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return frozenset()
+        return None
     finally:
         if _QUIET_TRIALS in filters:
             filters.remove(_QUIET_TRIALS)
-    for code in found:
-        found += [each for each in code.co_consts if isinstance(each, CodeType)]
-    return frozenset(found)
+
+
+@lru_cache(maxsize=2)
+def _compiled(text: str) -> frozenset[CodeType]:
+    code = compile_quietly(text)
+    return frozenset(with_nested([code] if code else []))

@@ -54,6 +54,13 @@ def typed_text(file: str) -> str | None:
     return None
 
 
+def typed_files() -> list[str]:
+    """The names that `typed_text` may have a text for, the oldest first."""
+    linecache = sys.modules.get("linecache")
+    typed = [key[0] for key in list(getattr(linecache, "_interactive_cache", ()))]
+    return [*list(getattr(linecache, "cache", ())), *typed]
+
+
 def command_code(command: list[str] | None = None) -> str | None:
     """What followed `python -c`, in this process's command unless another is given."""
     words = iter((sys.orig_argv if command is None else command)[1:])

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from operator import itemgetter
+from typing import TypeVar
 
 from jitprof import paths
 from jitprof.model import Frame
 from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
 from jitprof.recording.format import GAP_CODE, LINE_IS_INLINED, LINE_LIMIT, Gap
 from jitprof.recording.limits import Expansion
+from jitprof.recording.source import SENT_FILE
 from jitprof.sampled_code import Code
 from jitprof.symbols.demangle import demangled, readable_name
 from jitprof.symbols.generated import GeneratedRegions
@@ -42,6 +44,8 @@ _PART_OF_CPYTHON = re.compile(
 )
 # What jitprof itself runs inside `with` statements and decorated functions.
 _OWN_GLUE = ("/jitprof/virtual.py", "/jitprof/states.py")
+
+_Placed = TypeVar("_Placed", Frame, Code)
 
 _line_table = lru_cache(maxsize=4096)(LineTable)
 
@@ -74,7 +78,14 @@ class FrameResolver:
         return self.intern(replace(GAP_FRAMES[Gap.UNKNOWN_CODE], library=_mapping_name(mapping)))
 
     def _code(self, code_id: int) -> Code:
-        return self._generated.describe(code_id, partial(self.frames_at, code_id))
+        return self._placed(self._generated.describe(code_id, partial(self.frames_at, code_id)))
+
+    def _placed(self, compiled: _Placed) -> _Placed:
+        """With the file that its function had before it was sent to this process."""
+        if compiled.file != SENT_FILE:
+            return compiled
+        key = compiled.name, compiled.first_line or 0, b""
+        return replace(compiled, file=self._contents.origins.get(key, SENT_FILE))
 
     def _frames_at(self, code_id: int, offset: int) -> tuple[Frame, ...]:
         """One frame, and those of the calls inlined there."""
@@ -93,6 +104,7 @@ class FrameResolver:
                     _generated_frame(code, self._demangled(code.label.name), offset),
                     *self._inlined_frames(code, offset),
                 ]
+                frames = list(map(self._placed, frames))
                 if code.image and code.image not in self._contents.images:
                     frames.append(NOT_RECORDED)  # it would have told of inlined calls
             case Library() as library:

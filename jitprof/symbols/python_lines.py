@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, compress
 
 _ONE_LINE_FORMS = range(10, 13)
@@ -15,12 +15,15 @@ _LENGTHS = bytes((byte & 7) + 1 for byte in range(256))
 _SHORT_STEPS = bytes(_ONE_LINE_FORMS.index(x) if x in _ONE_LINE_FORMS else 0 for x in _FORMS)
 _HAS_LONG_STEP = bytes(form in (_NO_COLUMNS, _LONG_FORM) for form in _FORMS)
 _LONG_STEP = re.compile(rb"[\xe8-\xf7]([\x40-\x7f]{0,5}[\0-\x3f]?)")
+_ENTRY = re.compile(rb"[\x80-\xff][\0-\x7f]*")
+_VARINT = re.compile(rb"[\x40-\x7f]{0,5}[\0-\x3f]")
 
 
 class LineTable:
     """A compile samples thousands of functions, so whole tables are decoded a column at a time."""
 
     def __init__(self, table: bytes, first_line: int) -> None:
+        self._table = table
         self._heads = heads = table.translate(None, _OTHER_BYTES)
         self._ends = list(accumulate(heads.translate(_LENGTHS)))
         steps = list(heads.translate(_SHORT_STEPS))
@@ -37,8 +40,30 @@ class LineTable:
         line = self._lines[entry + 1]
         return line if line > 0 else None
 
+    def column_at(self, instruction: int) -> int | None:
+        """Where on its line that instruction's expression begins, in bytes of UTF-8."""
+        entry = bisect_right(self._ends, instruction)
+        if entry == len(self._heads) or not (rest := self._entries[entry][1:]):
+            return None
+        form = _FORMS[self._heads[entry]]
+        if form < _ONE_LINE_FORMS.start:
+            return form << 3 | rest[0] >> 4
+        if form in _ONE_LINE_FORMS:
+            return rest[0]
+        # The long form has the line, the last line, and the two columns, each plus one.
+        numbers = _VARINT.findall(rest) if form == _LONG_FORM else []
+        return _varint(numbers[2]) - 1 if numbers[2:] and _varint(numbers[2]) else None
+
+    @cached_property
+    def _entries(self) -> list[bytes]:
+        return _ENTRY.findall(self._table)
+
+
+def _varint(encoded: bytes) -> int:
+    return sum((byte & 0x3F) << 6 * at for at, byte in enumerate(encoded))
+
 
 @lru_cache(maxsize=1024)
 def _signed_varint(encoded: bytes) -> int:
-    value = sum((byte & 0x3F) << 6 * at for at, byte in enumerate(encoded))
+    value = _varint(encoded)
     return -(value >> 1) if value & 1 else value >> 1

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import stat
@@ -11,9 +12,9 @@ import pytest
 import jitprof
 from jitprof.live.transport_posix import address_of
 from jitprof.recording.contents import parse
-from jitprof.recording.source import decompress
 from support.live import RECORDING, running, started, wait_for
 from support.programs import WATCHDOG_SECONDS, command, write_program
+from support.sources import texts
 
 needs_remote_exec = pytest.mark.skipif(
     not hasattr(sys, "remote_exec"), reason="sys.remote_exec came with Python 3.14"
@@ -35,6 +36,7 @@ while True:
         print(eval(line), flush=True)
 """
 LISTENING = "import jitprof; jitprof.listen()" + WORK
+HOT = "def hot():\n    for _ in range(20_000): math.erf(0.5)\n"
 
 
 def footprint(pid):
@@ -107,7 +109,8 @@ def test_it_records_for_a_time_and_leaves_the_process_as_it_was(listening, tmp_p
     assert f"Next: jitprof report {path.name}" in result.stdout
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     contents = contents_of(path)
-    assert LISTENING in map(decompress, contents.sources.values())
+    assert HOT in texts(contents)["program.py"]
+    assert b"import math" not in path.read_bytes()
     assert contents.symbols
     assert jitprof.load(path).duration >= 0.5
     wait_for(lambda: footprint(listening.pid) == before)
@@ -136,7 +139,7 @@ def test_the_end_of_the_process_ends_the_recording(tmp_path):
         assert client.wait(WATCHDOG_SECONDS) == 0
         assert client.stderr.read() == f"jitprof: process {target.pid} has ended\n"
     assert jitprof.load(path)._runs[0].finished
-    assert LISTENING in map(decompress, contents_of(path).sources.values())
+    assert HOT in texts(contents_of(path))["program.py"]
 
 
 def test_a_file_edited_since_the_process_loaded_it_is_not_its_source(tmp_path):
@@ -145,6 +148,19 @@ def test_a_file_edited_since_the_process_loaded_it_is_not_its_source(tmp_path):
         contents = record(target, tmp_path / "attached.jitprof")
     assert str(edited) not in contents.sources
     assert contents.info["changed_sources"] == str(edited)
+
+
+@pytest.mark.parametrize("before_fork", ["import jitprof", ""])
+def test_a_daemon_whose_parent_has_ended_has_its_source_until_that_is_edited(tmp_path, before_fork):
+    detach = f"import os\n{before_fork}\nif os.fork(): os._exit(0)\n"
+    with running(tmp_path, detach + LISTENING) as target:
+        target.process.wait()  # the daemon has its pipes, and ends with its input
+        target.pid = int(target.ask("os.getpid()"))
+        assert HOT in texts(record(target, tmp_path / "attached.jitprof"))["program.py"]
+        dumped = json.loads(command("dump", target.pid, "--json", cwd=tmp_path).stdout)
+        assert dumped["threads"][0]["source"] in WORK
+        write_program(tmp_path, detach + LISTENING.replace("0.5", "0.7"))
+        assert not texts(record(target, tmp_path / "edited.jitprof"))
 
 
 def test_a_relative_path_is_the_processs_own(tmp_path):
@@ -156,13 +172,13 @@ def test_a_relative_path_is_the_processs_own(tmp_path):
     """
     with running(tmp_path, source) as target:
         contents = record(target, tmp_path / "attached.jitprof")
-    assert decompress(contents.sources["work.py"]) == WORK.lstrip()
+    assert HOT in texts(contents)["work.py"]
 
 
 def test_no_source_keeps_out_the_code_of_a_command_line(tmp_path):
     path = tmp_path / "attached.jitprof"
     with started([sys.executable, "-c", LISTENING], tmp_path) as target:
-        assert decompress(record(target, tmp_path / "with").sources["<string>"]) == LISTENING
+        assert HOT in texts(record(target, tmp_path / "with"))["<string>"]
         assert not record(target, path, "--no-source").sources
     assert b"20_000" not in path.read_bytes()
 

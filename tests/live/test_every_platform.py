@@ -8,9 +8,9 @@ import pytest
 
 import jitprof
 from jitprof.recording.contents import parse
-from jitprof.recording.source import decompress
 from support.live import running, wait_for
 from support.programs import WATCHDOG_SECONDS, command
+from support.sources import texts
 
 pytestmark = pytest.mark.only_on("windows", "aarch64", "macos")
 
@@ -59,4 +59,4 @@ def test_top_in_a_pipe_and_attach_until_the_process_ends(tmp_path):
     profile = jitprof.load(path)
     assert "outer" in {function.name for function in profile.functions}
     assert profile._runs[0].finished
-    assert BUSY in map(decompress, parse(path.read_bytes(), "").sources.values())
+    assert "def hot():" in texts(parse(path.read_bytes(), ""))["program.py"]

@@ -34,7 +34,9 @@ def functions_and_files(profile: Profile, paths: Paths) -> dict[str, Any]:
         if isinstance(source, SourceFile):
             extent = source.extent(key)
             lines = sorted({*lines, *(extent if len(extent) <= _LONGEST_LISTING else ())})
-            texts[file].update((line, _shown(source.line(line) or "")) for line in lines)
+            texts[file].update(
+                (line, _shown(text)) for line in lines if (text := source.line(line)) is not None
+            )
         functions.append(
             {
                 "name": printable(key.name),
@@ -54,7 +56,7 @@ def _source(function: FunctionKey, lines: list[int], sources: Sources) -> Source
     if function.file is None and not lines:
         return "this frame stands for no function in a file"
     source = sources.of(function)
-    if isinstance(source, SourceFile) and any(source.line(line) is None for line in lines):
+    if isinstance(source, SourceFile) and source.rules_out(lines):
         return "its lines lie outside the recorded file"
     return source
 

@@ -5,6 +5,8 @@ import { byId, cell, heatCell, make, scrollToRow, withSwatch } from "./dom.js";
 const prose = (words) => make("tr", {}, make("td", { className: "prose", colSpan: 4 }, words));
 const heading = (...titles) =>
   make("tr", {}, ...titles.map((title) => make("th", { className: "number" }, title)), make("th"));
+const gap = () =>
+  make("tr", { className: "remark" }, cell(""), cell(""), cell("number quiet", "…"), cell(""));
 
 export class SourceView {
   constructor(profile) {
@@ -48,14 +50,15 @@ export class SourceView {
     const { self, total } = profile.sums(keys, lines.length + 1, amounts);
     const hottest = total.subarray(1).reduce((most, amount) => Math.max(most, amount), 0);
     this.line ??= lines[total.indexOf(hottest, 1) - 1];
-    const rows = lines.map((line, row) => {
+    const rows = lines.flatMap((line, row) => {
       const shares = [self, total].map((sums) => heatCell(sums[row + 1], whole, hottest));
       const number = make("button", { type: "button", tabIndex: total[row + 1] ? 0 : -1 }, line);
       const text = cell("", profile.files[file]?.[line] ?? "");
       const properties = { className: line === this.line ? "chosen" : "" };
       const element = make("tr", properties, ...shares, cell("number quiet", number), text);
       element.onclick = () => this.#chooseLine(line, element);
-      return element;
+      const isAfterGap = !note && row > 0 && line > lines[row - 1] + 1;
+      return isAfterGap ? [gap(), element] : [element];
     });
     const head = rows.length ? [heading("self", "total", "line")] : [];
     byId("lines").replaceChildren(...(note ? [prose(note)] : []), ...head, ...rows);

@@ -1,0 +1,85 @@
+"""Only what was sampled is cut out of a file."""
+
+import dis
+import textwrap
+
+import pytest
+
+from jitprof.source_files.excerpts import excerpts
+from jitprof.source_files.freshness import layout_of, with_nested
+from jitprof.symbols.python_lines import LineTable
+from support.sources import text_of
+
+pytestmark = pytest.mark.short
+
+
+TOP = "<module>"
+
+
+def kept(text, name, word, file="app.py"):
+    """What is kept if code called `name` is sampled where it loads `word`."""
+    text, sampled = textwrap.dedent(text), {}
+    for code in with_nested([compile(text, file, "exec")]):
+        table = LineTable(code.co_linetable, code.co_firstlineno)
+        for each in dis.get_instructions(code):
+            if code.co_name == name and each.argval == word and "LOAD" in each.opname:
+                place = table.line_at(each.offset // 2), table.column_at(each.offset // 2)
+                sampled.setdefault(layout_of(code), set()).add(place)
+    assert sampled
+    return text_of(excerpts(file, text, sampled))
+
+
+def test_columns_are_those_that_python_gives():
+    with open(textwrap.__file__, encoding="utf-8") as file:
+        text = file.read() + "\n" + "x = 'é'; " * 40
+    for code in with_nested([compile(text, "", "exec")]):
+        table = LineTable(code.co_linetable, code.co_firstlineno)
+        columns = [column for _, _, column, _ in code.co_positions()]
+        assert list(map(table.column_at, range(len(columns)))) == columns
+
+
+def test_a_function_is_kept_whole_with_its_decorators_and_without_its_neighbours():
+    function = "    @cached(\n1)\n    def f(\n  x,\n):\n      # why\n      return work(x)\n"
+    text = f"class A:\n    K = 'secret'\n#secret\n{function}\n#secret\n    def g(): 'secret'"
+    assert kept(text, "f", "work") == function
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "expected"),
+    [
+        ("K = 'secret'\nx = work(\n  1,\n)  # why\n# secret\n", TOP, "x = work(\n  1,\n)  # why"),
+        ("K = 'sécret'; work(); J = 'secret'  # secret", TOP, "...; work(); ..."),
+        ("for x in (\n  work\n):\n  # secret\n\n  K = 'secret'", TOP, "for x in (\n  work\n):"),
+        ("while work: K = 'secret'", TOP, "while work: ..."),
+        ("if K == 'secret':\n  work()\nelse:\n  K = 'secret'", TOP, "  work()"),
+        ("if K == 'secret': pass\nelif work: pass", TOP, "elif work: ..."),
+        ("try:\n  f('secret')\nexcept work:\n  f('secret')", TOP, "except work:"),
+        ("match work:\n  case 'secret': pass", TOP, "match work:"),
+        ("match x:\n  case 1 if work:\n    K = 'secret'", TOP, "  case 1 if work:"),
+        ("@work\ndef f(key='secret'):\n  return 'secret'", TOP, "@work"),
+        ("class A(work):\n  @d('secret')\n  def f(): pass", TOP, "class A(work):"),
+        ("class A:\n  K = 'secret'\n  x = work()", "A", "  x = work()"),
+        ("work['K'] = {\n  'k': 'secret',\n}  # secret", TOP, "work['K'] = ..."),
+        ("for _ in x:\n  work['K'] = ''", TOP, "  work['K'] = ''"),
+        ("work.run_cell_magic('t', '', 'secret')", TOP, "work.run_cell_magic('t', ..., ...)"),
+        ("f = jit(lambda: work())", "<lambda>", "f = jit(lambda: work())"),
+        ("f = g('secret', lambda: work())", "<lambda>", "... lambda: work()..."),
+        ("f = (lambda: 'secret', lambda: work)", "<lambda>", "... lambda: work..."),
+        ("f = [\n  1234,\n  (work for _ in x),\n]", "<genexpr>", "  (work for _ in x),"),
+    ],
+)  # fmt: skip
+def test_outside_functions_only_the_sampled_statement_or_expression_is_kept(text, name, expected):
+    assert kept(text, name, "work") == expected + "\n"
+
+
+def test_code_from_exec_takes_no_text_from_the_code_after_c():
+    other = layout_of(compile("work(1, 2)", "<string>", "exec"))
+    sampled = {other: {(1, 0)}, ("kernel", 2, b""): {(2, None)}}
+    assert excerpts("<string>", "login('secret')\ndef f(): 'secret'", sampled) == []
+
+
+def test_a_guests_function_is_told_by_its_indentation_and_its_top_level_by_line():
+    function = "function f(x) {\n  let y = x;\n\n  return y;\n}\n"
+    text = f"const config = {{\n  key: 'secret',\n}};\n{function}f(1);\n" + "secret();" * 200
+    assert text_of(excerpts("a.js", text, {("f", 4, b""): {(5, None)}})) == function
+    assert text_of(excerpts("a.js", text, {("", 1, b""): {(9, None), (10, None)}})) == "f(1);\n"
