@@ -15,9 +15,11 @@ from jitprof.children_entry import Undo, tell_new_interpreters, tell_older_forks
 from jitprof.children_files import FAMILY_KEY, Files
 from jitprof.errors import JitprofError, warn_once
 from jitprof.live import server
+from jitprof.recording.finish import add_origins
 from jitprof.runtimes import choices
 from jitprof.runtimes.hooks import surviving
 from jitprof.session import Session
+from jitprof.system import is_being_recorded
 
 _LOSS = "cannot record a child process"
 
@@ -86,6 +88,7 @@ class Family:
             session.keeps_arguments,
         )
         session.after_stop += [
+            self._add_origins,
             partial(self.files.finish_for_the_dead, session.keeps_source, self.files.taken_names()),
             partial(setattr, _here, "orders", _here.orders),
             tell_new_interpreters(orders.flat()),
@@ -93,6 +96,13 @@ class Family:
             children_exits.watch(_write_out),
         ]
         _here.orders = orders
+
+    def _add_origins(self) -> None:
+        """A pool's workers may outlive the profile, and then their files are not ours to add to."""
+        session = self._session
+        if session.recording is not None:
+            running = filter(is_being_recorded, self.files.of_descendants())
+            session.recording += add_origins(session.absolute_path, running, session.keeps_source)
 
     def leave(self) -> None:
         """In a forked child that has come to the end of what its parent was to profile."""

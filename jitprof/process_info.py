@@ -8,7 +8,8 @@ from functools import cache
 from jitprof import __version__, command_line, host, system
 from jitprof._native import lib
 from jitprof.recording.format import pack_text
-from jitprof.recording.source import NO_SOURCE_KEY
+from jitprof.recording.source import NO_SOURCE_KEY, STARTED_KEY
+from jitprof.source_files.freshness import PROGRAM_STARTED
 
 _RUNTIMES = ("numba", "llvmlite")
 
@@ -25,6 +26,7 @@ def describe(keeps_source: bool, keeps_arguments: bool) -> dict[str, str]:
         "cpu": _cpu_name(),
         "command": _command(keeps_source, keeps_arguments),
         "directory": working_directory(),
+        STARTED_KEY: str(PROGRAM_STARTED),
         "interpreter_code": str(lib.jp_cpython_library_id()),
     }
     if not keeps_source:

@@ -156,6 +156,6 @@ def _by_folder(sightings: list[Sighting]) -> list[list[Sighting]]:
 
 def _lines_by_text(source: SourceFile) -> dict[str, list[int]]:
     numbers = defaultdict(list)
-    for number, line in enumerate(source.lines, 1):
+    for number, line in source.numbered.items():
         numbers[line.strip()].append(number)
     return numbers

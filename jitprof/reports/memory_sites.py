@@ -19,7 +19,7 @@ _CHORES = (ADAPTING, COMPILING, IMPORTING)
 _NO_LINE = Frame("[no line]", "virtual")
 _MOST_CALLERS = 3
 _HOST_HEAPS = ("python", "numpy", "numba")
-_TYPED_IN = ("<stdin>", "<python-input", "<ipython-input")
+_TYPED_IN = ("<stdin>", "<python-input", "<ipython-input", "<dynamic-code>")
 _LAUNCHER = re.compile(r"[/\\]bin[/\\][^/\\.]+$|\\Scripts\\[^\\]+\.exe\\__main__\.py$")
 # An installed program has no code of the user's. Its own is the next best.
 _PACKAGE = re.compile(r"[/\\](site|dist)-packages[/\\](?!numpy[/\\]|numba[/\\]|jitprof[/\\])")

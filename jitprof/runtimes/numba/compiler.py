@@ -107,7 +107,7 @@ class CompilerWatcher:
         else:
             self._catalog.add_function(function)
             self._describe(descriptor, function, self._lifted_blocks.get(descriptor.uid))
-            sources.remember(function.__code__.co_filename)
+            sources.remember_kernel(function)
 
     def _on_function(self, lowerer: Any) -> None:
         """A generator's body has a symbol of its own."""
@@ -118,6 +118,7 @@ class CompilerWatcher:
     def _on_cache_lookup(self, cache: Any, *_: object, **__: object) -> None:
         self._loading = None
         self._loading = label_of(cache._py_func)
+        sources.remember_kernel(cache._py_func)
 
     def _on_cache_hit(self, cache: object, target_context: object, payload: Any) -> None:
         if self._loading:
@@ -125,7 +126,6 @@ class CompilerWatcher:
             self._catalog.add_symbol(
                 descriptor.mangled_name, self._loading, signature_text(descriptor.argtypes)
             )
-            sources.remember(self._loading.file)
 
     def _describe(self, descriptor: Any, function: FunctionType, block: str | None) -> None:
         arguments = list(descriptor.argtypes)
