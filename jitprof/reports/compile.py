@@ -100,6 +100,8 @@ class Compiles:
         )
         if self.cache_hits or self.cache_misses:
             yield text(f"Cache: {cache_use(self.cache_hits, self.cache_misses)}")
+        if self.cache_misses:
+            yield text("A profiled run leaves the cache as it is. A plain run fills it.", "dim")
         yield text("")
         yield from table(_COLUMNS, [self._row(function) for function in self.functions], width)
         yield from omission(self.omitted, "row")
@@ -183,7 +185,7 @@ def cacheable_compiles(profile: Profile) -> list[Cacheable]:
             saver = savers.get(record.parent)
             can_save = Trait.CACHEABLE in record.traits and Trait.FAILED not in record.traits
             if can_save and Trait.CACHE_MISS in record.traits:
-                saver = record  # The next run saves this much as things are.
+                saver = record  # A plain run would have saved this much for the next.
             elif can_save and not saver and not record.traits & (Trait.INTERNAL | Trait.CACHE_HIT):
                 saver = record
             savers[record.id] = saver

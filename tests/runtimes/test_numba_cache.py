@@ -236,14 +236,15 @@ def test_the_recompile_is_labelled_alike_in_records_and_samples(warm):
     assert all(map(is_own_recompile, passes))
 
 
-def test_a_cold_profiled_run_leaves_a_plain_run_nothing_to_load(tmp_path):
+def test_a_cold_profiled_run_leaves_no_later_run_anything_to_load(tmp_path):
     write_program(tmp_path, program(NUMBA, EVERY_KIND))
     env = {"NUMBA_CACHE_DIR": str(tmp_path / "elsewhere")}
     first, second = (run(tmp_path, "run", **env) for _ in range(2))
     assert first.users_files == second.users_files == {}
+    assert (second.stdout, second.stderr) == (first.stdout, first.stderr)
     assert list((tmp_path / "elsewhere").rglob("*.jitprof.nbi"))
-    assert (view(first).cache_misses, view(first).own_recompile_seconds) == (7, 0)
-    assert view(second).typing_seconds == view(second).own_recompile_seconds == 0
+    for outcome in first, second:
+        assert (view(outcome).cache_misses, view(outcome).own_recompile_seconds) == (7, 0)
     assert all(lines_of(second, name) for name in HOT)
     plain = run(tmp_path, **env)
     assert (plain.stdout, plain.stderr) == (first.stdout, first.stderr)
@@ -272,6 +273,119 @@ def test_the_profiled_program_runs_what_a_plain_run_would_however_stale(tmp_path
     changed_callee = fork("lines", SCALE="3")
     assert changed_callee.stdout == "-21\n"
     assert "kernel now compiles to other code" in changed_callee.stderr
+
+
+FROM_ENVIRONMENT = """
+    import os, sys, numba, numpy as np, jitprof
+    from numba import njit
+    if "lines" in sys.argv:
+        jitprof.enable_lines()
+        jitprof.Profiler("out.jitprof").start()
+    N = int(os.environ["N"])
+"""
+
+
+def test_without_an_entry_of_the_users_each_run_compiles_and_then_loads_what_it_compiled(
+    tmp_path, fork
+):
+    source = """
+        def make():
+            @njit(cache=True)
+            def scaled(x):
+                return x * N
+            return scaled
+
+        first = make()
+        print(first(10), len(first.stats.cache_hits))
+        N += 1
+        second = make()
+        print(second(10), len(second.stats.cache_hits))
+    """
+    write_program(tmp_path, program(FROM_ENVIRONMENT, source))
+    assert fork("lines", N="1").stdout == "10 0\n10 1\n"
+    assert fork("lines", N="22").stdout == "220 0\n220 1\n"
+    assert fork(N="22").stdout == "220 0\n220 1\n"
+
+
+def test_a_stale_entry_runs_wherever_in_it_the_changed_global_is(tmp_path, fork):
+    source = """
+        TEXT, MESSAGE = f"0x{N}", f"numba says {N}"
+        TABLE = np.arange(4000.0).reshape(4, 1000)
+
+        @njit(cache=True)
+        def in_text():
+            return TEXT
+
+        @njit(cache=True)
+        def in_an_exception(x):
+            raise ValueError(MESSAGE, x)
+
+        @njit(cache=True)
+        def in_an_address(i):
+            return TABLE[N, i]
+
+        @njit(cache=True)
+        def in_a_block():
+            with numba.objmode(y="int64"):
+                y = N
+            return y
+
+        print(in_text(), in_an_address(1), in_a_block())
+        try:
+            in_an_exception(0)
+        except ValueError as error:
+            print(error)
+    """
+    write_program(tmp_path, program(FROM_ENVIRONMENT, source))
+    fork(N="1")
+    plain = fork(N="2").stdout
+    assert plain.startswith("0x1 1001.0 ")
+    assert plain.endswith("('numba says 1', 0)\n")
+    assert fork("lines", N="2").stdout == plain
+
+
+def test_a_recompile_leaves_no_trace_in_any_kind_of_callee(tmp_path, fork):
+    source = """
+        def make():
+            return njit(lambda x: x * N)
+
+        @njit(cache=True)
+        def cached(x):
+            return x + N
+
+        @numba.extending.register_jitable
+        def jitable(x):
+            return x - N
+
+        @numba.vectorize
+        def lazy(x):
+            return x * 2
+
+        hidden = make()
+        module = type(sys)("module")
+        module.callee = hidden
+
+        @njit(cache=True)
+        def caller(x):
+            return module.callee(x) + cached(x) + jitable(x)
+
+        @njit(cache=True)
+        def calls_a_ufunc(x):
+            return lazy(x)
+
+        print(caller(1), calls_a_ufunc(0.5))
+        print([(f.signatures, f.stats.cache_hits, f.stats.cache_misses) for f in (hidden, cached)])
+        N = 100
+        print(hidden(1), cached(1), njit(lambda x: jitable(x))(1), lazy(1))
+    """
+    write_program(tmp_path, program(FROM_ENVIRONMENT, source))
+    fork(N="1")
+    recompiled, plain = fork("lines", N="1"), fork(N="1")
+    assert view(recompiled).own_recompile_seconds > 0
+    assert recompiled.stdout == plain.stdout
+    assert plain.stdout.endswith("\n100 2 -99 2\n")
+    (warning,) = recompiled.stderr.splitlines()
+    assert warning.startswith("jitprof: calls_a_ufunc has no lines")
 
 
 def test_names_and_type_numbers_in_the_code_are_not_taken_for_a_change(tmp_path, fork):
@@ -340,6 +454,7 @@ def test_a_file_that_is_only_inlined_has_its_source_whether_compiled_or_loaded(t
     small_program(tmp_path)
     helper = tmp_path / "helper.py"
     helper.write_text(helper.read_text().replace("cache=False", 'inline="always"'))
+    fork()
     for _ in ("compiled", "loaded"):
         (recording,) = fork("lines").profile._runs
         assert str(helper) in recording.sources

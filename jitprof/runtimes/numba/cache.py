@@ -1,7 +1,8 @@
 """Keeping code that has lines apart from the user's cache.
 
 The profiled program must run the code that a plain run would. So an entry of ours stands in for one
-particular entry of the user's, or for the lack of one, and only if it has the same machine code.
+particular entry of the user's, and only if it is the same program. Where the user has none, ours
+stands in for the one that a plain run would have saved, and only until this run ends.
 """
 
 import contextlib
@@ -58,26 +59,25 @@ class _Keeper:
 
     def load(self, load_users: Callable[..., Any], cache: Any, sig: Any, context: Any) -> Any:
         if cache._enabled and (runtimes.wants_lines() or self._ours):
-            is_loop_of_ours = False
+            kernel = None
             with surviving(SURPRISE):
                 request = current_request()
                 kernel = self._kernel_of(request)
-                is_loop_of_ours = kernel is not None
-                if runtimes.wants_lines() or is_loop_of_ours:
-                    found = self._load_ours(cache, sig, context, request, kernel)
-                    if found is not None:
-                        return found
+                if (found := self._load_ours(cache, sig, context, request, kernel)) is not None:
+                    return found
             # A gufunc's loop is named after its kernel, so the user's does not fit ours.
-            if is_loop_of_ours:
+            if kernel:
                 return None
         return load_users(cache, sig, context)
 
     def save(self, save_users: Callable[..., None], cache: Any, sig: Any, data: Any) -> None:
+        if recompile.is_under_way():  # A plain run would not have compiled this callee.
+            return
         library = _library_of(data)
         is_ours, kernel = True, None
         with surviving(SURPRISE):
             kernel = self._kernel_of(current_request()) if self._ours else None
-            is_ours = bool(kernel) or recompile.is_under_way() or debug_info.has_our_lines(library)
+            is_ours = bool(kernel) or debug_info.has_our_lines(library)
         if not is_ours:
             save_users(cache, sig, data)
         # These warn and raise as they would in a plain run.
@@ -104,11 +104,13 @@ class _Keeper:
             if is_from_signal_handler(error):
                 raise
             return None  # Numba will meet the same bad index or closure, and say so itself.
-        may_recompile = runtimes.choices.recompiles_cached
+        if slot.users_entry and not kernel and not _may_stand_in(slot.users_entry):
+            return None
+        may_recompile = runtimes.choices.recompiles_cached and bool(slot.users_entry)
         entry = slot.load()
         if entry and (entry.is_whole or not may_recompile):
-            if entry.payload is None:
-                _say_out_of_date(cache)
+            if isinstance(entry.payload, str):
+                warn_once(entry.payload)
                 return None
             payload = unpickled(entry.payload)
             loaded = cache._impl.rebuild(context, payload)
@@ -119,34 +121,46 @@ class _Keeper:
             return loaded
         if slot.users_entry and request and (may_recompile or kernel):
             users = unpickled(slot.users_entry)
-            result = self.recompile_for_lines(cache, slot, request, object_code(users))
-            if result is None and not kernel:
-                _say_out_of_date(cache)
-                return self._rebuild(request, context, users)
-            return result
+            result = self.recompile_for_lines(cache, slot, request, users)
+            if not isinstance(result, str):
+                return result
+            if kernel:
+                return None
+            warn_once(result)
+            return self._rebuild(request, context, users)
         self._has_skipped_recompile |= bool(slot.users_entry)
         return None
 
-    def recompile_for_lines(self, cache: Any, slot: Slot, request: Request, users: bytes) -> Any:
-        """None unless it gives the user's code. Reports know jitprof's compiling by this name."""
+    def recompile_for_lines(self, cache: Any, slot: Slot, request: Request, users: Any) -> Any:
+        """The user's code with lines, or else text that says why there is none.
+
+        Reports know jitprof's compiling by this name.
+        """
         with recompile.as_our_own(request):
             try:
                 result = request.compile()
+            except recompile.IrreversibleError as error:
+                return slot.refuse(
+                    f"{request.function.__qualname__} has no lines, since compiling it again would "
+                    f"add a loop to the ufunc {error}. Give that its signatures to get them."
+                )
             except Exception as error:
                 if is_from_signal_handler(error):
                     raise
-                return None
+                return _out_of_date(cache)
             if not cache._impl.check_cachable(result):
-                return None
+                return _out_of_date(cache)
             library, payload = _library_of(result), cache._impl.reduce(result)
-            code = object_code(payload)
-            # A loop follows from its kernel. Object mode looks its globals up as it runs, and
-            # gives different code at each compile.
-            is_same = request.kernel or result.objectmode or is_same_program(code, users)
-            slot.save(library, payload if is_same else None, not self._has_skipped_recompile)
-        if not is_same:
-            return None
-        self._ours[library] = digest(code)
+            if getattr(result, "objectmode", False) and request.function.__closure__:
+                return slot.refuse(
+                    f"{request.function.__qualname__} has no lines, since its cached code has "
+                    "copies of its closure's objects."
+                )
+            # A loop follows from its kernel.
+            if not (request.kernel or _is_same_function(payload, users)):
+                return slot.refuse(_out_of_date(cache), library)
+            slot.save(library, payload, not self._has_skipped_recompile)
+        self._ours[library] = digest(object_code(payload))
         return result
 
     def _rebuild(self, request: Request, context: Any, payload: Any) -> Any:
@@ -154,6 +168,24 @@ class _Keeper:
         symbol = payload[1].mangled_name
         self._catalog.add_symbol(symbol, label_of(request.function), request.label().signature)
         return sys.modules["numba.core.compiler"].CompileResult._rebuild(context, *payload)
+
+
+def _may_stand_in(users_entry: bytes) -> bool:
+    """Not if a whole class or function is pickled in it, as for an `objmode` block.
+
+    That cannot be compared, and loading it makes a copy where a compile would use the original.
+    """
+    return runtimes.wants_lines() and b"numba.cloudpickle" not in users_entry
+
+
+def _is_same_function(ours: Any, users: Any) -> bool:
+    """Of two payloads that Numba would save."""
+    _, _, _, signature, is_object_mode, *_ = ours
+    _, _, _, cached_signature, was_object_mode, *_ = users
+    if (signature.return_type, is_object_mode) != (cached_signature.return_type, was_object_mode):
+        return False
+    # Object mode looks its globals up as it runs, and gives different code at each compile.
+    return is_object_mode or is_same_program(object_code(ours), object_code(users))
 
 
 def _library_of(cached: Any) -> Any:
@@ -165,8 +197,8 @@ def _flush_ours(cache: Any) -> None:
         os.unlink(our_file(cache)._index_path)
 
 
-def _say_out_of_date(cache: Any) -> None:
-    warn_once(
+def _out_of_date(cache: Any) -> str:
+    return (
         f"{cache._py_func.__qualname__} now compiles to other code than Numba's cache holds: has a "
         "global or a callee changed? The cached code runs, as it would without jitprof, and has "
         f"no lines. To renew it, delete {cache._cache_file._index_path}"

@@ -8,8 +8,9 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-from jitprof import __version__
+from jitprof import __version__, runtimes
 from jitprof.runtimes.hooks import is_from_signal_handler
+from jitprof.runtimes.numba.catalog import is_numbas
 
 _SOURCE_FILE = re.compile(rb'!DIFile\(filename: "([^"<][^"]*)", directory: "([^"]*)"')
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
@@ -22,8 +23,8 @@ class Entry(NamedTuple):
     """The digest of each other file that its lines refer to."""
     is_whole: bool
     """False if a callee may have come from the user's cache, and so have no lines."""
-    payload: bytes | None
-    """What Numba would save, pickled. None if the source no longer gives the user's code."""
+    payload: bytes | str
+    """What Numba would save, pickled; or text that says why the user's entry must run."""
 
 
 class Slot:
@@ -43,7 +44,9 @@ class Slot:
             key,
             self._own_source,
             cache._py_func.__code__.co_firstlineno,
-            kernel or (self.users_entry and digest(self.users_entry)),
+            kernel,
+            # A later run that finds no entry of the user's must compile, with its own globals.
+            digest(self.users_entry) if self.users_entry else runtimes.choices.run_id,
         )
 
     def load(self) -> Entry | None:
@@ -59,11 +62,17 @@ class Slot:
         return entry if is_fresh else None
 
     def save(self, library: Any, payload: object, is_whole: bool) -> None:
+        self._write(library, self._file._dump(payload), is_whole)
+
+    def refuse(self, reason: str, library: Any = None) -> str:
+        """Spare later runs the compile that came to nothing. Returns `reason`."""
+        self._write(library, reason, is_whole=True)
+        return reason
+
+    def _write(self, library: Any, payload: bytes | str, is_whole: bool) -> None:
         """A folder that cannot be written only means that the next run compiles again."""
-        numba = sys.modules["numba"].__path__[0] + os.sep
-        files = (file for file in _source_files(library) if not file.startswith(numba))
+        files = (file for file in _source_files(library) if not is_numbas(file)) if library else ()
         sources = {file: _file_digest(file) for file in files if file != self._own_source}
-        pickled = None if payload is None else self._file._dump(payload)
         with contextlib.suppress(OSError):
             try:
                 self._file._load_index()
@@ -72,7 +81,7 @@ class Slot:
                     raise
                 self._file.flush()
             # A plain tuple, so that the file names no class of jitprof's.
-            self._file.save(self._key, tuple(Entry(self._tie, sources, is_whole, pickled)))
+            self._file.save(self._key, tuple(Entry(self._tie, sources, is_whole, payload)))
 
 
 def our_file(cache: Any) -> Any:

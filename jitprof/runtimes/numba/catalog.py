@@ -1,5 +1,6 @@
 """Which Python function each of Numba's symbols stands for, and so what its code is called."""
 
+import os
 import sys
 from collections.abc import Sequence
 from types import FunctionType
@@ -20,6 +21,10 @@ _GENERATED_BODIES = {
 def label_of(function: FunctionType) -> Label:
     code = function.__code__
     return Label(function.__qualname__, code.co_filename, code.co_firstlineno)
+
+
+def is_numbas(file: str | None) -> bool:
+    return (file or "").startswith(sys.modules["numba"].__path__[0] + os.sep)
 
 
 def part_of(owner: Label, part: str) -> Label:

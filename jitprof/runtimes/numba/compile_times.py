@@ -16,7 +16,7 @@ from jitprof import runtimes
 from jitprof.labels import Label
 from jitprof.recording.compiles import Trait
 from jitprof.runtimes.hooks import After, plain_method, replaced, surrounded, surviving
-from jitprof.runtimes.numba.catalog import Catalog, label_of
+from jitprof.runtimes.numba.catalog import Catalog, is_numbas, label_of
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.runtimes.numba.surprise import SURPRISE
@@ -122,7 +122,7 @@ def _on_pipeline(catalog: Catalog, compiler: Any) -> After | None:
             if source and source.name != span.label.name:
                 span.label = source._replace(signature=span.label.signature)
                 span.traits = span.traits & ~(Trait.INTERNAL | Trait.CACHEABLE) | Trait.PART
-                if _is_numbas(source.file):
+                if is_numbas(source.file):
                     span.traits |= Trait.INTERNAL
         if not is_requested:
             timeline.close(span)
@@ -160,7 +160,7 @@ def _on_finalize(catalog: Catalog, library: object) -> After | None:
     span = timeline.spans[0]
     label = catalog.source_of(kernel.fndesc.mangled_name) or Label(kernel.fndesc.qualname)
     span.label = label._replace(signature=signature_text(kernel.signature.args))
-    span.traits = Trait.PART | (Trait.INTERNAL if _is_numbas(label.file) else 0)
+    span.traits = Trait.PART | (Trait.INTERNAL if is_numbas(label.file) else 0)
     timeline.enter_phase(span, Phase.LLVM)
 
     def after(result: object, error: BaseException | None) -> None:
@@ -219,11 +219,7 @@ def _origin(function: FunctionType, label: Label) -> Trait:
     is_generated = module not in sys.modules and (label.file or "").startswith("<")
     is_nested = any(Trait.SET_UP not in span.traits for span in timeline.spans)
     is_internal = str(module).startswith("numba.") or (is_generated and is_nested)
-    return Trait.INTERNAL if is_internal or _is_numbas(label.file) else Trait(0)
-
-
-def _is_numbas(file: str | None) -> bool:
-    return (file or "").startswith(sys.modules["numba"].__path__[0] + os.sep)
+    return Trait.INTERNAL if is_internal or is_numbas(label.file) else Trait(0)
 
 
 def _core(module: str) -> Any:

@@ -4,17 +4,16 @@ Names are left out, since they hold counters and addresses that differ from one 
 So is all that is not loaded, such as line tables.
 """
 
+import hashlib
 from bisect import bisect_right
 from collections import defaultdict
 from typing import NamedTuple
 
 from jitprof.elf import SHF_ALLOC, SHN_UNDEF, STT_FUNC, Elf, Symbol
-
-_PICKLE = b"\x80"
+from jitprof.runtimes.numba.pickles import meaning_of, without_numbering
 
 _Place = tuple[int, int]
 """A section and an offset."""
-_Fingerprint = set[tuple[bytes, tuple[bytes | str, ...]]]
 
 
 class _Piece(NamedTuple):
@@ -23,6 +22,12 @@ class _Piece(NamedTuple):
     start: int
     content: bytes
     size_if_varying: int = 0
+
+
+class _Reference(NamedTuple):
+    to: _Place | str
+    """The start of a piece, or an outside symbol."""
+    offset: int
 
 
 def is_same_program(one: bytes, other: bytes) -> bool:
@@ -37,8 +42,8 @@ def _read(data: bytes) -> Elf:
     return Elf(as_elf(data, {}))
 
 
-def _fingerprint(elf: Elf) -> _Fingerprint:
-    """Each piece, with the pieces and outside symbols that it refers to, in order."""
+def _fingerprint(elf: Elf) -> set[bytes]:
+    """A digest of each piece, with all that it refers to, in order."""
     symbols = elf.symbols()
     pieces = {
         index: _cut(elf.contents(section), [s for s in symbols if s.section_index == index])
@@ -50,29 +55,45 @@ def _fingerprint(elf: Elf) -> _Fingerprint:
         found = pieces[section]
         return found[max(0, bisect_right(found, offset, key=lambda piece: piece.start) - 1)]
 
-    targets: defaultdict[_Place, list[_Place | str]] = defaultdict(list)
+    references: defaultdict[_Place, list[_Reference]] = defaultdict(list)
     sizes: defaultdict[_Place, set[int]] = defaultdict(set)
     for section in pieces:
         for relocation in sorted(elf.relocations(section)):
             symbol = symbols[relocation.symbol_index]
             user = section, piece_at(section, relocation.offset).start
             if symbol.section_index in pieces:
-                piece = piece_at(symbol.section_index, symbol.value + relocation.addend)
-                targets[user].append((symbol.section_index, piece.start))
+                target = symbol.value + relocation.addend
+                piece = piece_at(symbol.section_index, symbol.value if symbol.size else target)
+                start = symbol.section_index, piece.start
+                references[user].append(_Reference(start, target - piece.start))
                 if piece.size_if_varying:
                     sizes[user].add(piece.size_if_varying)
-            elif symbol.section_index == SHN_UNDEF and "_ZN" not in symbol.name:
-                targets[user].append(symbol.name)
+            elif symbol.section_index == SHN_UNDEF:
+                name = without_numbering(symbol.name)
+                references[user].append(_Reference(name, relocation.addend))
     contents = {
         (section, piece.start): _without(sizes[section, piece.start], piece.content)
         for section, found in pieces.items()
         for piece in found
     }
-    return {
-        (content, tuple(to if isinstance(to, str) else contents[to] for to in targets[place]))
-        for place, content in contents.items()
-        if content
-    }
+    digests = _digests(contents, references)
+    return {digests[place] for place, content in contents.items() if content}
+
+
+def _digests(
+    contents: dict[_Place, bytes], references: defaultdict[_Place, list[_Reference]]
+) -> dict[_Place, bytes]:
+    """Each round takes in one more level of references, until that tells no more pieces apart."""
+
+    def extended(place: _Place, digests: dict[_Place, bytes]) -> bytes:
+        targets = [(to if isinstance(to, str) else digests[to], at) for to, at in references[place]]
+        return hashlib.sha256(digests[place] + repr(targets).encode()).digest()
+
+    digests = {place: hashlib.sha256(content).digest() for place, content in contents.items()}
+    while True:
+        earlier, digests = digests, {place: extended(place, digests) for place in digests}
+        if len(set(digests.values())) == len(set(earlier.values())):
+            return digests
 
 
 def _without(sizes: set[int], code: bytes) -> bytes:
@@ -90,13 +111,7 @@ def _cut(data: bytes, symbols: list[Symbol]) -> list[_Piece]:
             if any(gap := data[end : symbol.value]) and not _is_code(symbols):
                 pieces.append(_Piece(end, gap))
             end = symbol.value + symbol.size
-            content = data[symbol.value : end]
-            if _varies(symbol.name, content):
-                # From Mach-O, a symbol's size includes the padding after it.
-                size = len(content.rstrip(b"\0")) if content.startswith(_PICKLE) else 0
-                pieces.append(_Piece(symbol.value, b"", size))
-            else:
-                pieces.append(_Piece(symbol.value, content))
+            pieces.append(_piece_of(symbol, data[symbol.value : end]))
     return [*pieces, _Piece(end, data[end:])]
 
 
@@ -105,11 +120,16 @@ def _is_code(symbols: list[Symbol]) -> bool:
     return any(symbol.type == STT_FUNC for symbol in symbols)
 
 
-def _varies(name: str, content: bytes) -> bool:
-    """Whether a constant differs between two compiles of the same source."""
+def _piece_of(symbol: Symbol, content: bytes) -> _Piece:
+    """Less what differs between two compiles of the same source."""
+    name = symbol.name
+    if name.startswith(".const.picklebuf.") or name.endswith(".sha1"):
+        return _Piece(symbol.value, b"")  # These follow from their pickle.
     if name.startswith(".const.pickledata."):
-        # Symbols, Numba's types and the classes that it pickles whole are numbered in each process.
-        return ".sha1" in name or any(mark in content for mark in (b"_ZN", b"numba", b"llvmlite"))
-    if name.startswith(".const.picklebuf."):
-        return True
-    return name.startswith(".const.") and any(mark in content for mark in (b"_ZN", b"0x"))
+        # From Mach-O, a symbol's size includes the padding after it.
+        return _Piece(symbol.value, meaning_of(content).encode(), len(content.rstrip(b"\0")))
+    if name.startswith(".const.") and not name.startswith(".const.array"):
+        text = content.decode("latin-1")
+        if (steady := without_numbering(text)) != text:
+            return _Piece(symbol.value, steady.rstrip("\0").encode())
+    return _Piece(symbol.value, content)

@@ -1,6 +1,11 @@
-"""Compiling once more, for its lines, a function that the user's cache already has."""
+"""Compiling once more, for its lines, a function that the user's cache already has.
+
+A plain run would only load it. So whatever the compile does to the functions that it calls is
+undone: they take their globals, and count their hits and misses, when the program needs them.
+"""
 
 import contextlib
+import copy
 import itertools
 import os
 import sys
@@ -10,22 +15,54 @@ from typing import Any
 
 from jitprof.recording.compiles import Trait
 from jitprof.runtimes.hooks import observe, plain_method, surviving
-from jitprof.runtimes.numba.requests import Request
+from jitprof.runtimes.numba.catalog import is_numbas
+from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.runtimes.numba.timeline import timeline
 
+
+class IrreversibleError(BaseException):
+    """The compile would add a loop to the ufunc that this names. Typing swallows any Exception."""
+
+
+class _Snapshot:
+    """A dispatcher before a recompile needed it."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+        self._results = list(dispatcher.overloads.values())
+        tables = (
+            dispatcher._cache_hits,
+            dispatcher._cache_misses,
+            dispatcher._compiler._failed_cache,
+        )
+        self._tables = [(table, copy.copy(table)) for table in tables]
+
+    def restore(self) -> None:
+        dispatcher = self._dispatcher
+        if not dispatcher._can_compile:  # It was made meanwhile, with all its signatures.
+            return
+        _withdrawn.extend(list(dispatcher.overloads.values())[len(self._results) :])
+        dispatcher._reset_overloads()
+        for result in self._results:
+            dispatcher.add_overload(result)
+        for table, earlier in self._tables:
+            table.clear()
+            table.update(earlier)
+
+
 # Only the holder of Numba's compiler lock touches these.
 _under_way: list[Request] = []
-_early_callees: list[tuple[Any, Any]] = []
-"""Dispatchers, each with a result that a plain run would not have compiled yet."""
+_snapshots: list[_Snapshot] = []
 _withdrawn: list[Any] = []
 """Kept, because code that was compiled against them may use their environments."""
 
 
 def install() -> None:
-    dispatcher = sys.modules["numba.core.dispatcher"]._DispatcherBase
-    plain_method(dispatcher, "_reset_overloads")
-    observe(dispatcher, "add_overload", _on_overload, SURPRISE)
+    plain_method(sys.modules["numba.core.dispatcher"]._DispatcherBase, "_reset_overloads")
+    caching = sys.modules["numba.core.caching"]
+    for cache in caching.NullCache, caching.Cache:
+        observe(cache, "load_overload", _on_look_up, SURPRISE)
 
 
 def is_under_way() -> bool:
@@ -34,7 +71,10 @@ def is_under_way() -> bool:
 
 @contextlib.contextmanager
 def as_our_own(request: Request) -> Iterator[None]:
-    """A context in which compiles are recorded as jitprof's, and are quiet."""
+    """A context in which compiles are recorded as jitprof's, are quiet and leave no trace.
+
+    A compile in it may raise `IrreversibleError`.
+    """
     identities: Any = sys.modules["numba.core.bytecode"].FunctionIdentity
     programs_ids = identities._unique_ids
     span = None
@@ -53,25 +93,17 @@ def as_our_own(request: Request) -> Iterator[None]:
         _under_way.pop()
         if span:
             timeline.close(span)
-        while _early_callees and not _under_way:
+        while _snapshots and not _under_way:
             with surviving(SURPRISE):
-                _withdraw(*_early_callees.pop())
+                _snapshots.pop().restore()
 
 
-def _on_overload(dispatcher: Any, cres: Any) -> None:
-    # A cached callee is the same whenever it is loaded. An `overload` is Numba's to call.
-    if _under_way and type(getattr(dispatcher, "_cache", None)).__name__ == "NullCache":
-        function = dispatcher.py_func
-        if any(value is dispatcher for value in list(function.__globals__.values())):
-            _early_callees.append((dispatcher, cres))
-
-
-def _withdraw(dispatcher: Any, result: Any) -> None:
-    """A compile freezes globals, which may change before the program calls this function itself."""
-    if not dispatcher._can_compile:
+def _on_look_up(*_: object, **__: object) -> None:
+    request = current_request() if _under_way else None
+    if request is None or is_numbas(request.function.__code__.co_filename):
         return
-    kept = [each for each in dispatcher.overloads.values() if each is not result]
-    _withdrawn.append(result)
-    dispatcher._reset_overloads()
-    for each in kept:
-        dispatcher.add_overload(each)
+    if request.dispatcher is not None:
+        _snapshots.append(_Snapshot(request.dispatcher))
+    elif request.is_for_ufunc:
+        # A ufunc cannot lose a loop, and casts later arguments to the loops that it has.
+        raise IrreversibleError(request.function.__qualname__)

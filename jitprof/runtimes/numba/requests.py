@@ -4,6 +4,7 @@ Every kind of function asks its cache first, even if that is the null cache. The
 the stack because most of their modules are imported only after the adapter is installed.
 """
 
+import functools
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -22,6 +23,9 @@ class Request(NamedTuple):
     """Makes what the cache would hold, without counting a miss."""
     kernel: Any = None
     """The `CompileResult` of a gufunc's kernel, if what is asked for is the loop around it."""
+    dispatcher: Any = None
+    """The asker, if it is a plain dispatcher."""
+    is_for_ufunc: bool = False
 
     def label(self) -> Label:
         return label_of(self.function)._replace(signature=signature_text(self.argument_types))
@@ -40,9 +44,8 @@ def current_request() -> Request | None:
 
 def _of_dispatcher(variables: dict[str, Any]) -> Request:
     dispatcher, args, result = variables["self"], variables["args"], variables["return_type"]
-    return Request(
-        dispatcher.py_func, tuple(args), lambda: dispatcher._compiler._compile_core(args, result)
-    )
+    build = functools.partial(dispatcher._compiler._compile_core, args, result)
+    return Request(dispatcher.py_func, tuple(args), build, dispatcher=dispatcher)
 
 
 def _of_callback(variables: dict[str, Any]) -> Request:
@@ -55,8 +58,8 @@ def _of_ufunc_kernel(variables: dict[str, Any]) -> Request:
     args, result = sys.modules["numba.core.sigutils"].normalize_signature(variables["sig"])
     contexts = variables["typingctx"], variables["targetctx"]
     arguments = *contexts, function, args, result, variables["flags"], variables["locals"]
-    compiler = sys.modules["numba.core.compiler"]
-    return Request(function, tuple(args), lambda: compiler.compile_extra(*arguments))
+    build = functools.partial(sys.modules["numba.core.compiler"].compile_extra, *arguments)
+    return Request(function, tuple(args), build, is_for_ufunc=True)
 
 
 def _of_gufunc_loop(variables: dict[str, Any]) -> Request:
