@@ -1,5 +1,7 @@
 #include "buffer.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "bytes.h"
@@ -26,6 +28,19 @@ void jp_buffer_add_text(jp_buffer *buffer, const char *text) {
     size_t size = text ? strlen(text) : 0;
     jp_buffer_add_number(buffer, size, JP_LENGTH_SIZE);
     jp_buffer_add(buffer, text, size);
+}
+
+char *jp_text_new(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *text = length < 0 ? NULL : malloc((size_t)length + 1);
+    va_start(arguments, format);
+    if (text)
+        vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 void jp_buffer_free(jp_buffer *buffer) {

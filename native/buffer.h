@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "platform.h"
+
 typedef struct {
     uint8_t *bytes;
     size_t size, capacity;
@@ -20,6 +22,9 @@ void jp_buffer_add_number(jp_buffer *buffer, uint64_t value, size_t size);
 
 /* Adds a length and then the characters. NULL counts as empty. */
 void jp_buffer_add_text(jp_buffer *buffer, const char *text);
+
+/* Formatted text that the caller frees; NULL on failure. */
+JP_LIKE_PRINTF char *jp_text_new(const char *format, ...);
 
 void jp_buffer_free(jp_buffer *buffer);
 

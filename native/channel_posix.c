@@ -2,7 +2,6 @@
  * client's terminal may not share. */
 #include "channel.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -16,7 +15,7 @@
 
 #include "binding.h"
 #include "channel_posix.h"
-#include "os.h"
+#include "os_posix.h"
 #include "own_threads.h"
 
 enum { MOST_CLIENTS = 16, CLIENTS_TIME_NS = 2 * JP_NS_PER_SECOND };
@@ -101,18 +100,16 @@ int jp_channel_open(void) {
     return error;
 }
 
+static void remove_if_stale(uint32_t number, void *unused) {
+    (void)unused;
+    pid_t process = (pid_t)number;
+    struct sockaddr_un at = address_of(process, "");
+    if (process > 0 && kill(process, 0) != 0 && errno == ESRCH && knock(&at) == ECONNREFUSED)
+        unlink(at.sun_path);
+}
+
 void jp_channel_sweep(void) {
-    DIR *listing = opendir(folder);
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        char *end;
-        long process = strtol(entry->d_name, &end, 10);
-        struct sockaddr_un at = address_of(process, "");
-        if (!*end && process > 0 && kill((pid_t)process, 0) != 0 && errno == ESRCH &&
-            knock(&at) == ECONNREFUSED)
-            unlink(at.sun_path);
-    }
-    if (listing)
-        closedir(listing);
+    jp_os_list_numbered(folder, remove_if_stale, NULL);
 }
 
 static void dismiss(client *client) {

@@ -14,6 +14,8 @@ void jp_clock_refresh(bool is_sure_of_change);
 /* Keeps the clocks out of step with work that repeats. Call it every few ms, before a refresh. */
 void jp_clock_wander(void);
 
+size_t jp_clock_thread_count(void);
+
 /* The id of a covered thread, in rising order; 0 past the last. */
 uint32_t jp_clock_thread_at(size_t index);
 

@@ -17,7 +17,7 @@
 #include "deaf_threads_linux.h"
 #include "event_linux.h"
 #include "format.h"
-#include "os.h"
+#include "os_posix.h"
 #include "other_threads.h"
 #include "own_threads.h"
 #include "signal_linux.h"
@@ -139,18 +139,16 @@ static int by_thread(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
+static void add_thread(uint32_t thread, void *threads) {
+    thread_clock clock = {.thread = thread, .timer = NONE, .hearing = JP_UNDECIDED};
+    if (thread != clocks.own_thread && thread != jp_own_id(JP_SERVER))
+        jp_buffer_add(threads, &clock, sizeof clock);
+}
+
 static int list_threads(jp_buffer *threads) {
-    DIR *folder = opendir("/proc/self/task");
-    if (!folder)
-        return errno;
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        thread_clock clock = {
-            .thread = (uint32_t)atoi(entry->d_name), .timer = NONE, .hearing = JP_UNDECIDED};
-        if (clock.thread != 0 && clock.thread != clocks.own_thread &&
-            clock.thread != jp_own_id(JP_SERVER))
-            jp_buffer_add(threads, &clock, sizeof clock);
-    }
-    closedir(folder);
+    int error = jp_os_list_numbered("/proc/self/task", add_thread, threads);
+    if (error)
+        return error;
     if (threads->size)
         qsort(threads->bytes, threads->size / sizeof(thread_clock), sizeof(thread_clock),
               by_thread);
@@ -245,6 +243,10 @@ void jp_clock_wander(void) {
     for (size_t i = 0; i < clock_count(); i++)
         if (jp_signal_is_heard(clock_at(i)->thread))
             jp_event_wander(&clock_at(i)->event);
+}
+
+size_t jp_clock_thread_count(void) {
+    return clock_count();
 }
 
 uint32_t jp_clock_thread_at(size_t index) {

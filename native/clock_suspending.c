@@ -192,6 +192,10 @@ void jp_clock_refresh(bool is_sure_of_change) {
 void jp_clock_wander(void) {
 }
 
+size_t jp_clock_thread_count(void) {
+    return watch_count();
+}
+
 uint32_t jp_clock_thread_at(size_t index) {
     return index < watch_count() ? watch_at(index)->target.id : 0;
 }

@@ -169,7 +169,7 @@ static jitprof_region *register_function(const clue *function, jp_image *image,
     char unnamed[48], *qualified = NULL;
     snprintf(unnamed, sizeof unnamed, "<unnamed code at %#zx>", (size_t)function->start);
     if (source->name && function->symbol &&
-        asprintf(&qualified, "%s.<%s>", source->name, function->symbol) < 0)
+        !(qualified = jp_text_new("%s.<%s>", source->name, function->symbol)))
         return NULL;
     const char *plain = function->symbol ? function->symbol : unnamed;
     jp_buffer cfi = {0};

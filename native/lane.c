@@ -3,6 +3,7 @@
 #include "bytes.h"
 #include "detours.h"
 #include "os.h"
+#include "registry.h"
 
 enum { DEEPEST_LAUNCH = 16 };
 
@@ -59,52 +60,64 @@ static jp_frame take_guest(jp_guest_stack *guests) {
                       .kind = guest->is_function ? JP_FRAME_FUNCTION : JP_FRAME_INTERPRETED};
 }
 
-/* Puts each guest frame just inside the native frame that runs it, and uses the guests up.
- * Returns the count of frames, which are leaf first. */
-static size_t interleave(const jp_walk *walk, jp_guest_stack guests[SOURCES], jp_frame *frames) {
+/* A sample's frames so far, leaf first, in a lane's array. */
+typedef struct {
+    jp_frame *frames;
+    size_t count;
+} frame_list;
+
+static void cut_middle(frame_list *list) {
+    enum { HALF = JP_DEEPEST_SAMPLE / 2 };
+    if (list->count <= JP_DEEPEST_SAMPLE)
+        return;
+    memmove(list->frames + HALF, list->frames + list->count - HALF, HALF * sizeof(jp_frame));
+    list->frames[HALF - 1] = gap_frame(JP_GAP_TOO_DEEP);
+    list->count = JP_DEEPEST_SAMPLE;
+}
+
+JP_INLINE void append(frame_list *list, jp_frame frame) {
+    if (JP_UNLIKELY(list->count == 2 * JP_DEEPEST_SAMPLE))
+        cut_middle(list);
+    list->frames[list->count++] = frame;
+}
+
+/* Puts each guest frame just inside the native frame that runs it, and uses the guests up. */
+static void interleave(const jp_walk *walk, jp_guest_stack guests[SOURCES], frame_list *list) {
     jp_guest_stack *next = next_guests(guests);
-    jp_frame *frame = frames;
     for (const jp_step *step = walk->steps; step < walk->steps + walk->count; step++) {
         jp_frame native = native_frame(step);
         enum jp_gap gap = jp_detours_gap_of(step);
         if (gap)
-            *frame++ = gap_frame_at(gap, step->address);
+            append(list, gap_frame_at(gap, step->address));
         while (next && next->frames->anchor >= step[0].sp && next->frames->anchor < step[1].sp) {
             jp_frame guest = take_guest(next);
-            *(guest.kind == JP_FRAME_PIECE ? &native : frame++) = guest;
+            if (guest.kind == JP_FRAME_PIECE)
+                native = guest;
+            else
+                append(list, guest);
             next = next_guests(guests);
         }
         if (!gap)
-            *frame++ = native;
+            append(list, native);
     }
     if (walk->end != JP_GAP_NONE)
-        *frame++ = gap_frame_at(walk->end, walk->stop.address);
+        append(list, gap_frame_at(walk->end, walk->stop.address));
     else if (next)
-        *frame++ = gap_frame(JP_GAP_NATIVE_FRAMES);
+        append(list, gap_frame(JP_GAP_NATIVE_FRAMES));
 
     /* The native walk never came this far. */
     while (next) {
         uintptr_t anchor = next->frames->anchor;
-        *frame++ = take_guest(next);
+        append(list, take_guest(next));
         next = next_guests(guests);
         if (!next || next->frames->anchor != anchor)
-            *frame++ = gap_frame(next ? JP_GAP_NATIVE_FRAMES : JP_GAP_THREAD_START);
+            append(list, gap_frame(next ? JP_GAP_NATIVE_FRAMES : JP_GAP_THREAD_START));
     }
     enum jp_gap doubt = JP_GAP_NONE;
     for (int source = 0; source < SOURCES && doubt == JP_GAP_NONE; source++)
         doubt = guests[source].doubt;
     if (doubt != JP_GAP_NONE)
-        *frame++ = gap_frame(doubt);
-    return (size_t)(frame - frames);
-}
-
-static size_t cut_middle(jp_frame *frames, size_t count) {
-    enum { HALF = JP_DEEPEST_SAMPLE / 2 };
-    if (count <= JP_DEEPEST_SAMPLE)
-        return count;
-    memmove(frames + HALF, frames + count - HALF, HALF * sizeof *frames);
-    frames[HALF - 1] = gap_frame(JP_GAP_TOO_DEEP);
-    return JP_DEEPEST_SAMPLE;
+        append(list, gap_frame(doubt));
 }
 
 static bool define_unlisted_libraries(jp_lane *lane) {
@@ -143,7 +156,7 @@ static void drop_frames_from(uintptr_t sp, jp_walk *walk, jp_guest_stack guests[
 typedef struct {
     jp_lane *lane;
     jp_definitions definitions;
-    size_t count; /* of the lane's frames */
+    frame_list list;
     jitprof_state state;
     uintptr_t lock_holder;
     bool lacks_room;
@@ -152,6 +165,7 @@ typedef struct {
 /* Returns the launch that the part works for, acquired, or NULL. */
 static jp_launch *add_part(draft *draft, const jp_part *part) {
     jp_lane *lane = draft->lane;
+    bool is_sampled_thread = !draft->list.count;
     jp_memory memory = {.own = part->stack, .probe = jp_os_is_readable, .mirror = part->mirror};
     jp_walk walk = {.steps = lane->steps, .capacity = JP_DEEPEST_WALK};
     jp_hooks_begin(&lane->hooks, &memory);
@@ -177,28 +191,30 @@ static jp_launch *add_part(draft *draft, const jp_part *part) {
         draft->state = part->guest.state ? part->guest.state : guests[INTERPRETED].state;
     /* A guest's state ends where it calls back into the interpreter. */
     bool has_called_back = guests[INTERPRETED].count && lane->interpreted->anchor < stated_at;
-    if (!draft->state && !draft->count && !has_called_back)
+    if (!draft->state && is_sampled_thread && !has_called_back)
         draft->state = guests[REPORTED].state;
 
     uintptr_t pool_sp;
     jp_launch *launch = jp_launch_acquire(part->duty, &walk, &pool_sp);
     if (launch)
         drop_frames_from(pool_sp, &walk, guests);
-    draft->count += interleave(&walk, guests, lane->frames + draft->count);
-    draft->count = cut_middle(lane->frames, draft->count);
+    const jp_region *callee = part->callee ? jp_registry_find(part->callee) : NULL;
+    if (callee)
+        append(&draft->list, native_frame(&(jp_step){.address = part->callee, .region = callee}));
+    interleave(&walk, guests, &draft->list);
     return launch;
 }
 
 /* Adds the frames of whoever made this launch, and of whoever that thread works for. */
 static void add_launchers(draft *draft, jp_launch *launch) {
-    jp_frame *frames = draft->lane->frames;
     for (int depth = 0; launch; depth++) {
         jp_launch *outer = NULL;
         jp_stack stack = launch->stack;
-        frames[draft->count++] = (jp_frame){
-            .code = JP_LAUNCH_CODE, .offset = launch->thread_count, .kind = JP_FRAME_LAUNCH};
+        append(&draft->list, (jp_frame){.code = JP_LAUNCH_CODE,
+                                        .offset = launch->thread_count,
+                                        .kind = JP_FRAME_LAUNCH});
         if (depth == DEEPEST_LAUNCH)
-            frames[draft->count++] = gap_frame(JP_GAP_TOO_DEEP);
+            append(&draft->list, gap_frame(JP_GAP_TOO_DEEP));
         else
             outer = add_part(draft, &(jp_part){.registers = &launch->registers,
                                                .stack = &stack,
@@ -212,19 +228,20 @@ static void add_launchers(draft *draft, jp_launch *launch) {
 
 bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
                     enum jp_occasion occasion) {
-    draft draft = {lane, {&lane->ring, occasion}, .state = head->state};
+    draft draft = {lane, {&lane->ring, occasion}, {lane->frames, 0}, .state = head->state};
     add_launchers(&draft, add_part(&draft, part));
-    size_t size = sizeof(jp_sample) + draft.count * sizeof(jp_frame);
+    cut_middle(&draft.list);
+    size_t count = draft.list.count, size = sizeof(jp_sample) + count * sizeof(jp_frame);
     jp_sample *sample =
         draft.lacks_room ? NULL : jp_ring_reserve(&lane->ring, JP_TAG_SAMPLES, size);
     if (!sample)
         return false;
     *sample = *head;
-    sample->count = (uint32_t)draft.count;
+    sample->count = (uint32_t)count;
     sample->state = draft.state;
     sample->lock_holder = draft.lock_holder;
-    for (size_t i = 0; i < draft.count; i++)
-        sample->frames[i] = lane->frames[draft.count - 1 - i];
+    for (size_t i = 0; i < count; i++)
+        sample->frames[i] = lane->frames[count - 1 - i];
     jp_ring_commit(&lane->ring);
     return true;
 }

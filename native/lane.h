@@ -20,8 +20,7 @@ typedef struct {
     jp_step steps[JP_DEEPEST_WALK];
     jp_guest_frame interpreted[JP_DEEPEST_WALK], pushed[JP_DEEPEST_WALK], reported[JP_DEEPEST_WALK];
     jp_hooks_visit hooks;
-    /* At worst, a gap after each guest. */
-    jp_frame frames[JP_DEEPEST_SAMPLE + 7 * JP_DEEPEST_WALK + 6];
+    jp_frame frames[2 * JP_DEEPEST_SAMPLE];
 } jp_lane;
 
 /* One thread's part of a sample: the sampled thread's, or that of a launcher above it. */
@@ -33,6 +32,7 @@ typedef struct {
     jp_guest_mark guest;
     const jp_duty *duty;
     uintptr_t lowest_sp; /* frames below this are left out */
+    uintptr_t callee;    /* a library's function to show in their place, or 0 */
 } jp_part;
 
 /* Puts a sample in the lane's ring, after the definitions that it needs; false if there is no room.

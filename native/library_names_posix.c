@@ -1,7 +1,7 @@
 #include <dlfcn.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "buffer.h"
 #include "libraries.h"
 #include "registry.h"
 
@@ -19,8 +19,7 @@ char *jp_libraries_name(uintptr_t address, uint64_t library_id) {
         return strdup("<unloaded library>");
     if (info.dli_sname)
         return strdup(info.dli_sname);
-    char *name;
     size_t offset = address - (uintptr_t)info.dli_fbase;
     const char *slash = strrchr(info.dli_fname, '/'), *file = slash ? slash + 1 : info.dli_fname;
-    return asprintf(&name, "%s+%#zx", file, offset) < 0 ? NULL : name;
+    return jp_text_new("%s+%#zx", file, offset);
 }

@@ -1,16 +1,19 @@
 #include "os.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "announced/mappings_linux.h"
 #include "os_posix.h"
 #include "proc_linux.h"
 #include "time_posix.h"
@@ -33,17 +36,35 @@ uint32_t jp_os_thread_id(void) {
     return (uint32_t)syscall(SYS_gettid);
 }
 
+static void clear_if_inside(const jp_mapping *mapping, void *context) {
+    uintptr_t *address = context;
+    if (mapping->start <= *address && *address < mapping->end)
+        *address = 0;
+}
+
 bool jp_os_is_executable(uintptr_t address) {
-    FILE *mappings = fopen("/proc/self/maps", "re");
-    if (!mappings)
-        return jp_os_is_readable(address);
-    size_t start, end;
-    char access[5];
-    bool is_found = false;
-    while (!is_found && fscanf(mappings, "%zx-%zx %4s%*[^\n]", &start, &end, access) == 3)
-        is_found = start <= address && address < end;
-    fclose(mappings);
-    return is_found && access[2] == 'x';
+    uintptr_t unfound = address;
+    return jp_mappings_visit(clear_if_inside, &unfound) ? address && !unfound
+                                                        : jp_os_is_readable(address);
+}
+
+/* opendir would allocate. */
+int jp_os_list_numbered(const char *folder, void (*visit)(uint32_t number, void *context),
+                        void *context) {
+    int listing = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (listing < 0)
+        return errno;
+    _Alignas(struct dirent64) char entries[8192];
+    for (long size; (size = syscall(SYS_getdents64, listing, entries, sizeof entries)) > 0;) {
+        for (long at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+            char *end;
+            unsigned long number = strtoul(((struct dirent64 *)(entries + at))->d_name, &end, 10);
+            if (!*end)
+                visit((uint32_t)number, context);
+        }
+    }
+    close(listing);
+    return 0;
 }
 
 /* Through a pipe, since sandboxes deny process_vm_readv. */

@@ -1,9 +1,12 @@
 #include "os.h"
 
 #include <crt_externs.h>
+#include <dirent.h>
+#include <errno.h>
 #include <libproc.h>
 #include <mach/mach.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -73,6 +76,21 @@ void jp_os_thread_name(uint32_t thread, char *name, size_t capacity) {
     struct proc_threadinfo about;
     snprintf(name, capacity, "%.*s", MAXTHREADNAMESIZE,
              jp_macos_read_about_thread(thread, &about) ? about.pth_name : "");
+}
+
+int jp_os_list_numbered(const char *folder, void (*visit)(uint32_t number, void *context),
+                        void *context) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return errno;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        char *end;
+        unsigned long number = strtoul(entry->d_name, &end, 10);
+        if (!*end)
+            visit((uint32_t)number, context);
+    }
+    closedir(listing);
+    return 0;
 }
 
 void *jp_os_reserve(size_t size) {

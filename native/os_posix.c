@@ -1,12 +1,12 @@
 #include "os_posix.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "buffer.h"
 #include "time_posix.h"
 
 uint64_t jp_os_wall_ns(void) {
@@ -26,16 +26,19 @@ uint32_t jp_os_process_id(void) {
 }
 
 char *jp_os_working_directory(void) {
-    return getcwd(NULL, 0);
+    enum { CAPACITY = 1 << 16 };
+    char *path = malloc(CAPACITY);
+    if (path && getcwd(path, CAPACITY))
+        return path;
+    free(path);
+    return NULL;
 }
 
 char *jp_os_absolute_path(const char *path) {
-    char *directory = path[0] == '/' ? NULL : jp_os_working_directory(), *joined;
-    if (!directory)
-        return strdup(path);
-    int size = asprintf(&joined, "%s/%s", directory, path);
+    char *directory = path[0] == '/' ? NULL : jp_os_working_directory();
+    char *joined = directory ? jp_text_new("%s/%s", directory, path) : strdup(path);
     free(directory);
-    return size < 0 ? NULL : joined;
+    return joined;
 }
 
 static void (*end_at_exit)(void);

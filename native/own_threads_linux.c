@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <link.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,8 +22,30 @@ static void *run_thread(void *argument) {
     return NULL;
 }
 
+/* glibc takes the thread-locals of the libraries that came with the process out of each stack. */
+static size_t locals_size;
+
+static int add_locals(struct dl_phdr_info *library, size_t size, void *unused) {
+    (void)size, (void)unused;
+    for (size_t i = 0; i < library->dlpi_phnum; i++)
+        if (library->dlpi_phdr[i].p_type == PT_TLS && library->dlpi_tls_data)
+            locals_size += library->dlpi_phdr[i].p_memsz + library->dlpi_phdr[i].p_align;
+    return 0;
+}
+
+JP_AT_LOAD(measure_locals) {
+    dl_iterate_phdr(add_locals, NULL);
+}
+
 int jp_own_spawn(enum jp_own_thread which) {
-    return jp_own_create(&threads[which].handle, NULL, run_thread, which);
+    /* The default of 8 MB would count against the program's RLIMIT_AS. */
+    enum { STACK_BYTES = 512 << 10 };
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES + locals_size);
+    int error = jp_own_create(&threads[which].handle, &attributes, run_thread, which);
+    pthread_attr_destroy(&attributes);
+    return error;
 }
 
 void jp_own_await_end(enum jp_own_thread which) {

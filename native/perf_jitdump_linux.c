@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "announced/mappings_linux.h"
 #include "buffer.h"
 #include "errors.h"
 #include "jitdump_format.h"
@@ -43,20 +44,17 @@ typedef struct {
     uint32_t line, discriminator;
 } debug_entry;
 
+static void clear_if_same(const jp_mapping *mapping, void *context) {
+    const jp_perf_file **file = context;
+    if (*file && mapping->inode == (*file)->inode &&
+        strstr(mapping->path, strrchr((*file)->path, '/')))
+        *file = NULL;
+}
+
 /* Whoever writes a jitdump keeps it mapped, which tells it from one that an old process left. */
 static bool is_mapped_here(const jp_perf_file *file) {
-    FILE *maps = fopen("/proc/self/maps", "re");
-    if (!maps)
-        return false;
-    char *line = NULL;
-    size_t capacity = 0;
-    bool found = false;
-    for (unsigned long inode; !found && getline(&line, &capacity, maps) > 0;)
-        found = sscanf(line, "%*s %*s %*s %*s %lu", &inode) == 1 && inode == file->inode &&
-                strstr(line, strrchr(file->path, '/'));
-    free(line);
-    fclose(maps);
-    return found;
+    jp_mappings_visit_all(clear_if_same, &file);
+    return !file;
 }
 
 /* Returns NULL, or why it cannot. */

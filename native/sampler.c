@@ -11,12 +11,7 @@
 
 enum {
     FAVOURITE_LANES = 8,
-#ifdef JP_SUSPENDS
-    /* One thread takes all the samples, and Windows charges for memory that is never touched. */
-    SAMPLE_LANES = FAVOURITE_LANES,
-#else
     SAMPLE_LANES = 32,
-#endif
     /* Blocks have lanes of their own, or a burst of them would leave no room for samples. */
     BLOCK_LANES = 8,
     LANE_COUNT = SAMPLE_LANES + BLOCK_LANES,
@@ -30,16 +25,17 @@ typedef struct {
     jp_lane lane;
 } workplace;
 
-static workplace *workplaces;
-
-/* Claiming a lane acquires, and giving it back releases, everything in it. */
+/* Claiming a lane acquires, and giving it back releases, everything in it. Each takes 5 MB of
+ * address space, so it is mapped only when needed. Storing `place` publishes it. */
 static struct {
     _Alignas(64) _Atomic bool busy;
-    _Atomic bool used;
+    workplace *_Atomic place;
 } claims[LANE_COUNT];
 
-static _Atomic bool accepting;       /* setting it publishes `workplaces` */
-static _Atomic bool paused, watched; /* these four order nothing */
+static _Atomic unsigned sample_lanes; /* how many are mapped; raising it publishes them */
+static _Atomic bool lacks_lanes;      /* orders nothing */
+static _Atomic bool accepting;        /* setting it publishes the first lane */
+static _Atomic bool paused, watched;  /* these four order nothing */
 static _Atomic uint64_t lost, put_off;
 
 jp_bookmark jp_sampler_bookmark(void) {
@@ -48,16 +44,25 @@ jp_bookmark jp_sampler_bookmark(void) {
 }
 
 static bool claim(unsigned number) {
-    if (atomic_exchange_explicit(&claims[number].busy, true, memory_order_acquire))
-        return false;
-    atomic_store_explicit(&claims[number].used, true, memory_order_relaxed);
-    return true;
+    return !atomic_exchange_explicit(&claims[number].busy, true, memory_order_acquire);
+}
+
+static workplace *place_of(unsigned number) {
+    return atomic_load_explicit(&claims[number].place, memory_order_acquire);
+}
+
+/* NULL for want of memory. Not for handlers. */
+static workplace *map_lane(unsigned number) {
+    if (!place_of(number))
+        atomic_store(&claims[number].place, jp_os_reserve(sizeof(workplace)));
+    return place_of(number);
 }
 
 /* Threads start their search in a few places only, so that few lanes ever take up memory. */
 static int claim_lane(const jp_thread *thread) {
-    for (unsigned tries = 0; tries < SAMPLE_LANES; tries++) {
-        unsigned number = (thread->id % FAVOURITE_LANES + tries) % SAMPLE_LANES;
+    unsigned count = atomic_load_explicit(&sample_lanes, memory_order_acquire);
+    for (unsigned tries = 0; tries < count; tries++) {
+        unsigned number = (thread->id % FAVOURITE_LANES + tries) % count;
         if (claim(number))
             return (int)number;
     }
@@ -84,12 +89,16 @@ static void record(void *context) {
     const errand *errand = context;
     jp_thread *thread = errand->thread;
     jp_part part = own_part(thread, errand->registers);
+    part.lowest_sp = thread->returned.sp;
+    part.callee = thread->returned.from;
     jp_sample head = {.time = errand->time,
                       .thread = thread->id,
                       .periods = thread->periods_owed,
                       .is_in_pause = errand->is_in_pause};
-    if (!jp_lane_record(errand->lane, &part, &head, JP_FOR_SAMPLE))
+    if (!jp_lane_record(errand->lane, &part, &head, JP_FOR_SAMPLE)) {
         atomic_fetch_add_explicit(&lost, 1, memory_order_relaxed);
+        atomic_store_explicit(&lacks_lanes, true, memory_order_relaxed);
+    }
 }
 
 void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t periods) {
@@ -109,18 +118,20 @@ void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t 
     const jp_registers *on_own_stack = atomic_load(&thread->left_stack_at);
     registers = on_own_stack ? on_own_stack : registers;
     unsigned ticket = jp_registry_enter();
-    if (atomic_load(&accepting)) {
-        int number = claim_lane(thread);
-        if (number < 0) {
-            atomic_fetch_add_explicit(&lost, 1, memory_order_relaxed);
-        } else {
-            workplace *place = &workplaces[number];
-            jp_call_on_stack(record, &(errand){&place->lane, thread, registers, began, is_in_pause},
-                             place->stack + sizeof place->stack);
-            atomic_store_explicit(&claims[number].busy, false, memory_order_release);
-        }
+    bool is_accepted = atomic_load(&accepting);
+    int number = is_accepted ? claim_lane(thread) : -1;
+    if (number >= 0) {
+        workplace *place = place_of((unsigned)number);
+        jp_call_on_stack(record, &(errand){&place->lane, thread, registers, began, is_in_pause},
+                         place->stack + sizeof place->stack);
+        atomic_store_explicit(&claims[number].busy, false, memory_order_release);
     }
     jp_registry_leave(ticket);
+    if (is_accepted && number < 0) { /* the next sample makes up the time here too */
+        atomic_fetch_add_explicit(&put_off, 1, memory_order_relaxed);
+        atomic_store_explicit(&lacks_lanes, true, memory_order_relaxed);
+        return;
+    }
 
     /* Samples may have one part in five of the time, on average: two clocks can fire together. One
      * that was slow only once was preempted, or touched new pages. */
@@ -162,9 +173,11 @@ static bool try_block_lanes(block_errand *errand) {
             has_tried_all = false;
             continue;
         }
-        workplace *place = &workplaces[number];
-        errand->lane = &place->lane;
-        jp_call_on_stack(record_block, errand, place->stack + sizeof place->stack);
+        workplace *place = map_lane(number);
+        if (place) {
+            errand->lane = &place->lane;
+            jp_call_on_stack(record_block, errand, place->stack + sizeof place->stack);
+        }
         atomic_store_explicit(&claims[number].busy, false, memory_order_release);
     }
     return errand->is_done || has_tried_all;
@@ -231,14 +244,19 @@ void jp_sampler_leave_thread_out(void) {
     jp_clock_this_thread()->is_left_out = true;
 }
 
+void jp_sampler_add_lanes(size_t thread_count) {
+    unsigned count = atomic_load(&sample_lanes);
+    size_t wanted = thread_count < 2 ? 1 : 2;
+    if (atomic_exchange(&lacks_lanes, false))
+        wanted = 2 * count < thread_count ? 2 * count : thread_count;
+    while (count < wanted && count < SAMPLE_LANES && map_lane(count))
+        atomic_store(&sample_lanes, ++count);
+}
+
 bool jp_sampler_open(void) {
-    workplaces = jp_os_reserve(LANE_COUNT * sizeof *workplaces);
-    if (!workplaces)
+    jp_sampler_add_lanes(1);
+    if (!atomic_load(&sample_lanes))
         return false;
-    for (int number = 0; number < LANE_COUNT; number++) {
-        atomic_store(&claims[number].busy, false);
-        atomic_store(&claims[number].used, false);
-    }
     atomic_store(&lost, 0);
     atomic_store(&put_off, 0);
     atomic_store(&accepting, true);
@@ -252,9 +270,9 @@ void jp_sampler_define_anew(void) {
 }
 
 void jp_sampler_drain(jp_ring_reader reader, void *context) {
-    for (int number = 0; number < LANE_COUNT; number++)
-        if (atomic_load_explicit(&claims[number].used, memory_order_relaxed))
-            jp_ring_drain(&workplaces[number].lane.ring, reader, context);
+    for (unsigned number = 0; number < LANE_COUNT; number++)
+        if (place_of(number))
+            jp_ring_drain(&place_of(number)->lane.ring, reader, context);
 }
 
 uint64_t jp_sampler_lost(void) {
@@ -271,15 +289,19 @@ void jp_sampler_refuse_samples(void) {
 }
 
 void jp_sampler_close(void) {
-    jp_os_release(workplaces, LANE_COUNT * sizeof *workplaces);
-    workplaces = NULL;
+    atomic_store(&sample_lanes, 0);
+    for (unsigned number = 0; number < LANE_COUNT; number++) {
+        workplace *place = atomic_exchange(&claims[number].place, NULL);
+        if (place)
+            jp_os_release(place, sizeof *place);
+        atomic_store(&claims[number].busy, false);
+    }
 }
 
 static void forget_parent(void) {
     atomic_store(&paused, false);
     atomic_store(&accepting, false);
-    if (workplaces)
-        jp_sampler_close();
+    jp_sampler_close();
 }
 
 JP_AT_LOAD(prepare_sampler_for_forks) {

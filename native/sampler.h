@@ -14,6 +14,10 @@ typedef struct {
     uint64_t last_took;
     uint32_t periods_owed;
     bool is_left_out;
+    /* Set while it takes a sample that stands for a call that has just returned. */
+    struct {
+        uintptr_t from, sp; /* the function, and the stack pointer of its caller */
+    } returned;
     const jp_registers *_Atomic left_stack_at; /* while it samples a block, on a stack of ours */
 } jp_thread;
 
@@ -74,6 +78,7 @@ bool jp_sampler_is_paused(void);
 
 /* The rest is for the recorder, in this order. Opening fails only for want of memory. */
 bool jp_sampler_open(void);
+void jp_sampler_add_lanes(size_t thread_count); /* as many as handlers have been found to need */
 void jp_sampler_define_anew(void); /* samples taken after it returns bring their definitions */
 void jp_sampler_drain(jp_ring_reader reader, void *context);
 uint64_t jp_sampler_lost(void);

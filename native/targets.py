@@ -75,7 +75,7 @@ class Target(NamedTuple):
         if self.system == "macos":
             return [f"-Wl,-install_name,@rpath/{self.library}", BIND_AT_LOAD_ON_MACOS]
         # Its signal handler and fork hooks must outlive any dlclose.
-        return [*_BIND_AT_LOAD, f"-Wl,-soname,{self.library}", "-Wl,-z,nodelete"]
+        return [*_BIND_AT_LOAD, f"-Wl,-soname,{self.library}", "-Wl,-z,nodelete", *_OWN_HEAP]
 
     def module_linker_flags(self, is_msvc: bool = False) -> list[str]:
         if self.system == "windows":  # Python looks for a module's libraries beside it
@@ -104,6 +104,10 @@ CORE_DEFINES = ["-DJITPROF_PRIVATE_BUILDING"]
 
 # Lazy binding would run the loader inside the signal handler.
 _BIND_AT_LOAD = ["-pthread", "-Wl,-z,now"]
+# See allocator_linux.c.
+_OWN_HEAP = [
+    f"-Wl,--wrap={name}" for name in ("malloc", "calloc", "realloc", "free", "strdup", "qsort")
+]
 BIND_AT_LOAD_ON_MACOS = "-Wl,-bind_at_load"
 
 

@@ -128,6 +128,7 @@ static void run_rounds(void) {
             next_listing = now + rest_after(refresh_clocks, LISTING_SHARE);
         if (worker.has_sleepers && (worker.has_roll_call || (now >= next_look && now >= round_end)))
             next_look = now + rest_after(look_at_sleepers, WAITS_SHARE);
+        jp_sampler_add_lanes(jp_clock_thread_count());
         jp_libraries_refresh();
         jp_gdb_search();
         jp_announced_follow();

@@ -1,5 +1,4 @@
 /* Finding this process's perf map and jitdumps, and choosing when to read them. */
-#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +10,7 @@
 #include "announced/followed_file_linux.h"
 #include "announced/mappings_linux.h"
 #include "binding.h"
-#include "os.h"
+#include "os_posix.h"
 #include "registry.h"
 
 enum {
@@ -134,22 +133,16 @@ static bool has_inode(const jp_buffer *inodes, uint64_t inode) {
 }
 
 /* A deleted file can be reached for as long as its writer has it open. */
-static void find_deleted(const jp_buffer *inodes) {
-    static char path[300], target[4096];
-    DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
-        return;
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        snprintf(path, sizeof path, "/proc/self/fd/%s", entry->d_name);
-        ssize_t length = readlink(path, target, sizeof target - 1);
-        target[length > 0 ? length : 0] = '\0';
-        bool is_deleted;
-        uint32_t process = process_in_name(target, &is_deleted);
-        struct stat status;
-        if (process && stat(path, &status) == 0 && has_inode(inodes, status.st_ino))
-            add_jitdump(path, status.st_ino, process, true);
-    }
-    closedir(folder);
+static void follow_if_deleted(uint32_t descriptor, void *inodes) {
+    static char path[32], target[4096];
+    snprintf(path, sizeof path, "/proc/self/fd/%u", descriptor);
+    ssize_t length = readlink(path, target, sizeof target - 1);
+    target[length > 0 ? length : 0] = '\0';
+    bool is_deleted;
+    uint32_t process = process_in_name(target, &is_deleted);
+    struct stat status;
+    if (process && stat(path, &status) == 0 && has_inode(inodes, status.st_ino))
+        add_jitdump(path, status.st_ino, process, true);
 }
 
 static void search_and_read(uint64_t for_ns) {
@@ -157,7 +150,7 @@ static void search_and_read(uint64_t for_ns) {
     uint64_t before = jp_os_thread_cpu_ns();
     jp_mappings_visit(note_mapping, &search);
     if (search.deleted.size)
-        find_deleted(&search.deleted);
+        jp_os_list_numbered("/proc/self/fd", follow_if_deleted, &search.deleted);
     uint64_t rest = (jp_os_thread_cpu_ns() - before) * SEARCH_SHARE;
     follower.next_search = jp_os_monotonic_ns() + (rest < LONGEST_REST_NS ? rest : LONGEST_REST_NS);
     follower.has_searched = true;
