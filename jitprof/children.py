@@ -9,12 +9,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from jitprof import children_exits, host
+from jitprof import exits, host
 from jitprof._native import lib
-from jitprof.children_entry import Undo, tell_new_interpreters, tell_older_forkserver
-from jitprof.children_files import FAMILY_KEY, Files
+from jitprof.children_entry import tell_new_interpreters, tell_older_forkserver
+from jitprof.children_files import Files
 from jitprof.errors import JitprofError, warn_once
 from jitprof.live import server
+from jitprof.recording.family import FAMILY_KEY, PATTERN_KEY
 from jitprof.recording.finish import add_origins
 from jitprof.runtimes import choices
 from jitprof.runtimes.hooks import surviving
@@ -63,14 +64,9 @@ class Family:
         self.files = Files.beside(session.absolute_path, [folder + pieces[0], *pieces[1:]])
         self._session = session
         self._lease = lease
-        self._earlier = self.files.of_earlier_run()
         session.info[FAMILY_KEY] = self.files.id
-
-    def remove_earlier_run(self) -> None:
-        """The children of the recording that this one replaces go with it."""
-        while self._earlier:
-            with suppress(OSError):
-                os.unlink(self._earlier.pop())
+        if len(pieces) > 1:
+            session.info[PATTERN_KEY] = os.path.basename("{pid}".join(pieces))
 
     def follow(self) -> None:
         """Until the session stops."""
@@ -87,13 +83,20 @@ class Family:
             server.is_listening(),
             session.keeps_arguments,
         )
+        finish = partial(
+            self.files.finish_for_the_dead,
+            session.keeps_source,
+            exits.terminated,
+            self.files.taken_names(),
+        )
+        session.before_exit += [finish, self._add_origins]
         session.after_stop += [
             self._add_origins,
-            partial(self.files.finish_for_the_dead, session.keeps_source, self.files.taken_names()),
+            finish,
             partial(setattr, _here, "orders", _here.orders),
             tell_new_interpreters(orders.flat()),
             tell_older_forkserver(orders.flat()),
-            children_exits.watch(_write_out),
+            exits.note_kills(),
         ]
         _here.orders = orders
 
@@ -119,7 +122,7 @@ def join(flat: tuple[Any, ...], is_in_environment: bool = False) -> None:
     if not is_in_environment:
         tell_new_interpreters(flat)
     choices.recompiles_cached = orders.recompile
-    children_exits.watch(_write_out)
+    exits.note_kills()
     _here.orders = orders
     if orders.listens:
         with suppress(JitprofError):
@@ -148,6 +151,7 @@ def _begin() -> None:
             )
             session.info[FAMILY_KEY] = orders.files.id
             session.step_aside = _step_aside
+            session.after_stop.append(partial(_finish_the_terminated, orders))
             session.start()
         except JitprofError as error:
             _remove(path)
@@ -156,6 +160,11 @@ def _begin() -> None:
             return
         _here.session = session
         lib.jp_recorder_flush_soon()  # until then, nothing in the file says whose it is
+
+
+def _finish_the_terminated(orders: Orders) -> None:
+    if exits.terminated:
+        orders.files.finish_for_the_dead(orders.source, exits.terminated, older=None)
 
 
 def _end() -> None:
@@ -188,28 +197,28 @@ def _step_aside() -> Callable[[], None]:
     return _begin
 
 
-def _write_out() -> Undo:
-    if _here.session:
-        return _step_aside()
-    lib.jp_recorder_suspend()  # which writes out all that it has
-    come_back: Undo = lib.jp_recorder_bring_back
-    return come_back
-
-
-def _end_if_over() -> None:
-    """A forkserver may outlive the profile by hours."""
+def _end_if_idle() -> None:
+    """A forkserver outlives the program, and from its first fork on does nothing else."""
     if _here.session and _here.orders and _here.orders.are_over():
         _resign()
+    elif _forking_module() == "multiprocessing.forkserver":
+        _end()
+
+
+def _forking_module() -> object:
+    """For a fork hook: the name of the module that has called `os.fork`."""
+    caller = sys._getframe(1).f_back
+    return caller and caller.f_globals.get("__name__")
 
 
 def _begin_after_fork() -> None:
     _here.session = None
-    caller = sys._getframe().f_back
+    exits.terminated.clear()
     # `subprocess` runs these hooks only for a `preexec_fn`, on its way to an exec.
-    if caller is None or caller.f_globals.get("__name__") != "subprocess":
+    if _forking_module() != "subprocess":
         _begin()
 
 
 # `session` has registered its own by now: these run after that in a child, and before it at exit.
-host.register_at_fork(after_in_child=_begin_after_fork, after_in_parent=_end_if_over)
+host.register_at_fork(after_in_child=_begin_after_fork, after_in_parent=_end_if_idle)
 atexit.register(_resign)

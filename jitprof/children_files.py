@@ -2,24 +2,18 @@
 
 import itertools
 import os
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from jitprof.errors import FileAccessError, JitprofError
+from jitprof.recording.family import EXITED_KEY, is_described, is_member, namesakes, pid_in
 from jitprof.recording.finish import finish_abandoned
-from jitprof.recording.format import MAGIC, pack_text
+from jitprof.recording.format import MAGIC
+from jitprof.recording.info import append_info
 from jitprof.symbols.libraries import NativeNames
 from jitprof.system import has_ended, is_being_recorded
 
-FAMILY_KEY = "family"
-"""The info record that ties the recordings of one run together."""
-
 _ID_BYTES = 8
-_CHUNK_BYTES = 2**16
-# Too small to hold that record, and so to hold a sample.
-_LARGEST_STUB = 128
 
 
 class Files(NamedTuple):
@@ -48,63 +42,39 @@ class Files(NamedTuple):
         return path
 
     def of_descendants(self) -> list[str]:
-        return [path for _, path in self._namesakes() if _family_of(path) == self.id]
+        found = namesakes(self.pieces, self.root)
+        return [path for number, path in found if is_member(path, number, self.id)]
 
     def taken_names(self) -> set[str]:
-        return {path for _, path in self._namesakes()}
+        return {path for _, path in namesakes(self.pieces, self.root)}
 
-    def finish_for_the_dead(self, with_source: bool, older: set[str]) -> None:
+    def finish_for_the_dead(
+        self, with_source: bool, terminated: set[int], older: set[str] | None
+    ) -> None:
         """Do for each descendant that has ended what it may have had no chance to do.
 
-        `older` are the files from before the run, which may be empty and yet be the user's.
+        The program itself ended those in `terminated`, so theirs was no abrupt end. `older` are the
+        files from before the run, which may be empty and yet be the user's. Only the root knows
+        them, and without them only the terminated are finished.
         """
         names = NativeNames()
-        for pid, path in self._namesakes():
+        for number, path in namesakes(self.pieces, self.root):
+            pid = pid_in(number)
+            if older is None and pid not in terminated:
+                continue
             with suppress(OSError, JitprofError):  # the report will say what is wrong with it
-                is_ours = _family_of(path) == self.id
-                is_our_stub = path not in older and _is_stub(path)
+                is_ours = is_member(path, number, self.id)
+                is_our_stub = older is not None and path not in older and _is_stub(path)
                 if (is_ours or is_our_stub) and has_ended(pid) and not is_being_recorded(path):
-                    has_samples = is_ours and finish_abandoned(path, with_source, names)
-                    if not has_samples:
+                    if not (is_ours and finish_abandoned(path, with_source, names)):
                         os.unlink(path)
-
-    def of_earlier_run(self) -> list[str]:
-        """The descendants' parts of the recording that is at `root` now."""
-        earlier = _family_of(self.root)
-        return self._replace(id=earlier).of_descendants() if earlier else []
-
-    def _namesakes(self) -> Iterator[tuple[int, str]]:
-        # Only a file's own name can vary: nobody makes a folder for a new pid.
-        folder, start = os.path.split(self.pieces[0])
-        name = re.compile(r"([0-9]+)(?:\.[0-9]+)?".join(map(re.escape, [start, *self.pieces[1:]])))
-        with suppress(OSError):
-            for entry in sorted(os.listdir(folder)):
-                path = os.path.join(folder, entry)
-                is_root = os.path.normcase(path) == os.path.normcase(self.root)
-                if not is_root and (match := name.fullmatch(entry)):
-                    yield int(match[1]), path
-
-
-def _family_of(path: str) -> str | None:
-    if not os.path.isfile(path):
-        return None
-    key = pack_text(FAMILY_KEY) + pack_text("0" * 2 * _ID_BYTES)[: -2 * _ID_BYTES]
-    record = re.compile(re.escape(key) + b"([0-9a-f]{%d})" % (2 * _ID_BYTES))
-    with suppress(OSError), open(path, "rb") as file:
-        seen = file.read(len(MAGIC))
-        if seen != MAGIC:
-            return None
-        # It is near the start, unless a large object file was sampled first.
-        while chunk := file.read(_CHUNK_BYTES):
-            seen = seen[-len(key) - 2 * _ID_BYTES :] + chunk
-            if found := record.search(seen):
-                return found[1].decode()
-    return None
+                    elif pid in terminated:
+                        append_info(path, EXITED_KEY, "1")
 
 
 def _is_stub(path: str) -> bool:
     """What a process leaves that is killed just as it begins to record."""
-    if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_STUB:
+    if not os.path.isfile(path) or is_described(path):
         return False
     with open(path, "rb") as file:
         start = file.read(len(MAGIC))

@@ -32,8 +32,9 @@ def check_rate(rate: int) -> None:
 class Profiler:
     """Samples every thread of this process between `start` and `stop`, or inside a `with` block.
 
-    The recording goes to `path`, which may be new or an earlier recording. Without a path it is
-    kept only as `profile`. `rate` is the number of samples per second of each thread's CPU time.
+    The recording goes to `path`, and an earlier recording there is kept as `path~`. Without a
+    path it is kept only as `profile`.
+    `rate` is the number of samples per second of each thread's CPU time.
     In `mode` "wall", the time that threads wait counts too.
     With `memory=True` allocations are sampled too.
     With `subprocesses=True` the Python processes that it starts are recorded too.
@@ -104,7 +105,6 @@ class Profiler:
         self._profile, self._is_listening = None, False
         if family:
             session.after_stop.append(lambda: self._keep_descendants(family))
-            family.remove_earlier_run()
             family.follow()
         self._listen()
 

@@ -4,8 +4,9 @@ import atexit
 import errno
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
-from jitprof import host, process_info, runtimes, sources, threads
+from jitprof import exits, host, process_info, runtimes, sources, system, threads
 from jitprof._native import ffi, lib
 from jitprof.errors import (
     FileAccessError,
@@ -16,8 +17,11 @@ from jitprof.errors import (
     printable,
     warn_once,
 )
+from jitprof.recording import earlier
+from jitprof.recording.family import CHILDREN_CPU_KEY, FAMILY_KEY, is_recording
 from jitprof.recording.finish import finish
 from jitprof.recording.format import Tag
+from jitprof.recording.info import append_info
 from jitprof.symbols.libraries import import_this_systems_reader
 
 _LONGEST_LIMIT_NS = 2**63
@@ -50,6 +54,7 @@ class Session:
         self._options = lib.JP_IN_WALL_MODE if mode == "wall" else 0
         self._options |= lib.JP_IN_CHILD if is_child else 0
         self._options |= lib.JP_WITH_MEMORY if memory else 0
+        self._is_child = is_child
         self.memory = memory
         self.keeps_source = source and runtimes.choices.keeps_source
         self._has_recorder = False
@@ -58,6 +63,11 @@ class Session:
         """Called last to first."""
         self.step_aside: Callable[[], Callable[[], None]] | None = None
         """If set, it ends this session when another starts, and returns what to call later."""
+        self.before_exit: list[Callable[[], None]] = []
+        """Called if the process leaves by `os._exit` or an exec, in place of `after_stop`."""
+        self.put_back_earlier: Callable[[], None] = lambda: None
+        """Moves the recording that this one took the place of back there."""
+        self._children_before_ns = 0
         self.is_empty = False
         self.recording: bytes | None = None
         """The file as the stop left it; a later session may replace the file itself."""
@@ -78,6 +88,7 @@ class Session:
             if self._has_recorder:  # if not, a recorder that is running is C's
                 lib.jp_recorder_stop()
             self._leave()
+            self.put_back_earlier()
             if come_back:
                 come_back()
             raise
@@ -99,7 +110,7 @@ class Session:
                 if lib.jp_recorder_has_told_failure():
                     count_as_said(message)
                 raise FileAccessError(message)
-            self.recording, self.is_empty = finish(self.absolute_path, self.keeps_source)
+            self.recording, self.is_empty = self._finish()
         finally:
             for clean_up in reversed(self.after_stop):
                 clean_up()
@@ -107,11 +118,15 @@ class Session:
     def _start(self) -> None:
         if "\0" in self.path:
             raise FileAccessError(f"cannot write {self.path!r}: a path cannot hold a null byte")
-        if not self._options & lib.JP_IN_CHILD:
+        if not self._is_child:
             _give_notice()
-        info = process_info.describe(self.keeps_source, self.keeps_arguments) | self.info
+        described = process_info.describe(self.keeps_source, self.keeps_arguments)
+        info = self.info | described | self.info  # a search for the family reads only the first
         import_this_systems_reader()
         runtimes.attach()
+        self._keep_earlier()
+        if not self._is_child:
+            self._children_before_ns = system.children_cpu_ns()
         path = os.fsencode(self.absolute_path)
         if result := lib.jp_recorder_start(path, self.rate, self._limit_ns, self._options):
             raise _refusal(result, self.path)
@@ -121,12 +136,39 @@ class Session:
         if self.keeps_source:
             sources.start_carrying()
         threads.follow(_USER)
+        exits.watch(self._finish_before_exit, waits_for_threads=self._is_child)
         if self.memory:
             from jitprof.memory import tracking
 
             tracking.start(_USER)
 
+    def _keep_earlier(self) -> None:
+        with suppress(FileNotFoundError, PermissionError):  # the recorder will say what is wrong
+            if not is_recording(self.absolute_path) or system.is_being_recorded(self.absolute_path):
+                return
+        self.put_back_earlier = earlier.keep(self.absolute_path)
+
+    def _finish(self) -> tuple[bytes, bool]:
+        # What followed children do after the time limit is left out on purpose.
+        is_wanted = not self._is_child and not (self.seconds and FAMILY_KEY in self.info)
+        spent_ns = system.children_cpu_ns() - self._children_before_ns if is_wanted else 0
+        if spent_ns > 0 and is_recording(self.absolute_path):
+            append_info(self.absolute_path, CHILDREN_CPU_KEY, str(spent_ns))
+        return finish(self.absolute_path, self.keeps_source)
+
+    def _finish_before_exit(self) -> Callable[[], None] | None:
+        """The recorder is suspended, and goes on if the process stays after all."""
+        if self._is_child and self.step_aside:
+            return self.step_aside()
+        for runtime, version in process_info.runtime_versions().items():
+            append_info(self.absolute_path, runtime, version)
+        self.recording, _ = self._finish()
+        for call in self.before_exit:
+            call()
+        return None
+
     def _leave(self) -> None:
+        exits.unwatch()
         sources.stop_carrying()
         if self.memory:
             from jitprof.memory import tracking

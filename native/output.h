@@ -4,7 +4,8 @@
 
 #include <stddef.h>
 
-/* Opens a new or empty file, or empties an earlier recording. It leaves anything else alone. */
+/* Opens a new or empty file. An earlier recording is first renamed to PATH~, which may only be
+ * another. It leaves anything else alone. */
 int jp_output_create(const char *path);
 
 /* Opens the same file again, after jp_output_close. */

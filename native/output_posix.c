@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -34,14 +37,35 @@ static int open_regular(const char *path, int flags, struct stat *status) {
     return flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK ? JP_FILE_IN_USE : 0;
 }
 
-static int empty_if_recording(void) {
+static bool is_recording(int descriptor) {
     char magic[JP_MAGIC_SIZE];
-    if (created.st_size > 0 && (pread(file, magic, sizeof magic, 0) != sizeof magic ||
-                                memcmp(magic, JP_MAGIC, sizeof magic) != 0))
+    return pread(descriptor, magic, sizeof magic, 0) == sizeof magic &&
+           memcmp(magic, JP_MAGIC, sizeof magic) == 0;
+}
+
+static bool is_free_or_recording(const char *path) {
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return errno == ENOENT;
+    int other = S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    bool is_one = other >= 0 && is_recording(other);
+    if (other >= 0)
+        close(other);
+    return is_one;
+}
+
+/* Renames the open file, and opens a new one in its place. */
+static int keep_earlier(const char *path) {
+    if (!is_recording(file))
         return JP_NOT_A_RECORDING;
-    (void)!fchmod(file, OWNER_ONLY);
-    /* ext4 sends a file that was truncated to the disk as it is closed, even one that was empty. */
-    return created.st_size == 0 || ftruncate(file, 0) == 0 ? 0 : errno;
+    char target[PATH_MAX], kept[PATH_MAX + 1];
+    if (!realpath(path, target))
+        return errno;
+    snprintf(kept, sizeof kept, "%s~", target);
+    if (!is_free_or_recording(kept) || rename(target, kept) != 0)
+        return JP_CANNOT_KEEP_EARLIER;
+    jp_output_close();
+    return open_regular(target, O_CREAT | O_EXCL, &created);
 }
 
 static int close_on(int error) {
@@ -54,7 +78,11 @@ static int close_on(int error) {
 
 int jp_output_create(const char *path) {
     int error = open_regular(path, O_CREAT, &created);
-    return close_on(error ? error : empty_if_recording());
+    if (!error && created.st_size > 0)
+        error = keep_earlier(path);
+    if (!error)
+        (void)!fchmod(file, OWNER_ONLY);
+    return close_on(error);
 }
 
 int jp_output_reopen(const char *path) {

@@ -5,6 +5,7 @@
 #include <aclapi.h>
 #include <errno.h>
 #include <string.h>
+#include <wchar.h>
 
 #include "binding.h"
 #include "format.h"
@@ -52,16 +53,38 @@ static void restrict_to_owner(void) {
     CloseHandle(again);
 }
 
-static int empty_if_recording(void) {
+static bool is_recording(HANDLE handle) {
     char magic[JP_MAGIC_SIZE];
     DWORD size;
-    if (!ReadFile(file, magic, sizeof magic, &size, NULL))
-        return jp_windows_errno();
-    if (size > 0 && (size != sizeof magic || memcmp(magic, JP_MAGIC, sizeof magic) != 0))
+    return ReadFile(handle, magic, sizeof magic, &size, NULL) && size == sizeof magic &&
+           memcmp(magic, JP_MAGIC, sizeof magic) == 0;
+}
+
+static bool is_free_or_recording(const wchar_t *path) {
+    HANDLE other = CreateFileW(path, GENERIC_READ, FILE_SHARE_READ, NULL, OPEN_EXISTING,
+                               FILE_ATTRIBUTE_NORMAL, NULL);
+    if (other == INVALID_HANDLE_VALUE)
+        return GetLastError() == ERROR_FILE_NOT_FOUND;
+    bool is_one = is_recording(other);
+    CloseHandle(other);
+    return is_one;
+}
+
+/* Renames the open file, and opens a new one in its place. */
+static int keep_earlier(const char *path) {
+    if (!is_recording(file))
         return JP_NOT_A_RECORDING;
-    restrict_to_owner();
-    SetFilePointer(file, 0, NULL, FILE_BEGIN);
-    return SetEndOfFile(file) ? 0 : jp_windows_errno();
+    jp_output_close();
+    wchar_t *wide = jp_windows_widen(path);
+    size_t length = wide ? wcslen(wide) : 0;
+    wchar_t *kept = wide ? calloc(length + 2, sizeof *kept) : NULL;
+    if (kept)
+        wmemcpy(kept, wide, length)[length] = L'~';
+    bool is_kept =
+        kept && is_free_or_recording(kept) && MoveFileExW(wide, kept, MOVEFILE_REPLACE_EXISTING);
+    free(kept);
+    free(wide);
+    return is_kept ? open_regular(path, CREATE_NEW, &created) : JP_CANNOT_KEEP_EARLIER;
 }
 
 static int close_on(int error) {
@@ -72,7 +95,11 @@ static int close_on(int error) {
 
 int jp_output_create(const char *path) {
     int error = open_regular(path, OPEN_ALWAYS, &created);
-    return close_on(error ? error : empty_if_recording());
+    if (!error && (created.nFileSizeLow || created.nFileSizeHigh))
+        error = keep_earlier(path);
+    if (!error)
+        restrict_to_owner();
+    return close_on(error);
 }
 
 int jp_output_reopen(const char *path) {

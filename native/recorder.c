@@ -139,6 +139,8 @@ const char *jp_recorder_cause(int result) {
         return "a profiler is already running in this process; stop it first";
     case JP_NOT_A_RECORDING:
         return "it exists and is not a recording; choose another name";
+    case JP_CANNOT_KEEP_EARLIER:
+        return "the earlier recording cannot be kept under that name with a ~ added";
     case JP_NOT_A_REGULAR_FILE:
         return "it is not a regular file";
     case JP_FILE_IN_USE:

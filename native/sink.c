@@ -14,7 +14,7 @@
 
 enum {
     FLUSH_NS = 250000000, /* how much a killed process may lose */
-    SOONEST_FLUSH_NS = 20000000,
+    CHILDS_LOSS_SHARE = 100,
     CLIENTS_FLUSH_NS = 100000000,
     MOST_KEPT_BYTES = 256 << 20, /* a client takes them every 100 ms */
     KEEPERS_BYTES = 32 << 20,    /* past those it learns no new stacks */
@@ -75,10 +75,10 @@ static int deliver(jp_sink *sink, const jp_buffer *records) {
     return error;
 }
 
-/* A child's recording is written sooner while it is young: a pool's workers may be killed after a
- * short job. */
+/* A child's recording is written sooner while it is young: a pool's workers are killed as soon as
+ * their jobs are done, and may lose only one round and a hundredth of their time. */
 static uint64_t flush_interval(const jp_sink *sink, uint64_t now) {
-    uint64_t young = SOONEST_FLUSH_NS + now / 4;
+    uint64_t young = now / CHILDS_LOSS_SHARE;
     if (!sink->path)
         return CLIENTS_FLUSH_NS;
     return sink->options & JP_IN_CHILD && young < FLUSH_NS ? young : FLUSH_NS;

@@ -123,7 +123,7 @@ with jitprof.Profiler("parent"):
     assert not parent._runs[0].warnings
     for profile in (parent, child):
         assert_complete(under(profile.stacks, "busy"), at_least=0.95)
-    assert len({stack.pid for stack in jitprof.load(*tmp_path.glob("[pc][ah]*")).stacks}) == 2
+    assert len({stack.pid for stack in (*parent.stacks, *child.stacks)}) == 2
 
 
 def test_on_macos_the_first_start_says_that_the_back_end_has_never_run(tmp_path):

@@ -370,6 +370,7 @@ def test_the_json_has_exactly_the_documented_fields():
             "own_recompile_seconds",
             "importing_seconds",
             "adapter_seconds",
+            "children_seconds",
             "only_machine_code",
             "duration",
             "samples",
@@ -393,6 +394,7 @@ def test_the_json_has_exactly_the_documented_fields():
         "finished",
         "mode",
         "host",
+        "named",
     }
     assert set(flat) == set(callers) == common | {"functions", "omitted"}
     assert set(tree) == common | {"nodes", "omitted"}

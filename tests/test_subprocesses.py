@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -63,11 +64,11 @@ def outcome(result):
 
 
 def files(folder):
-    return sorted(path.name for path in folder.glob("out*"))
+    return sorted(path.name for path in folder.glob("out*") if "~" not in path.name)
 
 
 def merged(folder):
-    return jitprof.load(*folder.glob("out*"))
+    return jitprof.load(*(folder / name for name in files(folder)))
 
 
 def pids_in(profile, function="spin"):
@@ -210,6 +211,7 @@ def test_a_terminated_worker_is_named_in_full(folder, method):
     """
     (pid,) = printed(follow(folder, source, method))
     assert_self_contained(folder / f"out.{pid}")
+    assert all(run.finished for run in merged(folder)._runs)
     assert_complete(under(jitprof.load(folder / f"out.{pid}").stacks, "spin"), at_least=0.95)
 
 
@@ -251,7 +253,8 @@ def test_the_program_that_an_exec_starts_survives(folder, flags, target):
     script = program(folder, f"def first(): spin()\nfirst()\nnew = {target}\nos.execv(new[0], new)")
     assert outcome(command("run", "-q", *FLAGS, *flags, script, cwd=folder)) == (5, "1\n", "")
     assert len(files(folder)) == (2 if flags and "sys.executable" in target else 1)
-    assert under(merged(folder).stacks, "first") or not flags
+    assert under(merged(folder).stacks, "first")
+    assert all(run.finished for run in merged(folder)._runs)
 
 
 def test_a_child_keeps_what_it_did_before_and_after_a_failed_and_a_real_exec(folder):
@@ -310,7 +313,7 @@ def test_the_summary_and_its_short_next_command_cover_just_this_run(folder, outp
     assert len(files(folder)) == left
     assert "13 recordings" in result.stderr
     step = result.stderr.splitlines()[-1].removeprefix("Next: ")
-    assert len(step) < 100
+    assert len(shlex.split(step)) == 5  # it names one file
     step = step.replace("jitprof report", f"{sys.executable} -m jitprof report")
     again = subprocess.check_output(
         step.replace("--view tree", ""), shell=True, cwd=folder, timeout=WATCHDOG_SECONDS
@@ -326,23 +329,36 @@ def test_files_that_only_look_like_childrens_are_left_alone(folder):
     assert ((folder / "out.1").read_text(), (folder / "out.2").read_bytes()) == ("notes", before)
 
 
-def test_a_duration_ends_every_recording_at_the_same_moment(folder):
-    source = """
-        def late(): spin()
-        time.sleep(0.3)
+@pytest.mark.parametrize("seconds_left", [1000, -1])
+def test_a_child_has_only_what_is_left_of_the_programs_duration(folder, seconds_left):
+    source = f"""
+        import jitprof.session
+        clock = time.time
+        time.time = lambda: clock() + 5000 - {seconds_left}  # as if the program had run that long
         if os.fork() == 0:
-            spin(0.02)
-            time.sleep(1.5)
+            session = jitprof.session._running.get("session")
+            print(session.seconds if session else 0, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    limit = float(follow(folder, source, flags=("-q", "-d", "5000")).stdout)
+    assert 1000 - WATCHDOG_SECONDS < limit <= 1000 if seconds_left > 0 else limit == 0
+
+
+def test_no_descendant_is_recorded_after_the_duration(folder):
+    source = """
+        import jitprof
+        def late(): spin()
+        if os.fork() == 0:
+            while not all(run.finished for run in jitprof.load("out")._runs):
+                time.sleep(0.05)
             late()
             subprocess.run(SPIN)
             os._exit(0)
         os.wait()
     """
-    follow(folder, source, flags=("-q", "-d", "1.5"))
-    profile = merged(folder)
-    root, child = (run.started + run.duration for run in profile._runs)
-    assert abs(root - child) < 0.25  # a limit of the child's own would be 0.3 s later
-    assert not under(profile.stacks, "late")
+    follow(folder, source, flags=("-q", "-d", "0.5"))
+    assert not under(merged(folder).stacks, "spin")
 
 
 @pytest.mark.short

@@ -1,9 +1,12 @@
 """`jitprof annotate`: a recording's source or machine code, with the share of each line."""
 
+import os
+
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import Parser, positive_count, selection_of
+from jitprof.commands.parsing import AddFiles, Parser, positive_count, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.errors import warn_once
+from jitprof.recording.family import is_recording
 from jitprof.recording.load import load
 from jitprof.reports.annotate import annotate
 from jitprof.reports.annotate_asm import annotate_asm
@@ -14,11 +17,10 @@ from jitprof.reports.views import Report, write_json, write_text
 
 def main(arguments: list[str]) -> None:
     flags = _parser().parse_intermixed_args(arguments)
-    options = Options(
-        abridged=not (flags.all or flags.json), limit=flags.limit, function=flags.function
-    )
+    files, function = _files_and_function(flags.words)
+    options = Options(abridged=not (flags.all or flags.json), limit=flags.limit, function=function)
     with working_on("Annotating"):
-        profile = load(flags.file, **selection_of(flags))
+        profile = load(*files, **selection_of(flags))
         report: Report = (
             annotate_asm(profile, options)
             if flags.asm
@@ -33,13 +35,26 @@ def main(arguments: list[str]) -> None:
         warn_once(note)
 
 
+def _files_and_function(words: list[str]) -> tuple[list[str], str | None]:
+    """A program or a package may well have the name of a function."""
+    *others, last = words
+    is_file = is_recording(last) or (os.path.isfile(last) and not last.isidentifier())
+    return (words, None) if is_file or not others else (others, last)
+
+
 def _parser() -> Parser:
     parser = Parser(
         prog="jitprof annotate",
+        usage="%(prog)s [options] FILE... [FUNCTION]",
         description="Show the hottest functions' source, with each line's share of the time.",
     )
-    parser.add_argument("file", metavar="FILE", help="a recording")
-    parser.add_argument("function", metavar="FUNCTION", nargs="?", help="show only this function")
+    parser.add_argument(
+        "words",
+        nargs="+",
+        action=AddFiles,
+        metavar="FILE... [FUNCTION]",
+        help="recordings, which are merged; then the only function to show",
+    )
     parser.add_argument("--asm", action="store_true", help="show machine code and its loops")
     parser.add_argument(
         "--signatures", action="store_true", help="show each signature of a function apart"

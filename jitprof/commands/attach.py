@@ -20,6 +20,7 @@ from jitprof.live.following import has_left
 from jitprof.live.their_source import TheirSource
 from jitprof.live.transport import program_behind
 from jitprof.live.visit.caller import reaching
+from jitprof.system import children_cpu_ns
 
 _READ_SECONDS = 0.05
 if sys.platform == "win32":
@@ -44,9 +45,9 @@ def main(arguments: list[str]) -> None:
             if not flags.quiet and sys.stderr and sys.stderr.isatty():
                 span = f"for {flags.duration:g} s" if flags.duration else "until Ctrl-C"
                 warn_once(f"recording process {flags.pid} to {path} {span}")
-            _record(tap, copy, flags.duration or math.inf, signals)
+            children_ns = _record(tap, copy, flags.duration or math.inf, signals)
         with working_on("Finishing the recording"):
-            copy.finish()
+            copy.finish(children_ns)
     if not flags.quiet:
         _summarize(path)
         if flags.memory:
@@ -56,12 +57,15 @@ def main(arguments: list[str]) -> None:
             )
 
 
-def _record(tap: Tap, copy: Copy, seconds: float, signals: list[int]) -> None:
+def _record(tap: Tap, copy: Copy, seconds: float, signals: list[int]) -> int:
+    """Returns the CPU time that the process's children took meanwhile, in ns."""
     deadline = time.monotonic() + seconds
+    first_ns = highest_ns = children_cpu_ns(tap.pid)
     try:
         while not (signals or tap.has_ended) and time.monotonic() < deadline:
             copy.add(tap.read())
             time.sleep(max(0, min(_READ_SECONDS, deadline - time.monotonic())))
+            highest_ns = max(highest_ns, children_cpu_ns(tap.pid))  # it is 0 once the process ends
         tap.stop()
         copy.add(tap.read_to_end())
     except UnreachableError as error:
@@ -69,6 +73,7 @@ def _record(tap: Tap, copy: Copy, seconds: float, signals: list[int]) -> None:
             raise
         ended = f"process {tap.pid} has ended"
         warn_once(ended if has_left(error) else f"the recording ends early: {error}")
+    return highest_ns - first_ns
 
 
 @contextmanager

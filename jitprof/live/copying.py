@@ -10,11 +10,13 @@ from typing import Self
 
 from jitprof.errors import FileAccessError, RecordingError
 from jitprof.live.their_source import TheirSource
-from jitprof.recording import format
+from jitprof.recording import earlier, format
 from jitprof.recording.contents import Contents, parse, read_file
+from jitprof.recording.family import CHILDREN_CPU_KEY
 from jitprof.recording.finish import symbol_records
-from jitprof.recording.format import Fields, Tag, pack_record, pack_text
+from jitprof.recording.format import Fields, Tag, pack_record
 from jitprof.recording.framing import Records
+from jitprof.recording.info import info_record
 from jitprof.recording.source import NO_SOURCE_KEY
 from jitprof.symbols.libraries import NativeNames
 
@@ -27,7 +29,7 @@ _PROGRESS_FLAGS = struct.Struct("<24xI")
 
 
 class Copy:
-    """Making one claims the path. An earlier recording there stays until the first bytes come."""
+    """Making one claims the path. An earlier recording becomes FILE~ when the first bytes come."""
 
     def __init__(self, path: str, source: TheirSource, with_source: bool) -> None:
         self._path, self._source, self._with_source = path, source, with_source
@@ -60,8 +62,10 @@ class Copy:
         self._write(b"".join(self._as_kept(tag, payload) for tag, payload in records))
         self._unread = self._unread[records.end :]
 
-    def finish(self) -> None:
+    def finish(self, children_cpu_ns: int) -> None:
         self._write(self._stopped_progress())
+        if children_cpu_ns > 0:
+            self._write(info_record(CHILDREN_CPU_KEY, str(children_cpu_ns)))
         contents = parse(read_file(self._path), self._path)
         self._write(symbol_records(contents, NativeNames()) + self._source_records(contents))
 
@@ -83,8 +87,11 @@ class Copy:
     def _begin(self, header: bytes) -> None:
         format.check_header(header, self._path)
         with self._writing():
+            if os.fstat(self._descriptor).st_size:
+                earlier.keep(self._path)
+                kept, self._descriptor = self._descriptor, claim(self._path)
+                os.close(kept)
             restrict_to_owner(self._descriptor, self._path)
-            os.ftruncate(self._descriptor, 0)
         self._write(header)
         self.has_begun = True
 
@@ -93,7 +100,7 @@ class Copy:
             self._last_progress = bytes(payload)
         is_code = not self._with_source and self._source.command_code is not None
         if tag == Tag.INFO and is_code and Fields(payload).text() == "command":
-            return _info("command", "-c ...")
+            return info_record("command", "-c ...")
         return pack_record(tag, bytes(payload))
 
     def _stopped_progress(self) -> bytes:
@@ -108,7 +115,7 @@ class Copy:
     def _source_records(self, contents: Contents) -> bytes:
         if self._with_source and NO_SOURCE_KEY not in contents.info:
             return self._source.records(contents)
-        return _info(NO_SOURCE_KEY, "1")
+        return info_record(NO_SOURCE_KEY, "1")
 
     def _write(self, data: bytes) -> None:
         with self._writing():
@@ -123,7 +130,3 @@ class Copy:
             if isinstance(error, FileAccessError):
                 raise
             raise FileAccessError(f"cannot write {self._path}: {error.strerror}") from None
-
-
-def _info(key: str, value: str) -> bytes:
-    return pack_record(Tag.INFO, pack_text(key) + pack_text(value))

@@ -3,13 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from operator import attrgetter
 
-from jitprof.errors import RecordingError, UsageError
+from jitprof.errors import FileAccessError, RecordingError, UsageError
 from jitprof.model import Profile, Run, Stack
 from jitprof.recording.contents import Contents, is_foreign, parse, read_file, start_of
+from jitprof.recording.family import children_of
 from jitprof.recording.foreign import formats
 from jitprof.recording.foreign.imported import Imported, is_imported
 from jitprof.recording.foreign.times import within
@@ -31,17 +32,32 @@ def load(
     end: float | None = None,
     threads: Iterable[str | int] | None = None,
     pids: Iterable[int] | None = None,
+    children: bool = True,
 ) -> Profile:
     """The profile in one recording, or the sum of several.
 
     `start` and `end` are seconds from the start of the earliest recording. `threads` holds names or
     ids. Only the samples that meet all four are kept. Folded stacks and vmprof files open too.
+    With `children`, the first recording of a run with subprocesses brings the others along.
     """
     if not paths:
         raise UsageError("name at least one recording to load")
     selection = checked_selection(start, end, threads, pids)
-    files = ((path, read_file(path, formats.check_head)) for path in _distinct(paths))
-    return profile_of(files, selection)
+    named = list(_distinct(paths))
+    found = [child for path in named if children for child in children_of(path)]
+    brought = list(_distinct([*named, *found]))[len(named) :]
+    profile = profile_of(_read(named, brought), selection)
+    unnamed = set(brought)
+    runs = (replace(run, is_named=run.path not in unnamed) for run in profile._runs)
+    return replace(profile, _runs=tuple(runs))
+
+
+def _read(named: list[str], brought: list[str]) -> Iterator[tuple[str, bytes]]:
+    for path in named:
+        yield path, read_file(path, formats.check_head)
+    for path in brought:
+        with suppress(FileAccessError):  # it was empty, and its process has just removed it
+            yield path, read_file(path)
 
 
 def profile_of(

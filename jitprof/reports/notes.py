@@ -7,6 +7,7 @@ from jitprof.model import Profile, Run
 from jitprof.recording.foreign.imported import FOLDED, VMPROF, is_imported
 from jitprof.recording.format import Gap
 from jitprof.recording.runs import SAMPLER_THREAD
+from jitprof.reports.children import notes_on_children
 from jitprof.reports.layout import counted
 from jitprof.symbols.frames import GAP_FRAMES
 
@@ -25,6 +26,7 @@ def notes_on(profile: Profile, tells_of_lost: bool = True) -> list[str]:
         fault = "files were not read whole" if has_folded else "recordings are damaged"
         notes[_MOST_WARNINGS:] = [f"{len(notes) - _MOST_WARNINGS:,} more of the {fault}"]
     notes += filter(None, map(_how_seconds_came, profile._runs))
+    notes += notes_on_children(profile)
     unfinished = [run.path for run in profile._runs if not run.finished]
     if unfinished:
         others = f" (and {len(unfinished) - 1} more)" if len(unfinished) > 1 else ""

@@ -10,6 +10,7 @@ from rich.text import Text
 from jitprof.errors import printable
 from jitprof.model import Frame, Function, Profile, Run
 from jitprof.recording.foreign.imported import FOLDED, GAPS, NO_ID, VMPROF, is_imported
+from jitprof.reports.children import children_seconds
 from jitprof.reports.compile import is_own_recompile
 from jitprof.reports.findings.evidence import LEAST_SHARE, Finding
 from jitprof.reports.findings.of_selection import findings_of_selection
@@ -44,6 +45,8 @@ class Recording:
     finished: bool
     mode: str
     host: str | None
+    named: bool
+    """False for a child's, which came with the first of its run."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Summary:
     importing_seconds: float
     adapter_seconds: float
     """What jitprof took to follow the runtimes."""
+    children_seconds: float | None
+    """The CPU time of child processes, recorded or not; None if none is known of."""
     duration: float
     samples: int
     lost: int
@@ -201,14 +206,14 @@ class Summary:
             return text("No samples.")
         if not (self.samples or self.memory):
             return text("No samples: only CPU time is sampled. Give it more work, or raise -r.")
-        paths = [each.path for each in self.recordings]
+        paths = [each.path for each in self.recordings if each.named] or ["FILE"]
         paths = paths if len(paths) <= _MOST_FILES_NAMED else ["FILE..."]
         files = " ".join(map(shell_word, [*paths, *self.selection]))
         if self.memory:
             return Text.assemble("Next: ", text(f"jitprof report {files} --view memory", "bold"))
-        if len(self.recordings) == 1 and self.only_machine_code:
+        if self.only_machine_code:
             return Text.assemble("Next: ", text(f"jitprof annotate {files} --asm", "bold"))
-        if len(self.recordings) == 1 and any(each.kind.endswith("_loop") for each in self.findings):
+        if any(each.kind.endswith("_loop") for each in self.findings):
             return Text.assemble("Next: ", text(f"jitprof annotate {files}", "bold"))
         view = "virtual" if self.omitted_virtual_functions else "tree"
         return Text.assemble("Next: ", text(f"jitprof report {files} --view {view}", "bold"))
@@ -231,6 +236,7 @@ def summary(profile: Profile, options: Options) -> Summary:
         own_recompile_seconds=_own_recompile_seconds(profile),
         importing_seconds=_seconds_in(IMPORTING, shown),
         adapter_seconds=_seconds_in(ADAPTING, shown),
+        children_seconds=children_seconds(profile._runs) or None,
         duration=profile.duration,
         samples=profile.samples,
         lost=profile.lost,
@@ -324,6 +330,7 @@ def _recording(run: Run) -> Recording:
         run.finished,
         run.mode,
         run.info.get("host"),
+        run.is_named,
     )
 
 

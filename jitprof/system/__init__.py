@@ -3,12 +3,18 @@
 import sys
 
 if sys.platform == "win32":
-    from jitprof.system.windows import cpu_name, has_ended, is_being_recorded, process_start
+    from jitprof.system.windows import (
+        children_cpu_ns,
+        cpu_name,
+        has_ended,
+        is_being_recorded,
+        process_start,
+    )
 elif sys.platform == "darwin":
-    from jitprof.system.macos import cpu_name, has_ended, process_start
+    from jitprof.system.macos import children_cpu_ns, cpu_name, has_ended, process_start
     from jitprof.system.posix import is_being_recorded
 else:
-    from jitprof.system.linux import cpu_name, has_ended, process_start
+    from jitprof.system.linux import children_cpu_ns, cpu_name, has_ended, process_start
     from jitprof.system.posix import is_being_recorded
 
-__all__ = ["cpu_name", "has_ended", "is_being_recorded", "process_start"]
+__all__ = ["children_cpu_ns", "cpu_name", "has_ended", "is_being_recorded", "process_start"]

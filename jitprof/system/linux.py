@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from contextlib import suppress
 
 assert sys.platform == "linux"
 
@@ -35,6 +36,29 @@ def has_ended(pid: int) -> bool:
         return _status(pid)[:1] == [b"Z"]
     except (FileNotFoundError, ProcessLookupError):
         return True
+
+
+def children_cpu_ns(pid: int | str = "self") -> int:
+    """The CPU time of a process's descendants: those that live, and those that were waited for."""
+    ticks, seen, waiting = 0, {pid}, [pid]
+    while waiting:
+        process = waiting.pop()
+        # A parent is read first, so a child that it waits for meanwhile does not count twice.
+        with suppress(OSError, ValueError):
+            user, system, *of_waited_for = map(int, _status(process)[11:15])
+            ticks += sum(of_waited_for) + (0 if process == pid else user + system)
+            children = _children(process) - seen
+            seen |= children
+            waiting += children
+    return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+def _children(pid: int | str) -> set[int | str]:
+    found: set[int | str] = set()
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb") as file:
+            found.update(map(int, file.read().split()))
+    return found
 
 
 def cpu_name() -> str:

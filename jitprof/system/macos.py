@@ -24,6 +24,12 @@ def has_ended(pid: int) -> bool:
     return _info(pid) is None and ctypes.get_errno() == errno.ESRCH
 
 
+def children_cpu_ns(pid: int | None = None) -> int:
+    """Of those that were waited for. It is known only for this process, and is 0 for any other."""
+    times = os.times()
+    return 0 if pid else round((times.children_user + times.children_system) * 1e9)
+
+
 def cpu_name() -> str:
     name = ctypes.create_string_buffer(_LONGEST_CPU_NAME)
     size = ctypes.byref(ctypes.c_size_t(len(name)))

@@ -43,6 +43,11 @@ def is_being_recorded(path: str) -> bool:
         return True
 
 
+def children_cpu_ns(pid: int | None = None) -> int:
+    """0, for not known: Windows sums it only for a job, and the program would notice one."""
+    return 0
+
+
 def cpu_name() -> str:
     try:
         with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _FIRST_PROCESSOR) as key:

@@ -5,6 +5,7 @@
 
 #include "binding.h"
 #include "cpython/module.h"
+#include "cpython/only_thread.h"
 
 static bool is_text(PyObject *object, const char *text) {
     return PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, text) == 0;
@@ -69,9 +70,7 @@ static bool caller_shows_deprecations(void) {
 
 void jp_cpython_before_fork(void) {
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyThreadState *own = PyThreadState_Get();
-    bool is_alone = PyInterpreterState_ThreadHead(own->interp) == own && !PyThreadState_Next(own);
-    bool must_hide = is_alone && caller_shows_deprecations();
+    bool must_hide = jp_thread_state_is_only(PyThreadState_Get()) && caller_shows_deprecations();
     PyGILState_Release(gil);
     if (must_hide)
         jp_recorder_suspend();

@@ -14,6 +14,13 @@ uint64_t jp_cpython_library_id(void);
 /* Suspends the recorder if its thread would make CPython warn of the coming fork. */
 void jp_cpython_before_fork(void);
 
+/* jitprof/exits.py states the contracts of these three. Each address is a Python object's. `set` is
+ * always the same one, or 0 to stop. */
+void jp_exits_watch(uintptr_t os_exit, uintptr_t os_execv, uintptr_t os_execve, uintptr_t before,
+                    bool waits_for_threads);
+void jp_exits_unwatch(void);
+void jp_kills_note(uintptr_t os_kill, uintptr_t set);
+
 /* Each of these four may be called twice over. The third takes NumPy's `_ARRAY_API`, and returns
  * false if that is not as expected. */
 void jp_allocators_hook(void);

@@ -8,11 +8,9 @@ It never imitates Python; it becomes Python, and gets in through `sitecustomize`
     handover_windows.py    or, with no exec, runs that as its child
     site/sitecustomize.py  undoes that change, inside the new interpreter
     supervisor.py          records from then until the program exits
-    namesakes.py           with the program's own modules left free to load,
-    missing_module.py      and an earlier recording safe from a mistyped `-m`
+    namesakes.py           with the program's own modules left free to load
     summary_process.py     then starts a child process,
-    summarize.py           which prints the summary,
-    family_summary.py      of the descendants too
+    summarize.py           which prints the summary
 
 With `--subprocesses`, child_site/sitecustomize.py is the way into the Pythons that it starts.
 """

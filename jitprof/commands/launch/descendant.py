@@ -7,12 +7,13 @@ from jitprof.commands.launch.namesakes import make_way
 from jitprof.errors import warn_once
 
 # It sleeps until the program has gone, and so would write its file after the summary.
-_RESOURCE_TRACKER = "from multiprocessing.resource_tracker import main"
+# multiprocessing has one, and so do its forks, such as joblib's loky.
+_RESOURCE_TRACKER = ".resource_tracker import main"
 
 
 def start(orders: tuple[object, ...]) -> None:
     script = sys.argv[0]
-    if script == "-c" and any(word.startswith(_RESOURCE_TRACKER) for word in sys.orig_argv):
+    if script == "-c" and any(_RESOURCE_TRACKER in word for word in sys.orig_argv):
         return
     loaded_by_python = set(sys.modules)
     try:

@@ -1,6 +1,7 @@
 """The program that `jitprof run` was asked to run."""
 
 import os
+import sys
 
 from jitprof.errors import FileAccessError, UsageError
 
@@ -52,3 +53,22 @@ def _why_python_cannot_run(script: str) -> str | None:
     if os.path.isdir(script) and not {"__main__.py", "__main__.pyc"} & set(os.listdir(script)):
         return "it is a folder with no __main__.py"
     return None
+
+
+def was_not_found(module: str) -> bool:
+    """Whether `python -m module` ended because there is no such module."""
+    if sys.argv[:1] != ["-m"]:  # Python replaces this once it has found the module.
+        return False
+    from importlib.util import find_spec
+
+    # A package above it may have ended the program instead. Look at the first one that is not
+    # loaded: finding that runs no code.
+    parts = [*module.split("."), "__main__"]
+    for length in range(1, len(parts) + 1):
+        name = ".".join(parts[:length])
+        if name not in sys.modules:
+            try:
+                return find_spec(name) is None
+            except (ImportError, ValueError):
+                return True
+    return False

@@ -1,14 +1,12 @@
-"""Reports on a run: `summarize.py summary,open RECORDING FOLDER FAMILY SYS_PATH...`."""
+"""Reports on a run: `summarize.py summary,open RECORDING FOLDER SYS_PATH...`."""
 
-import ast
 import contextlib
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 
-def _summarize(tasks: str, recording: str, folder: str, family: str, *sys_path: str) -> int:
+def _summarize(tasks: str, recording: str, folder: str, *sys_path: str) -> int:
     if not os.path.isfile(recording):
         return 0  # The program removed it, and stopping the recording has said so.
 
@@ -20,12 +18,10 @@ def _summarize(tasks: str, recording: str, folder: str, family: str, *sys_path: 
     with contextlib.suppress(OSError, ValueError):
         os.chdir(folder)
         recording = str(Path(recording).relative_to(folder))
-    return status_of(lambda: _report(tasks.split(","), recording, ast.literal_eval(family)))
+    return status_of(lambda: _report(tasks.split(","), recording))
 
 
-def _report(tasks: list[str], recording: str, family: "tuple[Any, ...] | None") -> None:
-    from jitprof.children_files import Files
-    from jitprof.commands.launch.family_summary import family_profile, shortened
+def _report(tasks: list[str], recording: str) -> None:
     from jitprof.commands.output import open_output
     from jitprof.commands.progress import working_on
     from jitprof.recording.load import load
@@ -33,14 +29,13 @@ def _report(tasks: list[str], recording: str, family: "tuple[Any, ...] | None") 
     from jitprof.reports.summary import summary
     from jitprof.reports.views import write_text
 
-    files = Files(*family) if family else None
     with working_on("Reading the recording"):
         path = f"./{recording}" if recording.startswith("-") else recording
-        profile = family_profile(files) if files else load(path)
+        profile = load(path)
     if "summary" in tasks:
         report = summary(profile, Options())
         with open_output() as stream:
-            write_text(shortened(report, files) if files else report, stream)
+            write_text(report, stream)
     if "open" in tasks:
         from jitprof.commands.launch.opening import open_report
 

@@ -40,11 +40,11 @@ class SummaryProcess:
         }
         self._stderr = _identify_stderr()
 
-    def show(self, family: tuple[object, ...] | None) -> None:
+    def show(self) -> None:
         if self._stderr is None or _identify_stderr() != self._stderr:
             return  # The descriptor now belongs to a file of the program's.
         _flush_program_output()
-        run_onto_stderr([*self._command, ascii(family), *self._sys_path], self._environment)
+        run_onto_stderr([*self._command, *self._sys_path], self._environment)
 
 
 def _identify_stderr() -> tuple[int, int] | None:

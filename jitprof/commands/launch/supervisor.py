@@ -5,8 +5,8 @@ import os
 import sys
 from os import getpid  # Bound now, before the program can patch it.
 
-from jitprof.commands.launch.missing_module import EarlierRecording, was_not_found
 from jitprof.commands.launch.namesakes import make_way
+from jitprof.commands.launch.program import was_not_found
 from jitprof.commands.launch.summary_process import SummaryProcess
 from jitprof.errors import JitprofError, warn_once
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypedDict
 
-    from jitprof.children import Family
     from jitprof.session import Session
 
     class Settings(TypedDict):
@@ -50,8 +49,6 @@ class Supervisor:
         self._pid = getpid()
         self._path = str(self._pid).join(settings["pieces"])
         self._session: Session | None = None
-        self._family: Family | None = None
-        self._earlier: EarlierRecording | None = None
         self._summary: SummaryProcess | None = None
 
     def start(self) -> None:
@@ -87,22 +84,19 @@ class Supervisor:
                 memory=settings["memory"],
                 arguments=settings["arguments"],
             )
-            if settings["module"] is not None:
-                self._earlier = EarlierRecording(self._path, settings["module"])
+            family = None
             if settings["subprocesses"]:
                 from jitprof.children import Family
 
                 pieces = settings["pieces"] if settings["is_named_by_user"] else [self._path]
-                self._family = Family(self._session, pieces)
+                family = Family(self._session, pieces)
             self._session.start()
             if settings["listen"]:
                 # Few runs are ever looked into, so it is for the client to say if this failed.
                 with suppress(Exception):
                     server.start_for_run(settings["arguments"], settings["memory"])
-            if self._family:
-                if not (self._earlier and self._earlier.is_kept):
-                    self._family.remove_earlier_run()
-                self._family.follow()
+            if family:
+                family.follow()
             make_way(sys.modules.keys() - loaded_by_python, settings["folder"])
         except Exception as error:
             expected = isinstance(error, JitprofError)
@@ -114,7 +108,7 @@ class Supervisor:
             return
         try:
             self._session.stop()
-            self._hand_over_recording()
+            self._hand_over_recording(self._session)
         except JitprofError as error:
             warn_once(str(error))
         except KeyboardInterrupt:
@@ -122,15 +116,14 @@ class Supervisor:
         except Exception as error:
             warn_once(f"cannot summarize {self._path}: {error!r}")
 
-    def _hand_over_recording(self) -> None:
+    def _hand_over_recording(self, session: "Session") -> None:
         module = self._settings["module"]
-        if self._earlier and module is not None and was_not_found(module):
-            self._earlier.put_back()
-            return
-        if self._family:
-            self._family.remove_earlier_run()
-        if self._summary is not None:
-            self._summary.show(tuple(self._family.files) if self._family else None)
+        if module is not None and was_not_found(module):
+            if not os.path.islink(session.absolute_path):
+                os.remove(session.absolute_path)
+            session.put_back_earlier()
+        elif self._summary is not None:
+            self._summary.show()
 
 
 def _without_collections(work: "Callable[[], None]") -> None:

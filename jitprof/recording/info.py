@@ -1,0 +1,17 @@
+"""Writing info records."""
+
+from jitprof.errors import FileAccessError
+from jitprof.recording.format import Tag, pack_record, pack_text
+
+
+def info_record(key: str, value: str) -> bytes:
+    return pack_record(Tag.INFO, pack_text(key) + pack_text(value))
+
+
+def append_info(path: str, key: str, value: str) -> None:
+    """Add to a recording that nobody is writing, and whose last record is whole."""
+    try:
+        with open(path, "ab") as file:
+            file.write(info_record(key, value))
+    except OSError as error:
+        raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
