@@ -29,6 +29,11 @@ def is_recording(path: str) -> bool:
     return False
 
 
+def family_of(path: str) -> str | None:
+    """The id of the run that `path` is a recording of, if that run followed its children."""
+    return _head(path).info.get(FAMILY_KEY)
+
+
 def children_of(path: str) -> dict[str, str]:
     """The other recordings of the run whose first is `path`, each with its `PID` or `PID.PART`.
 
