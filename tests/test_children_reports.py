@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import jitprof
+from jitprof.comparison.sides import runs_in
 from jitprof.reports.notes import notes_on
 from support.live import running
 from support.programs import command, profile_program, python, run_program, write_program
@@ -174,3 +175,23 @@ def test_the_resource_tracker_of_a_fork_of_multiprocessing_is_left_out(tmp_path)
     tracker = [sys.executable, "-c", "from pools.resource_tracker import main; main()"]
     profile = profile_program(tmp_path, f"{WORK}\nsubprocess.run({tracker})", "--subprocesses")
     assert len(profile._runs) == 1
+
+
+def test_diff_takes_each_recording_of_a_family_once(family):
+    paths = [run.path for run in jitprof.load(family)._runs]
+    for named in paths[:1], paths:
+        (profile,) = runs_in(named)
+        assert [run.path for run in profile._runs] == paths
+
+
+def test_source_that_is_sampled_after_a_failed_exec_is_kept(tmp_path):
+    write_program(tmp_path, WORK, "work.py")
+    source = f"""{WORK}
+import contextlib, work
+spin(0.05)
+with contextlib.suppress(PermissionError):
+    os.execv(__file__, ["program"])
+work.spin(0.05)
+"""
+    (run,) = profile_program(tmp_path, source)._runs
+    assert str(tmp_path / "work.py") in run.sources

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from jitprof.errors import FileAccessError, UsageError
 from jitprof.model import Profile
+from jitprof.recording.family import family_of
 from jitprof.recording.load import load
 
 _SUFFIX = ".jitprof"
@@ -13,20 +14,11 @@ _SUFFIX = ".jitprof"
 def runs_in(paths: Sequence[str]) -> list[Profile]:
     """A folder stands for its recordings. Those of one `--subprocesses` run are one profile."""
     files = {os.path.realpath(file): file for path in paths for file in _files(path)}
-    families: dict[tuple[str, str], list[Profile]] = {}
+    families: dict[tuple[str, str], list[str]] = {}
     for file in files.values():
-        profile = load(file)
-        family = profile._runs[0].info.get("family") if profile._runs else None
-        families.setdefault(("family", family) if family else ("file", file), []).append(profile)
-    return [
-        Profile(
-            tuple(stack for member in members for stack in member.stacks),
-            tuple(run for member in members for run in member._runs),
-        )
-        if len(members) > 1
-        else members[0]
-        for members in families.values()
-    ]
+        family = family_of(file)
+        families.setdefault(("family", family) if family else ("file", file), []).append(file)
+    return [load(*members) for members in families.values()]
 
 
 def _files(path: str) -> Iterator[str]:

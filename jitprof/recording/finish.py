@@ -19,7 +19,8 @@ def finish(path: str, with_source: bool) -> tuple[bytes, bool]:
     """Returns the finished recording, and whether it holds nothing to report."""
     data = read_file(path)
     contents = parse(data, path, skip=() if with_source else _ONLY_FOR_SOURCE)
-    return data + _complete(path, contents, with_source, NativeNames()), _is_empty(contents)
+    records = _complete(path, contents, with_source, NativeNames(), is_finished=False)
+    return data + records, _is_empty(contents)
 
 
 def finish_abandoned(path: str, with_source: bool, names: NativeNames) -> bool:
@@ -29,7 +30,8 @@ def finish_abandoned(path: str, with_source: bool, names: NativeNames) -> bool:
     end = contents.add_records(data, HEADER_SIZE)
     if end < len(data) and not contents.is_damaged:
         os.truncate(path, end)  # a torn record would swallow those that follow
-    _complete(path, contents, with_source, names)
+    # Symbols and source are added at once, and a process that added its own knew its source best.
+    _complete(path, contents, with_source, names, is_finished=bool(contents.symbols))
     return not _is_empty(contents)
 
 
@@ -57,9 +59,9 @@ def symbol_records(contents: Contents, names: NativeNames) -> bytes:
     return b"".join(_symbols_record(code, symbols) for code, symbols in found.items())
 
 
-def _complete(path: str, contents: Contents, with_source: bool, names: NativeNames) -> bytes:
-    # Both are added at once, and a process that has stopped its recording knew its source best.
-    is_finished = bool(contents.symbols)
+def _complete(
+    path: str, contents: Contents, with_source: bool, names: NativeNames, is_finished: bool
+) -> bytes:
     records = symbol_records(contents, names)
     records += (sources.sent_records if is_finished else sources.last_records)(
         contents, with_source
