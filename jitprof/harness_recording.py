@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from jitprof import runtimes, session
@@ -35,6 +35,9 @@ class OwnRecorder:
 
     @contextmanager
     def stretch(self) -> Iterator[None]:
+        if self._path is not None and self._profiler._session is not None:
+            with suppress(FileNotFoundError):
+                os.unlink(self._path)  # or the last stretch would push the user's own out of FILE~
         with self._profiler:
             yield
         path, data = self._profiler._recording()

@@ -92,3 +92,10 @@ def test_attach_keeps_the_earlier_recording(tmp_path):
         command("attach", target.pid, "-q", "-d", "0.05", "-o", "out", cwd=tmp_path)
     assert (tmp_path / "out~").read_bytes() == earlier
     assert jitprof.load(tmp_path / "out")._runs[0].pid == target.pid
+
+
+def test_a_benchmarks_warm_up_does_not_take_the_place_of_the_earlier_recording(tmp_path):
+    record_from_python(tmp_path / "out")
+    earlier = (tmp_path / "out").read_bytes()
+    jitprof.benchmark(sum, range(100), path=tmp_path / "out", seconds=0.01)
+    assert (tmp_path / "out~").read_bytes() == earlier
