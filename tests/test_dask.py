@@ -216,7 +216,7 @@ def test_each_workers_allocations_come_back(client):
     assert len(hoarders) == 2
 
 
-def test_an_exception_passes_through_and_a_second_run_replaces_the_first(client, tmp_path):
+def test_an_exception_passes_through_and_a_second_run_keeps_the_first(client, tmp_path):
     (tmp_path / "worker-notes.jitprof").write_text("mine")
     profiler = jitprof.profile_cluster(client, tmp_path, mode="wall", source=False)
     with pytest.raises(ZeroDivisionError), profiler:
@@ -226,7 +226,7 @@ def test_an_exception_passes_through_and_a_second_run_replaces_the_first(client,
     with profiler, pytest.raises(jitprof.JitprofError, match="until the with block has ended"):
         _ = profiler.profile
     assert not pids_in(profiler.profile, "spin")
-    assert len(list(tmp_path.iterdir())) == 3
+    assert [len(list(tmp_path.glob(each))) for each in ("*.jitprof", "*.jitprof~")] == [3, 2]
     assert (tmp_path / "worker-notes.jitprof").read_text() == "mine"
 
 

@@ -10,13 +10,15 @@ from itertools import count
 from jitprof.errors import FileAccessError, warn_once
 from jitprof.integrations.dask_sources import ClientSources
 from jitprof.process_info import payloads
+from jitprof.recording import earlier
 from jitprof.recording.contents import Contents
-from jitprof.recording.format import HEADER_SIZE, MAGIC, Fields, Tag, pack_record
+from jitprof.recording.family import is_recording
+from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.source import changed_files, changed_payload
 from jitprof.sources import sent_records
 
-_OUR_FILE = re.compile(r"worker-.*\.jitprof")
+_OUR_FILE = re.compile(r"worker-.*\.jitprof~?")
 _LONGEST_NAME = 64
 
 
@@ -41,7 +43,7 @@ class Recordings:
 
     def begin(self, recording: str, name: str, pid: int) -> None:
         if self._folder and not self._parts:
-            _remove_earlier_run(self._folder)
+            _keep_earlier_run(self._folder)
         self._parts.setdefault(recording, _Part(pid)).names.append(name)
 
     def add(self, recording: str, piece: bytes) -> None:
@@ -117,13 +119,17 @@ def _usable(folder: str) -> str:
     return os.path.abspath(folder)
 
 
-def _remove_earlier_run(folder: str) -> None:
-    with suppress(OSError):
-        for entry in list(os.scandir(folder)):
-            if _OUR_FILE.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
-                with suppress(OSError), open(entry, "rb") as file:
-                    if file.read(len(MAGIC)) == MAGIC:
-                        os.unlink(entry)
+def _keep_earlier_run(folder: str) -> None:
+    """Each of its recordings gets a `~`, and those of the run before it go."""
+    names = [name for name in os.listdir(folder) if _OUR_FILE.fullmatch(name)]
+    paths = (os.path.join(folder, name) for name in names)
+    recordings = [path for path in paths if is_recording(path) and not os.path.islink(path)]
+    last = [path for path in recordings if not path.endswith("~")]
+    for path in set(recordings).difference(last) if last else ():
+        with suppress(OSError):
+            os.unlink(path)
+    for path in last:
+        earlier.keep(path)
 
 
 def _claim(folder: str, part: _Part) -> str:
