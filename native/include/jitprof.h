@@ -244,7 +244,7 @@ JITPROF_API void jitprof_report_code(uint64_t function_id);
 /* Recording */
 
 typedef struct {
-    const char *path; /* a new file, an empty one or an earlier recording */
+    const char *path; /* a new file, an empty one or an earlier recording, kept as PATH~ */
     uint32_t rate;    /* samples per CPU second; 0 for 997 */
     int polled;       /* nonzero: keep samples for jitprof_poll too */
     intptr_t memory;  /* nonzero: sample the blocks that jitprof_note_alloc is told of */
