@@ -5,7 +5,11 @@
 
 #include "odds.h"
 
-enum { JP_HEAP_BUCKET_BITS = 16, JP_HEAP_SLOTS = 1 << 19 };
+enum {
+    JP_HEAP_BUCKET_BITS = 16,
+    /* An event's stack is among the last so many that had been recorded by then. */
+    JP_HEAP_OLDEST_STACK = 1 << 13,
+};
 
 /* For the hooks */
 
@@ -29,19 +33,24 @@ static inline bool jp_heap_may_hold(const void *block) {
 JP_EXPORT void jp_heap_add(enum jp_heap heap, const void *block, size_t size, uint64_t weight,
                            uintptr_t callers_sp);
 
-/* The number of the block's sample, or 0. */
-JP_EXPORT uint64_t jp_heap_serial_of(const void *block);
+/* Call it before a free. */
+JP_EXPORT void jp_heap_remove(const void *block);
 
-/* Call it before a free, with a serial of 0. After a realloc another thread may have the address
- * already, so there give the serial that the block had before. */
-JP_EXPORT void jp_heap_remove(const void *block, uint64_t serial);
+/* Call the first before a realloc: it gives the id of the block's sample, or 0. Call the second
+ * after it, when another thread may have the old address already. */
+JP_EXPORT uint64_t jp_heap_id_of(const void *block);
+JP_EXPORT void jp_heap_remove_resized(const void *block, uint64_t id, size_t new_size);
 
 /* For the worker */
 
 typedef struct {
-    uint64_t serial; /* of the block's sample, whose stack is in a ring by now; 0 for a free */
-    uint64_t time, size, weight;
-    uint32_t slot; /* no two live blocks share one */
+    uint64_t serial; /* of the block's stack, which has gone into a ring by now; 0 for a free */
+    union {
+        uint64_t time;
+        uint64_t moved_bytes; /* of a free: those that a realloc has kept, in its new block */
+    };
+    uint64_t size, weight;
+    uint32_t slot; /* no two live blocks share one, and they are handed out from 1 up */
     uint8_t heap;
     bool is_in_pause;
 } jp_heap_event;
@@ -55,7 +64,8 @@ typedef struct {
 bool jp_heap_open(void);
 void jp_heap_close(void);
 
-uint64_t jp_heap_next_serial(void);
+/* Has each stack recorded again when it is next met. Those have this serial or a later one. */
+uint64_t jp_heap_forget_stacks(void);
 
 /* In the order in which they happened. They last until the next call. */
 jp_heap_events jp_heap_take_events(void);

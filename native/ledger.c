@@ -1,5 +1,6 @@
 #include "ledger.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "binding.h"
@@ -10,27 +11,35 @@
 
 enum {
     MOST_ROWS = 1 << 19,
-    WAITING_STACKS = 1 << 14,
+    KNOWN_STACKS = 2 * JP_HEAP_OLDEST_STACK,
     /* Or a line that churns would be written four times a second, for hours. */
     NEWS_IS_ONE_PART_IN = 64,
 };
 
+/* A sample that stands for w in place of its own v adds w * (w - v) to the variance. */
 typedef struct {
-    uint64_t allocated, live, at_peak;
+    uint64_t bytes;
+    double variance;
+} estimate;
+
+typedef struct {
+    estimate allocated, live, at_peak;
 } sums;
 
 typedef struct {
     uint32_t node, heap;
-    double blocks;
-    sums now, written;
+    double blocks, blocks_variance;
+    sums now;
+    uint64_t written_allocated, written_live, written_at_peak;
     uint64_t peak_number; /* if there has been a peak since, `live` is what it had then */
 } row;
 
 typedef struct {
     uint64_t serial;
     uint32_t node;
+    uint32_t row; /* 0 until a block has had this stack */
     bool is_in_numba;
-} waiting_stack;
+} known_stack;
 
 struct jp_ledger {
     jp_encoder *encoder;
@@ -38,9 +47,9 @@ struct jp_ledger {
     uint64_t first_serial, live, peak_number, peak_bytes, peak_time;
     jp_peak peak;
     jp_buffer rows;
-    jp_table row_numbers; /* by node and heap, from 1 */
-    waiting_stack stacks[WAITING_STACKS];
-    uint32_t row_of_slot[JP_HEAP_SLOTS]; /* 0 for a block that does not count here */
+    jp_table row_numbers;  /* by node and heap, from 1 */
+    jp_buffer row_of_slot; /* a uint32_t each, which is 0 for a block that does not count here */
+    known_stack stacks[KNOWN_STACKS];
 };
 
 static _Atomic uintptr_t numba_runtime; /* orders nothing */
@@ -56,7 +65,7 @@ jp_ledger *jp_ledger_new(jp_encoder *encoder, bool obeys_pauses) {
     ledger->encoder = encoder;
     ledger->obeys_pauses = obeys_pauses;
     ledger->has_changed = true;
-    ledger->first_serial = jp_heap_next_serial();
+    ledger->first_serial = jp_heap_forget_stacks();
     return ledger;
 }
 
@@ -64,6 +73,7 @@ void jp_ledger_free(jp_ledger *ledger) {
     if (!ledger)
         return;
     jp_buffer_free(&ledger->rows);
+    jp_buffer_free(&ledger->row_of_slot);
     jp_table_free(&ledger->row_numbers);
     jp_os_release(ledger, sizeof *ledger);
 }
@@ -91,8 +101,8 @@ static bool counts(const jp_ledger *ledger, uint64_t serial, bool is_in_pause) {
 
 void jp_ledger_read_stack(jp_ledger *ledger, const jp_sample *stack) {
     if (stack->serial >= ledger->first_serial)
-        ledger->stacks[stack->serial % WAITING_STACKS] = (waiting_stack){
-            stack->serial, jp_encoder_node_of(ledger->encoder, stack), is_in_numba(stack)};
+        ledger->stacks[stack->serial % KNOWN_STACKS] = (known_stack){
+            stack->serial, jp_encoder_node_of(ledger->encoder, stack), 0, is_in_numba(stack)};
 }
 
 static size_t row_count(const jp_ledger *ledger) {
@@ -108,11 +118,7 @@ static row *row_at(jp_ledger *ledger, size_t number) {
 }
 
 /* 0 when out of memory. */
-static uint32_t row_for(jp_ledger *ledger, const jp_heap_event *event) {
-    waiting_stack stack = ledger->stacks[event->serial % WAITING_STACKS];
-    if (stack.serial != event->serial)
-        stack = (waiting_stack){.node = jp_encoder_gap_node(ledger->encoder, JP_GAP_NOT_SEEN)};
-    uint32_t heap = event->heap;
+static uint32_t intern_row(jp_ledger *ledger, known_stack stack, uint32_t heap) {
     if (heap == JP_HEAP_RAW)
         heap = stack.is_in_numba ? JP_HEAP_NUMBA : JP_HEAP_PYTHON;
     if (row_count(ledger) >= MOST_ROWS && !jp_table_find(&ledger->row_numbers, stack.node, heap))
@@ -124,14 +130,52 @@ static uint32_t row_for(jp_ledger *ledger, const jp_heap_event *event) {
     return ledger->rows.failed || ledger->row_numbers.count != row_count(ledger) ? 0 : number;
 }
 
-static bool add_block(jp_ledger *ledger, const jp_heap_event *event) {
-    uint32_t number = ledger->row_of_slot[event->slot] = row_for(ledger, event);
-    if (!number)
+static uint32_t row_for(jp_ledger *ledger, const jp_heap_event *event) {
+    known_stack *stack = &ledger->stacks[event->serial % KNOWN_STACKS];
+    if (stack->serial != event->serial) {
+        known_stack lost = {.node = jp_encoder_gap_node(ledger->encoder, JP_GAP_NOT_SEEN)};
+        return intern_row(ledger, lost, event->heap);
+    }
+    if (!stack->row)
+        stack->row = intern_row(ledger, *stack, event->heap);
+    return stack->row;
+}
+
+/* NULL when out of memory. */
+static uint32_t *row_of_slot(jp_ledger *ledger, uint32_t slot) {
+    jp_buffer *numbers = &ledger->row_of_slot;
+    while (numbers->size <= slot * sizeof(uint32_t) && !numbers->failed)
+        jp_buffer_add_number(numbers, 0, sizeof(uint32_t));
+    return numbers->failed ? NULL : (uint32_t *)numbers->bytes + slot;
+}
+
+static estimate estimate_of(const jp_heap_event *event) {
+    return (estimate){event->weight, (double)event->weight * (double)(event->weight - event->size)};
+}
+
+static void add_to(estimate *sum, estimate part) {
+    sum->bytes += part.bytes;
+    sum->variance += part.variance;
+}
+
+static void take_from(estimate *sum, estimate part) {
+    sum->bytes -= part.bytes;
+    sum->variance = sum->bytes ? sum->variance - part.variance : 0;
+}
+
+static void count_blocks(row *owner, const jp_heap_event *event, int sign) {
+    double blocks = (double)event->weight / (double)event->size;
+    owner->blocks += sign * blocks;
+    owner->blocks_variance += sign * blocks * (blocks - 1);
+}
+
+static bool add_block(jp_ledger *ledger, const jp_heap_event *event, uint32_t *number) {
+    if (!(*number = row_for(ledger, event)))
         return false;
-    row *owner = row_at(ledger, number);
-    owner->blocks += (double)event->weight / (double)event->size;
-    owner->now.allocated += event->weight;
-    owner->now.live += event->weight;
+    row *owner = row_at(ledger, *number);
+    count_blocks(owner, event, 1);
+    add_to(&owner->now.allocated, estimate_of(event));
+    add_to(&owner->now.live, estimate_of(event));
     ledger->live += event->weight;
     ledger->has_changed = true;
     if (jp_peak_add(&ledger->peak, event->size, event->weight)) {
@@ -142,9 +186,25 @@ static bool add_block(jp_ledger *ledger, const jp_heap_event *event) {
     return true;
 }
 
-static void remove_block(jp_ledger *ledger, const jp_heap_event *event) {
-    row_at(ledger, ledger->row_of_slot[event->slot])->now.live -= event->weight;
-    ledger->row_of_slot[event->slot] = 0;
+/* A realloc's new block counts whole, so the bytes that moved into it no longer count here. That
+ * leaves its growth as allocated, and only what it cut off as freed. */
+static void take_back_moved(row *owner, const jp_heap_event *event) {
+    estimate moved = estimate_of(event);
+    if (event->moved_bytes < event->size) {
+        double left = 1 - (double)event->moved_bytes / (double)event->size;
+        moved.bytes -= (uint64_t)(left * (double)moved.bytes);
+        moved.variance *= 1 - left * left;
+    }
+    take_from(&owner->now.allocated, moved);
+    count_blocks(owner, event, -1);
+}
+
+static void remove_block(jp_ledger *ledger, const jp_heap_event *event, uint32_t *number) {
+    row *owner = row_at(ledger, *number);
+    *number = 0;
+    take_from(&owner->now.live, estimate_of(event));
+    if (event->moved_bytes && !(event->is_in_pause && ledger->obeys_pauses))
+        take_back_moved(owner, event);
     ledger->live -= event->weight;
     ledger->has_changed = true;
     jp_peak_remove(&ledger->peak, event->size, event->weight);
@@ -153,24 +213,42 @@ static void remove_block(jp_ledger *ledger, const jp_heap_event *event) {
 bool jp_ledger_apply(jp_ledger *ledger, jp_heap_events events) {
     for (size_t i = 0; i < events.count && ledger->first_serial != UINT64_MAX; i++) {
         const jp_heap_event *event = &events.first[i];
-        if (!event->serial && ledger->row_of_slot[event->slot])
-            remove_block(ledger, event);
-        else if (counts(ledger, event->serial, event->is_in_pause) && !add_block(ledger, event))
+        uint32_t *number = row_of_slot(ledger, event->slot);
+        if (!number)
+            return false;
+        if (!event->serial && *number)
+            remove_block(ledger, event, number);
+        else if (counts(ledger, event->serial, event->is_in_pause) &&
+                 !add_block(ledger, event, number))
             return false;
     }
     return true;
 }
 
-static bool is_due(sums now, sums written, enum jp_ledger_rows which) {
-    uint64_t slack = which == JP_NEWS ? written.allocated / NEWS_IS_ONE_PART_IN : 0;
-    return which == JP_ALL_ROWS || now.live != written.live || now.at_peak != written.at_peak ||
-           now.allocated > written.allocated + slack;
+static bool is_due(const row *each, const sums *now, enum jp_ledger_rows which) {
+    uint64_t written = each->written_allocated;
+    uint64_t slack = which == JP_NEWS ? written / NEWS_IS_ONE_PART_IN : 0;
+    return which == JP_ALL_ROWS || now->live.bytes != each->written_live ||
+           now->at_peak.bytes != each->written_at_peak || now->allocated.bytes > written + slack ||
+           now->allocated.bytes < written - slack;
 }
 
-static void write_row(const row *each, sums now, jp_buffer *out) {
-    uint64_t fields[] = {(uint64_t)each->heap << 32 | each->node, now.allocated,
-                         (uint64_t)(each->blocks + 0.5), now.live, now.at_peak};
+static uint64_t rounded(double value) {
+    return (uint64_t)(fmax(0, value) + 0.5);
+}
+
+static uint64_t standard_error(double variance) {
+    return rounded(sqrt(fmax(0, variance)));
+}
+
+static void write_row(const row *each, const sums *now, jp_buffer *out, jp_buffer *errors) {
+    uint64_t fields[] = {(uint64_t)each->heap << 32 | each->node, now->allocated.bytes,
+                         rounded(each->blocks), now->live.bytes, now->at_peak.bytes};
     jp_buffer_add(out, fields, sizeof fields);
+    uint64_t their_errors[] = {
+        standard_error(now->allocated.variance), standard_error(each->blocks_variance),
+        standard_error(now->live.variance), standard_error(now->at_peak.variance)};
+    jp_buffer_add(errors, their_errors, sizeof their_errors);
 }
 
 void jp_ledger_write(jp_ledger *ledger, enum jp_ledger_rows which, jp_buffer *out) {
@@ -186,18 +264,25 @@ void jp_ledger_write(jp_ledger *ledger, enum jp_ledger_rows which, jp_buffer *ou
     jp_buffer_add_number(out, peak_time > start ? peak_time - start : 0, 8);
     size_t count_at = out->size;
     uint32_t count = 0;
+    jp_buffer errors = {0};
     jp_buffer_add_number(out, 0, sizeof count);
     for (size_t number = 1; number <= row_count(ledger); number++) {
         row *each = row_at(ledger, number);
         sums now = each->now;
         now.at_peak = is_peak ? now.live : now.at_peak;
-        if (!is_due(now, each->written, which))
+        if (!is_due(each, &now, which))
             continue;
-        write_row(each, now, out);
+        write_row(each, &now, out, &errors);
         count++;
-        if (which != JP_ALL_ROWS)
-            each->written = now;
+        if (which == JP_ALL_ROWS)
+            continue;
+        each->written_allocated = now.allocated.bytes;
+        each->written_live = now.live.bytes;
+        each->written_at_peak = now.at_peak.bytes;
     }
+    out->failed |= errors.failed;
+    jp_buffer_add(out, errors.bytes, errors.size);
+    jp_buffer_free(&errors);
     if (!out->failed)
         jp_put_u32(out->bytes + count_at, count);
     jp_record_end(out, begun);

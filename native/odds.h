@@ -1,6 +1,10 @@
 /* Which allocations are sampled. A block of n bytes is, with the chance 1 - exp(-n / interval), and
  * then stands for n bytes divided by that chance. So estimates are unbiased whatever the interval,
- * and each heap's blocks of one power of two have an interval of their own. */
+ * and each heap's blocks of one power of two have an interval of their own.
+ *
+ * Nothing tells a block that will leak from one that will be freed, so the interval must stay short
+ * under churn. That is cheap for a stack that is in the cache. Blocks with a new stack are sampled
+ * a second time, at a longer interval. */
 #ifndef JP_ODDS_H
 #define JP_ODDS_H
 
@@ -56,10 +60,17 @@ JP_EXPORT uint64_t jp_odds_weigh(enum jp_heap heap, size_t size);
 
 void jp_odds_start(void);
 void jp_odds_stop(void);
-void jp_odds_count_sample(enum jp_heap heap, size_t size, uint64_t weight);
+
+/* The weight of a sampled block whose stack must be unwound, or 0 if it is to be left out. */
+uint64_t jp_odds_weigh_new_stack(enum jp_heap heap, size_t size, uint64_t weight);
+
+void jp_odds_count_sample(enum jp_heap heap, size_t size, uint64_t weight, bool has_new_stack);
 void jp_odds_count_free(enum jp_heap heap, size_t size, uint64_t weight);
 
-/* Shortens the intervals again as time passes. */
-void jp_odds_relax(void);
+/* Lengthens the intervals while this many events wait for the worker. */
+void jp_odds_count_backlog(size_t events);
+
+/* Fits the intervals to what was sampled since the last call. The backlog is gone by then. */
+void jp_odds_adapt(void);
 
 #endif

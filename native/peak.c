@@ -7,7 +7,11 @@
 enum { STANDARD_ERRORS = 2, HARMLESS_ERROR = 256 << 10 };
 
 static void count(jp_peak *peak, uint64_t size, uint64_t weight, int sign) {
-    uint64_t unseen = weight - size < HARMLESS_ERROR ? 0 : weight - size;
+    uint64_t unseen = weight - size;
+    if (unseen < HARMLESS_ERROR) {
+        peak->sure_bytes += (uint64_t)sign * weight;
+        return;
+    }
     struct jp_like_samples *group = &peak->groups[jp_size_class(unseen)];
     group->bytes += (uint64_t)sign * weight;
     group->variance = group->bytes ? group->variance + sign * (double)weight * (double)unseen : 0;

@@ -148,8 +148,7 @@ def test_freed_memory_is_gone_even_while_a_kernel_holds_the_gil(kernels):
 @pytest.mark.also_on("macos")
 def test_a_kernel_that_churns_is_counted_but_makes_no_peak(kernels):
     first, _, _ = kernels
-    # Most of it falls to the last few dozen samples, which have the longest intervals.
-    assert 16_000 * MB / 4 < total(first, "churn", "bytes", "numba") < 16_000 * MB * 4
+    assert total(first, "churn", "bytes", "numba") == pytest.approx(16_200 * MB, rel=0.05)
     assert total(first, "churn", "peak_bytes", "numba") < 4 * MB
 
 

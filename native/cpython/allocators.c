@@ -3,9 +3,11 @@
  * that was asked: without the GIL, the collector finds objects by walking mimalloc's heaps. */
 #include "cpython/cpython.h"
 
+#include "cpython/frames_hash.h"
 #include "cpython/heap_hooks.h"
 #include "cpython/module.h"
 #include "publish.h"
+#include "stack_cache.h"
 
 enum { RAW = PYMEM_DOMAIN_RAW, MEM = PYMEM_DOMAIN_MEM, OBJ = PYMEM_DOMAIN_OBJ, DOMAINS };
 
@@ -26,7 +28,7 @@ static void *raw_malloc(void *context, size_t size) {
 }
 
 JP_SELDOM static void raw_free_marked(void *context, void *block) {
-    jp_heap_remove(block, 0);
+    jp_heap_remove(block);
     inner[RAW].free(context, block);
 }
 
@@ -212,6 +214,7 @@ static void hook(void) {
 }
 
 void jp_allocators_hook(void) {
+    jp_stack_cache_set_interpreter(jp_frames_hash);
     JP_BEGIN_ALONE;
     if (!is_hooked || are_all(inner))
         hook();

@@ -3,6 +3,7 @@
 #include "cpython/cpython.h"
 
 #include "bytes.h"
+#include "cpython/frames_hash.h"
 #include "publish.h"
 
 enum {
@@ -180,6 +181,14 @@ static uint64_t define(const PyCodeObject *code, jp_memory *memory, jp_ring *def
     uint64_t id = jp_content_id(jp_hash(0, record + ID_SIZE, size - ID_SIZE));
     jp_put_u64(record, id);
     jp_ring_commit(definitions);
+    return id;
+}
+
+uint64_t jp_code_object_known_id(const PyCodeObject *code) {
+    entry *bucket = bucket_of(code);
+    uint64_t id = 0;
+    for (int way = 0; way < WAYS && !id; way++)
+        id = id_if_for(&bucket[way], code);
     return id;
 }
 

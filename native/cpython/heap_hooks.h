@@ -19,19 +19,19 @@ static inline void *jp_hook_leave(enum jp_heap heap, void *block, size_t size,
 
 static inline void jp_hook_free(const void *block) {
     if (jp_heap_may_hold(block))
-        jp_heap_remove(block, 0);
+        jp_heap_remove(block);
 }
 
 typedef void *(*jp_realloc)(void *context, void *block, size_t size);
 
-/* It counts as a free and a new block, unless it fails. */
+/* Unless it fails, the bytes that it keeps move to a new block, which is sampled afresh. */
 static inline void *jp_hook_realloc(enum jp_heap heap, jp_realloc inner, void *context, void *old,
                                     size_t size, uintptr_t callers_sp) {
-    uint64_t serial = jp_heap_may_hold(old) ? jp_heap_serial_of(old) : 0;
+    uint64_t id = jp_heap_may_hold(old) ? jp_heap_id_of(old) : 0;
     jp_hook_enter();
     void *block = inner(context, old, size);
-    if (serial && block)
-        jp_heap_remove(old, serial);
+    if (id && block)
+        jp_heap_remove_resized(old, id, size);
     return jp_hook_leave(heap, block, size, callers_sp);
 }
 

@@ -11,40 +11,59 @@
 #include "peak.h"
 #include "require.h"
 
-enum { INTERVAL = 128 << 10, MB = 1 << 20, THREADS = 12 };
+enum { INTERVAL = 64 << 10 /* when samples come fast */, MB = 1 << 20, THREADS = 12 };
 
 static const jitprof_options options = {.path = "heap.jitprof", .rate = 5000, .memory = 1};
 
 typedef struct {
-    uint32_t node, heap;
     uint64_t allocated, blocks, live, at_peak;
+} amounts;
+
+typedef struct {
+    uint32_t node, heap;
+    amounts amounts;
 } row;
 
-/* The sums of the last row of each node. */
-static row stop_and_read(void) {
+enum { MOST_NODES = 1 << 12 };
+
+/* Of the last recording: each node's last row, and its standard errors. */
+static amounts rows[MOST_NODES], errors[MOST_NODES];
+
+static uint64_t read_record(const uint8_t *payload) {
+    uint64_t live;
+    uint32_t count;
+    memcpy(&live, payload + 8, sizeof live);
+    memcpy(&count, payload + 24, sizeof count);
+    const uint8_t *first = payload + 28;
+    for (size_t i = 0; i < count; i++) {
+        row each;
+        memcpy(&each, first + i * sizeof each, sizeof each);
+        REQUIRE(each.heap == JP_HEAP_RUNTIME && each.node < MOST_NODES);
+        rows[each.node] = each.amounts;
+        memcpy(&errors[each.node], first + count * sizeof each + i * sizeof *errors,
+               sizeof *errors);
+    }
+    return live;
+}
+
+/* The sums of `rows`. */
+static amounts stop_and_read(void) {
     static uint8_t bytes[8 * MB];
-    static row rows[1 << 12];
     REQUIRE(jitprof_stop() == 0);
     FILE *file = fopen(options.path, "rb");
     uint8_t *end = bytes + fread(bytes, 1, sizeof bytes, file);
     fclose(file);
     memset(rows, 0, sizeof rows);
+    memset(errors, 0, sizeof errors);
     uint64_t live = 0;
     uint32_t size;
     for (uint8_t *at = bytes + JP_MAGIC_SIZE + 4; at < end; at += 12 + size) {
         memcpy(&size, at + 4, sizeof size);
-        if (at[2] != JP_TAG_MEMORY)
-            continue;
-        memcpy(&live, at + 12 + 8, sizeof live);
-        for (uint8_t *next = at + 12 + 28; next < at + 12 + size; next += sizeof(row)) {
-            row each;
-            memcpy(&each, next, sizeof each);
-            REQUIRE(each.heap == JP_HEAP_RUNTIME && each.node < JP_COUNT(rows));
-            rows[each.node] = each;
-        }
+        if (at[2] == JP_TAG_MEMORY)
+            live = read_record(at + 12);
     }
-    row sums = {0};
-    for (row *each = rows; each < rows + JP_COUNT(rows); each++) {
+    amounts sums = {0};
+    for (amounts *each = rows; each < rows + MOST_NODES; each++) {
         sums.allocated += each->allocated;
         sums.blocks += each->blocks;
         sums.live += each->live;
@@ -52,6 +71,13 @@ static row stop_and_read(void) {
     }
     REQUIRE(sums.live == live);
     return sums;
+}
+
+static double live_error(void) {
+    double variance = 0;
+    for (size_t node = 0; node < MOST_NODES; node++)
+        variance += (double)errors[node].live * (double)errors[node].live;
+    return sqrt(variance);
 }
 
 static bool is_within_error(double estimate, double truth, double interval) {
@@ -64,38 +90,88 @@ static void test_blocks_of_any_size_are_counted_without_bias(void) {
         REQUIRE(jitprof_start(&options) == 0);
         for (uintptr_t i = 1; i <= count; i++)
             jitprof_note_alloc((void *)(i * size), size);
-        row sums = stop_and_read();
+        amounts sums = stop_and_read();
         REQUIRE(is_within_error(sums.live, count * size, INTERVAL));
         REQUIRE(is_within_error(sums.blocks * size, count * size, INTERVAL));
         REQUIRE(sums.at_peak == sums.live && sums.allocated == sums.live);
     }
 }
 
-static void test_churn_takes_few_samples_and_blurs_no_other_size(void) {
-    enum { ROUNDS = 3000000, SIZE = 100000 };
+static void test_churn_records_its_stack_once_and_hides_no_leak(void) {
+    enum { LEAKED = 500, ONE_IN = 400, SIZE = 80000 };
     REQUIRE(jitprof_start(&options) == 0);
-    uint64_t serial = jp_heap_next_serial(), began = jp_os_monotonic_ns();
-    for (int round = 0; round < ROUNDS; round++) {
-        jitprof_note_alloc((void *)8, SIZE);
-        jitprof_note_free((void *)8);
+    uint64_t serial = jp_heap_forget_stacks();
+    for (uintptr_t i = 1; i <= LEAKED * ONE_IN; i++) {
+        jitprof_note_alloc((void *)(i * 16), SIZE);
+        if (i % ONE_IN)
+            jitprof_note_free((void *)(i * 16));
     }
-    uint64_t milliseconds = (jp_os_monotonic_ns() - began) / 1000000;
-    REQUIRE(jp_heap_next_serial() - serial < 400 + milliseconds);
-    jitprof_note_alloc((void *)16, MB);
-    row sums = stop_and_read();
-    REQUIRE(sums.live == MB && sums.at_peak == MB);
-    REQUIRE(sums.allocated > (uint64_t)ROUNDS * SIZE / 4);
-    REQUIRE(sums.allocated < (uint64_t)ROUNDS * SIZE * 4);
+    REQUIRE(jp_heap_forget_stacks() - serial < 10);
+    amounts sums = stop_and_read();
+    REQUIRE(fabs((double)sums.live / (LEAKED * SIZE) - 1) < 0.2);
+    REQUIRE(fabs((double)sums.allocated / ((double)LEAKED * ONE_IN * SIZE) - 1) < 0.01);
 }
 
-static void test_a_huge_heap_takes_a_bounded_number_of_samples(void) {
+static void test_the_standard_error_is_the_spread_between_runs(void) {
+    enum { RUNS = 50, COUNT = 20000, SIZE = 1000 };
+    double squares = 0;
+    for (int run = 0; run < RUNS; run++) {
+        REQUIRE(jitprof_start(&options) == 0);
+        for (uintptr_t i = 1; i <= COUNT; i++)
+            jitprof_note_alloc((void *)(i * 16), SIZE);
+        double error = (double)stop_and_read().live - COUNT * SIZE;
+        squares += pow(error / live_error(), 2);
+    }
+    /* Chi-squared with 50 degrees of freedom leaves this range one time in a million. */
+    REQUIRE(15 < squares && squares < 117);
+}
+
+/* Each caller has the same frame, so only return addresses tell the stacks apart. */
+static volatile int calls;
+
+JP_NOINLINE static void allocate(uintptr_t block) {
+    jitprof_note_alloc((void *)block, MB);
+    calls++;
+}
+
+JP_NOINLINE static void from_first(uintptr_t block) {
+    allocate(block);
+    calls += 1;
+}
+
+JP_NOINLINE static void from_second(uintptr_t block) {
+    allocate(block);
+    calls += 2;
+}
+
+static void test_stacks_of_one_depth_keep_their_own_blocks(void) {
+    void (*volatile callers[])(uintptr_t) = {from_first, from_second, from_second};
+    REQUIRE(jitprof_start(&options) == 0);
+    for (volatile uintptr_t i = 0; i < 300; i++)
+        callers[i % 3](16 + i * 16);
+    REQUIRE(stop_and_read().live == 300 * MB);
+    int found = 0;
+    for (size_t node = 0; node < MOST_NODES; node++)
+        found += rows[node].live == 100 * MB || rows[node].live == 200 * MB;
+    REQUIRE(found == 2);
+}
+
+static void test_a_huge_heap_takes_a_bounded_number_of_samples_and_blurs_no_other_size(void) {
     enum { COUNT = 1000000, SIZE = 100000 };
     REQUIRE(jitprof_start(&options) == 0);
-    uint64_t serial = jp_heap_next_serial();
-    for (uintptr_t i = 1; i <= COUNT; i++)
+    size_t sampled = 0;
+    for (uintptr_t i = 1; i <= COUNT; i++) {
         jitprof_note_alloc((void *)(i * 16), SIZE);
-    REQUIRE(jp_heap_next_serial() - serial < COUNT / 8);
-    REQUIRE(is_within_error(stop_and_read().live, (double)COUNT * SIZE, 64 * INTERVAL));
+        sampled += jp_heap_id_of((void *)~(i * 16)) != 0;
+    }
+    REQUIRE(COUNT / 20 < sampled && sampled < COUNT / 8);
+    for (uintptr_t i = 1; i <= 10; i++)
+        allocate(i * 16 + 8);
+    REQUIRE(is_within_error(stop_and_read().live, (double)COUNT * SIZE, 128 * INTERVAL));
+    size_t exact = 0;
+    for (size_t node = 0; node < MOST_NODES; node++)
+        exact += errors[node].live ? 0 : rows[node].live;
+    REQUIRE(exact == 10 * MB);
 }
 
 static _Atomic uintptr_t passed_on, last_address;
@@ -120,7 +196,7 @@ static void test_no_free_is_missed_between_threads(void) {
         pthread_create(&threads[i], NULL, pass_blocks_on, (void *)ROUNDS);
     for (size_t i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
-    row sums = stop_and_read();
+    amounts sums = stop_and_read();
     REQUIRE(sums.blocks == THREADS * ROUNDS && sums.live == 64 * MB);
     REQUIRE(sums.at_peak >= 128 * MB && sums.at_peak <= (THREADS + 1) * 64 * MB);
 }
@@ -131,7 +207,8 @@ static void test_tracking_starts_and_stops_while_threads_allocate(void) {
         pthread_create(&threads[i], NULL, pass_blocks_on, NULL);
     for (int round = 0; round < 10; round++) {
         REQUIRE(jitprof_start(&options) == 0);
-        for (uint64_t serial = jp_heap_next_serial(); jp_heap_next_serial() < serial + 50;)
+        for (uintptr_t first = atomic_load(&last_address);
+             atomic_load(&last_address) < first + 800;)
             usleep(100);
         jp_recorder_suspend();
         jp_recorder_bring_back();
@@ -153,8 +230,10 @@ static void test_heavy_samples_make_a_peak_only_in_numbers(void) {
 
 int main(void) {
     test_blocks_of_any_size_are_counted_without_bias();
-    test_churn_takes_few_samples_and_blurs_no_other_size();
-    test_a_huge_heap_takes_a_bounded_number_of_samples();
+    test_churn_records_its_stack_once_and_hides_no_leak();
+    test_the_standard_error_is_the_spread_between_runs();
+    test_stacks_of_one_depth_keep_their_own_blocks();
+    test_a_huge_heap_takes_a_bounded_number_of_samples_and_blurs_no_other_size();
     test_no_free_is_missed_between_threads();
     test_tracking_starts_and_stops_while_threads_allocate();
     test_heavy_samples_make_a_peak_only_in_numbers();
