@@ -7,10 +7,11 @@ from dataclasses import replace
 import pytest
 
 import jitprof
+from jitprof.margins import Margins
 from jitprof.model import Allocations, Frame, MemoryReading, function_key
 from jitprof.reports.html.numbering import FunctionsByName
 from jitprof.reports.html.page import profile_page
-from jitprof.reports.memory_sites import sites, size_text
+from jitprof.reports.memory_sites import margin_of, margin_text, sites, size_text
 from jitprof.reports.options import Options
 from support.browser import chromium, drawn, opened, table
 from support.profiles import EVAL, library_frame, profile_of, stack
@@ -37,9 +38,10 @@ STEP = {
     line: (Frame("main", "python", FILE, 1, 3), Frame("step", "python", FILE, 6, line))
     for line in (7, 8)
 }
+SAMPLED = Margins(3 * MB, 50, 2 * MB, 1000, MB)
 ALLOCATIONS = (
-    Allocations(BUILD, "numpy", 7, 200 * MB, 1, 200 * MB, 0),
-    Allocations(STEP[8], "python", 7, 50 * MB, 900, 50 * MB, 20 * MB),
+    Allocations(BUILD, "numpy", 7, 200 * MB, 1, 200 * MB, 0, margins=Margins()),
+    Allocations(STEP[8], "python", 7, 50 * MB, 900, 50 * MB, 20 * MB, margins=SAMPLED),
     Allocations(STEP[7], "numpy", 7, 4500 * MB, 12_000, 0, 0),
 )
 READINGS = tuple(
@@ -95,6 +97,8 @@ def test_the_tables_have_the_reports_numbers_and_lead_to_their_lines(show):
             amounts = {site.line: getattr(site, field) for site in sites(PROFILE)}
             rows = table(page, name)[1:]
             assert [row[0] for row in rows] == [size_text(amounts[line]) for line in lines]
+            margins = {site.line: margin_of(site.margins, field) for site in sites(PROFILE)}
+            assert [row[1] for row in rows] == [margin_text(margins[line]) for line in lines]
             for at, line in enumerate(lines):
                 page.locator(f"#{name} .name button").nth(at).click()
                 assert page.text_content("#lines .chosen").endswith(SOURCE.splitlines()[line - 1])

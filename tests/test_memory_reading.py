@@ -65,6 +65,24 @@ def test_two_recordings_of_a_process_have_one_peak_and_one_end(tmp_path):
     assert profile.allocations[1].churned_bytes == 580
 
 
+def test_margins_follow_their_sums_into_a_range_and_a_merge(tmp_path):
+    first = Recording().memory(100, ("ab", NUMPY, 900, 9, 100, 800), errors=[(30, 3, 9, 20)])
+    first.progress(100).memory(200, ("ab", NUMPY, 2500, 25, 300, 800), errors=[(50, 5, 15, 20)])
+    path = first.progress(200).write(tmp_path / "a")
+    later = Recording(started=1000).memory(
+        9, ("ab", NUMPY, 50, 5, 50, 50), errors=[(120, 12, 120, 7)]
+    )
+    other = later.progress(9).write(tmp_path / "b")
+
+    def margins(*paths, **selection):
+        (only,) = jitprof.load(*paths, **selection).allocations
+        return only.margins
+
+    assert margins(path) == jitprof.Margins(100, 10, 40, 30, 95)
+    assert margins(path, start=0.15) == jitprof.Margins(80, 8, 30, 30, 76)
+    assert margins(path, other) == jitprof.Margins(260, 26, 40, 240, 95)
+
+
 def test_without_sampled_memory_there_is_only_the_resident_size(tmp_path):
     profile = jitprof.load(Recording().progress(5).progress(9, resident=7).write(tmp_path / "a"))
     (run,) = profile._runs

@@ -57,10 +57,12 @@ def words(report, width=None):
 
 def spike(**start):
     made = Recording(**start)
-    made.memory(1000, ("ab", NUMBA, 200 * MB, 1, 200 * MB, 200 * MB), peak_at=900)
+    exact, sampled = (0, 0, 0, 0), (13 * MB, 9, 5 * MB, 0)
+    made.memory(1000, ("ab", NUMBA, 200 * MB, 1, 200 * MB, 200 * MB), peak_at=900, errors=[exact])
     made.progress(1000, resident=280 * MB)
     freed, churning = (200 * MB, 1, 0, 200 * MB), (3040 * MB, 1520, 40 * MB, 0)
-    made.memory(2000, ("ab", NUMBA, *freed), ("ac", NUMPY, *churning), peak_at=900)
+    rows = ("ab", NUMBA, *freed), ("ac", NUMPY, *churning)
+    made.memory(2000, *rows, peak_at=900, errors=[exact, sampled])
     return made.progress(2000, resident=120 * MB)
 
 
@@ -142,17 +144,17 @@ def test_the_view_shows_the_peak_the_end_and_the_churn():
         "tracked 200 MB 40.0 MB ▆▂",
         "",
         "Held at the peak (0.90 s): 200 MB",
-        "size share heap function line called from",
-        "200 MB 100.0% numba b a",
+        "size margin share heap function line called from",
+        "200 MB exact 100.0% numba b a",
         "",
-        "Held at the end: 40.0 MB",
-        "size share heap function line called from",
-        "40.0 MB 100.0% numpy c a",
+        "Held at the end: 40.0 MB ±10.0 MB",
+        "size margin share heap function line called from",
+        "40.0 MB ±10.0 MB 100.0% numpy c a",
         "",
-        "Allocated and freed again: 3.20 GB",
-        "size rate blocks heap function line called from",
-        "3.00 GB 1.50 GB/s 1,500 numpy c a",
-        "200 MB 100 MB/s 1 numba b a",
+        "Allocated and freed again: 3.20 GB ±24.0 MB",
+        "size margin rate blocks heap function line called from",
+        "3.00 GB ±24.0 MB 1.50 GB/s 1,500 numpy c a",
+        "200 MB exact 100 MB/s 1 numba b a",
     ]
 
 
@@ -183,16 +185,38 @@ def test_without_allocations_the_view_has_the_resident_size_and_names_the_flag()
 
 def test_live_holders_leave_out_what_was_freed():
     report, stream = live_holders(opened(spike()), Options()), io.StringIO()
-    assert words(report)[0] == "Memory: 40.0 MB tracked, 120 MB resident"
+    assert words(report)[0] == "Memory: 40.0 MB ±10.0 MB tracked, 120 MB resident"
     write_json("holders", report, stream)
     (holder,) = json.loads(stream.getvalue())["holders"]
     assert (holder["function"], holder["end_bytes"]) == ("c", 40 * MB)
+    assert holder["margins"]["end_bytes"] == 10 * MB
+
+
+def test_margins_add_up_as_independent_errors_do():
+    report = memory(opened(*(spike(pid=pid) for pid in range(1, 5))), Options())
+    assert (report.end_bytes, report.at_end[0].margins.end_bytes) == (160 * MB, 20 * MB)
+    assert report.margins.end_bytes == 20 * MB
+
+
+def test_a_recording_that_states_no_margins_shows_them_as_unknown():
+    report = memory(jitprof.load(VERSION_2_MEMORY), Options())
+    assert (report.margins, report.at_end[0].margins) == (None, None)
+    assert any(line.startswith("80.0 MB ±? ") for line in words(report))
+
+
+@pytest.mark.parametrize("view", [memory, live_holders])
+def test_a_line_that_was_sampled_too_thinly_is_not_said_to_hold_nothing(view):
+    # 100 samples of 40 MB each.
+    thin = Recording().memory(9, ("ab", NUMBA, 4000 * MB, 9, 0, 0), errors=[(400 * MB, 1, 0, 0)])
+    note = "Too few samples to tell what b holds: it may be up to 120 MB."
+    assert note in words(view(opened(thin.progress(9)), Options()))
+    assert not view(opened(spike()), Options()).undecided
 
 
 def test_the_summary_has_the_peak_and_leads_to_the_view():
     lines = words(summary(opened(spike()), Options()))
-    assert "Memory: 200 MB at the peak, 40.0 MB at the end; up to 280 MB resident" in lines
-    assert "200 MB 100.0% numba b" in lines
+    assert "Memory: 200 MB at the peak, 40.0 MB ±10.0 MB at the end; up to 280 MB resident" in lines
+    assert "200 MB exact 100.0% numba b" in lines
     assert lines[-1] == "Next: jitprof report made --view memory"
 
 
@@ -207,6 +231,7 @@ def test_a_stream_that_has_no_bars_gets_ascii():
     stream = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
     write_text(memory(opened(spike()), Options()), stream)
     assert b"120 MB  #-\n" in stream.buffer.getvalue()
+    assert b"40.0 MB ~10.0 MB\n" in stream.buffer.getvalue()
 
 
 def test_a_recording_of_memory_alone_opens_in_every_view():
@@ -219,8 +244,8 @@ def test_names_stay_inert_and_the_callers_are_cut_before_the_line():
     name = "[b]\x1b[2J\n"
     frames = python("caller" * 30), python(name, f"/app/{name}.py")
     profile = replace(opened(spike()), allocations=(held(*frames),))
-    lines = [line.plain for line in memory(profile, Options()).draw(80)]
-    assert all(line.isprintable() and len(line) <= 80 for line in lines)
+    lines = [line.plain for line in memory(profile, Options()).draw(88)]
+    assert all(line.isprintable() and len(line) <= 88 for line in lines)
     assert any(r"[b]\x1b[2J\n  [b]\x1b[2J\n.py:1  caller" in line for line in lines)
 
 

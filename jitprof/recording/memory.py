@@ -1,15 +1,19 @@
 """Sampled allocations over time. A record holds only the rows that changed, as running totals."""
 
+import math
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from operator import attrgetter
 from typing import NamedTuple
 
+from jitprof.margins import STANDARD_ERRORS, Margins
 from jitprof.recording.format import Fields, MalformedError
 from jitprof.recording.samples import ALL_TIME, Span
 
 _ROW = struct.Struct("<IIQQQQ")
+_ERRORS = struct.Struct("<QQQQ")
 _HEAPS = {1: "python", 2: "numpy", 3: "numba", 4: "runtime"}
 _ELAPSED = attrgetter("elapsed_ns")
 
@@ -21,6 +25,8 @@ class MemoryRecord(NamedTuple):
     live_bytes: int
     peak_ns: int
     rows: bytes
+    errors: bytes | None
+    """The standard errors of the rows, which early recordings lack."""
 
 
 class _Row(NamedTuple):
@@ -28,6 +34,8 @@ class _Row(NamedTuple):
     blocks: int = 0
     live_bytes: int = 0
     peak_bytes: int = 0
+    errors: tuple[int, ...] | None = (0, 0, 0, 0)
+    """Of the four numbers above."""
 
 
 class Amounts(NamedTuple):
@@ -38,9 +46,11 @@ class Amounts(NamedTuple):
     peak_bytes: int = 0
     end_bytes: int = 0
     start_bytes: int = 0
+    margins: Margins | None = Margins()
 
     def plus(self, other: "Amounts") -> "Amounts":
-        return Amounts(*map(int.__add__, self, other))
+        sums = (a + b for a, b in zip(self[:-1], other[:-1], strict=True))
+        return Amounts._make([*sums, Margins.of_sum([self.margins, other.margins])])
 
 
 def heap_name(number: int) -> str:
@@ -51,7 +61,9 @@ def read_memory(fields: Fields, earlier: Sequence[MemoryRecord]) -> MemoryRecord
     elapsed_ns, live_bytes, peak_ns, count = fields.numbers("QQQI")
     if earlier and elapsed_ns < earlier[-1].elapsed_ns:
         raise MalformedError
-    return MemoryRecord(elapsed_ns, live_bytes, peak_ns, bytes(fields.raw(count * _ROW.size)))
+    rows, errors_size = bytes(fields.raw(count * _ROW.size)), count * _ERRORS.size
+    errors = bytes(fields.raw(errors_size)) if fields.has_more(errors_size) else None
+    return MemoryRecord(elapsed_ns, live_bytes, peak_ns, rows, errors)
 
 
 def amounts_in(
@@ -64,16 +76,34 @@ def amounts_in(
     found, nothing = {}, _Row()
     for key, row in after.items():
         start = before.get(key, nothing)
+        at_peak = row if highest is None else _live_as_peak(at_highest.get(key, nothing))
         amounts = Amounts(
             max(0, row.bytes - start.bytes),
             max(0, row.blocks - start.blocks),
-            row.peak_bytes if highest is None else at_highest.get(key, nothing).live_bytes,
+            at_peak.peak_bytes,
             row.live_bytes,
             start.live_bytes,
+            _margins(start, at_peak, row),
         )
         if amounts.bytes or amounts.peak_bytes or amounts.end_bytes:
             found[key] = amounts
     return found
+
+
+def _live_as_peak(row: _Row) -> _Row:
+    errors = row.errors and (*row.errors[:3], row.errors[2])
+    return row._replace(peak_bytes=row.live_bytes, errors=errors)
+
+
+def _margins(start: _Row, at_peak: _Row, end: _Row) -> Margins | None:
+    """Each sample adds its own part to a variance, so variances subtract as the sums do."""
+    if not (start.errors and at_peak.errors and end.errors):
+        return None
+    allocated, blocks, kept, _ = (
+        max(0, after**2 - before**2) for before, after in zip(start.errors, end.errors, strict=True)
+    )
+    variances = allocated, blocks, at_peak.errors[3] ** 2, end.errors[2] ** 2, allocated - kept
+    return Margins(*(round(STANDARD_ERRORS * math.sqrt(max(0, each))) for each in variances))
 
 
 def peak_ns_in(records: Sequence[MemoryRecord], span: Span) -> int:
@@ -108,5 +138,13 @@ def _highest_record(records: Sequence[MemoryRecord], span: Span) -> int | None:
 
 
 def _rows_after(records: Iterable[MemoryRecord]) -> dict[NodeAndHeap, _Row]:
-    latest = {row[:2]: row for record in records for row in _ROW.iter_unpack(record.rows)}
-    return {key: _Row(*row[2:]) for key, row in latest.items()}
+    latest = {
+        row[:2]: (row, errors)
+        for record in records
+        for row, errors in zip(_ROW.iter_unpack(record.rows), _errors_of(record), strict=False)
+    }
+    return {key: _Row._make([*row[2:], errors]) for key, (row, errors) in latest.items()}
+
+
+def _errors_of(record: MemoryRecord) -> Iterable[tuple[int, ...] | None]:
+    return repeat(None) if record.errors is None else _ERRORS.iter_unpack(record.errors)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from jitprof.margins import Margins
 from jitprof.model import Allocations, ProcessKey, Run
 
 Part = tuple[Run, Sequence[Allocations]]
@@ -30,7 +31,14 @@ def _of_one_process(parts: Sequence[Part]) -> Iterator[Allocations]:
     for part in parts:
         for each in part[1]:
             key = each.frames, each.heap
-            total = merged.get(key) or Allocations(*key, each.pid, 0, 0, 0, 0, each._host)
+            total = merged.get(key) or Allocations(
+                *key, each.pid, 0, 0, 0, 0, each._host, margins=Margins()
+            )
+            margins = each.margins and replace(
+                each.margins,
+                peak_bytes=each.margins.peak_bytes if part is highest else 0,
+                end_bytes=each.margins.end_bytes if part is last else 0,
+            )
             merged[key] = replace(
                 total,
                 bytes=total.bytes + each.bytes,
@@ -38,5 +46,6 @@ def _of_one_process(parts: Sequence[Part]) -> Iterator[Allocations]:
                 peak_bytes=each.peak_bytes if part is highest else total.peak_bytes,
                 end_bytes=each.end_bytes if part is last else total.end_bytes,
                 _churned=total.churned_bytes + each.churned_bytes,
+                margins=Margins.of_sum([total.margins, margins]),
             )
     yield from merged.values()

@@ -17,7 +17,7 @@ _ELLIPSIS = "..."
 _WIDEST_PADDING = 48
 _NARROWEST_CUT = 12
 _BARS = "▁▂▃▄▅▆▇█"
-BARS_IN_ASCII = str.maketrans(_BARS, "_.:-=+*#")
+BARS_IN_ASCII = str.maketrans(f"{_BARS}±", "_.:-=+*#~")
 
 # By kind of frame, and by state.
 _STYLES = {

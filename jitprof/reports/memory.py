@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from jitprof.margins import Margins
 from jitprof.model import Frame, Profile
 from jitprof.reports.folding import COMPILING, IMPORTING
 from jitprof.reports.layout import Column, coloured, omission, percent, sparkline, table, text
@@ -15,13 +16,14 @@ from jitprof.reports.memory_course import (
     resident_sizes,
     runs_by_process,
 )
-from jitprof.reports.memory_sites import Charges, Measure, Site, size_text
+from jitprof.reports.memory_sites import Charges, Measure, Site, margin_of, margin_text, size_text
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
 
 _USUAL_ROWS, _ROWS_IN_SUMMARY = 10, 3
 _SMALLEST_USUAL_SHARE = 0.005
 _USUAL_UNTRACKED_BYTES = 150_000_000  # loading LLVM and compiling take about this much
+_NOTABLE_DETECTION_LIMIT, _MOST_UNDECIDED = 10_000_000, 3
 _USE_THE_FLAG = "Allocations were not sampled: to see who holds memory, use `jitprof run --memory`."
 
 
@@ -34,9 +36,12 @@ class Holders:
     resident_bytes: int | None
     holders: Sequence[Site]
     omitted: int
+    margins: Margins | None
+    undecided: Sequence[Site]
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        sizes = [f"{size_text(self.tracked_bytes)} tracked"] * self.has_allocations
+        tracked = _estimate_text(self.tracked_bytes, self.margins, "end_bytes")
+        sizes = [f"{tracked} tracked"] * self.has_allocations
         if self.resident_bytes:
             sizes.append(f"{size_text(self.resident_bytes)} resident")
         if sizes:
@@ -45,6 +50,7 @@ class Holders:
             yield text(_USE_THE_FLAG)
         yield from _holder_table(self.holders, "end_bytes", self.tracked_bytes, width)
         yield from omission(self.omitted, "line")
+        yield from _undecided_notes(self.undecided)
 
 
 @dataclass(frozen=True)
@@ -59,9 +65,11 @@ class Peak:
     importing_bytes: int
     """Both are parts of the peak that are kept out of the ranking."""
     holders: Sequence[Site]
+    margins: Margins | None
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        peak, end = size_text(self.peak_bytes), size_text(self.end_bytes)
+        peak = _estimate_text(self.peak_bytes, self.margins, "peak_bytes")
+        end = _estimate_text(self.end_bytes, self.margins, "end_bytes")
         sizes = f": {peak} at the peak, {end} at the end"
         if self.resident_peak_bytes:
             sizes += f"; up to {size_text(self.resident_peak_bytes)} resident"
@@ -93,6 +101,8 @@ class Memory:
     omitted_at_end: int
     churn: Sequence[Site]
     omitted_churn: int
+    margins: Margins | None
+    undecided: Sequence[Site]
 
     def draw(self, width: int | None) -> Iterator[Text]:
         yield from self._sizes(width)
@@ -103,15 +113,21 @@ class Memory:
             return
         yield from _untracked_note(self.resident_growth_bytes, self.peak_bytes)
         when = "" if self.peak_seconds is None else f" ({self.peak_seconds:.2f} s)"
-        yield from _heading(f"Held at the peak{when}", self.peak_bytes)
+        yield from self._heading(f"Held at the peak{when}", "peak_bytes")
         yield from _holder_table(self.at_peak, "peak_bytes", self.peak_bytes, width)
         yield from omission(self.omitted_at_peak, "line")
-        yield from _heading("Held at the end", self.end_bytes)
+        yield from self._heading("Held at the end", "end_bytes")
         yield from _holder_table(self.at_end, "end_bytes", self.end_bytes, width)
         yield from omission(self.omitted_at_end, "line")
-        yield from _heading("Allocated and freed again", self.churned_bytes)
+        yield from _undecided_notes(self.undecided)
+        yield from self._heading("Allocated and freed again", "churned_bytes")
         yield from self._churn_table(width)
         yield from omission(self.omitted_churn, "line")
+
+    def _heading(self, title: str, by: Measure) -> Iterator[Text]:
+        yield Text()
+        total = _estimate_text(getattr(self, by), self.margins, by)
+        yield Text.assemble(text(title, "bold"), f": {total}")
 
     def _sizes(self, width: int | None) -> Iterator[Text]:
         series = {}
@@ -144,13 +160,13 @@ class Memory:
     def _churn_table(self, width: int | None) -> Iterator[Text]:
         numbers = [
             [
-                text(size_text(site.churned_bytes)),
+                *_size_cells(site, "churned_bytes"),
                 text(f"{size_text(site.churned_bytes / self.duration)}/s" if self.duration else ""),
                 text(_count_text(site.churned_blocks), "dim"),
             ]
             for site in self.churn
         ]
-        return _site_table(("size", "rate", "blocks"), numbers, self.churn, width)
+        return _site_table(("size", "margin", "rate", "blocks"), numbers, self.churn, width)
 
 
 def memory(profile: Profile, options: Options) -> Memory:
@@ -158,9 +174,10 @@ def memory(profile: Profile, options: Options) -> Memory:
     measured = runs_by_process([run for run in profile._runs if run.has_memory or run.readings])
     peaks = [run._began_ns / 1e9 + run.peak_seconds for run in profile._runs if run.has_memory]
     resident_peak, resident_end = resident_sizes(profile)
-    at_peak, omitted_at_peak = _largest(charges, "peak_bytes", options)
-    at_end, omitted_at_end = _largest(charges, "end_bytes", options)
-    churn, omitted_churn = _largest(charges, "churned_bytes", options)
+    by_end = charges.ranked("end_bytes")
+    at_peak, omitted_at_peak = _largest(charges.ranked("peak_bytes"), "peak_bytes", options)
+    at_end, omitted_at_end = _largest(by_end, "end_bytes", options)
+    churn, omitted_churn = _largest(charges.ranked("churned_bytes"), "churned_bytes", options)
     return Memory(
         seconds=profile.seconds,
         duration=profile.duration,
@@ -180,6 +197,8 @@ def memory(profile: Profile, options: Options) -> Memory:
         omitted_at_end=omitted_at_end,
         churn=churn,
         omitted_churn=omitted_churn,
+        margins=_total_margins(profile),
+        undecided=_undecided(by_end),
     )
 
 
@@ -202,17 +221,52 @@ def peak_of(profile: Profile, options: Options) -> Peak | None:
         chores[COMPILING],
         chores[IMPORTING],
         holders[: options.limit or _ROWS_IN_SUMMARY],
+        _total_margins(profile),
     )
 
 
 def live_holders(profile: Profile, options: Options) -> Holders:
     """Like any view, it has `draw`, and its fields are its JSON."""
+    by_end = Charges(profile, options).ranked("end_bytes")
     return Holders(
         any(run.has_memory for run in profile._runs),
         sum(each.end_bytes for each in profile.allocations),
         resident_sizes(profile)[1],
-        *_largest(Charges(profile, options), "end_bytes", options),
+        *_largest(by_end, "end_bytes", options),
+        _total_margins(profile),
+        _undecided(by_end),
     )
+
+
+def _total_margins(profile: Profile) -> Margins | None:
+    return Margins.of_sum(each.margins for each in profile.allocations)
+
+
+def _estimate_text(size: int, margins: Margins | None, by: Measure) -> str:
+    margin = margin_of(margins, by)
+    return size_text(size) if margin == 0 else f"{size_text(size)} {margin_text(margin)}"
+
+
+def _size_cells(site: Site, by: Measure) -> list[Text]:
+    margin = margin_text(margin_of(site.margins, by))
+    return [text(size_text(getattr(site, by))), text(margin, "dim")]
+
+
+def _undecided(sites: Sequence[Site]) -> list[Site]:
+    """The lines that were sampled so thinly that they may hold much more than they show."""
+
+    def limit(site: Site) -> int:
+        return site.detection_limit_bytes or 0
+
+    found = [x for x in sites if limit(x) > max(x.end_bytes, _NOTABLE_DETECTION_LIMIT)]
+    return sorted(found, key=limit, reverse=True)[:_MOST_UNDECIDED]
+
+
+def _undecided_notes(sites: Sequence[Site]) -> Iterator[Text]:
+    for site in sites:
+        name = f"{site.function} {place(site.file, site.line, site.library)}".strip()
+        most = size_text(site.end_bytes + (site.detection_limit_bytes or 0))
+        yield text(f"Too few samples to tell what {name} holds: it may be up to {most}.")
 
 
 def _untracked_note(growth: int, tracked: int) -> Iterator[Text]:
@@ -224,24 +278,18 @@ def _untracked_note(growth: int, tracked: int) -> Iterator[Text]:
 def _holder_table(
     holders: Sequence[Site], by: Measure, total: int, width: int | None, has_callers: bool = True
 ) -> Iterator[Text]:
-    sizes = [getattr(site, by) for site in holders]
-    numbers = [[text(size_text(size)), text(percent(size, total), "dim")] for size in sizes]
-    return _site_table(("size", "share"), numbers, holders, width, has_callers)
+    numbers = [[*_size_cells(x, by), text(percent(getattr(x, by), total), "dim")] for x in holders]
+    return _site_table(("size", "margin", "share"), numbers, holders, width, has_callers)
 
 
-def _largest(charges: Charges, by: Measure, options: Options) -> tuple[list[Site], int]:
+def _largest(ranked: Sequence[Site], by: Measure, options: Options) -> tuple[list[Site], int]:
     """The rows to show, and the number of the others."""
-    found = shown = [site for site in charges.ranked(by) if getattr(site, by)]
+    found = shown = [site for site in ranked if getattr(site, by)]
     if options.abridged and options.limit is None:
         least = _SMALLEST_USUAL_SHARE * sum(getattr(site, by) for site in found)
         shown = [site for site in found if getattr(site, by) >= least] or found
     shown = shown[: options.rows(_USUAL_ROWS)]
     return shown, len(found) - len(shown)
-
-
-def _heading(title: str, total: int) -> Iterator[Text]:
-    yield Text()
-    yield Text.assemble(text(title, "bold"), f": {size_text(total)}")
 
 
 def _site_table(

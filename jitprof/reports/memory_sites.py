@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
+from jitprof.margins import STANDARD_ERRORS, Margins
 from jitprof.model import Allocations, Frame, Kind, Profile, fold_plumbing
 from jitprof.paths import slashed
 from jitprof.reports.folding import ADAPTING, COMPILING, IMPORTING, user_frames
@@ -53,6 +54,9 @@ class Site:
     end_bytes: int
     churned_bytes: int
     churned_blocks: int
+    margins: Margins | None
+    detection_limit_bytes: int | None
+    """Less than this it may hold with no block sampled. Both are None if they are not known."""
 
 
 _Charged = list[tuple[tuple[Caller, ...], Allocations]]
@@ -68,6 +72,17 @@ def size_text(size: float) -> str:
     if megabytes < 999.5:
         return f"{megabytes:.0f} MB"
     return f"{size / 1e9:,.{2 if size < 9.995e9 else 1}f} GB"
+
+
+def margin_of(margins: Margins | None, by: Measure) -> int | None:
+    return None if margins is None else int(getattr(margins, by))
+
+
+def margin_text(margin: int | None) -> str:
+    """Such as "±2.4 MB", "exact", or "±?" for one that is not known."""
+    if margin is None:
+        return "±?"
+    return f"±{size_text(max(margin, 100_000))}" if margin else "exact"
 
 
 def sites(
@@ -106,6 +121,8 @@ class Charges:
         for callers, each in group:
             chains[callers] += getattr(each, by)
         parts = [each for _, each in group]
+        allocated = sum(each.bytes for each in parts)
+        margins = Margins.of_sum(each.margins for each in parts)
         return Site(
             function=frame.name,
             kind=frame.kind,
@@ -116,13 +133,21 @@ class Charges:
             pid=parts[0].pid if self._by_process else None,
             callers=max(chains, key=chains.__getitem__),
             other_chains=max(0, len(+chains) - 1),
-            bytes=sum(each.bytes for each in parts),
+            bytes=allocated,
             blocks=sum(each.blocks for each in parts),
             peak_bytes=sum(each.peak_bytes for each in parts),
             end_bytes=sum(each.end_bytes for each in parts),
             churned_bytes=sum(each.churned_bytes for each in parts),
             churned_blocks=sum(x.blocks * x.churned_bytes // x.bytes for x in parts if x.bytes),
+            margins=margins,
+            detection_limit_bytes=None if margins is None else _detection_limit(allocated, margins),
         )
+
+
+def _detection_limit(allocated: int, margins: Margins) -> int:
+    """Three mean sampling intervals have no sample one time in 20."""
+    variance = (margins.bytes / STANDARD_ERRORS) ** 2
+    return round(3 * variance / allocated) if allocated else 0
 
 
 def charged_frames(allocations: Allocations, folded: bool = True) -> Sequence[Frame]:

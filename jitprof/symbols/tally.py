@@ -73,10 +73,10 @@ class Tally:
 
     def allocations(self) -> Iterator[Allocations]:
         contents, resolver = self._contents, self._resolver
-        totals: defaultdict[tuple[int, int], Amounts] = defaultdict(Amounts)
+        totals: dict[tuple[int, int], Amounts] = {}
         for (node, heap), amounts in amounts_in(contents.memory, self._span).items():
             key = resolver.without_state(resolver.path_of(node)), heap
-            totals[key] = totals[key].plus(amounts)
+            totals[key] = totals[key].plus(amounts) if key in totals else amounts
         self._expansion.stacks.spend(sum(resolver.weight(path) for path, _ in totals))
         for (path, heap), total in totals.items():
             yield Allocations(
@@ -89,6 +89,7 @@ class Tally:
                 end_bytes=total.end_bytes,
                 _host=contents.info.get("host", ""),
                 _churned=max(0, total.bytes - max(0, total.end_bytes - total.start_bytes)),
+                margins=total.margins,
             )
 
     def running_ns(self, span: Span) -> int:

@@ -200,7 +200,9 @@ def test_the_biggest_holders_show_if_the_process_tracks_its_memory(tmp_path):
     """
     with running(tmp_path, source) as target, in_terminal(top(target), tmp_path) as terminal:
         terminal.wait_for(
-            lambda: re.search(r"50.\d MB +python +hoard +program.py:4", terminal.text)
+            lambda: re.search(
+                r"50.\d MB +(exact|±0.\d MB) +python +hoard +program.py:4", terminal.text
+            )
         )
         terminal.press("q")
         assert terminal.status() == 0

@@ -73,13 +73,18 @@ class Recording:
         numbers = elapsed * MS, cpu * MS, lost, flags | format.USED_PERF_EVENT, put_off, resident
         return self.add(Tag.PROGRESS, struct.pack("<QQQIQQ", *numbers))
 
-    def memory(self, elapsed, *rows, peak_at=0):
-        """Each row is a stack or a node, a heap, and its bytes, blocks, live and peak bytes."""
+    def memory(self, elapsed, *rows, peak_at=0, errors=()):
+        """Each row is a stack or a node, a heap, and its bytes, blocks, live and peak bytes.
+
+        `errors` has the standard errors of those four for each row, if the record is to state them.
+        """
         rows = [(self._node(x) if isinstance(x, str) else x, *rest) for x, *rest in rows]
         self._live.update({row[:2]: row[4] for row in rows})
         live = sum(self._live.values()) % 2**64
         head = struct.pack("<QQQI", elapsed * MS, live, peak_at * MS, len(rows))
-        return self.add(Tag.MEMORY, head + b"".join(struct.pack("<IIQQQQ", *row) for row in rows))
+        body = b"".join(struct.pack("<IIQQQQ", *row) for row in rows)
+        tail = b"".join(struct.pack("<QQQQ", *each) for each in errors)
+        return self.add(Tag.MEMORY, head + body + tail)
 
     def _node(self, stack):
         if stack not in self._nodes:

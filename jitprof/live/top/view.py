@@ -12,8 +12,8 @@ from jitprof.live.top.sums import Site, ThreadKey
 from jitprof.live.top.watch import Sight
 from jitprof.model import FunctionKey
 from jitprof.reports.flat import NAME_COLUMNS
-from jitprof.reports.layout import Column, coloured, cut, percent, table, text
-from jitprof.reports.memory_sites import size_text
+from jitprof.reports.layout import BARS_IN_ASCII, Column, coloured, cut, percent, table, text
+from jitprof.reports.memory_sites import margin_of, margin_text, size_text
 from jitprof.reports.places import place
 
 _PLAIN_ROWS = 15
@@ -58,6 +58,8 @@ def screen(sight: Sight, choices: Choices, width: int, height: int, has_bars: bo
     below = []
     if rows_each > 0:
         below = [*_threads(sight, rows_each, width), *_holders(sight, rows_each, width)]
+    for line in () if has_bars else below:
+        line.plain = line.plain.translate(BARS_IN_ASCII)
     lines += _ranking(sight, choices, list(Order), room - len(below) - 2, width)
     lines = [*lines, *[Text()] * height][: height - 1 - len(below)]
     return [*lines, *below, _footer(choices)]
@@ -209,10 +211,15 @@ def _threads(sight: Sight, rows: int, width: int | None) -> Iterator[Text]:
 def _holders(sight: Sight, rows: int, width: int | None) -> Iterator[Text]:
     if not sight.holders:
         return
-    columns = [Column("holds", numeric=True), Column("heap"), *NAME_COLUMNS[::2]]
+    columns = [
+        *(Column(x, numeric=True) for x in ("holds", "margin")),
+        Column("heap"),
+        *NAME_COLUMNS[::2],
+    ]
     cells = [
         [
             text(size_text(each.end_bytes)),
+            text(margin_text(margin_of(each.margins, "end_bytes")), "dim"),
             text(each.heap, "dim"),
             coloured(each.function, each.kind),
             text(place(each.file, each.line, each.library), "dim"),

@@ -8,7 +8,7 @@ from jitprof.errors import printable
 from jitprof.model import MemoryReading, ProcessKey, Profile
 from jitprof.reports.allocation_stacks import shown_allocations
 from jitprof.reports.html.numbering import FunctionsByName, Paths
-from jitprof.reports.memory_sites import Charges, Measure, Site
+from jitprof.reports.memory_sites import Charges, Measure, Site, margin_of
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
 from jitprof.reports.process_names import program_name, worker_name
@@ -106,5 +106,6 @@ def _row(site: Site, by: Measure, functions: FunctionsByName) -> dict[str, Any]:
         "process": site.pid,
         "callers": printable(" ← ".join(caller.function for caller in site.callers)),
         "bytes": getattr(site, by),
+        "margin": margin_of(site.margins, by),
         "blocks": site.churned_blocks,
     }

@@ -81,6 +81,9 @@ const colourOfChange = (seconds) =>
 const fixed = (seconds) => seconds.toFixed(3);
 const roughly = (count) =>
   count.toLocaleString("en", { maximumSignificantDigits: 2, roundingMode: "halfEven" });
+/** The twin of Python's `margin_text`. */
+const marginText = (bytes) =>
+  bytes === null ? "±?" : bytes ? `±${sizeText(Math.max(bytes, 1e5))}` : "exact";
 const column = (title, field, write) => ({ title, value: (row) => row[field], write });
 
 export class Tables {
@@ -115,10 +118,11 @@ export class Tables {
     const hasProcesses = Object.values(sites).some(([row]) => row?.process);
     if (hasProcesses) where.unshift(column("Process", "process", String));
     const blocks = column("Blocks", "blocks", roughly);
+    const margin = column("Margin", "margin", marginText);
     const amounts = {
-      peak: [column("At the peak", "bytes", sizeText)],
-      end: [column("At the end", "bytes", sizeText)],
-      churn: [column("Churned", "bytes", sizeText), blocks],
+      peak: [column("At the peak", "bytes", sizeText), margin],
+      end: [column("At the end", "bytes", sizeText), margin],
+      churn: [column("Churned", "bytes", sizeText), margin, blocks],
     };
     this.sites = Object.entries(sites).map(([id, rows]) => [
       new SortedTable(id, [...amounts[id], ...where], onChoose),
