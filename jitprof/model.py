@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jitprof.sampled_code import CodeSamples
 
 Kind = Literal["python", "jit", "native", "virtual", "unknown"]
+Unit = Literal["seconds", "count"]
 
 WAITING_STATES = ("idle", "gil")
 
@@ -131,7 +132,7 @@ class Run:
     clock: str
     """"perf_event" or, where that is denied, "cpu_timer"; joined by "+" if threads differ.
 
-    On Windows and macOS it is "sampler_thread". For a foreign file it is "folded" or "vmprof".
+    On Windows and macOS it is "sampler_thread". For a foreign file it is its format.
     """
     started: float
     """Seconds since the epoch."""
@@ -160,6 +161,7 @@ class Run:
     """False for a child's recording that was loaded because its run's first recording was named."""
     rounds: "tuple[Round, ...]" = ()
     """Empty unless the machine's speed was measured, as it is in a benchmark."""
+    unit: Unit = "seconds"
     _began_ns: int = field(default=0, repr=False, compare=False)
     """How long after the earliest recording it began, whatever range was selected."""
 
@@ -179,6 +181,11 @@ class Profile:
     _selection: "Selection | None" = field(default=None, compare=False)
     allocations: tuple[Allocations, ...] = ()
     """Empty unless memory was sampled. The biggest at the peak come first."""
+
+    @property
+    def unit(self) -> Unit:
+        """With "count", its files state no unit, and all its "seconds" are their counts."""
+        return "count" if any(run.unit == "count" for run in self._runs) else "seconds"
 
     @cached_property
     def samples(self) -> int:

@@ -2,8 +2,10 @@
 
 import gzip
 import io
+import json
 import os
 import random
+import re
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -14,10 +16,13 @@ import jitprof
 from jitprof.commands.saving import check_output
 from jitprof.recording.load import profile_of
 from jitprof.recording.selection import EVERYTHING, Selection
+from jitprof.reports.annotate import annotate
+from jitprof.reports.exports import firefox, pprof, pstats, speedscope
 from jitprof.reports.exports.folded import export
+from jitprof.reports.exports.pprof_schema import profile_class
 from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
-from jitprof.reports.views import VIEWS, write_text
+from jitprof.reports.views import VIEWS, write_json, write_text
 from support.imports import SAMPLES, show_in_every_way, vmprof_file
 from support.programs import command
 
@@ -56,7 +61,8 @@ def summary_of(profile):
 def test_folded_stacks_read_the_same_however_they_are_saved(data):
     profile = opened(data)
     assert counts(profile) == {"main;work": 12, "main;rest": 3}
-    assert profile.seconds == pytest.approx(15 / 997)
+    assert profile.seconds == 15
+    assert profile.unit == "count"
     assert profile._runs[0].warnings == ()
 
 
@@ -75,7 +81,7 @@ def test_a_stretch_of_zeros_costs_only_its_line():
 def test_names_keep_their_spaces_and_numbers_and_counts_their_fractions():
     profile = opened("worker 1 4\nworker 1;step 2 0.25\nworker 1;f(int, char) 2\n")
     assert counts(profile) == {"worker 1": 4, "worker 1;step 2": 1, "worker 1;f(int, char)": 2}
-    assert profile.seconds == pytest.approx(6.25 / 997)
+    assert profile.seconds == 6.25
 
 
 @pytest.mark.parametrize(
@@ -90,6 +96,8 @@ def test_names_keep_their_spaces_and_numbers_and_counts_their_fractions():
         ("f (<frozen os>:3)", jitprof.Frame("f", "python", "<frozen os>", line=3)),
         ("f (libm.so.6)", jitprof.Frame("f", "native", library="libm.so.6")),
         ("f(int (*)()) (a.cc:3)", jitprof.Frame("f(int (*)())", "unknown", "a.cc", line=3)),
+        ("a.py:A.f:12", jitprof.Frame("A.f", "python", "a.py", line=12)),
+        ("f (a.py);L12", jitprof.Frame("f", "python", "a.py", line=12)),
         ("thread (0x7F)", jitprof.Frame("thread (0x7F)", "unknown")),
     ],
 )
@@ -98,11 +106,14 @@ def test_a_frame_is_what_its_label_says(label, frame):
     assert (stack.frames[1], stack.complete) == (frame, True)
 
 
-def test_an_export_comes_back_with_its_seconds_and_its_gaps():
+def test_an_export_comes_back_with_its_counts_and_its_gaps():
     text = "main;[unknown code];solve_[j];helper_[i] 997\nmain;work 1994\n"
     profile = opened(text)
     assert export(profile, Options()).decode() == text
-    assert [(each.seconds, each.complete) for each in profile.stacks] == [(2, True), (1, False)]
+    assert [(each.seconds, each.complete) for each in profile.stacks] == [
+        (1994, True),
+        (997, False),
+    ]
     assert "all [unknown code]" in summary_of(profile)
 
 
@@ -115,6 +126,7 @@ def test_an_export_comes_back_with_its_seconds_and_its_gaps():
         ("import os\nimport sys\ndef f():\n    return 1\n", "hardly any of its first lines"),
         (b"\x7fELF\x02\x01\x01\0 1\n", "in is not a jitprof recording$"),
         (gzip.compress(b"\x0a\x04pprof", mtime=0), "in is not a jitprof recording$"),
+        ("# rate: 99 Hz\na;b 1\n# rate: 100 Hz", "states two rates, 99 and 100 Hz"),
         ("a;b 1e999", "counts that add up to more than"),
         ("a;" * 20_000 + "b 1", "a stack of 20,001 frames"),
         ("a;" + "b" * (2**20 + 1) + " 1", "a name of 1,048,577 characters"),
@@ -139,10 +151,36 @@ def test_a_foreign_file_is_refused_before_its_end():
         os.close(writer)
 
 
+@pytest.mark.parametrize("view", VIEWS)
+def test_no_view_of_counts_speaks_of_seconds(view):
+    profile = opened("main (a.py:1);work (a.py:5) 1234\nmain (a.py:2);[importing] 0.5\n")
+    report = VIEWS[view](profile, Options())
+    write_text(report, text := io.StringIO())
+    write_json(view, report, document := io.StringIO(), profile.unit)
+    assert not re.search(r"seconds|\d s\b", text.getvalue() + document.getvalue())
+    assert json.loads(document.getvalue())["unit"] == "count"
+    if view in ("summary", "flat", "tree", "callers", "lines", "threads", "processes"):
+        assert "1,234" in text.getvalue()
+
+
+def test_annotate_and_the_exports_have_the_counts_too(tmp_path):
+    profile, options = opened("main (a.py:1);work (a.py:5) 1234\n"), Options()
+    write_text(annotate(profile, options), text := io.StringIO())
+    assert "100.0% total (count 1,234)" in text.getvalue()
+    (thread,) = json.loads(speedscope.export(profile, options))["profiles"]
+    assert (thread["unit"], thread["weights"]) == ("none", [1234])
+    (thread,) = json.loads(gzip.decompress(firefox.export(profile, options)))["threads"]
+    assert (thread["samples"]["weightType"], sum(thread["samples"]["weight"])) == ("samples", 1234)
+    message = profile_class().FromString(gzip.decompress(pprof.export(profile, options)))
+    assert [message.string_table[each.unit] for each in message.sample_type] == ["count"]
+    assert [each.value for each in message.sample] == [[1234]]
+    with pytest.raises(jitprof.JitprofError, match="pstats holds only seconds"):
+        pstats.export(profile, options)
+
+
 def test_the_summary_of_folded_stacks_invents_nothing():
     text = summary_of(opened(PLAIN))
-    assert text.startswith("in: 0.02 s of sampled time\n")
-    assert "seconds assume that each is a sample at 997 Hz" in text
+    assert text.startswith("in: a total count 15\n")
     assert not [word for word in ("Clock", "lost", "unfinished", "unsampled") if word in text]
 
 
@@ -157,12 +195,16 @@ def test_what_a_file_does_not_hold_cannot_be_selected(tmp_path, choice, cause):
 
 def test_imports_merge_with_a_recording_and_leave_its_figures_alone(tmp_path):
     (tmp_path / "a").write_text(PLAIN)
+    with pytest.raises(jitprof.JitprofError, match="a has counts in no stated unit, and "):
+        jitprof.load(tmp_path / "a", RECORDING)
+    (tmp_path / "a").write_text(f"# rate: 50 Hz\n{PLAIN}")
+    assert jitprof.load(tmp_path / "a").seconds == pytest.approx(0.3)
     (tmp_path / "b").write_bytes(vmprof_file(SAMPLES))
     own, merged = jitprof.load(RECORDING), jitprof.load(tmp_path / "a", RECORDING, tmp_path / "b")
     assert merged.samples == own.samples + 15 + len(SAMPLES)
     assert merged.unsampled_seconds == pytest.approx(own.unsampled_seconds)
     (clock,) = (line for line in summary_of(own).splitlines() if line.startswith("Clock"))
-    assert f"{clock}. Imported: folded stacks and vmprof" in summary_of(merged)
+    assert f"{clock}. Imported: folded stacks, asked for 50 Hz and vmprof" in summary_of(merged)
     show_in_every_way(merged)
 
 
@@ -189,11 +231,12 @@ def test_an_input_or_a_vmprof_file_is_no_place_for_output(tmp_path):
     "seed",
     [
         b"# note\nmain (a.py:3);f_[j];g_[i] 12\nmain (a.py:4);[too deep];h (x.so) 2.5\n",
+        b"# austin: 3\n# interval: 100\nP1;T0:2;a.py:f:3;:GC: 50,0,8\nP2;T3;:INVALID: 7\n",
         vmprof_file(SAMPLES, mode=16),
         vmprof_file([(1, 0, [3, 10, 1, 12])] * 3, mode=2),
         vmprof_file([(1, 0, [7, 9, 6, 64, 3, 12, 3, 10, 1, 10])] * 3, version=6, mode=8),
     ],
-    ids=["folded", "real time", "lines", "pypy"],
+    ids=["folded", "austin", "real time", "lines", "pypy"],
 )
 def test_a_mangled_file_is_shown_or_refused(seed):
     chance, shown = random.Random(6), 0

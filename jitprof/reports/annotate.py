@@ -6,7 +6,7 @@ from itertools import groupby
 
 from rich.text import Text
 
-from jitprof.model import Function, FunctionKey, Profile
+from jitprof.model import Function, FunctionKey, Profile, Unit
 from jitprof.reports import annotate_layout as layout
 from jitprof.reports.annotate_layout import NOTABLE_SHARE, USUAL_FUNCTIONS
 from jitprof.reports.annotate_text import SourceFile, Sources
@@ -50,8 +50,8 @@ class AnnotatedFunction(Function):
     """Why it has no lines, or no text."""
     lines: Sequence[SourceLine]
 
-    def draw(self, seconds: float, width: int | None) -> Iterator[Text]:
-        yield layout.heading(self, self.signature, seconds)
+    def draw(self, seconds: float, width: int | None, unit: Unit) -> Iterator[Text]:
+        yield layout.heading(self, self.signature, seconds, unit)
         yield from layout.note_lines(self.note)
         if not self.lines:
             return
@@ -99,13 +99,14 @@ class Annotation:
     seconds: float
     functions: Sequence[AnnotatedFunction]
     omitted: int
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
         if not self.functions:
             yield text("No function with source lines has a notable share; try `jitprof report`.")
         for index, function in enumerate(self.functions):
             yield from [Text()] * bool(index)
-            yield from function.draw(self.seconds, width)
+            yield from function.draw(self.seconds, width, self.unit)
         yield from [Text()] * bool(self.omitted)
         yield from omission(self.omitted, "function")
 
@@ -134,7 +135,7 @@ def annotate(profile: Profile, options: Options, by_signature: bool = False) -> 
         _annotated(each, times[each], sources, options.abridged, each.function.name in numbas)
         for each in shown
     ]
-    return Annotation(profile.seconds, annotated, len(subjects) - len(shown))
+    return Annotation(profile.seconds, annotated, len(subjects) - len(shown), profile.unit)
 
 
 def _is_notable(function: FunctionKey, times: FunctionTimes, least: float) -> bool:

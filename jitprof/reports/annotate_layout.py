@@ -6,10 +6,11 @@ from itertools import groupby
 from rich.text import Text
 
 from jitprof.errors import UsageError, printable
-from jitprof.model import Function
+from jitprof.model import Function, Unit
 from jitprof.reports.callers import functions_named
 from jitprof.reports.layout import coloured, cut, percent, text
 from jitprof.reports.places import place
+from jitprof.reports.units import with_unit
 from jitprof.source_files.excerpts import is_python
 
 NOTABLE_SHARE = 0.01
@@ -44,12 +45,15 @@ def cold_stretches(count: int, kept: Iterable[int]) -> set[int]:
     return {row for rows in stretches if len(rows) >= _SHORTEST_ELISION for row in rows}
 
 
-def heading(function: Function, signature: str | None, seconds: float) -> Text:
+def heading(
+    function: Function, signature: str | None, seconds: float, unit: Unit = "seconds"
+) -> Text:
     name = coloured(function.name, function.kind)
     name.stylize("bold")
+    total = with_unit(function.total_seconds, unit)
     times = (
         f"{percent(function.self_seconds, seconds)} self, "
-        f"{percent(function.total_seconds, seconds)} total ({function.total_seconds:.3f} s)"
+        f"{percent(function.total_seconds, seconds)} total ({total})"
     )
     where = text(place(function.file, function.first_line, function.library), "dim")
     parts = [

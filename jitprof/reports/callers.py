@@ -9,11 +9,12 @@ from itertools import pairwise
 from rich.text import Text
 
 from jitprof.errors import UsageError
-from jitprof.model import Function, FunctionKey, Kind, Profile, function_key
+from jitprof.model import Function, FunctionKey, Kind, Profile, Unit, function_key
 from jitprof.reports.flat import NAME_COLUMNS, name_cells, ranked
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
+from jitprof.reports.units import amount
 
 _USUAL_FUNCTIONS = 10
 _SMALLEST_USUAL_SHARE = 0.01  # Of the callee's time.
@@ -43,13 +44,14 @@ class Callers:
     seconds: float
     functions: Sequence[Callee]
     omitted: int
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
         rows = []
         for callee in self.functions:
             rows.append([*self._time_cells(callee.total_seconds, "bold"), *name_cells(callee)])
             rows += [self._caller_row(caller) for caller in callee.callers]
-        columns = [Column(title, numeric=True) for title in ("seconds", "total")]
+        columns = [Column(title, numeric=True) for title in (self.unit, "total")]
         yield from table([*columns, *NAME_COLUMNS], rows, width)
         yield from omission(self.omitted, "function")
 
@@ -62,7 +64,10 @@ class Callers:
         ]
 
     def _time_cells(self, seconds: float, style: str) -> list[Text]:
-        return [text(f"{seconds:.3f}", style), text(percent(seconds, self.seconds), style)]
+        return [
+            text(amount(seconds, self.unit), style),
+            text(percent(seconds, self.seconds), style),
+        ]
 
 
 def callers(profile: Profile, options: Options) -> Callers:
@@ -74,7 +79,7 @@ def callers(profile: Profile, options: Options) -> Callers:
     sites = _call_sites(profile)
     least_share = _SMALLEST_USUAL_SHARE if options.abridged and options.function is None else 0
     callees = [_with_callers(function, sites[_key(function)], least_share) for function in shown]
-    return Callers(profile.seconds, callees, len(functions) - len(shown))
+    return Callers(profile.seconds, callees, len(functions) - len(shown), profile.unit)
 
 
 def functions_named(name: str, functions: Sequence[Function], folded: bool) -> Sequence[Function]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from jitprof.model import Function, Profile, rank_functions
+from jitprof.model import Function, Profile, Unit, rank_functions
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
+from jitprof.reports.units import amount
 
 _USUAL_ROWS = 40
 
@@ -20,16 +21,17 @@ class Flat:
     seconds: float
     functions: Sequence[Function]
     omitted: int
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        yield from function_table(self.functions, self.seconds, width)
+        yield from function_table(self.functions, self.seconds, width, self.unit)
         yield from omission(self.omitted, "function")
 
 
 def flat(profile: Profile, options: Options) -> Flat:
     functions = ranked(options.apply(profile))
     shown = functions[: options.rows(_USUAL_ROWS)]
-    return Flat(profile.seconds, shown, len(functions) - len(shown))
+    return Flat(profile.seconds, shown, len(functions) - len(shown), profile.unit)
 
 
 def ranked(profile: Profile) -> Sequence[Function]:
@@ -38,12 +40,12 @@ def ranked(profile: Profile) -> Sequence[Function]:
 
 
 def function_table(
-    functions: Sequence[Function], seconds: float, width: int | None
+    functions: Sequence[Function], seconds: float, width: int | None, unit: Unit = "seconds"
 ) -> Iterator[Text]:
-    columns = [Column(title, numeric=True) for title in ("seconds", "self", "total")]
+    columns = [Column(title, numeric=True) for title in (unit, "self", "total")]
     rows = [
         [
-            text(f"{function.self_seconds:.3f}"),
+            text(amount(function.self_seconds, unit)),
             text(percent(function.self_seconds, seconds)),
             text(percent(function.total_seconds, seconds), "dim"),
             *name_cells(function),

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from jitprof.model import Frame, Function, FunctionKey, Profile, function_key
+from jitprof.model import Frame, Function, FunctionKey, Profile, Unit, function_key
 from jitprof.reports.flat import NAME_COLUMNS
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
+from jitprof.reports.units import amount
 
 _USUAL_ROWS = 40
 
@@ -29,15 +30,16 @@ class Lines:
     seconds: float
     lines: Sequence[Line]
     omitted: int
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        columns = [Column(title, numeric=True) for title in ("seconds", "self", "total")]
+        columns = [Column(title, numeric=True) for title in (self.unit, "self", "total")]
         yield from table([*columns, *NAME_COLUMNS], [self._row(line) for line in self.lines], width)
         yield from omission(self.omitted, "line")
 
     def _row(self, line: Line) -> list[Text]:
         return [
-            text(f"{line.self_seconds:.3f}"),
+            text(amount(line.self_seconds, self.unit)),
             text(percent(line.self_seconds, self.seconds)),
             text(percent(line.total_seconds, self.seconds), "dim"),
             coloured(line.name, line.kind),
@@ -59,7 +61,7 @@ def lines(profile: Profile, options: Options) -> Lines:
     ]
     found.sort(key=lambda line: (-line.self_seconds, -line.total_seconds))
     shown = found[: options.rows(_USUAL_ROWS)]
-    return Lines(profile.seconds, shown, len(found) - len(shown))
+    return Lines(profile.seconds, shown, len(found) - len(shown), profile.unit)
 
 
 def _site(frame: Frame) -> _Site:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from jitprof.model import Function, ProcessKey, Profile, Run, Stack
+from jitprof.model import Function, ProcessKey, Profile, Run, Stack, Unit
 from jitprof.recording.foreign.imported import FOLDED
 from jitprof.reports.flat import ranked
 from jitprof.reports.layout import Column, coloured, percent, table, text
 from jitprof.reports.options import Options
 from jitprof.reports.process_names import program_name, worker_name
 from jitprof.reports.states import seconds_by_state
+from jitprof.reports.units import amount
 
 _USUAL_ROWS = 40
 
@@ -38,11 +39,12 @@ class Processes:
     seconds: float
     processes: Sequence[Process]
     omitted: int
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
         has_hosts = len({process.host for process in self.processes}) > 1
         columns = [
-            *(Column(title, numeric=True) for title in ("seconds", "share", "pid", "threads")),
+            *(Column(title, numeric=True) for title in (self.unit, "share", "pid", "threads")),
             *[Column("host")] * has_hosts,
             *(Column(title) for title in ("program", "main state", "hottest function")),
         ]
@@ -52,7 +54,7 @@ class Processes:
 
     def _row(self, process: Process, has_hosts: bool) -> list[Text]:
         cells = [
-            text(f"{process.seconds:.3f}"),
+            text(amount(process.seconds, self.unit)),
             text(percent(process.seconds, self.seconds)),
             text(str(process.pid or "-"), "dim"),
             text(str(process.threads or "-"), "dim"),
@@ -79,7 +81,7 @@ def processes(profile: Profile, options: Options) -> Processes:
     own = {key: Profile(tuple(stacks[key]), tuple(runs[key])) for key in [*runs, *stacks]}
     shown = sorted(own, key=lambda key: -own[key].seconds)[: options.rows(_USUAL_ROWS)]
     rows = [_process(key, own[key]) for key in shown]
-    return Processes(profile.seconds, rows, len(own) - len(shown))
+    return Processes(profile.seconds, rows, len(own) - len(shown), profile.unit)
 
 
 def _process(key: ProcessKey, own: Profile) -> Process:

@@ -6,18 +6,14 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from jitprof.model import Function, ProcessKey, Profile, Stack
+from jitprof.model import Function, ProcessKey, Profile, Stack, Unit
 from jitprof.reports.flat import ranked
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
 from jitprof.reports.options import Options
 from jitprof.reports.states import seconds_by_state
+from jitprof.reports.units import amount
 
 _USUAL_ROWS = 40
-
-_COLUMNS = (
-    *(Column(title, numeric=True) for title in ("seconds", "share", "pid", "thread")),
-    *(Column(title) for title in ("name", "main state", "hottest function")),
-)
 
 
 @dataclass(frozen=True)
@@ -36,15 +32,20 @@ class Threads:
     seconds: float
     threads: Sequence[Thread]
     omitted: int
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        yield from table(_COLUMNS, [self._row(thread) for thread in self.threads], width)
+        columns = [
+            *(Column(title, numeric=True) for title in (self.unit, "share", "pid", "thread")),
+            *(Column(title) for title in ("name", "main state", "hottest function")),
+        ]
+        yield from table(columns, [self._row(thread) for thread in self.threads], width)
         yield from omission(self.omitted, "thread")
 
     def _row(self, thread: Thread) -> list[Text]:
         state, state_seconds = next(iter(thread.states.items()))
         return [
-            text(f"{thread.seconds:.3f}"),
+            text(amount(thread.seconds, self.unit)),
             text(percent(thread.seconds, self.seconds)),
             text(str(thread.pid or "-"), "dim"),
             text(str(thread.thread_id or "-"), "dim"),
@@ -61,7 +62,7 @@ def threads(profile: Profile, options: Options) -> Threads:
     found = [_thread(identity, Profile(tuple(own))) for identity, own in stacks.items()]
     found.sort(key=lambda thread: -thread.seconds)
     shown = found[: options.rows(_USUAL_ROWS)]
-    return Threads(profile.seconds, shown, len(found) - len(shown))
+    return Threads(profile.seconds, shown, len(found) - len(shown), profile.unit)
 
 
 def _thread(identity: tuple[ProcessKey, int, str], own: Profile) -> Thread:

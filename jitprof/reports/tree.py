@@ -9,10 +9,11 @@ from itertools import groupby
 
 from rich.text import Text
 
-from jitprof.model import Function, FunctionKey, Profile, function_key
+from jitprof.model import Function, FunctionKey, Profile, Unit, function_key
 from jitprof.reports.flat import NAME_COLUMNS, name_cells
 from jitprof.reports.layout import Column, omission, percent, table, text
 from jitprof.reports.options import Options
+from jitprof.reports.units import amount
 
 _SMALLEST_USUAL_SHARE = 0.005
 # Deeper rows start again from the left, after their depth, to leave room for their names.
@@ -31,12 +32,13 @@ class Tree:
     seconds: float
     nodes: Sequence[Node]
     omitted: int
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        columns = [Column(title, numeric=True) for title in ("seconds", "total", "self")]
+        columns = [Column(title, numeric=True) for title in (self.unit, "total", "self")]
         rows = [
             [
-                text(f"{node.total_seconds:.3f}"),
+                text(amount(node.total_seconds, self.unit)),
                 text(percent(node.total_seconds, self.seconds)),
                 text(percent(node.self_seconds, self.seconds), "dim"),
                 *name_cells(node, _indent(node.depth)),
@@ -57,7 +59,7 @@ def tree(profile: Profile, options: Options) -> Tree:
     elif options.abridged:
         least = _SMALLEST_USUAL_SHARE * profile.seconds
         shown = [node for node in nodes if node.total_seconds >= least]
-    return Tree(profile.seconds, shown, len(nodes) - len(shown))
+    return Tree(profile.seconds, shown, len(nodes) - len(shown), profile.unit)
 
 
 @dataclass(slots=True)

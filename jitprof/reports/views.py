@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Protocol, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from jitprof.model import Profile
+from jitprof.model import Profile, Unit
 from jitprof.reports.callers import callers
 from jitprof.reports.compile import compiles
 from jitprof.reports.findings.of_selection import findings_of_selection
@@ -66,6 +66,11 @@ def write_text(report: Report, stream: TextIO) -> None:
             stream.write(f"{line.plain}\n")
 
 
-def write_json(view: str, report: Report, stream: TextIO) -> None:
-    document = {"version": _JSON_VERSION, "view": view, **asdict(report)}
-    stream.write(json.dumps(document, indent=2) + "\n")
+def write_json(view: str, report: Report, stream: TextIO, unit: Unit = "seconds") -> None:
+    """With counts, the document says so, and no key speaks of seconds."""
+
+    def as_object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {key.replace("seconds", unit): value for key, value in fields if key != "unit"}
+
+    head = {"version": _JSON_VERSION, "view": view} | ({"unit": unit} if unit != "seconds" else {})
+    stream.write(json.dumps(head | asdict(report, dict_factory=as_object), indent=2) + "\n")

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from jitprof.model import Function, FunctionKey, Profile, Stack, function_key
+from jitprof.model import Function, FunctionKey, Profile, Stack, Unit, function_key
 from jitprof.reports.adapters import start_of_own_work
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
 from jitprof.reports.states import seconds_by_state
+from jitprof.reports.units import amount
 
 _USUAL_ROWS = 40
 _STATES_DRAWN = 2
@@ -29,9 +30,10 @@ class Virtual:
     seconds: float
     functions: Sequence[VirtualFunction]
     omitted: int
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        yield from virtual_table(self.functions, self.seconds, width)
+        yield from virtual_table(self.functions, self.seconds, width, self.unit)
         yield from omission(self.omitted, "function")
         if not self.functions:
             yield text("None was sampled. jitprof.virtual_function(name) makes one.", "dim")
@@ -40,7 +42,7 @@ class Virtual:
 def virtual(profile: Profile, options: Options) -> Virtual:
     functions = virtual_functions(profile)
     shown = functions[: options.rows(_USUAL_ROWS)]
-    return Virtual(profile.seconds, shown, len(functions) - len(shown))
+    return Virtual(profile.seconds, shown, len(functions) - len(shown), profile.unit)
 
 
 def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
@@ -62,17 +64,17 @@ def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
 
 
 def virtual_table(
-    functions: Sequence[VirtualFunction], seconds: float, width: int | None
+    functions: Sequence[VirtualFunction], seconds: float, width: int | None, unit: Unit = "seconds"
 ) -> Iterator[Text]:
     columns = [
-        *(Column(title, numeric=True) for title in ("seconds", "total")),
+        *(Column(title, numeric=True) for title in (unit, "total")),
         Column("virtual function"),
         Column("main states"),
         Column("location", cut_from_left=True),
     ]
     rows = [
         [
-            text(f"{function.total_seconds:.3f}"),
+            text(amount(function.total_seconds, unit)),
             text(percent(function.total_seconds, seconds)),
             coloured(function.name, function.kind),
             _main_states(function),

@@ -45,4 +45,6 @@ def show_in_every_way(profile):
             write_json("imported", report, io.StringIO())
     for name in _FORMATS:
         module = importlib.import_module(f"jitprof.reports.exports.{name}")
+        if name == "pstats" and profile.unit == "count":
+            continue  # it holds only seconds
         assert module.export(profile, options) or not profile.seconds

@@ -1,42 +1,41 @@
 """Folded stacks: a line for each stack, root first, then its count. `main;solve_[j] 42`"""
 
-import codecs
-import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cache
 
 from jitprof.errors import RecordingError
 from jitprof.model import Frame, Kind, Run
-from jitprof.profiler import DEFAULT_RATE
 from jitprof.recording import limits
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
 from jitprof.recording.foreign.imported import (
     FOLDED,
     GAPS,
+    LIBRARY,
     NO_ID,
     Imported,
     check_depth,
     check_name,
     stack_of,
 )
+from jitprof.recording.foreign.text import check_total, numbered_lines, skipped_lines
 from jitprof.recording.limits import Expansion
 
 _COUNT = re.compile(r"(\d++\.?\d*+|\.\d++)([eE][-+]?\d++)?", re.ASCII)
-_MOST_COUNTED = 9 * 10**12  # as nanoseconds, that still fits 64 bits
+_RATE = re.compile(r"#\s*rate:\s*([1-9]\d{0,5})\s*Hz", re.ASCII | re.IGNORECASE)
 _COMMENTS = ("#", "//")
 _MARKS: dict[str, Kind] = {"_[j]": "jit", "_[i]": "jit", "_[k]": "native"}
 _MARK_SIZE = 4
 _STAND_INS = ("[compiling]", "[importing]", "[jitprof]")
 _PYTHON_PLACE = re.compile(r"(.+\.py[wx]?|<.+>)(?::(\d{1,9}))?")
 _SOURCE_PLACE = re.compile(r"(.+\.\w{1,8}):(\d{1,9})")
-_LIBRARY = re.compile(r"\.(so(\.\d{1,9}){0,4}|dylib|dll|pyd)$")
+_FILE_NAME_LINE = re.compile(r"(.+\.pyw?|<.+>):([^:]+):(\d{1,9})")
+_LINE_AS_A_FRAME = re.compile(r"(?<=\.py)\);L(\d{1,9})(?=;|$)")
 
 
 def check_head(head: bytes, path: str) -> None:
     """Source code, logs and prose have lines that end in a number too, but not mostly."""
-    lines = [line for _, line in _lines(head[:FOREIGN_HEAD_SIZE])]
+    lines = [line for _, line in numbered_lines(head[:FOREIGN_HEAD_SIZE])]
     is_binary = any("\0" in line for line in lines)
     if len(head) >= FOREIGN_HEAD_SIZE and lines:
         cut = lines.pop()
@@ -57,27 +56,49 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
     counts, skipped, first_skipped = _counts(data, path)
     if not counts:
         raise _no_stacks(path, "none of its lines is")
-    if not (total := sum(counts.values())) <= _MOST_COUNTED:
-        raise limits.LimitError(f"has counts that add up to more than {_MOST_COUNTED:,}, the limit")
+    check_total(total := sum(counts.values()))
+    rate = _stated_rate(data, path)
     frame_of = cache(_frame)
     stacks = []
     for text, count in counts.items():
         check_depth(depth := text.count(";") + 1)
         expansion.stacks.spend(depth)
-        if seconds := count / DEFAULT_RATE:
-            frames = tuple(map(frame_of, text.split(";")))
-            stacks.append(stack_of(frames, max(1, round(count)), seconds, NO_ID, "all threads"))
-    warnings = (_skipped(path, skipped, first_skipped),) if skipped else ()
-    seconds = total / DEFAULT_RATE
-    run = Run(path, NO_ID, DEFAULT_RATE, FOLDED, 0.0, 0.0, seconds, 0, True, warnings=warnings)
+        if count:
+            frames = tuple(map(frame_of, _LINE_AS_A_FRAME.sub(r":\1)", text).split(";")))
+            samples = max(1, round(count))
+            stacks.append(stack_of(frames, samples, count / (rate or 1), NO_ID, "all threads"))
+    run = Run(
+        path=path,
+        pid=NO_ID,
+        rate=rate,
+        clock=FOLDED,
+        started=0.0,
+        duration=0.0,
+        cpu_seconds=total / (rate or 1),
+        lost=0,
+        finished=True,
+        warnings=skipped_lines(path, skipped, first_skipped),
+        unit="seconds" if rate else "count",
+    )
     return Imported(run, stacks)
+
+
+def _stated_rate(data: bytes, path: str) -> int:
+    """0 if the file states none."""
+    comments = (line for _, line in numbered_lines(data) if line.startswith("#"))
+    rates = sorted({int(found[1]) for found in map(_RATE.fullmatch, comments) if found})
+    if len(rates) > 1:
+        raise RecordingError(
+            f"{path} states two rates, {rates[0]} and {rates[1]} Hz; give each part its own file"
+        )
+    return rates[0] if rates else 0
 
 
 def _counts(data: bytes, path: str) -> tuple[dict[str, float], int, int]:
     """By stack; then how many lines hold none, and the first of them."""
     counts: defaultdict[str, float] = defaultdict(float)
     skipped = first_skipped = first_number = 0
-    for number, line in _lines(data):
+    for number, line in numbered_lines(data):
         found = _stack_and_count(line)
         if line.startswith(_COMMENTS):
             # Without a space, it may be a stack whose root has an odd name: that is worth a word.
@@ -97,16 +118,6 @@ def _counts(data: bytes, path: str) -> tuple[dict[str, float], int, int]:
             " keep one count a line, or give `jitprof diff` the two profiles"
         )
     return counts, skipped, first_skipped
-
-
-def _lines(data: bytes) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
-    # PowerShell's `>` writes UTF-16.
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-16" if is_wide else "utf-8", "backslashreplace")
-    for number, line in enumerate(text, 1):
-        if line := line.lstrip("\ufeff").strip():  # joined files have a mark each
-            yield number, line
 
 
 def _stack_and_count(line: str) -> tuple[str, float] | None:
@@ -143,7 +154,12 @@ def _frame(label: str) -> Frame:
 
 
 def _place(label: str) -> tuple[str, Kind, str | None, int | None, str | None]:
-    """py-spy writes `name (file:line)`, `name (file)` and `name (library)`."""
+    """py-spy writes `name (file:line)`, `name (file)` and `name (library)`.
+
+    Austin and Python's own sampler write `file:name:line`.
+    """
+    if found := _FILE_NAME_LINE.fullmatch(label):
+        return found[2], "python", found[1], int(found[3]) or None, None
     if label.endswith(")"):
         # A Python name holds no bracket, though its path may. With C++ it is the other way round.
         name, _, place = label[:-1].partition(" (")
@@ -152,15 +168,9 @@ def _place(label: str) -> tuple[str, Kind, str | None, int | None, str | None]:
         name, _, place = label[:-1].rpartition(" (")
         if name and (found := _SOURCE_PLACE.fullmatch(place)):
             return name, "unknown", found[1], int(found[2]) or None, None
-        if name and len(place) <= limits.LONGEST_LIBRARY_PATH and _LIBRARY.search(place):
+        if name and len(place) <= limits.LONGEST_LIBRARY_PATH and LIBRARY.search(place):
             return name, "native", None, None, place
     return label, "unknown", None, None, None
-
-
-def _skipped(path: str, count: int, first: int) -> str:
-    if count == 1:
-        return f"{path}: skipped 1 line that holds no stack, line {first}"
-    return f"{path}: skipped {count:,} lines that hold no stack; the first is line {first}"
 
 
 def _no_stacks(path: str, which: str) -> RecordingError:

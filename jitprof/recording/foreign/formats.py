@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from jitprof.errors import RecordingError
 from jitprof.recording import limits
-from jitprof.recording.foreign import folded, vmprof
+from jitprof.recording.foreign import austin, folded, vmprof
 from jitprof.recording.foreign.imported import Imported
 from jitprof.recording.limits import Expansion
 
@@ -19,14 +19,18 @@ _SNIFFED_BYTES = 4096
 
 def check_head(head: bytes, path: str) -> None:
     """Refuse a file whose start shows it to be of no format that is read here."""
-    if not _is_vmprof(head):
+    if head.startswith(austin.MOJO_MAGIC) and head[3:4] < b"\t":  # its version
+        raise RecordingError(
+            f"{path} is in Austin's binary format; convert it with mojo2austin, of austin-python"
+        )
+    if not (_is_vmprof(head) or austin.is_austins(head)):
         folded.check_head(head, path)
 
 
 def read(data: bytes, path: str, expansion: Expansion) -> Imported:
     expansion.grow(len(data))
     if not _is_vmprof(data):
-        return folded.read(data, path, expansion)
+        return (austin.read if austin.is_austins(data) else folded.read)(data, path, expansion)
     return vmprof.read(
         _inflated(data, path) if data.startswith(_GZIP_MAGIC) else data, path, expansion
     )

@@ -1,18 +1,22 @@
 """What every reader of another profiler's file gives."""
 
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from jitprof.errors import UsageError
 from jitprof.model import Frame, Run, Stack
 from jitprof.recording import limits
 from jitprof.recording.timeline import ThreadSamples
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 
-FOLDED, VMPROF = "folded", "vmprof"
+FOREIGN = AUSTIN, FOLDED, VMPROF = "austin", "folded", "vmprof"
 """What `Run.clock` is for such a file."""
 
 NO_ID = 0
 """The id of a process or thread that the file does not name."""
 
+LIBRARY = re.compile(r"\.(so(\.\d{1,9}){0,4}|dylib|dll|pyd)$")
 GAPS = {frame.name: frame for frame in (*GAP_FRAMES.values(), NOT_RECORDED)}
 
 
@@ -24,7 +28,17 @@ class Imported(NamedTuple):
 
 
 def is_imported(run: Run) -> bool:
-    return run.clock in (FOLDED, VMPROF)
+    return run.clock in FOREIGN
+
+
+def check_units(runs: Iterable[Run]) -> None:
+    """Raises if some are in seconds and others are not, so that they cannot be put together."""
+    paths = {run.unit: run.path for run in runs}
+    if len(paths) > 1:
+        raise UsageError(
+            f"{paths['count']} has counts in no stated unit, and {paths['seconds']} has seconds;"
+            " give the first its sampling rate in a line such as `# rate: 99 Hz`"
+        )
 
 
 def check_name(name: str) -> None:

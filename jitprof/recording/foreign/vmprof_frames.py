@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import cache
 
 from jitprof.model import Frame
-from jitprof.recording.foreign.imported import check_depth
+from jitprof.recording.foreign.imported import LIBRARY, check_depth
 from jitprof.recording.format import Gap
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 
 _NAME = re.compile(r"(\w++):(.*?):(-?\d{1,9}):(.*)", re.DOTALL)
-_LIBRARY = re.compile(r"\.(so(\.\d{1,9}){0,4}|dylib|dll|pyd)$")
 _CPYTHONS_OWN = re.compile(r"_?Py[A-Z_]")
 _INTERPRETED, _JITTED, _MACHINE_CODE, _NATIVE = 1, 3, 6, 7
 _UNKNOWN_CODE = GAP_FRAMES[Gap.UNKNOWN_CODE]
@@ -92,7 +91,7 @@ class Frames:
         if language != "n":
             return self._intern(Frame(name, "python", file, first_line))
         plumbing = bool(_CPYTHONS_OWN.match(name))
-        if file and _LIBRARY.search(file):
+        if file and LIBRARY.search(file):
             return self._intern(Frame(name, "native", library=file, plumbing=plumbing))
         return self._intern(Frame(name, "native", file, plumbing=plumbing))
 

@@ -25,7 +25,9 @@ def folded_lines(profile: Profile) -> list[str]:
     seconds: defaultdict[str, float] = defaultdict(float)
     for stack in profile.stacks:
         seconds[";".join(map(label, stack.frames))] += stack.seconds
-    rate = max((run.rate for run in profile._runs), default=profile.samples / profile.seconds)
+    rate = max((run.rate for run in profile._runs), default=0) or profile.samples / profile.seconds
+    if profile.unit == "count":
+        rate = 1
     return [f"{path} {max(1, round(seconds[path] * rate))}\n" for path in sorted(seconds)]
 
 

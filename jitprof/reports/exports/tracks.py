@@ -11,7 +11,9 @@ from jitprof.errors import RecordingError
 from jitprof.model import ProcessKey, Profile, Stack
 from jitprof.reports.options import Options
 
-_MOST_SECONDS = 9e9  # which 64 bits hold as nanoseconds
+_MOST_NS = 9e18  # which 64 bits hold
+# Formats that take counts take them in the place of milliseconds.
+_NS_PER_UNIT = {"seconds": 1e9, "count": 1e6}
 
 
 class Track(NamedTuple):
@@ -43,7 +45,7 @@ def tracks_of(profile: Profile, options: Options) -> Iterator[Track]:
         if thread_of(stack) not in timed:
             untimed[thread_of(stack)].append(stack)
     for stacks in untimed.values():
-        lengths = array("q", map(nanoseconds_of, stacks))
+        lengths = array("q", (round(x.seconds * _NS_PER_UNIT[profile.unit]) for x in stacks))
         indices, ends = array("I", range(len(stacks))), array("q", accumulate(lengths))
         yield Track(shown(stacks), indices, ends, lengths, 0, is_timed=False)
 
@@ -57,5 +59,6 @@ def nanoseconds_of(stack: Stack) -> int:
 
 
 def check_length(profile: Profile) -> None:
-    if profile.seconds > _MOST_SECONDS:
-        raise RecordingError(f"{profile.seconds:.3g} s of samples is more than this format holds")
+    if profile.seconds * _NS_PER_UNIT[profile.unit] > _MOST_NS:
+        length = f"{profile.seconds:.3g} {'s of ' * (profile.unit == 'seconds')}samples"
+        raise RecordingError(f"{length} is more than this format holds")

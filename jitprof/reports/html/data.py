@@ -19,6 +19,7 @@ from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
 from jitprof.reports.sizes_over_time import sizes_over_time
+from jitprof.reports.units import with_unit
 
 
 class PageData(NamedTuple):
@@ -38,6 +39,7 @@ def profile_data(profile: Profile, options: Options) -> PageData:
     rows = [machine.row_of(place) for _, place in samples.spots]
     facts = functions_and_files(profile, paths) | {
         "totals": _totals(profile),
+        "unit": profile.unit,
         "notes": [printable(note) for note in notes_on(profile)],
         "findings": _findings(profile, functions),
         "compiles": _compiles(profile, options, functions),
@@ -70,7 +72,10 @@ def comparison_data(old: Profile, new: Profile, title: str, notes: Sequence[str]
 
     before, after = seconds_in(old.stacks), seconds_in(new.stacks)
     facts = functions_and_files(new, paths) | {
-        "totals": f"{old.seconds:.3f} s before, {new.seconds:.3f} s after",
+        "totals": "{} before, {} after".format(
+            *(with_unit(x.seconds, new.unit) for x in (old, new))
+        ),
+        "unit": new.unit,
         "notes": [printable(note) for note in notes],
         **{name: [] for name in ("findings", "compiles", "codes", "sizes")},
         "memory": None,
@@ -113,6 +118,8 @@ def _title(profile: Profile) -> str:
 
 
 def _totals(profile: Profile) -> str:
+    if profile.unit == "count":
+        return f"a total {with_unit(profile.seconds, profile.unit)}, in no stated unit"
     measure = "thread" if profile._has_waits else "CPU"
     if any(run.clock == "folded" for run in profile._runs):
         measure = "sampled"

@@ -1,6 +1,6 @@
 // The flame graph. Its canvas covers only the rows in sight, however deep the stacks are.
 
-import { byId, colourOf, freshContext, paint, percent, secondsText, signed } from "./dom.js";
+import { byId, colourOf, freshContext, paint, percent, signed } from "./dom.js";
 import { callTree } from "./tree.js";
 
 const ROW = 20;
@@ -124,7 +124,7 @@ export class FlameGraph {
     }
     const { kind, place } = this.profile.functions[node.index] ?? {};
     const amount = this.profile.isComparison
-      ? `${secondsText(node.oldSeconds)} → ${secondsText(node.amount)} (${signed(node.amount - node.oldSeconds)})`
+      ? `${write(node.oldSeconds)} → ${write(node.amount)} (${signed(node.amount - node.oldSeconds)})`
       : `${write(node.amount)} (${percent(node.amount, total)})`;
     const isInlined = node.parent && this.profile.frameInlined[node.frameOf(node.stacks[0])];
     const parts = [this.#nameOf(node), amount, isInlined ? `${kind}, inlined` : kind, place];

@@ -26,6 +26,8 @@ function splitColumns(bytes, lengths) {
   return columns;
 }
 
+const countText = (count) => count.toLocaleString("en", { maximumFractionDigits: 3 });
+
 export class Profile {
   static async read() {
     const facts = await (await inflated("facts")).json();
@@ -37,6 +39,9 @@ export class Profile {
     Object.assign(this, facts, columns);
     this.stackCount = this.stackNode.length;
     this.isComparison = facts.oldSeconds !== null;
+    // Where a file states no unit, all "seconds" are its counts.
+    this.hasCounts = facts.unit === "count";
+    this.write = this.hasCounts ? countText : secondsText;
     this.measureName = "time";
     this.#spellOutPaths();
     this.#numberCells();
@@ -47,7 +52,7 @@ export class Profile {
   get measure() {
     if (this.measureName !== "time") return this.#bytes(this.measureName);
     const words = { what: "the time", none: "There are no samples here." };
-    return { isTime: true, amounts: this.seconds, total: this.total, write: secondsText, ...words };
+    return { isTime: true, amounts: this.seconds, total: this.total, write: this.write, ...words };
   }
 
   /** The stacks that allocated come last. No filter applies: they have no thread and no time. */
