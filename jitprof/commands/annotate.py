@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
         )
     with open_output() as stream:
         if flags.json:
-            write_json("asm" if flags.asm else "source", report, stream)
+            write_json("asm" if flags.asm else "source", report, stream, profile.unit)
         else:
             write_text(report, stream)
     for note in notes_on(profile):

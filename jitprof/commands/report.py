@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> None:
         report = VIEWS[view](profile, options)
     with open_output() as stream:
         if flags.json:
-            write_json(view, report, stream)
+            write_json(view, report, stream, profile.unit)
         else:
             write_text(report, stream)
     if view != "summary":  # It has a place for them.

@@ -8,11 +8,11 @@ from dataclasses import replace
 from operator import attrgetter
 
 from jitprof.errors import FileAccessError, RecordingError, UsageError
-from jitprof.model import Profile, Run, Stack
+from jitprof.model import WAITING_STATES, Profile, Run, Stack
 from jitprof.recording.contents import Contents, is_foreign, parse, read_file, start_of
 from jitprof.recording.family import children_of
 from jitprof.recording.foreign import formats
-from jitprof.recording.foreign.imported import Imported, is_imported
+from jitprof.recording.foreign.imported import NO_ID, Imported, check_units, is_imported
 from jitprof.recording.foreign.times import within
 from jitprof.recording.limits import Expansion, LimitError
 from jitprof.recording.local_symbols import LocalSymbols
@@ -141,18 +141,21 @@ class _Loader:
             self._earliest_ns = min([started_ns, *self.starts])
             self.starts = [self._earliest_ns]
             self._latest_ns = max(self._latest_ns, started_ns + round(imported.run.duration * 1e9))
+        self._pids_seen.update(each.pid for each in imported.stacks)
         self._threads_seen.update({(x.thread_id, x.thread_name): None for x in imported.stacks})
         if selection.has_range:
             imported = within(imported, selection.span(started_ns - self._earliest_ns))
 
         def is_chosen(stack: Stack) -> bool:
-            return selection.has_thread(stack.thread_id, stack.thread_name)
+            is_of_process = selection.has_process(stack.pid)
+            return is_of_process and selection.has_thread(stack.thread_id, stack.thread_name)
 
         stacks = sorted(filter(is_chosen, imported.stacks), key=attrgetter("seconds"), reverse=True)
-        if not stacks and (selection.threads or selection.has_range):
+        if not stacks and (selection.threads or selection.pids or selection.has_range):
             return
         self._stacks += stacks
-        self._runs.append(replace(imported.run, cpu_seconds=sum((x.seconds for x in stacks), 0.0)))
+        running = sum((each.seconds for each in stacks if each.state not in WAITING_STATES), 0.0)
+        self._runs.append(replace(imported.run, cpu_seconds=running))
         self._has_untimed |= imported.thread_samples is None
         self._imported_samples += (
             each._replace(started_ns=started_ns)
@@ -162,6 +165,7 @@ class _Loader:
 
     def profile(self) -> Profile:
         self._selection.check_found(self._pids_seen, self._threads_seen)
+        check_units(self._runs)
         allocations = merged_allocations(self._memory)
         if self._selection.has_range and not (self._stacks or allocations):
             raise self._selection.refuse_as_empty((self._latest_ns - self._earliest_ns) * 1e-9)
@@ -218,7 +222,7 @@ def _check_selection(imported: Imported, selection: Selection) -> None:
             f"no time range can be chosen from {path}: this {kind} file does not say at what time"
             " of the run each sample was taken"
         )
-    if selection.pids:
+    if selection.pids and imported.run.pid == NO_ID:
         raise UsageError(f"no process can be chosen from {path}: a {kind} file names none")
 
 

@@ -89,7 +89,7 @@ class Compiles:
 
     def draw(self, width: int | None) -> Iterator[Text]:
         if not self.functions:
-            yield text(f"Numba compiled and loaded nothing in these {self.seconds:.3f} seconds.")
+            yield text("Numba compiled and loaded nothing that was recorded.")
             yield text("To see earlier compiles, start the profiler before the first call.", "dim")
             return
         yield text(

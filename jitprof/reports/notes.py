@@ -93,8 +93,8 @@ def _pauses_for_forks(run: Run) -> bool:
 
 
 def _how_seconds_came(run: Run) -> str | None:
-    if run.clock == FOLDED:
-        return f"folded counts have no unit: seconds assume that each is a sample at {run.rate} Hz"
+    if run.unit == "count":
+        return "the counts have no stated unit; a line such as `# rate: 99 Hz` gives them one"
     if run.clock == VMPROF and run.info.get("vmprof_version") == "6" and run.mode == "cpu":
         return (
             "vmprof's format 6 counts each sample as one period: seconds are too low if that is"

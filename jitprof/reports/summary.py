@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from rich.text import Text
 
 from jitprof.errors import printable
-from jitprof.model import Frame, Function, Profile, Run
-from jitprof.recording.foreign.imported import FOLDED, GAPS, NO_ID, VMPROF, is_imported
+from jitprof.model import Frame, Function, Profile, Run, Unit
+from jitprof.recording.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
 from jitprof.reports.children import children_seconds
 from jitprof.reports.compile import is_own_recompile
 from jitprof.reports.findings.evidence import LEAST_SHARE, Finding
@@ -22,6 +22,7 @@ from jitprof.reports.memory import Peak, peak_of
 from jitprof.reports.notes import notes_on, overflowed_samples
 from jitprof.reports.options import Options
 from jitprof.reports.states import seconds_by_state
+from jitprof.reports.units import amount, with_unit
 from jitprof.reports.virtual import VirtualFunction, virtual_functions, virtual_table
 from jitprof.sampled_code import Code
 
@@ -33,6 +34,7 @@ _FEWEST_FUNCTIONS = 3
 _USUAL_FINDINGS = 4  # They come on top of the screenful.
 _MOST_FILES_NAMED = 4
 _SMALLEST_USUAL_SHARE = 0.002
+_FORMATS = {AUSTIN: "Austin", FOLDED: "folded stacks", VMPROF: "vmprof"}
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class Summary:
     memory: Peak | None
     only_machine_code: bool
     """Whether the hottest generated code has instructions to show, but no lines."""
+    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
         yield self._title(width or _SCREEN_WIDTH)
@@ -92,11 +95,11 @@ class Summary:
         if self.samples:
             yield from self._state_table(width)
             yield Text()
-            yield from function_table(self.functions, self.seconds, width)
+            yield from function_table(self.functions, self.seconds, width, self.unit)
             yield from self._unranked()
             yield Text()
         if self.virtual_functions:
-            yield from virtual_table(self.virtual_functions, self.seconds, width)
+            yield from virtual_table(self.virtual_functions, self.seconds, width, self.unit)
             yield Text()
         if self.memory:
             yield from self.memory.draw(width)
@@ -121,7 +124,7 @@ class Summary:
 
     @property
     def _imports(self) -> list[Recording]:
-        return [each for each in self.recordings if each.clock in (FOLDED, VMPROF)]
+        return [each for each in self.recordings if each.clock in FOREIGN]
 
     @property
     def _is_all_imported(self) -> bool:
@@ -131,13 +134,15 @@ class Summary:
     def _is_duration_known(self) -> bool:
         if self._imports and not self.duration:
             return False
-        return all(each.clock == VMPROF and each.finished for each in self._imports)
+        return all(each.clock != FOLDED and each.finished for each in self._imports)
 
     def _title(self, width: int) -> Text:
         measure = "thread" if any(each.mode == "wall" for each in self.recordings) else "CPU"
         if any(each.clock == FOLDED for each in self.recordings):
             measure = "sampled"
         times = f"{self._cpu_seconds:.2f} s of {measure} time"
+        if self.unit == "count":
+            times = f"a total {with_unit(self.seconds, self.unit)}"
         if self._is_duration_known:
             times += f" in {self.duration:.2f} s"
         if len(self.recordings) == 1:
@@ -148,11 +153,11 @@ class Summary:
         return Text.assemble(cut(text(subject, "bold"), room), f": {times}")
 
     def _state_table(self, width: int | None) -> Iterator[Text]:
-        columns = [Column("seconds", numeric=True), Column("share", numeric=True), Column("state")]
+        columns = [Column(self.unit, numeric=True), Column("share", numeric=True), Column("state")]
         unsampled = [] if self._is_all_imported else [("unsampled", self.unsampled_seconds)]
         rows = [
             [
-                text(f"{seconds:.3f}"),
+                text(amount(seconds, self.unit)),
                 text(percent(seconds, self._cpu_seconds)),
                 coloured(name, name),
             ]
@@ -163,7 +168,7 @@ class Summary:
     def _unranked(self) -> Iterator[Text]:
         chores = {"compiling": self.compiling_seconds, "importing": self.importing_seconds}
         chores["jitprof"] = self.adapter_seconds
-        if parts := [f"{seconds:.3f} s {chore}" for chore, seconds in chores.items() if seconds]:
+        if parts := [f"{with_unit(x, self.unit)} {chore}" for chore, x in chores.items() if x]:
             listed = (" and " if len(parts) < len(chores) else ", ").join(parts)
             hint = "--all looks inside" if len(parts) < len(chores) else "see --all"
             yield text(f"Not ranked: {listed}; {hint}", "dim")
@@ -172,13 +177,13 @@ class Summary:
 
     def _sampling(self) -> Text:
         sources = {
-            "folded stacks" if each.clock == FOLDED else f"vmprof, asked for {each.rate} Hz"
+            _FORMATS[each.clock] + f", asked for {each.rate} Hz" * bool(each.rate)
             for each in self._imports
         }
         imported = f"Imported: {' and '.join(sorted(sources))}"
         if self._is_all_imported:
             return text(imported)
-        own = [each for each in self.recordings if each.clock not in (FOLDED, VMPROF)]
+        own = [each for each in self.recordings if each.clock not in FOREIGN]
         clocks = {clock for each in own for clock in each.clock.split("+")}
         asked = sorted({each.rate for each in own})
         return text(
@@ -256,6 +261,7 @@ def summary(profile: Profile, options: Options) -> Summary:
         omitted_findings=found.omitted,
         selection=list(profile._selection.flags()) if profile._selection else [],
         memory=peak_of(profile, options),
+        unit=profile.unit,
         only_machine_code=_has_only_machine_code(profile, found.run_seconds),
     )
 
@@ -272,9 +278,12 @@ def _has_only_machine_code(profile: Profile, run_seconds: float) -> bool:
 
 
 def _rate_reached(profile: Profile) -> float:
+    if profile.unit == "count":
+        return 0.0
     own_runs = tuple(run for run in profile._runs if not is_imported(run))
     if own_runs and len(own_runs) < len(profile._runs):  # it is said of jitprof's clocks alone
-        profile = Profile(tuple(each for each in profile.stacks if each.pid != NO_ID), own_runs)
+        own = {run.process for run in own_runs}
+        profile = Profile(tuple(each for each in profile.stacks if each._process in own), own_runs)
     running = [stack for stack in profile.stacks if not profile._is_wait(stack)]
     seconds = sum(stack.seconds for stack in running) + profile.unsampled_seconds
     if profile._has_waits:  # its samples also stand for the time in line for a processor

@@ -33,17 +33,19 @@ def export(profile: Profile, options: Options) -> bytes:
     check_length(profile)
     message, tables = profile_class()(), _Tables(title_of(profile))
     strings = tables.strings
-    clocks = ("cpu", "wall") if profile._has_waits else ("cpu",)
+    clocks: Sequence[str] = ("cpu", "wall") if profile._has_waits else ("cpu",)
+    if profile.unit == "count":
+        clocks = ()
     message.sample_type.add(type=strings["samples"], unit=strings["count"])
     for clock in clocks:
         message.sample_type.add(type=strings[clock], unit=strings["nanoseconds"])
-    message.default_sample_type = strings[clocks[-1]]
+    message.default_sample_type = message.sample_type[-1].type
     message.period_type.CopyFrom(message.sample_type[-1])
     heap_types = _HEAP_TYPES if any(run.has_memory for run in profile._runs) else {}
     for name, (unit, _) in heap_types.items():
         message.sample_type.add(type=strings[name], unit=strings[unit])
     if runs := profile._runs:
-        message.period = 10**9 // max(1, *(run.rate for run in runs))
+        message.period = 10**9 // max(1, *(run.rate for run in runs)) if clocks else 1
         message.time_nanos = min(round(min(run.started for run in runs) * 1e9), _LARGEST)
         message.duration_nanos = min(round(profile.duration * 1e9), _LARGEST)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
+from jitprof.errors import UsageError
 from jitprof.model import Frame, Profile
 from jitprof.reports.exports.marks import TRAILER
 from jitprof.reports.exports.names import file_of, line_of, name_of
@@ -27,6 +28,11 @@ class _Sums:
 
 
 def export(profile: Profile, options: Options) -> bytes:
+    if profile.unit == "count":
+        raise UsageError(
+            "pstats holds only seconds, and these counts have no stated unit; choose another"
+            " format, or add a line such as `# rate: 99 Hz` to the file"
+        )
     stacks = options.apply(profile).stacks
     keys: Numbers[_Key] = Numbers()
     # Stacks share their frames, whose ids are far cheaper to hash than their fields.

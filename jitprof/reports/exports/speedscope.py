@@ -19,6 +19,7 @@ from jitprof.reports.options import Options
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 # The format spells out the stack of every sample, and a browser has to parse all of them.
 MOST_BYTES_OF_STACKS = 50_000_000
+_UNITS = {"seconds": "milliseconds", "count": "none"}
 
 _Place = tuple[str, str, int]
 
@@ -54,7 +55,7 @@ def export(profile: Profile, options: Options) -> bytes:
     # speedscope takes a file with no profile for one that it cannot read.
     for number, thread in enumerate(threads or [_Thread("no samples", [], [], [], 0.0)]):
         out.write(b"," * (number > 0))
-        _write_thread(out, thread, window)
+        _write_thread(out, thread, window, _UNITS[profile.unit])
     out.write(b"]}\n")
     return out.getvalue()
 
@@ -117,7 +118,7 @@ def _merged(thread: _Thread, window: int) -> Iterator[tuple[int, int]]:
         yield from sums.items()
 
 
-def _write_thread(out: BytesIO, thread: _Thread, window: int) -> None:
+def _write_thread(out: BytesIO, thread: _Thread, window: int, unit: str) -> None:
     stacks: list[bytes] = []
     lengths: list[int] = []
     last = None
@@ -131,7 +132,7 @@ def _write_thread(out: BytesIO, thread: _Thread, window: int) -> None:
     head = {
         "type": "sampled",
         "name": thread.name,
-        "unit": "milliseconds",
+        "unit": unit,
         "startValue": 0,
         "endValue": sum(lengths) / 1e6,
     }

@@ -90,16 +90,17 @@ export class Tables {
   constructor(profile, onChoose, onReveal) {
     Object.assign(this, { profile, onReveal });
     const share = (seconds) => percent(seconds, profile.total);
+    const [unit, amount] = profile.hasCounts ? ["count", profile.write] : ["s", fixed];
     const times = profile.isComparison
       ? [
           column("Change", "change", signed),
-          column("Old s", "old", fixed),
-          column("New s", "self", fixed),
+          column(`Old ${unit}`, "old", amount),
+          column(`New ${unit}`, "self", amount),
         ]
       : [
           column("Self", "self", share),
           column("Total", "total", share),
-          column("s", "self", fixed),
+          column(unit, "self", amount),
         ];
     const [name, place] = [column("Function", "name"), column("Location", "place")];
     this.functions = new SortedTable("functions", [...times, name, place], onChoose);
