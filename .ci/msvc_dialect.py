@@ -17,6 +17,20 @@ CLANG = ["clang", "--target=x86_64-w64-mingw32", "-std=c11", "-fms-extensions", 
 REFUSED = ["gnu", "vla", "pointer-arith", "c2x-extensions", "implicit-function-declaration"]
 STRICT = ["-fsyntax-only", *(f"-Werror={kind}" for kind in REFUSED)]
 INCLUDE = re.compile(r"^# *include <(?!internal/)(.*)>", re.MULTILINE)
+COMPILERS_WORD = re.compile(r"\b__[a-z]\w*")
+KNOWN_TO_MSVC = {"__declspec", "__forceinline", "__func__", "__pragma", "__rdtsc", "__stdcall"}
+# Such a file has branches that MSVC never reads, so it is left to Clang and the prelude.
+TESTS_THE_TARGET = re.compile(r"^# *(if|elif).*(_MSC_VER|AARCH64|aarch64)", re.MULTILINE)
+
+
+def gnu_words(path: str) -> list[str]:
+    """In every branch: Clang sees only those for one version and build of CPython."""
+    text = Path(path).read_text()
+    if TESTS_THE_TARGET.search(text):
+        return []
+    code = re.sub(r'/\*.*?\*/|"(\\.|[^"\\\n])*"', "", text, flags=re.DOTALL)
+    words = set(COMPILERS_WORD.findall(code)) - KNOWN_TO_MSVC
+    return [f"{path}: MSVC has no {word}" for word in sorted(words)]
 
 
 def faults(sources: list[str], flags: list[str], folder: str) -> list[str]:
@@ -30,12 +44,14 @@ def faults(sources: list[str], flags: list[str], folder: str) -> list[str]:
     said = result.stderr.splitlines()
     opened = {line.split()[1] for line in said if re.match(r"\.+ (native|trampolines)/", line)}
     allowed = INCLUDE.findall(PRELUDE.read_text())
+    paths = sorted({*sources, *opened})
     foreign = [
         f"{path}: <{name}> is not in {PRELUDE}"
-        for path in sorted({*sources, *opened})
+        for path in paths
         for name in INCLUDE.findall(Path(path).read_text())
         if name not in allowed
     ]
+    foreign += [fault for path in paths for fault in gnu_words(path)]
     errors = [line for line in said if "error:" in line] or ["clang failed"]
     return foreign + (errors if result.returncode else [])
 

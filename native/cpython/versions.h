@@ -37,7 +37,7 @@ static inline uintptr_t bytecode_of(const _PyInterpreterFrame *frame, const PyCo
 #ifdef Py_GIL_DISABLED
     if (frame->tlbc_index != 0) {
         const PyCodeObject *head = jp_memory_view_live(memory, code, JP_CODE_HEAD_SIZE);
-        const _PyCodeArray *list = head ? __atomic_load_n(&head->co_tlbc, __ATOMIC_ACQUIRE) : NULL;
+        const _PyCodeArray *list = head ? _Py_atomic_load_ptr_acquire(&head->co_tlbc) : NULL;
         const Py_ssize_t *count = list ? jp_memory_view_live(memory, list, sizeof *count) : NULL;
         if (!count || frame->tlbc_index < 0 || frame->tlbc_index >= *count)
             return 0;
