@@ -252,7 +252,7 @@ void jp_encoder_add(jp_encoder *encoder, uint32_t thread, uint32_t node, uint64_
 
 static void read_sample(jp_encoder *encoder, const jp_sample *sample) {
     uint32_t node = jp_encoder_node_of(encoder, sample);
-    uint32_t delay = encoder->take_delay ? encoder->take_delay(encoder->waits, sample->thread) : 0;
+    uint32_t delay = encoder->take_delay ? encoder->take_delay(encoder->waits, sample, node) : 0;
     if (encoder->is_polled)
         jp_polling_keep(sample, node == encoder->overflow_node ? 0 : node, encoder->period_ns);
     jp_encoder_add(encoder, sample->thread, node, sample->time, sample->periods + delay);

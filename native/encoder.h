@@ -15,7 +15,7 @@
 typedef struct {
     uint64_t start_ns, period_ns;
     bool is_polled;
-    uint32_t (*take_delay)(void *waits, uint32_t thread); /* more periods; may be NULL */
+    uint32_t (*take_delay)(void *waits, const jp_sample *sample, uint32_t node); /* may be NULL */
     void *waits;
     jp_buffer out; /* finished records; the caller takes them and sets the size to 0 */
     jp_table nodes, defined;

@@ -22,6 +22,12 @@ typedef struct {
     uintptr_t lock_holder; /* the interpreter's name for the thread if it holds the GIL, or 0 */
 } jp_guest_stack;
 
+/* The interpreter's global lock at one moment. */
+typedef struct {
+    uintptr_t last_holder; /* named as in jp_guest_stack; 0 if there is no such lock */
+    bool is_held;
+} jp_lock_state;
+
 /* Each has definitions of its own. There is one snapshot at a time, and one look at a sleeper. */
 enum jp_occasion { JP_FOR_SAMPLE, JP_FOR_SNAPSHOT, JP_FOR_SLEEPER };
 
@@ -76,6 +82,7 @@ typedef struct {
     jp_bookmark (*find_sleeper)(uint32_t thread, const jp_bookmark *last, jp_mirror *mirror);
     void (*forget_sleepers)(void); /* the last one woke, so what was read of it may be torn */
     bool (*is_its_lock)(uintptr_t awaited);
+    jp_lock_state (*lock_state)(void);
 } jp_interpreter;
 
 /* `interpreter` must never be freed. */

@@ -45,12 +45,16 @@ bool jp_other_has_exact_clocks(void) {
     return true;
 }
 
-uint64_t jp_other_queued_ns(uint32_t thread) {
-    char text[128];
-    uint64_t queued = 0;
+jp_schedule jp_other_schedule(uint32_t thread) {
+    static char text[16 << 10]; /* before the counts come masks with a digit for each four CPUs */
+    jp_schedule found = {0};
     if (jp_os_read_about_thread(thread, "schedstat", text, sizeof text))
-        sscanf(text, "%*u %" SCNu64, &queued);
-    return queued;
+        sscanf(text, "%*u %" SCNu64, &found.queued_ns);
+    jp_os_read_about_thread(thread, "status", text, sizeof text);
+    const char *counts = strstr(text, "\nvoluntary_ctxt_switches:");
+    if (counts)
+        sscanf(counts, "%*s %" SCNu64 " %*s %" SCNu64, &found.blocks, &found.preemptions);
+    return found;
 }
 
 /* The state follows the name, which may hold anything. */

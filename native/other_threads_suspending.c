@@ -12,9 +12,9 @@ bool jp_other_has_exact_clocks(void) {
     return jp_targets_cpu_step_ns() == 0;
 }
 
-uint64_t jp_other_queued_ns(uint32_t thread) {
+jp_schedule jp_other_schedule(uint32_t thread) {
     (void)thread;
-    return 0;
+    return (jp_schedule){0};
 }
 
 bool jp_other_copy_page(uintptr_t page, void *copy) {

@@ -3,10 +3,12 @@
 import ctypes
 import json
 import os
+import random
 import select
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -64,6 +66,10 @@ int disturbed_waits(int how, int retries, int count, int ms) {
     return disturbed;
 }
 
+void work_in_c(int ms) {
+    for (double end = now() + ms * 1e-3; now() < end;) {}
+}
+
 long wakings_in_a_sleep(int ms) {
     struct rusage before, after;
     getrusage(RUSAGE_THREAD, &before);
@@ -114,6 +120,30 @@ def timed(function, *arguments):
     began = time.perf_counter()
     function(*arguments)
     return time.perf_counter() - began
+
+
+def run_threads(*targets):
+    threads = [threading.Thread(target=target) for target in targets]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+@contextmanager
+def on_a_busy_processor(rivals):
+    """Confines this thread, and those that it starts, to one that other processes want too."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    spin = ["sh", "-c", "while kill -0 $PPID; do :; done"]
+    hogs = [subprocess.Popen(spin) for _ in range(rivals)]
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
 
 
 def nap():
@@ -202,20 +232,58 @@ def test_waits_shorter_than_a_round_have_their_shares():
 
 @pytest.mark.short
 @pytest.mark.skipif(IS_FREE_THREADED, reason="this Python has no GIL")
-def test_waiting_for_the_gil_is_told_from_other_waits():
-    def work():
-        threads = [threading.Thread(target=compute, args=[1]) for _ in range(3)]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
+@pytest.mark.parametrize("rivals", [0, 3])
+def test_of_three_threads_one_interprets_and_two_wait_for_the_gil(rivals):
+    spans = []
 
-    stacks = wall_profile(work).stacks
+    def contend():
+        began = time.perf_counter()
+        compute(1.5)
+        spans.append((began, time.perf_counter()))
+
+    with jitprof.Profiler(mode="wall") as profiler, on_a_busy_processor(rivals):
+        run_threads(contend, contend, contend)
+    stacks = profiler.profile.stacks
     computing = under(stacks, "compute")
-    assert seconds(computing) == pytest.approx(3, abs=0.5)
-    assert seconds(in_state(computing, "gil")) > 0.5  # 2, less any time in line for a processor
+    on_the_wall = max(end for _, end in spans) - min(began for began, _ in spans)
+    in_all = sum(end - began for began, end in spans)
+    assert seconds(in_state(computing, "interpreter")) < on_the_wall + 3 * EDGE
+    assert seconds(in_state(computing, "gil")) > in_all - on_the_wall - 6 * EDGE
+    assert seconds(computing) == pytest.approx(in_all, abs=6 * EDGE)
     assert in_state(computing, "idle") == []
-    assert seconds(in_state(under(stacks, "Thread.join"), "idle")) > 0.8
+    assert seconds(in_state(under(stacks, "Thread.join"), "idle")) > 1
+
+
+def test_preempted_work_that_needs_no_gil_is_no_wait_for_it(waits):
+    def work_without_gil():
+        end = time.thread_time() + 0.02  # so that it is sampled with the GIL too
+        while time.thread_time() < end:
+            sum(range(1000))
+        waits.work_in_c(800)
+
+    with jitprof.Profiler(mode="wall") as profiler, on_a_busy_processor(2):
+        run_threads(work_without_gil, lambda: compute(1))
+    working = in_state(under(profiler.profile.stacks, "work_in_c"), "native")
+    assert seconds(working) == pytest.approx(0.8, abs=3 * EDGE)
+
+
+@pytest.mark.parametrize("life", [0.004, 0.02])
+def test_threads_that_live_for_a_few_milliseconds_have_their_waits(life):
+    asked, took = [], []
+
+    def serve():
+        asked.append(duration := life * random.uniform(0.5, 1.5))
+        took.append(timed(time.sleep, duration))
+
+    def work():
+        while sum(asked) < 4:
+            run_threads(serve, serve, serve)
+
+    profile = wall_profile(work)
+    found = seconds(in_state(under(profile.stacks, "timed"), "idle"))
+    # Looks come at least 25 times a second, and at worst each finds all three asleep or none.
+    tolerance = 4.5 * 3 * (0.25 * profile.duration / 25) ** 0.5
+    assert sum(asked) - tolerance < found < sum(took) + tolerance
 
 
 def test_a_sleeper_is_not_woken(waits):

@@ -1,20 +1,17 @@
 /* Whether a thread is in CPython's cycle collector. */
-#include "cpython/cpython.h"
-
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-#include <internal/pycore_interp.h>
-#pragma GCC diagnostic pop
+#include "cpython/layout.h"
 
 static bool is_layout_known;
 
 #ifdef Py_GIL_DISABLED
 
-/* The interpreter's structure may change between bug-fix releases, so see that ours fits. Other
- * threads are running, so the collector is not switched on and off for that. */
+/* No offset is published for `stoptheworld` or the statistics, so the fields around them must lie
+ * where they did in our headers. */
 void jp_collector_locate(void) {
     const PyInterpreterState *first = PyInterpreterState_Main();
-    is_layout_known = first->ceval.gil == &first->_gil && (unsigned)first->gc.enabled <= 1;
+    is_layout_known =
+        gil_of(first) == &first->_gil && collector_of(first) == &first->gc &&
+        _PyRuntime.debug_offsets.gc.collecting == offsetof(struct _gc_runtime_state, collecting);
 }
 
 /* Differs from thread to thread, and from one collection to the next. */
@@ -29,7 +26,7 @@ static uintptr_t mark_of(const PyThreadState *state) {
  * the others running again, so what was seen before is remembered. */
 bool jp_collector_is_running(const PyThreadState *state) {
     static _Atomic uintptr_t collector; /* orders nothing */
-    if (!is_layout_known || !state->interp->gc.collecting)
+    if (!is_layout_known || !is_collecting(state->interp))
         return false;
     if (state->interp->stoptheworld.requester != state)
         return atomic_load_explicit(&collector, memory_order_relaxed) == mark_of(state);
@@ -39,9 +36,8 @@ bool jp_collector_is_running(const PyThreadState *state) {
 
 #else
 
-/* The interpreter's structure may change between bug-fix releases, so see that ours fits. */
 void jp_collector_locate(void) {
-    const volatile int *enabled = &PyInterpreterState_Get()->gc.enabled;
+    const volatile int *enabled = &collector_of(PyInterpreterState_Get())->enabled;
     int was_enabled = PyGC_Disable();
     bool follows = *enabled == 0;
     PyGC_Enable();
@@ -56,7 +52,7 @@ bool jp_collector_is_running(const PyThreadState *state) {
 #else
     bool holds_gil = state == _PyThreadState_UncheckedGet();
 #endif
-    return is_layout_known && holds_gil && state->interp->gc.collecting;
+    return is_layout_known && holds_gil && is_collecting(state->interp);
 }
 
 #endif

@@ -61,9 +61,11 @@ void jp_zones_read(const void *frame_object, jp_guest_stack *stack);
 void jp_collector_locate(void);
 bool jp_collector_is_running(const PyThreadState *state);
 
-/* Call the first once, with the GIL. The second says whether an address is part of that lock. */
+/* Call the first once, with the GIL. The second says whether an address is part of that lock. The
+ * third is handler-safe, and names a holder by the address of its thread state. */
 void jp_gil_locate(void);
 bool jp_gil_holds(uintptr_t address);
+jp_lock_state jp_gil_state(void);
 
 typedef struct {
     uintptr_t start, end;

@@ -306,6 +306,9 @@ static void read_frames(const jp_walk *walk, jp_memory *memory, const jp_definit
         jp_code_objects_forget_snapshot();
     if (state && jp_collector_is_running(state))
         stack->state = JITPROF_STATE_GC;
+    jp_lock_state gil = jp_gil_state();
+    if (gil.is_held && gil.last_holder == (uintptr_t)state)
+        stack->lock_holder = gil.last_holder;
     jp_bookmark mark = bookmark_of(state);
     read_marked(&r, &mark, state ? (uintptr_t)state->datastack_top : 0);
     if (stack->doubt == JP_GAP_NONE && mark.readable_start)
@@ -341,6 +344,7 @@ void jp_cpython_install(void) {
         .find_sleeper = find_sleeper,
         .forget_sleepers = jp_code_objects_forget_sleepers,
         .is_its_lock = jp_gil_holds,
+        .lock_state = jp_gil_state,
     };
     static atomic_flag is_installed = ATOMIC_FLAG_INIT; /* Python may import its modules twice */
     if (atomic_flag_test_and_set(&is_installed))

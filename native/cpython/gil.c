@@ -1,32 +1,35 @@
-/* Where the GIL lies, so that a wait for it can be told from any other. */
-#include "cpython/cpython.h"
+/* Where the GIL lies and who has it, so that a wait for it can be told from any other. */
+#include "cpython/layout.h"
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-#include <internal/pycore_interp.h>
-#include <internal/pycore_runtime.h>
-#pragma GCC diagnostic pop
+/* It is part of the main interpreter or of the runtime, and so is never freed. */
+static const struct _gil_runtime_state *gil;
 
-static jp_extent extent;
+/* Fields are copied, since their types differ by version. */
+static uintptr_t last_holder_of(const struct _gil_runtime_state *lock) {
+    uintptr_t holder;
+    memcpy(&holder, &lock->last_holder, sizeof holder);
+    return holder;
+}
 
-/* The interpreter's structure may change between bug-fix releases, so see that ours fits. */
 void jp_gil_locate(void) {
-#if PY_VERSION_HEX >= 0x030C0000
-    const struct _gil_runtime_state *gil = &PyInterpreterState_Main()->_gil;
-#else
-    const struct _gil_runtime_state *gil = &_PyRuntime.ceval.gil;
-#endif
+    const struct _gil_runtime_state *found = gil_of(PyInterpreterState_Main());
 #ifdef Py_GIL_DISABLED
     /* Nobody holds it now, but any import may turn it on. */
-    bool fits = PyInterpreterState_Main()->ceval.gil == gil;
+    bool fits = PyInterpreterState_Main()->ceval.gil == found;
 #else
-    const PyThreadState *holder = PyThreadState_Get();
-    bool fits = memcmp(&gil->last_holder, &holder, sizeof holder) == 0;
+    bool fits = last_holder_of(found) == (uintptr_t)PyThreadState_Get();
 #endif
-    if (fits)
-        extent = (jp_extent){(uintptr_t)gil, (uintptr_t)(gil + 1)};
+    gil = fits ? found : NULL;
 }
 
 bool jp_gil_holds(uintptr_t address) {
-    return jp_extent_holds(extent, address);
+    return gil && address - (uintptr_t)gil < sizeof *gil;
+}
+
+jp_lock_state jp_gil_state(void) {
+    if (!gil)
+        return (jp_lock_state){0};
+    int locked;
+    memcpy(&locked, &gil->locked, sizeof locked);
+    return (jp_lock_state){last_holder_of(gil), locked > 0};
 }
