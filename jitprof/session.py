@@ -3,6 +3,7 @@
 import atexit
 import errno
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -101,6 +102,7 @@ class Session:
         try:
             threads.name_all()
             _add_info(process_info.runtime_versions())
+            _flush_perf_map()
         finally:
             result = lib.jp_recorder_stop()
             self._leave()
@@ -185,6 +187,14 @@ def _give_notice() -> None:
             "the macOS back end is compiled, never run: it may crash this program or give wrong "
             f"stacks ({_NO_NOTICE}=1 hides this notice)"
         )
+
+
+def _flush_perf_map() -> None:
+    """A file that the program never closes would give its entries only after the stop."""
+    if sys.platform == "linux" and os.path.exists(path := f"/tmp/perf-{os.getpid()}.map"):
+        from jitprof.perf_writers import flush_files_named
+
+        flush_files_named(path)
 
 
 def _add_info(info: dict[str, str]) -> None:

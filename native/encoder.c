@@ -118,7 +118,7 @@ static void define_thread(jp_encoder *encoder, uint32_t thread) {
 }
 
 static uint32_t add_node(jp_encoder *encoder, uint64_t code, uint64_t place) {
-    if (!code) /* a gap's reason, without the number that keeps mappings apart */
+    if (!code) /* a gap's reason, without the number that keeps unknown code apart */
         place &= (UINT64_C(1) << (32 + GAP_BITS)) - 1;
     jp_buffer_add_number(&encoder->new_nodes, place, 8);
     jp_buffer_add_number(&encoder->new_nodes, code, 8);
@@ -172,12 +172,18 @@ static uint32_t mapping_number(jp_encoder *encoder, const char *name) {
     return jp_table_intern(numbers, hash, 1, (uint32_t)numbers->count + 1);
 }
 
-/* Each mapping has a node of its own. To a reader that skips the record, it is the plain gap. */
+/* Each site has a node of its own, or else each mapping. To a reader that skips their records, it
+ * is the plain gap. */
 static void descend_by_unknown_code(jp_encoder *encoder, uint32_t *node, size_t depth,
-                                    uintptr_t address) {
+                                    uintptr_t address, const jp_evidence *evidence) {
     const char *name = jp_mapping_names_find(&encoder->mappings, address);
-    uint32_t number = name ? mapping_number(encoder, name) : 0;
-    if (!descend(encoder, node, depth, 0, number << GAP_BITS | JP_GAP_UNKNOWN_CODE) || !name)
+    uint32_t site = evidence ? jp_unknown_sites_add(&encoder->unknown_sites, evidence, address) : 0;
+    uint32_t number = site || !name ? site : JP_MOST_UNKNOWN_SITES + mapping_number(encoder, name);
+    if (!descend(encoder, node, depth, 0, number << GAP_BITS | JP_GAP_UNKNOWN_CODE))
+        return;
+    if (site)
+        jp_unknown_sites_add_node(&encoder->unknown_sites, site, *node);
+    if (!name)
         return;
     size_t begun = jp_record_begin(&encoder->out, JP_TAG_MAPPING);
     jp_buffer_add_number(&encoder->out, *node, 4);
@@ -186,8 +192,13 @@ static void descend_by_unknown_code(jp_encoder *encoder, uint32_t *node, size_t 
 }
 
 static void descend_by_frame(jp_encoder *encoder, uint32_t *node, size_t depth,
-                             const jp_frame *frame) {
-    if (frame->kind == JP_FRAME_REGION) {
+                             const jp_frame *frame, const jp_evidence *evidence) {
+    if (frame->kind == JP_FRAME_NAMED_LATE) {
+        descend(encoder, node, depth, 0, JP_GAP_NATIVE_FRAMES);
+        if (!*node)
+            return;
+    }
+    if (frame->kind == JP_FRAME_REGION || frame->kind == JP_FRAME_NAMED_LATE) {
         uint64_t code = frame->region->id;
         uint32_t offset = offset_to_keep(encoder, frame->region, frame->offset);
         if (descend(encoder, node, depth, code, offset) && is_new(encoder, CODE_IDS, code))
@@ -199,7 +210,7 @@ static void descend_by_frame(jp_encoder *encoder, uint32_t *node, size_t depth,
         if (descend(encoder, node, depth, frame->code, 0) && is_new(encoder, CODE_IDS, frame->code))
             define_piece(encoder, frame->code);
     } else if (frame->kind == JP_FRAME_GAP && frame->code) {
-        descend_by_unknown_code(encoder, node, depth, frame->code);
+        descend_by_unknown_code(encoder, node, depth, frame->code, evidence);
     } else {
         descend(encoder, node, depth, frame->code, frame->offset);
     }
@@ -220,7 +231,7 @@ uint32_t jp_encoder_gap_node(jp_encoder *encoder, enum jp_gap gap) {
 uint32_t jp_encoder_node_of(jp_encoder *encoder, const jp_sample *sample) {
     uint32_t node = 0;
     for (uint32_t i = 0; i < sample->count && (node || i == 0); i++)
-        descend_by_frame(encoder, &node, i, &sample->frames[i]);
+        descend_by_frame(encoder, &node, i, &sample->frames[i], jp_evidence_of(sample));
     uint64_t state = sample->state && node ? jp_state_code(sample->state) : 0;
     if (state && descend(encoder, &node, sample->count, state, 0) &&
         is_new(encoder, CODE_IDS, state))
@@ -264,6 +275,17 @@ void jp_encoder_read(void *context, uint32_t tag, const void *message, size_t si
         read_sample(encoder, message);
     else if (is_new(encoder, CODE_IDS, *(const uint64_t *)message))
         jp_record_add(&encoder->out, tag, message, size);
+}
+
+void jp_encoder_name_late(jp_encoder *encoder, const jp_announced_news *news) {
+    jp_unknown_sites *sites = &encoder->unknown_sites;
+    const jp_region *const *entries = (const jp_region *const *)news->entries.bytes;
+    for (size_t i = 0; sites->sites.size && i < news->entries.size / sizeof *entries; i++)
+        if (jp_unknown_sites_name(sites, entries[i]) && is_new(encoder, CODE_IDS, entries[i]->id))
+            define_region(encoder, entries[i]);
+    const uint64_t *withdrawn = (const uint64_t *)news->withdrawn.bytes;
+    for (size_t i = 0; i < news->withdrawn.size / sizeof *withdrawn; i++)
+        jp_unknown_sites_withdraw(sites, withdrawn[i]);
 }
 
 /* `last` is the number of the last of the rows. */
@@ -330,9 +352,13 @@ static int by_thread_and_time(const void *left, const void *right) {
 }
 
 bool jp_encoder_flush(jp_encoder *encoder) {
-    if (encoder->new_nodes.failed || encoder->new_leaves.failed || encoder->new_samples.failed)
+    jp_buffer *late_names = &encoder->unknown_sites.records;
+    if (encoder->new_nodes.failed || encoder->new_leaves.failed || encoder->new_samples.failed ||
+        late_names->failed)
         return false;
     write_rows(encoder, JP_TAG_NODES, &encoder->new_nodes, NODE_SIZE, encoder->node_count);
+    jp_buffer_add(&encoder->out, late_names->bytes, late_names->size);
+    late_names->size = 0;
     write_rows(encoder, JP_TAG_LEAVES, &encoder->new_leaves, LEAF_SIZE, encoder->leaf_count);
     pending_sample *samples = (pending_sample *)encoder->new_samples.bytes;
     size_t count = encoder->new_samples.size / sizeof *samples;
@@ -358,4 +384,5 @@ void jp_encoder_free(jp_encoder *encoder) {
     jp_table_free(&encoder->defined);
     jp_table_free(&encoder->mapping_numbers);
     jp_mapping_names_free(&encoder->mappings);
+    jp_unknown_sites_free(&encoder->unknown_sites);
 }

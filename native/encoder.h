@@ -6,6 +6,7 @@
 #include "mapping_names.h"
 #include "sampler.h"
 #include "table.h"
+#include "unknown_sites.h"
 
 /* 128 MB of a file. Later stacks that are new all count as one. */
 #ifndef JP_MOST_NODES
@@ -25,6 +26,7 @@ typedef struct {
     jp_buffer new_nodes, new_leaves, new_samples;
     jp_mapping_names mappings;
     jp_table mapping_numbers; /* by the hash of the name */
+    jp_unknown_sites unknown_sites;
 
     /* The last sample's stack, whose outer part the next one mostly shares. Comparing with it is
      * far cheaper than a table that has left the processor's caches. */
@@ -54,6 +56,8 @@ uint32_t jp_encoder_gap_node(jp_encoder *encoder, enum jp_gap gap);
  * been sampled. */
 uint64_t jp_encoder_place(const char *file, int32_t first_line);
 bool jp_encoder_has_place(const jp_encoder *encoder, uint64_t place);
+/* Names the unknown code of the samples read so far, as far as the news tells. */
+void jp_encoder_name_late(jp_encoder *encoder, const jp_announced_news *news);
 
 /* Puts the nodes and samples read so far into `out`. False if memory has run out. */
 bool jp_encoder_flush(jp_encoder *encoder);

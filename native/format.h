@@ -26,6 +26,8 @@ enum jp_tag {
     JP_TAG_MEMORY,
     JP_TAG_SECTION,
     JP_TAG_MAPPING,
+    JP_TAG_LATE_NAME = 21,
+    JP_TAG_WITHDRAWN = 22,
     JP_TAG_EXCERPT = 24,
     JP_TAG_ORIGIN = 25,
     JP_TAG_ROUNDS = 28,

@@ -1,5 +1,6 @@
 #include "lane.h"
 
+#include "announced/evidence.h"
 #include "bytes.h"
 #include "detours.h"
 #include "os.h"
@@ -232,6 +233,10 @@ bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
     add_launchers(&draft, add_part(&draft, part));
     cut_middle(&draft.list);
     size_t count = draft.list.count, size = sizeof(jp_sample) + count * sizeof(jp_frame);
+    jp_evidence evidence;
+    jp_memory memory = {.own = part->stack, .probe = jp_os_is_readable, .mirror = part->mirror};
+    bool has_evidence = jp_evidence_gather(lane->frames, count, &memory, &evidence);
+    size += has_evidence ? sizeof evidence : 0;
     jp_sample *sample =
         draft.lacks_room ? NULL : jp_ring_reserve(&lane->ring, JP_TAG_SAMPLES, size);
     if (!sample)
@@ -242,6 +247,9 @@ bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
     sample->lock_holder = draft.lock_holder;
     for (size_t i = 0; i < count; i++)
         sample->frames[i] = lane->frames[count - 1 - i];
+    sample->has_evidence = has_evidence;
+    if (has_evidence)
+        memcpy(sample->frames + count, &evidence, sizeof evidence);
     jp_ring_commit(&lane->ring);
     return true;
 }

@@ -67,6 +67,10 @@ static const char *add_frame(jp_named_stack *named, const jp_frame *frame) {
                                    .function_id = frame->region->id,
                                    .kind = JITPROF_FRAME_NATIVE});
         return "native";
+    case JP_FRAME_NAMED_LATE:
+        add_frame(named, &(jp_frame){.offset = JP_GAP_NATIVE_FRAMES, .kind = JP_FRAME_GAP});
+        add_generated(named, frame->region, frame->offset);
+        return "jit";
     case JP_FRAME_UNLISTED:
         add(named, (jitprof_frame){.name = "<new library>", .kind = JITPROF_FRAME_NATIVE});
         return "native";

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "announced/announced.h"
 #include "binding.h"
 #include "control.h"
 #include "deferred.h"
@@ -49,6 +50,7 @@ static int start(const char *path, uint32_t rate, uint64_t limit_ns, uint32_t op
 }
 
 static int stop(jp_sink *sink) {
+    jp_announced_flush_writers();
     jp_worker_remove(sink);
     set_recording(NULL);
     int error = sink->error;

@@ -24,6 +24,7 @@ typedef struct {
 enum jp_frame_kind {
     JP_FRAME_GAP,         /* the offset is a jp_gap; the code is 0, or unknown code's address */
     JP_FRAME_REGION,      /* alive for as long as the registry is held */
+    JP_FRAME_NAMED_LATE,  /* a region too, but its native callers are missing or in doubt */
     JP_FRAME_UNLISTED,    /* a library that an earlier message defines */
     JP_FRAME_INTERPRETED, /* code that an earlier message defines */
     JP_FRAME_FUNCTION,    /* a virtual function; the offset is its line */
@@ -48,6 +49,7 @@ typedef struct {
     uint32_t thread, periods, count;
     jitprof_state state;
     bool is_in_pause;
+    bool has_evidence; /* a jp_evidence follows the frames */
     jp_frame frames[]; /* root first */
 } jp_sample;
 

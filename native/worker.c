@@ -66,11 +66,14 @@ static void hand_out(void *unused, uint32_t tag, const void *message, size_t siz
 
 static void collect(void) {
     jp_region *retired = jp_registry_take_retired();
+    const jp_announced_news *news = jp_announced_take_news();
     /* In this order, so that each block's stack has been read. */
     jp_heap_events events = worker.keeper ? jp_heap_take_events() : (jp_heap_events){0};
     jp_sampler_drain(hand_out, NULL);
-    for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
+    for (jp_sink *sink = worker.sinks; sink; sink = sink->next) {
+        jp_encoder_name_late(&sink->encoder, news);
         jp_sink_count_blocks(sink, events);
+    }
     jp_registry_free_retired(retired);
 }
 
@@ -190,6 +193,7 @@ static void close_sampler(void) {
         return;
     jp_sampler_refuse_samples();
     jp_sampler_close();
+    jp_announced_drop_news();
     jp_registry_hold(false);
     worker.has_sampler = false;
 }
@@ -269,6 +273,8 @@ static void end_stretch(const jp_sink *leaving) {
     stop_clocks();
     count_cpu();
     if (worker.has_sampler)
+        collect();
+    if (worker.has_sampler && jp_announced_finish())
         collect();
     end_sinks(leaving, true);
     flush(true); /* the next stretch may have another period */

@@ -115,6 +115,10 @@ class Contents:
         self.nodes: dict[int, Node] = {}
         self.mappings: dict[int, str] = {}
         """By node of unknown code, as the system names them."""
+        self.named_late: set[int] = set()
+        """The nodes that were unknown code, and so lack their native callers."""
+        self.withdrawn: set[int] = set()
+        """The ids of code whose name some samples of other code have taken."""
         self.leaves: dict[int, int] = {}
         self.last_node = self.last_leaf = 0
         self.symbols: defaultdict[int, dict[int, NativeSymbol]] = defaultdict(dict)
@@ -310,6 +314,18 @@ def _read_mapping(contents: Contents, fields: Fields) -> None:
     contents.mappings.setdefault(node, fields.text())
 
 
+def _read_late_name(contents: Contents, fields: Fields) -> None:
+    code, offset = fields.numbers("QI")
+    for (node,) in fields.rows("I"):
+        if node in contents.nodes:
+            contents.nodes[node] = Node(contents.nodes[node].parent, offset, code)
+            contents.named_late.add(node)
+
+
+def _read_withdrawn(contents: Contents, fields: Fields) -> None:
+    contents.withdrawn.update(fields.numbers("Q"))
+
+
 def _read_source(contents: Contents, fields: Fields) -> None:
     file = fields.text()
     contents.sources.setdefault(file, fields.blob())
@@ -409,4 +425,6 @@ _READERS: dict[int, Callable[[Contents, Fields], None]] = {
     Tag.ROUNDS: _read_rounds,
     Tag.MEMORY: _read_memory,
     Tag.MAPPING: _read_mapping,
+    Tag.LATE_NAME: _read_late_name,
+    Tag.WITHDRAWN: _read_withdrawn,
 }

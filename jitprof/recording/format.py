@@ -38,6 +38,8 @@ class Tag(enum.IntEnum):
     MEMORY = 18
     SECTION = 19
     MAPPING = 20
+    LATE_NAME = 21
+    WITHDRAWN = 22
     EXCERPT = 24
     ORIGIN = 25
     ROUNDS = 28

@@ -10,7 +10,7 @@ from jitprof.recording.contents import Contents, Function, GeneratedCode, State
 from jitprof.recording.format import GAP_CODE, LAUNCH_CODE, Gap
 from jitprof.recording.limits import DEEPEST_STACK, Expansion, check
 from jitprof.sampled_code import Place
-from jitprof.symbols.frames import NOT_RECORDED, FrameResolver
+from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED, FrameResolver
 from jitprof.symbols.pools import Chore, chore_of, launch_frame
 from jitprof.symbols.v8 import state_under
 
@@ -138,7 +138,8 @@ class StackResolver:
 
     def _resolve(self, node: int) -> None:
         nodes, codes, path_of_node = self._contents.nodes, self._contents.code, self._path_of_node
-        mappings = self._contents.mappings
+        mappings, withdrawn = self._contents.mappings, self._contents.withdrawn
+        named_late = self._contents.named_late
         unresolved = []
         while node not in path_of_node:
             entry = nodes.get(node)
@@ -151,6 +152,11 @@ class StackResolver:
         path = path_of_node[node]
         places, is_interrupted = self._places_of_node.get(node, (None, False))
         for node, (_, offset, code) in reversed(unresolved):
+            if code in withdrawn:
+                code, offset = GAP_CODE, Gap.UNKNOWN_CODE
+            elif node in named_late:
+                self._expansion.tree.spend(1)
+                path = self._extend(path, GAP_FRAMES[Gap.NATIVE_FRAMES])
             entry_code = codes.get(code)
             if isinstance(entry_code, State):
                 path = self._with_state(path or self._extend(_ROOT, NOT_RECORDED), entry_code.name)

@@ -7,24 +7,13 @@
 #include "frame_pointer.h"
 #include "os.h"
 #include "registry.h"
-#include "v8_frames.h"
-
-/* It follows its region in memory. The lines, the CFI and the texts follow it. */
-typedef struct {
-    jp_annotations annotations;
-    jp_cursor cfi;
-    uint64_t name_hash, code_hash;
-    uint64_t began, ended; /* no earlier than this; `ended` is 0 while it is registered */
-    bool is_timed, is_from_jitdump, is_interpreted, is_shared_interpreter;
-} details;
 
 static size_t region_count;
 static bool has_met_v8;
-static bool names_interpreted_frames; /* V8 gives each function a copy of the interpreter's entry */
+static bool names_interpreted_calls; /* V8 gives each function a copy of the interpreter's entry */
 
-static details *details_of(const jp_region *region) {
-    return (details *)(region + 1);
-}
+static bool keeps_news;
+static jp_announced_news news_taken, news_since;
 
 static const char *put_text(uint8_t **at, const char *text) {
     const char *copy = (const char *)*at;
@@ -32,20 +21,30 @@ static const char *put_text(uint8_t **at, const char *text) {
     return copy;
 }
 
-/* It has no rules yet. */
+/* It has no rules yet. Its digests are of `code`, or if that is NULL they are those given. The
+ * entry, the lines, the digests, the CFI and the texts follow it in memory. */
 static jp_region *new_region(uintptr_t start, size_t size, enum jp_layer layer,
-                             const details *given) {
+                             const jp_entry *given, const uint8_t *code) {
     const jp_annotations *source = &given->annotations;
     const char *file = source->file ? source->file : "";
     size_t lines_size = source->line_count * sizeof *source->lines;
     size_t cfi_size = (size_t)(given->cfi.end - given->cfi.at);
     size_t text_size = strlen(source->name) + strlen(file) + 2;
-    jp_region *region = jp_region_new(sizeof *given + lines_size + cfi_size + text_size);
+    size_t chunks = code || given->digests ? (size + JP_CHUNK_BYTES - 1) / JP_CHUNK_BYTES : 0;
+    size_t digests_size = chunks * sizeof(jp_chunk_digest);
+    jp_region *region =
+        jp_region_new(sizeof *given + lines_size + digests_size + cfi_size + text_size);
     if (!region)
         return NULL;
-    details *kept = details_of(region);
+    jp_entry *kept = jp_entry_of(region);
     *kept = *given;
-    uint8_t *lines = (uint8_t *)(kept + 1), *cfi = jp_put_raw(lines, source->lines, lines_size);
+    uint8_t *lines = (uint8_t *)(kept + 1), *digests = jp_put_raw(lines, source->lines, lines_size);
+    uint8_t *cfi = digests + digests_size;
+    if (code)
+        jp_entry_digest(code, size, (jp_chunk_digest *)digests);
+    else
+        jp_put_raw(digests, given->digests, digests_size);
+    kept->digests = chunks ? (const jp_chunk_digest *)digests : NULL;
     uint8_t *at = jp_put_raw(cfi, given->cfi.at, cfi_size);
     kept->cfi = (jp_cursor){cfi, at, false};
     kept->annotations.lines = (const jitprof_line *)lines;
@@ -60,7 +59,7 @@ static jp_region *new_region(uintptr_t start, size_t size, enum jp_layer layer,
 }
 
 static bool take_rules_from_cfi(jp_region *region) {
-    jp_cursor cfi = details_of(region)->cfi;
+    jp_cursor cfi = jp_entry_of(region)->cfi;
     jp_buffer fdes = {0};
     bool is_good =
         cfi.at < cfi.end && jp_cfi_adopt(cfi, region->start, region->end - region->start, &fdes);
@@ -75,44 +74,57 @@ static bool take_rules_from_cfi(jp_region *region) {
 
 /* Ending and beginning */
 
-static void end_region(jp_region *region, uint64_t time) {
-    details_of(region)->ended = time ? time : 1;
+static void end_region(jp_region *region, const jp_entry *successor) {
+    jp_entry *entry = jp_entry_of(region);
+    entry->has_ended = true;
+    entry->ended = successor->began;
+    /* Samples since then have been written under its name, and cannot be told from the others. */
+    if (keeps_news && entry->last_sampled.time && entry->name_hash != successor->name_hash &&
+        jp_entry_order(&entry->ended, entry->last_sampled) == JP_BEFORE)
+        jp_buffer_add(&news_since.withdrawn, &region->id, sizeof region->id);
     jp_registry_remove(region);
     region_count--;
 }
 
-static void clear_range(uintptr_t start, uintptr_t end, uint64_t time) {
+static void clear_range(uintptr_t start, uintptr_t end, const jp_entry *successor) {
     for (jp_region *old; (old = jp_registry_find_in(JP_LAYER_ANNOUNCED, start, end)) ||
                          (old = jp_registry_find_in(JP_LAYER_BUILTINS, start, end));)
-        end_region(old, time);
+        end_region(old, successor);
 }
 
-static void begin_region(jp_region *region) {
-    if (region_count >= JP_MOST_ANNOUNCED)
+/* False if it has freed the region instead. */
+static bool begin_region(jp_region *region) {
+    if (region_count >= JP_MOST_ANNOUNCED) {
         jp_region_free(region);
-    else if (jp_registry_replace(NULL, region) == 0)
-        region_count++;
+        return false;
+    }
+    if (jp_registry_replace(NULL, region) != 0)
+        return false;
+    region_count++;
+    if (keeps_news && region->layer != JP_LAYER_ARENAS)
+        jp_buffer_add(&news_since.entries, &region, sizeof region);
+    return true;
 }
 
-static jp_region *find(uintptr_t address) {
+jp_region *jp_announced_find(uintptr_t address) {
     jp_region *builtin = jp_registry_find_in(JP_LAYER_BUILTINS, address, address + 1);
     return builtin ? builtin : jp_registry_find_in(JP_LAYER_ANNOUNCED, address, address + 1);
 }
 
 /* Runtimes repeat themselves, and one may write both files. The jitdump tells more. */
-static bool is_known(const jp_announcement *news, const details *new) {
-    const jp_region *region = find(news->address);
+static bool is_known(const jp_announcement *news, const jp_entry *new) {
+    const jp_region *region = jp_announced_find(news->address);
     if (!region || region->start != news->address || region->end - region->start != news->size)
         return false;
-    const details *old = details_of(region);
+    const jp_entry *old = jp_entry_of(region);
     return old->name_hash == new->name_hash &&
            (old->is_from_jitdump == new->is_from_jitdump ? old->code_hash == new->code_hash
                                                          : old->is_from_jitdump);
 }
 
-static void load_v8s(const jp_announcement *news, const jp_v8_label *label, details *new) {
-    if (news->code && !label->is_builtin)
-        new->code_hash = jp_hash(0, news->code, news->size);
+static void load_v8s(const jp_announcement *news, const jp_v8_label *label, jp_entry *new) {
+    const uint8_t *code = label->is_builtin || news->size > JP_LARGEST_ANALYSED ? NULL : news->code;
+    new->code_hash = code ? jp_hash(0, code, news->size) : 0;
     if (is_known(news, new))
         return;
     new->annotations.name = label->name;
@@ -122,16 +134,17 @@ static void load_v8s(const jp_announcement *news, const jp_v8_label *label, deta
     new->annotations.line_count = label->has_false_lines ? 0 : news->line_count;
     new->is_interpreted = label->is_interpreted;
     new->is_shared_interpreter = label->is_shared_interpreter;
-    names_interpreted_frames |= label->is_interpreted && news->code; /* a perf map has bytecode */
+    names_interpreted_calls |= label->is_interpreted && news->code; /* a perf map has bytecode */
     new->cfi = (jp_cursor){0}; /* only TurboFan has any, and one reading serves all tiers */
-    clear_range(news->address, news->address + news->size, new->began);
-    jp_region *region = new_region(news->address, news->size,
-                                   label->is_builtin ? JP_LAYER_BUILTINS : JP_LAYER_ANNOUNCED, new);
+    clear_range(news->address, news->address + news->size, new);
+    jp_region *region =
+        new_region(news->address, news->size,
+                   label->is_builtin ? JP_LAYER_BUILTINS : JP_LAYER_ANNOUNCED, new, code);
     if (!region)
         return;
     if (!label->rewrites_stack)
         region->source = JP_FROM_V8;
-    jp_annotations *kept = &details_of(region)->annotations;
+    jp_annotations *kept = &jp_entry_of(region)->annotations;
     if (label->has_false_lines)
         jp_v8_learn_positions(label, news);
     else
@@ -140,12 +153,12 @@ static void load_v8s(const jp_announcement *news, const jp_v8_label *label, deta
 }
 
 /* `code` is NULL if it is too large to analyse. */
-static void load_with_code(const jp_announcement *news, const uint8_t *code, details *new) {
+static void load_with_code(const jp_announcement *news, const uint8_t *code, jp_entry *new) {
     new->code_hash = code ? jp_hash(0, code, news->size) : 0;
     if (is_known(news, new))
         return;
-    clear_range(news->address, news->address + news->size, new->began);
-    jp_region *region = new_region(news->address, news->size, JP_LAYER_ANNOUNCED, new);
+    clear_range(news->address, news->address + news->size, new);
+    jp_region *region = new_region(news->address, news->size, JP_LAYER_ANNOUNCED, new, code);
     if (!region)
         return;
     if (!take_rules_from_cfi(region) && code)
@@ -153,7 +166,15 @@ static void load_with_code(const jp_announcement *news, const uint8_t *code, det
     begin_region(region);
 }
 
-static void load(const jp_announcement *news, details *new) {
+/* The code is gone, and so is whatever was there before it. It may still have samples. */
+static void load_freed(const jp_announcement *news, const jp_entry *new) {
+    clear_range(news->address, news->address + news->size, new);
+    jp_region *region = new_region(news->address, news->size, JP_LAYER_ANNOUNCED, new, NULL);
+    if (region && begin_region(region))
+        end_region(region, new);
+}
+
+static void load(const jp_announcement *news, jp_entry *new) {
     static jp_v8_label label; /* a caller's stack may be small */
     has_met_v8 = has_met_v8 || jp_v8_is_telltale(news->name);
     if (has_met_v8 && jp_v8_read_name(news->name, &label)) {
@@ -164,16 +185,19 @@ static void load(const jp_announcement *news, details *new) {
         load_with_code(news, news->code, new);
     } else {
         uint8_t *copy = malloc(news->size);
-        if (copy && jp_os_copy(news->address, news->size, copy))
+        bool is_there = copy && jp_os_copy(news->address, news->size, copy);
+        new->began.latest = jp_os_monotonic_ns(); /* the code was read by then */
+        if (is_there)
             load_with_code(news, copy, new);
-        else /* it has been freed, and so had whatever was there before it */
-            clear_range(news->address, news->address + news->size, new->began);
+        else
+            load_freed(news, new);
         free(copy);
     }
 }
 
 static jp_region *copy_at(const jp_region *old, uintptr_t start) {
-    jp_region *region = new_region(start, old->end - old->start, old->layer, details_of(old));
+    jp_region *region =
+        new_region(start, old->end - old->start, old->layer, jp_entry_of(old), NULL);
     if (region && old->source == JP_FROM_V8) {
         region->source = JP_FROM_V8;
     } else if (region && old->source == JP_FROM_FDES) {
@@ -188,17 +212,17 @@ static jp_region *copy_at(const jp_region *old, uintptr_t start) {
     return region;
 }
 
-static void move(const jp_announcement *news, const details *new) {
-    jp_region *old = find(news->old_address), *region = NULL;
+static void move(const jp_announcement *news, const jp_entry *new) {
+    jp_region *old = jp_announced_find(news->old_address), *region = NULL;
     if (old && old->start == news->old_address) {
         region = old->end - old->start == news->size ? copy_at(old, news->address) : NULL;
-        end_region(old, new->began);
+        end_region(old, new);
     }
-    clear_range(news->address, news->address + news->size, new->began);
+    clear_range(news->address, news->address + news->size, new);
     if (!region)
         return;
-    details_of(region)->began = new->began;
-    details_of(region)->is_timed = new->is_timed;
+    jp_entry_of(region)->began = new->began;
+    jp_entry_of(region)->last_sampled = (jp_moment){0};
     begin_region(region);
 }
 
@@ -207,12 +231,13 @@ static bool is_sound(const jp_announcement *news) {
            news->address <= INTPTR_MAX;
 }
 
-void jp_announced_apply(const jp_announcement *news, uint64_t earliest) {
+void jp_announced_apply(const jp_announcement *news, jp_entry_time written) {
     /* CPython's stubs only repeat the Python frames. */
     if (news->kind == JP_NO_NEWS || !is_sound(news) || strncmp(news->name, "py::", 4) == 0)
         return;
-    bool is_timed = news->time && news->time <= jp_os_monotonic_ns(); /* or it is another clock's */
-    details new = {
+    if (news->time && news->time <= written.latest) /* or it is another clock's */
+        written.earliest = written.latest = news->time;
+    jp_entry new = {
         .annotations = {.name = news->name[0] ? news->name : "(unnamed)",
                         .file = news->file,
                         .first_line = news->line_count ? news->lines->line : 0,
@@ -220,8 +245,7 @@ void jp_announced_apply(const jp_announcement *news, uint64_t earliest) {
                         .line_count = news->line_count},
         .cfi = news->cfi,
         .name_hash = jp_hash(0, news->name, strlen(news->name)),
-        .began = is_timed ? news->time : earliest,
-        .is_timed = is_timed,
+        .began = written,
         .is_from_jitdump = news->code != NULL,
     };
     if (news->kind == JP_CODE_MOVED)
@@ -242,54 +266,65 @@ void jp_announced_note_mapping(uintptr_t start, uintptr_t end) {
         (old && old->start <= start && old->end >= end))
         return;
     for (; old; old = jp_registry_find_in(JP_LAYER_ARENAS, start, end))
-        end_region(old, 0);
+        end_region(old, &(jp_entry){0});
     jp_region *arena = new_region(start, end - start, JP_LAYER_ARENAS,
-                                  &(details){.annotations.name = "[unknown code]"});
+                                  &(jp_entry){.annotations.name = "[unknown code]"}, NULL);
     if (arena) {
         arena->source = JP_FROM_V8;
         begin_region(arena);
     }
 }
 
-/* Looking at a sample again */
-
-/* The region that the frame should have had, or NULL if that or its caller is in doubt. */
-static const jp_region *true_region(const jp_frame *frame, uint64_t time) {
-    const jp_region *old = frame->region;
-    bool is_arena = old->layer == JP_LAYER_ARENAS;
-    if (!is_arena && (!details_of(old)->ended || time < details_of(old)->ended))
-        return old;
-    uintptr_t address = old->start + frame->offset;
-    const jp_region *new = find(address);
-    if (!new || details_of(new)->began > time || !(is_arena || details_of(new)->is_timed))
-        return NULL;
-    return jp_v8_rules_agree(old, new, address) ? new : NULL;
+bool jp_announced_names_interpreted_calls(void) {
+    return names_interpreted_calls;
 }
 
-/* A builtin takes the state of the function that called it. */
-static bool is_interpreting(const jp_sample *sample) {
-    for (size_t i = sample->count; i-- > 0 && jp_frame_is_announced(&sample->frames[i]);)
-        if (!sample->frames[i].region->annotations->is_plumbing)
-            return details_of(sample->frames[i].region)->is_interpreted;
-    return false;
+/* The news */
+
+static void free_news(jp_announced_news *news) {
+    jp_buffer_free(&news->entries);
+    jp_buffer_free(&news->withdrawn);
 }
 
-void jp_announced_rename(jp_sample *sample) {
-    for (jp_frame *frame = sample->frames; frame < sample->frames + sample->count; frame++) {
-        if (!jp_frame_is_announced(frame))
-            continue;
-        uintptr_t address = frame->region->start + frame->offset;
-        const jp_region *region = true_region(frame, sample->time);
-        if (region && names_interpreted_frames && details_of(region)->is_shared_interpreter) {
-            /* A call that was deoptimized goes on there, so a function is missing. */
-            *frame = (jp_frame){.offset = JP_GAP_GUEST_FRAMES, .kind = JP_FRAME_GAP};
-        } else if (region) {
-            frame->region = region;
-            frame->offset = (uint32_t)(address - region->start);
-        } else {
-            *frame = (jp_frame){.offset = JP_GAP_UNKNOWN_CODE, .kind = JP_FRAME_GAP};
-        }
+const jp_announced_news *jp_announced_take_news(void) {
+    jp_os_lock(JP_LOCK_ANNOUNCED);
+    free_news(&news_taken);
+    news_taken = news_since;
+    news_since = (jp_announced_news){0};
+    keeps_news = true;
+    jp_os_unlock(JP_LOCK_ANNOUNCED);
+    return &news_taken;
+}
+
+void jp_announced_drop_news(void) {
+    jp_os_lock(JP_LOCK_ANNOUNCED);
+    free_news(&news_taken);
+    free_news(&news_since);
+    keeps_news = false;
+    jp_os_unlock(JP_LOCK_ANNOUNCED);
+}
+
+bool jp_announced_has_news(void) {
+    return news_since.entries.size || news_since.withdrawn.size;
+}
+
+const jp_region *jp_announced_recent_entry(size_t index) {
+    const jp_buffer *parts[] = {&news_taken.entries, &news_since.entries};
+    for (size_t i = 0; i < JP_COUNT(parts); i++) {
+        size_t count = parts[i]->size / sizeof(jp_region *);
+        if (index < count)
+            return ((const jp_region **)parts[i]->bytes)[index];
+        index -= count;
     }
-    if (!sample->state && is_interpreting(sample))
-        sample->state = JITPROF_STATE_INTERPRETER;
+    return NULL;
+}
+
+/* The child has no worker to take it. */
+static void forget_parent(void) {
+    news_taken = news_since = (jp_announced_news){0};
+    keeps_news = false;
+}
+
+JP_AT_LOAD(prepare_news_for_forks) {
+    jp_os_on_fork(forget_parent);
 }

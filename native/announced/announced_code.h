@@ -3,8 +3,9 @@
 #ifndef JP_ANNOUNCED_CODE_H
 #define JP_ANNOUNCED_CODE_H
 
+#include "announced/announced.h"
 #include "announced/announcement.h"
-#include "sampler.h"
+#include "announced/entry.h"
 
 enum {
     JP_MOST_ANNOUNCED = 1 << 20,
@@ -12,18 +13,22 @@ enum {
     JP_LARGEST_ANALYSED = 1 << 20, /* larger code has rules only from an unwind record */
 };
 
-/* Replaces whatever it overlaps. It was written after `earliest`, in monotonic ns. */
-void jp_announced_apply(const jp_announcement *announcement, uint64_t earliest);
+/* Replaces whatever it overlaps. A timestamp of its own wins over `written`. */
+void jp_announced_apply(const jp_announcement *announcement, jp_entry_time written);
 
 /* If V8 keeps code in this executable mapping, its newest code is unwound before it has a name. */
 void jp_announced_note_mapping(uintptr_t start, uintptr_t end);
 
-void jp_announced_rename(jp_sample *sample);
+/* The entry that holds the address now, or NULL. */
+jp_region *jp_announced_find(uintptr_t address);
 
-/* This one needs no lock. */
-static inline bool jp_frame_is_announced(const jp_frame *frame) {
-    return frame->kind == JP_FRAME_REGION &&
-           (frame->region->layer == JP_LAYER_BUILTINS || frame->region->layer > JP_LAYER_LIBRARIES);
-}
+/* Whether V8 gives each function a copy of the interpreter's entry. */
+bool jp_announced_names_interpreted_calls(void);
+
+/* Whether there is any that the worker has not taken. */
+bool jp_announced_has_news(void);
+
+/* The entries of the news that was last taken and of that since, in order; NULL after the last. */
+const jp_region *jp_announced_recent_entry(size_t index);
 
 #endif

@@ -110,13 +110,15 @@ static void start_over_if_rewritten(jp_followed_file *file, int descriptor,
 
 static void read_items(jp_followed_file *file, uint64_t inode, jp_cursor data, uint64_t deadline) {
     static jp_announcement news; /* a caller's stack may be small */
-    while (!data.failed && jp_os_monotonic_ns() < deadline) {
+    bool is_own_map = !file->is_jitdump && !file->time_of_fork;
+    for (uint64_t now; !data.failed && (now = jp_os_monotonic_ns()) < deadline;) {
         size_t size = file->is_jitdump ? jp_jitdump_read(&file->jitdump, data, &news)
                                        : jp_perf_map_read(&file->map, data, &news);
         if (size == 0)
             return;
+        jp_entry_time written = {file->finished_at, now, is_own_map ? file->read.size + size : 0};
         if (news.kind != JP_NO_NEWS && counts(file, inode, &news))
-            jp_announced_apply(&news, file->finished_at);
+            jp_announced_apply(&news, written);
         file->read.size += size;
         jp_cursor_take(&data, size);
     }

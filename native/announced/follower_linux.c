@@ -7,8 +7,11 @@
 
 #include "announced/announced.h"
 #include "announced/announced_code.h"
+#include "announced/file_names_linux.h"
 #include "announced/followed_file_linux.h"
 #include "announced/mappings_linux.h"
+#include "announced/review.h"
+#include "announced/writers_linux.h"
 #include "binding.h"
 #include "os_posix.h"
 #include "registry.h"
@@ -29,6 +32,7 @@ static struct {
     uint32_t process, parent; /* the second is 0 unless its jitdumps are still to be found */
     uint64_t time_of_fork, last_read, next_search;
     bool has_searched;
+    bool has_unknown_code; /* in any sample so far */
 } follower;
 
 static jp_followed_file *add_file(const char *path) {
@@ -47,7 +51,8 @@ static void drop_file(size_t index) {
 
 static jp_followed_file *add_perf_map(void) {
     char path[64];
-    snprintf(path, sizeof path, "/tmp/perf-%u.map", follower.process);
+    snprintf(path, sizeof path, JP_PERF_MAP_FORMAT, follower.process);
+    jp_evidence_set_map(path);
     return add_file(path);
 }
 
@@ -64,19 +69,6 @@ static void read_files(uint64_t for_ns) {
 }
 
 /* Jitdumps */
-
-static const char DELETED[] = " (deleted)";
-
-/* The process that the name is for, or 0 if it is no jitdump's. */
-static uint32_t process_in_name(const char *path, bool *is_deleted) {
-    const char *name = strrchr(path, '/');
-    uint32_t process;
-    int length = 0;
-    if (!name || sscanf(name, "/jit-%9u.dump%n", &process, &length) != 1 || !length)
-        return 0;
-    *is_deleted = strcmp(name + length, DELETED) == 0;
-    return *is_deleted || !name[length] ? process : 0;
-}
 
 static bool is_followed(uint64_t inode) {
     for (size_t i = 0; i < follower.count; i++)
@@ -116,7 +108,7 @@ static void note_range(jp_buffer *ranges, const jp_mapping *mapping) {
 static void note_mapping(const jp_mapping *mapping, void *context) {
     search *search = context;
     bool is_deleted;
-    uint32_t process = process_in_name(mapping->path, &is_deleted);
+    uint32_t process = jp_jitdump_process(mapping->path, &is_deleted);
     if (!mapping->inode)
         note_range(&search->anonymous, mapping);
     else if (process && !is_deleted)
@@ -139,7 +131,7 @@ static void follow_if_deleted(uint32_t descriptor, void *inodes) {
     ssize_t length = readlink(path, target, sizeof target - 1);
     target[length > 0 ? length : 0] = '\0';
     bool is_deleted;
-    uint32_t process = process_in_name(target, &is_deleted);
+    uint32_t process = jp_jitdump_process(target, &is_deleted);
     struct stat status;
     if (process && stat(path, &status) == 0 && has_inode(inodes, status.st_ino))
         add_jitdump(path, status.st_ino, process, true);
@@ -186,21 +178,36 @@ void jp_announced_expect_change(void) {
         jp_announced_catch_up(true);
 }
 
+void jp_announced_flush_writers(void) {
+    bool has_file = false;
+    jp_os_lock(JP_LOCK_ANNOUNCED);
+    for (size_t i = 0; i < follower.count; i++)
+        has_file |= access(follower.files[i].path, F_OK) == 0;
+    jp_os_unlock(JP_LOCK_ANNOUNCED);
+    if (has_file)
+        jp_writers_flush();
+}
+
 void jp_announced_review(jp_sample *sample) {
-    bool has_announced = false, has_unknown = false;
-    for (const jp_frame *frame = sample->frames; frame < sample->frames + sample->count; frame++) {
-        has_announced |= jp_frame_is_announced(frame);
-        has_unknown |= frame->kind == JP_FRAME_GAP && frame->offset == JP_GAP_UNKNOWN_CODE;
-    }
-    if (!has_announced && !has_unknown)
+    const jp_evidence *evidence = jp_evidence_of(sample);
+    if (!evidence)
         return;
     jp_os_lock(JP_LOCK_ANNOUNCED);
-    if (has_unknown && sample->time >= follower.next_search)
+    if (evidence->count && evidence->moment.time >= follower.next_search)
         search_and_read(ROUND_NS);
-    else if (has_announced && sample->time > follower.last_read)
+    else if (evidence->moment.time > follower.last_read)
         read_files(ROUND_NS);
-    jp_announced_rename(sample);
+    follower.has_unknown_code |= evidence->count > 0;
+    jp_review_sample(sample);
     jp_os_unlock(JP_LOCK_ANNOUNCED);
+}
+
+bool jp_announced_finish(void) {
+    jp_os_lock(JP_LOCK_ANNOUNCED);
+    (follower.has_unknown_code ? search_and_read : read_files)(CATCH_UP_NS);
+    bool has_news = jp_announced_has_news();
+    jp_os_unlock(JP_LOCK_ANNOUNCED);
+    return has_news;
 }
 
 /* What was there before */

@@ -37,6 +37,10 @@ static void check_region_at(uintptr_t address) {
         REQUIRE(row->line >= 0 && row->code_offset < region->end - region->start);
         REQUIRE(i == 0 || row[-1].code_offset < row->code_offset);
     }
+    jp_frame frame = {.region = region, .offset = address - region->start, .kind = JP_FRAME_REGION};
+    jp_memory memory = {.own = &(jp_stack){0}, .probe = jp_os_is_readable};
+    jp_evidence evidence;
+    REQUIRE(jp_evidence_gather(&frame, 1, &memory, &evidence));
     for (uintptr_t at = address; at < region->end && at < address + 12; at++) {
         jp_rule rule = jp_region_find_rule(region, at, at & 1, &scratch);
         REQUIRE(rule.kind != JP_RULE_OFFSET || rule.stack_offset > 0);
@@ -60,7 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
             moves += news.kind == JP_CODE_MOVED;
             news.address = (uintptr_t)page + news.address % JP_PAGE;
             news.old_address = (uintptr_t)page + news.old_address % JP_PAGE;
-            jp_announced_apply(&news, 1);
+            jp_announced_apply(&news, (jp_entry_time){1, 1, 0});
             check_region_at(news.address);
             jp_cursor_take(&data, used);
         }

@@ -17,10 +17,11 @@ static atomic_bool is_written;
 static atomic_uint rounds;
 
 static void review_unknown_code(void) {
-    jp_sample *sample = malloc(sizeof *sample + sizeof(jp_frame));
+    jp_sample *sample = calloc(1, sizeof *sample + sizeof(jp_frame) + sizeof(jp_evidence));
     REQUIRE(sample);
-    *sample = (jp_sample){.time = UINT64_MAX, .count = 1};
-    sample->frames[0] = (jp_frame){.offset = JP_GAP_UNKNOWN_CODE, .kind = JP_FRAME_GAP};
+    *sample = (jp_sample){.count = 1, .has_evidence = true};
+    sample->frames[0] = jp_unknown_code_frame((uintptr_t)code);
+    *(jp_evidence *)(sample->frames + 1) = (jp_evidence){.moment.time = UINT64_MAX, .count = 1};
     jp_announced_review(sample);
     free(sample);
 }
