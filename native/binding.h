@@ -69,6 +69,11 @@ JP_EXPORT uintptr_t jp_jitlink_follow(uintptr_t emit_slot);
  * opened one, or is about to close one that it has deleted. */
 JP_EXPORT void jp_announced_expect_change(void);
 
+/* Between these two, V8's deleted jitdump is read and freed even while nothing records. They nest,
+ * and the jitdump is open throughout. */
+JP_EXPORT void jp_announced_add_writer(void);
+JP_EXPORT void jp_announced_remove_writer(void);
+
 /* Recording */
 
 enum jp_recorder_option {

@@ -141,7 +141,8 @@ static int by_thread(const void *left, const void *right) {
 
 static void add_thread(uint32_t thread, void *threads) {
     thread_clock clock = {.thread = thread, .timer = NONE, .hearing = JP_UNDECIDED};
-    if (thread != clocks.own_thread && thread != jp_own_id(JP_SERVER))
+    if (thread != clocks.own_thread && thread != jp_own_id(JP_SERVER) &&
+        thread != jp_own_id(JP_JITDUMP_READER))
         jp_buffer_add(threads, &clock, sizeof clock);
 }
 

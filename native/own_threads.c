@@ -25,7 +25,8 @@ static bool await_flag(_Atomic uint32_t *flag, uint64_t ns) {
 }
 
 const char *jp_own_name(enum jp_own_thread which) {
-    static const char *const NAMES[] = {"jitprof", "jitprof control", "jitprof sampler"};
+    static const char *const NAMES[] = {"jitprof", "jitprof control", "jitprof sampler",
+                                        "jitprof jitdump"};
     return NAMES[which];
 }
 

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum jp_own_thread { JP_WORKER, JP_SERVER, JP_SAMPLER, JP_OWN_THREAD_COUNT };
+enum jp_own_thread { JP_WORKER, JP_SERVER, JP_SAMPLER, JP_JITDUMP_READER, JP_OWN_THREAD_COUNT };
 
 /* Returns an errno value, or 0 once `run` has answered. */
 int jp_own_start(enum jp_own_thread which, void (*run)(void));

@@ -1,7 +1,8 @@
 """V8, as mini-racer embeds it.
 
 V8 is told to write a jitdump, which the core follows as it does any other. V8 deletes the file as
-soon as it has opened it. It opens a new one with the first context, and closes it with the last.
+soon as it has opened it, and the core frees what it has read. V8 opens a new one with the first
+context, and closes it with the last.
 """
 
 import ctypes
@@ -50,7 +51,7 @@ class _Engine:
         self._start: Callable[..., Any] = library.mr_init_v8
         self._open: Callable[..., Any] = library.mr_init_context
         self._close: Callable[..., Any] = library.mr_free_context
-        self._catch_up = lib.jp_announced_expect_change  # a context may outlive this module
+        self._core = lib  # a context may outlive this module
         self._folder = _choose_folder()
         self._opening = threading.RLock()
 
@@ -83,11 +84,13 @@ class _Engine:
             # Or V8 would keep its news to itself until it had megabytes of it.
             if stream := _stream(self._library, _JITDUMP):
                 ctypes.CDLL(None).setvbuf(stream, None, _UNBUFFERED, ctypes.c_size_t(0))
-            self._catch_up()
+            self._core.jp_announced_expect_change()
+            self._core.jp_announced_add_writer()
         return context
 
     def close_context(self, *args: object) -> Any:
-        self._catch_up()
+        self._core.jp_announced_expect_change()
+        self._core.jp_announced_remove_writer()
         return self._close(*args)
 
 

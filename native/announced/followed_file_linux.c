@@ -26,8 +26,8 @@ static bool look_at(const jp_followed_file *file, struct stat *status) {
 }
 
 /* Another file may have taken its name since it was looked at. */
-static int open_checked(const jp_followed_file *file, struct stat *status) {
-    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+static int open_checked(const jp_followed_file *file, int access, struct stat *status) {
+    int flags = access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     int descriptor = open(file->path, flags | (file->is_by_descriptor ? 0 : O_NOFOLLOW));
     if (descriptor < 0 || (fstat(descriptor, status) == 0 && is_acceptable(file, status)))
         return descriptor;
@@ -68,7 +68,7 @@ static bool is_still_there(int descriptor, jp_file_part part) {
 
 bool jp_followed_file_doubt(jp_followed_file *file) {
     struct stat status;
-    int descriptor = look_at(file, &status) ? open_checked(file, &status) : -1;
+    int descriptor = look_at(file, &status) ? open_checked(file, O_RDONLY, &status) : -1;
     if (descriptor < 0)
         return false;
     file->doubted = part_of(descriptor, (uint64_t)status.st_size);
@@ -97,6 +97,7 @@ static void start_over_if_rewritten(jp_followed_file *file, int descriptor,
         file->doubted = (jp_file_part){0};
     if (!is_still_there(descriptor, file->read)) {
         file->read = (jp_file_part){0};
+        file->freed = 0;
         file->map = (jp_perf_map_reader){0};
     }
     if (file->read.size > 0)
@@ -147,6 +148,24 @@ static bool read_chunks(jp_followed_file *file, int descriptor, const struct sta
     return true;
 }
 
+/* V8 never stops writing, and a deleted file is of no use to perf. The blocks at both ends of what
+ * has been read stay, for is_still_there. */
+static void free_what_was_read(jp_followed_file *file) {
+    enum { BLOCK = 1 << 16, LEAST = 4 * BLOCK };
+    uint64_t start = file->freed ? file->freed : BLOCK, blocks = file->read.size / BLOCK;
+    if (!file->is_by_descriptor || !file->jitdump.is_from_v8 || file->time_of_fork ||
+        blocks * BLOCK < start + LEAST + BLOCK)
+        return;
+    struct stat status;
+    int descriptor = open_checked(file, O_WRONLY, &status);
+    if (descriptor < 0)
+        return;
+    file->freed = (blocks - 1) * BLOCK;
+    fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start,
+              (off_t)(file->freed - start));
+    close(descriptor);
+}
+
 static bool is_same(const struct stat *a, const struct stat *b) {
     return a->st_ino == b->st_ino && a->st_size == b->st_size &&
            a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
@@ -160,7 +179,9 @@ bool jp_followed_file_read(jp_followed_file *file, uint64_t deadline) {
         file->finished_at = now;
         return is_there;
     }
-    int descriptor = open_checked(file, &status);
+    if (!file->is_jitdump)
+        jp_evidence_expect_map();
+    int descriptor = open_checked(file, O_RDONLY, &status);
     if (descriptor < 0)
         return true; /* descriptors may have run out for now */
     start_over_if_rewritten(file, descriptor, &status);
@@ -170,6 +191,7 @@ bool jp_followed_file_read(jp_followed_file *file, uint64_t deadline) {
     }
     file->read = part_of(descriptor, file->read.size);
     close(descriptor);
+    free_what_was_read(file);
     return true;
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     uint64_t size_at_fork, time_of_fork;
 
     jp_file_part read;
+    uint64_t freed;       /* how far its blocks have been given back */
     jp_file_part doubted; /* may be of an earlier program with this pid */
     jp_buffer believed;   /* pairs of addresses: in that part, only code between them counts */
     struct stat finished; /* as it was when all had last been read */

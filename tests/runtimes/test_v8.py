@@ -266,6 +266,41 @@ os.kill(os.getpid(), signal.SIGKILL)
     assert not Path(f"/tmp/perf-{int(result.stdout)}.map").exists()
 
 
+def test_what_has_been_read_of_the_jitdump_is_freed_also_after_the_stop(tmp_path):
+    source = """
+    import os, time, jitprof
+    from pathlib import Path
+
+    def write_and_measure():
+        [dump] = [x for x in Path("/proc/self/fd").iterdir() if "jit-" in str(x.resolve())]
+        wanted = dump.stat().st_size + 4e6
+        while dump.stat().st_size < wanted:
+            racer.eval("for (let i = 0; i < 500; i++) eval(`(function f${serial++}() {})`)()")
+        deadline = time.monotonic() + 30
+        while dump.stat().st_blocks * 512 > 1e6 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        print(dump.stat().st_blocks * 512)
+
+    with jitprof.Profiler():
+        from py_mini_racer import MiniRacer
+        racer = MiniRacer()
+        racer.eval("var serial = 0")
+        write_and_measure()
+    racer.eval("function between() { for (let i = 0; i < 3e8; i++); }; between()")
+    write_and_measure()
+    with jitprof.Profiler("out.jitprof", mode="wall"):
+        racer.eval("between()")
+    racer.close()
+    threads = [(x / "comm").read_text() for x in Path("/proc/self/task").iterdir()]
+    assert "jitprof jitdump\\n" not in threads
+    """
+    during, after = map(int, run_program(tmp_path, source).split())
+    assert max(during, after) <= 1e6
+    stacks = jitprof.load(tmp_path / "out.jitprof").stacks
+    assert under(stacks, "between")
+    assert not any(stack.thread_name.startswith("jitprof") for stack in stacks)
+
+
 def test_a_program_that_asks_for_a_jitdump_itself_keeps_it(tmp_path):
     source = """
     import os, jitprof, py_mini_racer
