@@ -410,7 +410,8 @@ FORKS = """
 def test_a_forked_child_records_its_own_memory(tmp_path):
     source = FORKS + "        sys.exit()\n    os.wait()\n"
     profile_program(tmp_path, source, "--memory", "--subprocesses")
-    parent, child = map(jitprof.load, sorted(tmp_path.glob("out.jitprof*")))
+    paths = sorted(tmp_path.glob("out.jitprof*"))
+    parent, child = (jitprof.load(path, children=False) for path in paths)
     assert (total(parent, "in_parent"), total(parent, "in_child")) == (exactly(30 * MB), 0)
     assert (total(child, "in_parent"), total(child, "in_child")) == (0, exactly(20 * MB))
 
