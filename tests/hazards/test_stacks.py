@@ -29,7 +29,13 @@ def test_wrong_unwind_records_and_junk_in_rbp_give_marked_stacks(record, call):
     assert samples(whole) < 0.01 * samples(lying)  # the first instructions are described rightly
     assert all(stack.frames[-2].name == "tell_lies" for stack in whole)
     for stack in lying:
-        assert stack.complete or any(frame.kind == "unknown" for frame in stack.frames)
+        # A wrong record may cost the caller, but must not put another in its place.
+        caller = stack.frames[-2]
+        assert caller.name == "tell_lies" or caller.kind == "unknown", names(stack)
+        own = [
+            frame.name for frame in stack.frames[:-1] if frame.library == stack.frames[-1].library
+        ]
+        assert own in ([], ["tell_lies"])
         assert names(stack, "python") == (() if "thread" in call else ("<module>",))
 
 
