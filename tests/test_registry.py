@@ -1,6 +1,5 @@
 """register_code: lifetimes, lines, inlined calls, and what it refuses."""
 
-import contextlib
 import ctypes
 import gc
 import threading
@@ -22,7 +21,7 @@ from support.executable import (
     keep_calling,
     profile_of,
 )
-from support.programs import profile_program
+from support.programs import WATCHDOG_SECONDS, profile_program
 from support.stacks import assert_complete, assert_share, names, samples, under
 
 
@@ -84,21 +83,28 @@ def test_an_address_expands_to_its_line_and_the_calls_inlined_there():
     assert {stack.state for stack in stacks} == {"jit"}
 
 
-def test_a_close_waits_for_an_update_on_another_thread():
-    def keep_updating(region):
-        with contextlib.suppress(RuntimeError):
-            while True:
-                region.update(name="updated")
-                has_begun.set()
+def test_a_close_waits_for_an_update_on_another_thread(monkeypatch):
+    memory, events = Memory(LEAF), []
+    region = jitprof.register_code(memory.address, len(LEAF), "f")
+    is_updating, is_closed = threading.Event(), threading.Event()
 
-    memory, has_begun = Memory(LEAF), threading.Event()
-    for _ in range(30):
-        has_begun.clear()
-        region = jitprof.register_code(memory.address, len(LEAF), "f")
-        threading.Thread(target=keep_updating, args=[region]).start()
-        has_begun.wait()
+    def stall(*arguments):
+        """Within the update, which has the native region to itself."""
+        is_updating.set()
+        is_closed.wait(0.3)
+        events.append("updated")
+
+    updater = threading.Thread(target=region.update, kwargs={"name": "g"})
+    with monkeypatch.context() as patch:
+        patch.setattr("jitprof.registry.check", stall)
+        updater.start()
+        assert is_updating.wait(WATCHDOG_SECONDS)
         region.close()
-        jitprof.register_code(memory.address, len(LEAF), "successor").close()
+        events.append("closed")
+        is_closed.set()
+        updater.join()
+    assert events == ["updated", "closed"]
+    jitprof.register_code(memory.address, len(LEAF), "successor").close()
 
 
 def test_dropping_the_handle_unregisters_nothing():
