@@ -23,7 +23,7 @@ class _shared:
     lock = _thread.RLock()
     sections: "dict[DumpSection, Any]" = {}  # noqa: RUF012
     has_thread = False
-    thread_id = 0
+    thread_id = last_question = 0
     is_answering = is_forking = False
 
 
@@ -62,9 +62,14 @@ def dump_section(name: str, callback: Callable[[], object]) -> DumpSection:
     return section
 
 
-def _start_thread() -> None:
+def _start_thread(is_back_from_fork: bool = False) -> None:
     if _shared.sections and not _shared.has_thread:
-        _thread.start_new_thread(_answer_questions, (lib.jp_sections_ask(),))
+        question = lib.jp_sections_ask()
+        # This is one of ours, and another sent the thread away. Any more were clients'.
+        if is_back_from_fork and question > _shared.last_question + 2:
+            question -= 1
+        _shared.last_question = question
+        _thread.start_new_thread(_answer_questions, (question,))
         _shared.has_thread = True
 
 
@@ -81,7 +86,7 @@ def _answer_questions(question: int) -> None:
                 _shared.has_thread = False
                 threads.give_name(_shared.thread_id, _THREAD_NAME, is_alive=False)
                 return
-            _shared.is_answering = True
+            _shared.is_answering, _shared.last_question = True, question
         for section in sections:
             text = c_string(_text_of(section))
             with _shared.lock:
@@ -112,16 +117,16 @@ def _end_thread_for_fork() -> None:
         time.sleep(0)
 
 
-def _restart_after_fork() -> None:
+def _restart_after_fork(is_parent: bool = True) -> None:
     with _shared.lock:
         _shared.is_forking = False
-        _start_thread()
+        _start_thread(is_back_from_fork=is_parent)
 
 
 def _restart_in_child() -> None:
     _shared.lock = type(_shared.lock)()
     _shared.has_thread = _shared.is_answering = False
-    _restart_after_fork()
+    _restart_after_fork(is_parent=False)
 
 
 host.register_at_fork(after_in_child=_restart_in_child)

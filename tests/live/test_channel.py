@@ -19,7 +19,7 @@ from jitprof.live.errors import UnreachableError
 from jitprof.live.transport_posix import address_of
 from jitprof.recording.load import profile_of
 from support.kernels import program
-from support.live import running, wait_for
+from support.live import answered, running, wait_for
 from support.programs import WATCHDOG_SECONDS, command, run_program
 
 # It evaluates each line of its input.
@@ -307,7 +307,7 @@ def test_a_tap_cannot_be_read_beyond_what_it_holds(host):
 def test_hundreds_of_clients_that_stall_never_read_or_vanish_block_nobody(host):
     big = "jitprof.dump_section('big', lambda: 'x' * 10**6)"
     host.ask(f"(section := {big}) and None")
-    wait_for(lambda: client.sections(host.pid)[0].text)
+    assert answered(host.pid) == {"big": "x" * 10**6}
     whole = request(Verb.READ_SECTIONS)
     with ExitStack() as stack:
         for number in range(300):

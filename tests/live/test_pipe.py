@@ -16,7 +16,7 @@ from jitprof.live.errors import GoneError, NotListeningError, UnreachableError
 from jitprof.live.transport import program_behind
 from jitprof.live.wire import MARK, REPLY, REQUEST
 from jitprof.recording.load import profile_of
-from support.live import running, started, wait_for
+from support.live import answered, running, started, wait_for
 from support.programs import command, write_program
 
 if sys.platform == "win32":
@@ -117,7 +117,7 @@ def test_rubbish_is_refused(host):
 
 def test_clients_that_stall_never_read_or_vanish_block_nobody(host):
     host.ask("(section := jitprof.dump_section('big', lambda: 'x' * 10**6)) and None")
-    assert wait_for(lambda: client.sections(host.pid)[0].text) == "x" * 10**6
+    assert answered(host.pid) == {"big": "x" * 10**6}
     whole = REQUEST.pack(MARK, client.Verb.READ_SECTIONS, 0, 0, 0, 0)
     with ExitStack() as staying:
         for number in range(90):

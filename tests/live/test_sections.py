@@ -9,8 +9,8 @@ import jitprof
 from jitprof.live import client
 from support.compilers import compile_c, link_to_core
 from support.kernels import program
-from support.live import running, started, wait_for
-from support.programs import command
+from support.live import answered, running, started, wait_for
+from support.programs import WATCHDOG_SECONDS, command, run_program
 
 LISTEN = "import os, sys, threading, jitprof\njitprof.listen()\n"
 OBEY = """
@@ -18,16 +18,6 @@ OBEY = """
     for line in sys.stdin:
         print(eval(line))
 """
-
-
-def answered(pid):
-    """A busy machine may hold a callback up for more than its second."""
-
-    def all_of_them():
-        sections = dict(client.sections(pid))
-        return None not in sections.values() and sections
-
-    return wait_for(all_of_them)
 
 
 @pytest.mark.short
@@ -47,6 +37,7 @@ def test_callbacks_run_only_for_a_dump_and_one_that_raises_harms_nothing(tmp_pat
         sections = answered(target.pid)
         assert sections.pop("broken").startswith("its callback raised ZeroDivisionError(")
         assert sections == {"mute": "its callback raised Mute", "heap": "3 objects\né\\x00"}
+        assert target.ask("calls") == "[1]"
         target.ask("heap.close(), heap.close()")
         assert list(answered(target.pid)) == ["broken", "mute"]
         assert target.finish() == ""
@@ -91,6 +82,26 @@ def test_sections_cause_no_fork_warning_and_go_on_in_parent_and_child(tmp_path):
         for pid in (int(target.read_line()), target.pid):
             assert answered(pid) == {"pid": str(pid)}
         assert target.finish() == ""
+
+
+@pytest.mark.short
+def test_a_request_that_comes_during_a_fork_is_answered_and_a_fork_alone_calls_nothing(tmp_path):
+    source = f"""
+        import os, threading
+        asking = []
+        os.register_at_fork(before=lambda: asking and lib.jp_sections_ask())  # runs after jitprof's
+        import jitprof
+        from jitprof._native import lib
+
+        called = threading.Event()
+        jitprof.dump_section("heap", called.set)
+        os.waitpid(os.fork() or os._exit(0), 0)
+        assert not called.wait(0.1)
+        asking.append(True)
+        os.waitpid(os.fork() or os._exit(0), 0)
+        print(called.wait({WATCHDOG_SECONDS / 10}))
+    """
+    assert run_program(tmp_path, source) == "True\n"
 
 
 @pytest.mark.parametrize("arguments", [("", str), (None, str), ("heap", "text")])

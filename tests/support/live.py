@@ -7,7 +7,9 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from unittest import mock
 
+from jitprof.live import client
 from jitprof.live.transport_posix import address_of
 from support.programs import WATCHDOG_SECONDS, write_program
 
@@ -103,3 +105,11 @@ def wait_for(condition):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return result
+
+
+def answered(pid):
+    """The sections from one request, with the patience that a busy machine needs."""
+    with mock.patch.object(client, "_SAFE_POINT_SECONDS", WATCHDOG_SECONDS / 10):
+        sections = dict(client.sections(pid))
+    assert None not in sections.values(), sections
+    return sections
