@@ -279,7 +279,9 @@ WITH_DEBUG_INFO = '''
     """
 
     def work():
-        for _ in range(60):
+        import time
+        end = time.thread_time() + 0.3
+        while time.thread_time() < end:
             function(1)
 '''
 IN_MAIN = (Frame("main", "jit", "/guest/game.lang", 10, 11),)

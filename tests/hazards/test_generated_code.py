@@ -70,7 +70,9 @@ def test_200_000_regions_register_in_near_linear_time_while_sampling(record):
                     jitprof.register_code(memory.address + 8 * number, len(LEAF), f"code_{number}")
                 costs.append(time.thread_time() - before)
                 with marks[number % 7]:
-                    memory.function(8 * number)(12_000_000)
+                    function, end = memory.function(8 * number), time.thread_time() + 0.003
+                    while time.thread_time() < end:
+                        function(2_000_000)
         tell([min(costs[:5]), min(costs[-5:])])
     """)
     assert late < 4 * early  # were it quadratic, the last would cost 100 times the first
@@ -94,7 +96,8 @@ def fill(n):
     return len(lengths)
 
 def work():
-    for _ in range(10):
+    end = time.thread_time() + 0.3
+    while time.thread_time() < end:
         fill(1_000_000)
 
 with profiler():

@@ -9,7 +9,7 @@ import jitprof
 from jitprof.reports.findings.evidence import RunTime
 from jitprof.reports.findings.view import findings
 from jitprof.reports.options import Options
-from support.kernels import NUMBA, program
+from support.kernels import NUMBA, REPEAT, program
 from support.programs import command, profile_program, run_program
 
 # One process compiles them all, and then records each by itself.
@@ -246,11 +246,16 @@ def test_compile_time_is_a_finding_until_it_is_cached_and_our_recompile_never_is
 
 def test_a_large_share_of_compiling_comes_before_smaller_findings(tmp_path):
     source = """
-        import numba, numpy as np
+        @intrinsic
+        def compile_slowly(typing_context):
+            # For longer than all the rest of the run, where each loop has a quarter of its own.
+            def generate(*arguments):
+                repeat(time.process_time() + 0.4, int)
+            return numba.void(), generate
 
-        @numba.njit
-        def chain(a, turns):
-            x = np.sort(a)[0]
+        @njit
+        def chain(x, turns):
+            compile_slowly()
             for _ in range(turns):
                 x = 3.7 * x * (1.0 - x)
             for _ in range(turns):
@@ -261,7 +266,8 @@ def test_a_large_share_of_compiling_comes_before_smaller_findings(tmp_path):
                 x = 3.7 * x * (1.0 - x)
             return x
 
-        chain(np.full(9, 0.5), 20_000_000)
+        chain(0.5, 1)
+        repeat(0.4, chain, 0.5, 1_000_000)
         """
-    found = findings(profile_program(tmp_path, source), Options()).findings
+    found = findings(profile_program(tmp_path, program(NUMBA, REPEAT, source)), Options()).findings
     assert [each.kind for each in found] == ["compile", *["scalar_loop"] * 4]

@@ -115,13 +115,17 @@ def test_a_list_that_llvmlite_does_not_export_is_found(tmp_path):
     assert measured_stacks(profile, "work > driver > heavy", "work > driver > light")
 
 
-CHURN = """
-    addresses = []
+CHURN = program(
+    REPEAT,
+    """
+    addresses, spent = [], []
 
     def run_and_free(name, turns):
         owner, function = with_mcjit(loop_ir(name), name)
         addresses.append(ctypes.cast(function, ctypes.c_void_p).value)
+        began = time.thread_time()
         globals()["call_" + name](function, turns)
+        spent.append(time.thread_time() - began)
         owner.close()
 
     def call_first(function, turns):
@@ -129,7 +133,8 @@ CHURN = """
 
     def call_second(function, turns):
         function(turns)
-"""
+""",
+)
 
 
 def assert_each_sample_has_the_name_alive_at_its_time(profile):
@@ -141,7 +146,7 @@ def assert_each_sample_has_the_name_alive_at_its_time(profile):
 def test_a_reused_address_takes_the_name_alive_at_sample_time(tmp_path):
     source = """
         with jitprof.Profiler(sys.argv[1]):
-            for _ in range(30):
+            while sum(spent) < 0.8:
                 run_and_free("first", 15_000_000)
                 run_and_free("second", 5_000_000)
         assert set(addresses[::2]) & set(addresses[1::2]), "no address was reused"
@@ -156,7 +161,7 @@ def test_code_replaced_between_two_profiles_takes_its_new_name(tmp_path):
         owner.close()
         owner, second = with_mcjit(loop_ir("second"), "second")
         with jitprof.Profiler(sys.argv[1]):
-            call_second(second, 300_000_000)
+            repeat(0.3, call_second, second, 5_000_000)
     """
     assert measured_stacks(record(tmp_path, LLVMLITE, CHURN, source), "call_second > second")
 
@@ -194,7 +199,7 @@ def test_engines_freed_while_their_list_is_being_read_do_no_harm(tmp_path):
         profiler.start()
         sys.setprofile(None)
         assert not doomed
-        call_second(second, 300_000_000)
+        repeat(0.3, call_second, second, 5_000_000)
         profiler.stop()
     """
     assert measured_stacks(record(tmp_path, LLVMLITE, CHURN, source), "call_second > second")
@@ -207,9 +212,10 @@ def test_a_forked_child_compiles_and_profiles_its_own_code(tmp_path):
             inherited, first = with_mcjit(loop_ir("first"), "first")
         if os.fork() == 0:
             with jitprof.Profiler(sys.argv[1]):
-                call_first(first, 450_000_000)
+                repeat(0.3, call_first, first, 5_000_000)
                 inherited.close()
-                run_and_free("second", 150_000_000)
+                while sum(spent) < 0.3:
+                    run_and_free("second", 100_000_000)
             os._exit(0)
         assert os.wait()[1] == 0
     """
@@ -235,7 +241,7 @@ def test_a_cpp_symbol_is_not_mistaken_for_one_of_numbas(tmp_path):
         import numba
         owner, function = with_mcjit(loop_ir("_ZN7cpython4spinEl"), "_ZN7cpython4spinEl")
         with jitprof.Profiler(sys.argv[1]):
-            call_first(function, 300_000_000)
+            repeat(0.3, call_first, function, 5_000_000)
     """
     stacks = under(record(tmp_path, LLVMLITE, CHURN, source).stacks, "call_first")
     assert_complete(stacks)

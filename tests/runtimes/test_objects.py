@@ -144,7 +144,7 @@ def test_an_object_that_fails_halfway_leaves_nothing_registered(unloaded, addres
 
 def test_an_object_that_the_program_loads_itself_has_whole_stacks(tmp_path):
     source = """
-        import mmap, struct
+        import mmap, struct, time
         from jitprof.elf import Elf
 
         # Calls between local functions of the small code model need no relocation.
@@ -160,8 +160,9 @@ def test_an_object_that_the_program_loads_itself_has_whole_stacks(tmp_path):
         driver = as_function(address + file.find_symbol("driver").value)
 
         def work():
-            for turns in range(1_000_000, 3_000_000, 33_334):
-                driver(turns)
+            end = time.thread_time() + 0.4
+            while time.thread_time() < end:
+                driver(1_000_000 + time.perf_counter_ns() % 2_000_000)
 
         with jitprof.register_object(data), jitprof.Profiler(sys.argv[1]):
             work()
