@@ -70,7 +70,7 @@ def notes_on(profile: Profile, tells_of_lost: bool = True) -> list[str]:
     if _lacks_numba_lines(profile):
         notes.append(
             "some Numba code has no lines: call jitprof.enable_lines() before it compiles,"
-            " or use `jitprof run` without --no-recompile"
+            " or use `jitprof run` without --no-recompile (docs/numba.md has the exceptions)"
         )
     return list(dict.fromkeys(notes))
 
