@@ -11,6 +11,7 @@ from jitprof.model import FunctionKey, Profile, function_key
 from jitprof.paths import library_name
 from jitprof.reports.annotate_text import SourceFile, Sources
 from jitprof.reports.places import path_in_library
+from jitprof.variants import plain_name
 
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]+")
 _OFFSET = re.compile(r".+\+0x[0-9a-f]+")
@@ -47,7 +48,8 @@ class Matching:
             group
             for sightings in alike.values()
             for namesakes in _by_folder(sightings)
-            for group in self._by_definition(namesakes)
+            for part in self._by_variant(namesakes)
+            for group in self._by_definition(part)
         ]
         self.numbers = {each: at for at, group in enumerate(self._groups) for each in group}
         self._has_text = cache(self._all_have_text)
@@ -81,6 +83,22 @@ class Matching:
 
     def _all_have_text(self, number: int) -> bool:
         return all(map(self._source, self._groups[number]))
+
+    def _by_variant(self, namesakes: list[Sighting]) -> Iterator[list[Sighting]]:
+        """Each variant that both sides have, and then all the rest."""
+        by_name: defaultdict[str, list[Sighting]] = defaultdict(list)
+        for each in namesakes:
+            by_name[each.function.name].append(each)
+        # A run that has only one variant does not say which.
+        unsure = {each.function.first_line for each in namesakes if not _is_variant(each.function)}
+        paired = set()
+        for name, group in by_name.items():
+            is_sure = unsure.isdisjoint(each.function.first_line for each in group)
+            if is_sure and len(set(map(self._is_new, group))) == 2:
+                paired.add(name)
+                yield group
+        if rest := [each for each in namesakes if each.function.name not in paired]:
+            yield rest
 
     def _by_definition(self, namesakes: list[Sighting]) -> Iterator[list[Sighting]]:
         """Lambdas and the like pair by their text, then by their order; the rest are summed."""
@@ -125,8 +143,12 @@ def _steady_name(key: FunctionKey) -> str:
     if key.kind == "native" and _OFFSET.fullmatch(key.name):
         return f"<unnamed code in {_library(key)}>"
     if key.name.startswith("<"):
-        return _ADDRESS.sub("0x...", key.name)
-    return key.name
+        return _ADDRESS.sub("0x...", plain_name(key.name))
+    return plain_name(key.name)
+
+
+def _is_variant(key: FunctionKey) -> bool:
+    return plain_name(key.name) != key.name
 
 
 def _library(key: FunctionKey) -> str:

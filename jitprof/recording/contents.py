@@ -5,11 +5,12 @@ import stat
 import struct
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from jitprof import variants
 from jitprof.errors import FileAccessError, RecordingError
 from jitprof.labels import Label
 from jitprof.recording import format, limits
@@ -86,6 +87,20 @@ class PythonCode(NamedTuple):
     name: str
     file: str
     line_table: bytes
+    digest: bytes = b""
+    """Of its bytecode and constants, if it was made from text. All zero if they were not read."""
+
+    @property
+    def function(self) -> Hashable:
+        """What its variants share."""
+        return self.name, self.file, self.first_line
+
+    @property
+    def variant(self) -> str | None:
+        """None if that is not known. Top-level code is no function, and has no variants."""
+        if self.name == "<module>" or (self.digest and not any(self.digest)):
+            return None
+        return variants.digest(self.line_table + self.digest)
 
 
 class Node(NamedTuple):
@@ -129,6 +144,8 @@ class Contents:
         self.origins: dict[tuple[str, int, bytes], str] = {}
         """The files of functions that were sent by value: by name, first line and line table."""
         self.compiles: list[Compile] = []
+        self.ambiguous: frozenset[Hashable] = frozenset()
+        """The functions whose variants are to be shown apart."""
         self.rounds: tuple[Round, ...] = ()
         self.damaged_parts = self.damaged_bytes = self.largest_record = 0
 
@@ -364,7 +381,9 @@ def _python_string(fields: Fields) -> str:
 def _read_python_code(contents: Contents, fields: Fields) -> None:
     code, first_line = fields.numbers("Qi")
     name, file = _python_string(fields), _python_string(fields)
-    contents.code[code] = PythonCode(first_line, name, file, fields.blob())
+    line_table = fields.blob()
+    digest = bytes(fields.raw(8)) if fields.has_more(8) else b""
+    contents.code[code] = PythonCode(first_line, name, file, line_table, digest)
 
 
 def _numbered_rows(fields: Fields, last: int, row_size: int) -> tuple[range, memoryview]:

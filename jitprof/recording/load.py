@@ -2,18 +2,20 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from operator import attrgetter
 
 from jitprof.errors import FileAccessError, RecordingError, UsageError
 from jitprof.model import WAITING_STATES, Profile, Run, Stack
+from jitprof.recording.ambiguity import ambiguous_in
 from jitprof.recording.contents import Contents, is_foreign, parse, read_file, start_of
 from jitprof.recording.family import children_of
 from jitprof.recording.foreign import formats
 from jitprof.recording.foreign.imported import NO_ID, Imported, check_units, is_imported
 from jitprof.recording.foreign.times import within
+from jitprof.recording.format import Tag
 from jitprof.recording.limits import Expansion, LimitError
 from jitprof.recording.local_symbols import LocalSymbols
 from jitprof.recording.memory_merging import Part, merged_allocations
@@ -24,6 +26,9 @@ from jitprof.recording.timeline import ThreadSamples
 from jitprof.recording.vetting import vet
 from jitprof.sampled_code import CodeSamples
 from jitprof.symbols.tally import Tally
+from jitprof.variants import shown_name
+
+_SAMPLE_TAGS = Tag.NODES, Tag.LEAVES, Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.SYMBOLS, Tag.MEMORY
 
 
 def load(
@@ -63,9 +68,9 @@ def _read(named: list[str], brought: list[str]) -> Iterator[tuple[str, bytes]]:
 def profile_of(
     recordings: Iterable[tuple[str, bytes]], selection: Selection = EVERYTHING
 ) -> Profile:
-    loader = _Loader(selection)
+    recordings = list(recordings)
+    loader = _Loader(selection, ambiguous_in(_code_of(recordings)) if recordings[1:] else None)
     if selection.has_range:  # it counts from a start that any of them may have
-        recordings = list(recordings)
         loader.starts += (_start_of_any(path, data, selection) for path, data in recordings)
     for path, data in recordings:
         with _naming(path):
@@ -75,12 +80,24 @@ def profile_of(
 
 def sampled_stacks(contents: Contents) -> list[Stack]:
     """Of the calling process's own recording, so with no limits."""
+    contents.ambiguous = ambiguous_in([contents])
     return list(Tally(contents, Expansion(is_limited=False)).stacks.values())
 
 
+def _code_of(recordings: Iterable[tuple[str, bytes]]) -> Iterator[Contents]:
+    """Each recording without its samples, and with its files spelled as the loader will."""
+    spellings = Spellings()
+    for path, data in recordings:
+        if not is_foreign(data):
+            contents = parse(data, path, skip=_SAMPLE_TAGS)
+            spellings.unify(contents)
+            yield contents
+
+
 class _Loader:
-    def __init__(self, selection: Selection) -> None:
-        self._selection = selection
+    def __init__(self, selection: Selection, ambiguous: frozenset[Hashable] | None) -> None:
+        """`ambiguous` is that of all the recordings, or None if there is only one."""
+        self._selection, self._ambiguous = selection, ambiguous
         self._expansion, self._local_symbols = Expansion(), LocalSymbols()
         self._spellings = Spellings()
         self._stacks: list[Stack] = []
@@ -116,6 +133,11 @@ class _Loader:
         contents.batches = [batch for batch in contents.batches if batch.thread in threads]
 
         self._spellings.unify(contents)
+        ambiguous = ambiguous_in([contents]) if self._ambiguous is None else self._ambiguous
+        contents.ambiguous = ambiguous
+        contents.compiles = [
+            each._replace(name=shown_name(each.name, ambiguous)) for each in contents.compiles
+        ]
         self._local_symbols.add_to(contents)
         tally = Tally(contents, self._expansion, span)
         if selection.has_range and not (

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from jitprof.recording.format import U32, Fields, encode_text, pack_text
+from jitprof.variants import plain_name
 
 LARGEST_SOURCE = 2 * 2**20
 """In bytes. No larger file is read, and a reader inflates no more."""
@@ -49,8 +50,11 @@ Source = list[Excerpt] | bytes
 
 
 def written_in(name: str) -> str:
-    """The function of which Numba made a part, such as a parallel loop; or else `name`."""
-    return _PART.sub("", name)
+    """The function of which Numba made a part, such as a parallel loop; or else `name`.
+
+    That is as it is written, so the same for all its variants.
+    """
+    return _PART.sub("", plain_name(name))
 
 
 def excerpt_payload(file: str, excerpt: Excerpt) -> bytes:

@@ -7,6 +7,7 @@ A function that was sent by value has no path, unless this or an earlier recordi
 from jitprof import paths
 from jitprof.recording.contents import Contents, GeneratedCode, PythonCode
 from jitprof.recording.source import CHANGED_KEY, SENT_FILE, changed_files
+from jitprof.variants import plain_name
 
 
 class Spellings:
@@ -41,7 +42,7 @@ def _restore_files(contents: Contents) -> None:
             contents.code[number] = code._replace(file=file)
     for at, each in enumerate(contents.compiles):
         if each.file == SENT_FILE:
-            file = origins.get((each.name, each.first_line, b""), SENT_FILE)
+            file = origins.get((plain_name(each.name), each.first_line, b""), SENT_FILE)
             contents.compiles[at] = each._replace(file=file)
 
 

@@ -20,6 +20,7 @@ from jitprof.recording.source import (
 from jitprof.reports.places import path_in_library
 from jitprof.source_files.excerpts import NAMELESS, indented_block, is_python
 from jitprof.source_files.reading import COMMAND_FILE
+from jitprof.variants import plain_name
 
 _CHANGED = "the file changed after the program started, so its text may not be what ran"
 _FROM_A_STRING = "it was made from a string, whose text is not recorded"
@@ -73,7 +74,7 @@ class WholeFile(SourceFile):
 
     def holds(self, function: FunctionKey) -> bool:
         """False if the function is plainly from another text of the same name."""
-        name, first = function.name.rpartition(".")[2], function.first_line
+        name, first = plain_name(function.name).rpartition(".")[2], function.first_line
         if name == "<module>" or function.kind == "virtual" or first is None:
             return True
         namesakes = [each for each in self._definitions if each.name == name]

@@ -15,6 +15,7 @@ from jitprof.reports.layout import Column, coloured, omission, percent, table, t
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
 from jitprof.reports.units import amount
+from jitprof.variants import plain_name
 
 _USUAL_FUNCTIONS = 10
 _SMALLEST_USUAL_SHARE = 0.01  # Of the callee's time.
@@ -83,9 +84,15 @@ def callers(profile: Profile, options: Options) -> Callers:
 
 
 def functions_named(name: str, functions: Sequence[Function], folded: bool) -> Sequence[Function]:
-    """The functions called `name`, or else those whose qualified name ends in it."""
-    found = [function for function in functions if function.name == name]
-    found = found or [function for function in functions if function.name.endswith(f".{name}")]
+    """The functions called `name`, or else those whose qualified name ends in it.
+
+    A name without a variant's digest stands for all the variants.
+    """
+    names = [(function, (function.name, plain_name(function.name))) for function in functions]
+    found = [function for function, its in names if name in its]
+    found = found or [
+        function for function, its in names if any(x.endswith(f".{name}") for x in its)
+    ]
     if found:
         return found
     if close := difflib.get_close_matches(name, [function.name for function in functions], n=1):

@@ -8,7 +8,7 @@ from functools import cache, lru_cache, partial
 from operator import itemgetter
 from typing import TypeVar
 
-from jitprof import paths
+from jitprof import paths, variants
 from jitprof.model import Frame
 from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
 from jitprof.recording.format import GAP_CODE, LINE_IS_INLINED, LINE_LIMIT, Gap
@@ -78,13 +78,20 @@ class FrameResolver:
         return self.intern(replace(GAP_FRAMES[Gap.UNKNOWN_CODE], library=_mapping_name(mapping)))
 
     def _code(self, code_id: int) -> Code:
-        return self._placed(self._generated.describe(code_id, partial(self.frames_at, code_id)))
+        code = self._generated.describe(code_id, partial(self.frames_at, code_id))
+        return self._named(self._placed(code))
+
+    def _named(self, compiled: _Placed) -> _Placed:
+        """With its variant's digest in place of its tag, or with neither if it needs none."""
+        if "#" not in compiled.name:
+            return compiled
+        return replace(compiled, name=variants.shown_name(compiled.name, self._contents.ambiguous))
 
     def _placed(self, compiled: _Placed) -> _Placed:
         """With the file that its function had before it was sent to this process."""
         if compiled.file != SENT_FILE:
             return compiled
-        key = compiled.name, compiled.first_line or 0, b""
+        key = variants.plain_name(compiled.name), compiled.first_line or 0, b""
         return replace(compiled, file=self._contents.origins.get(key, SENT_FILE))
 
     def _frames_at(self, code_id: int, offset: int) -> tuple[Frame, ...]:
@@ -93,18 +100,15 @@ class FrameResolver:
             return (GAP_FRAMES.get(offset, NOT_RECORDED),)
         match self._contents.code.get(code_id):
             case PythonCode() as code:
-                frames = [
-                    _python_frame(
-                        code, self._line_table(code.line_table, code.first_line).line_at(offset)
-                    )
-                ]
+                line = self._line_table(code.line_table, code.first_line).line_at(offset)
+                frames = [_python_frame(code, line, code.function in self._contents.ambiguous)]
             case GeneratedCode() as code:
                 frames = self._generated.frames_at(code_id, offset)
                 frames = frames or [
                     _generated_frame(code, self._demangled(code.label.name), offset),
                     *self._inlined_frames(code, offset),
                 ]
-                frames = list(map(self._placed, frames))
+                frames = [self._named(self._placed(frame)) for frame in frames]
                 if code.image and code.image not in self._contents.images:
                     frames.append(NOT_RECORDED)  # it would have told of inlined calls
             case Library() as library:
@@ -167,11 +171,12 @@ def _mapping_name(mapping: str) -> str:
     return name[1:] if name.startswith("/memfd:") else name
 
 
-def _python_frame(code: PythonCode, line: int | None) -> Frame:
+def _python_frame(code: PythonCode, line: int | None, is_ambiguous: bool) -> Frame:
     plumbing = paths.slashed(code.file).endswith(_OWN_GLUE)
-    return Frame(
-        code.name or "?", "python", code.file or None, code.first_line, line, plumbing=plumbing
-    )
+    name = code.name or "?"
+    if is_ambiguous and code.variant:
+        name = f"{name}#{code.variant}"
+    return Frame(name, "python", code.file or None, code.first_line, line, plumbing=plumbing)
 
 
 def _generated_frame(code: GeneratedCode, name: str, offset: int) -> Frame:

@@ -3,6 +3,7 @@
 #include "cpython/cpython.h"
 
 #include "bytes.h"
+#include "cpython/code_digest.h"
 #include "cpython/frames_hash.h"
 #include "publish.h"
 
@@ -165,19 +166,52 @@ static uint8_t *put_string(uint8_t *at, contents text) {
     return jp_put_bytes(jp_put_raw(at, &text.character_size, 1), text.data, text.size);
 }
 
+static bool starts_with(contents text, const char *start) {
+    size_t size = strlen(start);
+    return text.character_size == 1 && text.size >= size && memcmp(text.data, start, size) == 0;
+}
+
+/* Whether the code may have been made from text that is in no file, so that its line table does not
+ * tell it from other code. What cloudpickle has sent must stay equal to its sender's code. */
+static bool is_generated(contents file) {
+    const char *path = file.data;
+    if (file.size > 2 * file.character_size && (path[0] == '/' || path[file.character_size] == ':'))
+        return false;
+    return !starts_with(file, "<frozen ") && !starts_with(file, "<dynamic-code>");
+}
+
+/* All dataclasses' methods are compiled under one name, and only their functions are renamed. */
+static contents read_name(const PyCodeObject *code, const PyCodeObject *head, const void *function,
+                          jp_memory *memory) {
+    contents name = read_string(head->co_qualname, memory);
+    if (!starts_with(name, "__create_fn__.<locals>."))
+        return name;
+    const PyFunctionObject *view = view_object(function, sizeof *view, &PyFunction_Type, memory);
+    bool is_its = view && view->func_code == (const PyObject *)code;
+    return is_its ? read_string(view->func_qualname, memory) : name;
+}
+
 /* Equal code gets an equal id, so a program that makes one function a million times defines it
  * once. */
-static uint64_t define(const PyCodeObject *code, jp_memory *memory, jp_ring *definitions) {
+static uint64_t define(const PyCodeObject *code, const void *function, jp_memory *memory,
+                       jp_ring *definitions) {
+    const PyCodeObject *head = view_object(code, JP_CODE_HEAD_SIZE, &PyCode_Type, memory);
+    if (!head)
+        return 0;
     enum { ID_SIZE = 8, FIXED_SIZE = ID_SIZE + 4 + 2 + 3 * JP_LENGTH_SIZE };
-    contents name = read_string(code->co_qualname, memory);
-    contents file = read_string(code->co_filename, memory);
-    contents lines = read_line_table(code->co_linetable, memory);
-    size_t size = FIXED_SIZE + name.size + file.size + lines.size;
+    contents name = read_name(code, head, function, memory);
+    contents file = read_string(head->co_filename, memory);
+    contents lines = read_line_table(head->co_linetable, memory);
+    bool has_digest = is_generated(file);
+    uint64_t digest = has_digest ? jp_code_digest(code, memory) : 0;
+    size_t size = FIXED_SIZE + name.size + file.size + lines.size + has_digest * sizeof digest;
     uint8_t *record = jp_ring_reserve(definitions, JP_TAG_PYTHON_CODE, size);
     if (!record)
         return 0;
-    uint8_t *at = jp_put_u32(record + ID_SIZE, (uint32_t)code->co_firstlineno);
-    jp_put_bytes(put_string(put_string(at, name), file), lines.data, lines.size);
+    uint8_t *at = jp_put_u32(record + ID_SIZE, (uint32_t)head->co_firstlineno);
+    at = jp_put_bytes(put_string(put_string(at, name), file), lines.data, lines.size);
+    if (has_digest)
+        jp_put_u64(at, digest);
     uint64_t id = jp_content_id(jp_hash(0, record + ID_SIZE, size - ID_SIZE));
     jp_put_u64(record, id);
     jp_ring_commit(definitions);
@@ -192,7 +226,7 @@ uint64_t jp_code_object_known_id(const PyCodeObject *code) {
     return id;
 }
 
-uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory,
+uint64_t jp_code_object_id(PyCodeObject *code, const void *function, jp_memory *memory,
                            const jp_definitions *definitions) {
     entry *bucket = bucket_of(code), *vacant = NULL;
     if (definitions->occasion == JP_FOR_SNAPSHOT)
@@ -207,8 +241,7 @@ uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory,
             vacant = &bucket[way];
     }
     uint64_t freed_before = atomic_load(&freed);
-    const PyCodeObject *view = view_object(code, JP_CODE_HEAD_SIZE, &PyCode_Type, memory);
-    uint64_t id = view ? define(view, memory, definitions->ring) : 0;
+    uint64_t id = define(code, function, memory, definitions->ring);
     if (id)
         remember(vacant ? vacant : &bucket[id % WAYS], code, id, freed_before);
     return id;

@@ -39,8 +39,9 @@ const PyThreadState *jp_thread_state_of_sleeper(uint32_t thread, const PyThreadS
 #define JP_CODE_HEAD_SIZE offsetof(PyCodeObject, co_code_adaptive)
 
 /* The id of what should be a code object, defined in `definitions` when it is first seen; 0 if it
- * is no code object, or there is no room. Handler-safe. */
-uint64_t jp_code_object_id(PyCodeObject *code, jp_memory *memory,
+ * is no code object, or there is no room. `function` should be the one that runs it. Handler-safe.
+ */
+uint64_t jp_code_object_id(PyCodeObject *code, const void *function, jp_memory *memory,
                            const jp_definitions *definitions);
 
 /* Call the first once, with the GIL, and the second before each recording. */

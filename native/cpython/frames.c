@@ -91,7 +91,7 @@ static bool add_frame(reader *r, uintptr_t address, python_frame *frame) {
             return false;
         r->ceiling = address;
     }
-    uint64_t id = jp_code_object_id(code_of(frame), r->memory, r->definitions);
+    uint64_t id = jp_code_object_id(code_of(frame), function_of(frame), r->memory, r->definitions);
     const PyCodeObject *code =
         id ? jp_memory_view_live(r->memory, code_of(frame), JP_CODE_HEAD_SIZE) : NULL;
     if (!code)
@@ -149,7 +149,7 @@ static bool is_last_to_run(reader *r, python_frame *frame) {
     uintptr_t top = (uintptr_t)r->state->datastack_top;
     for (int count = 0; count < 2; count++) {
         if (!view_frame(r, frame) ||
-            !jp_code_object_id(code_of(frame), r->memory, r->definitions) ||
+            !jp_code_object_id(code_of(frame), function_of(frame), r->memory, r->definitions) ||
             (count > 0 && instruction_of(frame, r->memory) != JP_NOT_BEGUN))
             return false;
         frame = (python_frame *)end_of_frame(frame, code_of(frame));

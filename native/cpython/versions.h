@@ -27,6 +27,16 @@ static inline PyCodeObject *code_of(const _PyInterpreterFrame *frame) {
 #endif
 }
 
+static inline const void *function_of(const _PyInterpreterFrame *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return (const void *)(frame->f_funcobj.bits & ~(uintptr_t)3);
+#elif PY_VERSION_HEX >= 0x030C0000
+    return frame->f_funcobj;
+#else
+    return frame->f_func;
+#endif
+}
+
 /* The index of the frame's current instruction while it has not begun to run. */
 enum { JP_NOT_BEGUN = PY_VERSION_HEX >= 0x030D0000 ? 0 : -1 };
 

@@ -1,0 +1,37 @@
+"""Variants: different functions that have one name, file and first line.
+
+A generator's kernels are such, and so are two lambdas on a line. Each has a digest of its code,
+which is the same in every process. A profile that has several shows them as `name#digest`.
+
+An adapter that records a function which may have variants adds a tag to its name: `#`, a digest of
+what the variants share, and the digest of this one. So the tag goes wherever the name does, into
+debug information and the names of the function's parts too.
+"""
+
+import re
+import zlib
+from collections.abc import Container
+
+TAG_PATTERN = "#([0-9a-f]{8})-([0-9a-f]{8})"
+
+_TAG = re.compile(TAG_PATTERN)
+_TAG_OR_DIGEST = re.compile(r"#[0-9a-f]{8}(-[0-9a-f]{8})?\b")
+
+
+def digest(data: bytes) -> str:
+    return f"{zlib.crc32(data):08x}"
+
+
+def tagged(name: str, place: str, code: bytes) -> str:
+    """`place` and `name` are what the variants share, and `code` is what tells them apart."""
+    return f"{name}#{digest(ascii((name, place)).encode())}-{digest(code)}"
+
+
+def shown_name(recorded: str, ambiguous: Container[object]) -> str:
+    """Keeps the variant's digest of each tag whose shared digest is in `ambiguous`."""
+    return _TAG.sub(lambda tag: f"#{tag[2]}" if tag[1] in ambiguous else "", recorded)
+
+
+def plain_name(name: str) -> str:
+    """A name, as it is recorded or shown, without anything that tells variants apart."""
+    return _TAG_OR_DIGEST.sub("", name) if "#" in name else name
