@@ -83,7 +83,8 @@ def remember_kernel(function: FunctionType) -> None:
         code = function.__code__
         if not choices.keeps_source or is_compilers_own(code.co_filename):
             return
-        place, kernel = (code.co_filename, code.co_firstlineno), _Kernel(reached_from(function))
+        place = _place_of(code)
+        kernel = _Kernel(reached_from(function, lambda each: _place_of(each) in _kernels))
         for file in {each.co_filename for each in kernel.codes}:
             remember(file)
         if place not in _kernels or _kernels[place].codes != kernel.codes:
@@ -214,6 +215,10 @@ def _offer(place: tuple[str, int], kernel: _Kernel) -> None:
     file, first_line = encode_text(place[0]), place[1]
     for payload in kernel.payloads():
         lib.jp_recorder_add_if_sampled(file, first_line, Tag.EXCERPT, payload, len(payload))
+
+
+def _place_of(code: CodeType) -> tuple[str, int]:
+    return code.co_filename, code.co_firstlineno
 
 
 def _kept_text(file: str) -> str:

@@ -1,10 +1,15 @@
 """Austin's files, in the layouts that its version 3.7 and `mojo2austin` write."""
 
+import gzip
+
 import pytest
 
 import jitprof
 from jitprof import Frame
 from jitprof.recording.load import profile_of
+from jitprof.reports.exports import pprof
+from jitprof.reports.exports.pprof_schema import profile_class
+from jitprof.reports.options import Options
 from support.imports import show_in_every_way
 from support.programs import command
 
@@ -60,6 +65,13 @@ def test_waits_collections_and_unread_stacks_are_told_apart():
         ("[Python frames in doubt]", "unknown", False),
         ("[no Python frame]", "unknown", True),
     ]
+
+
+def test_wall_mode_claims_no_state_and_no_cpu_time():
+    profile = opened(f"{MAIN} 5")
+    assert profile.stacks[0].state == "unknown"
+    message = profile_class().FromString(gzip.decompress(pprof.export(profile, Options())))
+    assert [message.string_table[each.type] for each in message.sample_type] == ["samples", "wall"]
 
 
 def test_its_processes_and_threads_can_be_chosen(tmp_path):

@@ -1,12 +1,15 @@
 """Only what was sampled is cut out of a file."""
 
 import dis
+import doctest
+import inspect
 import textwrap
 
 import pytest
 
 from jitprof.source_files.excerpts import excerpts
 from jitprof.source_files.freshness import layout_of, with_nested
+from jitprof.source_files.pruning import pruned
 from jitprof.symbols.python_lines import LineTable
 from support.sources import text_of
 
@@ -14,6 +17,16 @@ pytestmark = pytest.mark.short
 
 
 TOP = "<module>"
+ODD = """
+@repr
+async def quoting():
+    return '''
+def not_a_function():
+    pass''', "#"
+# a comment
+def last(
+    x,
+): return x"""
 
 
 def kept(text, name, word, file="app.py"):
@@ -70,6 +83,18 @@ def test_a_function_is_kept_whole_with_its_decorators_and_without_its_neighbours
 )  # fmt: skip
 def test_outside_functions_only_the_sampled_statement_or_expression_is_kept(text, name, expected):
     assert kept(text, name, "work") == expected + "\n"
+
+
+@pytest.mark.parametrize("module", [dis, textwrap, doctest])
+def test_leaving_other_functions_unparsed_changes_no_excerpt(module, monkeypatch):
+    text = inspect.getsource(module) + ODD
+    codes = with_nested([compile(text, "a.py", "exec")])
+    everything = {layout_of(x): {(n, None) for _, _, n in x.co_lines() if n} for x in codes}
+    choices = [dict(list(everything.items())[start::5]) for start in range(5)]
+    quick = [excerpts("a.py", text, sampled) for sampled in choices]
+    assert len(pruned(text, [], [])) < len(text) * 0.8
+    monkeypatch.setattr("jitprof.source_files.excerpts.pruned", lambda text, *_: text)
+    assert quick == [excerpts("a.py", text, sampled) for sampled in choices]
 
 
 def test_code_from_exec_takes_no_text_from_the_code_after_c():

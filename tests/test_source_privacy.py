@@ -71,8 +71,10 @@ def test_the_code_after_c_is_cut_by_statement(tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGKILL")
 def test_a_killed_process_has_the_kernels_that_ran_and_no_other_text(tmp_path):
     pytest.importorskip("numba")
-    helper = "@njit\ndef step(x):\n    return 3.9 * x * (1.0 - x)\n"
-    write_program(tmp_path, f"from numba import njit\nKEY = 'hunter2'\n{helper}", "helpers.py")
+    helper = "@register_jitable\ndef rest(x):\n    return 1.0 - x\n"
+    helper += "@njit\ndef step(x):\n    return 3.9 * x * rest(x)\n"
+    imports = "from numba import njit\nfrom numba.extending import register_jitable\n"
+    write_program(tmp_path, f"{imports}KEY = 'hunter2'\n{helper}", "helpers.py")
     kernel = "@njit\ndef kernel(x):\n    while x > 0:\n        x = helpers.step(x)\n"
     source = f"""
 import helpers
@@ -95,7 +97,7 @@ kernel(0.5)
     (run,) = jitprof.load(path)._runs
     assert not run.finished
     assert texts(run) == {"program.py": kernel, "helpers.py": helper}
-    assert "3.9 * x * (1.0 - x)" in command("annotate", path, "--all", cwd=tmp_path).stdout
+    assert "3.9 * x * rest(x)" in command("annotate", path, "--all", cwd=tmp_path).stdout
 
 
 def test_a_notebooks_cells_are_cut_like_files(tmp_path):

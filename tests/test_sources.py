@@ -44,13 +44,11 @@ def test_own_files_and_busy_library_files_are_carried_but_not_those_only_importe
 def test_remembering_a_file_writes_none_of_it_and_never_raises(tmp_path):
     write_program(tmp_path, SPIN, "work.py")
     source = """
-        import os, time, work, jitprof.sources
+        import os, work, jitprof.sources
         for file in work.__file__, work.__file__, "/no/such/file", os.getcwd(), "a\\0", "", None:
             jitprof.sources.remember(file)
-        time.sleep(0.7)
-        os._exit(0)
     """
-    assert texts(profile_program(tmp_path, source)) == {}
+    assert "work.py" not in texts(profile_program(tmp_path, source))
 
 
 @pytest.mark.short

@@ -39,10 +39,6 @@ class SourceFile:
         self.numbered = numbered
         """In order."""
 
-    @property
-    def lines(self) -> list[str]:
-        return [self.numbered.get(n, "") for n in range(1, max(self.numbered, default=0) + 1)]
-
     def line(self, number: int | None) -> str | None:
         return self.numbered.get(number or 0)
 

@@ -8,13 +8,13 @@ import re
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from jitprof.recording.format import Tag, encode_text, pack_record
 from jitprof.recording.source import LEFT_OUT, Excerpt, excerpt_payload, written_in
 from jitprof.source_files.freshness import Layout, compile_quietly, layouts_in
+from jitprof.source_files.pruning import pruned
 from jitprof.source_files.reading import COMMAND_FILE
 
 Position = tuple[int, int | None]
@@ -68,7 +68,7 @@ def excerpts(file: str, text: str, sampled: Sampled) -> list[Excerpt]:
         own = layouts_in(text)
         sampled = {key: places for key, places in sampled.items() if key in own or not key[2]}
     is_compiled = any(line_table for _, _, line_table in sampled)
-    outline = _outline(text) if sampled and (is_compiled or is_python(file)) else None
+    outline = _outline(text, sampled) if sampled and (is_compiled or is_python(file)) else None
     if outline:
         found = outline.lines_of(sampled, checks_names=file == COMMAND_FILE)
     else:
@@ -113,19 +113,22 @@ def _by_indentation(lines: list[str], key: Layout, places: Iterable[Position]) -
     return {n: lines[n - 1] for n in numbers if len(lines[n - 1]) <= _LONGEST_GUEST_LINE}
 
 
-@lru_cache(maxsize=4)
-def _outline(text: str) -> "_Outline | None":
-    tree = compile_quietly(text, ast.PyCF_ONLY_AST)
-    return tree and _Outline(text, tree)
+def _outline(text: str, sampled: Sampled) -> "_Outline | None":
+    lines = {line for places in sampled.values() for line, _ in places}
+    first_lines = {first for _, first, _ in sampled}
+    for each in pruned(text, lines, first_lines), text:
+        if tree := compile_quietly(each, ast.PyCF_ONLY_AST):
+            return _Outline(text, tree, sorted(lines | first_lines))
+    return None
 
 
 class _Outline:
-    """Where a Python file's definitions and statements are."""
+    """Where a Python file's definitions and statements are, of those on the `wanted` lines."""
 
-    def __init__(self, text: str, tree: ast.Module) -> None:
+    def __init__(self, text: str, tree: ast.Module, wanted: list[int]) -> None:
         self._lines = encode_text(text).split(b"\n")
         self._definitions: dict[int, Any] = {}
-        self._statements = sorted(self._flatten(tree), key=lambda each: each.span)
+        self._statements = sorted(self._flatten(tree, wanted), key=lambda each: each.span)
         self._firsts = [each.span.start[0] for each in self._statements]
         self._lasts = list(accumulate((each.span.end[0] for each in self._statements), max))
 
@@ -136,12 +139,15 @@ class _Outline:
             name, (_, first, line_table) = names[key], key
             if name in NAMELESS.values():
                 continue
-            node = None if name == "<module>" else self._definitions.get(first)
+            # Annotations and type parameters have code that begins on their function's line.
+            is_definition = not name.startswith("<") and name != "__annotate__"
+            node = self._definitions.get(first) if is_definition else None
             if checks_names and name != (node.name if node else "<module>"):
                 continue
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 found[key] = self._text([_whole_lines(_first_line(node), node.end_lineno or 0)])
             elif line_table or not checks_names:
+                places = places or ([] if line_table else [(first, None)])  # a zone has no lines
                 found[key] = self._sampled_statements(places, is_python=bool(line_table))
         kept = {n: x for lines in found.values() for n, x in lines.items() if LEFT_OUT not in x}
         for key, places in sampled.items():
@@ -150,10 +156,13 @@ class _Outline:
                 found[key] = {number: kept.get(number, line) for number, line in lines.items()}
         return found
 
-    def _flatten(self, tree: ast.Module) -> Iterator[_Statement]:
+    def _flatten(self, tree: ast.Module, wanted: list[int]) -> Iterator[_Statement]:
         waiting: list[tuple[Any, bool]] = [(node, False) for node in tree.body]
         while waiting:
             node, is_in_loop = waiting.pop()
+            last = getattr(node, "end_lineno", None) or node.body[-1].end_lineno
+            if bisect_left(wanted, _first_line(node)) == bisect_right(wanted, last):
+                continue
             inner = [each for field in _BODIES for each in getattr(node, field, ())]
             if hasattr(node, "decorator_list"):
                 self._definitions[node.lineno] = self._definitions[_first_line(node)] = node

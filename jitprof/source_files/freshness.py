@@ -54,10 +54,14 @@ def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:
     return found
 
 
-def code_in(value: Any, depth: int = _DEEPEST_WRAPPING) -> Iterator[CodeType]:
-    """That of a function, of a class's methods, or of what a decorator wraps."""
+def code_in(value: object) -> Iterator[CodeType]:
+    return (function.__code__ for function in functions_in(value))
+
+
+def functions_in(value: Any, depth: int = _DEEPEST_WRAPPING) -> Iterator[FunctionType]:
+    """A function itself, a class's methods, or what a decorator wraps."""
     if type(value) is FunctionType:
-        yield value.__code__
+        yield value
     if not depth:
         return
     attributes = own_attributes(value)
@@ -69,7 +73,7 @@ def code_in(value: Any, depth: int = _DEEPEST_WRAPPING) -> Iterator[CodeType]:
         keys = ("__wrapped__", "py_func", "_dispatcher")
         inner = [attributes[key] for key in keys if key in attributes]
     for each in inner:
-        yield from code_in(each, depth - 1)
+        yield from functions_in(each, depth - 1)
 
 
 def compile_quietly(text: str, flags: int = 0) -> Any:

@@ -10,6 +10,7 @@ from jitprof.model import Frame, Run
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
 from jitprof.recording.foreign.imported import (
     AUSTIN,
+    HIDES_WAITS,
     LIBRARY,
     NO_ID,
     Imported,
@@ -48,6 +49,7 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
     samples: Counter[tuple[str, bool]] = Counter()
     microseconds: Counter[tuple[str, bool]] = Counter()
     modes, duration, skipped, first_skipped = set(), 0, 0, 0
+    has_idle_marks = False
     for number, line in numbered_lines(data):
         if line.startswith("#"):
             if found := _METADATA.fullmatch(line):
@@ -57,6 +59,7 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
             continue
         text, metrics = [*line.rsplit(None, 1), ""][:2]
         if (found := _METRICS.fullmatch(metrics)) and _HEAD.fullmatch(text):
+            has_idle_marks |= found[2] is not None
             samples[text, found[2] == "1"] += 1
             microseconds[text, found[2] == "1"] += int(found[1])
         else:
@@ -67,6 +70,7 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
             " record without -m, or with -f"
         )
     check_total(microseconds.total())
+    may_wait = not has_idle_marks and modes != {"cpu"}
     frame_of = cache(_frame)
     stacks = []
     for (text, is_idle), time in (+microseconds).items():
@@ -76,7 +80,7 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
         assert head is not None
         labels = head[3].split(";") if head[3] else []
         frames = tuple(frame_of(each) for each in labels if each != _COLLECTING) or (_NO_FRAME,)
-        stack = stack_of(frames, samples[text, is_idle], time * _US, *_thread(head[2]))
+        stack = stack_of(frames, samples[text, is_idle], time * _US, *_thread(head[2]), may_wait)
         state = "gc" if _COLLECTING in labels[-1:] else stack.state
         stacks.append(replace(stack, pid=int(head[1]), state="idle" if is_idle else state))
     interval = _number(metadata.get("interval", ""))
@@ -90,6 +94,7 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
         cpu_seconds=microseconds.total() * _US,
         lost=0,
         finished=True,
+        info={HIDES_WAITS: "1"} if may_wait else {},
         warnings=skipped_lines(path, skipped, first_skipped),
         mode="cpu" if modes == {"cpu"} else "wall",
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from jitprof.errors import UsageError
-from jitprof.model import Frame, Run, Stack
+from jitprof.model import Frame, Profile, Run, Stack
 from jitprof.recording import limits
 from jitprof.recording.timeline import ThreadSamples
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
@@ -15,6 +15,9 @@ FOREIGN = AUSTIN, FOLDED, VMPROF = "austin", "folded", "vmprof"
 
 NO_ID = 0
 """The id of a process or thread that the file does not name."""
+
+HIDES_WAITS = "hides_waits"
+"""A key of `Run.info`."""
 
 LIBRARY = re.compile(r"\.(so(\.\d{1,9}){0,4}|dylib|dll|pyd)$")
 GAPS = {frame.name: frame for frame in (*GAP_FRAMES.values(), NOT_RECORDED)}
@@ -29,6 +32,11 @@ class Imported(NamedTuple):
 
 def is_imported(run: Run) -> bool:
     return run.clock in FOREIGN
+
+
+def tells_cpu_time(profile: Profile) -> bool:
+    """False if a file has counts, or has time on the wall and no mark on its waits."""
+    return profile.unit == "seconds" and not any(HIDES_WAITS in run.info for run in profile._runs)
 
 
 def check_units(runs: Iterable[Run]) -> None:
@@ -50,11 +58,17 @@ def check_depth(depth: int) -> None:
 
 
 def stack_of(
-    frames: tuple[Frame, ...], samples: int, seconds: float, thread: int, thread_name: str
+    frames: tuple[Frame, ...],
+    samples: int,
+    seconds: float,
+    thread: int,
+    thread_name: str,
+    may_wait: bool = False,
 ) -> Stack:
+    """With `may_wait`, the file does not say whether the thread was running."""
     leaf = frames[-1]
     state = "interpreter" if leaf.kind == "python" or leaf.plumbing else leaf.kind
-    if leaf.kind == "virtual":
+    if leaf.kind == "virtual" or (may_wait and leaf.kind != "jit"):
         state = "unknown"
     complete = not any(frame.name in GAPS for frame in frames)
     return Stack(frames, samples, seconds, NO_ID, thread, thread_name, state, complete)

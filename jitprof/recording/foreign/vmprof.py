@@ -9,7 +9,14 @@ from typing import Literal, NamedTuple
 from jitprof.errors import RecordingError
 from jitprof.model import Run
 from jitprof.recording import limits
-from jitprof.recording.foreign.imported import NO_ID, VMPROF, Imported, check_name, stack_of
+from jitprof.recording.foreign.imported import (
+    HIDES_WAITS,
+    NO_ID,
+    VMPROF,
+    Imported,
+    check_name,
+    stack_of,
+)
 from jitprof.recording.foreign.times import thread_samples
 from jitprof.recording.foreign.vmprof_frames import Frames
 from jitprof.recording.limits import Expansion
@@ -72,6 +79,7 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
     frames = Frames(file.names, file.is_pypy, bool(file.mode & _HAS_LINES))
     traces = [frames.of(memoryview(each).cast(file.address_type)) for each in file.traces]
     first_ns = min((each.ends_ns[0] for each in file.threads.values() if each.ends_ns), default=0)
+    is_wall = bool(file.mode & _IS_REAL_TIME)
     stacks, timed = [], []
     for thread, samples in file.threads.items():
         numbers: dict[int, int] = {}
@@ -82,7 +90,9 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
         expansion.stacks.spend(sum(len(frames.stacks[number]) for number in numbers))
         name = f"thread {thread:#x}" if thread else "main thread"
         own = [
-            stack_of(frames.stacks[number], counts[index], lengths[index] * _NS, thread, name)
+            stack_of(
+                frames.stacks[number], counts[index], lengths[index] * _NS, thread, name, is_wall
+            )
             for number, index in numbers.items()
         ]
         stacks += own
@@ -100,9 +110,10 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
         cpu_seconds=sum((stack.seconds for stack in stacks), 0.0),
         lost=0,
         finished=file.is_finished or bool(warnings),
-        info={"vmprof_version": str(file.version), "interpreter": file.interpreter},
+        info={"vmprof_version": str(file.version), "interpreter": file.interpreter}
+        | ({HIDES_WAITS: "1"} if is_wall else {}),
         warnings=tuple(warnings),
-        mode="wall" if file.mode & _IS_REAL_TIME else "cpu",
+        mode="wall" if is_wall else "cpu",
         damaged_parts=len(warnings),
     )
     return Imported(run, stacks, timed if file.has_wall_times and file.started else None)
