@@ -8,7 +8,8 @@ from io import BytesIO
 from itertools import chain
 
 from jitprof.errors import printable
-from jitprof.model import ProcessKey, Profile, Unit
+from jitprof.model import ProcessKey, Profile
+from jitprof.recording.foreign.imported import tells_cpu_time
 from jitprof.reports.exports import firefox_markers
 from jitprof.reports.exports.firefox_counters import resident_size
 from jitprof.reports.exports.firefox_tables import Tables
@@ -60,7 +61,7 @@ def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:
         waits = list(map(profile._is_wait, track.stacks))
         nodes = list(map(tables.node_of, track.stacks, waits))
         gap_ns = _PERIODS_THAT_MAKE_A_GAP * 10**9 // min(rates)
-        yield from _samples(track, nodes, waits, gap_ns, profile.unit)
+        yield from _samples(track, nodes, waits, gap_ns, profile)
         yield b"}"
         first_ns = max(0, track.started_ns + track.ends_ns[0] - track.lengths_ns[0])
         bounds_ns += first_ns, track.started_ns + track.ends_ns[-1]
@@ -136,7 +137,7 @@ def _empty_thread(process: str, pid: str, tid: str, tables: Tables) -> bytes:
 
 
 def _samples(
-    track: Track, nodes: Sequence[int | None], waits: Sequence[bool], gap_ns: int, unit: Unit
+    track: Track, nodes: Sequence[int | None], waits: Sequence[bool], gap_ns: int, profile: Profile
 ) -> Iterator[bytes]:
     """The viewer draws a sample up to the next one.
 
@@ -165,12 +166,12 @@ def _samples(
     runs = [*(not is_wait for is_wait in waits), False]
     cpu_ns = map(int.__mul__, lengths[:-1], map(runs.__getitem__, indices))
     remembered = lru_cache(_TEXTS_KEPT)
-    yield b',"samples":' + left_open({"weightType": _WEIGHTS[unit], "length": len(indices)})
+    yield b',"samples":' + left_open({"weightType": _WEIGHTS[profile.unit], "length": len(indices)})
     yield from array_field("stack", map(stack_texts.__getitem__, indices))
     yield from array_field("timeDeltas", map(remembered(_us_as_ms), steps_us))
     yield from array_field("weight", map(remembered(milliseconds), lengths))
     # The CPU time since the sample before sets the height of the thread's graph.
-    if unit == "seconds":
+    if tells_cpu_time(profile):
         yield from array_field("threadCPUDelta", map(remembered(b"%d".__mod__), chain([0], cpu_ns)))
     yield b"}"
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from jitprof.errors import printable
 from jitprof.model import Allocations, Frame, Profile, Stack
+from jitprof.recording.foreign.imported import tells_cpu_time
 from jitprof.reports.allocation_stacks import shown_allocations
 from jitprof.reports.exports.inlining import is_inlined_into
 from jitprof.reports.exports.marks import marked_gzip
@@ -34,8 +35,8 @@ def export(profile: Profile, options: Options) -> bytes:
     message, tables = profile_class()(), _Tables(title_of(profile))
     strings = tables.strings
     clocks: Sequence[str] = ("cpu", "wall") if profile._has_waits else ("cpu",)
-    if profile.unit == "count":
-        clocks = ()
+    if not tells_cpu_time(profile):
+        clocks = ("wall",) if profile.unit == "seconds" else ()
     message.sample_type.add(type=strings["samples"], unit=strings["count"])
     for clock in clocks:
         message.sample_type.add(type=strings[clock], unit=strings["nanoseconds"])
@@ -61,8 +62,8 @@ def export(profile: Profile, options: Options) -> bytes:
     no_time, no_memory = [0] * (1 + len(clocks)), [0] * len(heap_types)
     for stack in shown.stacks:
         time = nanoseconds_of(stack)
-        values = [stack.samples, 0 if profile._is_wait(stack) else time, time]
-        add(stack.frames, values[: len(no_time)] + no_memory, _labels(stack))
+        times = {"cpu": 0 if profile._is_wait(stack) else time, "wall": time}
+        add(stack.frames, [stack.samples, *(times[x] for x in clocks), *no_memory], _labels(stack))
     for each in allocations:
         values = [getattr(each, field) for _, field in heap_types.values()]
         add(each.frames, no_time + values, _heap_labels(each))
