@@ -4,6 +4,7 @@ import struct
 import sys
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from jitprof import host
 from jitprof._native import lib
@@ -12,20 +13,23 @@ from jitprof.recording.format import THREAD_NAMED_BY_PROGRAM, Tag, pack_text
 # A thread calls these on itself, first and last. Neither is on the stack while the thread's target
 # runs, so wrapping them shows in no traceback.
 _FIRST_CALL, _LAST_CALL = "_set_native_id", "_delete"
+_NAME = "name"
 
 _Method = Callable[[threading.Thread], None]
-_originals: dict[str, _Method] = {}
+_originals: dict[str, Any] = {}
 _users: set[str] = set()
 
 
 def follow(user: str) -> None:
     _users.add(user)
     name_all()
-    for method in (_FIRST_CALL, _LAST_CALL):
+    for method in (_FIRST_CALL, _LAST_CALL, _NAME):
         # Of two threads that get here, neither wraps the other's wrapper.
         original = vars(threading.Thread).get(method)
         if original and _originals.setdefault(method, original) is original:
-            setattr(threading.Thread, method, _announcing(original, method == _FIRST_CALL))
+            is_name, is_new = method == _NAME, method == _FIRST_CALL
+            ours = _renaming(original) if is_name else _announcing(original, is_new)
+            setattr(threading.Thread, method, ours)
 
 
 def unfollow(user: str) -> None:
@@ -49,6 +53,15 @@ def _announcing(original: _Method, is_new: bool) -> _Method:
         _record_name(thread, is_alive=is_new)
 
     return announce
+
+
+def _renaming(original: Any) -> Any:
+    def rename(thread: threading.Thread, name: str) -> None:
+        original.__set__(thread, name)
+        if any(each is thread for each in threading.enumerate()):  # a dead one's id may be reused
+            _record_name(thread)
+
+    return original.setter(rename) if isinstance(original, property) else original
 
 
 def _record_name(thread: threading.Thread, is_alive: bool = True) -> None:
