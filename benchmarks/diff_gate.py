@@ -1,41 +1,48 @@
-"""How often `jitprof diff --fail-over 10` is wrong, on real runs with one recording a side."""
+"""How often the gate at 10% is wrong, with one recording a side and default settings.
 
-import sys
+Each process benchmarks a pipeline of three functions as it is, with 15% more work in one of them,
+and with 15% more in all. The two sides of a comparison are always from different processes.
+"""
+
+import argparse
+import math
+import multiprocessing
+import os
+import random
 import tempfile
 import time
+import timeit
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from numba import njit
 
 import jitprof
-from jitprof.comparison.compare import compare
+from jitprof.comparison.gate import Judgement, judge
+from jitprof.comparison.tallies import Tallies
 
-PAIRS, MOST_ERRORS = 20, 1
-SECONDS, ROUNDS = 2.0, 20
-REGRESSION, FAIL_OVER = 1.3, 10
+SLOWDOWN, FAIL_OVER = 1.15, 10
+FUNCTION_SECONDS = 0.0007
+SPAWNING = multiprocessing.get_context("spawn")
 
 
-@njit
+@njit(cache=True)
 def relax(steps: int) -> float:
+    """Bound by latency."""
     value = 0.5
     for _ in range(steps):
         value = 3.9 * value * (1 - value)
     return value
 
 
-@njit
-def shuffle(steps: int) -> int:
-    state = 1
-    for _ in range(steps):
-        state = (state * 48271 + 11) % 2147483647
-    return state
-
-
-@njit
-def integrate(steps: int) -> float:
+@njit(cache=True)
+def waves(steps: int) -> float:
+    """Bound by throughput, in libm."""
     area = 0.0
     for step in range(steps):
-        area += (step + area) ** 0.5
+        area += math.sin(step % 1000 * 0.001)
     return area
 
 
@@ -46,59 +53,107 @@ def interpret(steps: int) -> int:
     return checksum
 
 
-FUNCTIONS = (relax, shuffle, integrate, interpret)
+FUNCTIONS = (relax, waves, interpret)
 
 
-def calibrated_steps() -> list[int]:
-    """For each function to take a quarter of the run."""
-    trial, steps = 1_000_000, []
-    for function in FUNCTIONS:
-        times = []
-        for _ in range(5):
-            began = time.thread_time()
-            function(trial)
-            times.append(time.thread_time() - began)
-        steps.append(round(trial * SECONDS / len(FUNCTIONS) / ROUNDS / sorted(times)[2]))
-    return steps
+def pipeline(steps: Sequence[int]) -> None:
+    for function, count in zip(FUNCTIONS, steps, strict=True):
+        function(count)
 
 
-def record(path: Path, steps: list[int]) -> jitprof.Profile:
-    with jitprof.Profiler(path):
-        for _ in range(ROUNDS):
-            for function, count in zip(FUNCTIONS, steps, strict=True):
-                function(count)
-    return jitprof.load(path)
+def steps_for(function) -> int:
+    trial = 20_000
+    seconds = min(timeit.repeat(lambda: function(trial), number=1, repeat=30))
+    return round(trial * FUNCTION_SECONDS / seconds)
+
+
+def record(prefix: Path, steps: Sequence[int], culprit: int) -> None:
+    pipeline(steps)  # loads the kernels from their cache, which a benchmark would compile again
+    for variant, slowed in (("base", ()), ("one", (culprit,)), ("all", range(len(steps)))):
+        more = [round(n * SLOWDOWN) if at in slowed else n for at, n in enumerate(steps)]
+        jitprof.benchmark(pipeline, more, path=f"{prefix}-{variant}.jitprof")
+
+
+def disturb() -> None:
+    """Computes and copies memory in bursts, as a build beside the benchmark would."""
+    memory = bytearray(2**24)
+    while multiprocessing.parent_process().is_alive():
+        end = time.monotonic() + random.expovariate(1 / 0.3)
+        while time.monotonic() < end:
+            bytes(memory)
+            interpret(100_000)
+        time.sleep(random.expovariate(1 / 0.1))
+
+
+@contextmanager
+def neighbours(count: int) -> Iterator[None]:
+    processes = [SPAWNING.Process(target=disturb, daemon=True) for _ in range(count)]
+    for process in processes:
+        process.start()
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.terminate()
+            process.join()
+
+
+def record_all(folder: Path, processes: int) -> None:
+    steps = [steps_for(function) for function in FUNCTIONS]
+    for machine, busy in (("quiet", 0), ("busy", os.cpu_count() or 1)):
+        with neighbours(busy):
+            for at in range(processes):
+                arguments = folder / f"{machine}-{at}", steps, at % len(FUNCTIONS)
+                process = SPAWNING.Process(target=record, args=arguments)
+                process.start()
+                process.join()
+                if process.exitcode:
+                    raise SystemExit(f"a recording process ended with {process.exitcode}")
+
+
+def judged(folder: Path, old: str, new: str) -> Judgement:
+    before, after = ([jitprof.load(folder / f"{name}.jitprof")] for name in (old, new))
+    return judge(Tallies(before, after), FAIL_OVER)[1]
+
+
+def report(folder: Path, processes: int, machine: str) -> None:
+    """Against a quiet baseline. Half of the unchanged pairs have the quiet run as the new one."""
+    rows = {title: Counter() for title in ("unchanged", "one slower", "all slower")}
+    for at in range(processes):
+        quiet, other = f"quiet-{(at + 1) % processes}", f"{machine}-{at}"
+        rows["unchanged"][judged(folder, f"{quiet}-base", f"{other}-base").verdict] += 1
+        rows["unchanged"][judged(folder, f"{other}-all", f"{quiet}-all").verdict] += 1
+        rows["all slower"][judged(folder, f"{quiet}-base", f"{other}-all").verdict] += 1
+        one = judged(folder, f"{quiet}-base", f"{other}-one")
+        is_named = FUNCTIONS[at % len(FUNCTIONS)].__name__ in [each.name for each in one.failures]
+        rows["one slower"]["misnamed" if one.failures and not is_named else one.verdict] += 1
+    for title, verdicts in rows.items():
+        counts = (verdicts[each] for each in ("fail", "undecided", "pass", "misnamed"))
+        print(f"{machine:7}{title:12}" + "".join(f"{count:11}" for count in counts))
+    caught = rows["one slower"]["fail"] + rows["all slower"]["fail"]
+    print(
+        f"{machine:7}caught {caught} of {2 * processes} slowdowns, "
+        f"with {rows['unchanged']['fail']} false alarms in {2 * processes}"
+    )
 
 
 def main() -> None:
-    """An argument names a folder in which to keep the recordings."""
-    jitprof.enable_lines()
-    steps = calibrated_steps()
-    false_alarms, found, drifts = {False: 0, True: 0}, {False: 0, True: 0}, []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--trials", type=int, default=40, help="slowed pairs, and unchanged ones (default: 40)"
+    )
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the recordings there")
+    flags = parser.parse_args()
+    if flags.trials < 4 or flags.trials % 2:
+        parser.error("--trials must be an even number from 4 up")
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(sys.argv[1] if sys.argv[1:] else temporary)
-        for pair in range(PAIRS):
-            culprit = pair % len(FUNCTIONS)
-            more = [round(n * REGRESSION) if at == culprit else n for at, n in enumerate(steps)]
-            same, old, slower = (
-                record(folder / f"{name}-{pair}.jitprof", counts)
-                for name, counts in (("same", steps), ("old", steps), ("slower", more))
-            )
-            drifts.append(same.seconds / old.seconds - 1)
-            for absolute in (False, True):
-                alarms, named = (
-                    compare([old], [new], absolute=absolute).regressions(FAIL_OVER)
-                    for new in (same, slower)
-                )
-                false_alarms[absolute] += bool(alarms)
-                found[absolute] += FUNCTIONS[culprit].__name__ in [each.name for each in named]
-    print(f"identical runs differed by {min(drifts):+.1%} to {max(drifts):+.1%}")
-    for absolute, title in ((False, "default"), (True, "--absolute")):
-        print(
-            f"{title:11} {false_alarms[absolute]} false alarms in {PAIRS} pairs; "
-            f"a {REGRESSION - 1:.0%} regression named in {found[absolute]} of {PAIRS}"
-        )
-    print(f"target      at most {MOST_ERRORS}; at least {PAIRS - MOST_ERRORS}")
+        folder = flags.keep or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        record_all(folder, flags.trials // 2)
+        print(f"{'':19}{'fail':>11}{'undecided':>11}{'pass':>11}{'misnamed':>11}")
+        for machine in ("quiet", "busy"):
+            report(folder, flags.trials // 2, machine)
+    print("target: at least 95% caught, with at most 1 false alarm in 40")
 
 
 if __name__ == "__main__":

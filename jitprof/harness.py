@@ -6,22 +6,34 @@ import os
 from collections.abc import Callable, Mapping
 from itertools import repeat
 from numbers import Integral, Real
-from time import perf_counter
-from typing import Any
+from time import perf_counter, process_time
+from typing import Any, NamedTuple
 
 from jitprof.errors import UsageError
 from jitprof.harness_compiles import CompileWatch
 from jitprof.harness_recording import recorder_for
 from jitprof.harness_result import Benchmark
+from jitprof.harness_rounds import RoundCounter, at_varying_depth
 from jitprof.profiler import DEFAULT_RATE
 
 _USUAL_SECONDS = 1.0
+# A kept recording may be compared. These give the samples that it takes to tell 15% from 10% in a
+# function with a third of the time.
+_KEPT_RATE, _KEPT_SECONDS = 4999, 2.5
+_LONGEST_KEPT_SECONDS = 3 * _KEPT_SECONDS
 _FEWEST_CALLS = 3
 _LONGEST_WARM_UP = 0.1
 # Timing a batch costs some 0.3 µs.
 _SHORTEST_BATCH = 50e-6
 _FEWEST_BATCHES = 100
 _MOST_TIMES = 10_000
+
+
+class _Limits(NamedTuple):
+    seconds: float
+    calls: int | None
+    cpu_seconds: float = 0.0
+    """On a busy machine the calls go on past `seconds` for a while, until they have had these."""
 
 
 def benchmark(
@@ -31,7 +43,7 @@ def benchmark(
     kwargs: Mapping[str, Any] | None = None,
     seconds: float | None = None,
     calls: int | None = None,
-    rate: int = DEFAULT_RATE,
+    rate: int | None = None,
     mode: str = "cpu",
     path: str | os.PathLike[str] | None = None,
 ) -> Benchmark:
@@ -39,27 +51,40 @@ def benchmark(
 
     The timed calls go on for `seconds` or number `calls`, whichever ends first; by default for one
     second. If one of them compiles, they begin again. `rate`, `mode` and `path` are `Profiler`'s.
+    With a `path`, the default time and rate are higher, so that recordings can be compared.
     """
     _check(function, kwargs, seconds, calls)
-    if seconds is None:
-        seconds = _USUAL_SECONDS if calls is None else math.inf
+    if rate is None:
+        rate = DEFAULT_RATE if path is None else _KEPT_RATE
     keywords = dict(kwargs or {})
 
     def time_calls(count: int) -> float:
         return _time_calls(function, args, keywords, count)
 
     with recorder_for(path, rate, mode) as recorder, CompileWatch() as watch:
+        limits = _limits(seconds, calls, mode, recorder.keeps_file)
         with recorder.stretch():
             value = function(*args, **keywords)
         timed = None
         while timed is None:
             with recorder.stretch():
-                batch = _warm_up(time_calls, watch, seconds, calls)
+                batch = _warm_up(time_calls, watch, limits.seconds, calls)
             with recorder.stretch():
-                timed = _measure(time_calls, watch, seconds, calls, batch)
+                counter = RoundCounter() if recorder.keeps_file else None
+                timed = _measure(time_calls, watch, limits, batch, counter)
+                rounds = counter.finish() if counter else []
         times, count, total = timed
         name = str(getattr(function, "__qualname__", None) or type(function).__qualname__)
-        return Benchmark(name, tuple(times), count, total / count, value, recorder.finish(count))
+        recorded = recorder.finish(count, rounds)
+        return Benchmark(name, tuple(times), count, total / count, value, recorded)
+
+
+def _limits(seconds: float | None, calls: int | None, mode: str, is_kept: bool) -> _Limits:
+    if seconds is not None or calls is not None:
+        return _Limits(math.inf if seconds is None else seconds, calls)
+    if not is_kept:
+        return _Limits(_USUAL_SECONDS, None)
+    return _Limits(_KEPT_SECONDS, None, _KEPT_SECONDS if mode == "cpu" else 0.0)
 
 
 def _time_calls(
@@ -98,24 +123,33 @@ def _warm_up(
 def _measure(
     time_calls: Callable[[int], float],
     watch: CompileWatch,
-    seconds: float,
-    calls: int | None,
+    limits: _Limits,
     batch: int,
+    counter: RoundCounter | None,
 ) -> tuple[list[float], int, float] | None:
     """Seconds per call of each batch, the calls and their seconds; or None if one compiled."""
     times: list[float] = []
-    made, total = 0, 0.0
-    end = perf_counter() + seconds
-    while made != calls and (made < _FEWEST_CALLS or perf_counter() < end):
+    made, total, calls = 0, 0.0, limits.calls
+    began, cpu_end = perf_counter(), process_time() + limits.cpu_seconds
+
+    def has_time_left() -> bool:
+        passed = perf_counter() - began
+        return passed < limits.seconds or (
+            limits.cpu_seconds > 0 and passed < _LONGEST_KEPT_SECONDS and process_time() < cpu_end
+        )
+
+    while made != calls and (made < _FEWEST_CALLS or has_time_left()):
         if len(times) == _MOST_TIMES:
             times = [(times[at] + times[at + 1]) / 2 for at in range(0, _MOST_TIMES, 2)]
             batch *= 2
         count = batch if calls is None else min(batch, calls - made)
-        taken = time_calls(count)
+        taken = at_varying_depth(len(times) if counter else 0, time_calls, count)
         if watch.has_compiled():
             return None
         times.append(taken / count)
         made, total = made + count, total + taken
+        if counter:
+            counter.add(count)
     return times, made, total
 
 

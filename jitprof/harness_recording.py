@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -14,8 +14,7 @@ from jitprof.profiler import Profiler
 from jitprof.recording.compiles import Compile, Trait
 from jitprof.recording.contents import parse, read_file, start_of
 from jitprof.recording.format import Tag, pack_record, pack_text
-
-CALLS_KEY = "calls"
+from jitprof.recording.rounds import CALLS_KEY, Round, rounds_record
 
 
 class Recorded(NamedTuple):
@@ -31,6 +30,7 @@ class OwnRecorder:
 
     def __init__(self, profiler: Profiler, path: str | None) -> None:
         self._profiler, self._path = profiler, path
+        self.keeps_file = path is not None
         self._compile_seconds = 0.0
 
     @contextmanager
@@ -43,14 +43,16 @@ class OwnRecorder:
         path, data = self._profiler._recording()
         self._compile_seconds += _programs_seconds(parse(data, path).compiles)
 
-    def finish(self, calls: int) -> Recorded:
+    def finish(self, calls: int, rounds: Sequence[Round]) -> Recorded:
         if self._path is not None:
-            note_calls(self._path, calls)
+            note_calls(self._path, calls, rounds)
         return Recorded(lambda: self._compile_seconds, lambda: self._profiler.profile, self._path)
 
 
 class BorrowedRecorder:
     """Each stretch is a range of time in the recording of a profiler that was running already."""
+
+    keeps_file = False
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -62,7 +64,7 @@ class BorrowedRecorder:
         yield
         self._end_ns = time.time_ns()
 
-    def finish(self, calls: int) -> Recorded:
+    def finish(self, calls: int, rounds: Sequence[Round]) -> Recorded:
         lib.jp_recorder_suspend()  # which writes out all that it has
         lib.jp_recorder_bring_back()
         data = read_file(self._path)
@@ -108,11 +110,14 @@ def recorder_for(
         runtimes.choices.recompiles_cached = chosen
 
 
-def note_calls(path: str, calls: int) -> None:
-    """Say in a finished recording how many calls it holds."""
+def note_calls(path: str, calls: int, rounds: Sequence[Round]) -> None:
+    """Add to a finished recording its rounds, and how many calls it holds unless that is 0."""
+    records = rounds_record(rounds) if rounds else b""
+    if calls:
+        records += pack_record(Tag.INFO, pack_text(CALLS_KEY) + pack_text(str(calls)))
     try:
         with open(path, "ab") as file:
-            file.write(pack_record(Tag.INFO, pack_text(CALLS_KEY) + pack_text(str(calls))))
+            file.write(records)
     except OSError as error:
         raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
 

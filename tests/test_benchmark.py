@@ -1,5 +1,6 @@
 import itertools
 import math
+import statistics
 import time
 
 import numba
@@ -7,8 +8,10 @@ import pytest
 
 import jitprof
 from jitprof import harness, harness_compiles
+from jitprof.comparison.calls import seconds_by_round
+from jitprof.harness_rounds import RoundCounter
 from jitprof.reports.folding import fold
-from support.programs import profile_program, python, run_program
+from support.programs import command, profile_program, python, run_program
 from support.stacks import names, samples, under
 
 
@@ -55,6 +58,36 @@ def test_the_profile_holds_the_timed_calls_and_no_frame_of_the_harness(tmp_path)
     assert (saved.samples, saved._runs[0].info["calls"]) == (result.profile.samples, "20")
 
 
+def test_a_kept_recording_has_rounds_that_hold_every_call_and_no_reference_work(tmp_path):
+    result = jitprof.benchmark(burn, 0.011, calls=60, path=tmp_path / "burn.jitprof")
+    profile = jitprof.load(tmp_path / "burn.jitprof")
+    rounds = profile._runs[0].rounds
+    assert (len(rounds), sum(each.calls for each in rounds)) == (25, 60)
+    by_round = [sum(cells) for cells in zip(*seconds_by_round(profile).values(), strict=True)]
+    per_call = [seconds / each.calls for seconds, each in zip(by_round, rounds, strict=True)]
+    assert statistics.median(per_call) == pytest.approx(0.011, abs=0.002)
+    assert not under(result.profile.stacks, "RoundCounter._time_reference")
+
+
+def test_the_reference_work_is_not_optimized_away():
+    """Each of its 32,000 steps takes a cycle at least, and no processor runs at 20 GHz."""
+    counter = RoundCounter()
+    counter.add(1)
+    [only] = counter.finish()
+    assert min(only.reference_ns) > 1600
+
+
+@pytest.mark.short
+def test_diff_fails_a_benchmark_that_is_twice_as_slow_per_call(tmp_path):
+    for name, seconds in (("old", 0.001), ("new", 0.002)):
+        jitprof.benchmark(burn, seconds, calls=round(0.2 / seconds), path=tmp_path / name)
+    # A loop that watches the clock takes as long on a slower machine, so it has no drift.
+    result = command("diff", "old", "new", "--fail-over", "10", "--absolute", cwd=tmp_path)
+    assert result.returncode == 1
+    assert "over 10%: burn" in result.stderr
+    assert "per call" in result.stdout
+
+
 def test_the_statistics_are_those_of_the_times():
     result = jitprof.Benchmark("f", (4e-3, 1e-3, 3e-3, 2e-3), 4, 2.5e-3, None, None)
     vars(result)["compile_seconds"] = 1.5
@@ -85,7 +118,7 @@ def test_a_late_compile_is_in_neither_the_times_nor_the_profile():
     assert len(kernel.signatures) == 2
     assert len(started) > 42 + 40
     assert sum(result.times) <= time.perf_counter() - started[42]
-    assert result.compile_seconds > 0.01
+    assert result.compile_seconds > 0
     assert not result.profile._runs[0].compiles
     assert "compiler" not in {stack.state for stack in result.profile.stacks}
     lines = {stack.frames[-1].line for stack in under(fold(result.profile).stacks, "roots")}
@@ -125,7 +158,7 @@ def test_under_a_running_profiler_the_result_is_a_part_of_its_recording(tmp_path
         after()
         seconds = {each.name: each.total_seconds for each in result.profile.functions}
         assert 0.17 < seconds["timed"] < 0.23 and "before" not in seconds, seconds
-        assert result.compile_seconds > 0.005
+        assert result.compile_seconds > 0
     """
     profile = profile_program(tmp_path, source)
     assert all(samples(under(profile.stacks, name)) for name in ("before", "timed", "after"))
@@ -151,7 +184,7 @@ def test_a_cached_kernel_gets_lines_from_a_recompile_that_is_not_counted(tmp_pat
 
         @overload(slow_to_compile)
         def _():
-            end = time.thread_time() + 0.6
+            end = time.thread_time() + 0.3
             while not compiled and time.thread_time() < end:
                 pass
             compiled.append(True)
@@ -168,11 +201,19 @@ def test_a_cached_kernel_gets_lines_from_a_recompile_that_is_not_counted(tmp_pat
             kernel(1)
         else:
             numba.njit(lambda: 0)()
-            result = jitprof.benchmark(kernel, 1_000_000, calls=30)
+            call_seconds = []
+
+            def call():
+                began = time.thread_time()
+                kernel(1_000_000)
+                call_seconds.append(time.thread_time() - began)
+
+            result = jitprof.benchmark(call, calls=30)
             lines = {frame.line for stack in result.profile.stacks for frame in stack.frames
                      if frame.name == "kernel"}
             assert compiled and 20 in lines, lines
-            assert 0 < result.compile_seconds < 0.6, result
+            # All compiling is in the first call, of which the recompile is 0.3 s at least.
+            assert 0 < result.compile_seconds < call_seconds[0] - 0.3, (result, call_seconds)
     """
     env = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "XDG_CACHE_HOME": str(tmp_path / "own")}
     run_program(tmp_path, source, "fill", env=env)

@@ -8,9 +8,9 @@ import pytest
 
 from jitprof.comparison.compare import compare, comparison_of
 from jitprof.comparison.flame import matched_sides
+from jitprof.comparison.gate import judge
 from jitprof.comparison.intervals import student
 from jitprof.comparison.tallies import Tallies
-from jitprof.errors import UsageError
 from jitprof.model import Frame
 from jitprof.recording.source import compress
 from support.profiles import (
@@ -37,8 +37,9 @@ def drawn(rng, times, speed=1.0):
     return exact(Counter(rng.choices(list(times), list(times.values()), k=count)))
 
 
-def failing(old, new, percent=10, **options):
-    return [change.name for change in compare(old, new, **options).regressions(percent)]
+def failing(old, new, percent=10, folded=True, **options):
+    judgement = judge(Tallies(old, new, folded), percent, **options)[1]
+    return [change.name for change in judgement.failures]
 
 
 def pairs(changes):
@@ -49,8 +50,11 @@ def with_source(file, text, *stacks):
     return profile_of(*stacks, sources={file: compress(text)})
 
 
-@pytest.mark.parametrize(("runs", "drift", "least_found"), [(1, 0, 95), (1, 0.1, 85), (3, 0.1, 90)])
-def test_the_gate_is_seldom_wrong(runs, drift, least_found):
+@pytest.mark.parametrize(
+    ("runs", "drift", "least_found"), [(1, 0, 85), (1, 0.05, 75), (3, 0.05, 90)]
+)
+def test_without_reference_work_the_gate_is_seldom_wrong(runs, drift, least_found):
+    """Where it misses a regression it is undecided."""
     rng = random.Random(1)
 
     def side(times):
@@ -60,8 +64,10 @@ def test_the_gate_is_seldom_wrong(runs, drift, least_found):
     for _ in range(100):
         old = side(QUARTERS)
         alarms += bool(failing(old, side(QUARTERS)))
-        found += "a" in failing(old, side(QUARTERS | {"a": 650}))
-    assert alarms <= 5
+        judgement = judge(Tallies(old, side(QUARTERS | {"a": 650})), 10)[1]
+        assert judgement.verdict != "pass"
+        found += "a" in [each.name for each in judgement.failures]
+    assert alarms <= 2
     assert found >= least_found
 
 
@@ -79,20 +85,15 @@ def test_students_quantiles_agree_with_the_table(freedom, tabled):
     assert student(freedom) == pytest.approx(tabled, rel=0.005)
 
 
-def test_a_slower_machine_raises_no_alarm_but_is_told_of():
+def test_functions_that_slow_together_are_not_taken_for_drift():
     old, new = [exact(QUARTERS)], [exact(QUARTERS, 1.25)]
-    assert failing(old, new) == []
-    assert "25% is put down to the machine" in compare(old, new).warnings[0]
-    assert compare(old, new).total.verdict == "slower"
-    assert failing(old, new, absolute=True) == list(QUARTERS)
+    assert failing(old, new) == list(QUARTERS)
+    assert {each.drift for each in compare(old, new).functions} == {1}
+    assert "drift is unknown" in compare(old, new).notes[-1]
 
 
-@pytest.mark.parametrize("speed", [0.8, 1, 1.25])
-def test_a_regression_shows_whatever_the_machine_does(speed):
-    comparison = compare([exact(QUARTERS)], [exact(QUARTERS | {"a": 650}, speed)])
-    [change] = comparison.regressions(10)
-    assert (change.name, change.percent) == ("a", pytest.approx(30, abs=0.5))
-    assert comparison.regressions(35) == []
+def test_a_function_does_not_fail_because_the_others_got_faster():
+    assert failing([exact(QUARTERS)], [exact(QUARTERS | dict.fromkeys("bcd", 380))]) == []
 
 
 @pytest.mark.parametrize(
@@ -135,13 +136,12 @@ def test_idle_threads_do_not_hide_a_hot_function():
     assert failing(old, new) == ["a"]
 
 
-def test_times_are_per_call_when_units_are_given():
-    old, new = [exact({"a": 1000})], [exact({"a": 1000})]
-    [change] = compare(old, new, old_units=[200], new_units=[100]).regressions(10)
-    assert (change.old_seconds, change.new_seconds) == (0.005, 0.01)
-    assert "5.000 ms to 10.000 ms" in str(change)
-    with pytest.raises(UsageError, match="one number above 0"):
-        compare(old, new, old_units=[0])
+def test_times_are_per_call_only_if_every_run_counted_its_calls():
+    old, new = ([exact({"a": 1000}, info={"calls": calls})] for calls in ("200", "100"))
+    assert pairs(compare(old, new).functions) == [(0.005, 0.01)]
+    mixed = compare(old, [exact({"a": 1000})])
+    assert (mixed.per_call, pairs(mixed.functions)) == (False, [(1, 1)])
+    assert "only some of the runs counted their calls" in mixed.warnings[0]
 
 
 @pytest.mark.parametrize("folded", [True, False])
@@ -157,7 +157,7 @@ def test_imports_and_compiles_are_apart_and_the_own_recompile_is_nowhere(folded)
         )
 
     comparison = comparison_of(Tallies([run(100)], [run(400)], folded=folded))
-    assert comparison.regressions(0) == []
+    assert failing([run(100)], [run(400)], 0, folded) == []
     assert pairs(comparison.functions) == [(0.5, 0.5)]
     assert pairs(comparison.apart) == [(0.1, 0.4), (0.2, 0.8)]
 
@@ -166,7 +166,7 @@ def test_native_time_is_the_callers_unless_nothing_is_folded():
     sin = Frame("sin", "native", library="/lib/libm.so.6")
     old, new = ([profile_of(stack(n, EVAL, jit_frame("wave"), sin))] for n in (500, 900))
     assert failing(old, new) == ["wave"]
-    assert comparison_of(Tallies(old, new, folded=False)).regressions(10)[0].name == "sin"
+    assert failing(old, new, folded=False) == ["sin"]
 
 
 @pytest.mark.parametrize(

@@ -47,18 +47,18 @@ def test_a_regression_fails_and_is_named_with_its_line(folder):
     assert result.returncode == 1
     assert "jitprof: over 50%: grower (program.py:10) changed by +" in result.stderr
     assert "steady" not in result.stderr
-    assert "only sampling noise is known" in result.stdout
+    assert "drift is unknown" in result.stdout
     assert "program.py:12" in result.stdout
     assert "<title>old against new" in (folder / "d.html").read_text()
 
 
-def test_an_improvement_passes_and_a_family_is_one_run(folder):
+def test_an_improvement_is_no_failure_and_a_family_is_one_run(folder):
     old, new = (sorted((folder / side).glob("*.jitprof")) for side in ("new", "old"))
     result = command("diff", "--json", "--fail-over=50%", "--old", *old, "--new", *new, cwd=folder)
     report = json.loads(result.stdout)
     assert (report["view"], report["old_runs"], report["new_runs"]) == ("diff", 1, 1)
     assert "grower" not in [each["name"] for each in report["failures"]]
-    assert result.returncode == bool(report["failures"])
+    assert result.returncode == {"pass": 0, "fail": 1, "undecided": 3}[report["verdict"]]
     first = report["functions"][0]
     assert (first["name"], first["verdict"]) == ("grower", "faster")
     assert first["interval"][0] < -0.3 < first["interval"][1]
@@ -68,7 +68,8 @@ def test_separate_runs_are_repeats(folder, tmp_path):
     for file in folder.glob("*/*.jitprof"):
         shutil.copy(file, tmp_path)
     result = command("diff", tmp_path, "new", "--all", "-n", "1", "--fail-over", "10", cwd=folder)
-    assert result.returncode == 0
+    assert result.returncode == 3  # the two old runs are far apart
+    assert "runs a side, old and new in turns" in result.stderr
     assert "of 2 old runs and 1 new run" in result.stdout
     assert "more functions; --limit shows more" in result.stdout
 

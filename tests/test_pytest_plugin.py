@@ -125,7 +125,8 @@ def test_the_calls_of_pytest_benchmark_are_compared_one_for_one(tmp_path):
     write_program(tmp_path, CALIBRATED, "test_calibrated.py")
     both = "-p", "pytest_benchmark.plugin", "--benchmark-max-time=0.15", "test_calibrated.py"
     assert run_pytest(tmp_path, *both, "--jitprof-save=base").returncode == 0
-    assert jitprof.load(*tmp_path.glob("base/*more_calls*"))._runs[0].info["calls"] == "10"
+    [run] = jitprof.load(*tmp_path.glob("base/*more_calls*"))._runs
+    assert (run.info["calls"], sum(each.calls for each in run.rounds)) == ("10", 10)
     result = run_pytest(
         tmp_path, *both, "--jitprof-compare=base", "--jitprof-fail-over=60", factor=5
     )
@@ -133,7 +134,7 @@ def test_the_calls_of_pytest_benchmark_are_compared_one_for_one(tmp_path):
     assert "2 compared, 1 slower" in result.stdout
 
 
-def test_a_missing_or_damaged_recording_in_the_baseline_gets_one_line(saved):
+def test_a_test_that_the_baseline_lacks_passes_and_a_damaged_one_is_undecided(saved):
     folder = saved[0]
     broken = shutil.copytree(folder / "base", folder / "broken")
     next(broken.glob("*lenient*")).unlink()
@@ -142,7 +143,26 @@ def test_a_missing_or_damaged_recording_in_the_baseline_gets_one_line(saved):
     whole.write_bytes(whole.read_bytes()[:400])
     result = run_pytest(folder, "--jitprof-compare=broken", "-k", "lenient or more_calls or whole")
     assert result.returncode == 0, result.stdout
-    assert result.stdout.count(": not compared: ") == 3
+    assert "test_lenient: not compared: the baseline does not have it" in result.stdout
+    assert re.search(r"^1 passed, .*2 undecided", result.stdout, re.MULTILINE), result.stdout
+
+
+def test_a_test_with_too_few_samples_is_undecided_at_the_baselines_rate(tmp_path):
+    write_program(tmp_path, SUITE, "test_suite.py")
+    only = "test_suite.py::test_fixture_more_calls"
+    assert run_pytest(tmp_path, only, "--jitprof-save=base", "--jitprof-rate=20").returncode == 0
+    [baseline] = (tmp_path / "base").iterdir()
+    before = baseline.read_bytes()
+    flags = only, "--jitprof-compare=base", "--jitprof-save=base", "--junit-xml=out.xml"
+    result = run_pytest(tmp_path, *flags)
+    assert result.returncode == 0, result.stdout
+    assert re.search(r"undecided at 25%: .*record .* times as long", result.stdout), result.stdout
+    assert re.search(r"^1 undecided in", result.stdout, re.MULTILINE)
+    assert "<skipped" in (tmp_path / "out.xml").read_text()
+    assert jitprof.load(*tmp_path.glob("jitprof-tests/*"))._runs[0].rate == 20
+    assert baseline.read_bytes() == before
+    strict = run_pytest(tmp_path, *flags, "--jitprof-fail-undecided")
+    assert failed(strict) == {"test_fixture_more_calls"}
 
 
 @pytest.mark.parametrize(

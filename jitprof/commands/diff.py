@@ -9,7 +9,8 @@ from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
 from jitprof.comparison.compare import comparison_of
 from jitprof.comparison.flame import matched_sides
-from jitprof.comparison.result import Change, Comparison
+from jitprof.comparison.gate import Judgement, judge
+from jitprof.comparison.result import Comparison
 from jitprof.comparison.sides import runs_in
 from jitprof.comparison.tallies import Tallies
 from jitprof.errors import UsageError, warn_once
@@ -18,13 +19,12 @@ from jitprof.reports.options import Options
 from jitprof.reports.views import write_json, write_text
 
 _USUAL_ROWS = 15
-_REGRESSED = 1
+_STATUSES = {None: 0, "pass": 0, "fail": 1, "undecided": 3}
 
 
 @dataclass(frozen=True)
-class _Judged(Comparison):
-    fail_over: float | None = None
-    failures: tuple[Change, ...] = ()
+class _Judged(Judgement, Comparison):
+    """The fields of both are the JSON."""
 
 
 def main(arguments: list[str]) -> int:
@@ -36,23 +36,25 @@ def main(arguments: list[str]) -> int:
 
     with working_on("Comparing"):
         tallies = Tallies(runs_in(old), runs_in(new), folded=not flags.all)
-        if flags.fail_over is not None:
+        if flags.fail_over is None:
+            comparison, judgement = comparison_of(tallies, flags.absolute), Judgement()
+        else:
             _check_samples(tallies)
-        comparison = comparison_of(tallies, flags.absolute)
+            comparison, judgement = judge(tallies, flags.fail_over, flags.absolute)
     if flags.html is not None:
         _write_page(flags.html, tallies, comparison, f"{_named(old)} against {_named(new)}")
-    failures = [] if flags.fail_over is None else comparison.regressions(flags.fail_over)
     options = Options(abridged=not (flags.all or flags.json), limit=flags.limit)
     shown = comparison.abridged(options.rows(_USUAL_ROWS))
     with open_output() as stream:
         if flags.json:
-            judged = _Judged(**vars(shown), fail_over=flags.fail_over, failures=tuple(failures))
-            write_json("diff", judged, stream)
+            write_json("diff", _Judged(**vars(shown), **vars(judgement)), stream)
         else:
             write_text(shown, stream)
-    for change in failures:
+    for change in judgement.failures:
         warn_once(f"over {flags.fail_over:g}%: {change}")
-    return _REGRESSED if failures else 0
+    for reason in (*judgement.undecided, *judgement.advice):
+        warn_once(f"undecided at {flags.fail_over:g}%: {reason}")
+    return _STATUSES[judgement.verdict]
 
 
 def _parser() -> Parser:
@@ -69,9 +71,9 @@ def _parser() -> Parser:
         "--fail-over",
         metavar="PERCENT",
         type=_percent,
-        help="exit with 1 if a function with 5%% of the time grew beyond noise, and by more",
+        help="exit with 1 if a hot function or the total grew by more, and with 3 if undecided",
     )
-    add("--absolute", action="store_true", help="put nothing down to the machine's speed")
+    add("--absolute", action="store_true", help="take the machine's speed never to change")
     add("--json", action="store_true", help="print the comparison as JSON")
     add("--html", metavar="FILE", help="also write a differential flame graph")
     add("--force", action="store_true", help="replace that FILE even if it is not an export")

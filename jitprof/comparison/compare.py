@@ -4,71 +4,62 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from jitprof.comparison.conditions import warnings_on
-from jitprof.comparison.drift import LARGEST_DRIFT, Drift, Estimate, Witnesses
-from jitprof.comparison.intervals import CONFIDENCE, Measure, mean
+from jitprof.comparison.drift import Estimate, Machine
+from jitprof.comparison.intervals import CONFIDENCE, Measure, Series, mean
 from jitprof.comparison.result import Change, Comparison, Verdict
 from jitprof.comparison.tallies import Tallies
 from jitprof.model import FunctionKey, Profile, function_key
 
 _ALL = FunctionKey("[all functions]", "virtual", None, None, None)
-_NOTABLE_DRIFT = 1.1
 
 
-def compare(
-    old: Sequence[Profile],
-    new: Sequence[Profile],
-    *,
-    old_units: Sequence[float] | None = None,
-    new_units: Sequence[float] | None = None,
-    absolute: bool = False,
-) -> Comparison:
-    """Each profile is one run, not yet folded. Its units are how many calls it stands for.
+def compare(old: Sequence[Profile], new: Sequence[Profile], absolute: bool = False) -> Comparison:
+    """Each profile is one run, not yet folded.
 
     With `absolute`, nothing is put down to a change in the machine's speed.
     """
-    return comparison_of(Tallies(old, new, old_units, new_units), absolute)
+    return comparison_of(Tallies(old, new), absolute)
 
 
 def comparison_of(tallies: Tallies, absolute: bool = False) -> Comparison:
-    matching, least = tallies.matching, tallies.least_variance
-    witnesses = Witnesses({} if absolute else tallies.functions)
+    """As `compare`, of runs that are tallied already."""
+    matching, least, old, new = tallies.matching, tallies.least_variance, tallies.old, tallies.new
+    machine = Machine(old, new, absolute)
+
+    def change_of(function: FunctionKey, series: Series) -> Change:
+        return _change(function, machine.estimate(series, least))
+
     functions, lines, whole = [], [], mean(tallies.whole.new)
     for number, series in tallies.functions.items():
-        change = _change(
-            matching.shown(number), witnesses.drift_for(number).estimate(series, least)
-        )
+        change = change_of(matching.shown(number), series)
         functions.append(replace(change, share=_share(mean(series.new), whole)))
     for key, series in tallies.lines.items():
         sighting, line = tallies.line_places[key]
         if line is not None and key[0] not in tallies.lineless:
-            change = _change(sighting.function, witnesses.drift_for(key[0]).estimate(series, least))
+            change = change_of(sighting.function, series)
             lines.append(replace(change, line=line, source=matching.line_text(sighting, line)))
-    apart = [
-        _change(function_key(frame), Drift().estimate(series, least))
-        for frame, series in tallies.apart.items()
-    ]
-    old, new = tallies.originals[: tallies.first_new], tallies.originals[tallies.first_new :]
+    apart = [change_of(function_key(frame), series) for frame, series in tallies.apart.items()]
     return Comparison(
         old_runs=len(old),
         new_runs=len(new),
         per_call=tallies.is_per_call,
         confidence=CONFIDENCE,
-        total=_change(_ALL, Drift().estimate(tallies.whole, least)),
+        total=change_of(_ALL, tallies.whole),
         functions=_ranked(functions),
         lines=_ranked(lines),
         apart=_ranked(apart),
-        notes=list(_notes(len(old), len(new), functions)),
-        warnings=[*warnings_on(old, new), *_shared_slowdown(witnesses.of_all, functions)],
+        notes=list(_notes(len(old), len(new), machine, absolute)),
+        warnings=list(warnings_on(old, new)),
     )
 
 
 def _change(function: FunctionKey, estimate: Estimate) -> Change:
-    old, new, drift, margin = estimate
+    old, new, drift, margin, least_margin = estimate
     change = new / drift - old
     verdict: Verdict = "slower" if change > margin else "faster" if change < -margin else "noise"
     percent = 100 * change / old if old else None if new else 0.0
     interval = change - margin, change + margin
-    return Change(*function, old, new, drift, change, interval, percent, verdict)
+    return Change(*function, old, new, drift, change, interval, least_margin, percent, verdict)
 
 
 def _share(part: Measure, whole: Measure) -> float:
@@ -89,25 +80,18 @@ def _ranked(changes: Iterable[Change]) -> list[Change]:
     )
 
 
-def _notes(old_runs: int, new_runs: int, functions: Sequence[Change]) -> Iterator[str]:
+def _notes(old_runs: int, new_runs: int, machine: Machine, absolute: bool) -> Iterator[str]:
     interval = f"Noise is a {CONFIDENCE:.0%} interval"
-    if old_runs == new_runs == 1:
-        yield f"{interval}. With one recording a side, only sampling noise is known."
-        yield "Runs vary more than that: give several a side to measure it."
-    else:
-        yield f"{interval}, from the spread between runs, and never less than sampling noise."
+    if old_runs > 1 or new_runs > 1:
+        yield f"{interval}, from the spread between runs, and never less than that within them."
         if 1 in (old_runs, new_runs):
             yield "The side with one run is taken to vary as much as the other."
-    if any(change.drift != 1 for change in functions):
-        yield (
-            f"Drift is what the other hot functions did too, up to {LARGEST_DRIFT - 1:.0%}. "
-            "It is taken for the machine's, and left out of the change."
-        )
-
-
-def _shared_slowdown(drift: Drift, functions: Sequence[Change]) -> Iterator[str]:
-    if drift.factor >= _NOTABLE_DRIFT and any(each.drift >= _NOTABLE_DRIFT for each in functions):
-        yield (
-            f"the hot functions slowed together, and {drift.factor - 1:.0%} is put down to the"
-            " machine; if the program may be the cause, compare with --absolute"
-        )
+    elif absolute:
+        yield f"{interval}. With one recording a side, only the noise within a run is known."
+    else:
+        yield f"{interval}. With one recording a side, it includes an allowance for how runs vary."
+        yield "Give several a side to measure that."
+    if machine.is_measured:
+        yield "Drift is the machine's, measured on reference work, and left out of the change."
+    elif not absolute:
+        yield "The machine's drift is unknown: only benchmarks and tests time reference work."

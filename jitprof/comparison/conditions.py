@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from jitprof.comparison.calls import calls_in
 from jitprof.model import Profile, Run
+from jitprof.recording.foreign.imported import is_imported
 from jitprof.reports.notes import notes_on
 
 _BUSY_THREAD_SHARE = 0.05  # of the busiest thread's time
 _FEW_SAMPLES = 100
+_MUCH_UNSAMPLED_SHARE, _MUCH_UNSAMPLED_SECONDS = 0.1, 0.1
 
 _FACTS: dict[str, Callable[[Run], str | None]] = {
     "the system": lambda run: run.info.get("system"),
@@ -19,6 +22,7 @@ _FACTS: dict[str, Callable[[Run], str | None]] = {
     "the version of llvmlite": lambda run: run.info.get("llvmlite"),
     "the mode": lambda run: run.mode,
     "the clock": lambda run: run.clock,
+    "the rate": lambda run: None if is_imported(run) else f"{run.rate} Hz",
 }
 
 
@@ -35,6 +39,8 @@ def warnings_on(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]
             "folded stacks may lack the files and kinds by which functions match, so one function"
             " may show as both gone and new; export the other runs as folded too"
         )
+    if _mixes_calls_and_runs(old, new):
+        yield "only some of the runs counted their calls, so times are per run"
     before, after = ({str(_busy_threads(profile)) for profile in side} for side in (old, new))
     if before != after:
         yield _difference("the number of busy threads", before, after)
@@ -42,6 +48,39 @@ def warnings_on(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]
         if (samples := sum(profile.samples for profile in side)) < _FEW_SAMPLES:
             yield f"{name}: too few samples ({samples}) to show any but a very large change"
         yield from dict.fromkeys(f"{name}: {note}" for each in side for note in notes_on(each))
+
+
+def incomparable(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]:
+    """What to mend before a change in time can be put down to the code at all."""
+    if _mixes_calls_and_runs(old, new):
+        yield "record both sides as benchmarks, or neither: only some runs counted their calls"
+    if len({run.mode for profile in (*old, *new) for run in profile._runs}) > 1:
+        yield "record both sides in the same mode"
+    yield from _partial_runs(old)
+
+
+def unseen_time(new: Sequence[Profile]) -> Iterator[str]:
+    """What to mend before the new runs can pass: a regression may be in the time that they lack."""
+    yield from _partial_runs(new)
+    for profile in new:
+        much = max(_MUCH_UNSAMPLED_SECONDS, _MUCH_UNSAMPLED_SHARE * profile.seconds)
+        if profile.unsampled_seconds > much:
+            yield (
+                f"{profile.unsampled_seconds:.1f} s of {profile._runs[0].path} are unsampled;"
+                " `jitprof report` tells why"
+            )
+
+
+def _partial_runs(side: Sequence[Profile]) -> Iterator[str]:
+    for runs in (profile._runs for profile in side if profile._runs):
+        damaged = [run for run in runs if run.damaged_parts]
+        # A family is whole if its parent is: a pool may well kill its workers.
+        if damaged or not any(run.finished for run in runs):
+            yield f"record {(damaged or runs)[0].path} again: it is damaged or cut short"
+
+
+def _mixes_calls_and_runs(old: Sequence[Profile], new: Sequence[Profile]) -> bool:
+    return len({bool(calls_in(profile)) for profile in (*old, *new)}) > 1
 
 
 def _difference(subject: str, old: set[str], new: set[str]) -> str:

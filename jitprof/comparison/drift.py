@@ -1,129 +1,185 @@
-"""Telling a change in a function from a change in the machine's speed.
+"""Telling a change in the code from a change in the machine's speed.
 
-A slower machine slows all functions alike, so each is judged against the other hot ones: its
-witnesses. It is never its own witness, so a program's only hot function is taken at face value.
+The machine's speed comes from fixed reference work, never from the code under test. Work that is
+bound by latency follows the clock's frequency. Work that is bound by throughput, or interpreted,
+also slows under contention: when others use the core's units or its branch predictors. A function
+lies between the two by its sensitivity, which is fitted to how it moved from round to round.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Sequence
+from statistics import fmean, linear_regression, pvariance, variance
 from typing import NamedTuple
 
-from jitprof.comparison.intervals import Measure, margin, mean, total
+from jitprof.comparison.calls import FEWEST_ROUNDS, rounds_in
+from jitprof.comparison.intervals import Measure, Series, Z, margin_by_spread, mean, student, total
+from jitprof.model import Profile
+from jitprof.recording.foreign.imported import is_imported
+from jitprof.recording.rounds import Round
 
-LARGEST_DRIFT = 1.3
-_WITNESS_SHARE, _WITNESSES_SHARE = 0.03, 0.2
-_AGREEMENT, _AGREEMENT_SIGMAS = 0.03, 1.5
-# Fewer may well have been optimised together, which must not count against the function.
-_WITNESSES_TO_ACCUSE = 3
+# Before any evidence, compiled code's sensitivity is anywhere from 0 to 1, and Python's is higher.
+_USUAL_SENSITIVITY, _USUAL_IN_INTERPRETER, _SENSITIVITY_VARIANCE = 0.5, 0.75, 1 / 12
+_HIGHEST_SENSITIVITY = 1.5
+# A round's reference times are off by this much, which flattens a slope fitted to smaller moves.
+_REFERENCE_ERROR = 0.015
+_LEAST_SLOPE_ERROR = 0.1
 
-
-class Series(NamedTuple):
-    """Something's time in each run."""
-
-    old: Sequence[Measure]
-    new: Sequence[Measure]
+# Allowances, as margins and as shares of the time, for what the recordings cannot show.
+_OTHER_PROCESS = 0.04  # whose code and data lie elsewhere
+_UNMEASURED_MACHINE = 0.1
+_OTHER_CPU = 0.5
+_COSTLIEST_SAMPLE_SECONDS = 50e-6
 
 
 class Estimate(NamedTuple):
     old: float
     new: float
     drift: float
+    """How many times as long the machine needs for the same work in the new runs."""
     margin: float
+    """Of `new / drift - old`."""
+    least_margin: float
+    """What would remain of it, however long these runs were."""
 
 
-@dataclass(frozen=True)
-class Drift:
-    factor: float = 1.0
-    """How many times as long the same work takes in the new runs."""
-    variance: float = 0.0
-    """Of the factor's logarithm."""
-    witnesses: int = 0
-    paces: tuple[Sequence[float], Sequence[float]] | None = None
-    """The same for each old and new run, against the mean of its side."""
+class _Slowness(NamedTuple):
+    """How many times as long as usual each kind of reference work took."""
+
+    latency: float = 1.0
+    throughput: float = 1.0
+    interpreter: float = 1.0
+
+
+class _Response(NamedTuple):
+    """How something's time follows that of the reference work."""
+
+    running: float
+    """The share of its time that is not spent waiting."""
+    interpreted: float
+    """The share of that which is spent in the interpreter."""
+    sensitivity: float = 0.0
+    sensitivity_error: float = 0.0
+
+    def contention(self, machine: _Slowness) -> float:
+        """How much more its own kind of reference work slowed than the clock's frequency says."""
+        own = machine.throughput + self.interpreted * (machine.interpreter - machine.throughput)
+        return own / machine.latency - 1
+
+    def slowness(self, machine: _Slowness) -> float:
+        contended = max(1 + self.sensitivity * self.contention(machine), 0.1)
+        return 1 + self.running * (machine.latency * contended - 1)
+
+
+class Machine:
+    """What is known of the machine's speed in each run. A steady one is taken never to change."""
+
+    def __init__(self, old: Sequence[Profile], new: Sequence[Profile], is_steady: bool) -> None:
+        self._first_new, self._is_steady = len(old), is_steady
+        self._rounds = [rounds_in(profile) for profile in (*old, *new)]
+        self.is_measured = all(self._rounds) and not is_steady
+        self._by_run = [_Slowness()] * len(self._rounds)
+        self._by_round = [[_Slowness()] * len(rounds) for rounds in self._rounds]
+        if self.is_measured:
+            times = list(map(_mean_reference_ns, self._rounds))
+            usual = [fmean(kind) for kind in zip(*times[: len(old)], strict=True)]
+            self._by_run = [_against(usual, each) for each in times]
+            self._by_round = [
+                [_against(own, each.reference_ns) for each in rounds]
+                for own, rounds in zip(times, self._rounds, strict=True)
+            ]
+        runs = [run for profile in (*old, *new) for run in profile._runs if not is_imported(run)]
+        cpus, rates = {run.info.get("cpu") for run in runs} - {None}, [run.rate for run in runs]
+        self.has_one_cpu = len(cpus) < 2 or is_steady
+        self.has_one_rate = len(set(rates)) < 2
+        # A slower Python is a change in the program, and not in the machine.
+        self._has_one_python = len({run.info.get("python") for run in runs}) < 2
+        self._allowance = math.hypot(
+            self._allowance_for_one_run(),
+            0 if self.has_one_cpu else _OTHER_CPU,
+            0 if self.has_one_rate else (max(rates) - min(rates)) * _COSTLIEST_SAMPLE_SECONDS,
+        )
 
     def estimate(self, series: Series, least_variance: float) -> Estimate:
-        before, after = mean(series.old), mean(series.new)
-        old, new = ([run.seconds for run in side] for side in series)
-        factor = 1.0
-        if self.paces and not _mostly_waits(series):
-            old, new = (
-                [seconds / pace for seconds, pace in zip(side, paces, strict=True)]
-                for side, paces in zip((old, new), self.paces, strict=True)
-            )
-            if before.seconds and after.seconds:
-                factor = self._factor_for(after.seconds / before.seconds)
-        variance = before.variance + after.variance / factor**2 + least_variance
-        if factor != 1:
-            variance += self.variance * before.seconds * after.seconds / factor
-        width = margin(variance, old, [seconds / factor for seconds in new])
-        return Estimate(before.seconds, after.seconds, factor, width)
+        """Something's mean time on each side, and how surely their difference is the code's."""
+        runs, split = [*series.old, *series.new], self._first_new
+        old, new = mean(series.old).seconds, mean(series.new).seconds
+        response = self._response(runs)
+        slowness = list(map(response.slowness, self._by_run))
+        drift = fmean(slowness[split:])
 
-    def _factor_for(self, ratio: float) -> float:
-        if self.witnesses >= _WITNESSES_TO_ACCUSE:
-            return self.factor
-        return min(max(self.factor, min(1.0, ratio)), max(1.0, ratio))
+        variances = [
+            self._variance(at, run, response) / slowness[at] ** 2 for at, run in enumerate(runs)
+        ]
+        sides = variances[:split], variances[split:]
+        within = Z * math.sqrt(least_variance + sum(fmean(side) / len(side) for side in sides))
+        corrected = [run.seconds / slow for run, slow in zip(runs, slowness, strict=True)]
+        between = margin_by_spread(corrected[:split], corrected[split:])
 
+        contention = fmean(
+            each.latency * response.contention(each) for each in self._by_run[split:]
+        )
+        unknown = math.hypot(Z * response.sensitivity_error * contention / drift, self._allowance)
+        unknown *= response.running * min(old, new / drift)
+        least = math.sqrt(unknown**2 + max(0.0, between**2 - within**2))
+        return Estimate(old, new, drift, math.hypot(within, least), least)
 
-class Witnesses:
-    def __init__(self, functions: Mapping[int, Series]) -> None:
-        running = {at: each for at, each in functions.items() if not _mostly_waits(each)}
-        self._whole = sum(mean(each.old).seconds for each in running.values())
-        self._hot = {
-            number: series
-            for number, series in running.items()
-            if mean(series.old).seconds >= _WITNESS_SHARE * self._whole
-            and all(run.seconds for side in series for run in side)
-        }
-        self.of_all = self._drift(list(self._hot.values()))
-        self._of_others = {
-            judged: self._drift([each for number, each in self._hot.items() if number != judged])
-            for judged in self._hot
-        }
+    def _allowance_for_one_run(self) -> float:
+        if self._is_steady or len(self._rounds) > 2:  # several runs show their own spread
+            return 0.0
+        is_measured_throughout = min(map(len, self._rounds)) >= FEWEST_ROUNDS
+        return _OTHER_PROCESS if is_measured_throughout else _UNMEASURED_MACHINE
 
-    def drift_for(self, function: int) -> Drift:
-        return self._of_others.get(function, self.of_all)
+    def _response(self, runs: Sequence[Measure]) -> _Response:
+        """Its sensitivity is the mean of the usual one and each run's slope, by their precision."""
+        summed = total(runs)
+        running = summed.seconds - summed.waiting
+        if running <= 0:
+            return _Response(0.0, 0.0)
+        interpreted = summed.interpreted / running if self._has_one_python else 0.0
+        response = _Response(running / summed.seconds, interpreted)
+        usual = _USUAL_SENSITIVITY + interpreted * (_USUAL_IN_INTERPRETER - _USUAL_SENSITIVITY)
+        fitted = (self._slope(at, run, response) for at, run in enumerate(runs))
+        slopes = [(usual, _SENSITIVITY_VARIANCE), *filter(None, fitted)]
+        precision = sum(1 / error for _, error in slopes)
+        sensitivity = sum(slope / error for slope, error in slopes) / precision
+        return response._replace(
+            sensitivity=min(max(0.0, sensitivity), _HIGHEST_SENSITIVITY),
+            sensitivity_error=math.sqrt(1 / precision),
+        )
 
-    def _drift(self, witnesses: Sequence[Series]) -> Drift:
-        agreeing = _agreeing(witnesses)
-        if not agreeing:
-            return Drift()
-        old, new = (list(map(total, zip(*s, strict=True))) for s in zip(*agreeing, strict=True))
-        if mean(old).seconds < _WITNESSES_SHARE * self._whole:
-            return Drift()
-        growth, variance = _growth(Series(old, new))
-        factor = min(max(math.exp(growth), 1 / LARGEST_DRIFT), LARGEST_DRIFT)
-        paces = _paces(old), _paces(new)
-        return Drift(factor if growth**2 > variance else 1.0, variance, len(agreeing), paces)
+    def _slope(self, at: int, run: Measure, response: _Response) -> tuple[float, float] | None:
+        """Of one run's time per call against contention, and its variance, if that varied."""
+        if len(run.by_round) < 2 * FEWEST_ROUNDS or not any(run.by_round):
+            return None
+        contention = list(map(response.contention, self._by_round[at]))
+        if (spread := pvariance(contention)) <= _REFERENCE_ERROR**2:
+            return None
+        rounds = zip(run.by_round, self._rounds[at], self._by_round[at], strict=True)
+        times = [seconds / each.calls / machine.latency for seconds, each, machine in rounds]
+        slope, usual = linear_regression(contention, times)
+        if usual <= 0:
+            return None
+        errors = [(y - slope * x) / usual for x, y in zip(contention, times, strict=True)]
+        by_errors = pvariance(errors) / (len(times) - 2) / spread
+        flattening = _REFERENCE_ERROR**2 / spread
+        return slope / usual / response.running, by_errors + flattening**2 + _LEAST_SLOPE_ERROR**2
 
-
-def _agreeing(witnesses: Sequence[Series]) -> list[Series]:
-    """Those that moved as the middle one did. Of two in the middle, the one that moved less."""
-    if not witnesses:
-        return []
-    growths = [_growth(each) for each in witnesses]
-    ordered, count = sorted(growths), len(growths)
-    middle, doubt = min(ordered[(count - 1) // 2], ordered[count // 2], key=lambda at: abs(at[0]))
-    return [
-        series
-        for series, (growth, variance) in zip(witnesses, growths, strict=True)
-        if abs(growth - middle) <= _AGREEMENT + _AGREEMENT_SIGMAS * math.sqrt(variance + doubt)
-    ]
-
-
-def _growth(series: Series) -> tuple[float, float]:
-    """The logarithm of new over old, and its variance."""
-    old, new = map(mean, series)
-    variance = old.variance / old.seconds**2 + new.variance / new.seconds**2
-    return math.log(new.seconds / old.seconds), variance
-
-
-def _paces(runs: Sequence[Measure]) -> list[float]:
-    usual = fmean(run.seconds for run in runs)
-    return [run.seconds / usual for run in runs]
+    def _variance(self, at: int, run: Measure, response: _Response) -> float:
+        """Of one run's time: by the spread between its rounds, or by sampling if that is wider."""
+        if len(run.by_round) < FEWEST_ROUNDS:
+            return run.variance
+        rounds = zip(self._rounds[at], self._by_round[at], strict=True)
+        work = [each.calls * response.slowness(machine) for each, machine in rounds]
+        cost = sum(run.by_round) / sum(work)
+        errors = [seconds - cost * done for seconds, done in zip(run.by_round, work, strict=True)]
+        few_rounds = student(len(work) - 1) / Z
+        return max(run.variance, len(work) * variance(errors) * few_rounds**2)
 
 
-def _mostly_waits(series: Series) -> bool:
-    both = total((*series.old, *series.new))
-    return both.waiting > both.seconds / 2
+def _mean_reference_ns(rounds: Sequence[Round]) -> list[float]:
+    kinds = zip(*(each.reference_ns for each in rounds), strict=True)
+    return [fmean(kind, [each.calls for each in rounds]) for kind in kinds]
+
+
+def _against(usual: Sequence[float], times: Sequence[float]) -> _Slowness:
+    return _Slowness(*(time / base for time, base in zip(times, usual, strict=True)))

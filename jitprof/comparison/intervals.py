@@ -3,13 +3,15 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from statistics import NormalDist, fmean
+from typing import NamedTuple
 
 CONFIDENCE = 0.98
 """Of an interval. Noise alone puts it above zero once in a hundred times."""
 
 _LEVEL = (1 + CONFIDENCE) / 2
-_Z = NormalDist().inv_cdf(_LEVEL)
+Z = NormalDist().inv_cdf(_LEVEL)
 
 
 @dataclass(slots=True)
@@ -21,11 +23,26 @@ class Measure:
     """From sampling alone."""
     waiting: float = 0.0
     """The part of `seconds` in which the machine's speed plays no role."""
+    interpreted: float = 0.0
+    """The part of `seconds` in the interpreter itself."""
+    by_round: Sequence[float] = ()
+    """The parts of `seconds`, if the run has rounds."""
 
     def add(self, other: "Measure") -> None:
         self.seconds += other.seconds
         self.variance += other.variance
         self.waiting += other.waiting
+        self.interpreted += other.interpreted
+        if other.by_round:
+            pairs = zip_longest(self.by_round, other.by_round, fillvalue=0.0)
+            self.by_round = [mine + theirs for mine, theirs in pairs]
+
+
+class Series(NamedTuple):
+    """Something's time in each run."""
+
+    old: Sequence[Measure]
+    new: Sequence[Measure]
 
 
 def total(measures: Iterable[Measure]) -> Measure:
@@ -40,14 +57,13 @@ def mean(runs: Sequence[Measure]) -> Measure:
     return Measure(summed.seconds / count, summed.variance / count**2, summed.waiting / count)
 
 
-def margin(sampling_variance: float, old: Sequence[float], new: Sequence[float]) -> float:
-    """Half the interval for the difference of two means: by the spread, or by sampling if wider."""
-    by_sampling = _Z * math.sqrt(sampling_variance)
+def margin_by_spread(old: Sequence[float], new: Sequence[float]) -> float:
+    """Half the interval for the difference of two means; 0 if there is but one value a side."""
     freedom = len(old) + len(new) - 2
     if not freedom:
-        return by_sampling
+        return 0.0
     pooled = (_squares(old) + _squares(new)) / freedom
-    return max(by_sampling, student(freedom) * math.sqrt(pooled * (1 / len(old) + 1 / len(new))))
+    return student(freedom) * math.sqrt(pooled * (1 / len(old) + 1 / len(new)))
 
 
 def _squares(values: Sequence[float]) -> float:
@@ -61,7 +77,7 @@ def student(freedom: int) -> float:
         return math.tan(math.pi * (_LEVEL - 0.5))
     if freedom == 2:
         return CONFIDENCE * math.sqrt(2 / (1 - CONFIDENCE**2))
-    z = _Z
+    z = Z
     terms = (
         z,
         (z**3 + z) / 4,

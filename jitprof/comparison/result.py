@@ -10,11 +10,10 @@ from jitprof.model import Kind
 from jitprof.reports.layout import Column, coloured, counted, omission, table, text
 from jitprof.reports.places import place
 
-GATED_SHARE = 0.05
-
 Verdict = Literal["slower", "faster", "noise"]
 
 _STYLES = {"slower": "red", "faster": "green", "noise": "dim"}
+_NOTABLE_DRIFT = 0.005
 _UNITS = ((0.1, 1.0, "s"), (1e-4, 1e3, "ms"), (1e-7, 1e6, "us"), (0.0, 1e9, "ns"))
 
 
@@ -35,6 +34,8 @@ class Change:
     """`new_seconds / drift - old_seconds`."""
     interval: tuple[float, float]
     """Of `change_seconds`."""
+    least_margin_seconds: float
+    """What would remain of half the interval, however long these runs were."""
     percent: float | None
     """None if it had no time before."""
     verdict: Verdict
@@ -42,6 +43,14 @@ class Change:
     """A function's part of the new time, or of the new time not spent waiting if that is more."""
     line: int | None = None
     source: str | None = None
+
+    @property
+    def margin(self) -> float:
+        return self.interval[1] - self.change_seconds
+
+    @property
+    def has_drift(self) -> bool:
+        return abs(self.drift - 1) > _NOTABLE_DRIFT
 
     @property
     def location(self) -> str:
@@ -52,7 +61,7 @@ class Change:
         low, high = (f"{each * scale:+.3f}" for each in self.interval)
         where = f" ({self.location})" if self.location else ""
         how = "is new" if self.percent is None else f"changed by {self.percent:+.0f}%"
-        drift = "" if self.drift == 1 else f", after a drift of {self.drift - 1:+.0%}"
+        drift = f", after a drift of {self.drift - 1:+.0%}" if self.has_drift else ""
         return (
             f"{self.name}{where} {how}: {self.old_seconds * scale:.3f} {unit} to "
             f"{self.new_seconds * scale:.3f} {unit} (interval {low} to {high}{drift})"
@@ -66,7 +75,7 @@ class Comparison:
     per_call: bool
     confidence: float
     total: Change
-    """Of all functions, as measured: without what is `apart`, and with no drift taken out."""
+    """Of all functions, without what is `apart`."""
     functions: Sequence[Change]
     lines: Sequence[Change]
     apart: Sequence[Change]
@@ -76,18 +85,8 @@ class Comparison:
     omitted_functions: int = 0
     omitted_lines: int = 0
 
-    def regressions(self, percent: float) -> list[Change]:
-        """The functions with 5% of the new time that grew beyond noise, and by over `percent`."""
-        return [
-            change
-            for change in self.functions
-            if change.verdict == "slower"
-            and (change.share or 0) >= GATED_SHARE
-            and (change.percent is None or change.percent > percent)
-        ]
-
     def abridged(self, rows: int | None) -> "Comparison":
-        """For showing only: `regressions` needs every row."""
+        """For showing only: the gate needs every row."""
         functions, lines = self.functions[:rows], self.lines[:rows]
         return replace(
             self,
@@ -122,7 +121,7 @@ class Comparison:
     def _table(
         self, changes: Sequence[Change], subject: str, scale: float, width: int | None
     ) -> Iterator[Text]:
-        has_drift = any(change.drift != 1 for change in changes)
+        has_drift = any(change.has_drift for change in changes)
         titles = ["old", "new", *["drift"] * has_drift, "change", "", "noise"]
         columns = [Column(title, numeric=True) for title in titles]
         columns += [Column("verdict", numeric=True), Column(subject)]
@@ -132,7 +131,7 @@ class Comparison:
 
 def _row(change: Change, scale: float, has_drift: bool) -> list[Text]:
     style = _STYLES[change.verdict]
-    drift = text("" if change.drift == 1 else f"{change.drift - 1:+.0%}", "dim")
+    drift = text(f"{change.drift - 1:+.0%}" if change.has_drift else "", "dim")
     percent = "new" if change.percent is None else f"{change.percent:+.0f}%"
     return [
         text(f"{change.old_seconds * scale:.3f}"),
@@ -140,7 +139,7 @@ def _row(change: Change, scale: float, has_drift: bool) -> list[Text]:
         *[drift] * has_drift,
         text(f"{change.change_seconds * scale:+.3f}", style),
         text(percent if change.new_seconds or not change.old_seconds else "gone", style),
-        text(f"+-{(change.interval[1] - change.change_seconds) * scale:.3f}", "dim"),
+        text(f"+-{change.margin * scale:.3f}", "dim"),
         text(change.verdict, style),
         coloured(change.source or change.name, change.kind),
         text(change.location, "dim"),

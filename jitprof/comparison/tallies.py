@@ -3,9 +3,16 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from jitprof.comparison.drift import Series
-from jitprof.comparison.intervals import Measure
+from jitprof.comparison.calls import (
+    FEWEST_ROUNDS,
+    calls_in,
+    counted_stacks,
+    rounds_in,
+    seconds_by_round,
+)
+from jitprof.comparison.intervals import Measure, Series, total
 from jitprof.comparison.matching import Matching, Sighting
 from jitprof.errors import UsageError
 from jitprof.model import Frame, Profile, Stack, function_key
@@ -17,20 +24,24 @@ APART = (IMPORTING, COMPILING, ADAPTING, *POOL_CHORES.values())
 LineKey = tuple[int, Hashable]
 
 
-class Tallies:
-    """Times are per unit. Functions go by their numbers in `matching`."""
+class _Timed(NamedTuple):
+    stack: Stack
+    measure: Measure
+    chore: Frame | None
+    """The frame of `APART` that it belongs to."""
 
-    def __init__(
-        self,
-        old: Sequence[Profile],
-        new: Sequence[Profile],
-        old_units: Sequence[float] | None = None,
-        new_units: Sequence[float] | None = None,
-        folded: bool = True,
-    ) -> None:
-        self.units = [*_checked(old, old_units, "old"), *_checked(new, new_units, "new")]
+
+class Tallies:
+    """Times are per call if every run counted its calls. Functions go by `matching`'s numbers."""
+
+    def __init__(self, old: Sequence[Profile], new: Sequence[Profile], folded: bool = True) -> None:
+        if not (old and new):
+            raise UsageError(f"there is no {'new' if old else 'old'} run to compare")
+        self.old, self.new, self.originals = old, new, [*old, *new]
         self.first_new, self._folded = len(old), folded
-        self.is_per_call = old_units is not None or new_units is not None
+        calls = [calls_in(profile) for profile in self.originals]
+        self.is_per_call = all(calls)
+        self.units = calls if self.is_per_call else [1] * len(calls)
         self.functions: defaultdict[int, Series] = defaultdict(self._no_time)
         self.lines: defaultdict[LineKey, Series] = defaultdict(self._no_time)
         self.apart: defaultdict[Frame, Series] = defaultdict(self._no_time)
@@ -39,38 +50,39 @@ class Tallies:
         self.line_places: dict[LineKey, tuple[Sighting, int | None]] = {}
         self.lineless: set[int] = set()
         """Functions that have time but no lines in some run, so that their lines cannot compare."""
-        self.originals = [*old, *new]
-        prepared = [self._prepared(profile) for profile in self.originals]
-        self.runs = [profile for profile, _ in prepared]
+        timed = list(map(self._timed_stacks, self.originals, self.units))
+        self.runs = [
+            replace(profile, stacks=tuple(each.stack for each in stacks))
+            for profile, stacks in zip(self.originals, timed, strict=True)
+        ]
         self.matching = Matching(self.runs, self.first_new)
         for run in (*range(self.first_new, len(self.runs)), *range(self.first_new)):
-            self._count(run, prepared[run][1])
+            self._count(run, timed[run])
+            if len(rounds_in(self.originals[run])) >= FEWEST_ROUNDS:
+                self._allow_for_known_sum(run)
 
     @property
     def least_variance(self) -> float:
         """That of one sample: what had none in a run may still have taken that long."""
         return max(
-            (profile.seconds / (profile.samples or 1) / units) ** 2
-            if not profile._has_waits
-            else (_period(profile) / units) ** 2
+            (_sample_seconds(profile) / units) ** 2
             for profile, units in zip(self.runs, self.units, strict=True)
         )
 
-    def _prepared(self, profile: Profile) -> tuple[Profile, list[Frame | None]]:
-        """The stacks to compare, and for each the frame of `APART` that it belongs to."""
-        stacks, chores = [], []
-        for stack in profile.stacks:
+    def _timed_stacks(self, profile: Profile, units: int) -> list[_Timed]:
+        by_round, timed = seconds_by_round(profile), []
+        for stack in counted_stacks(profile):
             if stack.frames and stack.samples and not is_own_recompile(stack):
+                measure = _measure(stack, profile, units)
+                measure.by_round = [each / units for each in by_round.get(id(stack), ())]
                 frames = user_frames(stack.frames, stack.state)
-                stacks.append(replace(stack, frames=frames) if self._folded else stack)
-                chores.append(frames[-1] if frames[-1] in APART else None)
-        return replace(profile, stacks=tuple(stacks)), chores
+                shown = replace(stack, frames=frames) if self._folded else stack
+                timed.append(_Timed(shown, measure, frames[-1] if frames[-1] in APART else None))
+        return timed
 
-    def _count(self, run: int, chores: Sequence[Frame | None]) -> None:
-        profile = self.runs[run]
+    def _count(self, run: int, stacks: Sequence[_Timed]) -> None:
         by_owner: defaultdict[Frame, Measure] = defaultdict(Measure)
-        for stack, chore in zip(profile.stacks, chores, strict=True):
-            measure = _measure(stack, profile, self.units[run])
+        for stack, measure, chore in stacks:
             if chore:
                 self._in_run(self.apart[chore], run).add(measure)
             else:
@@ -86,22 +98,24 @@ class Tallies:
                 self._in_run(series, run).add(measure)
         self.lineless.update(number for number, has in has_lines.items() if not has)
 
+    def _allow_for_known_sum(self, run: int) -> None:
+        """The clock measured the whole, so sampling leaves only each one's share of it in doubt.
+
+        This is only for runs whose rounds show how the whole varies: a short one varies widely.
+        """
+        profile, units = self.originals[run], self.units[run]
+        whole = total(_measure(each, profile, units) for each in profile.stacks if each.samples)
+        tables = self.functions.values(), self.lines.values(), self.apart.values(), [self.whole]
+        for part in (self._in_run(series, run) for table in tables for series in table):
+            share, rest = part.seconds / (whole.seconds or 1), whole.variance - part.variance
+            part.variance = part.variance * (1 - share) ** 2 + max(0.0, rest) * share**2
+
     def _no_time(self) -> Series:
         runs = [Measure() for _ in self.units]
         return Series(runs[: self.first_new], runs[self.first_new :])
 
     def _in_run(self, series: Series, run: int) -> Measure:
         return series.old[run] if run < self.first_new else series.new[run - self.first_new]
-
-
-def _checked(runs: Sequence[Profile], units: Sequence[float] | None, side: str) -> Sequence[float]:
-    if not runs:
-        raise UsageError(f"there is no {side} run to compare")
-    if units is None:
-        return [1.0] * len(runs)
-    if len(units) != len(runs) or not all(0 < each < float("inf") for each in units):
-        raise UsageError(f"{side}_units must hold one number above 0 for each {side} run")
-    return units
 
 
 def _owner(frames: Sequence[Frame]) -> Frame:
@@ -114,10 +128,17 @@ def _measure(stack: Stack, profile: Profile, units: float) -> Measure:
     """Samples count as independent draws, so a few heavy ones say less than many light ones."""
     seconds, weight = stack.seconds / units, stack.seconds / stack.samples
     if not profile._is_wait(stack):
-        return Measure(seconds, seconds * weight / units)
+        interpreted = seconds if stack.state == "interpreter" else 0.0
+        return Measure(seconds, seconds * weight / units, interpreted=interpreted)
     # A long wait is one heavy sample, but the clock has measured it.
     return Measure(seconds, seconds * min(weight, _period(profile)) / units, seconds)
 
 
+def _sample_seconds(profile: Profile) -> float:
+    if profile._has_waits or not profile.samples:
+        return _period(profile)
+    return profile.seconds / profile.samples
+
+
 def _period(profile: Profile) -> float:
-    return 1 / max(1, min(run.rate for run in profile._runs))
+    return 1 / max(1, min((run.rate for run in profile._runs), default=1))

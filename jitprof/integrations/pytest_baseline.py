@@ -3,49 +3,50 @@
 import os
 import re
 import shutil
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jitprof.comparison.compare import compare
-from jitprof.errors import FileAccessError, JitprofError, RecordingError
-from jitprof.harness_recording import CALLS_KEY
-from jitprof.model import Profile, Stack
+from jitprof.comparison import gate
+from jitprof.comparison.result import Change
+from jitprof.comparison.tallies import Tallies
+from jitprof.errors import FileAccessError, JitprofError
+from jitprof.model import Profile
 from jitprof.recording.load import load
 
-_RUNNERS = ("_time_calls", "BenchmarkFixture._make_runner.<locals>.runner")
 _FEWEST_SAMPLES = 10
+_SHORTEST_TEST_SECONDS = 0.05
 
 
 class Verdict(NamedTuple):
     is_compared: bool
-    notes: list[str]
-    slower: list[str]
+    notes: Sequence[str] = ()
+    slower: Sequence[str] = ()
     """The names of the functions that regressed."""
-    table: list[str]
+    undecided: Sequence[str] = ()
+    """If there is no verdict, what is in doubt and what would decide it."""
+    table: Sequence[str] = ()
 
 
 def judge(file: Path, baseline: Path, percent: float) -> Verdict:
+    """By the rule of `jitprof diff --fail-over`. A baseline that cannot be read decides nothing."""
     earlier = baseline / file.name
     if not os.path.exists(earlier):
-        return Verdict(False, ["not compared: the baseline does not have it"], [], [])
+        return Verdict(False, ["not compared: the baseline does not have it"])
     try:
-        (old, old_calls), (new, new_calls) = _read(earlier), _read(file)
-        if bool(old_calls) != bool(new_calls):
-            raise RecordingError("only one of the two runs was a benchmark")
-        if max(old.samples, new.samples) < _FEWEST_SAMPLES:
-            return Verdict(False, ["not compared: too short"], [], [])
-        old_units, new_units = ([old_calls], [new_calls]) if new_calls else (None, None)
-        comparison = compare([old], [new], old_units=old_units, new_units=new_units)
+        tallies = Tallies([load(earlier)], [load(file)])
+        if not tallies.is_per_call and all(map(_is_too_short, tallies.originals)):
+            return Verdict(False, ["not compared: too short"])
+        comparison, judgement = gate.judge(tallies, percent)
     except JitprofError as error:
-        return Verdict(False, [f"not compared: {error}"], [], [])
-    slower = [each.name for each in comparison.regressions(percent)]
-    table = [line.plain for line in comparison.draw(None)] if slower else []
+        return Verdict(False, undecided=[f"{error}; save the baseline again"])
+    doubts = [*map(_in_short, judgement.undecided), *judgement.advice]
+    table = [] if judgement.verdict == "pass" else [line.plain for line in comparison.draw(None)]
     # Without its count, this warning takes one line of the summary for all tests.
     notes = [
         re.sub(r"^\w+: (too few samples) \(\d+\)", r"\1", each) for each in comparison.warnings
     ]
-    return Verdict(True, notes, slower, table)
+    return Verdict(True, notes, [each.name for each in judgement.failures], doubts, table)
 
 
 def save(file: Path, baseline: Path) -> None:
@@ -58,25 +59,14 @@ def save(file: Path, baseline: Path) -> None:
         raise FileAccessError(f"cannot write to {baseline}: {error.strerror}") from None
 
 
-def _read(file: Path) -> tuple[Profile, int]:
-    """The profile, and how many calls it holds; 0 for a whole test."""
-    profile = load(file)
-    runs = profile._runs
-    calls = runs[0].info.get(CALLS_KEY, "0") if runs else ""
-    is_whole = all(run.finished and not run.damaged_parts for run in runs)
-    if not (is_whole and calls.isdecimal() and len(calls) < 20):
-        raise RecordingError(f"{file} is damaged or cut short")
-    return _counted_part(profile) if int(calls) else profile, int(calls)
+def _is_too_short(profile: Profile) -> bool:
+    """At a low rate a long test has few samples too, but that one is undecided."""
+    is_whole = all(run.finished for run in profile._runs)
+    seconds = profile.seconds + profile.unsampled_seconds
+    return is_whole and profile.samples < _FEWEST_SAMPLES and seconds < _SHORTEST_TEST_SECONDS
 
 
-def _counted_part(profile: Profile) -> Profile:
-    """Without what a harness and its test do between the counted calls."""
-    callers = {stack.thread_id for stack in profile.stacks if _is_in_runner(stack)}
-    if not callers:
-        return profile
-    kept = (each for each in profile.stacks if each.thread_id not in callers or _is_in_runner(each))
-    return replace(profile, stacks=tuple(kept))
-
-
-def _is_in_runner(stack: Stack) -> bool:
-    return any(frame.name in _RUNNERS for frame in stack.frames)
+def _in_short(change: Change) -> str:
+    if not change.old_seconds:
+        return f"{change.name} has no samples in the baseline"
+    return f"{change.name} {change.percent:+.0f}% +-{change.margin / change.old_seconds:.0%}"

@@ -17,7 +17,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="jitprof-tests",
         help="where the recordings go (default: %(default)s)",
     )
-    add("--jitprof-rate", metavar="HZ", type=int, help="samples a second (default: 997)")
+    add(
+        "--jitprof-rate",
+        metavar="HZ",
+        type=int,
+        help="samples a second (default: that of the baseline, or 997, or 4999 for benchmarks)",
+    )
     add("--jitprof-save", metavar="FOLDER", help="record, and keep passing tests as a baseline")
     add(
         "--jitprof-compare",
@@ -30,6 +35,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=float,
         default=25.0,
         help="how much slower it may be (default: %(default)g)",
+    )
+    add(
+        "--jitprof-fail-undecided",
+        action="store_true",
+        help="also fail a test whose recordings cannot tell whether it is that much slower",
     )
 
 

@@ -15,7 +15,10 @@ from jitprof import harness
 from jitprof.errors import JitprofError, UsageError
 from jitprof.harness_recording import note_calls
 from jitprof.harness_result import Benchmark
-from jitprof.profiler import DEFAULT_RATE, Profiler
+from jitprof.harness_rounds import RoundCounter
+from jitprof.profiler import DEFAULT_RATE, HIGHEST_RATE, Profiler
+from jitprof.recording.contents import read_file, start_of
+from jitprof.recording.rounds import Round
 
 _LONGEST_STEM = 120
 
@@ -25,11 +28,11 @@ class Settings(NamedTuple):
 
     record: bool = True
     fail_over: float | None = None
-    rate: int = DEFAULT_RATE
+    rate: int | None = None
     mode: str = "cpu"
 
     def check(self) -> None:
-        Profiler(None, self.rate, self.mode)
+        Profiler(None, DEFAULT_RATE if self.rate is None else self.rate, self.mode)
         percent: Any = self.fail_over
         if percent is not None and not (
             isinstance(percent, Real) and 0 <= float(percent) <= math.inf
@@ -38,6 +41,7 @@ class Settings(NamedTuple):
 
 
 FOLDER = pytest.StashKey[Path]()
+BASELINE = pytest.StashKey[Path | None]()
 DEFAULTS = pytest.StashKey[Settings]()
 
 
@@ -52,12 +56,13 @@ class Recording:
         self.notes: list[str] = []
         self._stem = file_stem(item.nodeid)
         self._profiler: Profiler | None = None
-        self._calls = 0
+        self._baseline = item.config.stash.get(BASELINE, None)
+        self._calls, self._counter = 0, RoundCounter()
 
     def start(self) -> None:
         if self.folder is None or self.results:
             return
-        profiler = Profiler(self._next_file(), self.settings.rate, self.settings.mode)
+        profiler = Profiler(self._next_file(), self._rate() or DEFAULT_RATE, self.settings.mode)
         try:
             profiler.start()
         except JitprofError as error:
@@ -65,7 +70,7 @@ class Recording:
             return
         assert profiler._session is not None
         profiler._session.step_aside = self._step_aside
-        self._profiler, self._calls = profiler, 0
+        self._profiler, self._calls, self._counter = profiler, 0, RoundCounter()
 
     def stop(self, keep: bool = True) -> None:
         profiler, self._profiler = self._profiler, None
@@ -74,8 +79,8 @@ class Recording:
         file = self._next_file()
         try:
             profiler.stop()
-            if self._calls:
-                note_calls(str(file), self._calls)
+            if keep:
+                note_calls(str(file), self._calls, self._last_rounds())
         except JitprofError as error:
             self.notes.append(f"not recorded: {error}")
             return
@@ -87,7 +92,7 @@ class Recording:
     def benchmark(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> Benchmark:
         __tracebackhide__ = True
         self.stop(keep=self._calls > 0)
-        options = {"rate": self.settings.rate, "mode": self.settings.mode, **options}
+        options = {"rate": self._rate(), "mode": self.settings.mode, **options}
         file = None if self.folder is None else self._next_file()
         if options.get("path") is None:
             options["path"] = file
@@ -114,8 +119,12 @@ class Recording:
             runner = make_runner(*args, **kwargs)
 
             def counting_runner(loops: Any, *args: Any, **kwargs: Any) -> Any:
-                self._calls += len(loops) if loops else 1
-                return runner(loops, *args, **kwargs)
+                calls = len(loops) if loops else 1
+                self._calls += calls
+                result = runner(loops, *args, **kwargs)
+                if self._profiler:
+                    self._counter.add(calls)
+                return result
 
             if self._profiler and not self._calls:  # what came before is the test's set-up
                 self.stop(keep=False)
@@ -123,6 +132,21 @@ class Recording:
             return counting_runner
 
         fixture._make_runner = make_counting_runner
+
+    def _last_rounds(self) -> list[Round]:
+        if not self._calls:  # the whole test is one round
+            self._counter.add(1)
+        return self._counter.finish()
+
+    def _rate(self) -> int | None:
+        """Unless one is chosen, that of the baseline: sampling adds to the time it measures."""
+        if self.settings.rate is not None or self.folder is None or self._baseline is None:
+            return self.settings.rate
+        earlier = str(self._baseline / self._next_file().name)
+        try:
+            return min(start_of(read_file(earlier), earlier).rate, HIGHEST_RATE)
+        except JitprofError:  # the comparison tells of it
+            return None
 
     def _step_aside(self) -> Callable[[], None]:
         self.stop(keep=False)

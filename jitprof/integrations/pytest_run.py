@@ -11,6 +11,7 @@ from jitprof import runtimes
 from jitprof.errors import JitprofError, printable
 from jitprof.integrations import pytest_baseline
 from jitprof.integrations.pytest_recording import (
+    BASELINE,
     DEFAULTS,
     FOLDER,
     RECORDING,
@@ -34,11 +35,11 @@ class ProfiledRun:
             (here / folder).resolve() if folder else None
             for folder in (option.jitprof_save, option.jitprof_compare)
         )
-        defaults = Settings(fail_over=option.jitprof_fail_over)
-        if option.jitprof_rate is not None:
-            defaults = defaults._replace(rate=option.jitprof_rate)
+        self._fails_undecided: bool = option.jitprof_fail_undecided
+        defaults = Settings(fail_over=option.jitprof_fail_over, rate=option.jitprof_rate)
         self._prepare(defaults)
         config.stash[FOLDER], config.stash[DEFAULTS] = self._folder, defaults
+        config.stash[BASELINE] = self._baseline
         self._counts: Counter[str] = Counter()
         self._lines: list[str] = []
         self._tests_by_note: defaultdict[str, list[str]] = defaultdict(list)
@@ -76,7 +77,11 @@ class ProfiledRun:
             outcome["done"] += ["recorded"] * bool(recording.files)
             outcome["lines"] += (each._figures() for each in recording.results)
         self._compare(recording, outcome)
-        self._save(recording, outcome)
+        is_undecided = "undecided" in outcome["done"]
+        if not (is_undecided and self._save_to == self._baseline):  # it may be a regression
+            self._save(recording, outcome)
+        if is_undecided:  # to every other plugin, this is no pass
+            pytest.skip(f"jitprof: {outcome['lines'][-1]}")
         return result
 
     def _compare(self, recording: Recording, outcome: Outcome) -> None:
@@ -89,9 +94,15 @@ class ProfiledRun:
         outcome["notes"] += (note for verdict in verdicts for note in verdict.notes)
         outcome["done"] += ["compared"] * any(verdict.is_compared for verdict in verdicts)
         if slower := [name for verdict in verdicts for name in verdict.slower]:
-            headline = printable(f"{', '.join(slower)} got more than {percent:g}% slower")
-            outcome["done"].append("slower")
-            outcome["lines"].append(headline)
+            done, headline = "slower", f"{', '.join(slower)} got more than {percent:g}% slower"
+        elif doubts := [doubt for verdict in verdicts for doubt in verdict.undecided]:
+            done, headline = "undecided", f"undecided at {percent:g}%: {'; '.join(doubts)}"
+        else:
+            return
+        headline = printable(headline)
+        outcome["done"].append(done)
+        outcome["lines"].append(headline)
+        if slower or self._fails_undecided:
             table = (line for verdict in verdicts for line in verdict.table)
             pytest.fail("\n".join([f"jitprof: {headline}", "", *table]), pytrace=False)
 
@@ -116,6 +127,12 @@ class ProfiledRun:
             del item.stash[RECORDING]  # items last as long as the run, and may be run again
         return report
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        if report.skipped and "undecided" in getattr(report, "jitprof", {}).get("done", ()):
+            return "undecided", "U", "UNDECIDED"
+        return None
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if outcome := getattr(report, "jitprof", None):
             self._counts.update(outcome["done"])
@@ -138,7 +155,11 @@ class ProfiledRun:
         counts = self._counts
         totals = [f"{counts['recorded']:,} recorded in {self._folder}"]
         if self._baseline:
-            totals.append(f"{counts['compared']:,} compared, {counts['slower']:,} slower")
+            totals.append(
+                ", ".join(
+                    f"{counts[each]:,} {each}" for each in ("compared", "slower", "undecided")
+                )
+            )
         if self._save_to:
             totals.append(f"{counts['saved']:,} saved in {self._save_to}")
         terminalreporter.line(printable("; ".join(totals)))

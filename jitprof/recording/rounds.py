@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from jitprof.recording.format import Fields, MalformedError, Tag, pack_record
 
+CALLS_KEY = "calls"
+"""Of the info record that says how many calls a benchmark made."""
 REFERENCE_VERSION = 1
 MOST_ROUNDS = 25
 
-_ROW = "QQQQ"
+_ROW = "QQQQQ"
 
 
 class Round(NamedTuple):
@@ -21,6 +23,11 @@ class Round(NamedTuple):
     calls: int
     latency_ns: int
     throughput_ns: int
+    interpreter_ns: int
+
+    @property
+    def reference_ns(self) -> tuple[int, int, int]:
+        return self.latency_ns, self.throughput_ns, self.interpreter_ns
 
 
 def rounds_record(rounds: Sequence[Round]) -> bytes:
