@@ -3,12 +3,13 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
 import jitprof
 from jitprof.reports.memory_sites import sites
 from support.live import RECORDING, running
-from support.programs import command
+from support.programs import command, write_program
 
 MB = 1_000_000
 
@@ -105,6 +106,19 @@ def test_of_two_lines_that_churn_alike_only_the_one_that_leaks_holds_memory(hold
         assert held(found, "dropped = ", "numba")[0] < 4 * MB  # its last block
 
 
+def test_tracking_takes_little_address_space(tmp_path):
+    source = """
+        kept = [bytes(100) for _ in range(200_000)]
+        print(next(x.split()[1] for x in open("/proc/self/status") if x.startswith("VmSize")))
+    """
+    program = write_program(tmp_path, source)
+    without, tracking = (
+        1024 * int(command("run", "-q", "-o", "out", *flags, program, cwd=tmp_path).stdout)
+        for flags in ([], ["--memory"])
+    )
+    assert tracking - without < 20 * MB
+
+
 def tracked(work):
     with jitprof.Profiler(memory=True, source=False) as profiler:
         kept = work()
@@ -125,12 +139,9 @@ def grow(piece=b"x" * 1000):
 
 
 def grow_and_drop():
-    text = ""
-    for _ in range(2000):
-        text += "x"
-    items = []
-    for _ in range(1_000_000):
-        items.append(text)
+    array = np.empty(0)
+    for length in range(1000, 1_001_000, 1000):
+        array.resize(length, refcheck=False)
 
 
 def shrink():
@@ -143,10 +154,10 @@ def shrink():
 def test_a_realloc_counts_only_its_growth():
     profile = tracked(lambda: (grow(), grow_and_drop()))
     grown, dropped = site_of(profile, "grow"), site_of(profile, "grow_and_drop")
-    # Both grow by an eighth at a time.
+    # A bytearray grows by an eighth at a time.
     assert 40 * MB <= grown.bytes == grown.end_bytes <= 46 * MB
     assert (grown.churned_bytes, grown.blocks) == (0, 1)
-    assert 8 * MB <= dropped.churned_bytes == dropped.bytes <= 9.5 * MB
+    assert dropped.churned_bytes == dropped.bytes == 8 * MB
 
 
 @pytest.mark.portable

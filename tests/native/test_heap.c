@@ -112,6 +112,22 @@ static void test_churn_records_its_stack_once_and_hides_no_leak(void) {
     REQUIRE(fabs((double)sums.allocated / ((double)LEAKED * ONE_IN * SIZE) - 1) < 0.01);
 }
 
+static void test_nothing_is_lost_while_the_worker_is_away(void) {
+    enum { ROUNDS = 800000, SIZE = 80000 };
+    REQUIRE(jitprof_start(&options) == 0);
+    jp_recorder_suspend();
+    size_t sampled = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        jitprof_note_alloc((void *)16, SIZE);
+        sampled += jp_heap_may_hold((void *)~(uintptr_t)16);
+        jitprof_note_free((void *)16);
+    }
+    jp_recorder_bring_back();
+    amounts sums = stop_and_read();
+    REQUIRE(sampled < ROUNDS * 3 / 4 && sums.live == 0);
+    REQUIRE(is_within_error(sums.allocated, (double)ROUNDS * SIZE, 16 * INTERVAL));
+}
+
 static void test_the_standard_error_is_the_spread_between_runs(void) {
     enum { RUNS = 50, COUNT = 20000, SIZE = 1000 };
     double squares = 0;
@@ -231,6 +247,7 @@ static void test_heavy_samples_make_a_peak_only_in_numbers(void) {
 int main(void) {
     test_blocks_of_any_size_are_counted_without_bias();
     test_churn_records_its_stack_once_and_hides_no_leak();
+    test_nothing_is_lost_while_the_worker_is_away();
     test_the_standard_error_is_the_spread_between_runs();
     test_stacks_of_one_depth_keep_their_own_blocks();
     test_a_huge_heap_takes_a_bounded_number_of_samples_and_blurs_no_other_size();
