@@ -4,6 +4,7 @@ import struct
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from jitprof import host
@@ -18,6 +19,7 @@ _NAME = "name"
 _Method = Callable[[threading.Thread], None]
 _originals: dict[str, Any] = {}
 _users: set[str] = set()
+_kept_for_forks: list[object] = []
 
 
 def follow(user: str) -> None:
@@ -80,7 +82,13 @@ def give_name(native_id: int, name: str, is_alive: bool = True) -> None:
         lib.jp_control_keep(native_id, Tag.THREAD, payload, len(payload) if is_alive else 0)
 
 
-if sys.version_info >= (3, 12):
-    host.register_at_fork(
-        before=lib.jp_cpython_before_fork, after_in_parent=lib.jp_recorder_bring_back
-    )
+def step_aside_for_forks(leave: Callable[[], None], come_back: Callable[[], None]) -> None:
+    """From 3.12, `os.fork` warns of threads. `leave` is to end one of ours before it counts them,
+    and `come_back` to start it again in the parent. Those of a later call leave first."""
+    if sys.version_info >= (3, 12):
+        _kept_for_forks.append(come_back)
+        after = partial(lib.jp_cpython_call_after_fork, id(come_back))
+        host.register_at_fork(before=leave, after_in_parent=after)
+
+
+step_aside_for_forks(lib.jp_cpython_before_fork, lib.jp_recorder_bring_back)

@@ -69,3 +69,20 @@ def test_a_stack_that_is_asked_for_has_no_native_frame_outside_the_plumbing():
     own = [frame for frame in frames if is_cpythons(frame)]
     assert own
     assert all(frame.plumbing for frame in own)
+
+
+def test_a_fork_brings_no_warning_of_threads_and_sampling_goes_on(tmp_path):
+    source = """
+        import os, time
+
+        def after():
+            end = time.thread_time() + 0.2
+            while time.thread_time() < end:
+                sum(range(1000))
+
+        os.register_at_fork(after_in_parent=lambda: [str(each) for each in range(9)])
+        for _ in range(3):
+            os.waitpid(os.fork() or os._exit(0), 0)
+        after()
+        """
+    assert seconds(under(profile_program(tmp_path, source).stacks, "after")) > 0.15

@@ -2,7 +2,6 @@
 
 import _thread
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -130,6 +129,4 @@ def _restart_in_child() -> None:
 
 
 host.register_at_fork(after_in_child=_restart_in_child)
-if sys.version_info >= (3, 12):
-    # These come after the hooks of `threads`, so this `before` runs ahead of that one.
-    host.register_at_fork(before=_end_thread_for_fork, after_in_parent=_restart_after_fork)
+threads.step_aside_for_forks(_end_thread_for_fork, _restart_after_fork)

@@ -14,6 +14,10 @@ uint64_t jp_cpython_library_id(void);
 /* Suspends the recorder if its thread would make CPython warn of the coming fork. */
 void jp_cpython_before_fork(void);
 
+/* For a parent's fork hook. Calls a Python function, which the caller keeps alive, once CPython has
+ * counted the threads for that warning. */
+void jp_cpython_call_after_fork(uintptr_t function);
+
 /* jitprof/exits.py states the contracts of these three. Each address is a Python object's. `set` is
  * always the same one, or 0 to stop. */
 void jp_exits_watch(uintptr_t os_exit, uintptr_t os_execv, uintptr_t os_execve, uintptr_t before,

@@ -104,7 +104,5 @@ def _end_in_child() -> None:
 
 
 atexit.register(_end_at_exit)
-# With a thread of ours running, `os.fork` would warn the program.
-os.register_at_fork(
-    before=_stop_watcher, after_in_parent=_start_watcher, after_in_child=_end_in_child
-)
+os.register_at_fork(after_in_child=_end_in_child)
+threads.step_aside_for_forks(_stop_watcher, _start_watcher)
