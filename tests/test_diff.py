@@ -12,7 +12,6 @@ from jitprof.comparison.gate import judge
 from jitprof.comparison.intervals import student
 from jitprof.comparison.tallies import Tallies
 from jitprof.model import Frame
-from jitprof.recording.source import compress
 from support.profiles import (
     EVAL,
     IMPORT,
@@ -22,6 +21,7 @@ from support.profiles import (
     python_frame,
     stack,
 )
+from support.sources import compress
 
 QUARTERS = {"a": 500, "b": 500, "c": 500, "d": 500}
 

@@ -178,9 +178,21 @@ def test_annotate_and_the_exports_have_the_counts_too(tmp_path):
         pstats.export(profile, options)
 
 
+def test_diff_compares_counts_as_counts_and_never_with_seconds(tmp_path):
+    (tmp_path / "old").write_text("main;work 1000\n")
+    (tmp_path / "new").write_text("main;work 2000\n")
+    result = command("diff", "old", "new", "--fail-over", "10", cwd=tmp_path)
+    assert (result.returncode, result.stdout.startswith("Self counts per run")) == (1, True)
+    assert "1000.000 counts to 2000.000 counts" in result.stderr
+    total = json.loads(command("diff", "old", "new", "--json", cwd=tmp_path).stdout)["total"]
+    assert (total["old_count"], total["new_count"]) == (1000, 2000)
+    mixed = command("diff", "old", RECORDING, cwd=tmp_path)
+    assert (mixed.returncode, "old has counts in no stated unit" in mixed.stderr) == (2, True)
+
+
 def test_the_summary_of_folded_stacks_invents_nothing():
     text = summary_of(opened(PLAIN))
-    assert text.startswith("in: a total count 15\n")
+    assert text.startswith("in: a total count of 15\n")
     assert not [word for word in ("Clock", "lost", "unfinished", "unsampled") if word in text]
 
 

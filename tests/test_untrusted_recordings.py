@@ -17,7 +17,7 @@ from jitprof.recording import framing, limits
 from jitprof.recording.contents import parse
 from jitprof.recording.format import FRAME, MARK, U32, Tag, pack_record, pack_text
 from jitprof.recording.load import profile_of
-from jitprof.recording.source import LARGEST_SOURCE, source_payload
+from jitprof.recording.source import LARGEST_SOURCE
 from jitprof.symbols import libraries
 from jitprof.symbols.demangle import demangled
 from support.mutations import mutated, show_in_every_way
@@ -29,6 +29,7 @@ from support.recordings import (
     Recording,
     milliseconds,
 )
+from support.sources import source_payload
 
 STACKS = ["ab", "abc", "ad", "e", "ab", "efg", "ad", "abc"]
 

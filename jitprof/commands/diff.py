@@ -47,7 +47,8 @@ def main(arguments: list[str]) -> int:
     shown = comparison.abridged(options.rows(_USUAL_ROWS))
     with open_output() as stream:
         if flags.json:
-            write_json("diff", _Judged(**vars(shown), **vars(judgement)), stream)
+            judged = _Judged(**vars(shown), **vars(judgement))
+            write_json("diff", judged, stream, shown.total.unit)
         else:
             write_text(shown, stream)
     for change in judgement.failures:

@@ -27,7 +27,7 @@ def comparison_of(tallies: Tallies, absolute: bool = False) -> Comparison:
     machine = Machine(old, new, absolute)
 
     def change_of(function: FunctionKey, series: Series) -> Change:
-        return _change(function, machine.estimate(series, least))
+        return replace(_change(function, machine.estimate(series, least)), unit=new[0].unit)
 
     functions, lines, whole = [], [], mean(tallies.whole.new)
     for number, series in tallies.functions.items():

@@ -6,7 +6,7 @@ from typing import Literal
 
 from rich.text import Text
 
-from jitprof.model import Kind
+from jitprof.model import Kind, Unit
 from jitprof.reports.layout import Column, coloured, counted, omission, table, text
 from jitprof.reports.places import place
 
@@ -43,6 +43,7 @@ class Change:
     """A function's part of the new time, or of the new time not spent waiting if that is more."""
     line: int | None = None
     source: str | None = None
+    unit: Unit = "seconds"
 
     @property
     def margin(self) -> float:
@@ -57,7 +58,7 @@ class Change:
         return place(self.file, self.line or self.first_line, self.library)
 
     def __str__(self) -> str:
-        scale, unit = _unit(max(self.old_seconds, self.new_seconds))
+        scale, unit = _unit(max(self.old_seconds, self.new_seconds), self.unit)
         low, high = (f"{each * scale:+.3f}" for each in self.interval)
         where = f" ({self.location})" if self.location else ""
         how = "is new" if self.percent is None else f"changed by {self.percent:+.0f}%"
@@ -98,9 +99,10 @@ class Comparison:
 
     def draw(self, width: int | None) -> Iterator[Text]:
         largest = max(max(each.old_seconds, each.new_seconds) for each in (self.total, *self.apart))
-        scale, unit = _unit(largest or 1.0)
+        scale, unit = _unit(largest or 1.0, self.total.unit)
+        what = f"time in {unit}" if self.total.unit == "seconds" else unit
         yield text(
-            f"Self time in {unit} per {'call' if self.per_call else 'run'}, of "
+            f"Self {what} per {'call' if self.per_call else 'run'}, of "
             f"{counted(self.old_runs, 'old run')} and {counted(self.new_runs, 'new run')}",
             "bold",
         )
@@ -146,5 +148,7 @@ def _row(change: Change, scale: float, has_drift: bool) -> list[Text]:
     ]
 
 
-def _unit(seconds: float) -> tuple[float, str]:
+def _unit(seconds: float, unit: Unit) -> tuple[float, str]:
+    if unit == "count":
+        return 1.0, "counts"
     return next((scale, name) for least, scale, name in _UNITS if seconds >= least)

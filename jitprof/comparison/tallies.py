@@ -16,6 +16,7 @@ from jitprof.comparison.intervals import Measure, Series, total
 from jitprof.comparison.matching import Matching, Sighting
 from jitprof.errors import UsageError
 from jitprof.model import Frame, Profile, Stack, function_key
+from jitprof.recording.foreign.imported import check_units
 from jitprof.reports.compile import is_own_recompile
 from jitprof.reports.folding import ADAPTING, COMPILING, IMPORTING, POOL_CHORES, user_frames
 
@@ -38,6 +39,7 @@ class Tallies:
         if not (old and new):
             raise UsageError(f"there is no {'new' if old else 'old'} run to compare")
         self.old, self.new, self.originals = old, new, [*old, *new]
+        check_units(run for profile in (*old, *new) for run in profile._runs)
         self.first_new, self._folded = len(old), folded
         calls = [calls_in(profile) for profile in self.originals]
         self.is_per_call = all(calls)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
-from jitprof.recording.format import U32, Fields, encode_text, pack_text
+from jitprof.recording.format import U32, Fields, pack_text
 from jitprof.variants import plain_name
 
 LARGEST_SOURCE = 2 * 2**20
@@ -79,11 +79,6 @@ def read_origin(fields: Fields) -> tuple[tuple[str, int, bytes], str]:
     return (fields.text(), fields.numbers("i")[0], fields.blob()), fields.text()
 
 
-def compress(text: str) -> bytes | None:
-    encoded = encode_text(text)
-    return zlib.compress(encoded) if len(encoded) <= LARGEST_SOURCE else None
-
-
 def decompress(compressed: bytes) -> str | None:
     """None if it is damaged or too large."""
     inflater = zlib.decompressobj()
@@ -93,10 +88,6 @@ def decompress(compressed: bytes) -> str | None:
         return encoded.decode(errors="surrogatepass") if is_whole else None
     except (zlib.error, UnicodeDecodeError):
         return None
-
-
-def source_payload(file: str, compressed: bytes) -> bytes:
-    return pack_text(file) + U32.pack(len(compressed)) + compressed
 
 
 def changed_payload(files: Iterable[str]) -> bytes:

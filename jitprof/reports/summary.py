@@ -142,7 +142,7 @@ class Summary:
             measure = "sampled"
         times = f"{self._cpu_seconds:.2f} s of {measure} time"
         if self.unit == "count":
-            times = f"a total {with_unit(self.seconds, self.unit)}"
+            times = f"a total count of {amount(self.seconds, self.unit)}"
         if self._is_duration_known:
             times += f" in {self.duration:.2f} s"
         if len(self.recordings) == 1:

@@ -8,12 +8,13 @@ from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.load import profile_of
 from jitprof.recording.selection import EVERYTHING, Selection
-from jitprof.recording.source import compress, decompress, source_payload
+from jitprof.recording.source import decompress
 from jitprof.reports.annotate import annotate
 from jitprof.reports.annotate_asm import annotate_asm
 from jitprof.reports.exports.folded import folded_lines
 from jitprof.reports.options import Options
 from jitprof.reports.views import VIEWS, write_json, write_text
+from support.sources import compress, source_payload
 
 _EDGES = [0, 1, 2, 8, 0x7F, 0xFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1]
 _TEXTS = [b"\0", b"\x1b[2J", b"\xed\xa0\x80", b"\xff", b"\n", b"/", b"<", b"_Z", b" "]

@@ -1,6 +1,17 @@
-"""Reading the source text in recordings."""
+"""Reading the source text in recordings, and writing whole files as earlier releases did."""
 
+import zlib
+
+from jitprof.recording.format import U32, encode_text, pack_text
 from jitprof.recording.source import LEFT_OUT, changed_files
+
+
+def compress(text):
+    return zlib.compress(encode_text(text))
+
+
+def source_payload(file, compressed):
+    return pack_text(file) + U32.pack(len(compressed)) + compressed
 
 
 def text_of(excerpts):

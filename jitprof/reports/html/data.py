@@ -19,7 +19,7 @@ from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
 from jitprof.reports.places import place
 from jitprof.reports.sizes_over_time import sizes_over_time
-from jitprof.reports.units import with_unit
+from jitprof.reports.units import amount, with_unit
 
 
 class PageData(NamedTuple):
@@ -119,7 +119,7 @@ def _title(profile: Profile) -> str:
 
 def _totals(profile: Profile) -> str:
     if profile.unit == "count":
-        return f"a total {with_unit(profile.seconds, profile.unit)}, in no stated unit"
+        return f"a total count of {amount(profile.seconds, profile.unit)}"
     measure = "thread" if profile._has_waits else "CPU"
     if any(run.clock == "folded" for run in profile._runs):
         measure = "sampled"
