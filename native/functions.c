@@ -6,6 +6,7 @@
 #include "bytes.h"
 #include "errors.h"
 #include "interned.h"
+#include "jumps.h"
 #include "os.h"
 #include "records.h"
 
@@ -122,6 +123,7 @@ int jitprof_define_function(uint64_t id, const char *name, const char *file, int
         return jp_fail("a function needs a name");
     if (line < 0)
         return jp_fail("line %d is negative", line);
+    jp_jumps_watch_new_libraries(); /* one of them may be about to push it */
     jp_os_lock(JP_LOCK_FUNCTIONS);
     int result = define(id, (jp_function){name, file, line});
     jp_os_unlock(JP_LOCK_FUNCTIONS);

@@ -1,7 +1,9 @@
-/* Pushed frames lie on a stack of their own, each tied to the native frame that pushed it. A
- * longjmp ends native frames without a word to us, so the tie is checked: by later pushes and pops,
- * which drop what lies deeper than they do, and by each sample, which skips what has lost its
- * frame.
+/* Pushed frames lie on a stack of their own, each tied to the native frame that pushed it. A jump
+ * ends those of the native frames that it leaves. Those of the frame where it lands are in doubt if
+ * they were pushed after the setjmp or inside a try block: only the program knows which go on.
+ *
+ * Some jumps come without a word to us, so the tie is also checked: by later pushes and pops, which
+ * drop what lies deeper than they do, and by each sample, which skips what has lost its frame.
  *
  *     | return address | <- the anchor, where C names the frame; it is its own witness
  *     |      ...       |
@@ -11,6 +13,7 @@
 
 #include "clock.h"
 #include "detours.h"
+#include "jumps.h"
 #include "os.h"
 
 #undef jitprof_push
@@ -19,7 +22,24 @@
 
 enum { DEEPEST = 1 << 15, SEEN_TO_HAVE_ENDED = 1 /* as a witness */ };
 
+/* A frame's origin is this, or twice the push's return address as far as that fits, or 0. */
+enum { FROM_SP = 1 };
+
 typedef jitprof_private_frame pushed_frame;
+
+/* A setjmp whose native frame may still be there. */
+typedef struct {
+    uintptr_t sp;
+    uint32_t address; /* its low half */
+    uint32_t depth;
+} jump_target;
+
+enum { MOST_TARGETS = 1 << 13 };
+
+typedef struct {
+    pushed_frame frames[DEEPEST];
+    jump_target targets[MOST_TARGETS]; /* the outermost first */
+} thread_stacks;
 
 /* Below the oldest frame, and above every anchor. */
 static pushed_frame no_frame = {.anchor = UINTPTR_MAX};
@@ -34,6 +54,8 @@ struct jp_guest_thread {
     pushed_frame *bottom;
     uintptr_t stack_low, stack_high; /* the native stack that the thread began on */
     size_t unkept;                   /* frames pushed since the room ran out */
+    size_t target_count;
+    uintptr_t landed_at; /* the stack pointer after the last jump that left frames in doubt */
     jitprof_state state;
 };
 
@@ -76,14 +98,16 @@ jitprof_state jitprof_set_state(jitprof_state state) {
 static void release_stack(void *bottom) {
     FRAMES.top = FRAMES.limit = &no_frame;
     self.bottom = NULL;
+    self.target_count = 0;
     atomic_signal_fence(memory_order_seq_cst);
-    jp_os_release(bottom, DEEPEST * sizeof(pushed_frame));
+    jp_os_release(bottom, sizeof(thread_stacks));
 }
 
 static void make_stack(void) {
-    pushed_frame *bottom = jp_os_reserve(DEEPEST * sizeof *bottom);
+    pushed_frame *bottom = jp_os_reserve(sizeof(thread_stacks));
     if (!bottom)
         return;
+    jp_jumps_watch();
     jp_clock_show_thread();
     *bottom = no_frame;
     atomic_signal_fence(memory_order_seq_cst);
@@ -92,6 +116,26 @@ static void make_stack(void) {
     FRAMES.top = bottom;
     FRAMES.limit = bottom + DEEPEST - 1;
     jp_os_at_thread_exit(release_stack, bottom);
+}
+
+static bool is_from_sp(const pushed_frame *frame) {
+    return frame->origin == FROM_SP;
+}
+
+/* Such a frame's anchor is one too low, so that the header's inline code passes it on to ours. */
+static bool is_in_doubt(const pushed_frame *frame) {
+    return frame->anchor % 2 && frame->anchor != no_frame.anchor;
+}
+
+static uintptr_t anchor_of(const pushed_frame *frame) {
+    return frame->anchor + is_in_doubt(frame);
+}
+
+/* It applies to `frame` and those below it that have the same anchor. */
+static void set_doubt(pushed_frame *frame, bool has_doubt) {
+    uintptr_t anchor = anchor_of(frame);
+    for (; anchor != no_frame.anchor && anchor_of(frame) == anchor; frame--)
+        frame->anchor = anchor - has_doubt;
 }
 
 static bool is_on_own_stack(uintptr_t anchor) {
@@ -106,8 +150,8 @@ JP_READS_ANYTHING static bool has_ended(const pushed_frame *frame, uintptr_t anc
      * keep: a fiber's stacks are incomplete anyway. */
     if (is_on_own_stack(frame->anchor) != is_on_own_stack(anchor))
         return is_on_own_stack(anchor);
-    return frame->anchor < anchor || (frame->anchor == anchor && !frame->is_from_sp &&
-                                      frame->witness != *(const uintptr_t *)anchor);
+    return anchor_of(frame) < anchor || (anchor_of(frame) == anchor && !is_from_sp(frame) &&
+                                         frame->witness != *(const uintptr_t *)anchor);
 }
 
 static size_t drop_ended(uintptr_t anchor) {
@@ -125,14 +169,14 @@ static size_t drop_ended(uintptr_t anchor) {
  * ended it too, and this is the same call made again. */
 static void drop_if_called_again(uintptr_t anchor, uint64_t function_id) {
     pushed_frame *older = FRAMES.top;
-    while (older->anchor == anchor)
+    while (anchor_of(older) == anchor)
         older--;
     if (older != FRAMES.top && older[1].function_id == function_id)
         FRAMES.top = older;
 }
 
 JP_NOINLINE static void push_carefully(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
-                                       bool is_from_sp) {
+                                       uint32_t origin) {
     if (!self.bottom)
         make_stack();
     if (drop_ended(anchor))
@@ -141,45 +185,49 @@ JP_NOINLINE static void push_carefully(uintptr_t anchor, uint64_t function_id, u
         self.unkept++;
         return;
     }
-    FRAMES.top[1] = (pushed_frame){anchor, witness, function_id, 0, is_from_sp};
+    FRAMES.top[1] = (pushed_frame){anchor, witness, function_id, 0, origin};
     atomic_signal_fence(memory_order_release); /* a sample sees the frame whole or not at all */
     FRAMES.top++;
 }
 
 static inline void push(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
-                        bool is_from_sp) {
-    if (!jitprof_private_try_push(anchor, witness, function_id, is_from_sp))
-        push_carefully(anchor, function_id, witness, is_from_sp);
+                        uint32_t origin) {
+    if (!jitprof_private_try_push(anchor, witness, function_id, origin))
+        push_carefully(anchor, function_id, witness, origin);
 }
 
-JP_NOINLINE static void pop_carefully(uintptr_t anchor, bool is_from_sp) {
+JP_NOINLINE static void pop_carefully(uintptr_t anchor, bool from_sp) {
     bool is_same_stack = is_on_own_stack(FRAMES.top->anchor) == is_on_own_stack(anchor);
     size_t dropped = drop_ended(anchor);
     /* Generated code may pop by a tail call. Its own frame has then just been dropped. */
-    if (is_from_sp && dropped == 1 && is_same_stack)
+    if (from_sp && dropped == 1 && is_same_stack)
         return;
-    if (self.unkept)
+    pushed_frame *top = FRAMES.top;
+    if (self.unkept) {
         self.unkept--;
-    else if (FRAMES.top->anchor == anchor || (is_from_sp && !dropped && FRAMES.top->is_from_sp))
+    } else if (anchor_of(top) == anchor || (from_sp && !dropped && is_from_sp(top))) {
+        if (is_in_doubt(top)) /* the pop may be meant for an older frame */
+            set_doubt(top, true);
         FRAMES.top--;
+    }
 }
 
-static inline void pop(uintptr_t anchor, bool is_from_sp) {
+static inline void pop(uintptr_t anchor, bool from_sp) {
     if (!jitprof_private_is_newest(anchor))
-        pop_carefully(anchor, is_from_sp);
+        pop_carefully(anchor, from_sp);
     else
         FRAMES.top--;
 }
 
-static inline void set_line(uintptr_t anchor, int line, bool is_from_sp) {
+static inline void set_line(uintptr_t anchor, int line, bool from_sp) {
     if (JP_UNLIKELY(FRAMES.top->anchor != anchor))
         drop_ended(anchor);
-    if (!self.unkept && (FRAMES.top->anchor == anchor || (is_from_sp && FRAMES.top->is_from_sp)))
+    if (!self.unkept && (anchor_of(FRAMES.top) == anchor || (from_sp && is_from_sp(FRAMES.top))))
         FRAMES.top->line = line;
 }
 
 void jitprof_push(uint64_t function_id) {
-    push(JP_CALLERS_SP, function_id, JP_RETURN_ADDRESS, true);
+    push(JP_CALLERS_SP, function_id, JP_RETURN_ADDRESS, FROM_SP);
 }
 
 void jitprof_set_line(int line) {
@@ -191,7 +239,16 @@ void jitprof_pop(void) {
 }
 
 JP_READS_ANYTHING void jitprof_push_in(const void *frame, uint64_t function_id) {
-    push((uintptr_t)frame, function_id, *(const uintptr_t *)frame, false);
+    push((uintptr_t)frame, function_id, *(const uintptr_t *)frame, 0);
+}
+
+JP_READS_ANYTHING void jitprof_private_push_here(const void *frame, uint64_t function_id) {
+    push((uintptr_t)frame, function_id, *(const uintptr_t *)frame,
+         (uint32_t)JP_RETURN_ADDRESS << 1);
+}
+
+void jitprof_private_note_load(void) {
+    jp_jumps_watch_new_libraries();
 }
 
 void jitprof_set_line_in(const void *frame, int line) {
@@ -209,10 +266,82 @@ size_t jitprof_depth(void) {
 
 void jitprof_unwind_to(size_t depth) {
     size_t kept = self.bottom ? (size_t)(FRAMES.top - self.bottom) : 0;
+    bool drops_doubt = depth < kept && is_in_doubt(self.bottom + depth + 1);
     if (depth < kept)
         FRAMES.top = self.bottom + depth;
+    /* The program has said which go on, unless this call belongs to some deeper function. */
+    if (is_in_doubt(FRAMES.top) && (drops_doubt || JP_CALLERS_SP >= self.landed_at))
+        set_doubt(FRAMES.top, false);
     if (depth < kept + self.unkept)
         self.unkept = depth > kept ? depth - kept : 0;
+}
+
+/* Jumps */
+
+static jump_target *targets(void) {
+    return ((thread_stacks *)self.bottom)->targets;
+}
+
+/* Forgets the targets that lie deeper, and returns this one, or NULL. */
+static jump_target *find_target(uintptr_t sp, uintptr_t address) {
+    while (self.target_count && targets()[self.target_count - 1].sp < sp)
+        self.target_count--;
+    for (size_t i = self.target_count; i-- > 0 && targets()[i].sp == sp;)
+        if (targets()[i].address == (uint32_t)address)
+            return &targets()[i];
+    return NULL;
+}
+
+void jp_guest_note_setjmp(uintptr_t sp, uintptr_t address) {
+    if (!self.bottom || !is_on_own_stack(sp))
+        return;
+    drop_ended(sp);
+    jump_target *target = find_target(sp, address);
+    if (!target && self.target_count < MOST_TARGETS)
+        target = &targets()[self.target_count++];
+    if (target)
+        *target = (jump_target){sp, (uint32_t)address, (uint32_t)(FRAMES.top - self.bottom)};
+}
+
+static void doubt(pushed_frame *frame, uintptr_t landed_at) {
+    frame->anchor = anchor_of(frame) - 1;
+    self.landed_at = landed_at;
+}
+
+void jp_guest_note_longjmp(uintptr_t sp, uintptr_t address) {
+    if (!self.bottom || !is_on_own_stack(sp))
+        return;
+    drop_ended(sp);
+    /* A setjmp that is not known came before the thread's first push, as a rule. */
+    const jump_target *target = find_target(sp, address);
+    uintptr_t nearest = anchor_of(FRAMES.top);
+    pushed_frame *oldest = self.bottom + (target ? target->depth : 0) + 1;
+    for (pushed_frame *frame = FRAMES.top;
+         frame >= oldest && !is_in_doubt(frame) && (target || anchor_of(frame) == nearest); frame--)
+        doubt(frame, sp);
+}
+
+void jp_guest_note_unwinding(uintptr_t sp) {
+    if (self.bottom && is_on_own_stack(sp))
+        drop_ended(sp);
+}
+
+/* The last byte of the push's call, or 0. It lies within a gigabyte of `near`. */
+static uintptr_t call_of(const pushed_frame *frame, uintptr_t near) {
+    if (is_from_sp(frame))
+        return jp_without_signature(frame->witness) - 1;
+    int32_t twice_the_distance = (int32_t)(frame->origin - ((uint32_t)near << 1));
+    return frame->origin ? near + (uintptr_t)(intptr_t)(twice_the_distance / 2) - 1 : 0;
+}
+
+void jp_guest_note_catch(const jp_catcher *catcher) {
+    jp_guest_note_unwinding(catcher->sp);
+    if (FRAMES.top->anchor == no_frame.anchor || !is_on_own_stack(catcher->sp))
+        return;
+    uintptr_t end = catcher->end_of_frame(catcher->sp);
+    for (pushed_frame *frame = FRAMES.top; frame->anchor < end && !is_in_doubt(frame); frame--)
+        if (catcher->may_be_in_try(call_of(frame, catcher->address)))
+            doubt(frame, catcher->sp);
 }
 
 /* Sampling */
@@ -230,7 +359,7 @@ static bool is_same_function(const jp_step *step, uintptr_t address) {
 static bool is_its_return_address(const pushed_frame *frame, const jp_step *step,
                                   const jp_walk *walk) {
     if (!JP_HAS_LINK_REGISTER)
-        return frame->anchor == step[1].sp - JP_RETURN_ADDRESS_DEPTH;
+        return anchor_of(frame) == step[1].sp - JP_RETURN_ADDRESS_DEPTH;
     uintptr_t caller = step + 1 < walk->steps + walk->count ? step[1].address : walk->stop.address;
     uintptr_t returns_to = jp_without_signature(frame->witness);
     return returns_to == caller + 1 || caller % 2 == 0; /* even: a signal, not a call */
@@ -240,19 +369,19 @@ static bool is_its_return_address(const pushed_frame *frame, const jp_step *step
 static bool is_alive(const pushed_frame *frame, const jp_step *step, const jp_walk *walk,
                      jp_memory *memory) {
     uintptr_t word;
-    if (frame->is_from_sp)
+    if (is_from_sp(frame))
         return !step || is_same_function(step, jp_without_signature(frame->witness) - 1);
     /* A frame's unused parts keep old words, so the anchor must be where its return address is. */
     if (step && !is_its_return_address(frame, step, walk))
         return false;
-    return jp_memory_read(memory, frame->anchor, &word) && word == frame->witness;
+    return jp_memory_read(memory, anchor_of(frame), &word) && word == frame->witness;
 }
 
 /* Of a frame that is not alive here. It may also lie on a coroutine's stack, or in a cold part. */
 static bool has_surely_ended(const pushed_frame *frame, bool has_holder, const jp_walk *walk) {
     if (walk->end != JP_GAP_NONE)
         return false;
-    return has_holder ? !frame->is_from_sp : walk->steps->sp - frame->anchor < 16 * JP_PAGE;
+    return has_holder ? !is_from_sp(frame) : walk->steps->sp - frame->anchor < 16 * JP_PAGE;
 }
 
 void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *memory,
@@ -260,9 +389,10 @@ void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *me
     const jp_step *step = walk->steps, *const end = walk->steps + walk->count;
     for (pushed_frame *frame = mark->top; frame && frame->anchor != UINTPTR_MAX; frame--) {
         const jp_step *holder = step;
-        while (holder < end && !(frame->anchor >= holder[0].sp && frame->anchor < holder[1].sp))
+        uintptr_t anchor = anchor_of(frame);
+        while (holder < end && !(anchor >= holder[0].sp && anchor < holder[1].sp))
             holder++;
-        bool is_beyond = holder == end ? walk->end != JP_GAP_NONE && frame->anchor >= end->sp
+        bool is_beyond = holder == end ? walk->end != JP_GAP_NONE && anchor >= end->sp
                                        : jp_detours_gap_of(holder) != JP_GAP_NONE;
         if (frame->witness == SEEN_TO_HAVE_ENDED)
             continue;
@@ -277,7 +407,12 @@ void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *me
         if (stack->count == stack->capacity)
             break;
         step = holder;
-        stack->frames[stack->count++] = (jp_guest_frame){
-            frame->function_id, frame->anchor, (uint32_t)frame->line, .is_function = true};
+        const jp_guest_frame *last = stack->count ? &stack->frames[stack->count - 1] : NULL;
+        if (!is_in_doubt(frame))
+            stack->frames[stack->count++] = (jp_guest_frame){
+                frame->function_id, anchor, (uint32_t)frame->line, .is_function = true};
+        else if (!last || !last->is_gap || last->anchor != anchor)
+            stack->frames[stack->count++] =
+                (jp_guest_frame){.anchor = anchor, .offset = JP_GAP_GUEST_FRAMES, .is_gap = true};
     }
 }

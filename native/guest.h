@@ -24,6 +24,20 @@ jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread);
  * points into the mirror. Not for handlers. */
 jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_mirror *mirror);
 
+/* The calling thread tells of its jumps. `sp` and `address` are where one lands, or may land. */
+void jp_guest_note_setjmp(uintptr_t sp, uintptr_t address);
+void jp_guest_note_longjmp(uintptr_t sp, uintptr_t address);
+void jp_guest_note_unwinding(uintptr_t sp);
+
+/* A native frame that has caught an exception. Its two functions are slow. */
+typedef struct {
+    uintptr_t sp, address;
+    uintptr_t (*end_of_frame)(uintptr_t sp);
+    bool (*may_be_in_try)(uintptr_t call);
+} jp_catcher;
+
+void jp_guest_note_catch(const jp_catcher *catcher);
+
 /* The pushed frames whose native frame is still there. The mark is of the walked thread. */
 void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *memory,
                    jp_guest_stack *stack);

@@ -24,6 +24,7 @@ PARTS = {
     "announced": {"linux"},
     "gdb": {"linux"},
     "jitlink": {"linux", "x86_64"},
+    "jumps": {"linux"},
     "luajit": {"linux", "x86_64"},
     "perf": {"linux"},
     "protection": {"linux", "x86_64"},

@@ -8,6 +8,7 @@ import pytest
 import jitprof
 from support.compilers import IS_WINDOWS, NATIVE_TESTS, guest_library
 from support.executable import SPIN, Memory, arm64, keep_calling, profile_of
+from support.guests import guests_seen_by
 from support.platforms import IS_ARM
 from support.stacks import assert_complete, assert_share, names, samples, under
 
@@ -186,18 +187,6 @@ for number, name in enumerate(["outer", "inner", "doomed", "after"], 101):
 def guest(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("guest")
     return ctypes.CDLL(str(guest_library(folder, SOURCE, f"-I{NATIVE_TESTS}", *request.param)))
-
-
-def guests_seen_by(function):
-    seen = []
-
-    @ctypes.CFUNCTYPE(None)
-    def look():
-        frames = jitprof.dump_stack()
-        seen.append([frame.name for frame in frames if frame.kind in ("virtual", "unknown")])
-
-    function(look)
-    return seen
 
 
 @pytest.mark.short

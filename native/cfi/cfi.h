@@ -14,7 +14,8 @@ typedef struct {
     uintptr_t start, end;
     jp_cursor initial_instructions, instructions;
     uint64_t code_alignment, data_alignment, return_column;
-    uint8_t pointer_encoding;
+    uintptr_t exception_table; /* or 0; right only for an entry that has not been copied */
+    uint8_t pointer_encoding, table_encoding;
     bool is_signal_frame; /* the caller was interrupted; it made no call */
 } jp_fde;
 
@@ -32,6 +33,10 @@ bool jp_cfi_find(const jp_cfi_tables *tables, uintptr_t address, jp_fde *fde);
 
 /* Parses two whole entries. The FDE's pointer to its CIE is not followed. */
 bool jp_cfi_parse(jp_cursor cie_entry, jp_cursor fde_entry, jp_fde *fde);
+
+/* True only if no handler of the function's own can catch what this call throws. `call` is the
+ * call's last byte. It trusts the exception table as the C++ runtime does: use it on libraries. */
+bool jp_cfi_is_outside_try(const jp_fde *fde, uintptr_t call);
 
 /* Adds to `out` the sorted jp_fdes for the code at `start`. They point into `data`, which holds
  * whole entries or the bare instructions of one. The one function here that is not for handlers. */

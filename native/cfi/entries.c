@@ -71,8 +71,8 @@ static bool parse_augmentation(const uint8_t *letters, jp_cursor data, jp_fde *f
         case 'P': /* the personality routine */
             read_number(&data, jp_cursor_unsigned(&data, 1));
             break;
-        case 'L': /* how the exception table's address is encoded */
-            jp_cursor_unsigned(&data, 1);
+        case 'L':
+            fde->table_encoding = jp_cursor_unsigned(&data, 1);
             break;
         case 'S':
             fde->is_signal_frame = true;
@@ -85,6 +85,15 @@ static bool parse_augmentation(const uint8_t *letters, jp_cursor data, jp_fde *f
         }
     }
     return !data.failed;
+}
+
+/* Zero means none, whatever it would count from. */
+static void parse_table_address(jp_cursor data, jp_fde *fde) {
+    jp_cursor copy = data;
+    if (data.at < data.end && read_number(&copy, fde->table_encoding))
+        fde->exception_table = jp_cfi_pointer(&data, fde->table_encoding);
+    if (data.failed)
+        fde->exception_table = 0;
 }
 
 bool jp_cfi_parse(jp_cursor cie_entry, jp_cursor fde_entry, jp_fde *fde) {
@@ -115,7 +124,7 @@ bool jp_cfi_parse(jp_cursor cie_entry, jp_cursor fde_entry, jp_fde *fde) {
     fde->start = jp_cfi_pointer(&body, fde->pointer_encoding);
     fde->end = fde->start + read_number(&body, fde->pointer_encoding);
     if (augmented)
-        jp_cursor_take(&body, jp_cursor_uleb(&body));
+        parse_table_address(jp_cursor_take(&body, jp_cursor_uleb(&body)), fde);
     fde->instructions = body;
     return !body.failed;
 }

@@ -165,9 +165,9 @@ JITPROF_API void jitprof_push_in(const void *frame, uint64_t function_id);
 JITPROF_API void jitprof_set_line_in(const void *frame, int line);
 JITPROF_API void jitprof_pop_in(const void *frame);
 
-/* Where a jump may land, take the depth before and unwind to it after. That is exact even when the
- * jump ends no native frame, as when the pusher was inlined, or when the same call is made again.
- */
+/* Where a jump may land, take the depth before and unwind to it after. Otherwise the frames that
+ * the catcher itself pushed after its setjmp, or in a try block, are in doubt. That includes those
+ * of an inlined function. On Windows and macOS, jitprof learns of a jump in no other way. */
 JITPROF_API size_t jitprof_depth(void);
 JITPROF_API void jitprof_unwind_to(size_t depth);
 
@@ -370,7 +370,7 @@ typedef struct {
     uintptr_t anchor, witness;
     uint64_t function_id;
     int32_t line;
-    uint32_t is_from_sp;
+    uint32_t origin;
 } jitprof_private_frame;
 
 typedef struct {
@@ -397,7 +397,7 @@ extern JITPROF_PRIVATE_LOCAL jitprof_private_stack jitprof_private_frames;
 
 /* Returns 0, having done nothing, in any but the common case. */
 static inline int jitprof_private_try_push(uintptr_t anchor, uintptr_t witness,
-                                           uint64_t function_id, uint32_t is_from_sp) {
+                                           uint64_t function_id, uint32_t origin) {
     jitprof_private_frame *top = jitprof_private_frames.top;
     if (JITPROF_PRIVATE_EXPECT(top == jitprof_private_frames.limit || top->anchor <= anchor, 0))
         return 0;
@@ -407,7 +407,7 @@ static inline int jitprof_private_try_push(uintptr_t anchor, uintptr_t witness,
     next->witness = witness;
     next->function_id = function_id;
     next->line = 0;
-    next->is_from_sp = is_from_sp;
+    next->origin = origin;
     *(jitprof_private_frame *volatile *)&jitprof_private_frames.top = top + 1;
     return 1;
 }
@@ -419,7 +419,21 @@ static inline int jitprof_private_is_newest(uintptr_t anchor) {
 }
 
 #endif
+
+JITPROF_API void jitprof_private_push_here(const void *frame, uint64_t function_id);
+JITPROF_API void jitprof_private_note_load(void);
+
 #ifdef __linux__
+
+#ifndef JITPROF_PRIVATE_BUILDING
+/* So that this library's jumps are heard of. It is weak for those who load jitprof by themselves.
+ */
+#pragma weak jitprof_private_note_load
+__attribute__((constructor)) static void jitprof_private_at_load(void) {
+    if (jitprof_private_note_load)
+        jitprof_private_note_load();
+}
+#endif
 
 /* Keeps the compiler from moving the guest's work across a change to its frames. */
 #define JITPROF_PRIVATE_FENCE() __asm__ __volatile__("" ::: "memory")
@@ -450,6 +464,11 @@ static inline void jitprof_private_pop(const void *frame) {
         jitprof_pop_in(frame);
     JITPROF_PRIVATE_FENCE();
 }
+
+/* The call's return address shows whether the push is in a try block. */
+#ifdef __cpp_exceptions
+#define jitprof_private_push jitprof_private_push_here
+#endif
 
 #else
 #define jitprof_private_push jitprof_push_in
