@@ -7,35 +7,58 @@ from jitprof._native import lib
 from jitprof.native_calls import c_string, check, name_of
 
 
-class _Open(threading.local):
-    """The `with` blocks that are open on this thread, and its state before the first of them."""
+class _Blocks:
+    """The `with` blocks that one thread has open, and its state before the first of them."""
 
     def __init__(self) -> None:
-        self.blocks: list[State] = []
+        self.thread_number: int = lib.jp_guest_thread_number()
+        self.open: list[State] = []  # the newest first
         self.before = 0
 
+    def state(self) -> int:
+        newest = self.open[:1]  # another thread may be taking it away
+        return newest[0]._number if newest else self.before
 
-_open = _Open()
+
+_local = threading.local()
 _numbers: dict[str, int] = {}
+
+
+def _own_blocks() -> _Blocks:
+    if not hasattr(_local, "blocks"):
+        _local.blocks = _Blocks()
+    blocks: _Blocks = _local.blocks
+    return blocks
 
 
 class State:
     def __init__(self, number: int) -> None:
         self._number = number
+        self._entered_in: list[_Blocks] = []
 
     def __enter__(self) -> Self:
+        blocks = _own_blocks()
         before = lib.jitprof_set_state(self._number)
-        if not _open.blocks:
-            _open.before = before
-        _open.blocks.append(self)
+        if not blocks.open:
+            blocks.before = before
+        blocks.open.insert(0, self)
+        self._entered_in.append(blocks)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        # Coroutines may leave their blocks in any order, and a generator on another thread.
-        blocks = _open.blocks
-        if self in blocks:
-            del blocks[-1 - blocks[::-1].index(self)]
-            lib.jitprof_set_state(blocks[-1]._number if blocks else _open.before)
+        own = _own_blocks()
+        if own in self._entered_in:
+            self._leave(own)
+            lib.jitprof_set_state(own.state())
+        elif self._entered_in:  # a generator may go on, or be collected, on another thread
+            blocks = self._entered_in[-1]
+            old_state = blocks.state()
+            self._leave(blocks)
+            lib.jp_guest_replace_state(blocks.thread_number, old_state, blocks.state())
+
+    def _leave(self, blocks: _Blocks) -> None:
+        self._entered_in.remove(blocks)
+        blocks.open.remove(self)  # coroutines may leave their blocks in any order
 
 
 def state(name: str) -> State:

@@ -10,6 +10,7 @@ HEADERS = sorted(map(str, Path("native").rglob("*.h")))
 BOUND_HEADERS = [
     "include/jitprof.h",
     "verify.h",
+    "thread_states.h",
     "binding.h",
     "cpython/module.h",
     "luajit/luajit.h",

@@ -11,10 +11,13 @@
  */
 #include "guest.h"
 
+#include <stdlib.h>
+
 #include "clock.h"
 #include "detours.h"
 #include "jumps.h"
 #include "os.h"
+#include "thread_states.h"
 
 #undef jitprof_push
 #undef jitprof_set_line
@@ -49,14 +52,24 @@ static pushed_frame no_frame = {.anchor = UINTPTR_MAX};
 JP_THREAD_LOCAL jitprof_private_stack jitprof_private_frames = {&no_frame, &no_frame};
 #define FRAMES jitprof_private_frames
 
+/* What another thread may change, or must be freed. It is on the heap, since macOS may free a
+ * thread's locals before it tells us of the thread's end. */
+typedef struct thread_record {
+    uint64_t number;
+    _Atomic jitprof_state state; /* orders nothing */
+    thread_stacks *stacks;       /* or NULL */
+    struct thread_record *next;
+} thread_record;
+
 struct jp_guest_thread {
     const jitprof_private_stack *frames;
     pushed_frame *bottom;
     uintptr_t stack_low, stack_high; /* the native stack that the thread began on */
     size_t unkept;                   /* frames pushed since the room ran out */
     size_t target_count;
-    uintptr_t landed_at; /* the stack pointer after the last jump that left frames in doubt */
-    jitprof_state state;
+    uintptr_t landed_at;   /* the stack pointer after the last jump that left frames in doubt */
+    thread_record *record; /* or NULL */
+    _Atomic jitprof_state state; /* for as long as it has no record */
 };
 
 static JP_THREAD_LOCAL jp_guest_thread self;
@@ -66,10 +79,15 @@ const jp_guest_thread *jp_guest_this_thread(void) {
     return &self;
 }
 
+static jitprof_state state_of(const jp_guest_thread *thread) {
+    return atomic_load_explicit(thread->record ? &thread->record->state : &thread->state,
+                                memory_order_relaxed);
+}
+
 jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread) {
     if (!thread)
         return (jp_guest_mark){0};
-    return (jp_guest_mark){thread->frames->top, thread->unkept != 0, thread->state};
+    return (jp_guest_mark){thread->frames->top, thread->unkept != 0, state_of(thread)};
 }
 
 jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_mirror *mirror) {
@@ -90,23 +108,70 @@ jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_mirror *mirror) {
 
 jitprof_state jitprof_set_state(jitprof_state state) {
     jp_clock_show_thread();
-    jitprof_state before = self.state;
-    self.state = state;
+    _Atomic jitprof_state *place = self.record ? &self.record->state : &self.state;
+    jitprof_state before = atomic_load_explicit(place, memory_order_relaxed);
+    atomic_store_explicit(place, state, memory_order_relaxed);
     return before;
 }
 
-static void release_stack(void *bottom) {
+/* Threads */
+
+/* Under JP_LOCK_FUNCTIONS. */
+static thread_record *records;
+static uint64_t last_number;
+
+static void end_thread(void *value) {
+    thread_record *record = value;
     FRAMES.top = FRAMES.limit = &no_frame;
     self.bottom = NULL;
+    self.record = NULL;
     self.target_count = 0;
     atomic_signal_fence(memory_order_seq_cst);
-    jp_os_release(bottom, sizeof(thread_stacks));
+    jp_os_lock(JP_LOCK_FUNCTIONS);
+    thread_record **link = &records;
+    while (*link != record)
+        link = &(*link)->next;
+    *link = record->next;
+    jp_os_unlock(JP_LOCK_FUNCTIONS);
+    if (record->stacks)
+        jp_os_release(record->stacks, sizeof *record->stacks);
+    free(record);
+}
+
+/* NULL when out of memory. */
+static thread_record *own_record(void) {
+    thread_record *record = self.record;
+    if (record || !(record = calloc(1, sizeof *record)))
+        return record;
+    atomic_init(&record->state, state_of(&self));
+    jp_os_lock(JP_LOCK_FUNCTIONS);
+    record->number = ++last_number;
+    record->next = records;
+    records = record;
+    jp_os_unlock(JP_LOCK_FUNCTIONS);
+    jp_os_at_thread_exit(end_thread, record);
+    return self.record = record;
+}
+
+uint64_t jp_guest_thread_number(void) {
+    const thread_record *record = own_record();
+    return record ? record->number : 0;
+}
+
+void jp_guest_replace_state(uint64_t thread_number, jitprof_state old_state,
+                            jitprof_state new_state) {
+    jp_os_lock(JP_LOCK_FUNCTIONS);
+    for (thread_record *record = records; record; record = record->next)
+        if (record->number == thread_number)
+            atomic_compare_exchange_strong(&record->state, &old_state, new_state);
+    jp_os_unlock(JP_LOCK_FUNCTIONS);
 }
 
 static void make_stack(void) {
-    pushed_frame *bottom = jp_os_reserve(sizeof(thread_stacks));
-    if (!bottom)
+    thread_record *record = own_record();
+    if (!record || !(record->stacks = jp_os_reserve(sizeof *record->stacks)))
         return;
+    pushed_frame *bottom = record->stacks->frames;
     jp_jumps_watch();
     jp_clock_show_thread();
     *bottom = no_frame;
@@ -115,8 +180,9 @@ static void make_stack(void) {
     self.bottom = bottom;
     FRAMES.top = bottom;
     FRAMES.limit = bottom + DEEPEST - 1;
-    jp_os_at_thread_exit(release_stack, bottom);
 }
+
+/* Pushing and popping */
 
 static bool is_from_sp(const pushed_frame *frame) {
     return frame->origin == FROM_SP;
@@ -279,7 +345,7 @@ void jitprof_unwind_to(size_t depth) {
 /* Jumps */
 
 static jump_target *targets(void) {
-    return ((thread_stacks *)self.bottom)->targets;
+    return self.record->stacks->targets;
 }
 
 /* Forgets the targets that lie deeper, and returns this one, or NULL. */

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -53,6 +54,35 @@ def test_tasks_that_leave_their_blocks_out_of_order_leave_no_state_behind():
 
     asyncio.run(both())
     assert profile_of(count_to, 0.05)[0].state == "interpreter"
+
+
+def suspended_in_a_block():
+    def hold():
+        with jitprof.state("held"):
+            yield
+
+    generator = hold()
+    next(generator)
+    return generator
+
+
+def on_another_thread(work):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(work).result()
+
+
+def test_a_block_that_ends_on_another_thread_ends_the_first_threads_state():
+    with jitprof.state("outer"):
+        on_another_thread(suspended_in_a_block().close)
+        assert profile_of(count_to, 0.05)[0].state == "outer"
+    on_another_thread(suspended_in_a_block().close)
+    assert profile_of(count_to, 0.05)[0].state == "interpreter"
+
+
+def test_a_block_may_end_after_its_thread_has():
+    with jitprof.state("own"):
+        on_another_thread(suspended_in_a_block).close()
+        assert profile_of(count_to, 0.05)[0].state == "own"
 
 
 def test_cpythons_collector_shows_as_gc():
