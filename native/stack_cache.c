@@ -52,8 +52,10 @@ static uint64_t hash_guests(const jp_thread *thread) {
     if (!hash)
         return 0;
     const jitprof_private_frame *pushed = jp_guest_mark_of(thread->guest).top;
-    for (; pushed && pushed->anchor != UINTPTR_MAX; pushed--)
+    for (; pushed && pushed->anchor != UINTPTR_MAX; pushed--) {
+        hash = jp_hash_word(hash, pushed->anchor); /* it shows whether the frame is in doubt */
         hash = jp_hash_word(jp_hash_word(hash, pushed->function_id), (uint32_t)pushed->line);
+    }
     /* A ticket stands for all the frames of a launcher. */
     if (thread->duty) {
         hash = jp_hash_word(hash, thread->duty->ticket);
