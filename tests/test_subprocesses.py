@@ -128,7 +128,7 @@ def test_multiprocessing_works_as_unprofiled_and_each_child_is_named(folder, met
 
 def test_numba_code_keeps_its_names_and_lines_even_if_forked_during_a_compile(folder):
     source = """
-        import threading, warnings, numba
+        import threading, time, warnings, numba
         warnings.filterwarnings("ignore", category=DeprecationWarning)  # this program has threads
 
         @numba.njit
@@ -139,7 +139,10 @@ def test_numba_code_keeps_its_names_and_lines_even_if_forked_during_a_compile(fo
             return x
 
         def work():
-            kernel(3_000_000)
+            kernel(1)
+            end = time.thread_time() + 0.2
+            while time.thread_time() < end:
+                kernel(500_000)
             print(os.getpid(), flush=True)
 
         def run(method):

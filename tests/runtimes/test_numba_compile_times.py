@@ -2,6 +2,8 @@
 
 import json
 import textwrap
+import time
+import timeit
 
 import pytest
 
@@ -15,7 +17,8 @@ from support.stacks import seconds, under
 
 pytestmark = pytest.mark.xdist_group("compile_times")
 
-DELAY = 0.3
+# Far longer than a small compile, however slow the machine is.
+DELAY = max(0.3, 20 * timeit.timeit("sum(range(10**6))", timer=time.thread_time, number=1))
 SOURCE = f"""
     import ctypes, json, time
     from numba.core import codegen

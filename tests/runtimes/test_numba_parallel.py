@@ -8,7 +8,7 @@ import pytest
 import jitprof
 from jitprof.reports.parallel import regions
 from jitprof.symbols.pools import Chore, chore_of, innermost_launch
-from support.kernels import NUMBA, record
+from support.kernels import NUMBA, REPEAT, record
 from support.programs import command, profile_program, python, run_program, write_program
 from support.stacks import assert_complete, assert_share, names, samples, under
 
@@ -249,7 +249,10 @@ def test_python_that_a_worker_runs_stands_under_the_launchers_python(tmp_path):
 
 
 def test_cached_code_and_a_pool_that_has_started_are_followed_too(tmp_path):
-    source = NUMBA + textwrap.dedent("""
+    source = (
+        NUMBA
+        + REPEAT
+        + textwrap.dedent("""
         @njit(parallel=True, cache=True)
         def spread(out, n):
             for i in numba.prange(2):
@@ -258,16 +261,20 @@ def test_cached_code_and_a_pool_that_has_started_are_followed_too(tmp_path):
         numba.get_num_threads()
         if sys.argv[1:]:
             with jitprof.Profiler("out.jitprof"):
-                spread(np.zeros(2), 50_000_000)
+                repeat(1e-3, spread, np.zeros(2), 1)  # which loads it
+                repeat(0.4, spread, np.zeros(2), 20_000_000, clock=time.process_time)
             assert spread.stats.cache_hits
         else:
             spread(np.zeros(2), 1)
         """)
+    )
     run_program(tmp_path, source, env=on("workqueue"))
     python("program.py", "profiled", cwd=tmp_path, env=on("workqueue")).check_returncode()
     loops = under(jitprof.load(tmp_path / "out.jitprof").stacks, "spread.<parallel loop>")
     assert_complete(loops)
-    assert {names(stack)[:2] for stack in loops if stack.complete} == {("<module>", "spread")}
+    assert {names(stack)[:3] for stack in loops if stack.complete} == {
+        ("<module>", "repeat", "spread")
+    }
 
 
 def test_a_numba_that_calls_its_pool_differently_gets_one_warning_and_no_stand_in(tmp_path):
