@@ -3,6 +3,7 @@
  * Windows build may use, and the Windows SDK or MSVC has each. */
 #include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <wchar.h>
 
 #ifdef WITH_WINDOWS
 #define WIN32_LEAN_AND_MEAN
@@ -29,6 +31,8 @@
 #ifdef WITH_PYTHON
 #define Py_BUILD_CORE_MODULE 1
 #include <Python.h>
+
+#include <opcode.h>
 #endif
 
 #undef __GNUC__
