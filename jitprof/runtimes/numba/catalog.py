@@ -7,6 +7,7 @@ from types import FunctionType
 
 from jitprof.labels import Label
 from jitprof.runtimes.numba import mangling
+from jitprof.runtimes.numba.identity import recorded_name
 from jitprof.runtimes.numba.mangling import Path, Role
 from jitprof.unwind.objects import ObjectFunction
 
@@ -19,6 +20,12 @@ _GENERATED_BODIES = {
 
 
 def label_of(function: FunctionType) -> Label:
+    """Call it no earlier than the function's compile, which freezes its closure's values."""
+    label = _label_as_defined(function)
+    return label if is_numbas(label.file) else label._replace(name=recorded_name(function))
+
+
+def _label_as_defined(function: FunctionType) -> Label:
     code = function.__code__
     return Label(function.__qualname__, code.co_filename, code.co_firstlineno)
 
@@ -53,7 +60,7 @@ class Catalog:
     def add_function(self, function: FunctionType) -> None:
         """Note a function that Numba may have compiled, in this process or another."""
         path = mangling.path_of(function.__module__ or "<dynamic>", function.__qualname__)
-        label = label_of(function)
+        label = _label_as_defined(function)
         namesake = self._by_path.setdefault(path, label)
         # A lambda may well have a namesake that was never seen.
         if namesake != label or label.name.endswith("<lambda>"):
