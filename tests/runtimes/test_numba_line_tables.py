@@ -13,6 +13,7 @@ pytestmark = pytest.mark.xdist_group("numba_line_tables")
 READER = r"""
     import json, os, re
     from jitprof.runtimes.numba.debug_info import has_our_lines
+    from jitprof.variants import plain_name
 
     def library_of(function):
         (result,) = function.overloads.values()
@@ -37,7 +38,8 @@ READER = r"""
                     while "name" not in function:
                         function = nodes[function["scope"]]
                     start = [file_of(function), int(function.get("line", 0))]
-                    entry = found.setdefault(text(function["name"]), {"start": start, "rows": []})
+                    name = plain_name(text(function["name"]))
+                    entry = found.setdefault(name, {"start": start, "rows": []})
                     if node["line"] != "0":
                         entry["rows"].append([file_of(scope), int(node["line"])])
         return found
