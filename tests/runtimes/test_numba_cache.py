@@ -307,6 +307,22 @@ def test_without_an_entry_of_the_users_each_run_compiles_and_then_loads_what_it_
     assert fork(N="22").stdout == "220 0\n220 1\n"
 
 
+def test_a_recorded_child_loads_what_its_parent_compiled_as_in_a_plain_run(tmp_path):
+    source = """
+        import subprocess
+
+        @njit(cache=True)
+        def scaled(x):
+            return x * N
+
+        print(scaled(10), flush=True)
+        if N == 1:
+            subprocess.run([sys.executable, __file__], env={**os.environ, "N": "2"}, check=True)
+    """
+    write_program(tmp_path, program(FROM_ENVIRONMENT, source))
+    assert run(tmp_path, "run", "--subprocesses", N="1").stdout == "10\n10\n"
+
+
 def test_a_stale_entry_runs_wherever_in_it_the_changed_global_is(tmp_path, fork):
     source = """
         TEXT, MESSAGE = f"0x{N}", f"numba says {N}"

@@ -58,6 +58,8 @@ class _Keeper:
         self._has_skipped_recompile = False
 
     def load(self, load_users: Callable[..., Any], cache: Any, sig: Any, context: Any) -> Any:
+        with surviving(SURPRISE):
+            recompile.on_look_up()
         if cache._enabled and (runtimes.wants_lines() or self._ours):
             kernel = None
             with surviving(SURPRISE):

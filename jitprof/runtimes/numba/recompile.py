@@ -60,9 +60,7 @@ _withdrawn: list[Any] = []
 
 def install() -> None:
     plain_method(sys.modules["numba.core.dispatcher"]._DispatcherBase, "_reset_overloads")
-    caching = sys.modules["numba.core.caching"]
-    for cache in caching.NullCache, caching.Cache:
-        observe(cache, "load_overload", _on_look_up, SURPRISE)
+    observe(sys.modules["numba.core.caching"].NullCache, "load_overload", on_look_up, SURPRISE)
 
 
 def is_under_way() -> bool:
@@ -98,7 +96,8 @@ def as_our_own(request: Request) -> Iterator[None]:
                 _snapshots.pop().restore()
 
 
-def _on_look_up(*_: object, **__: object) -> None:
+def on_look_up(*_: object, **__: object) -> None:
+    """Call it at each look-up in a cache, which comes before any change to the asker."""
     request = current_request() if _under_way else None
     if request is None or is_numbas(request.function.__code__.co_filename):
         return
