@@ -109,6 +109,9 @@ static bool add_frame(reader *r, uintptr_t address, python_frame *frame) {
         jp_zones_read(frame->frame_obj, r->stack);
     if (r->stack->count == r->stack->capacity)
         return false;
+    /* A trace's own instructions may be lines past the place that it last noted. */
+    if (r->innermost == 1 && is_run_by_trace(r, code))
+        instruction = code->ob_base.ob_size; /* which has no line */
     r->stack->frames[r->stack->count++] =
         (jp_guest_frame){.code = id, .offset = instruction < 0 ? 0 : (uint32_t)instruction};
     return true;

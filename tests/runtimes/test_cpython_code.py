@@ -121,6 +121,8 @@ def test_time_in_traces_is_jit_time_of_the_python_function(tmp_path):
     assert samples(in_traces) > 0.1 * samples(stacks)
     assert {"heavy", "heavy_step"} <= {names(stack)[-1] for stack in in_traces}
     assert all(stack.frames[-1].name == "<CPython JIT>" for stack in in_traces)
+    running = [[each for each in stack.frames if each.kind == "python"][-1] for stack in in_traces]
+    assert {frame.line for frame in running} == {None}
 
 
 UNREGISTERED_UNDER_A_TRACE = """
