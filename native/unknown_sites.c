@@ -23,7 +23,8 @@ static uint32_t new_site(jp_unknown_sites *all, const jp_code_window *window, jp
     uint32_t number = (uint32_t)(all->sites.size / sizeof(site)) + 1;
     if (number > JP_MOST_UNKNOWN_SITES)
         return 0;
-    jp_buffer_add(&all->sites, &(site){.seen = {*window, moment, moment}}, sizeof(site));
+    jp_buffer_add(&all->sites, &(site){.seen = {*window, moment, moment, .naming = JP_UNNAMED}},
+                  sizeof(site));
     if (all->sites.failed)
         return 0;
     uint32_t first = jp_table_intern(&all->by_page, window->address / JP_PAGE, 0, number);
