@@ -2,14 +2,20 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from jitprof._native import lib
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import Tag, encode_text, pack_record
-from jitprof.recording.sampled_files import has_sent_code, is_compilers_own, sampled_files
+from jitprof.recording.sampled_files import (
+    Place,
+    has_sent_code,
+    in_sampled_code,
+    is_compilers_own,
+    sampled_files,
+)
 from jitprof.recording.source import (
     SENT_FILE,
     changed_files,
@@ -116,7 +122,9 @@ def last_records(contents: Contents, with_source: bool) -> bytes:
     changed = changed_files(contents.info)
     has_moved = _has_left(contents.info.get("directory", ""))
     with surviving(_LOSS):
-        files = sampled_files(contents)
+        codes = [each.codes[0] for each in list(_kernels.values())]
+        known = (Place(x.co_filename, x.co_qualname, x.co_firstlineno) for x in codes)
+        files = sampled_files(contents, in_sampled_code(contents, known))
         records += _sent_records(contents, files.pop(SENT_FILE, {}), with_source)
         for file, sampled in files.items():
             if file in changed or (has_moved and _is_relative(file)):
@@ -131,18 +139,24 @@ def last_records(contents: Contents, with_source: bool) -> bytes:
     return b"".join(records)
 
 
-def sent_records(contents: Contents, with_source: bool, files: Collection[str] = ()) -> bytes:
-    """The origin and text of the functions that this process has sent to the one recorded.
+def sent_records(contents: Contents, with_source: bool) -> bytes:
+    """The origin and text of the functions that this process has sent to the one recorded."""
+    with surviving(_LOSS):
+        if has_sent_code(contents):
+            found = sampled_files(contents, in_sampled_code(contents))
+            return records_of_own(contents, {SENT_FILE: found.get(SENT_FILE, {})}, with_source)
+    return b""
 
-    Whatever was sampled in `files` counts as sent too: older cloudpickles keep the file's name.
-    """
+
+def records_of_own(contents: Contents, files: Mapping[str, Sampled], with_source: bool) -> bytes:
+    """For another process's recording, of code that came from this process's `files`."""
     records: list[bytes] = []
     with surviving(_LOSS):
-        if files or has_sent_code(contents):
-            found = sampled_files(contents)
-            records += _sent_records(contents, found.get(SENT_FILE, {}), with_source)
-            for file in filter(found.__contains__, files):
-                records += excerpt_records(file, _text_that_ran(file, found[file]), found[file])
+        for file, sampled in files.items():
+            if file == SENT_FILE:
+                records += _sent_records(contents, sampled, with_source)
+            elif with_source:
+                records += excerpt_records(file, _text_that_ran(file, sampled), sampled)
     return b"".join(records)
 
 

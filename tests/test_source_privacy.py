@@ -100,6 +100,29 @@ kernel(0.5)
     assert "3.9 * x * rest(x)" in command("annotate", path, "--all", cwd=tmp_path).stdout
 
 
+def test_the_stop_finds_an_inlined_overload_and_imports_none_of_the_programs_modules(tmp_path):
+    pytest.importorskip("numba")
+    write_program(tmp_path, "raise SystemExit('imported')", "pdb.py")
+    source = """
+        from numba import extending, njit
+        def step(x): "hunter2"
+        @extending.overload(step)
+        def choose(x):
+            def logistic(x):
+                return 3.9 * x * (1.0 - x)
+            return logistic
+        @njit
+        def kernel(n, x):
+            for _ in range(n): x = step(x)
+            return x
+        kernel(50_000_000, 0.5)
+    """
+    profile_program(tmp_path, source)
+    assert_no_token(tmp_path / "out.jitprof")
+    shown = command("annotate", "out.jitprof", "choose.<locals>.logistic", cwd=tmp_path).stdout
+    assert "return 3.9 * x * (1.0 - x)" in shown
+
+
 def test_a_notebooks_cells_are_cut_like_files(tmp_path):
     pytest.importorskip("IPython")
     cells = [

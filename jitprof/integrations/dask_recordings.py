@@ -16,7 +16,7 @@ from jitprof.recording.family import is_recording
 from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.source import changed_files, changed_payload
-from jitprof.sources import sent_records
+from jitprof.sources import records_of_own
 
 _OUR_FILE = re.compile(r"worker-.*\.jitprof~?")
 _LONGEST_NAME = 64
@@ -80,7 +80,8 @@ class Recordings:
 
     def _with_sources(self, data: bytes, contents: Contents) -> bytes:
         """The client's text takes the place of a worker's old copy of the same file."""
-        own = self._sources.files_in(contents)
+        files = self._sources.files_in(contents)
+        own = set(files)
         if own & contents.sources.keys():
             kept = (
                 pack_record(tag, bytes(payload))
@@ -88,7 +89,7 @@ class Recordings:
                 if tag != Tag.EXCERPT or Fields(payload).text() not in own
             )
             data = data[:HEADER_SIZE] + b"".join(kept)
-        data += sent_records(contents, self._sources.are_wanted, own)
+        data += records_of_own(contents, files, self._sources.are_wanted)
         changed = changed_files(contents.info)
         if changed & own:
             data += pack_record(Tag.INFO, changed_payload(changed - own))

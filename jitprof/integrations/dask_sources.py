@@ -5,8 +5,11 @@ from collections.abc import Iterable
 
 from jitprof import sources
 from jitprof.recording.contents import Contents
+from jitprof.recording.inlined_places import inlined_places
 from jitprof.recording.sampled_files import sampled_files
+from jitprof.recording.source import SENT_FILE
 from jitprof.source_files import reading
+from jitprof.source_files.excerpts import Sampled
 
 
 class ClientSources:
@@ -22,7 +25,8 @@ class ClientSources:
         for file in self._files:
             sources.remember(file)
 
-    def files_in(self, contents: Contents) -> set[str]:
-        """Those that a worker has sampled under their own names, and whose text is wanted."""
-        sampled = sampled_files(contents) if self.are_wanted else ()
-        return {file for file in sampled if file in self._files or reading.typed_text(file)}
+    def files_in(self, contents: Contents) -> dict[str, Sampled]:
+        """What a worker has sampled of them. Older cloudpickles send a file's name along."""
+        found = sampled_files(contents, inlined_places(contents))
+        own = {SENT_FILE, *self._files, *filter(reading.typed_text, found)}
+        return {file: sampled for file, sampled in found.items() if file in own}

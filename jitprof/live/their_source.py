@@ -5,6 +5,7 @@ import os
 from jitprof.live.transport import origin_of
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import Tag, pack_record
+from jitprof.recording.inlined_places import inlined_places
 from jitprof.recording.sampled_files import sampled_files
 from jitprof.recording.source import STARTED_KEY, changed_payload
 from jitprof.source_files import reading
@@ -24,14 +25,14 @@ class TheirSource:
         if not os.path.isabs(file):
             return None
         text = reading.read(self._path_of(file))
-        sampled = sampled_files(contents).get(file, {})
+        sampled = sampled_files(contents, ()).get(file, {})
         return text if text and self._is_unchanged(contents, file, text, sampled) else None
 
     def records(self, contents: Contents) -> bytes:
         """The text of what was sampled, and word of the files that have changed."""
         records, changed = [], set()
         has_moved = self._origin.directory != contents.info.get("directory")
-        for file, sampled in sampled_files(contents).items():
+        for file, sampled in sampled_files(contents, inlined_places(contents)).items():
             is_template = any(table for _, _, table in sampled) and not file.endswith(".py")
             if file == reading.COMMAND_FILE:
                 records += excerpt_records(file, self.command_code, sampled)

@@ -1,18 +1,28 @@
-"""Which functions of which files a stopped recording should have the source of."""
+"""Which functions of which files a stopped recording should have the source of.
+
+It runs at the stop, when an import could run a module of the program's in place of a standard one.
+So it imports nothing late, and leaves debug information unparsed.
+"""
 
 import os
 import sys
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from operator import itemgetter
+from typing import NamedTuple
 
+from jitprof.elf import Elf, ElfError
 from jitprof.paths import slashed
 from jitprof.recording.contents import Contents, Function, GeneratedCode, PythonCode
+from jitprof.recording.format import LINE_LIMIT
 from jitprof.recording.memory import amounts_in
 from jitprof.recording.source import SENT_FILE
 from jitprof.source_files.excerpts import Position, Sampled
 from jitprof.source_files.freshness import Layout
 from jitprof.symbols.python_lines import LineTable
+from jitprof.variants import plain_name
 
 # What a library's file must hold, in its own lines and the native code that they call.
 _NOTABLE_SHARE, _NOTABLE_SAMPLES, _NOTABLE_BYTES = 0.01, 5, 10**7
@@ -29,6 +39,15 @@ _STANDARD_AND_OURS = (
 )
 
 
+class Place(NamedTuple):
+    """In a function that is not Python's own code. A line that is not known is 0."""
+
+    file: str
+    name: str
+    first_line: int
+    line: int = 0
+
+
 def is_compilers_own(file: str) -> bool:
     return any(folder in slashed(file) for folder in _COMPILERS)
 
@@ -37,8 +56,11 @@ def _is_librarys(file: str) -> bool:
     return file.startswith(_STANDARD_AND_OURS) or any(root in slashed(file) for root in _INSTALLED)
 
 
-def sampled_files(contents: Contents) -> dict[str, Sampled]:
-    """The files that are worth carrying, each with what was sampled in it."""
+def sampled_files(contents: Contents, inlined: Iterable[Place]) -> dict[str, Sampled]:
+    """The files that are worth carrying, each with what was sampled in it.
+
+    `inlined` are the functions that only debug information names.
+    """
     offsets: defaultdict[int, set[int]] = defaultdict(set)
     for _, offset, code_id in contents.nodes.values():
         offsets[code_id].add(offset)
@@ -59,11 +81,9 @@ def sampled_files(contents: Contents) -> dict[str, Sampled]:
                 for at in offsets[code_id]
                 if (line := table.line_at(at))
             )
-    others = {
-        x: offsets[x] for x, code in codes.items() if isinstance(code, GeneratedCode | Function)
-    }
-    for file, name, first_line, line in _other_places(contents, others):
-        found[file][name, first_line, b""].update([(line, None)] if line > 0 else [])
+    others = (x for key, code in codes.items() for x in _places(contents, code, offsets[key]))
+    for file, name, first_line, line in {*others, *inlined}:
+        found[file][plain_name(name), first_line, b""].update([(line, None)] if line > 0 else [])
     return {file: each for file, each in found.items() if file and not is_compilers_own(file)}
 
 
@@ -71,22 +91,38 @@ def has_sent_code(contents: Contents) -> bool:
     """Whether cloudpickle has sent any of the sampled code by value."""
     codes = contents.code.values()
     labels = (code.label if isinstance(code, GeneratedCode) else code for code in codes)
-    return any(getattr(each, "file", None) == SENT_FILE for each in labels)
+    return any(getattr(x, "file", None) == SENT_FILE for x in (*labels, *contents.compiles))
 
 
-def _other_places(
-    contents: Contents, offsets: dict[int, set[int]]
-) -> Iterator[tuple[str, str, int, int]]:
-    """The file, name, first line and line of each frame. Inlined ones are in debug information."""
-    if not offsets:
-        return
-    with suppress(ImportError):  # the program has emptied `sys.path`
-        from jitprof.symbols.frames import FrameResolver
+def in_sampled_code(contents: Contents, known: Iterable[Place] = ()) -> list[Place]:
+    """Of the `known` functions and those that were compiled, the ones that sampled code names."""
+    names = set()
+    regions = (code for code in contents.code.values() if isinstance(code, GeneratedCode))
+    for image in {region.image for region in regions} & contents.images.keys():
+        with suppress(ElfError):
+            file = Elf(contents.images[image])
+            if section := file.section(".debug_str"):
+                names.update(file.contents(section).decode(errors="replace").split("\0"))
+    names = set(map(plain_name, names))
+    compiled = (Place(each.file, each.name, each.first_line) for each in contents.compiles)
+    return [each for each in (*known, *compiled) if plain_name(each.name) in names]
 
-        resolver = FrameResolver(contents)
-        for code_id, sampled in offsets.items():
-            for frame in {each for at in sampled for each in resolver.frames_at(code_id, at)}:
-                yield frame.file or "", frame.name, frame.first_line or 0, frame.line or 0
+
+def _places(contents: Contents, code: object, offsets: Iterable[int]) -> Iterator[Place]:
+    if isinstance(code, Function):
+        name = code.name or f"<function {code.id}>"
+        yield from (Place(code.file, name, code.first_line, at % LINE_LIMIT) for at in offsets)
+    elif isinstance(code, GeneratedCode):
+        label = code.label
+        for offset in offsets:
+            row = bisect_right(code.lines, offset, key=itemgetter(0))
+            line = code.lines[row - 1][1] if row else 0
+            yield Place(label.file or "", label.name, label.first_line or 0, line)
+            row = bisect_right(code.inlined, offset, key=itemgetter(0))
+            if row and offset < code.inlined[row - 1].end:
+                for function, line in code.inlined[row - 1].calls:
+                    if isinstance(callee := contents.code.get(function), Function):
+                        yield from _places(contents, callee, [line])
 
 
 def _notable_files(contents: Contents, own: set[str], folded: set[str]) -> set[str]:
