@@ -226,7 +226,7 @@ def test_an_exception_passes_through_and_a_second_run_keeps_the_first(client, tm
     with profiler, pytest.raises(jitprof.JitprofError, match="until the with block has ended"):
         _ = profiler.profile
     assert not pids_in(profiler.profile, "spin")
-    assert [len(list(tmp_path.glob(each))) for each in ("*.jitprof", "*.jitprof~")] == [3, 2]
+    assert [len(list(tmp_path.glob(each))) for each in ("worker-*", ".earlier/*")] == [3, 2]
     assert (tmp_path / "worker-notes.jitprof").read_text() == "mine"
 
 

@@ -10,7 +10,6 @@ from itertools import count
 from jitprof.errors import FileAccessError, warn_once
 from jitprof.integrations.dask_sources import ClientSources
 from jitprof.process_info import payloads
-from jitprof.recording import earlier
 from jitprof.recording.contents import Contents
 from jitprof.recording.family import is_recording
 from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
@@ -18,7 +17,8 @@ from jitprof.recording.framing import Records
 from jitprof.recording.source import changed_files, changed_payload
 from jitprof.sources import records_of_own
 
-_OUR_FILE = re.compile(r"worker-.*\.jitprof~?")
+_OUR_FILE = re.compile(r"worker-.*\.jitprof")
+_EARLIER = ".earlier"  # which `FOLDER/*` does not match
 _LONGEST_NAME = 64
 
 
@@ -121,16 +121,23 @@ def _usable(folder: str) -> str:
 
 
 def _keep_earlier_run(folder: str) -> None:
-    """Each of its recordings gets a `~`, and those of the run before it go."""
-    names = [name for name in os.listdir(folder) if _OUR_FILE.fullmatch(name)]
-    paths = (os.path.join(folder, name) for name in names)
-    recordings = [path for path in paths if is_recording(path) and not os.path.islink(path)]
-    last = [path for path in recordings if not path.endswith("~")]
-    for path in set(recordings).difference(last) if last else ():
-        with suppress(OSError):
-            os.unlink(path)
-    for path in last:
-        earlier.keep(path)
+    """Its recordings move to a folder of their own, in place of those of the run before it."""
+    kept = os.path.join(folder, _EARLIER)
+    try:
+        if last := _recordings_in(folder):
+            os.makedirs(kept, exist_ok=True)
+            for name in _recordings_in(kept):
+                os.unlink(os.path.join(kept, name))
+            for name in last:
+                os.rename(os.path.join(folder, name), os.path.join(kept, name))
+    except OSError as error:
+        warn_once(f"cannot move the earlier run's recordings to {kept}: {error.strerror}")
+
+
+def _recordings_in(folder: str) -> list[str]:
+    paths = {name: os.path.join(folder, name) for name in os.listdir(folder)}
+    ours = filter(_OUR_FILE.fullmatch, paths)
+    return [name for name in ours if is_recording(paths[name]) and not os.path.islink(paths[name])]
 
 
 def _claim(folder: str, part: _Part) -> str:
