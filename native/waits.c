@@ -242,12 +242,15 @@ static watch meet_thread(const jp_waits *waits, uint32_t thread, uint64_t gap) {
         met.activity = WAITS;
         met.unplaced = met.margin;
         place_time(waits->encoder, &met, met.seen_at);
+    } else { /* its life so far has had no wait that anyone saw */
+        met.unplaced = met.was_queued = at_most((int64_t)met.schedule.queued_ns, (int64_t)gap);
+        met.seen_preempted = met.unplaced;
     }
     return met;
 }
 
 static void lose_thread(jp_encoder *encoder, watch *watch) {
-    watch->unplaced += watch->is_asleep ? watch->margin : 0;
+    watch->unplaced += watch->activity == WORKS ? 0 : watch->margin;
     end_watch(encoder, watch);
 }
 

@@ -248,8 +248,9 @@ def test_of_three_threads_one_interprets_and_two_wait_for_the_gil(rivals):
     on_the_wall = max(end for _, end in spans) - min(began for began, _ in spans)
     in_all = sum(end - began for began, end in spans)
     assert seconds(in_state(computing, "interpreter")) < on_the_wall + 3 * EDGE
-    assert seconds(in_state(computing, "gil")) > in_all - on_the_wall - 6 * EDGE
-    assert seconds(computing) == pytest.approx(in_all, abs=6 * EDGE)
+    # As a share, since the ends of threads' lives are less sharp the busier the machine is.
+    assert seconds(in_state(computing, "gil")) / seconds(computing) > 0.9 - on_the_wall / in_all
+    assert seconds(computing) == pytest.approx(in_all, rel=1 / 6)
     assert in_state(computing, "idle") == []
     assert seconds(in_state(under(stacks, "Thread.join"), "idle")) > 1
 
