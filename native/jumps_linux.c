@@ -32,7 +32,8 @@ static jp_import imports[IMPORT_COUNT];
 
 static uintptr_t secret;
 
-void *jp_jumps_before_setjmp(uintptr_t sp, uintptr_t address, int number) {
+/* Only assembly calls it, which link-time optimisation does not see. */
+__attribute__((used)) void *jp_jumps_before_setjmp(uintptr_t sp, uintptr_t address, int number) {
     jp_guest_note_setjmp(sp, address);
     return imports[number].original;
 }
