@@ -1,11 +1,18 @@
 """Keeping the recording that a new one would replace: FILE becomes FILE~."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
 from jitprof.errors import FileAccessError, RecordingError
 from jitprof.recording.family import children_of, is_recording, link_target
+
+
+def replaced_by(path: str) -> str | None:
+    """FILE, if `path` is FILE~ or a child's FILE~.PID."""
+    found = re.fullmatch(r"(.+)~(\.\d+)*", path, re.DOTALL)
+    return found[1] if found else None
 
 
 def keep(path: str) -> Callable[[], None]:

@@ -11,6 +11,7 @@ from jitprof.errors import FileAccessError, RecordingError, UsageError
 from jitprof.model import WAITING_STATES, Profile, Run, Stack
 from jitprof.recording.ambiguity import ambiguous_in
 from jitprof.recording.contents import Contents, is_foreign, parse, read_file, start_of
+from jitprof.recording.earlier import replaced_by
 from jitprof.recording.family import children_of
 from jitprof.recording.foreign import formats
 from jitprof.recording.foreign.imported import NO_ID, Imported, check_units, is_imported
@@ -48,12 +49,19 @@ def load(
     if not paths:
         raise UsageError("name at least one recording to load")
     selection = checked_selection(start, end, threads, pids)
-    named = list(_distinct(paths))
+    given = dict.fromkeys(_distinct(paths))
+    # `FOLDER/*` matches the recordings that were kept from the run before, too.
+    earlier = dict.fromkeys(path for path in given if replaced_by(path) in given)
+    named = [path for path in given if path not in earlier]
     found = [child for path in named if children for child in children_of(path)]
     brought = list(_distinct([*named, *found]))[len(named) :]
     profile = profile_of(_read(named, brought), selection)
     unnamed = set(brought)
-    runs = (replace(run, is_named=run.path not in unnamed) for run in profile._runs)
+    runs = [replace(run, is_named=run.path not in unnamed) for run in profile._runs]
+    if earlier and runs:
+        others = f" (and {len(earlier) - 1} more)" if len(earlier) > 1 else ""
+        note = f"{next(iter(earlier))}{others} is of the run before, and is left out"
+        runs[0] = replace(runs[0], warnings=(*runs[0].warnings, note))
     return replace(profile, _runs=tuple(runs))
 
 
