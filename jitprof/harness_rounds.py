@@ -23,9 +23,8 @@ class RoundCounter:
 
     def __init__(self) -> None:
         self._rounds: list[Round] = []
-        self._calls = 0
         self._interval, self._turns = _INTERVAL, count()
-        self._began = time.perf_counter()
+        self._begin_round()
 
     def add(self, calls: int) -> None:
         """Call it when these calls have returned, outside any code that times them."""
@@ -39,21 +38,25 @@ class RoundCounter:
             self._end_round()
         return _merged(self._rounds, MOST_ROUNDS)
 
+    def _begin_round(self) -> None:
+        self._calls, self._began, self._cpu_ns = 0, time.perf_counter(), time.thread_time_ns()
+
     def _end_round(self) -> None:
-        repeats = min(max(1, int((time.perf_counter() - self._began) / _INTERVAL)), _MOST_REPEATS)
+        seconds, cpu_ns = time.perf_counter() - self._began, time.thread_time_ns() - self._cpu_ns
+        repeats = min(max(1, int(seconds / _INTERVAL)), _MOST_REPEATS)
         lib.jitprof_pause()
         try:
             times = _means([self._time_reference() for _ in range(repeats)])
             # The record must be in order, even if the system's clock is set back.
             now = max([time.time_ns(), *(each.end_ns for each in self._rounds[-1:])])
             if all(times):  # or the clock is too coarse to time them
-                self._rounds.append(Round(now, self._calls, *times))
+                self._rounds.append(Round(now, self._calls, round(seconds * 1e9), cpu_ns, *times))
             if len(self._rounds) == _MOST_KEPT:
                 self._rounds = _merged(self._rounds, _MOST_KEPT // 2)
                 self._interval *= 2
         finally:
             lib.jitprof_resume()
-        self._calls, self._began = 0, time.perf_counter()
+        self._begin_round()
 
     def _time_reference(self) -> tuple[int, int, int]:
         native = lib.jp_reference_run()
@@ -87,14 +90,17 @@ def _time_interpreter(attempts: int) -> float:
 def _merged(rounds: Sequence[Round], most: int) -> list[Round]:
     parts = min(len(rounds), most)
     edges = [len(rounds) * at // parts for at in range(parts + 1)] if parts else []
-    return [
-        Round(
-            rounds[end - 1].end_ns,
-            sum(each.calls for each in rounds[start:end]),
-            *_means([each.reference_ns for each in rounds[start:end]]),
-        )
-        for start, end in pairwise(edges)
-    ]
+    return [_joined(rounds[start:end]) for start, end in pairwise(edges)]
+
+
+def _joined(rounds: Sequence[Round]) -> Round:
+    return Round(
+        rounds[-1].end_ns,
+        sum(each.calls for each in rounds),
+        sum(each.wall_ns for each in rounds),
+        sum(each.cpu_ns for each in rounds),
+        *_means([each.reference_ns for each in rounds]),
+    )
 
 
 def _means(rows: Sequence[Sequence[int]]) -> list[int]:

@@ -23,7 +23,14 @@ ROUNDS, REFERENCE_NS = 25, 40_000
 
 
 def recording(
-    costs, samples=12_500, rng=None, clock=1.0, contention=(0.0,), interpreter=0.0, **options
+    costs,
+    samples=12_500,
+    rng=None,
+    clock=1.0,
+    contention=(0.0,),
+    interpreter=0.0,
+    share=1,
+    **options,
 ):
     """Each function costs so many ms a call. With `rng`, each sample is an independent draw."""
     written, rounds, now = Recording(**options), [], 0
@@ -42,7 +49,9 @@ def recording(
         written.samples(*((name, now + n) for n, name in enumerate(stacks, 1)))
         now += len(stacks)
         slowness = 1, 1 + shared, (1 + shared) * (1 + interpreter)
-        rounds.append(Round(now * MS, calls, *(round(REFERENCE_NS * clock * x) for x in slowness)))
+        reference = (round(REFERENCE_NS * clock * each) for each in slowness)
+        cpu_ns = len(stacks) * MS
+        rounds.append(Round(now * MS, calls, round(cpu_ns / share), cpu_ns, *reference))
     written.progress(now, cpu=now)
     calls = str(sum(each.calls for each in rounds)).encode()
     written.add(Tag.INFO, struct.pack("<I5sI", 5, b"calls", len(calls)) + calls)
@@ -106,15 +115,22 @@ def test_contention_that_never_varies_leaves_the_verdict_open(costs):
     assert judged(benchmark(THIRDS), benchmark(costs, contention=(0.4,))).verdict == "undecided"
 
 
-def test_a_slower_interpreter_is_the_machines_unless_it_is_another_python():
-    def interpreted(**options):
-        profile = benchmark({"p": 1.0}, **options)
-        stacks = tuple(replace(each, state="interpreter") for each in profile.stacks)
-        return replace(profile, stacks=stacks, _thread_samples=())
+def interpreted(cost=1.0, **options):
+    profile = benchmark({"p": cost}, **options)
+    stacks = tuple(replace(each, state="interpreter") for each in profile.stacks)
+    return replace(profile, stacks=stacks, _thread_samples=())
 
+
+def test_a_slower_interpreter_is_the_machines_unless_it_is_another_python():
     old = interpreted(python="3.12.1")
     assert judged(old, interpreted(interpreter=0.12, python="3.12.1")).failures == ()
     assert outcome(old, interpreted(interpreter=0.12, python="3.13.0")) == ("fail", ["p"])
+
+
+def test_what_a_shared_cpu_may_have_cost_is_undecided():
+    assert judged(interpreted(), interpreted(1.13)).verdict == "fail"
+    assert judged(interpreted(), interpreted(1.13, share=0.4)).verdict == "undecided"
+    assert judged(interpreted(), interpreted(1.25, share=0.4)).verdict == "fail"
 
 
 def test_sampling_noise_seldom_misleads_the_gate():
@@ -210,7 +226,7 @@ def test_runs_that_are_unlike_or_partial_are_undecided(new, advice):
 
 def test_a_long_sample_is_shared_among_the_rounds_that_it_spans():
     written = Recording().samples(("a", 25, 20)).progress(30)
-    written.records.append(rounds_record([Round(end * MS, 1, 1, 1, 1) for end in (10, 20, 30)]))
+    written.records.append(rounds_record([Round(end * MS, *[1] * 6) for end in (10, 20, 30)]))
     [seconds] = seconds_by_round(opened(written)).values()
     assert seconds == pytest.approx([0.005, 0.01, 0.005])
 
@@ -218,9 +234,9 @@ def test_a_long_sample_is_shared_among_the_rounds_that_it_spans():
 @pytest.mark.parametrize(
     ("rows", "is_damaged"),
     [
-        (struct.pack("<II5Q", 2, 1, *[1] * 5), False),
-        (struct.pack("<II5Q", 1, 1, 1, 1, 0, 1, 1), True),
-        (struct.pack("<II10Q", 1, 2, *[2] * 5, *[1] * 5), True),
+        (struct.pack("<II7Q", 2, 1, *[1] * 7), False),
+        (struct.pack("<II7Q", 1, 1, *[1] * 6, 0), True),
+        (struct.pack("<II14Q", 1, 2, *[2] * 7, *[1] * 7), True),
     ],
     ids=["other reference work", "no time", "out of order"],
 )

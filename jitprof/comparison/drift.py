@@ -8,6 +8,7 @@ lies between the two by its sensitivity, which is fitted to how it moved from ro
 
 import math
 from collections.abc import Sequence
+from operator import truediv
 from statistics import fmean, linear_regression, pvariance, variance
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ from jitprof.recording.rounds import Round
 # Before any evidence, compiled code's sensitivity is anywhere from 0 to 1, and Python's is higher.
 _USUAL_SENSITIVITY, _USUAL_IN_INTERPRETER, _SENSITIVITY_VARIANCE = 0.5, 0.75, 1 / 12
 _HIGHEST_SENSITIVITY = 1.5
+# A thread that shares its CPU comes back to cold caches, which the reference work is too short to
+# feel. This is the contention that is usual if it is nearly always off the CPU.
+_COLD_CACHES, _COLD_IN_INTERPRETER = 0.04, 0.12
 # A round's reference times are off by this much, which flattens a slope fitted to smaller moves.
 _REFERENCE_ERROR = 0.015
 _LEAST_SLOPE_ERROR = 0.1
@@ -48,6 +52,8 @@ class _Slowness(NamedTuple):
     latency: float = 1.0
     throughput: float = 1.0
     interpreter: float = 1.0
+    off_cpu: float = 0.0
+    """The share of the time that the calling thread was not running, less the usual share."""
 
 
 class _Response(NamedTuple):
@@ -60,10 +66,14 @@ class _Response(NamedTuple):
     sensitivity: float = 0.0
     sensitivity_error: float = 0.0
 
+    def by_kind(self, compiled: float, interpreted: float) -> float:
+        return compiled + self.interpreted * (interpreted - compiled)
+
     def contention(self, machine: _Slowness) -> float:
-        """How much more its own kind of reference work slowed than the clock's frequency says."""
-        own = machine.throughput + self.interpreted * (machine.interpreter - machine.throughput)
-        return own / machine.latency - 1
+        """How much more than the clock's frequency says it would slow, at a sensitivity of 1."""
+        own = self.by_kind(machine.throughput, machine.interpreter)
+        cold = self.by_kind(_COLD_CACHES, _COLD_IN_INTERPRETER) * machine.off_cpu
+        return own / machine.latency - 1 + cold
 
     def slowness(self, machine: _Slowness) -> float:
         contended = max(1 + self.sensitivity * self.contention(machine), 0.1)
@@ -80,11 +90,11 @@ class Machine:
         self._by_run = [_Slowness()] * len(self._rounds)
         self._by_round = [[_Slowness()] * len(rounds) for rounds in self._rounds]
         if self.is_measured:
-            times = list(map(_mean_reference_ns, self._rounds))
+            times = list(map(_readings, self._rounds))
             usual = [fmean(kind) for kind in zip(*times[: len(old)], strict=True)]
             self._by_run = [_against(usual, each) for each in times]
             self._by_round = [
-                [_against(own, each.reference_ns) for each in rounds]
+                [_against(own, _readings([each])) for each in rounds]
                 for own, rounds in zip(times, self._rounds, strict=True)
             ]
         runs = [run for profile in (*old, *new) for run in profile._runs if not is_imported(run)]
@@ -137,7 +147,7 @@ class Machine:
             return _Response(0.0, 0.0)
         interpreted = summed.interpreted / running if self._has_one_python else 0.0
         response = _Response(running / summed.seconds, interpreted)
-        usual = _USUAL_SENSITIVITY + interpreted * (_USUAL_IN_INTERPRETER - _USUAL_SENSITIVITY)
+        usual = response.by_kind(_USUAL_SENSITIVITY, _USUAL_IN_INTERPRETER)
         fitted = (self._slope(at, run, response) for at, run in enumerate(runs))
         slopes = [(usual, _SENSITIVITY_VARIANCE), *filter(None, fitted)]
         precision = sum(1 / error for _, error in slopes)
@@ -176,10 +186,14 @@ class Machine:
         return max(run.variance, len(work) * variance(errors) * few_rounds**2)
 
 
-def _mean_reference_ns(rounds: Sequence[Round]) -> list[float]:
+def _readings(rounds: Sequence[Round]) -> list[float]:
+    """The mean time of each kind of reference work, and then the share of time off the CPU."""
     kinds = zip(*(each.reference_ns for each in rounds), strict=True)
-    return [fmean(kind, [each.calls for each in rounds]) for kind in kinds]
+    wall_ns, cpu_ns = sum(each.wall_ns for each in rounds), sum(each.cpu_ns for each in rounds)
+    off_cpu = max(0.0, 1 - cpu_ns / wall_ns) if wall_ns else 0.0
+    return [*(fmean(kind, [each.calls for each in rounds]) for kind in kinds), off_cpu]
 
 
-def _against(usual: Sequence[float], times: Sequence[float]) -> _Slowness:
-    return _Slowness(*(time / base for time, base in zip(times, usual, strict=True)))
+def _against(usual: Sequence[float], readings: Sequence[float]) -> _Slowness:
+    latency, throughput, interpreter = map(truediv, readings[:-1], usual)
+    return _Slowness(latency, throughput, interpreter, readings[-1] - usual[-1])

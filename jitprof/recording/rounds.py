@@ -12,7 +12,7 @@ CALLS_KEY = "calls"
 REFERENCE_VERSION = 1
 MOST_ROUNDS = 25
 
-_ROW = "QQQQQ"
+_ROW = "QQQQQQQ"
 
 
 class Round(NamedTuple):
@@ -21,6 +21,9 @@ class Round(NamedTuple):
     end_ns: int
     """Since the epoch."""
     calls: int
+    wall_ns: int
+    cpu_ns: int
+    """Of the calling thread."""
     latency_ns: int
     throughput_ns: int
     interpreter_ns: int
@@ -43,6 +46,7 @@ def read_rounds(fields: Fields) -> tuple[Round, ...]:
         return ()
     rounds = tuple(map(Round._make, fields.rows(_ROW)))
     is_ordered = all(one.end_ns <= other.end_ns for one, other in pairwise(rounds))
-    if len(rounds) > MOST_ROUNDS or not (is_ordered and all(map(all, rounds))):
+    has_times = all(each.calls and all(each.reference_ns) for each in rounds)
+    if len(rounds) > MOST_ROUNDS or not (is_ordered and has_times):
         raise MalformedError
     return rounds
