@@ -127,6 +127,14 @@ def test_a_slower_interpreter_is_the_machines_unless_it_is_another_python():
     assert outcome(old, interpreted(interpreter=0.12, python="3.13.0")) == ("fail", ["p"])
 
 
+def test_without_reference_work_the_interpreter_is_allowed_to_vary_more():
+    def run(cost):
+        profile = interpreted(cost)
+        return replace(profile, _runs=(replace(profile._runs[0], rounds=()),))
+
+    assert [judged(run(1), run(cost)).verdict for cost in (1.2, 1.4)] == ["undecided", "fail"]
+
+
 def test_what_a_shared_cpu_may_have_cost_is_undecided():
     assert judged(interpreted(), interpreted(1.13)).verdict == "fail"
     assert judged(interpreted(), interpreted(1.13, share=0.4)).verdict == "undecided"

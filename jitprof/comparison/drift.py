@@ -30,7 +30,7 @@ _LEAST_SLOPE_ERROR = 0.1
 
 # Allowances, as margins and as shares of the time, for what the recordings cannot show.
 _OTHER_PROCESS = 0.04  # whose code and data lie elsewhere
-_UNMEASURED_MACHINE = 0.1
+_UNMEASURED_MACHINE, _UNMEASURED_INTERPRETER = 0.1, 0.2
 _OTHER_CPU = 0.5
 _COSTLIEST_SAMPLE_SECONDS = 50e-6
 
@@ -89,22 +89,20 @@ class Machine:
         self.is_measured = all(self._rounds) and not is_steady
         self._by_run = [_Slowness()] * len(self._rounds)
         self._by_round = [[_Slowness()] * len(rounds) for rounds in self._rounds]
+        runs = [run for profile in (*old, *new) for run in profile._runs if not is_imported(run)]
+        has_one_python = len({run.info.get("python") for run in runs}) < 2
         if self.is_measured:
             times = list(map(_readings, self._rounds))
             usual = [fmean(kind) for kind in zip(*times[: len(old)], strict=True)]
-            self._by_run = [_against(usual, each) for each in times]
+            self._by_run = [_against(usual, each, has_one_python) for each in times]
             self._by_round = [
-                [_against(own, _readings([each])) for each in rounds]
+                [_against(own, _readings([each]), has_one_python) for each in rounds]
                 for own, rounds in zip(times, self._rounds, strict=True)
             ]
-        runs = [run for profile in (*old, *new) for run in profile._runs if not is_imported(run)]
         cpus, rates = {run.info.get("cpu") for run in runs} - {None}, [run.rate for run in runs]
         self.has_one_cpu = len(cpus) < 2 or is_steady
         self.has_one_rate = len(set(rates)) < 2
-        # A slower Python is a change in the program, and not in the machine.
-        self._has_one_python = len({run.info.get("python") for run in runs}) < 2
-        self._allowance = math.hypot(
-            self._allowance_for_one_run(),
+        self._for_unlike_conditions = math.hypot(
             0 if self.has_one_cpu else _OTHER_CPU,
             0 if self.has_one_rate else (max(rates) - min(rates)) * _COSTLIEST_SAMPLE_SECONDS,
         )
@@ -128,14 +126,20 @@ class Machine:
         contention = fmean(
             each.latency * response.contention(each) for each in self._by_run[split:]
         )
-        unknown = math.hypot(Z * response.sensitivity_error * contention / drift, self._allowance)
+        unknown = math.hypot(
+            Z * response.sensitivity_error * contention / drift,
+            self._allowance_for_one_run(response),
+            self._for_unlike_conditions,
+        )
         unknown *= response.running * min(old, new / drift)
         least = math.sqrt(unknown**2 + max(0.0, between**2 - within**2))
         return Estimate(old, new, drift, math.hypot(within, least), least)
 
-    def _allowance_for_one_run(self) -> float:
+    def _allowance_for_one_run(self, response: _Response) -> float:
         if self._is_steady or len(self._rounds) > 2:  # several runs show their own spread
             return 0.0
+        if not self.is_measured:
+            return response.by_kind(_UNMEASURED_MACHINE, _UNMEASURED_INTERPRETER)
         is_measured_throughout = min(map(len, self._rounds)) >= FEWEST_ROUNDS
         return _OTHER_PROCESS if is_measured_throughout else _UNMEASURED_MACHINE
 
@@ -145,7 +149,7 @@ class Machine:
         running = summed.seconds - summed.waiting
         if running <= 0:
             return _Response(0.0, 0.0)
-        interpreted = summed.interpreted / running if self._has_one_python else 0.0
+        interpreted = summed.interpreted / running
         response = _Response(running / summed.seconds, interpreted)
         usual = response.by_kind(_USUAL_SENSITIVITY, _USUAL_IN_INTERPRETER)
         fitted = (self._slope(at, run, response) for at, run in enumerate(runs))
@@ -194,6 +198,8 @@ def _readings(rounds: Sequence[Round]) -> list[float]:
     return [*(fmean(kind, [each.calls for each in rounds]) for kind in kinds), off_cpu]
 
 
-def _against(usual: Sequence[float], readings: Sequence[float]) -> _Slowness:
+def _against(usual: Sequence[float], readings: Sequence[float], has_one_python: bool) -> _Slowness:
     latency, throughput, interpreter = map(truediv, readings[:-1], usual)
+    if not has_one_python:  # a slower Python is a change in the program, and not in the machine
+        interpreter = throughput
     return _Slowness(latency, throughput, interpreter, readings[-1] - usual[-1])

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from statistics import NormalDist
 from typing import Literal
 
@@ -18,8 +17,9 @@ GATED_SHARE = 0.05
 
 # With a margin of this share of the threshold, unchanged code passes nearly always.
 _DECISIVE_MARGIN = 0.45
+_WIDEST_MARGIN = 0.8
 _FINEST_THRESHOLD = 0.01
-_FEWEST_RUNS, _MOST_RUNS = 3, 1000
+_FEWEST_RUNS, _MOST_RUNS = 5, 1000
 
 
 @dataclass(frozen=True)
@@ -107,21 +107,18 @@ def _more_for(change: Change, percent: float, old_runs: int, new_runs: int) -> M
     target = min(_DECISIVE_MARGIN * allowed, change.margin / math.sqrt(2))
     least = change.least_margin_seconds
     shrinking = math.sqrt(max(0.0, change.margin**2 - least**2))
-    times_as_long = max(1, math.ceil((shrinking / target) ** 2))
-    runs = min(old_runs, new_runs)
-    if times_as_long > 1 and math.hypot(least, target) <= 0.8 * allowed:
-        return More(runs, times_as_long)
-    freedom = old_runs + new_runs - 2
-    deviation = math.hypot(
-        least / (student(freedom) if freedom else Z), shrinking / math.sqrt(times_as_long) / Z
-    ) / math.sqrt(1 / old_runs + 1 / new_runs)
-    wanted = min(0.7 * allowed, change.margin / math.sqrt(2))
-    enough = (
-        each
-        for each in count(max(_FEWEST_RUNS, runs + 1))
-        if each >= _MOST_RUNS or student(2 * each - 2) * deviation * math.sqrt(2 / each) <= wanted
-    )
-    return More(next(enough), times_as_long)
+    runs, freedom = min(old_runs, new_runs), old_runs + new_runs - 2
+    if shrinking > target and math.hypot(least, target) <= _WIDEST_MARGIN * allowed:
+        return More(runs, math.ceil((shrinking / target) ** 2))
+    # With one run a side the least margin is an allowance, and the spread is yet to be seen.
+    scale = math.sqrt(1 / old_runs + 1 / new_runs)
+    between = least / student(freedom) / scale if freedom else 0.0
+    within = shrinking / Z / scale
+    for more in range(max(_FEWEST_RUNS, runs + 1), _MOST_RUNS):
+        deviation = target / student(2 * more - 2) / math.sqrt(2 / more)
+        if between < _WIDEST_MARGIN * deviation:
+            return More(more, max(1, math.ceil(within**2 / (deviation**2 - between**2))))
+    return More(_MOST_RUNS, 1)
 
 
 def _in_words(more: More, runs: int) -> str:
