@@ -7,7 +7,7 @@ import numba
 import pytest
 
 import jitprof
-from jitprof import harness, harness_compiles
+from jitprof import harness, harness_compiles, harness_rounds
 from jitprof.comparison.calls import seconds_by_round
 from jitprof.harness_rounds import RoundCounter
 from jitprof.reports.folding import fold
@@ -67,6 +67,24 @@ def test_a_kept_recording_has_rounds_that_hold_every_call_and_no_reference_work(
     per_call = [seconds / each.calls for seconds, each in zip(by_round, rounds, strict=True)]
     assert statistics.median(per_call) == pytest.approx(0.011, abs=0.002)
     assert not under(result.profile.stacks, "RoundCounter._time_reference")
+
+
+def test_a_long_benchmarks_rounds_are_merged_without_losing_a_call(monkeypatch):
+    monkeypatch.setattr(harness_rounds, "_MOST_KEPT", 4)
+    counter = RoundCounter()
+    for _ in range(12):
+        time.sleep(0.011)
+        counter.add(3)
+    rounds = counter.finish()
+    assert len(rounds) < 4
+    assert sum(each.calls for each in rounds) == 36
+
+
+def test_a_kept_benchmark_that_gets_little_cpu_time_goes_on_for_longer(tmp_path, monkeypatch):
+    monkeypatch.setattr(harness, "_KEPT_SECONDS", 0.15)
+    monkeypatch.setattr(harness, "_LONGEST_KEPT_SECONDS", 0.45)
+    [run] = jitprof.benchmark(time.sleep, 0.02, path=tmp_path / "kept").profile._runs
+    assert (run.rate, run.duration >= 0.44) == (4999, True)
 
 
 def test_the_reference_work_is_not_optimized_away():
