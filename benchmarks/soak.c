@@ -24,27 +24,17 @@ void c_catch(void);
 
 /* Samples beyond the profiler's highest rate */
 
-/* The value of the profiler's own CPU timers. */
-#define PERIODS_MARK ((void *)((uintptr_t)JP_PERIODS_MARK << JP_MARK_SHIFT))
-
 static long interval_ns;
-
-static void do_nothing(int number) {
-    (void)number;
-}
 
 void set_interval(long ns) {
     interval_ns = ns;
-    /* Without a handler between recordings and during a fork, Linux would stop the timers. */
-    if (ns)
-        signal(JP_SIGNAL, do_nothing);
 }
 
 /* A timer on the wall clock interrupts the calling thread, and the handler takes it for its own. */
 timer_t start_timer(void) {
     struct sigevent notice = {.sigev_notify = SIGEV_THREAD_ID,
                               .sigev_signo = JP_SIGNAL,
-                              .sigev_value.sival_ptr = PERIODS_MARK};
+                              .sigev_value = jp_signal_value(JP_SIGNAL_SAMPLES, 1)};
     notice._sigev_un._tid = gettid();
     timer_t timer;
     struct itimerspec times = {{0, interval_ns}, {0, interval_ns}};

@@ -130,9 +130,9 @@ class Run:
     pid: int
     rate: int
     clock: str
-    """"perf_event" or, where that is denied, "cpu_timer"; joined by "+" if threads differ.
+    """"perf_event", "sampler_thread" or "cpu_timer"; joined by "+" if threads differ.
 
-    On Windows and macOS it is "sampler_thread". For a foreign file it is its format.
+    For a foreign file it names the format, such as "folded" or "vmprof".
     """
     started: float
     """Seconds since the epoch."""

@@ -17,7 +17,8 @@ enum jp_refusal {
     JP_FOLDER_NOT_PRIVATE = -6,
     JP_SHARES_DESCRIPTORS = -7,
     JP_NOT_TRACKING = -8,
-    JP_CANNOT_KEEP_EARLIER = -20,
+    JP_CANNOT_KEEP_EARLIER = -9,
+    JP_SOCKETS_FORBIDDEN = -10,
 };
 
 /* Whether the page that holds this address can be read. */

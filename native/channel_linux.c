@@ -2,17 +2,14 @@
 #include "channel_posix.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "binding.h"
+#include "os.h"
 #include "own_threads.h"
-
-/* Whoever ends the thread shares no descriptor with it, so it sends a signal that nothing uses. */
-#define BELL SIGSTKFLT
+#include "sandbox_linux.h"
+#include "signal_linux.h"
 
 jp_socket jp_socket_new(void) {
     return (jp_socket){.number = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
@@ -38,22 +35,21 @@ ssize_t jp_socket_send(jp_socket socket, const void *bytes, size_t size) {
     return send(socket.number, bytes, size, MSG_NOSIGNAL);
 }
 
-int jp_bell_open(jp_bell *bell) {
+int jp_channel_prepare(uint64_t *longest_sleep_ns) {
+    if (!jp_sandbox_allows(JP_SOCKETS))
+        return JP_SOCKETS_FORBIDDEN;
     if (!jp_own_has_descriptors(JP_SERVER))
         return JP_SHARES_DESCRIPTORS;
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, BELL);
-    *bell = (jp_bell){.descriptor = signalfd(JP_NO_DESCRIPTOR, &set, SFD_CLOEXEC | SFD_NONBLOCK)};
-    return bell->descriptor == JP_NO_DESCRIPTOR ? errno : 0;
+    *longest_sleep_ns = jp_sandbox_allows(JP_QUEUED_SIGNALS) ? 0 : JP_NS_PER_SECOND;
+    return 0;
 }
 
-void jp_bell_silence(jp_bell bell) {
-    struct signalfd_siginfo signal;
-    (void)!read(bell.descriptor, &signal, sizeof signal);
-}
-
-bool jp_bell_ring(void) {
-    syscall(SYS_tgkill, getpid(), jp_own_id(JP_SERVER), BELL);
-    return true;
+/* The caller shares no descriptor with the server, so a signal cuts its poll short. One may come
+ * just before the poll, so they are sent until the thread has ended. */
+bool jp_channel_wake(void) {
+    if (!jp_sandbox_allows(JP_QUEUED_SIGNALS))
+        return false;
+    while (jp_signal_send(jp_own_id(JP_SERVER), JP_SIGNAL_WAKES, 0))
+        jp_os_yield();
+    return errno == ESRCH;
 }

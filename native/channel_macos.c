@@ -58,17 +58,13 @@ ssize_t jp_socket_send(jp_socket socket, const void *bytes, size_t size) {
     return send(socket.number, bytes, size, 0);
 }
 
-/* The program could close a bell as well. A poll does not end when its descriptors are closed, and
- * nobody can knock at a socket that has been removed, so the server never sleeps for long. */
-int jp_bell_open(jp_bell *bell) {
-    *bell = (jp_bell){JP_NO_DESCRIPTOR, .longest_sleep_ns = JP_NS_PER_SECOND};
+/* A poll does not end when the program closes its descriptors, and nobody can connect to a socket
+ * that has been removed, so the server never sleeps for long. */
+int jp_channel_prepare(uint64_t *longest_sleep_ns) {
+    *longest_sleep_ns = JP_NS_PER_SECOND;
     return 0;
 }
 
-void jp_bell_silence(jp_bell bell) {
-    (void)bell;
-}
-
-bool jp_bell_ring(void) {
+bool jp_channel_wake(void) {
     return false;
 }

@@ -32,10 +32,9 @@ static char folder[32];
 static struct sockaddr_un address;
 static struct stat bound;
 static jp_socket listener = {.number = JP_NO_DESCRIPTOR};
-static jp_bell bell;
+static uint64_t longest_sleep_ns;
 static client clients[MOST_CLIENTS];
-/* The bell cannot say who rang it. This orders nothing. */
-static atomic_bool must_end;
+static atomic_bool must_end; /* orders nothing */
 
 _Static_assert(sizeof folder + sizeof "/-9223372036854775808.new" <= sizeof address.sun_path,
                "a path fits, even in the 104 bytes of macOS");
@@ -94,7 +93,7 @@ int jp_channel_open(void) {
     atomic_store(&must_end, false);
     for (client *each = clients; each < clients + MOST_CLIENTS; each++)
         *each = (client){.socket.number = JP_NO_DESCRIPTOR};
-    int error = jp_bell_open(&bell);
+    int error = jp_channel_prepare(&longest_sleep_ns);
     if (!error && ((error = make_folder()) || (error = start_listening())))
         jp_channel_close();
     return error;
@@ -156,28 +155,24 @@ static void admit(void) {
 }
 
 bool jp_channel_serve(jp_answer answer, uint64_t patience_ns) {
-    struct pollfd events[2 + MOST_CLIENTS] = {{bell.descriptor, POLLIN, 0},
-                                              {listener.number, POLLIN, 0}};
-    patience_ns = patience_ns ? patience_ns : bell.longest_sleep_ns;
+    struct pollfd events[1 + MOST_CLIENTS] = {{listener.number, POLLIN, 0}};
+    patience_ns = patience_ns ? patience_ns : longest_sleep_ns;
     for (int i = 0; i < MOST_CLIENTS; i++) {
         int number = clients[i].socket.number;
-        events[2 + i] = (struct pollfd){number, clients[i].reply.size ? POLLOUT : POLLIN, 0};
+        events[1 + i] = (struct pollfd){number, clients[i].reply.size ? POLLOUT : POLLIN, 0};
         if (number != JP_NO_DESCRIPTOR && !patience_ns)
             patience_ns = CLIENTS_TIME_NS;
     }
     if (poll(events, JP_COUNT(events), patience_ns ? (int)(patience_ns / 1000000) : -1) < 0 &&
         errno != EINTR)
         return false;
-    if (events[0].revents)
-        jp_bell_silence(bell);
-    bool has_rung = events[0].revents || bell.descriptor == JP_NO_DESCRIPTOR;
-    if ((has_rung && atomic_load(&must_end)) || !jp_socket_is_kept(listener))
+    if (atomic_load(&must_end) || !jp_socket_is_kept(listener))
         return false;
     for (int i = 0; i < MOST_CLIENTS; i++)
-        if (events[2 + i].revents ? !attend(&clients[i], answer)
+        if (events[1 + i].revents ? !attend(&clients[i], answer)
                                   : jp_os_monotonic_ns() > clients[i].deadline)
             dismiss(&clients[i]);
-    if (events[1].revents && jp_socket_is_kept(listener))
+    if (events[0].revents && jp_socket_is_kept(listener))
         admit();
     return true;
 }
@@ -186,13 +181,11 @@ void jp_channel_close(void) {
     for (client *each = clients; each < clients + MOST_CLIENTS; each++)
         dismiss(each);
     hang_up(&listener);
-    if (bell.descriptor != JP_NO_DESCRIPTOR)
-        close(bell.descriptor);
 }
 
 void jp_channel_interrupt(void) {
     atomic_store(&must_end, true);
-    if (!jp_bell_ring())
+    if (!jp_channel_wake())
         knock(&address);
 }
 

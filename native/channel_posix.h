@@ -25,17 +25,11 @@ bool jp_socket_leads_to_our_user(jp_socket socket);
 /* It raises no SIGPIPE. */
 ssize_t jp_socket_send(jp_socket socket, const void *bytes, size_t size);
 
-/* What wakes the server, apart from its clients. */
-typedef struct {
-    int descriptor;            /* to poll, or none */
-    uint64_t longest_sleep_ns; /* or 0 */
-} jp_bell;
+/* The server's thread calls it first. It returns 0, an errno value or a refusal, and says how long
+ * the server may sleep, or 0 for ever. */
+int jp_channel_prepare(uint64_t *longest_sleep_ns);
 
-/* The server's thread calls these. The first returns 0, an errno value or a refusal. */
-int jp_bell_open(jp_bell *bell);
-void jp_bell_silence(jp_bell bell);
-
-/* For any thread. False if the system has no bell, and the caller must come as a client. */
-bool jp_bell_ring(void);
+/* Wakes a server that is to end. False if it cannot, and the caller must come as a client. */
+bool jp_channel_wake(void);
 
 #endif

@@ -1,9 +1,15 @@
 /* Interrupts each thread once per period of its CPU time, and calls jp_sampler_take for it.
- * Each platform implements this header. Only the worker calls it, but for the last two. */
+ * Each platform implements this header. Only the worker calls it, but for the first and last two.
+ */
 #ifndef JP_CLOCK_H
 #define JP_CLOCK_H
 
 #include "sampler.h"
+
+/* The thread that starts the worker calls the first before, and the one that ends it the second
+ * afterwards. */
+void jp_clock_open(void);
+void jp_clock_close(void);
 
 /* Covers every thread but jitprof's own. Returns 0 or an errno value. */
 int jp_clock_start(uint64_t period_ns);
@@ -22,7 +28,8 @@ uint32_t jp_clock_thread_at(size_t index);
 /* The JP_USED_* flags of the clocks given out since the start. */
 uint32_t jp_clock_kinds(void);
 
-/* The CPU time of the clocks' own threads, if they have any, since the process began. */
+/* The CPU time of the clocks' own threads, if they have any, from some start that lasts
+ * from the open to the close. */
 uint64_t jp_clock_own_cpu_ns(void);
 
 void jp_clock_stop(void);

@@ -1,10 +1,11 @@
-/* A CPU timer sees all of a thread's time, but fires only on the kernel's tick, 100 to 1000 times a
- * second. A perf event keeps any rate, but without privileges it is blind to time in the kernel.
- * So above the tick rate a thread gets both. The timer samples only kernel time, because ticks
- * cannot be moved out of step with work that repeats. */
+/* Each thread gets the first of these that it can have:
+ *
+ * 1. A perf event for its user code, and a CPU timer for its time in the kernel, to which an
+ *    unprivileged event is blind. Neither signal can cut a system call short.
+ * 2. The sampler thread, whose signals are kept out of the C library's interruptible calls.
+ * 3. The CPU timer alone. It fires only on the kernel's tick, so it aliases with periodic work. */
 #include "clock.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -14,44 +15,68 @@
 
 #include "buffer.h"
 #include "bytes.h"
-#include "deaf_threads_linux.h"
 #include "event_linux.h"
 #include "format.h"
+#include "guarded_calls_linux.h"
 #include "os_posix.h"
-#include "other_threads.h"
+#include "other_threads_linux.h"
 #include "own_threads.h"
+#include "sampler_thread_linux.h"
+#include "sandbox_linux.h"
 #include "signal_linux.h"
+#include "signal_stacks_linux.h"
 #include "time_posix.h"
+#include "weights_linux.h"
 
-enum { NONE = -1 };
+enum {
+    NONE = -1,
+    /* The C library blocks every signal for a moment as a thread starts. */
+    ROUNDS_TO_UNBLOCK = 3,
+};
 
 typedef struct {
     uint32_t thread;
+    uint32_t kind; /* a JP_USED_* flag, or 0 without a clock */
     int timer;
     jp_event event;
-    enum jp_hearing hearing; /* it has a clock only while it hears */
-    uint64_t cpu_ns;         /* when that was last known */
+    jp_thread_slot *slot;
+    unsigned tries_left; /* to give it a clock before it has run */
+    bool lacks_room, has_run;
+    uint64_t cpu_ns; /* when it was last known whether it takes signals */
 } thread_clock;
 
 static struct {
     jp_buffer threads; /* of thread_clock, sorted by thread */
-    jp_plan plan;
-    uint32_t own_thread, newest_thread, skips_left, kinds;
+    uint64_t period, tick;
+    uint32_t newest_thread, skips_left, kinds;
     int load_average; /* a descriptor, if the worker has a table of its own */
     size_t events_left, next_to_check;
+    bool has_safe_timers, uses_sampler_thread;
+    bool has_read_sandbox; /* in this round */
+    jp_buffer stacks;      /* likewise */
 } clocks;
 
-static int start_timer(uint32_t thread, enum jp_cpu_clock clock, union sigval value, uint64_t first,
-                       uint64_t interval) {
+/* Before these versions, and under gVisor, which claims to be older, a CPU timer's signal is raised
+ * at the tick and not on the way back to user code. It can then interrupt a system call. */
+static bool has_safe_timers(void) {
+#ifdef JP_ON_X86_64
+    return jp_kernel_is_at_least(5, 10);
+#else
+    return jp_kernel_is_at_least(5, 16);
+#endif
+}
+
+static bool start_timer(thread_clock *clock, enum jp_cpu_clock kind, union sigval value,
+                        uint64_t first, uint64_t interval) {
     struct sigevent notice = {
         .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = JP_SIGNAL, .sigev_value = value};
-    notice._sigev_un._tid = (pid_t)thread;
-    int timer;
-    if (syscall(SYS_timer_create, jp_thread_clock(thread, clock), &notice, &timer) != 0)
-        return NONE;
+    notice._sigev_un._tid = (pid_t)clock->thread;
+    if (!clocks.has_safe_timers || !jp_sandbox_allows(JP_CPU_TIMERS) ||
+        syscall(SYS_timer_create, jp_thread_clock(clock->thread, kind), &notice, &clock->timer))
+        return false;
     struct itimerspec times = {jp_time_split(interval), jp_time_split(first)};
-    syscall(SYS_timer_settime, timer, 0, &times, NULL);
-    return timer;
+    syscall(SYS_timer_settime, clock->timer, 0, &times, NULL);
+    return true;
 }
 
 static void stop_clock(thread_clock *clock) {
@@ -60,25 +85,64 @@ static void stop_clock(thread_clock *clock) {
     clock->timer = NONE;
     clocks.events_left += clock->event.is_open;
     jp_event_close(&clock->event);
+    if (clock->kind == JP_USED_SAMPLER_THREAD)
+        jp_sampler_thread_unwatch(clock->slot, clock->thread);
+    clock->kind = 0;
+}
+
+static bool start_event(thread_clock *clock) {
+    /* Any interval shorter than a tick fires on every tick. */
+    if (clocks.events_left > 0 && jp_sandbox_allows(JP_PERF_EVENTS) &&
+        jp_sandbox_has_signal_room() &&
+        start_timer(clock, JP_TICKS_IN_ALL, jp_signal_value(JP_SIGNAL_TICKS, 0), 1,
+                    clocks.tick / 2))
+        clock->event = jp_event_open(clock->thread, clock->slot, clocks.period);
+    clocks.events_left -= clock->event.is_open;
+    if (!clock->event.is_open)
+        stop_clock(clock);
+    return clock->event.is_open;
+}
+
+static bool start_watch(thread_clock *clock) {
+    if (!clocks.uses_sampler_thread && jp_sampler_thread_start() &&
+        jp_guard_start() != JP_NOT_INTERPOSED) {
+        clocks.uses_sampler_thread = true;
+        jp_sampler_thread_set_period(clocks.period);
+    }
+    if (!clocks.uses_sampler_thread || atomic_load(&clock->slot->waits_unguarded))
+        return false;
+    jp_sampler_thread_watch(clock->slot, clock->thread);
+    return true;
+}
+
+/* A random phase gives a thread that lives less than a period its chance of a sample. */
+static bool start_timer_alone(thread_clock *clock) {
+    return start_timer(clock, JP_EXACT_CPU_TIME, jp_signal_value(JP_SIGNAL_SAMPLES, 1),
+                       1 + jp_mix(jp_os_monotonic_ns()) % clocks.period, clocks.period);
+}
+
+/* The program may add a seccomp filter, or fill the queue of signals, at any time. */
+static void read_sandbox(void) {
+    if (!clocks.has_read_sandbox)
+        jp_sandbox_refresh();
+    clocks.has_read_sandbox = true;
 }
 
 static void start_clock(thread_clock *clock) {
-    uint32_t thread = clock->thread;
-    if (clocks.events_left > 0)
-        clock->event = jp_event_open(thread, clocks.plan.interval);
-    if (clock->event.is_open) {
-        clocks.events_left--;
-        /* Any interval shorter than a tick fires on every tick. */
-        clock->timer = start_timer(thread, JP_TICKS_IN_ALL, jp_signal_for_ticks(thread), 1,
-                                   clocks.plan.tick / 2);
-    } else {
-        /* A random phase gives a thread that lives less than a period its chance of a sample. */
-        uint64_t first = 1 + jp_mix(jp_os_monotonic_ns()) % clocks.plan.interval;
-        clock->timer = start_timer(thread, JP_EXACT_CPU_TIME, jp_signal_for_periods(), first,
-                                   clocks.plan.interval);
-    }
-    if (clock->timer != NONE)
-        clocks.kinds |= clock->event.is_open ? JP_USED_PERF_EVENT : JP_USED_CPU_TIMER;
+    clock->slot = jp_slot_for(clock->thread);
+    enum jp_stack_room room =
+        clock->slot ? jp_signal_stacks_room(clock->thread, clock->slot, &clocks.stacks)
+                    : JP_LACKS_ROOM;
+    clock->lacks_room = room == JP_LACKS_ROOM;
+    if (clock->lacks_room || (room == JP_HAS_ROOM_SO_FAR && !clock->has_run))
+        return;
+    read_sandbox();
+    jp_weights_begin(clock->slot, clock->thread);
+    clock->kind = start_event(clock)         ? JP_USED_PERF_EVENT
+                  : start_watch(clock)       ? JP_USED_SAMPLER_THREAD
+                  : start_timer_alone(clock) ? JP_USED_CPU_TIMER
+                                             : 0;
+    clocks.kinds |= clock->kind;
 }
 
 static size_t clock_count(void) {
@@ -89,49 +153,47 @@ static thread_clock *clock_at(size_t index) {
     return (thread_clock *)clocks.threads.bytes + index;
 }
 
-static void drop_stray_signals(void) {
-    jp_signal_drop_pending();
-    for (size_t i = 0; i < clock_count(); i++) {
-        struct itimerspec times;
-        if (clock_at(i)->timer == NONE || syscall(SYS_timer_gettime, clock_at(i)->timer, &times))
-            continue;
-        times.it_value.tv_nsec |= 1; /* 0 would stop it */
-        syscall(SYS_timer_settime, clock_at(i)->timer, 0, &times, NULL);
-    }
+/* Only a raw system call can block the signal. It would then pile up, so the clock stops. */
+static void review(thread_clock *clock) {
+    bool is_blocked = jp_other_blocks_signal(clock->thread);
+    if (clock->event.is_open)
+        read_sandbox();
+    if (is_blocked || (clock->event.is_open && !jp_sandbox_has_signal_room()))
+        stop_clock(clock);
+    if (!is_blocked && !clock->kind && !clock->lacks_room)
+        start_clock(clock);
+    clock->cpu_ns = jp_other_cpu_ns(clock->thread);
+    clock->tries_left = is_blocked && clock->tries_left ? clock->tries_left - 1 : 0;
 }
 
-static void follow_hearing(thread_clock *clock) {
-    jp_ears ears = jp_ears_of(clock->thread);
-    if (ears.hearing == JP_UNDECIDED || ears.hearing == clock->hearing)
-        return;
-    bool had_clock = clock->hearing == JP_HEARS;
-    clock->hearing = ears.hearing;
-    (ears.hearing == JP_HEARS ? start_clock : stop_clock)(clock);
-    if (had_clock && jp_ears_of(clock->thread).has_stray)
-        drop_stray_signals();
-}
-
-/* Asking is dear, so it is for a thread that has run for a period and taken no signal. */
-static bool may_have_changed(thread_clock *clock) {
-    if (clock->hearing == JP_AWAITS) /* on its way out of a wait, it would seem to hear */
-        return false;
+/* A review is dear, so it is for a thread that has run for a while and taken no signal. */
+static bool needs_review(thread_clock *clock) {
     uint64_t cpu_ns = jp_other_cpu_ns(clock->thread);
-    if (cpu_ns < clock->cpu_ns + clocks.plan.period)
+    if (cpu_ns < clock->cpu_ns + 2 * clocks.period)
         return false;
     clock->cpu_ns = cpu_ns;
-    return !jp_signal_was_heard(clock->thread);
+    clock->has_run = true;
+    return !clock->kind || !atomic_exchange(&clock->slot->has_signalled, false);
 }
 
-static void check_hearing(void) {
+static void review_clocks(void) {
     enum { CHECKS_A_ROUND = 8 };
-    for (size_t i = 0; i < clock_count(); i++)
-        if (clock_at(i)->hearing == JP_UNDECIDED)
-            follow_hearing(clock_at(i));
+    for (size_t i = 0; i < clock_count(); i++) {
+        thread_clock *clock = clock_at(i);
+        if (clock->kind == JP_USED_SAMPLER_THREAD && atomic_load(&clock->slot->waits_unguarded)) {
+            stop_clock(clock);
+            clock->tries_left = ROUNDS_TO_UNBLOCK;
+        }
+        if (clock->tries_left)
+            review(clock);
+    }
     for (size_t i = 0; i < clock_count() && i < CHECKS_A_ROUND; i++) {
         thread_clock *clock = clock_at(clocks.next_to_check++ % clock_count());
-        if (may_have_changed(clock))
-            follow_hearing(clock);
+        if (needs_review(clock))
+            review(clock);
     }
+    clocks.has_read_sandbox = false;
+    jp_buffer_free(&clocks.stacks);
 }
 
 static int by_thread(const void *left, const void *right) {
@@ -140,9 +202,8 @@ static int by_thread(const void *left, const void *right) {
 }
 
 static void add_thread(uint32_t thread, void *threads) {
-    thread_clock clock = {.thread = thread, .timer = NONE, .hearing = JP_UNDECIDED};
-    if (thread != clocks.own_thread && thread != jp_own_id(JP_SERVER) &&
-        thread != jp_own_id(JP_JITDUMP_READER))
+    thread_clock clock = {.thread = thread, .timer = NONE, .tries_left = ROUNDS_TO_UNBLOCK};
+    if (!jp_own_includes(thread))
         jp_buffer_add(threads, &clock, sizeof clock);
 }
 
@@ -182,11 +243,11 @@ static int refresh(void) {
     return error;
 }
 
+/* In the program's table of descriptors, a forked child could keep an event alive past an exec. */
 static size_t events_allowed(void) {
     struct rlimit descriptors;
-    if (clocks.plan.period >= clocks.plan.tick)
-        return 0; /* the timer alone keeps this rate */
-    return getrlimit(RLIMIT_NOFILE, &descriptors) == 0 ? descriptors.rlim_cur / 2 : 0;
+    bool is_known = getrlimit(RLIMIT_NOFILE, &descriptors) == 0;
+    return is_known && jp_own_has_descriptors(JP_WORKER) ? descriptors.rlim_cur / 2 : 0;
 }
 
 static uint64_t tick_ns(void) {
@@ -194,23 +255,37 @@ static uint64_t tick_ns(void) {
     return clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0 ? (uint64_t)tick.tv_nsec : 0;
 }
 
+void jp_clock_open(void) {
+    jp_signal_stacks_open();
+    jp_sandbox_refresh();
+    /* The worker can start it too, but glibc would then reserve an arena for the worker. */
+    if (!has_safe_timers() || !jp_event_is_available())
+        jp_sampler_thread_start();
+}
+
+void jp_clock_close(void) {
+    jp_sampler_thread_end();
+    jp_signal_stacks_close();
+}
+
 int jp_clock_start(uint64_t period_ns) {
-    clocks.threads = (jp_buffer){0}; /* in a forked child, these were the parent's */
-    clocks.plan = jp_signal_plan(period_ns, tick_ns());
-    clocks.own_thread = jp_os_thread_id();
-    clocks.kinds = 0;
+    memset(&clocks, 0, sizeof clocks); /* in a forked child, these were the parent's */
+    clocks.period = period_ns;
+    clocks.tick = tick_ns();
+    clocks.has_safe_timers = has_safe_timers();
     clocks.events_left = events_allowed();
     clocks.load_average =
         jp_own_has_descriptors(JP_WORKER) ? open("/proc/loadavg", O_RDONLY | O_CLOEXEC) : NONE;
-    jp_signal_claim();
+    jp_weights_plan(clocks.period, clocks.tick);
+    int error = jp_signal_claim() ? refresh() : ENOTSUP;
+    review_clocks();
+    if (error || clocks.kinds)
+        return error;
     /* Every thread of the program may block the signal for now, so try the clocks on this one. */
-    thread_clock trial = {.thread = clocks.own_thread, .timer = NONE};
-    int error = refresh();
-    check_hearing();
-    if (!clocks.kinds)
-        start_clock(&trial);
+    thread_clock trial = {.thread = jp_os_thread_id(), .timer = NONE};
+    start_clock(&trial);
     stop_clock(&trial);
-    return error || clocks.kinds ? error : ENOTSUP;
+    return clocks.kinds ? 0 : ENOTSUP;
 }
 
 /* The last field of /proc/loadavg is the newest id that the kernel gave to any thread. */
@@ -227,23 +302,24 @@ void jp_clock_refresh(bool is_sure_of_change) {
      * ended, and in case a container makes the file up. */
     enum { MOST_SKIPS = 20 };
     uint32_t newest = newest_thread_anywhere();
-    jp_signal_claim(); /* the program may have set a handler of its own */
+    jp_signal_claim(); /* a second copy of the C library may have set its own handler */
+    if (clocks.uses_sampler_thread)
+        jp_guard_start(); /* for a library that was still being loaded */
     if (newest != clocks.newest_thread) {
         /* An id is given out a moment before its thread is listed, so look next time too. */
         clocks.skips_left = 0;
         refresh();
-    } else if (is_sure_of_change || newest < clocks.own_thread || clocks.skips_left-- == 0) {
+    } else if (is_sure_of_change || newest < jp_own_id(JP_WORKER) || clocks.skips_left-- == 0) {
         clocks.skips_left = MOST_SKIPS;
         refresh();
     }
     clocks.newest_thread = newest;
-    check_hearing();
+    review_clocks();
 }
 
 void jp_clock_wander(void) {
     for (size_t i = 0; i < clock_count(); i++)
-        if (jp_signal_is_heard(clock_at(i)->thread))
-            jp_event_wander(&clock_at(i)->event);
+        jp_event_wander(&clock_at(i)->event);
 }
 
 size_t jp_clock_thread_count(void) {
@@ -259,12 +335,14 @@ uint32_t jp_clock_kinds(void) {
 }
 
 uint64_t jp_clock_own_cpu_ns(void) {
-    return 0;
+    return jp_own_id(JP_SAMPLER) ? jp_other_cpu_ns(jp_own_id(JP_SAMPLER)) : 0;
 }
 
 void jp_clock_stop(void) {
     cover((jp_buffer){0});
-    jp_signal_release();
+    jp_sampler_thread_set_period(0);
+    jp_guard_stop();
+    jp_event_release_sigio();
     if (clocks.load_average != NONE)
         close(clocks.load_average);
 }

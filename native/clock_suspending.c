@@ -130,13 +130,6 @@ static watch *find(uint32_t thread) {
                          : NULL;
 }
 
-static bool is_own(uint32_t thread) {
-    for (int which = 0; which < JP_OWN_THREAD_COUNT; which++)
-        if (thread == jp_own_id(which))
-            return true;
-    return false;
-}
-
 /* A thread that began since the last listing has run unsampled, and is owed nothing for that. */
 static void keep_watching(const jp_target *target, jp_buffer *fresh) {
     const watch *old = find(target->id);
@@ -144,9 +137,9 @@ static void keep_watching(const jp_target *target, jp_buffer *fresh) {
     watch kept = old ? *old : (watch){.cpu_ns = jp_target_cpu_ns(target), .ran_at = now};
     kept.target = *target;
     kept.read_at = old ? old->read_at : now;
-    if (kept.cpu_ns && !is_own(target->id))
+    if (kept.cpu_ns && !jp_own_includes(target->id))
         jp_buffer_add(fresh, &kept, sizeof kept);
-    if (!kept.cpu_ns || is_own(target->id) || fresh->failed)
+    if (!kept.cpu_ns || jp_own_includes(target->id) || fresh->failed)
         jp_target_close(target);
 }
 
@@ -172,6 +165,13 @@ static int refresh(void) {
     int error = jp_targets_list(&targets);
     watch_only(targets);
     return error;
+}
+
+/* The sampler's thread lives only while the clocks run. */
+void jp_clock_open(void) {
+}
+
+void jp_clock_close(void) {
 }
 
 int jp_clock_start(uint64_t period_ns) {
@@ -206,7 +206,7 @@ const jp_target *jp_clock_target(uint32_t thread) {
 }
 
 uint32_t jp_clock_kinds(void) {
-    return JP_USED_SUSPENSION;
+    return JP_USED_SAMPLER_THREAD;
 }
 
 uint64_t jp_clock_own_cpu_ns(void) {

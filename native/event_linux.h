@@ -1,26 +1,30 @@
-/* A perf event that signals a thread as it runs user code. Only the worker calls this. */
+/* A perf event that signals a thread as it runs user code. Only the worker calls this, but for the
+ * first function. */
 #ifndef JP_EVENT_LINUX_H
 #define JP_EVENT_LINUX_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "thread_slots_linux.h"
 
-/* The times are the thread's CPU time, in ns. A stretch is the life of one period. */
 typedef struct {
     bool is_open;
     int descriptor;
     uint32_t thread;
-    uint64_t mean_period, period;
-    uint64_t stretch_start, last_stretch, last_seen;
-    double lead; /* the time that the signals stand for, less the time that has passed */
+    jp_thread_slot *slot; /* which tells the handler the period */
+    uint64_t mean_period;
+    uint32_t events_seen, events_at_change; /* the slot's count */
 } jp_event;
 
+bool jp_event_is_available(void);
+
 /* The result is not open if the system refuses. */
-jp_event jp_event_open(uint32_t thread, uint64_t mean_period_ns);
+jp_event jp_event_open(uint32_t thread, jp_thread_slot *slot, uint64_t mean_period_ns);
 
 /* Changes the period if that is due, so that no work stays in step with it. */
 void jp_event_wander(jp_event *event);
 
 void jp_event_close(jp_event *event);
+
+/* Call it once all are closed. */
+void jp_event_release_sigio(void);
 
 #endif

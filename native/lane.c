@@ -26,6 +26,8 @@ static jp_frame gap_frame(enum jp_gap gap) {
 }
 
 static jp_frame gap_frame_at(enum jp_gap gap, uintptr_t address) {
+    if (gap == JP_GAP_UNKNOWN_CODE && !address) /* the system keeps a sleeper's registers secret */
+        return gap_frame(JP_GAP_NATIVE_FRAMES);
     return (jp_frame){
         .code = gap == JP_GAP_UNKNOWN_CODE ? address : 0, .offset = gap, .kind = JP_FRAME_GAP};
 }

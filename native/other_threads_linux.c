@@ -2,15 +2,17 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "memory.h"
 #include "own_threads.h"
 #include "proc_linux.h"
+#include "sandbox_linux.h"
 #include "signal_linux.h"
 #include "time_posix.h"
 
@@ -33,16 +35,21 @@ bool jp_other_copy_page(uintptr_t page, void *copy) {
         ssize_t size = syscall(SYS_write, pipe_ends[1], page, JP_PAGE);
         return size > 0 && read(pipe_ends[0], copy, JP_PAGE) == JP_PAGE;
     }
-    struct iovec to = {copy, JP_PAGE}, from = {(void *)page, JP_PAGE};
-    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == JP_PAGE;
+    return jp_os_copy(page, JP_PAGE, copy);
 }
 
 uint64_t jp_other_cpu_ns(uint32_t thread) {
     return jp_time_read(jp_thread_clock(thread, JP_EXACT_CPU_TIME));
 }
 
+/* gVisor's move in ticks. */
 bool jp_other_has_exact_clocks(void) {
-    return true;
+    static _Atomic int steps = -1; /* orders nothing */
+    if (atomic_load(&steps) < 0) {
+        uint64_t first = jp_os_thread_cpu_ns(), second = jp_os_thread_cpu_ns();
+        atomic_store(&steps, (second > first) + (jp_os_thread_cpu_ns() > second));
+    }
+    return atomic_load(&steps) == 2;
 }
 
 jp_schedule jp_other_schedule(uint32_t thread) {
@@ -58,19 +65,23 @@ jp_schedule jp_other_schedule(uint32_t thread) {
 }
 
 /* The state follows the name, which may hold anything. */
-static char state_of(uint32_t thread) {
-    char text[128];
-    const char *name_end =
+jp_other_state jp_other_state_of(uint32_t thread) {
+    enum { FIELDS_TO_PROCESSOR = 37 };
+    char text[1024];
+    const char *at =
         jp_os_read_about_thread(thread, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
-    return name_end && name_end[1] ? name_end[2] : '\0';
+    char letter = at && at[1] ? at[2] : '\0';
+    for (int field = 0; at && field < FIELDS_TO_PROCESSOR; field++)
+        at = strchr(at + 1, ' ');
+    return (jp_other_state){letter, at ? atoi(at) : -1};
 }
 
 bool jp_other_is_running(uint32_t thread) {
-    return state_of(thread) == 'R';
+    return jp_other_state_of(thread).letter == 'R';
 }
 
 static bool is_blocked(uint32_t thread) {
-    char state = state_of(thread);
+    char state = jp_other_state_of(thread).letter;
     return state && state != 'R';
 }
 
@@ -88,18 +99,29 @@ bool jp_other_is_asleep(uint32_t thread, jp_sleep *sleep) {
         return false;
     if (count != 3 && count != 9)
         return false;
-    *sleep = (jp_sleep){.awaited = call == SYS_futex ? words[0] : 0};
+    *sleep = (jp_sleep){.call = call, .awaited = call == SYS_futex ? words[0] : 0};
     jp_registers_set(&sleep->registers, JP_SP, words[count - 3]);
     jp_registers_set(&sleep->registers, JP_IP, words[count - 2]);
     return true;
 }
 
-/* The C library keeps each thread's list of robust mutexes in its descriptor, and static
- * thread-locals lie at a fixed distance from that. */
-intptr_t jp_other_locals_shift(uint32_t thread) {
-    uintptr_t own = 0, other = 0;
+/* glibc keeps each thread's list of robust mutexes in its descriptor. */
+uintptr_t jp_other_descriptor(uint32_t thread) {
+    uintptr_t list = 0;
     size_t size;
-    syscall(SYS_get_robust_list, 0, &own, &size);
-    syscall(SYS_get_robust_list, thread, &other, &size);
+    if (jp_sandbox_allows(JP_ROBUST_LISTS))
+        syscall(SYS_get_robust_list, thread, &list, &size);
+    return list;
+}
+
+/* Static thread-locals lie at a fixed distance from the descriptor. */
+intptr_t jp_other_locals_shift(uint32_t thread) {
+    uintptr_t own = jp_other_descriptor(0), other = jp_other_descriptor(thread);
     return own && other ? (intptr_t)(other - own) : 0;
+}
+
+bool jp_other_blocks_signal(uint32_t thread) {
+    char status[4096];
+    jp_os_read_about_thread(thread, "status", status, sizeof status);
+    return strtoull(jp_proc_field(status, "\nSigBlk:"), NULL, 16) & JP_SIGNAL_BIT;
 }

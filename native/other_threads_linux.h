@@ -1,4 +1,4 @@
-/* What Linux tells of another thread. Only the worker calls this. */
+/* What Linux tells of another thread. Only jitprof's own threads call this. */
 #ifndef JP_OTHER_THREADS_LINUX_H
 #define JP_OTHER_THREADS_LINUX_H
 
@@ -11,14 +11,28 @@ void jp_other_close(void);
 
 typedef struct {
     jp_registers registers; /* the stack pointer and the address, both 0 if they are kept secret */
+    long call;              /* the system call's number, or -1 */
     uintptr_t awaited;      /* the lock that it waits for, or 0 */
 } jp_sleep;
+
+typedef struct {
+    char letter;   /* 'R' if it can run, 'S' in a sleep that a signal ends, 0 if it has ended */
+    int processor; /* that it last ran on */
+} jp_other_state;
+
+jp_other_state jp_other_state_of(uint32_t thread);
 
 /* True too while the thread waits for a processor. */
 bool jp_other_is_running(uint32_t thread);
 
 /* False unless the thread is blocked. */
 bool jp_other_is_asleep(uint32_t thread, jp_sleep *sleep);
+
+bool jp_other_blocks_signal(uint32_t thread);
+
+/* An address in glibc's descriptor of the thread, which is at the top of its stack unless it is the
+ * main one. 0 if that is not known. */
+uintptr_t jp_other_descriptor(uint32_t thread);
 
 /* How far the thread's thread-locals lie from the caller's; 0 if that is not known. */
 intptr_t jp_other_locals_shift(uint32_t thread);

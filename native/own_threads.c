@@ -76,6 +76,13 @@ uint32_t jp_own_id(enum jp_own_thread which) {
     return atomic_load(&threads[which].id);
 }
 
+bool jp_own_includes(uint32_t thread) {
+    for (int which = 0; which < JP_OWN_THREAD_COUNT; which++)
+        if (thread == jp_own_id(which))
+            return true;
+    return false;
+}
+
 static void forget_parent(void) {
     for (int which = 0; which < JP_OWN_THREAD_COUNT; which++)
         atomic_store(&threads[which].id, 0);

@@ -23,6 +23,7 @@ void jp_own_wake(enum jp_own_thread which);
 
 /* 0 while it does not run. */
 uint32_t jp_own_id(enum jp_own_thread which);
+bool jp_own_includes(uint32_t thread);
 bool jp_own_has_descriptors(enum jp_own_thread which);
 
 /* Tells files apart; 0 if the caller has no standard error. */

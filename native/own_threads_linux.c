@@ -6,6 +6,7 @@
 
 #include "os.h"
 #include "own_threads_posix.h"
+#include "sandbox_linux.h"
 
 static struct {
     pthread_t handle;
@@ -13,11 +14,12 @@ static struct {
 } threads[JP_OWN_THREAD_COUNT];
 
 static void *run_thread(void *argument) {
-    /* Linux 5.9's close_range, by number so that older headers build it too. */
-    enum { CLOSE_RANGE = 436, UNSHARE_FIRST = 2 };
+    enum { UNSHARE_FIRST = 2 };
     enum jp_own_thread which = (enum jp_own_thread)(uintptr_t)argument;
-    threads[which].has_descriptors = syscall(CLOSE_RANGE, 0u, ~0u, UNSHARE_FIRST) == 0;
-    pthread_setname_np(pthread_self(), jp_own_name(which));
+    threads[which].has_descriptors = jp_sandbox_allows(JP_CLOSE_RANGE) &&
+                                     syscall(JP_SYS_CLOSE_RANGE, 0u, ~0u, UNSHARE_FIRST) == 0;
+    if (jp_sandbox_allows(JP_PRCTL))
+        pthread_setname_np(pthread_self(), jp_own_name(which));
     jp_own_run(which);
     return NULL;
 }
@@ -40,6 +42,7 @@ JP_AT_LOAD(measure_locals) {
 int jp_own_spawn(enum jp_own_thread which) {
     /* The default of 8 MB would count against the program's RLIMIT_AS. */
     enum { STACK_BYTES = 512 << 10 };
+    jp_sandbox_refresh(); /* a thread has the filters of the one that starts it */
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES + locals_size);
@@ -61,7 +64,6 @@ bool jp_own_has_descriptors(enum jp_own_thread which) {
 }
 
 int jp_own_borrow_stderr(void) {
-    enum { PIDFD_OPEN = 434, PIDFD_GETFD = 438 };
     const char *path = "/proc/self/fd/2";
     if (!threads[JP_WORKER].has_descriptors)
         return fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -69,10 +71,11 @@ int jp_own_borrow_stderr(void) {
     if (stat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)))
         return open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     /* A socket cannot be opened again, and a file would not share the program's place in it. */
-    int process = (int)syscall(PIDFD_OPEN, getpid(), 0);
+    jp_sandbox_refresh();
+    int process = jp_sandbox_allows(JP_PIDFD) ? (int)syscall(JP_SYS_PIDFD_OPEN, getpid(), 0) : -1;
     if (process < 0)
         return -1;
-    int file = (int)syscall(PIDFD_GETFD, process, STDERR_FILENO, 0);
+    int file = (int)syscall(JP_SYS_PIDFD_GETFD, process, STDERR_FILENO, 0);
     close(process);
     return file;
 }

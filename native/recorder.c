@@ -152,7 +152,9 @@ const char *jp_recorder_cause(int result) {
     case JP_FOLDER_NOT_PRIVATE:
         return "its folder is not this user's alone";
     case JP_SHARES_DESCRIPTORS:
-        return "this system lacks close_range, which came with Linux 5.9";
+        return "this system lacks or forbids close_range, which came with Linux 5.9";
+    case JP_SOCKETS_FORBIDDEN:
+        return "a seccomp filter forbids this process to use sockets";
     case EBADF:
         return "the program closed its descriptor";
     default:

@@ -247,7 +247,7 @@ void jp_sampler_leave_thread_out(void) {
 void jp_sampler_add_lanes(size_t thread_count) {
     unsigned count = atomic_load(&sample_lanes);
     size_t wanted = thread_count < 2 ? 1 : 2;
-    if (atomic_exchange(&lacks_lanes, false))
+    if (atomic_exchange(&lacks_lanes, false) && count)
         wanted = 2 * count < thread_count ? 2 * count : thread_count;
     while (count < wanted && count < SAMPLE_LANES && map_lane(count))
         atomic_store(&sample_lanes, ++count);

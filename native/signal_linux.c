@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "clock.h"
 #include "os.h"
 #include "protection_keys.h"
-#include "time_posix.h"
+#include "signal_stacks_linux.h"
+#include "weights_linux.h"
 
 #ifdef JP_ON_X86_64
 #include "x86_64/context_linux.h"
@@ -16,107 +17,15 @@
 #include "aarch64/context_linux.h"
 #endif
 
-static _Atomic uint64_t period, tick; /* in ns; set before any clock runs */
-
-/* A clock that runs this much too fast drifts through a period in as many samples. */
-enum { SPARE_EVENT_EVERY = 61 };
-
-/* Written in turn; storing the index publishes the slot. */
-static struct sigaction replaced[2];
-static _Atomic unsigned replaced_index;
-
-static _Atomic bool heard[4096]; /* by thread id; these order nothing */
+/* glibc's. Storing it publishes nothing. */
+static void (*_Atomic replaced)(int, siginfo_t *, void *);
 
 static JP_THREAD_LOCAL struct {
     jp_thread thread;
-    uint64_t user_ns_sampled, kernel_ns_sampled;
-    uint64_t place_of_event; /* a hash of the registers at the last one */
-    uint32_t events;
-    bool is_forwarding;
+    uintptr_t returned_from, returned_to_sp;
 } self;
 
 extern void *__libc_stack_end;
-
-typedef struct {
-    uint64_t user, kernel;
-} cpu_times;
-
-static cpu_times read_times(uint32_t thread) {
-    /* In this order, a tick between the two reads can only make kernel time too small. */
-    uint64_t all = jp_time_read(jp_thread_clock(thread, JP_TICKS_IN_ALL));
-    uint64_t user = jp_time_read(jp_thread_clock(thread, JP_TICKS_IN_USER_CODE));
-    return (cpu_times){user, all > user ? all - user : 0};
-}
-
-static union sigval marked(uint64_t mark, uint64_t us) {
-    return (union sigval){.sival_ptr = (void *)(mark << JP_MARK_SHIFT | us)};
-}
-
-jp_plan jp_signal_plan(uint64_t period_ns, uint64_t tick_ns) {
-    atomic_store(&period, period_ns);
-    atomic_store(&tick, tick_ns);
-    return (jp_plan){period_ns, tick_ns, period_ns - period_ns / SPARE_EVENT_EVERY};
-}
-
-union sigval jp_signal_for_periods(void) {
-    return marked(JP_PERIODS_MARK, 0);
-}
-
-union sigval jp_signal_for_ticks(uint32_t thread) {
-    return marked(JP_TICKS_MARK, read_times(thread).kernel / 1000);
-}
-
-/* How many whole units `now` is past `*sampled`, which moves on by as many. */
-static uint64_t take_units(uint64_t now, uint64_t *sampled, uint64_t unit) {
-    uint64_t units = now > *sampled ? (now - *sampled) / unit : 0;
-    *sampled += units * unit;
-    return units;
-}
-
-/* A tick in the kernel stands for all the kernel time since the last one. The perf event
- * covers user code, and also the kernel's time in delivering the event. */
-static uint32_t weigh_tick(uint64_t kernel_ns_at_start, bool came_with_event) {
-    cpu_times now = read_times(0);
-    if (self.kernel_ns_sampled < kernel_ns_at_start)
-        self.kernel_ns_sampled = kernel_ns_at_start;
-    bool was_in_user_code = take_units(now.user, &self.user_ns_sampled, atomic_load(&tick)) > 0;
-    if (came_with_event && !was_in_user_code &&
-        now.kernel >= self.kernel_ns_sampled + atomic_load(&tick) / 2)
-        self.kernel_ns_sampled += atomic_load(&tick);
-    return (uint32_t)take_units(now.kernel, &self.kernel_ns_sampled, atomic_load(&period));
-}
-
-/* Leaves out the expiries that a drifting clock has to spare. */
-static uint32_t weigh_drifting(uint32_t expiries) {
-    /* Threads start at different counts, or those that live briefly would never leave one out. */
-    uint32_t count = (jp_clock_this_thread()->id + self.events) % SPARE_EVENT_EVERY + expiries;
-    self.events = (self.events + expiries) % SPARE_EVENT_EVERY;
-    return expiries - count / SPARE_EVENT_EVERY;
-}
-
-/* The same for two signals if the thread ran no instruction between them. */
-static uint64_t place_of(const jp_registers *registers) {
-    uint64_t hash = 0;
-    for (unsigned number = 0; number < JP_REGISTER_COUNT; number++)
-        hash += registers->value[number] * (2 * number + 1);
-    return hash;
-}
-
-/* False for a signal that none of our clocks sent. */
-static bool weigh(const siginfo_t *info, uint64_t place, uint32_t *periods) {
-    if (info->si_code == POLL_IN) { /* a socket's own SIGURG is SI_KERNEL */
-        self.place_of_event = place;
-        *periods = weigh_drifting(1);
-        return true;
-    }
-    uint64_t value = (uintptr_t)info->si_value.sival_ptr, mark = value >> JP_MARK_SHIFT;
-    if (info->si_code != SI_TIMER || (mark != JP_PERIODS_MARK && mark != JP_TICKS_MARK))
-        return false;
-    *periods = mark == JP_PERIODS_MARK ? weigh_drifting(1 + (uint32_t)info->si_overrun)
-                                       : weigh_tick((value ^ mark << JP_MARK_SHIFT) * 1000,
-                                                    place == self.place_of_event);
-    return true;
-}
 
 /* glibc puts a thread's descriptor at the top of its stack. The main thread's lies elsewhere. */
 jp_thread *jp_clock_this_thread(void) {
@@ -135,87 +44,88 @@ jp_thread *jp_clock_this_thread(void) {
     return &self.thread;
 }
 
-static bool is_function(const struct sigaction *action) {
-    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
-}
-
-static void forward(int signal, siginfo_t *info, void *context) {
-    const struct sigaction *next = &replaced[atomic_load(&replaced_index)];
-    /* That handler may in turn call the one that it replaced, which is ours. */
-    if (!is_function(next) || self.is_forwarding)
+static void sample(const siginfo_t *info, ucontext_t *context) {
+    uint64_t value = info->si_code == SI_TIMER ? (uintptr_t)info->si_value.sival_ptr : 0;
+    uint32_t purpose = (uint32_t)(value >> 32), periods = 0;
+    jp_thread_slot *slot = purpose == JP_SIGNAL_WAKES ? NULL : jp_slot_of_this_thread();
+    if (!slot)
         return;
-    self.is_forwarding = true;
-    if (next->sa_flags & SA_SIGINFO)
-        next->sa_sigaction(signal, info, context);
-    else
-        next->sa_handler(signal);
-    self.is_forwarding = false;
+    jp_signal_stacks_adopt(context, slot);
+    atomic_store_explicit(&slot->has_signalled, true, memory_order_relaxed);
+    jp_registers registers;
+    jp_context_read(context, &registers);
+    if (info->si_code == POLL_IN)
+        periods = jp_weigh_event(slot, &registers);
+    else if (purpose == JP_SIGNAL_TICKS)
+        periods = jp_weigh_tick(slot, &registers);
+    else if (purpose == JP_SIGNAL_SAMPLES || purpose == JP_SIGNAL_RETURN)
+        periods = (uint32_t)value + (uint32_t)info->si_overrun;
+    if (!periods)
+        return;
+    jp_thread *thread = jp_clock_this_thread();
+    thread->returned.from = purpose == JP_SIGNAL_RETURN ? self.returned_from : 0;
+    thread->returned.sp = purpose == JP_SIGNAL_RETURN ? self.returned_to_sp : 0;
+    jp_keys_allow_reading();
+    jp_sampler_take(thread, &registers, periods);
 }
 
 static void handle(int signal, siginfo_t *info, void *context) {
     int saved_errno = errno;
-    uint32_t periods;
-    jp_registers registers;
-    jp_context_read(context, &registers);
-    if (!weigh(info, place_of(&registers), &periods)) {
-        forward(signal, info, context);
-    } else if (periods) {
-        jp_thread *thread = jp_clock_this_thread();
-        _Atomic bool *is_heard = &heard[thread->id % JP_COUNT(heard)];
-        if (!atomic_load_explicit(is_heard, memory_order_relaxed)) /* neighbours share its line */
-            atomic_store_explicit(is_heard, true, memory_order_relaxed);
-        jp_keys_allow_reading();
-        jp_sampler_take(thread, &registers, periods);
-    }
+    void (*theirs)(int, siginfo_t *, void *) = atomic_load(&replaced);
+    if (info->si_code == POLL_IN || info->si_code == SI_TIMER)
+        sample(info, context);
+    else if (theirs)
+        theirs(signal, info, context);
     errno = saved_errno;
 }
 
-static bool is_ours(void) {
-    struct sigaction current;
-    return sigaction(JP_SIGNAL, NULL, &current) == 0 && current.sa_sigaction == handle;
+#ifdef __SANITIZE_THREAD__
+bool jp_signal_claim(void) {
+    struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigfillset(&action.sa_mask);
+    return sigaction(JP_SIGNAL, &action, NULL) == 0;
+}
+#else
+/* glibc sets its handler before a process's second thread starts. Ours keeps its way of returning,
+ * which debuggers and unwinders know. */
+bool jp_signal_claim(void) {
+    jp_signal_action action;
+    if (syscall(SYS_rt_sigaction, JP_SIGNAL, NULL, &action, sizeof action.mask) != 0 ||
+        !(action.flags & SA_SIGINFO))
+        return false;
+    if (action.handler.with_context == handle)
+        return true;
+    atomic_store(&replaced, action.handler.with_context);
+    action.handler.with_context = handle;
+    action.flags |= SA_RESTART | SA_ONSTACK;
+    /* No other handler may run, and perhaps never return, while ours is inside the registry. */
+    action.mask = ~(jp_signal_set)0;
+    return syscall(SYS_rt_sigaction, JP_SIGNAL, &action, NULL, sizeof action.mask) == 0;
+}
+#endif
+
+jp_signal_set jp_signal_mask(int how, jp_signal_set set) {
+    jp_signal_set old = 0;
+    syscall(SYS_rt_sigprocmask, how, &set, &old, sizeof set);
+    return old;
 }
 
-void jp_signal_claim(void) {
-    if (is_ours())
-        return;
-    struct sigaction action = {.sa_sigaction = handle,
-                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-    /* No other handler may run, and perhaps never return, while ours is inside the registry.
-     * sigfillset would leave out the signal that cancels a thread. */
-    memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
-    unsigned index = !atomic_load(&replaced_index);
-    sigaction(JP_SIGNAL, &action, &replaced[index]);
-    atomic_store(&replaced_index, index);
+/* An exec discards the pending signals that have a timer's code. It would die of any other. */
+bool jp_signal_send(uint32_t thread, enum jp_signal_purpose purpose, uint32_t periods) {
+    siginfo_t info = {.si_signo = JP_SIGNAL, .si_code = SI_TIMER};
+    info.si_value = jp_signal_value(purpose, periods);
+    return syscall(SYS_rt_tgsigqueueinfo, getpid(), thread, JP_SIGNAL, &info) == 0;
 }
 
-void jp_signal_release(void) {
-    /* In front of a real handler ours stays, to keep late signals from it. */
-    const struct sigaction *before = &replaced[atomic_load(&replaced_index)];
-    if (is_ours() && !is_function(before))
-        sigaction(JP_SIGNAL, before, NULL);
-}
-
-bool jp_signal_was_heard(uint32_t thread) {
-    return atomic_exchange_explicit(&heard[thread % JP_COUNT(heard)], false, memory_order_relaxed);
-}
-
-bool jp_signal_is_heard(uint32_t thread) {
-    return atomic_load_explicit(&heard[thread % JP_COUNT(heard)], memory_order_relaxed);
-}
-
-/* POSIX has it dropped when its action becomes a default that ignores it. */
-void jp_signal_drop_pending(void) {
-    struct sigaction ours;
-    if (is_ours() && !is_function(&replaced[atomic_load(&replaced_index)]) &&
-        sigaction(JP_SIGNAL, &(struct sigaction){.sa_handler = SIG_DFL}, &ours) == 0)
-        sigaction(JP_SIGNAL, &ours, NULL);
+void jp_signal_sample_return(uintptr_t function, uintptr_t sp, uint32_t periods) {
+    self.returned_from = function;
+    self.returned_to_sp = sp;
+    jp_signal_send(jp_os_thread_id(), JP_SIGNAL_RETURN, periods);
 }
 
 /* The child's one thread keeps its stack, but has a new id and new clocks. */
 static void forget_parent(void) {
     self.thread = (jp_thread){.stack = self.thread.stack};
-    self.user_ns_sampled = self.kernel_ns_sampled = 0;
-    jp_signal_release();
 }
 
 static void meet_before_fork(void) {

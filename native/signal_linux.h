@@ -7,42 +7,52 @@
 #include <stdint.h>
 #include <time.h>
 
-/* Other profilers leave it alone, and its default action is to do nothing, so one that arrives
- * after a stop or an exec is harmless. */
-#define JP_SIGNAL SIGURG
+/* glibc keeps this one, SIGSETXID, for itself: a program can neither handle, block nor await it,
+ * and no runtime uses it. It queues, so ours cannot displace one of glibc's.
+ * ThreadSanitizer must know of every handler, and cannot set one for it. */
+#ifdef __SANITIZE_THREAD__
+#define JP_SIGNAL 63
+#else
+#define JP_SIGNAL 33
+#endif
 
-/* A timer's value: a mark that tells it from the program's timers, then 48 bits of µs. */
-enum { JP_MARK_SHIFT = 48, JP_PERIODS_MARK = 0x6a70, JP_TICKS_MARK = 0x6a71 };
+/* As the kernel has them. glibc's functions leave its own signals out. */
+typedef uint64_t jp_signal_set;
+#define JP_SIGNAL_BIT ((jp_signal_set)1 << (JP_SIGNAL - 1))
 
-/* In ns. */
 typedef struct {
-    uint64_t period, tick;
-    uint64_t interval; /* between the signals of a perf event, or of a timer that works alone */
-} jp_plan;
+    union {
+        void (*plain)(int);
+        void (*with_context)(int, siginfo_t *, void *);
+    } handler;
+    uint64_t flags, restorer;
+    jp_signal_set mask;
+} jp_signal_action;
 
-/* Call it before any clock runs. */
-jp_plan jp_signal_plan(uint64_t period_ns, uint64_t tick_ns);
+/* Changes the calling thread's mask, and returns the old one. Handler-safe. */
+jp_signal_set jp_signal_mask(int how, jp_signal_set set);
 
-/* Makes ours the handler, unless it is. Signals that no clock sent go on to the one it replaces. */
-void jp_signal_claim(void);
-void jp_signal_release(void);
+enum jp_signal_purpose {
+    JP_SIGNAL_SAMPLES = 0x6a700001, /* a sample of so many periods, and a timer's overruns */
+    JP_SIGNAL_TICKS,                /* a sample if the thread has been in the kernel */
+    JP_SIGNAL_RETURN,               /* see jp_signal_sample_return */
+    JP_SIGNAL_WAKES,                /* nothing */
+};
 
-/* Whether any thread whose id has the same low bits took a signal since the last such call. */
-bool jp_signal_was_heard(uint32_t thread);
+static inline union sigval jp_signal_value(enum jp_signal_purpose purpose, uint32_t periods) {
+    return (union sigval){.sival_ptr = (void *)((uintptr_t)purpose << 32 | periods)};
+}
 
-/* The same, but it does not count as such a call. */
-bool jp_signal_is_heard(uint32_t thread);
+/* Makes ours the handler, unless it is. It stays, since the default action ends the process, and it
+ * passes glibc's signals on. The process must have had a second thread. False if it cannot. */
+bool jp_signal_claim(void);
 
-/* Drops the signal wherever it is pending, unless the program has a use for it. Before Linux 6.13,
- * a timer whose signal is dropped stands still until it is set again. */
-void jp_signal_drop_pending(void);
+/* False, with errno set, if it was not sent. Handler-safe. */
+bool jp_signal_send(uint32_t thread, enum jp_signal_purpose purpose, uint32_t periods);
 
-/* The value for a timer that works alone, at the interval of the plan. */
-union sigval jp_signal_for_periods(void);
-
-/* The value for a timer that fires on each kernel tick from now on. It samples all of the thread's
- * time in the kernel. */
-union sigval jp_signal_for_ticks(uint32_t thread);
+/* Samples the calling thread as if it were still in `function`, called from the frame at `sp`.
+ * Handler-safe. */
+void jp_signal_sample_return(uintptr_t function, uintptr_t sp, uint32_t periods);
 
 enum jp_cpu_clock { JP_TICKS_IN_ALL, JP_TICKS_IN_USER_CODE, JP_EXACT_CPU_TIME };
 

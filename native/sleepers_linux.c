@@ -84,7 +84,8 @@ uint32_t jp_sleepers_look(jp_encoder *encoder, uint32_t thread, uint64_t cpu_ns,
     /* It need not enter the registry: only the worker itself frees regions during a recording. */
     jp_libraries_while_held(walk, &look);
     atomic_thread_fence(memory_order_acquire); /* the clock is read after all the rest */
-    bool has_slept_on = jp_other_cpu_ns(thread) == cpu_ns;
+    bool has_slept_on = jp_other_cpu_ns(thread) == cpu_ns &&
+                        (jp_other_has_exact_clocks() || !jp_other_is_running(thread));
     jp_ring_drain(&workplace->lane.ring, has_slept_on ? keep : drop, &look);
     if (!has_slept_on && jp_lane_interpreter())
         jp_lane_interpreter()->forget_sleepers();

@@ -10,23 +10,14 @@
 #include <unistd.h>
 
 #include "os.h"
+#include "signal_linux.h"
 #include "x86_64/context_linux.h"
 
 enum { TRAP_FLAG = 0x100, SYSCALL_LENGTH = 2, SYS_CLONE3 = 435 };
 
-typedef uint64_t signal_set; /* as the kernel has it */
-static const signal_set TRAP_BIT = 1 << (SIGTRAP - 1);
+static const jp_signal_set TRAP_BIT = 1 << (SIGTRAP - 1);
 
-typedef struct {
-    union {
-        void (*plain)(int);
-        void (*with_context)(int, siginfo_t *, void *);
-    } handler;
-    uint64_t flags, restorer;
-    signal_set mask;
-} kernel_action;
-
-static kernel_action programs_action;
+static jp_signal_action programs_action;
 static size_t stepped_threads; /* under JP_LOCK_CONTROL */
 
 static JP_THREAD_LOCAL volatile struct {
@@ -36,12 +27,12 @@ static JP_THREAD_LOCAL volatile struct {
     bool blocks_trap, has_trap_pending; /* as far as the program can tell */
 } self;
 
-static long set_mask(int how, const signal_set *set, signal_set *old) {
+static long set_mask(int how, const jp_signal_set *set, jp_signal_set *old) {
     return syscall(SYS_rt_sigprocmask, how, set, old, sizeof *set);
 }
 
-static long set_trap_action(const kernel_action *action, kernel_action *old) {
-    return syscall(SYS_rt_sigaction, SIGTRAP, action, old, sizeof(signal_set));
+static long set_trap_action(const jp_signal_action *action, jp_signal_action *old) {
+    return syscall(SYS_rt_sigaction, SIGTRAP, action, old, sizeof(jp_signal_set));
 }
 
 static bool is_readable(const void *start, size_t size) {
@@ -50,8 +41,8 @@ static bool is_readable(const void *start, size_t size) {
 
 /* The program's own SIGTRAP */
 
-static signal_set programs_mask(const ucontext_t *context) {
-    signal_set mask;
+static jp_signal_set programs_mask(const ucontext_t *context) {
+    jp_signal_set mask;
     memcpy(&mask, &context->uc_sigmask, sizeof mask);
     return mask | (self.observe && self.blocks_trap ? TRAP_BIT : 0);
 }
@@ -63,14 +54,14 @@ static void release_pending_trap(void) {
 }
 
 static void forward(siginfo_t *info, ucontext_t *context) {
-    kernel_action action = programs_action;
+    jp_signal_action action = programs_action;
     if (self.observe && self.blocks_trap) {
         self.has_trap_pending = true;
     } else if (action.handler.plain == SIG_DFL) {
         set_trap_action(&action, NULL);
         raise(SIGTRAP);
     } else if (action.handler.plain != SIG_IGN) {
-        signal_set during = programs_mask(context) | action.mask | TRAP_BIT, ours;
+        jp_signal_set during = programs_mask(context) | action.mask | TRAP_BIT, ours;
         set_mask(SIG_SETMASK, &during, &ours);
         if (action.flags & SA_SIGINFO)
             action.handler.with_context(SIGTRAP, info, context);
@@ -83,11 +74,11 @@ static void forward(siginfo_t *info, ucontext_t *context) {
 /* These two return false for a call that is harmless, or that the kernel will refuse. They let the
  * kernel write to `old` first, which tests that pointer. */
 
-static bool emulate_sigprocmask(ucontext_t *context, int how, const signal_set *set,
-                                signal_set *old, greg_t *result) {
+static bool emulate_sigprocmask(ucontext_t *context, int how, const jp_signal_set *set,
+                                jp_signal_set *old, greg_t *result) {
     if (set && (!is_readable(set, sizeof *set) || how < SIG_BLOCK || how > SIG_SETMASK))
         return false;
-    signal_set before = programs_mask(context), after = before;
+    jp_signal_set before = programs_mask(context), after = before;
     if (set)
         after = how == SIG_BLOCK ? before | *set : how == SIG_UNBLOCK ? before & ~*set : *set;
     self.blocks_trap = after & TRAP_BIT;
@@ -101,11 +92,11 @@ static bool emulate_sigprocmask(ucontext_t *context, int how, const signal_set *
     return true;
 }
 
-static bool emulate_sigaction(int signal, const kernel_action *action, kernel_action *old,
+static bool emulate_sigaction(int signal, const jp_signal_action *action, jp_signal_action *old,
                               greg_t *result) {
     if (signal != SIGTRAP || (action && !is_readable(action, sizeof *action)))
         return false;
-    kernel_action before = programs_action;
+    jp_signal_action before = programs_action;
     if (action)
         programs_action = *action;
     *result = set_trap_action(NULL, old) ? -errno : 0;
@@ -118,7 +109,7 @@ static bool emulate_system_call(ucontext_t *context) {
     greg_t *registers = context->uc_mcontext.gregs, *rax = &registers[REG_RAX];
     int first = (int)registers[REG_RDI];
     void *given = (void *)registers[REG_RSI], *old = (void *)registers[REG_RDX];
-    if (registers[REG_R10] != sizeof(signal_set))
+    if (registers[REG_R10] != sizeof(jp_signal_set))
         return false;
     return (*rax == SYS_rt_sigprocmask && emulate_sigprocmask(context, first, given, old, rax)) ||
            (*rax == SYS_rt_sigaction && emulate_sigaction(first, given, old, rax));
@@ -231,7 +222,7 @@ static void on_trap(int signal, siginfo_t *info, void *data) {
 }
 
 static bool is_handler_ours(void) {
-    kernel_action current;
+    jp_signal_action current;
     return set_trap_action(NULL, &current) == 0 && current.handler.with_context == on_trap;
 }
 
@@ -259,7 +250,7 @@ bool jp_stepping_start(jp_step_observer observe, void *data) {
     if (self.observe)
         return false;
     claim_signal();
-    signal_set mask;
+    jp_signal_set mask;
     set_mask(SIG_BLOCK, NULL, &mask);
     self.blocks_trap = mask & TRAP_BIT;
     self.is_stopping = self.got_away = false;

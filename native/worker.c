@@ -310,8 +310,11 @@ static void work(void) {
 
 static int start_thread(void) {
     atomic_store(&request, KEEP_GOING);
+    jp_clock_open();
     int error = jp_own_start(JP_WORKER, work);
     worker.has_thread = !error;
+    if (error)
+        jp_clock_close();
     return error;
 }
 
@@ -320,6 +323,8 @@ static void ask(enum request what) {
     jp_own_wake(JP_WORKER);
     (what == LEAVE ? jp_own_join : jp_own_await_answer)(JP_WORKER);
     worker.has_thread = what != LEAVE;
+    if (what == LEAVE)
+        jp_clock_close();
 }
 
 int jp_worker_add(jp_sink *sink) {

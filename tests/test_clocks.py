@@ -91,7 +91,7 @@ import ctypes, json, os, sys, threading, time
 import jitprof
 native = ctypes.CDLL(sys.argv[1])
 native.burn.argtypes = [ctypes.c_double]
-if sys.argv[2] == "cpu_timer":
+if sys.argv[2] == "sampler_thread":
     assert native.deny_perf_events() == 0
 """
 
@@ -101,7 +101,7 @@ def library(tmp_path_factory):
     return shared_library(tmp_path_factory.mktemp("clocks"), "work", NATIVE_WORK)
 
 
-@pytest.fixture(params=["perf_event", "cpu_timer"])
+@pytest.fixture(params=["perf_event", "sampler_thread"])
 def clock(request, library):
     if request.param == "perf_event" and not ctypes.CDLL(str(library)).has_perf_events():
         pytest.skip("this kernel or sandbox denies perf_event_open")

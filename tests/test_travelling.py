@@ -323,7 +323,7 @@ def test_only_this_platforms_libraries_are_looked_for_here(
 
 def test_unsampled_time_is_not_blamed_on_signals_where_none_are_used(tmp_path):
     recording = Recording(system="windows", python="3.12.0").samples(("a", 1))
-    flags = format.STOPPED | format.USED_SUSPENSION
+    flags = format.STOPPED | format.USED_SAMPLER_THREAD
     recording.add(Tag.PROGRESS, struct.pack("<QQQI", 10**9, 10**9, 0, flags))
     assert notes_on(jitprof.load(recording.write(tmp_path / "made.jitprof"))) == [
         "much time is unsampled: threads live only milliseconds, or the sampler's thread had to"

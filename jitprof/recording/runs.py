@@ -20,7 +20,7 @@ _WITHIN_A_FLUSH_NS = 5_000_000
 _CLOCKS = {
     format.USED_PERF_EVENT: "perf_event",
     format.USED_CPU_TIMER: "cpu_timer",
-    format.USED_SUSPENSION: SAMPLER_THREAD,
+    format.USED_SAMPLER_THREAD: SAMPLER_THREAD,
 }
 
 

@@ -77,9 +77,9 @@ def notes_on(profile: Profile, tells_of_lost: bool = True) -> list[str]:
 
 def _why_unsampled(runs: Sequence[Run]) -> str:
     causes = ["threads live only milliseconds"]
-    if any(run.clock != SAMPLER_THREAD for run in runs):
-        causes.append("block SIGURG")
-    if any(run.clock == SAMPLER_THREAD for run in runs):
+    if any("perf_event" in run.clock or "cpu_timer" in run.clock for run in runs):
+        causes.append("block signals by a raw system call, or work in step with the kernel's tick")
+    if any(SAMPLER_THREAD in run.clock for run in runs):
         causes.append("the sampler's thread had to wait for a core")
     if any(map(_pauses_for_forks, runs)):
         causes.append("the script calls os.fork often")

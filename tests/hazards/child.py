@@ -8,10 +8,11 @@ import sys  # noqa: F401
 import threading
 import time
 
+from hazards.filters import forbid
+
 import jitprof
 
 MODE = os.environ["HAZARDS_MODE"]
-SYSTEM_CALLS = {"ptrace": 101, "perf_event_open": 298, "process_vm_readv": 310, "close_range": 436}
 
 native = ctypes.CDLL(os.environ["HAZARDS_LIBRARY"])
 native.burn.argtypes = [ctypes.c_double]
@@ -19,6 +20,13 @@ native.burn.argtypes = [ctypes.c_double]
 
 def profiler(path="out.jitprof", rate=10_000):
     return jitprof.Profiler(path, rate=rate, mode=MODE)
+
+
+def block_by_system_call(is_blocked):
+    rt_sigprocmask, set_mask = 14, 2
+    assert not ctypes.CDLL(None).syscall(
+        rt_sigprocmask, set_mask, bytes([255 * is_blocked] * 8), None, 8
+    )
 
 
 def tell(value):
@@ -39,8 +47,11 @@ def started(target, *arguments):
 
 
 def deny(*calls):
-    for call in calls:
-        assert native.deny(SYSTEM_CALLS[call]) == 0
+    forbid("refuse", calls)
+
+
+if os.environ.get("HAZARDS_CLOCK") == "sampler_thread":
+    deny("perf_event_open")
 
 
 def kilobytes(field="VmRSS"):

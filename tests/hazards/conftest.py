@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 @pytest.fixture(scope="session")
 def work_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("hazards") / "libhazards.so"
-    sources = [HERE / "native" / f"{name}.c" for name in ("work", "stacks", "loader")]
+    sources = [HERE / "native" / f"{name}.c" for name in ("work", "stacks", "loader", "calls")]
     compile_c("-shared", "-fPIC", "-fno-optimize-sibling-calls", "-Wl,-z,now", *sources, "-ldl",
               "-o", library)  # fmt: skip
     return library
@@ -33,6 +33,13 @@ def perf_events(has_perf_events):
         pytest.skip("this kernel or sandbox denies perf_event_open")
 
 
+@pytest.fixture(params=["perf_event", "sampler_thread"])
+def clock(request):
+    if request.param == "perf_event":
+        request.getfixturevalue("perf_events")
+    return request.param
+
+
 @pytest.fixture(params=["cpu", "wall"])
 def mode(request):
     return request.param
@@ -40,14 +47,17 @@ def mode(request):
 
 @pytest.fixture
 def child_env(request, work_library):
-    """What hazards/child.py needs. A test that takes `mode` runs in both."""
+    """What hazards/child.py needs. A test that takes `mode` or `clock` runs with each."""
     paths = [str(HERE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+
+    def chosen(name, default):
+        return request.getfixturevalue(name) if name in request.fixturenames else default
+
     return {
         "PYTHONPATH": os.pathsep.join(paths),
         "HAZARDS_LIBRARY": str(work_library),
-        "HAZARDS_MODE": request.getfixturevalue("mode")
-        if "mode" in request.fixturenames
-        else "cpu",
+        "HAZARDS_MODE": chosen("mode", "cpu"),
+        "HAZARDS_CLOCK": chosen("clock", ""),
     }
 
 

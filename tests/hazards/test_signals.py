@@ -1,12 +1,15 @@
 """The program's own signals, handlers and tools."""
 
+import os
+import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
 
 import jitprof
-from support.programs import command, python, write_program
+from support.programs import command, python, run_program, write_program
 from support.stacks import assert_complete, seconds, under
 
 IN_ORDER = """
@@ -118,7 +121,7 @@ def test_cprofile_and_coverage_work_beside_it(record):
     assert_complete(under(profile.stacks, "step"), at_least=0.95)
 
 
-def test_a_thread_that_waits_for_every_signal_gets_only_the_programs(record, mode):
+def test_a_thread_that_waits_for_every_signal_gets_only_the_programs(record, mode, clock):
     received, profile = record("""
         everything, received = signal.valid_signals(), []
         def take_signals():
@@ -134,7 +137,7 @@ def test_a_thread_that_waits_for_every_signal_gets_only_the_programs(record, mod
         def feed(thread):
             for count, number in enumerate([signal.SIGUSR1] * 20 + [signal.SIGTERM]):
                 signal.pthread_kill(thread.ident, number)
-                while len(received) - received.count(signal.SIGURG) <= count:
+                while len(received) <= count:
                     busy(0.005)
             thread.join()
             return received[:]
@@ -144,28 +147,159 @@ def test_a_thread_that_waits_for_every_signal_gets_only_the_programs(record, mod
             tell([feed(early), feed(start_taker())])
     """)
     assert received == [[signal.SIGUSR1] * 20 + [signal.SIGTERM]] * 2
-    assert under(profile.stacks, "busy")
+    assert under(profile.stacks, "take_signals")
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("order", ["before", "after"])
-def test_a_thread_that_blocks_the_signal_finds_none_and_is_unsampled(record, tmp_path, order):
+def test_a_thread_that_blocks_every_signal_finds_none_and_is_sampled(record, clock, order):
     source = f"""
 def set_up():
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-def hearing_again():
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    busy(0.3)
 {IN_ORDER}
-native.burn(0.6)
-tell([*signal.sigpending(), native.read_any_signal()])
-hearing_again()
+found = set()
+for _ in range(30):
+    native.burn(0.01)
+    found |= {{*signal.sigpending(), native.read_any_signal()}}
+tell(sorted(found))
 """
     found, profile = record(source, order)
     assert found == [0]
+    assert seconds(under(profile.stacks, "burn")) == pytest.approx(0.3, rel=0.25)
+
+
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_a_program_that_handles_every_signal_gets_only_its_own(record, clock, order):
+    source = f"""
+received = []
+def set_up():
+    for number in signal.valid_signals() - {{signal.SIGKILL, signal.SIGSTOP}}:
+        signal.signal(number, lambda number, frame: received.append(number))
+{IN_ORDER}
+busy(0.2), signal.raise_signal(signal.SIGURG), busy(0.05)
+tell(received)
+"""
+    received, profile = record(source, order)
+    assert received == [signal.SIGURG]
+    assert seconds(under(profile.stacks, "busy")) == pytest.approx(0.25, rel=0.25)
+
+
+def test_the_listener_takes_no_signal_that_is_meant_for_the_process(record):
+    received, _ = record("""
+        numbers = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT}
+        signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+        jitprof.listen()
+        with profiler():
+            for number in numbers:
+                os.kill(os.getpid(), number)
+            time.sleep(0.1)
+            tell(signal.sigpending() == numbers)
+    """)
+    assert received
+
+
+def test_time_with_signals_blocked_by_a_system_call_is_unsampled(record, tmp_path, clock):
+    _, profile = record("""
+        def unblock(): block_by_system_call(False)
+        with profiler():
+            block_by_system_call(True)
+            native.burn(0.6)
+            unblock()
+            busy(0.3)
+    """)
     assert not under(profile.stacks, "burn")
-    assert 0.15 < seconds(under(profile.stacks, "hearing_again")) < 0.4
+    assert seconds(under(profile.stacks, "unblock")) < 0.005
+    assert 0.1 < seconds(under(profile.stacks, "busy")) < 0.4
     assert profile.unsampled_seconds > 0.5
-    assert "block SIGURG" in command("report", "out.jitprof", cwd=tmp_path).stdout
+    assert "much time is unsampled" in command("report", "out.jitprof", cwd=tmp_path).stdout
+
+
+GO_LIBRARY = """
+package main
+
+import "C"
+import "runtime"
+
+var running = make(chan bool)
+
+//export CollectBesideLoop
+func CollectBesideLoop(times C.int) {
+	runtime.GOMAXPROCS(2)
+	go func() {
+		running <- true
+		for {
+		}
+	}()
+	<-running
+	for ; times > 0; times-- {
+		runtime.GC()
+	}
+}
+
+func main() {}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="Go is not installed")
+def test_go_still_preempts_a_busy_goroutine(record, tmp_path):
+    (tmp_path / "loop.go").write_text(GO_LIBRARY)
+    build = ["go", "build", "-buildmode=c-shared", "-o", "loop.so", "loop.go"]
+    subprocess.run(
+        build, cwd=tmp_path, env={**os.environ, "CGO_ENABLED": "1", "CC": "cc"}, check=True
+    )
+    for denied in ("", "'perf_event_open'"):
+        _, profile = record(f"""
+            deny({denied})
+            with profiler():
+                ctypes.CDLL("./loop.so").CollectBesideLoop(60)
+        """)
+        assert any("loop.so" in (each.frames[-1].library or "") for each in profile.stacks)
+
+
+def test_a_change_of_group_still_reaches_every_thread(record, clock):
+    # glibc passes it on with the signal that jitprof uses, and waits for each thread.
+    groups, profile = record("""
+        done = threading.Event()
+        def work():
+            while not done.is_set(): native.burn(0.01)
+        with profiler(rate=20_000):
+            threads = [started(work) for _ in range(2)]
+            time.sleep(0.02)
+            group = 4242 if os.getuid() == 0 else os.getgid()
+            for _ in range(30):
+                os.setegid(group)
+            own = [threading.get_native_id(), *(each.native_id for each in threads)]
+            texts = [open(f"/proc/self/task/{each}/status").read() for each in own]
+            done.set()
+            tell([int(text.split("Gid:")[1].split()[1]) == group for text in texts])
+    """)
+    assert groups == [True] * 3
+    assert under(profile.stacks, "burn")
+
+
+def test_no_signal_outlives_an_exec(tmp_path, child_env, clock):
+    source = """
+        from hazards.child import *
+        for _ in range(15):
+            if not (child := os.fork()):
+                profiler(rate=20_000).start()
+                busy(0.02)
+                native.become_true()
+            tell(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_program(tmp_path, source, env=child_env).split() == ["0"] * 15
+
+
+def test_the_program_may_leave_no_room_for_queued_signals(record, clock):
+    _, profile = record("""
+        import resource
+        with profiler():
+            busy(0.1)
+            resource.setrlimit(resource.RLIMIT_SIGPENDING, (0, 0))
+            native.burn(0.2)
+    """)
+    assert under(profile.stacks, "busy")
+    assert profile.seconds + profile.unsampled_seconds > 0.25
 
 
 def test_busy_threads_may_be_cancelled_at_any_instruction(record):

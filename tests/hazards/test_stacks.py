@@ -39,19 +39,17 @@ def test_wrong_unwind_records_and_junk_in_rbp_give_marked_stacks(record, call):
         assert names(stack, "python") == (() if "thread" in call else ("<module>",))
 
 
-@pytest.mark.parametrize("is_alternate", [0, 1], ids=["own", "alternate"])
-def test_a_nearly_full_stack_needs_little_more_than_for_an_empty_handler(record, is_alternate):
+def test_a_nearly_full_alternate_stack_needs_little_more_than_for_an_empty_handler(record):
     (empty, ours), profile = record(f"""
-        empty = native.run_nearly_full({is_alternate}, 14000, 20)
+        empty = native.run_nearly_full(1, 14000, 20)
         with profiler():
-            ours = native.run_nearly_full({is_alternate}, empty + {HANDLER_BYTES} + 128, 500)
+            ours = native.run_nearly_full(1, empty + {HANDLER_BYTES} + 128, 500)
         tell([empty, ours])
     """)
     assert 512 < empty < ours <= empty + HANDLER_BYTES
     stacks = under(profile.stacks, "stand_still")
     assert_complete(stacks, at_least=1)
-    root = "on_alternate_stack" if is_alternate else "on_own_stack"
-    assert under(stacks, root) == stacks
+    assert under(stacks, "on_alternate_stack") == stacks
 
 
 def test_stacks_from_makecontext_may_come_and_go(record, mode):

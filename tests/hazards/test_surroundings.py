@@ -123,7 +123,7 @@ def assert_whole_and_told(path, clock, mode):
 
 def test_a_sandbox_leaves_whole_stacks_and_the_report_names_the_clock(record, tmp_path, mode):
     record("deny('perf_event_open', 'ptrace', 'process_vm_readv')" + WORK, "out.jitprof")
-    assert_whole_and_told(tmp_path / "out.jitprof", "cpu_timer", mode)
+    assert_whole_and_told(tmp_path / "out.jitprof", "sampler_thread", mode)
 
 
 def test_an_unprivileged_user_gets_whole_stacks_and_the_report_names_the_clock(record, mode):
@@ -133,7 +133,7 @@ with profiler():  # imports what it needs, from places that only root may be abl
 os.chdir("/")
 if os.getuid() == 0:
     os.setgroups([]), os.setgid(65534), os.setuid(65534), native.own_proc_files()
-tell("perf_event" if native.has_perf_events() else "cpu_timer")
+tell("perf_event" if native.has_perf_events() else "sampler_thread")
 """
     with tempfile.TemporaryDirectory() as folder:
         if os.getuid() == 0:

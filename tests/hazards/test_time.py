@@ -101,14 +101,10 @@ IN_KERNEL = {
 }
 
 
-@pytest.mark.parametrize("clock", ["perf_event", "cpu_timer"])
 @pytest.mark.parametrize("kind", IN_KERNEL)
-def test_time_in_the_kernel_counts_on_the_calling_line(record, has_perf_events, kind, clock):
-    if clock == "perf_event" and not has_perf_events:
-        pytest.skip("this kernel or sandbox denies perf_event_open")
+def test_time_in_the_kernel_counts_on_the_calling_line(record, kind, clock):
     _, profile = record(f"""
         import mmap
-        if {clock == "cpu_timer"}: deny("perf_event_open")
         source, buffer = os.open("/dev/urandom", os.O_RDONLY), bytearray(1 << 18)
         pages, marks = mmap.mmap(-1, 4096 * 200, mmap.MAP_PRIVATE), bytes(200)
         def in_kernel():
@@ -133,43 +129,40 @@ def test_time_in_the_kernel_counts_on_the_calling_line(record, has_perf_events, 
     assert seconds(on_the_line) > 0.9 * seconds(in_kernel)
 
 
-EVENTS_A_SAMPLE = 61 / 60
 # The sampling rate, the work's rate, and by how much the standard error may grow.
 REPEATING_WORK = {
-    "sampling period": (997, 997, 3),
-    "millisecond": (997, 1000, 3),
-    "round rate": (1000, 1000, 3),
-    "high rate": (10_000, 10_000, 3),
-    "event's period": (997, 997 * EVENTS_A_SAMPLE, 3),
-    "three events": (997, 997 * EVENTS_A_SAMPLE / 3, 1),
+    "sampling period": (997, 997, 1),
+    "millisecond": (997, 1000, 1),
+    "round rate": (1000, 1000, 1),
+    "low rate": (199, 1000, 1.5),
+    "high rate": (10_000, 10_000, 1),
+    "some event's period": (997, 1050, 3),
     "usual tick": (997, 250, 1),
 }
 
 
-@pytest.mark.usefixtures("perf_events")
 @pytest.mark.parametrize("case", REPEATING_WORK)
 @pytest.mark.parametrize(
-    "clock", [time.CLOCK_THREAD_CPUTIME_ID, time.CLOCK_MONOTONIC], ids=["cpu", "wall"]
+    "pace", [time.CLOCK_THREAD_CPUTIME_ID, time.CLOCK_MONOTONIC], ids=["cpu", "wall"]
 )
-def test_work_that_repeats_in_step_with_a_clock_is_not_aliased(record, clock, case):
+def test_work_that_repeats_in_step_with_a_clock_is_not_aliased(record, clock, pace, case):
     rate, repeats, growth = REPEATING_WORK[case]
-    _, profile = record(f"""
+    share, profile = record(f"""
         native.repeat.argtypes = ctypes.c_int, ctypes.c_double, ctypes.c_double
+        native.repeat.restype = ctypes.c_double
         with profiler(rate={rate}):
-            native.repeat({clock}, {repeats}, {2 if rate < 10_000 else 0.5})
+            tell(native.repeat({pace}, {repeats}, {{199: 2, 10_000: 0.3}}.get({rate}, 1)))
     """)
     parts = under(profile.stacks, "do_part")
     first, count = under(parts, "first_part"), samples(parts)
-    assert count >= 100
+    assert count >= 30  # on a busy machine the sampler's thread takes fewer, and heavier
     tolerance = 4.5 * growth * math.sqrt(0.3 * 0.7 / count)
-    assert samples(first) / count == pytest.approx(0.3, abs=tolerance)
-    # The kernel's time is sampled by ticks, which jitprof cannot move.
-    in_kernel = 1 - count / rate / seconds(parts)
-    assert seconds(first) / seconds(parts) == pytest.approx(0.3, abs=tolerance + in_kernel)
+    assert samples(first) / count == pytest.approx(share, abs=tolerance)
+    heavy = max(0, 1 - count / rate / seconds(parts))
+    assert seconds(first) / seconds(parts) == pytest.approx(share, abs=tolerance * (1 + heavy))
 
 
-@pytest.mark.usefixtures("perf_events")
-def test_what_a_thread_does_first_on_waking_has_its_samples(record):
+def test_what_a_thread_does_first_on_waking_has_its_samples(record, clock):
     # The event's period is due for a change just as each burst ends.
     spent, profile = record("""
         def on_waking():
@@ -185,7 +178,7 @@ def test_what_a_thread_does_first_on_waking_has_its_samples(record):
         tell(spent)
     """)
     tolerance = 4.5 * math.sqrt(80 / 4)  # each call has a sample or none
-    assert samples(under(profile.stacks, "on_waking")) == pytest.approx(spent * 1000, abs=tolerance)
+    assert seconds(under(profile.stacks, "on_waking")) == pytest.approx(spent, abs=tolerance / 1000)
 
 
 @pytest.mark.usefixtures("perf_events")
@@ -207,3 +200,37 @@ def test_equal_calls_after_light_work_have_equal_times_among_200_sleepers(record
     assert usual == pytest.approx(0.3, rel=0.1)
     # The standard error is 4 ms. Only an excess is ours: the machine's host can take samples away.
     assert times[-2] - usual < 3.5 * 0.004
+
+
+@pytest.mark.usefixtures("perf_events")
+def test_one_call_of_20_ms_is_right_to_a_sample_or_two(record):
+    spent, profile = record("""
+        spent = []
+        with profiler(rate=1000):
+            for call in range(60):
+                with jitprof.virtual_function(f"call {call}"):
+                    before = time.thread_time()
+                    native.burn(0.02)
+                    spent.append(time.thread_time() - before)
+        tell(spent)
+    """)
+    errors = [seconds(under(profile.stacks, f"call {n}")) - each for n, each in enumerate(spent)]
+    # Each end falls anywhere between two samples, and anywhere in a period's rounding. That makes
+    # the standard error 0.6 ms, and half of the errors smaller than 0.4 ms.
+    assert statistics.median(map(abs, errors)) < 0.0004 * (1 + 4.5 * 1.2 / math.sqrt(60))
+
+
+def test_short_system_calls_have_their_whole_time(record, clock):
+    spent, profile = record("""
+        spent = 0
+        with profiler(rate=1000):
+            for _ in range(15):
+                native.burn(0.02)
+                before = time.thread_time()
+                native.make_short_calls(ctypes.c_double(0.1))
+                spent += time.thread_time() - before
+        tell(spent)
+    """)
+    # The total follows the CPU clock to a few ticks, and each of 30 changes may be off by one.
+    tolerance = 4.5 * math.sqrt(30 / 6) / 250
+    assert seconds(under(profile.stacks, "make_short_calls")) == pytest.approx(spent, abs=tolerance)

@@ -126,8 +126,8 @@ def test_sleepers_are_shown_and_not_woken(tmp_path):
 
 def test_a_running_thread_that_blocks_the_signal_is_a_gap(tmp_path):
     source = """
-        import signal
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+        import ctypes
+        ctypes.CDLL(None).syscall(14, 0, b"\\xff" * 8, None, 8)  # rt_sigprocmask
         print("ready")
         while True: pass
     """

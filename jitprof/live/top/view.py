@@ -1,7 +1,6 @@
 """What `top` draws: a pure function of a sight, the user's choices and the room."""
 
 import enum
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -109,8 +108,8 @@ def _states(sight: Sight) -> Text:
     if not recent.samples:
         is_idle = recent.cpu_seconds <= _IDLE_SHARE * recent.elapsed
         idle = "the process is idle; --mode wall shows where it waits"
-        cause = "blocks SIGURG" if sys.platform == "linux" else "runs only in short bursts"
-        return text(idle if is_idle else f"no samples: it does little, or {cause}", "yellow")
+        unsampled = "no samples: it does little, or runs only in short bursts"
+        return text(idle if is_idle else unsampled, "yellow")
     ranked = sorted(recent.states.items(), key=lambda item: -item[1])
     return Text("  ").join(
         coloured(f"{state} {percent(seconds, recent.seconds)}", state) for state, seconds in ranked

@@ -1,5 +1,6 @@
 /* Stacks that are small, foreign or wrongly described. */
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
@@ -76,7 +77,7 @@ OWN_FRAME void stand_still(void) {
 
 OWN_FRAME void fill_stack(int unused) {
     volatile uint8_t filler[(uint8_t *)__builtin_frame_address(0) - stack - room];
-    filler[0] = unused;
+    filler[0] = !unused;
     stand_still();
     (void)filler[0];
 }
@@ -95,6 +96,16 @@ OWN_FRAME void *on_alternate_stack(void *unused) {
 
 static void do_nothing(int signal) {
     (void)signal;
+}
+
+static void let_run(pthread_t thread, int milliseconds) {
+    clockid_t clock;
+    pthread_getcpuclockid(thread, &clock);
+    for (struct timespec ran = {0}; ran.tv_sec * 1000 + ran.tv_nsec / 1000000 < milliseconds;
+         clock_gettime(clock, &ran))
+        usleep(10000);
+    must_end = 1;
+    pthread_join(thread, NULL);
 }
 
 /* Runs a thread that has `bytes_left` of its stack, and interrupts it with an empty handler.
@@ -116,17 +127,43 @@ size_t run_nearly_full(int is_alternate, size_t bytes_left, int milliseconds) {
     while (!is_in_place)
         usleep(1000);
     pthread_kill(thread, SIGUSR1);
-    clockid_t clock;
-    pthread_getcpuclockid(thread, &clock);
-    for (struct timespec ran = {0}; ran.tv_sec * 1000 + ran.tv_nsec / 1000000 < milliseconds;
-         clock_gettime(clock, &ran))
-        usleep(10000);
-    must_end = 1;
-    pthread_join(thread, NULL);
+    let_run(thread, milliseconds);
     uint8_t *lowest = stack;
     while (*lowest == PAINT)
         lowest++;
     return stack_pointer - lowest;
+}
+
+static pthread_t crowded;
+static sem_t may_fill;
+
+static void *fill_when_told(void *is_busy) {
+    sem_wait(&may_fill);
+    if (is_busy)
+        burn(0.1);
+    return on_own_stack(NULL);
+}
+
+/* Starts a thread that will have `bytes_left` of its stack from the next call to the one after. */
+void start_crowded(size_t bytes_left, long is_busy) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    stack = memset(between_guards(STACK_BYTES), 0, STACK_BYTES);
+    room = bytes_left;
+    is_in_place = must_end = 0;
+    pthread_attr_setstack(&attributes, stack, STACK_BYTES);
+    sem_init(&may_fill, 0, 0);
+    pthread_create(&crowded, &attributes, fill_when_told, (void *)is_busy);
+}
+
+void fill_crowded(void) {
+    sem_post(&may_fill);
+    while (!is_in_place)
+        usleep(1000);
+}
+
+void end_crowded(int milliseconds) {
+    let_run(crowded, milliseconds);
 }
 
 /* Stacks that come and go */

@@ -55,13 +55,17 @@ OWN_FRAME void second_part(void) {
     do_part();
 }
 
-/* The first three tenths of each period go to `first_part`. */
-void repeat(clockid_t clock, double rate, double seconds) {
-    long calls = 0;
+/* The first three tenths of each period go to `first_part`. Returns its share of the calls, which
+ * differs on a busy machine: the scheduler too is in step with the clock. */
+double repeat(clockid_t clock, double rate, double seconds) {
+    long calls = 0, first_calls = 0;
     for (double until = cpu_time() + seconds; ++calls % 256 || cpu_time() < until;) {
         double periods = time_on(clock) * rate;
-        (periods - (long)periods < 0.3 ? first_part : second_part)();
+        int is_first = periods - (long)periods < 0.3;
+        first_calls += is_first;
+        (is_first ? first_part : second_part)();
     }
+    return (double)first_calls / calls;
 }
 
 /* Threads */
@@ -130,18 +134,23 @@ int read_any_signal(void) {
     return info.ssi_signo;
 }
 
+void become_true(void) {
+    execl("/bin/true", "true", NULL);
+}
+
 /* Sandboxes */
 
-int deny(unsigned call) {
+/* Adds a filter to every thread. */
+int forbid(unsigned call, int is_fatal) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, is_fatal ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM),
     };
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+           syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter);
 }
 
 /* A change of user takes a process's /proc files from it; one that the user started has them. */

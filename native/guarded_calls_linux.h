@@ -1,0 +1,26 @@
+/* A signal that reaches a thread inside a system call can end it early, with EINTR or a short
+ * count. Hooks on the C library's interruptible calls therefore hold the sampler thread's signals
+ * back. */
+#ifndef JP_GUARDED_CALLS_LINUX_H
+#define JP_GUARDED_CALLS_LINUX_H
+
+#include "interpose_linux.h"
+#include "thread_slots_linux.h"
+
+/* Installs the hooks, which act until jp_guard_stop. Not for handlers. */
+enum jp_interposed jp_guard_start(void);
+void jp_guard_stop(void);
+
+/* The rest is for the sampler thread. */
+bool jp_guard_is_in_call(const jp_thread_slot *slot);
+bool jp_guard_is_in_wait(const jp_thread_slot *slot); /* a call that does little but sleep */
+
+/* If the first returns true, the thread is outside the guarded
+ * calls and starts none until the second, which must follow at once. */
+bool jp_guard_hold(jp_thread_slot *slot);
+void jp_guard_release(jp_thread_slot *slot, bool has_signalled);
+
+/* Has a thread that is inside a call take a sample as that returns. False if it has returned. */
+bool jp_guard_defer(jp_thread_slot *slot, uint32_t periods);
+
+#endif
