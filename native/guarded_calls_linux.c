@@ -31,12 +31,15 @@ enum { IN_CALL = 1, IN_WAIT = 2, HELD = 4, SIGNALLED = 8, ONE_PERIOD = 16, MOST_
 
 enum { HOLD_NS = 5000 }; /* about as long as it takes to send a signal */
 
-static _Atomic bool is_on; /* orders nothing */
+/* These order nothing. A child of `clone` has no sampler thread to release its guard. */
+static _Atomic bool is_on;
+static _Atomic uint32_t process;
 
 static void enter(jp_thread_slot *slot, uint32_t entered) {
     uint32_t word = 0;
     while (!atomic_compare_exchange_weak(&slot->call_guard, &word, entered))
-        for (; word & HELD; word = atomic_load(&slot->call_guard))
+        for (; word & HELD && jp_os_process_id() == atomic_load(&process);
+             word = atomic_load(&slot->call_guard))
             jp_os_await_change(&slot->call_guard, word, HOLD_NS);
     if (word & SIGNALLED) /* it may still be on its way, and any system call brings it in */
         jp_os_thread_id();
@@ -89,6 +92,7 @@ static jp_import imports[] = {GUARDED_CALLS(IMPORT)};
 
 enum jp_interposed jp_guard_start(void) {
     static enum jp_interposed outcome = JP_INTERPOSED_SO_FAR; /* only the worker calls this */
+    atomic_store(&process, jp_os_process_id());
     atomic_store(&is_on, true);
     if (outcome == JP_INTERPOSED_SO_FAR)
         outcome = jp_interpose(imports, CALL_COUNT);

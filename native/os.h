@@ -36,7 +36,6 @@ enum jp_lock {
     JP_LOCK_RECORDS,
     JP_LOCK_HEAP,
     JP_LOCK_WATCHES,
-    JP_LOCK_SLOTS,
     JP_LOCK_COUNT,
 };
 void jp_os_lock(enum jp_lock lock);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -45,7 +44,7 @@ static void stand_in_if_needed(void) {
 }
 
 static int hooked_sigaltstack(const stack_t *wanted, stack_t *old) {
-    jp_signal_set mask = jp_signal_mask(SIG_BLOCK, JP_SIGNAL_BIT);
+    jp_signal_set mask = jp_signal_mask(SIG_BLOCK, ~(jp_signal_set)0);
     jp_thread_slot *slot = jp_slot_of_this_thread();
     int result = set_stack(wanted, old), saved_errno = errno;
     if (result == 0 && old && slot && old->ss_sp == jp_slot_stack(slot).ss_sp) {
@@ -65,9 +64,23 @@ typedef struct {
     void *argument;
 } thread_start;
 
-JP_NOINLINE static thread_start prepare_thread(thread_start *given) {
-    thread_start start = *given;
-    free(given);
+/* Those of threads that have yet to run. To allocate them would take a lock, which a fork holds
+ * while other libraries' fork handlers start threads. Clearing `is_taken` hands one back. */
+static struct pending_start {
+    thread_start start;
+    _Atomic bool is_taken;
+} pending[1024];
+
+static struct pending_start *take_pending(void) {
+    for (size_t i = 0; i < JP_COUNT(pending); i++)
+        if (!atomic_load(&pending[i].is_taken) && !atomic_exchange(&pending[i].is_taken, true))
+            return &pending[i];
+    return NULL;
+}
+
+JP_NOINLINE static thread_start prepare_thread(struct pending_start *given) {
+    thread_start start = given->start;
+    atomic_store(&given->is_taken, false);
     stand_in_if_needed();
     errno = 0;
     return start;
@@ -88,13 +101,13 @@ static jp_import hooks[] = {{"pthread_create", hooked_pthread_create, NULL},
 static int hooked_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                                  void *(*run)(void *), void *argument) {
     __typeof__(hooked_pthread_create) *create = hooks[0].original;
-    thread_start *start = atomic_load(&is_open) ? malloc(sizeof *start) : NULL;
-    if (!start)
+    struct pending_start *given = atomic_load(&is_open) ? take_pending() : NULL;
+    if (!given)
         return create(thread, attributes, run, argument);
-    *start = (thread_start){run, argument};
-    int error = create(thread, attributes, start_thread, start);
+    given->start = (thread_start){run, argument};
+    int error = create(thread, attributes, start_thread, given);
     if (error)
-        free(start);
+        atomic_store(&given->is_taken, false);
     return error;
 }
 

@@ -9,8 +9,10 @@
 
 enum { MOST_SLOTS = 1 << 16, REUSE_TRIES = 4 };
 
-/* Written under JP_LOCK_SLOTS. Raising the count publishes a slot. */
+/* Raising the count publishes a slot. */
 static struct {
+    _Atomic pid_t writer;  /* the process that holds the lock, or 0 */
+    _Atomic pid_t process; /* in any other, a living thread's slot may have its old id */
     _Atomic uint32_t owners[MOST_SLOTS];
     jp_thread_slot *slots[MOST_SLOTS];
     _Atomic size_t count;
@@ -21,6 +23,13 @@ static JP_THREAD_LOCAL struct {
     jp_thread_slot *slot;
     size_t index;
 } own;
+
+/* Threads take this lock as they start, and another library's fork handler may wait for one. So a
+ * fork does not hold it, and a child takes it over from its parent. */
+static void lock(void) {
+    for (pid_t process = getpid(); atomic_exchange(&table.writer, process) == process;)
+        jp_os_yield();
+}
 
 /* These three give MOST_SLOTS if there is none. */
 static size_t index_of(uint32_t thread) {
@@ -35,10 +44,11 @@ static size_t index_of(uint32_t thread) {
  * free. Trying a few slots each time keeps their number in proportion to the living threads. */
 static size_t index_of_ended(void) {
     size_t count = atomic_load(&table.count);
-    pid_t process = getpid();
+    pid_t process = atomic_load(&table.writer);
     for (size_t tries = 0; tries < count && tries < REUSE_TRIES; tries++) {
         size_t index = table.next_to_try++ % count;
-        if (syscall(SYS_tgkill, process, atomic_load(&table.owners[index]), 0) && errno == ESRCH)
+        if (process == atomic_load(&table.process) &&
+            syscall(SYS_tgkill, process, atomic_load(&table.owners[index]), 0) && errno == ESRCH)
             return index;
     }
     return MOST_SLOTS;
@@ -58,7 +68,7 @@ static size_t index_of_new(void) {
 }
 
 jp_thread_slot *jp_slot_for(uint32_t thread) {
-    jp_os_lock(JP_LOCK_SLOTS);
+    lock();
     size_t index = index_of(thread);
     if (index == MOST_SLOTS &&
         ((index = index_of_ended()) < MOST_SLOTS || (index = index_of_new()) < MOST_SLOTS)) {
@@ -68,7 +78,7 @@ jp_thread_slot *jp_slot_for(uint32_t thread) {
         atomic_store(&slot->waits_unguarded, false);
         atomic_store(&table.owners[index], thread);
     }
-    jp_os_unlock(JP_LOCK_SLOTS);
+    atomic_store(&table.writer, 0);
     return jp_slot_at(index);
 }
 
@@ -92,8 +102,10 @@ static void forget_parent(void) {
     }
     if (own.slot)
         atomic_store(&table.owners[own.index], jp_os_thread_id());
+    atomic_store(&table.process, getpid());
 }
 
 JP_AT_LOAD(prepare_slots_for_forks) {
+    atomic_store(&table.process, getpid());
     jp_os_on_fork(forget_parent);
 }

@@ -105,3 +105,18 @@ def test_threads_that_have_ended_give_their_signal_stacks_to_others(record):
         env={"MALLOC_ARENA_MAX": "1"},
     )
     assert growth < 2000 * 64 / 10
+
+
+def test_another_librarys_fork_handlers_may_start_threads(record, clock):
+    statuses, _ = record("""
+        import warnings
+        warnings.simplefilter("ignore")
+        assert "jitprof._native" not in sys.modules  # so these handlers run inside ours
+        native.run_threads_around_forks()
+        def fork():
+            busy(0.005)
+            return os.waitpid(os.fork() or os._exit(0), 0)[1]
+        with profiler():
+            tell([fork() for _ in range(10)])
+    """)
+    assert statuses == [0] * 10

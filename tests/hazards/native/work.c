@@ -108,6 +108,21 @@ void run_brief_threads(int count) {
         pthread_create(&thread, NULL, live_briefly, NULL);
 }
 
+static void *do_nothing(void *unused) {
+    return unused;
+}
+
+static void run_a_thread(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, do_nothing, NULL);
+    pthread_join(thread, NULL);
+}
+
+/* As a library with a pool of threads does. */
+void run_threads_around_forks(void) {
+    pthread_atfork(run_a_thread, run_a_thread, run_a_thread);
+}
+
 static void *be_cancelled(void *unused) {
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
     for (;;)
