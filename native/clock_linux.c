@@ -90,21 +90,27 @@ static void stop_clock(thread_clock *clock) {
     clock->kind = 0;
 }
 
-static bool start_event(thread_clock *clock) {
-    /* Any interval shorter than a tick fires on every tick. */
-    if (clocks.events_left > 0 && jp_sandbox_allows(JP_PERF_EVENTS) &&
-        jp_sandbox_has_signal_room() &&
-        start_timer(clock, JP_TICKS_IN_ALL, jp_signal_value(JP_SIGNAL_TICKS, 0), 1,
-                    clocks.tick / 2))
-        clock->event = jp_event_open(clock->thread, clock->slot, clocks.period);
-    clocks.events_left -= clock->event.is_open;
+/* Returns 0 or an errno value. */
+static int start_event(thread_clock *clock) {
+    if (!clocks.events_left || !clocks.has_safe_timers || !jp_sandbox_allows(JP_PERF_EVENTS) ||
+        !jp_sandbox_has_signal_room())
+        return ENOTSUP;
+    clock->event = jp_event_open(clock->thread, clock->slot, clocks.period);
     if (!clock->event.is_open)
-        stop_clock(clock);
-    return clock->event.is_open;
+        return errno;
+    clocks.events_left--;
+    /* Any interval shorter than a tick fires on every tick. */
+    if (start_timer(clock, JP_TICKS_IN_ALL, jp_signal_value(JP_SIGNAL_TICKS, 0), 1,
+                    clocks.tick / 2))
+        return 0;
+    stop_clock(clock);
+    return jp_other_cpu_ns(clock->thread) ? ENOTSUP : ESRCH;
 }
 
 static bool start_watch(thread_clock *clock) {
+    /* The trial signal fails where RLIMIT_SIGPENDING is 0. */
     if (!clocks.uses_sampler_thread && jp_sampler_thread_start() &&
+        jp_signal_send(jp_own_id(JP_SAMPLER), JP_SIGNAL_WAKES, 0) &&
         jp_guard_start() != JP_NOT_INTERPOSED) {
         clocks.uses_sampler_thread = true;
         jp_sampler_thread_set_period(clocks.period);
@@ -129,7 +135,7 @@ static void read_sandbox(void) {
 }
 
 static void start_clock(thread_clock *clock) {
-    clock->slot = jp_slot_for(clock->thread);
+    clock->slot = jp_slot_for(clock->thread, JP_LARGE_SIGNAL_STACK);
     enum jp_stack_room room =
         clock->slot ? jp_signal_stacks_room(clock->thread, clock->slot, &clocks.stacks)
                     : JP_LACKS_ROOM;
@@ -138,7 +144,10 @@ static void start_clock(thread_clock *clock) {
         return;
     read_sandbox();
     jp_weights_begin(clock->slot, clock->thread);
-    clock->kind = start_event(clock)         ? JP_USED_PERF_EVENT
+    int error = start_event(clock);
+    if (error == ESRCH) /* the thread is ending */
+        return;
+    clock->kind = !error                     ? JP_USED_PERF_EVENT
                   : start_watch(clock)       ? JP_USED_SAMPLER_THREAD
                   : start_timer_alone(clock) ? JP_USED_CPU_TIMER
                                              : 0;

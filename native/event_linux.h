@@ -16,7 +16,7 @@ typedef struct {
 
 bool jp_event_is_available(void);
 
-/* The result is not open if the system refuses. */
+/* If the system refuses, the result is not open and errno is set. */
 jp_event jp_event_open(uint32_t thread, jp_thread_slot *slot, uint64_t mean_period_ns);
 
 /* Changes the period if that is due, so that no work stays in step with it. */

@@ -6,8 +6,8 @@
 #include "signal_linux.h"
 
 /* With aliases, and the forms that _FORTIFY_SOURCE calls. A call that SA_RESTART makes whole, such
- * as a wait for a lock, needs no guard. Those that wait for a child are here because a child of
- * vfork that has called exec leaves its parent's guard set until the next call. */
+ * as a wait for a lock, needs no guard. The resolver's are here since it waits in a poll of its
+ * own. */
 /* clang-format off */
 #define WORKING_CALLS(X) \
     X(read) X(__read) X(__read_chk) X(readv) X(pread) X(pread64) X(__pread_chk) X(__pread64_chk) \
@@ -22,7 +22,8 @@
     X(__poll_chk) X(ppoll) X(__ppoll_chk) X(select) X(pselect) X(epoll_wait) X(epoll_pwait) \
     X(epoll_pwait2) X(nanosleep) X(clock_nanosleep) X(usleep) X(sleep) X(thrd_sleep) X(pause) \
     X(sigsuspend) X(sigtimedwait) X(sigwaitinfo) X(sigwait) X(sem_timedwait) X(sem_clockwait) \
-    X(semop) X(semtimedop) X(wait) X(waitpid) X(wait4) X(waitid)
+    X(semop) X(semtimedop) X(getaddrinfo) X(getnameinfo) X(gethostbyname) \
+    X(gethostbyname_r) X(gethostbyaddr) X(gethostbyaddr_r)
 #define GUARDED_CALLS(X) WORKING_CALLS(X) WAITING_CALLS(X)
 /* clang-format on */
 
@@ -131,6 +132,16 @@ bool jp_guard_defer(jp_thread_slot *slot, uint32_t periods) {
         if (atomic_compare_exchange_weak(&slot->call_guard, &word, word + periods * ONE_PERIOD))
             return true;
     return false;
+}
+
+uint32_t jp_guard_deferred(const jp_thread_slot *slot) {
+    return atomic_load(&slot->call_guard) / ONE_PERIOD;
+}
+
+bool jp_guard_abandon(jp_thread_slot *slot, uint32_t deferred) {
+    uint32_t word = atomic_load(&slot->call_guard);
+    return word / ONE_PERIOD == deferred &&
+           atomic_compare_exchange_strong(&slot->call_guard, &word, 0);
 }
 
 JP_AT_LOAD(prepare_guard_for_forks) {

@@ -23,4 +23,10 @@ void jp_guard_release(jp_thread_slot *slot, bool has_signalled);
 /* Has a thread that is inside a call take a sample as that returns. False if it has returned. */
 bool jp_guard_defer(jp_thread_slot *slot, uint32_t periods);
 
+/* The periods deferred in the present call. */
+uint32_t jp_guard_deferred(const jp_thread_slot *slot);
+
+/* Ends the guard of a call that will never return, unless its deferred periods have changed. */
+bool jp_guard_abandon(jp_thread_slot *slot, uint32_t deferred);
+
 #endif

@@ -148,7 +148,7 @@ const char *jp_recorder_cause(int result) {
     case JP_FILE_IN_USE:
         return "another process is recording to it";
     case JP_NO_CLOCK:
-        return "this system gives no CPU timer, or no list of threads";
+        return "this system allows no timer or queued signal, or gives no list of threads";
     case JP_FOLDER_NOT_PRIVATE:
         return "its folder is not this user's alone";
     case JP_SHARES_DESCRIPTORS:

@@ -14,6 +14,7 @@
 #include "own_threads.h"
 #include "sandbox_linux.h"
 #include "signal_linux.h"
+#include "time_posix.h"
 
 enum {
     /* Threads that have not run for so long get their looks in longer intervals. */
@@ -28,6 +29,7 @@ enum {
     MOST_LOOKS_MISSED = 8,
     /* How far the samples may be from the CPU clock before they are corrected. */
     SLACK_PERIODS = 8,
+    MOST_USER_NS_IN_CALL = 10000000, /* the longest tick */
     COARSE_CLOCK_SLACK_NS = 20000000,
     MOST_EXCESS_NS = 50000000, /* time that is owed beyond the slack and this is left unsampled */
 };
@@ -50,12 +52,27 @@ typedef struct {
 
 enum activity { ASLEEP, RUNNING, PREEMPTED };
 
-/* A thread that makes its own system calls has no guard, so it must get another clock. A futex may
- * always wake for no reason. */
+/* Whether a handler makes this call fail, even with SA_RESTART. A futex may always wake early. */
+static bool ends_with_eintr(long call) {
+    enum { IO_URING_ENTER = 426, EPOLL_PWAIT2 = 441 };
+    static const long CALLS[] = {
+#ifdef JP_ON_X86_64
+        SYS_poll,      SYS_select,          SYS_epoll_wait,      SYS_pause,
+#endif
+        SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,  SYS_epoll_pwait,
+        EPOLL_PWAIT2,  SYS_rt_sigsuspend,   SYS_rt_sigtimedwait, SYS_semop,     SYS_semtimedop,
+        SYS_msgrcv,    SYS_msgsnd,          SYS_io_getevents,    IO_URING_ENTER};
+    for (size_t i = 0; i < JP_COUNT(CALLS); i++)
+        if (CALLS[i] == call)
+            return true;
+    return false;
+}
+
+/* A thread that makes such calls itself has no guard, so it must get another clock. */
 static void note_unguarded_wait(uint32_t thread, jp_thread_slot *slot) {
     jp_sleep sleep;
-    if (!jp_guard_is_in_call(slot) && jp_other_is_asleep(thread, &sleep) && sleep.call >= 0 &&
-        sleep.call != SYS_futex && jp_other_cpu_ns(thread) == slot->watch.cpu)
+    if (!jp_guard_is_in_call(slot) && jp_other_is_asleep(thread, &sleep) &&
+        ends_with_eintr(sleep.call) && jp_other_cpu_ns(thread) == slot->watch.cpu)
         atomic_store(&slot->waits_unguarded, true);
 }
 
@@ -92,7 +109,19 @@ static int64_t fair_weight(struct jp_watch *watch, const look *look) {
     return weight + (left > slack ? (left - slack) / 2 : left < -slack ? left + slack : 0);
 }
 
+/* A handler's longjmp, or an exec in a child of vfork, leaves a call with its guard still set. User
+ * time then passes in what seems to be one call. Returns the periods that were deferred in it. */
+static uint32_t end_stale_guard(uint32_t thread, jp_thread_slot *slot) {
+    uint32_t deferred = jp_guard_deferred(slot);
+    uint64_t user = jp_time_read(jp_thread_clock(thread, JP_TICKS_IN_USER_CODE));
+    if (!deferred)
+        slot->watch.user_at_deferral = user;
+    bool is_stale = user > slot->watch.user_at_deferral + MOST_USER_NS_IN_CALL;
+    return is_stale && jp_guard_abandon(slot, deferred) ? deferred : 0;
+}
+
 static bool take_sample(uint32_t thread, jp_thread_slot *slot, uint32_t periods) {
+    periods += jp_guard_is_in_call(slot) ? end_stale_guard(thread, slot) : 0;
     if (!jp_guard_hold(slot))
         return jp_guard_defer(slot, periods);
     bool is_sent = jp_signal_send(thread, JP_SIGNAL_SAMPLES, periods);

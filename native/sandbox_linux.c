@@ -45,7 +45,7 @@ static const struct {
     {JP_PIDFD, JP_SYS_PIDFD_GETFD, -1, -1},
 };
 
-enum verdict { UNTRIED, ALLOWED, FORBIDDEN };
+enum verdict { UNTRIED, ALLOWED, FORBIDDEN, UNKNOWN };
 
 /* None of these orders anything. Two threads may try a facility at once, to the same end. */
 static _Atomic unsigned filters_at_load, filters;
@@ -85,20 +85,20 @@ static int make_calls(void *facility) {
 }
 
 /* The child has no exit signal, so the program neither hears of it nor can wait for it. */
-static bool survives(enum jp_facility facility) {
+static enum verdict try_in_child(enum jp_facility facility) {
     enum { STACK_BYTES = 64 << 10 };
     /* Sharing memory is far cheaper, but a core dump used to kill every process that shared it. */
     int flags = jp_kernel_is_at_least(5, 16) ? CLONE_VM | CLONE_VFORK : 0, status = -1;
     uint8_t *stack = jp_os_reserve(STACK_BYTES);
     if (!stack)
-        return false;
+        return UNKNOWN;
     jp_signal_set before = jp_signal_mask(SIG_BLOCK, ~(jp_signal_set)0);
     pid_t child = clone(make_calls, stack + STACK_BYTES, flags, (void *)(uintptr_t)facility);
     if (child > 0)
         waitpid(child, &status, __WCLONE);
     jp_signal_mask(SIG_SETMASK, before);
     jp_os_release(stack, STACK_BYTES);
-    return status == 0;
+    return child <= 0 ? UNKNOWN : status == 0 ? ALLOWED : FORBIDDEN;
 }
 
 bool jp_sandbox_allows(enum jp_facility facility) {
@@ -108,10 +108,10 @@ bool jp_sandbox_allows(enum jp_facility facility) {
     uint8_t verdict = atomic_load(&verdicts[facility]);
     /* A program that sandboxes itself may well forbid new processes too, so nothing is tried. */
     if (count != atomic_load(&filters_at_load))
-        return facility < JP_PERF_EVENTS && verdict != FORBIDDEN;
-    if (verdict == UNTRIED)
-        atomic_store(&verdicts[facility], verdict = survives(facility) ? ALLOWED : FORBIDDEN);
-    return verdict == ALLOWED;
+        verdict = verdict == FORBIDDEN ? FORBIDDEN : UNKNOWN;
+    else if (verdict == UNTRIED)
+        atomic_store(&verdicts[facility], verdict = try_in_child(facility));
+    return verdict == ALLOWED || (verdict == UNKNOWN && facility < JP_PERF_EVENTS);
 }
 
 bool jp_sandbox_has_signal_room(void) {

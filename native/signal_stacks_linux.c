@@ -12,12 +12,19 @@
 #include "other_threads_linux.h"
 #include "signal_linux.h"
 
-/* The classic SIGSTKSZ holds two frames: the program's, and ours on top of it. */
+/* A signal's frame and our handler's. */
 #ifdef JP_ON_X86_64
-enum { SMALLEST_STACK = 8192 };
+enum { ROOM_FOR_SIGNAL = 4096 };
 #else
-enum { SMALLEST_STACK = 16384 };
+enum { ROOM_FOR_SIGNAL = 8192 };
 #endif
+
+enum {
+    /* An alternate stack must hold the program's signal, its handler's work, and ours on top. A
+     * larger one is left alone, since coroutine libraries make their stacks that way. */
+    SMALLEST_STACK = 4 * ROOM_FOR_SIGNAL,
+    LARGEST_SMALL_STACK = 256 << 10,
+};
 
 static _Atomic bool is_open; /* orders nothing */
 
@@ -32,10 +39,10 @@ static bool is_too_small(const stack_t *stack) {
     return stack->ss_flags & SS_DISABLE || stack->ss_size < SMALLEST_STACK;
 }
 
-static void stand_in_if_needed(void) {
+static void stand_in_if_needed(enum jp_signal_stack_size size) {
     stack_t now;
     jp_thread_slot *slot = jp_slot_of_this_thread();
-    if (!slot && !(jp_slot_for(jp_os_thread_id()) && (slot = jp_slot_of_this_thread())))
+    if (!slot && !(jp_slot_for(jp_os_thread_id(), size) && (slot = jp_slot_of_this_thread())))
         return;
     stack_t ours = jp_slot_stack(slot);
     atomic_store(&slot->has_room, true);
@@ -53,7 +60,7 @@ static int hooked_sigaltstack(const stack_t *wanted, stack_t *old) {
         old->ss_flags |= running_on_it;
     }
     if (result == 0 && wanted)
-        stand_in_if_needed();
+        stand_in_if_needed(JP_LARGE_SIGNAL_STACK);
     jp_signal_mask(SIG_SETMASK, mask);
     errno = saved_errno;
     return result;
@@ -62,6 +69,7 @@ static int hooked_sigaltstack(const stack_t *wanted, stack_t *old) {
 typedef struct {
     void *(*run)(void *);
     void *argument;
+    enum jp_signal_stack_size size;
 } thread_start;
 
 /* Those of threads that have yet to run. To allocate them would take a lock, which a fork holds
@@ -81,7 +89,7 @@ static struct pending_start *take_pending(void) {
 JP_NOINLINE static thread_start prepare_thread(struct pending_start *given) {
     thread_start start = given->start;
     atomic_store(&given->is_taken, false);
-    stand_in_if_needed();
+    stand_in_if_needed(start.size);
     errno = 0;
     return start;
 }
@@ -104,7 +112,12 @@ static int hooked_pthread_create(pthread_t *thread, const pthread_attr_t *attrib
     struct pending_start *given = atomic_load(&is_open) ? take_pending() : NULL;
     if (!given)
         return create(thread, attributes, run, argument);
-    given->start = (thread_start){run, argument};
+    size_t size = SIZE_MAX;
+    if (attributes)
+        pthread_attr_getstacksize(attributes, &size);
+    given->start = (thread_start){run, argument,
+                                  size <= JP_SMALL_SIGNAL_STACK * 2 ? JP_SMALL_SIGNAL_STACK
+                                                                    : JP_LARGE_SIGNAL_STACK};
     int error = create(thread, attributes, start_thread, given);
     if (error)
         atomic_store(&given->is_taken, false);
@@ -116,7 +129,7 @@ void jp_signal_stacks_open(void) {
     if (outcome == JP_INTERPOSED_SO_FAR)
         outcome = jp_interpose(hooks, JP_COUNT(hooks));
     atomic_store(&is_open, true);
-    stand_in_if_needed();
+    stand_in_if_needed(JP_LARGE_SIGNAL_STACK);
 }
 
 void jp_signal_stacks_close(void) {
@@ -149,7 +162,7 @@ static void add_if_above_guard(const jp_mapping *mapping, void *context) {
 }
 
 static bool is_untouched(uintptr_t start) {
-    uint64_t words[SMALLEST_STACK / 2 / sizeof(uint64_t)], all = 0;
+    uint64_t words[ROOM_FOR_SIGNAL / sizeof(uint64_t)], all = 0;
     if (jp_os_copy(start, sizeof words, words))
         for (size_t i = 0; i < JP_COUNT(words); i++)
             all |= words[i];
@@ -157,7 +170,6 @@ static bool is_untouched(uintptr_t start) {
 }
 
 enum jp_stack_room jp_signal_stacks_room(uint32_t thread, jp_thread_slot *slot, jp_buffer *stacks) {
-    enum { LARGEST_SMALL_STACK = 256 << 10 };
     if (atomic_load(&slot->has_room))
         return JP_HAS_ROOM;
     uintptr_t top = thread == (uint32_t)getpid() ? 0 : jp_other_descriptor(thread);

@@ -42,36 +42,37 @@ static size_t index_of(uint32_t thread) {
 
 /* A thread may take a signal on its stack to the very end, so only the kernel knows when it is
  * free. Trying a few slots each time keeps their number in proportion to the living threads. */
-static size_t index_of_ended(void) {
+static size_t index_of_ended(enum jp_signal_stack_size size) {
     size_t count = atomic_load(&table.count);
     pid_t process = atomic_load(&table.writer);
     for (size_t tries = 0; tries < count && tries < REUSE_TRIES; tries++) {
         size_t index = table.next_to_try++ % count;
-        if (process == atomic_load(&table.process) &&
+        if (table.slots[index]->stack_size == size && process == atomic_load(&table.process) &&
             syscall(SYS_tgkill, process, atomic_load(&table.owners[index]), 0) && errno == ESRCH)
             return index;
     }
     return MOST_SLOTS;
 }
 
-static size_t index_of_new(void) {
+static size_t index_of_new(enum jp_signal_stack_size size) {
     enum { GUARD_INSTALL = 102 }; /* Linux 6.13's advice, which costs no second mapping */
     size_t index = atomic_load(&table.count), page = (size_t)getpagesize();
-    size_t below = page + JP_SIGNAL_STACK_BYTES;
+    size_t below = page + size;
     char *pages = index < MOST_SLOTS ? jp_os_reserve(below + page) : NULL;
     if (!pages)
         return MOST_SLOTS;
     madvise(pages, page, GUARD_INSTALL);
     table.slots[index] = (jp_thread_slot *)(pages + below);
+    table.slots[index]->stack_size = size;
     atomic_store(&table.count, index + 1);
     return index;
 }
 
-jp_thread_slot *jp_slot_for(uint32_t thread) {
+jp_thread_slot *jp_slot_for(uint32_t thread, enum jp_signal_stack_size size) {
     lock();
     size_t index = index_of(thread);
-    if (index == MOST_SLOTS &&
-        ((index = index_of_ended()) < MOST_SLOTS || (index = index_of_new()) < MOST_SLOTS)) {
+    if (index == MOST_SLOTS && ((index = index_of_ended(size)) < MOST_SLOTS ||
+                                (index = index_of_new(size)) < MOST_SLOTS)) {
         jp_thread_slot *slot = table.slots[index];
         atomic_store(&slot->has_room, false);
         atomic_store(&slot->call_guard, 0);

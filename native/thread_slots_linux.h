@@ -8,10 +8,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { JP_SIGNAL_STACK_BYTES = 64 << 10 };
+/* The program's handlers with SA_ONSTACK run there too. A thread that has asked for a small stack
+ * gets the smaller, since such threads come in thousands. */
+enum jp_signal_stack_size { JP_SMALL_SIGNAL_STACK = 64 << 10, JP_LARGE_SIGNAL_STACK = 256 << 10 };
 
 /* None of the atomics orders anything but itself. */
 typedef struct {
+    enum jp_signal_stack_size stack_size;
     _Atomic uint64_t cpu_at_start, kernel_at_start; /* the thread's times when its clock began */
     _Atomic uint64_t event_period;                  /* of its perf event, in ns */
     _Atomic uint32_t events;                        /* its handler counts them */
@@ -24,13 +27,14 @@ typedef struct {
     struct jp_watch {             /* the sampler thread's own */
         uint64_t cpu, cpu_at_fair_look, cpu_at_sample;
         uint64_t looked_at, active_from, active_until; /* monotonic ns */
-        int64_t owed;                                  /* its CPU time less that of its samples */
+        uint64_t user_at_deferral;
+        int64_t owed; /* its CPU time less that of its samples */
         bool has_missed_look;
     } watch;
 } jp_thread_slot;
 
 /* The thread's slot, which is made if need be; NULL for want of memory. Not for handlers. */
-jp_thread_slot *jp_slot_for(uint32_t thread);
+jp_thread_slot *jp_slot_for(uint32_t thread, enum jp_signal_stack_size size);
 
 /* The calling thread's, or NULL if it has none. Handler-safe. */
 jp_thread_slot *jp_slot_of_this_thread(void);
@@ -39,8 +43,7 @@ jp_thread_slot *jp_slot_of_this_thread(void);
 jp_thread_slot *jp_slot_at(size_t index);
 
 static inline stack_t jp_slot_stack(jp_thread_slot *slot) {
-    return (stack_t){.ss_sp = (char *)slot - JP_SIGNAL_STACK_BYTES,
-                     .ss_size = JP_SIGNAL_STACK_BYTES};
+    return (stack_t){.ss_sp = (char *)slot - slot->stack_size, .ss_size = slot->stack_size};
 }
 
 #endif

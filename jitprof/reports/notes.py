@@ -62,6 +62,11 @@ def notes_on(profile: Profile, tells_of_lost: bool = True) -> list[str]:
             f"samples were slow to take, so the rate backed off: {put_off:,} were left to the"
             " next, which stands for their time"
         )
+    if any("cpu_timer" in run.clock for run in profile._runs):
+        notes.append(
+            "some threads were sampled only on the kernel's tick, so work that repeats in step"
+            " with it can be misjudged: allow perf_event_open, or see docs/safety.md"
+        )
     if _has_much_unknown_code(profile):
         notes.append(
             f"{GAP_FRAMES[Gap.UNKNOWN_CODE].name} is generated code that nobody registered: name it"

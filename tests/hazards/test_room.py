@@ -91,6 +91,12 @@ def test_the_program_sees_its_own_alternate_stack_however_small(record, clock, s
     assert len({stack.thread_id for stack in under(profile.stacks, "busy")}) == 2
 
 
+@pytest.mark.parametrize("sizes", [(3000, 8192), (200_000, 0)])
+def test_the_programs_handlers_have_the_room_that_they_had(record, clock, sizes):
+    _, profile = record(f"with profiler(): native.handle_deeply{sizes}")
+    assert under(profile.stacks, "work_deep_in_handler")
+
+
 def test_threads_that_have_ended_give_their_signal_stacks_to_others(record):
     growth, _ = record(
         """

@@ -9,6 +9,7 @@ import pytest
 from hazards.filters import under_filter
 
 import jitprof
+from jitprof.reports.notes import notes_on
 from support.programs import WATCHDOG_SECONDS, python, write_program
 from support.stacks import names, seconds, under
 
@@ -124,6 +125,31 @@ def test_a_thread_that_makes_its_own_system_calls_is_left_to_the_cpu_timer(recor
     assert cut == 0
     assert profile._runs[0].clock == "cpu_timer+sampler_thread"
     assert seconds(under(profile.stacks, "burn")) > 0.15
+    assert any("on the kernel's tick" in note for note in notes_on(profile))
+
+
+@pytest.mark.parametrize("call", ["leave_a_sleep_by_longjmp", "exec_in_a_child_of_vfork"])
+def test_work_after_a_call_that_never_returned_is_sampled(record, clock, call):
+    _, profile = record(f"with profiler(rate=997): native.{call}()")
+    assert seconds(under(profile.stacks, "burn")) == pytest.approx(0.3, rel=0.25)
+
+
+def test_a_wait_that_the_kernel_restarts_leaves_the_thread_its_clock(record):
+    _, profile = record("""
+        deny("perf_event_open")
+        with profiler():
+            busy(0.02), os.system("sleep 0.1"), busy(0.05)
+    """)
+    assert profile._runs[0].clock == "sampler_thread"
+
+
+def test_a_filter_that_refuses_new_processes_leaves_the_usual_calls(record):
+    _, profile = record("""
+        deny("clone")  # threads start by clone3
+        with profiler():
+            busy(0.1)
+    """)
+    assert under(profile.stacks, "busy")
 
 
 def in_gvisor(*command, **options):

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -101,4 +102,24 @@ OWN_FRAME void make_short_calls(double seconds) {
     for (double until = cpu_time() + seconds; cpu_time() < until;)
         for (int i = 0; i < 1000; i++)
             getppid();
+}
+
+static sigjmp_buf timed_out;
+
+static void time_out(int signal) {
+    siglongjmp(timed_out, signal);
+}
+
+void leave_a_sleep_by_longjmp(void) {
+    signal(SIGALRM, time_out);
+    if (!sigsetjmp(timed_out, 1))
+        ualarm(5000, 0), sleep(100);
+    burn(0.3);
+}
+
+void exec_in_a_child_of_vfork(void) {
+    char *arguments[] = {"true", NULL};
+    if (!vfork())
+        execv("/bin/true", arguments), _exit(1);
+    burn(0.3);
 }

@@ -166,6 +166,25 @@ void end_crowded(int milliseconds) {
     let_run(crowded, milliseconds);
 }
 
+static void work_deep_in_handler(int unused) {
+    volatile uint8_t frame[room];
+    for (size_t at = room; at--;)
+        frame[at] = !unused;
+    burn(0.05);
+    (void)frame[0];
+}
+
+/* Runs a handler with SA_ONSTACK that needs `bytes`, with an alternate stack unless its size is 0.
+ */
+void handle_deeply(size_t bytes, size_t size) {
+    room = bytes;
+    if (size)
+        sigaltstack(&(stack_t){.ss_sp = between_guards(size), .ss_size = size}, NULL);
+    struct sigaction action = {.sa_handler = work_deep_in_handler, .sa_flags = SA_ONSTACK};
+    sigaction(SIGUSR2, &action, NULL);
+    raise(SIGUSR2);
+}
+
 /* Stacks that come and go */
 
 static ucontext_t outside, inside;
