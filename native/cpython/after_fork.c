@@ -4,6 +4,7 @@
 #include "cpython/cpython.h"
 
 #include "cpython/module.h"
+#include "cpython/only_thread.h"
 
 typedef struct {
     PyObject *function;
@@ -43,7 +44,7 @@ static int call_unless_early(void *context) {
 static bool defer(PyObject *function) {
     /* Among other threads there is a warning anyway, and only the main one makes pending calls. */
     PyThreadState *own = PyThreadState_Get();
-    if (PyInterpreterState_ThreadHead(PyInterpreterState_Main()) != own || PyThreadState_Next(own))
+    if (own->interp != PyInterpreterState_Main() || !jp_thread_state_is_only(own))
         return false;
     PyFrameObject *forker = PyEval_GetFrame();
     deferred_call *deferred = forker ? malloc(sizeof *deferred) : NULL;
