@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
-from operator import attrgetter
+from typing import NamedTuple
 
 STANDARD_ERRORS = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Margins:
+# Not a dataclass: the profiled program would wait for that module to load.
+class Margins(NamedTuple):
     """Two standard errors of each estimate of the same name, and 0 for one that is exact.
 
     The truth lies within that of the estimate 19 times in 20.
@@ -28,8 +27,5 @@ class Margins:
         for part in parts:
             if part is None:
                 return None
-            rows.append(_FIELDS(part))
+            rows.append(part)
         return Margins(*(round(math.hypot(*column)) for column in zip(*rows, strict=True)))
-
-
-_FIELDS = attrgetter(*Margins.__slots__)

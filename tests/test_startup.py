@@ -3,7 +3,7 @@
 import pytest
 
 from jitprof.commands.launch.flags import parse_flags
-from support.programs import python
+from support.programs import command, python
 
 
 def test_the_launcher_loads_no_slow_module_for_a_plain_call(tmp_path):
@@ -13,6 +13,16 @@ def test_the_launcher_loads_no_slow_module_for_a_plain_call(tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in ours.splitlines()}
     assert "jitprof.commands.launch.flags" in loaded
     assert not loaded & {"argparse", "re", "typing"}
+
+
+@pytest.mark.parametrize("flags", ["", "--subprocesses", "--memory"])
+def test_the_program_does_not_wait_for_the_modules_of_the_reports(tmp_path, flags):
+    code = "import sys; print(*sys.modules)"
+    plain = python("-c", code, cwd=tmp_path).stdout
+    profiled = command("run", "-q", *flags.split(), "-c", code, cwd=tmp_path).stdout
+    added = set(profiled.split()) - set(plain.split())
+    assert "jitprof.session" in added
+    assert not added & {"dataclasses", "inspect", "jitprof.model"}
 
 
 @pytest.mark.parametrize(

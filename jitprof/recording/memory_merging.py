@@ -34,8 +34,7 @@ def _of_one_process(parts: Sequence[Part]) -> Iterator[Allocations]:
             total = merged.get(key) or Allocations(
                 *key, each.pid, 0, 0, 0, 0, each._host, margins=Margins()
             )
-            margins = each.margins and replace(
-                each.margins,
+            margins = each.margins and each.margins._replace(
                 peak_bytes=each.margins.peak_bytes if part is highest else 0,
                 end_bytes=each.margins.end_bytes if part is last else 0,
             )

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Protocol, TextIO
 from rich.console import Console
 from rich.text import Text
 
+from jitprof.margins import Margins
 from jitprof.model import Profile, Unit
 from jitprof.reports.callers import callers
 from jitprof.reports.compile import compiles
@@ -70,7 +71,11 @@ def write_json(view: str, report: Report, stream: TextIO, unit: Unit = "seconds"
     """With counts, the document says so, and no key speaks of seconds."""
 
     def as_object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {key.replace("seconds", unit): value for key, value in fields if key != "unit"}
+        return {
+            key.replace("seconds", unit): value._asdict() if isinstance(value, Margins) else value
+            for key, value in fields
+            if key != "unit"
+        }
 
     head = {"version": _JSON_VERSION, "view": view} | ({"unit": unit} if unit != "seconds" else {})
     stream.write(json.dumps(head | asdict(report, dict_factory=as_object), indent=2) + "\n")
