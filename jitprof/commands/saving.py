@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 import sys
 import zlib
@@ -16,8 +17,8 @@ from jitprof.recording.format import MAGIC
 from jitprof.reports.exports import marks
 
 _READ_WRITE, _OWNERS, _GROUPS = 0o666, 0o600, 0o060
-# These stand for a file that is already open, which a new one would not replace.
-_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+_OWN_DESCRIPTOR = r"(?:/dev|/proc/{pid}(?:/task/\d+)?)/fd/(\d{{1,9}})"
+_MOST_LINKS = 40
 # An export with no room for a mark gets a checksum in the low digits of its modification time,
 # so a file that has been written since no longer counts as one. NTFS keeps times in 100 ns.
 _STAMP_SPAN_NS, _STAMP_UNIT_NS = 10**8, 100
@@ -36,7 +37,7 @@ def check_output(path: str, inputs: Iterable[str], flag: str = "-o", force: bool
 
 def why_not_replaceable(path: str) -> str | None:
     """None if writing to `path` would lose nothing but an earlier export."""
-    if not os.path.isfile(path):
+    if not os.path.isfile(path) or _descriptor_at(path) is not None:
         return None
     try:
         with open(path, "rb") as file:
@@ -57,7 +58,11 @@ def save(path: str, data: bytes, made_from: Iterable[str]) -> None:
     try:
         sources = list(_statuses(made_from))
         old = next(iter(_statuses([path])), None)
-        if path.startswith(_DESCRIPTORS) or (old and not stat.S_ISREG(old.st_mode)):
+        if (descriptor := _descriptor_at(path)) is not None:
+            # Opening it anew would truncate a file that the shell has opened for appending.
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+        elif path.startswith("/proc/") or (old and not stat.S_ISREG(old.st_mode)):
             with open(path, "wb") as stream:
                 stream.write(data)
         elif old and not os.access(path, os.W_OK):
@@ -69,6 +74,19 @@ def save(path: str, data: bytes, made_from: Iterable[str]) -> None:
         raise
     except OSError as error:
         raise FileAccessError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _descriptor_at(path: str) -> int | None:
+    """The descriptor of this process that `path` stands for, as /dev/stdout does for 1."""
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(path)
+        path = os.path.join(os.path.realpath(folder), name)
+        if found := re.fullmatch(_OWN_DESCRIPTOR.format(pid=os.getpid()), path):
+            return int(found[1])
+        if not os.path.islink(path):
+            break
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    return None
 
 
 def _statuses(paths: Iterable[str]) -> Iterable[os.stat_result]:
