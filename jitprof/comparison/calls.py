@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from jitprof.errors import RecordingError
 from jitprof.model import Profile, Stack
+from jitprof.recording.info import number_in
 from jitprof.recording.rounds import CALLS_KEY, Round
 
 FEWEST_ROUNDS = 3
 """To tell a spread from."""
 
 _RUNNERS = ("_time_calls", "BenchmarkFixture._make_runner.<locals>.runner")
-_MOST_DIGITS = 19
 
 
 def calls_in(profile: Profile) -> int:
@@ -20,10 +20,10 @@ def calls_in(profile: Profile) -> int:
     if len(profile._runs) != 1:
         return 0
     [run] = profile._runs
-    calls = run.info.get(CALLS_KEY, "0")
-    if not calls.isdecimal() or len(calls) > _MOST_DIGITS:
+    calls = number_in(run.info.get(CALLS_KEY, "0"))
+    if calls is None:
         raise RecordingError(f"{run.path} is damaged: its count of calls is not a number")
-    return int(calls)
+    return calls
 
 
 def rounds_in(profile: Profile) -> Sequence[Round]:

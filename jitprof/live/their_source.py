@@ -5,6 +5,7 @@ import os
 from jitprof.live.transport import origin_of
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import Tag, pack_record
+from jitprof.recording.info import number_in
 from jitprof.recording.inlined_places import inlined_places
 from jitprof.recording.sampled_files import sampled_files
 from jitprof.recording.source import STARTED_KEY, changed_payload
@@ -55,8 +56,8 @@ class TheirSource:
         if changed is None:
             return False
         # A fork remembers when its program began, which the system forgets with the parent.
-        if (told := contents.info.get(STARTED_KEY, "")).isdecimal() and int(told):
-            return changed < int(told)
+        if told := number_in(contents.info.get(STARTED_KEY, "")):
+            return changed < told
         if changed < self._origin.started:
             return True
         layouts = [key for key in sampled if key[2]]

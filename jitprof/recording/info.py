@@ -1,7 +1,14 @@
-"""Writing info records."""
+"""Writing info records, and reading their numbers."""
 
 from jitprof.errors import FileAccessError
 from jitprof.recording.format import Tag, pack_record, pack_text
+
+_MOST_DIGITS = 20
+
+
+def number_in(text: str) -> int | None:
+    """The whole number that an info record's value states, or None if it states none."""
+    return int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else None
 
 
 def info_record(key: str, value: str) -> bytes:
