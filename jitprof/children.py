@@ -15,8 +15,9 @@ from jitprof.children_entry import tell_new_interpreters, tell_older_forkserver
 from jitprof.children_files import Files
 from jitprof.errors import JitprofError, warn_once
 from jitprof.live import server
-from jitprof.recording.family import FAMILY_KEY, PATTERN_KEY
+from jitprof.recording.family import FAMILY_KEY, PATTERN_KEY, PROCESS_CPU_KEY
 from jitprof.recording.finish import add_origins
+from jitprof.recording.info import append_info
 from jitprof.runtimes import choices
 from jitprof.runtimes.hooks import surviving
 from jitprof.session import Session
@@ -181,6 +182,10 @@ def _end() -> None:
                 warn_once(str(error))
         if session.is_empty:
             _remove(session.path)
+        elif session.recording is not None and os.path.exists(session.path):
+            with suppress(JitprofError):
+                append_info(session.path, PROCESS_CPU_KEY, str(time.process_time_ns()))
+            session.note_exit()
 
 
 def _resign() -> None:

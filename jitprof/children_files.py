@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from jitprof.errors import FileAccessError, JitprofError
-from jitprof.recording.family import EXITED_KEY, is_described, is_member, namesakes, pid_in
+from jitprof.recording.ending import EXITED_KEY
+from jitprof.recording.family import is_described, is_member, namesakes, pid_in
 from jitprof.recording.finish import finish_abandoned
 from jitprof.recording.format import MAGIC
 from jitprof.recording.info import append_info

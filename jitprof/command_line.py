@@ -1,6 +1,12 @@
 """The parts of a Python's command line. The launcher uses this, so it imports nothing."""
 
 
+def is_resource_tracker(words: list[str]) -> bool:
+    """Whether what follows `python` runs that of multiprocessing, or of a fork such as loky."""
+    program = split(words)[1]
+    return program[:1] == ["-c"] and ".resource_tracker import main" in program[1]
+
+
 def split(words: list[str]) -> tuple[list[str], list[str], list[str]]:
     """What follows `python`, as the interpreter's flags, the program and the program's arguments.
 

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from jitprof._native import lib
 from jitprof.recording.rounds import MOST_ROUNDS, Round
+from jitprof.stopwatch import Stopwatch
 
 # Reference work takes a thirtieth of this.
 _INTERVAL = 0.01
@@ -39,18 +40,19 @@ class RoundCounter:
         return _merged(self._rounds, MOST_ROUNDS)
 
     def _begin_round(self) -> None:
-        self._calls, self._began, self._cpu_ns = 0, time.perf_counter(), time.thread_time_ns()
+        self._calls, self._stopwatch, self._began = 0, Stopwatch(), time.perf_counter()
 
     def _end_round(self) -> None:
-        seconds, cpu_ns = time.perf_counter() - self._began, time.thread_time_ns() - self._cpu_ns
-        repeats = min(max(1, int(seconds / _INTERVAL)), _MOST_REPEATS)
+        lap = self._stopwatch.read()
+        repeats = min(max(1, int(lap.wall_ns * 1e-9 / _INTERVAL)), _MOST_REPEATS)
         lib.jitprof_pause()
         try:
             times = _means([self._time_reference() for _ in range(repeats)])
             # The record must be in order, even if the system's clock is set back.
             now = max([time.time_ns(), *(each.end_ns for each in self._rounds[-1:])])
             if all(times):  # or the clock is too coarse to time them
-                self._rounds.append(Round(now, self._calls, round(seconds * 1e9), cpu_ns, *times))
+                row = now, self._calls, lap.wall_ns, lap.cpu_ns, *times, lap.waited_ns
+                self._rounds.append(Round._make(row))
             if len(self._rounds) == _MOST_KEPT:
                 self._rounds = _merged(self._rounds, _MOST_KEPT // 2)
                 self._interval *= 2
@@ -94,12 +96,16 @@ def _merged(rounds: Sequence[Round], most: int) -> list[Round]:
 
 
 def _joined(rounds: Sequence[Round]) -> Round:
+    latency, throughput, interpreter = _means([each.reference_ns for each in rounds])
     return Round(
         rounds[-1].end_ns,
         sum(each.calls for each in rounds),
         sum(each.wall_ns for each in rounds),
         sum(each.cpu_ns for each in rounds),
-        *_means([each.reference_ns for each in rounds]),
+        latency,
+        throughput,
+        interpreter,
+        sum(each.waited_ns for each in rounds),
     )
 
 

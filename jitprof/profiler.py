@@ -118,6 +118,8 @@ class Profiler:
     def pause(self) -> None:
         """Take no samples, of any thread, until `resume`. The time between counts nowhere."""
         self._running_core("pause").jitprof_pause()
+        assert self._session is not None
+        self._session.stopwatch = None
 
     def resume(self) -> None:
         self._running_core("resume").jitprof_resume()
@@ -148,6 +150,8 @@ class Profiler:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and self._session is not None:
+            self._session.note_exception(error)
         try:
             self.stop()
         except JitprofError as failure:

@@ -4,8 +4,10 @@ import atexit
 import errno
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from types import TracebackType
 
 from jitprof import exits, host, process_info, runtimes, sources, system, threads
 from jitprof._native import ffi, lib
@@ -19,10 +21,13 @@ from jitprof.errors import (
     warn_once,
 )
 from jitprof.recording import earlier
-from jitprof.recording.family import CHILDREN_CPU_KEY, FAMILY_KEY, is_recording
+from jitprof.recording.ending import EXCEPTION_KEY, TIME_LIMIT_KEY
+from jitprof.recording.family import CHILDREN_CPU_KEY, CPU_BEFORE_KEY, FAMILY_KEY, is_recording
 from jitprof.recording.finish import finish
 from jitprof.recording.format import Tag
 from jitprof.recording.info import append_info
+from jitprof.recording.rounds import UNQUEUED_KEY
+from jitprof.stopwatch import Stopwatch
 from jitprof.symbols.libraries import import_this_systems_reader
 
 _LONGEST_LIMIT_NS = 2**63
@@ -66,8 +71,14 @@ class Session:
         """If set, it ends this session when another starts, and returns what to call later."""
         self.before_exit: list[Callable[[], None]] = []
         """Called if the process leaves by `os._exit` or an exec, in place of `after_stop`."""
-        self.put_back_earlier: Callable[[], None] = lambda: None
-        """Moves the recording that this one took the place of back there."""
+        self.earlier = earlier.Kept()
+        """What was moved to make room for this recording."""
+        self.may_be_withdrawn = False
+        """If set, it is for the owner to commit `earlier`, or to put it back."""
+        self.stopwatch: Stopwatch | None = None
+        """Of the thread that started this, for as long as its time is that of the recording."""
+        self._last_info: dict[str, str] = {}
+        """For after the stop, by when a time limit may have ended the recorder."""
         self._children_before_ns = 0
         self.is_empty = False
         self.recording: bytes | None = None
@@ -89,10 +100,12 @@ class Session:
             if self._has_recorder:  # if not, a recorder that is running is C's
                 lib.jp_recorder_stop()
             self._leave()
-            self.put_back_earlier()
+            self.earlier.put_back()
             if come_back:
                 come_back()
             raise
+        if not self.may_be_withdrawn:
+            self.earlier.commit()
         if come_back:
             self.after_stop.append(come_back)
 
@@ -100,6 +113,7 @@ class Session:
         if not self.is_running:
             return
         try:
+            self._note_unqueued_time()
             threads.name_all()
             _add_info(process_info.runtime_versions())
             _flush_perf_map()
@@ -117,6 +131,22 @@ class Session:
             for clean_up in reversed(self.after_stop):
                 clean_up()
 
+    def note_exception(self, error: BaseException) -> None:
+        """Say that `error` is ending what is being recorded. Call it before `stop`."""
+        is_success = isinstance(error, SystemExit) and error.code in (None, 0)
+        if self.is_running and not (is_success or isinstance(error, GeneratorExit)):
+            self._last_info[EXCEPTION_KEY] = type(error).__name__
+
+    def note_exit(self) -> None:
+        """Have the process add its status and CPU time to this stopped recording as it exits."""
+        if self.recording is not None:
+            lib.jp_exit_note_to(os.fsencode(self.absolute_path))
+
+    def _note_unqueued_time(self) -> None:
+        if self.stopwatch and self.stopwatch.is_this_threads:
+            lap = self.stopwatch.read()
+            self._last_info[UNQUEUED_KEY] = str(lap.cpu_ns + lap.waited_ns)
+
     def _start(self) -> None:
         if "\0" in self.path:
             raise FileAccessError(f"cannot write {self.path!r}: a path cannot hold a null byte")
@@ -127,7 +157,11 @@ class Session:
         import_this_systems_reader()
         runtimes.attach()
         self._keep_earlier()
-        if not self._is_child:
+        if self._limit_ns:
+            info[TIME_LIMIT_KEY] = str(self._limit_ns)
+        if self._is_child:
+            info[CPU_BEFORE_KEY] = str(time.process_time_ns())
+        else:
             self._children_before_ns = system.children_cpu_ns()
         path = os.fsencode(self.absolute_path)
         if result := lib.jp_recorder_start(path, self.rate, self._limit_ns, self._options):
@@ -143,27 +177,32 @@ class Session:
             from jitprof.memory import tracking
 
             tracking.start(_USER)
+        if not self._is_child:
+            self.stopwatch = Stopwatch()
 
     def _keep_earlier(self) -> None:
         with suppress(FileNotFoundError, PermissionError):  # the recorder will say what is wrong
             if not is_recording(self.absolute_path) or system.is_being_recorded(self.absolute_path):
                 return
-        self.put_back_earlier = earlier.keep(self.absolute_path)
+        self.earlier = earlier.keep(self.absolute_path)
 
     def _finish(self) -> tuple[bytes, bool]:
         # What followed children do after the time limit is left out on purpose.
         is_wanted = not self._is_child and not (self.seconds and FAMILY_KEY in self.info)
         spent_ns = system.children_cpu_ns() - self._children_before_ns if is_wanted else 0
-        if spent_ns > 0 and is_recording(self.absolute_path):
-            append_info(self.absolute_path, CHILDREN_CPU_KEY, str(spent_ns))
+        if spent_ns > 0:
+            self._last_info[CHILDREN_CPU_KEY] = str(spent_ns)
+        if is_recording(self.absolute_path):
+            for key, value in self._last_info.items():
+                append_info(self.absolute_path, key, value)
         return finish(self.absolute_path, self.keeps_source)
 
     def _finish_before_exit(self) -> Callable[[], None] | None:
         """The recorder is suspended, and goes on if the process stays after all."""
         if self._is_child and self.step_aside:
             return self.step_aside()
-        for runtime, version in process_info.runtime_versions().items():
-            append_info(self.absolute_path, runtime, version)
+        self._note_unqueued_time()
+        self._last_info |= process_info.runtime_versions()
         self.recording, _ = self._finish()
         for call in self.before_exit:
             call()
@@ -215,11 +254,22 @@ def _refusal(result: int, path: str) -> JitprofError:
     return error(f"cannot write {path}: {_cause(result)}")
 
 
+def _uncaught_exception() -> BaseException | None:
+    error = getattr(sys, "last_value", None)
+    traceback = getattr(sys, "last_traceback", None)
+    # pytest and debuggers set these too, for exceptions that they have caught.
+    is_caught = isinstance(traceback, TracebackType) and traceback.tb_frame.f_back is not None
+    return error if isinstance(error, BaseException) and not is_caught else None
+
+
 def _stop_at_exit() -> None:
     """Handlers read the interpreter's structures, so they must stop before those are freed."""
     for session in list(_running.values()):
+        if (uncaught := _uncaught_exception()) is not None:
+            session.note_exception(uncaught)
         try:
             session.stop()
+            session.note_exit()
         except JitprofError as error:
             warn_once(str(error))
     lib.jitprof_stop()  # one that C began

@@ -117,6 +117,10 @@ JP_EXPORT void jp_recorder_notice_thread(void);
 JP_EXPORT void jp_recorder_suspend(void);
 JP_EXPORT void jp_recorder_bring_back(void);
 
+/* As the process exits, adds its status and its CPU time to this finished recording, unless that
+ * has changed by then. A later call takes the place of this one. */
+JP_EXPORT void jp_exit_note_to(const char *path);
+
 /* No later sample is of the calling thread. */
 JP_EXPORT void jp_sampler_leave_thread_out(void);
 

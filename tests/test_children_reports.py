@@ -10,6 +10,7 @@ import pytest
 
 import jitprof
 from jitprof.comparison.sides import runs_in
+from jitprof.reports.children import children_seconds
 from jitprof.reports.notes import notes_on
 from support.live import running
 from support.programs import command, profile_program, python, run_program, write_program
@@ -175,6 +176,39 @@ def test_the_resource_tracker_of_a_fork_of_multiprocessing_is_left_out(tmp_path)
     tracker = [sys.executable, "-c", "from pools.resource_tracker import main; main()"]
     profile = profile_program(tmp_path, f"{WORK}\nsubprocess.run({tracker})", "--subprocesses")
     assert len(profile._runs) == 1
+
+
+def test_a_childs_start_up_and_exit_and_a_resource_tracker_are_not_called_missing(tmp_path):
+    (tmp_path / "pools").mkdir()
+    slow = f"{WORK}\nif 'child' in sys.argv: spin(0.4)"
+    write_program(tmp_path / "pools", slow, "sitecustomize.py")
+    tracker = f"{WORK}\ndef main(): spin(0.4); print(); input()"
+    write_program(tmp_path / "pools", tracker, "resource_tracker.py")
+    child = f"""{WORK}
+class Slow:
+    def __del__(self, now=time.process_time):
+        end = now() + 0.4
+        while now() < end: pass
+slow = Slow()
+spin(0.05)
+"""
+    source = f"""{WORK}
+subprocess.run([sys.executable, "-c", {child!r}, "child"], check=True)
+call = [sys.executable, "-uc", "from pools.resource_tracker import main; main()"]
+tracker = subprocess.Popen(call, stdin=-1, stdout=-1, stderr=subprocess.DEVNULL)
+assert tracker.stdout.readline()
+"""
+    environment = {"PYTHONPATH": str(tmp_path / "pools")}
+    profile = profile_program(tmp_path, source, "--subprocesses", env=environment)
+    assert children_seconds(profile._runs) > 0.8
+    assert not [note for note in notes_on(profile) if "child processes took" in note]
+
+
+def test_what_another_program_took_is_missing_however_many_children_are_recorded(tmp_path):
+    other = [sys.executable, "-I", "-c", f"{WORK}spin(0.4)"]
+    source = f"{FORK.replace('0.2', '0.05') * 3}subprocess.run({other})"
+    notes = notes_on(profile_program(tmp_path, source, "--subprocesses"))
+    assert seconds_in_note(" ".join(notes)) >= 0.4 - 2 * TICK
 
 
 def test_diff_takes_each_recording_of_a_family_once(family):

@@ -47,6 +47,31 @@ def test_a_run_keeps_the_last_one_with_its_children_and_drops_the_one_before(tmp
     assert len(jitprof.load(tmp_path / "out~")._runs) == 2
 
 
+@pytest.mark.parametrize("failure", ["import nothing", "import os; os._exit(1)"])
+def test_failed_runs_do_not_take_the_place_of_one_that_succeeded(tmp_path, failure):
+    command("run", "-q", "--subprocesses", "-o", "out", "-c", FORK, cwd=tmp_path)
+    kept = {name.replace("out", "out~"): data for name, data in files(tmp_path).items()}
+    command("run", "-q", "-o", "out", "-c", failure, cwd=tmp_path)
+    for code in failure, "pass":
+        failed = (tmp_path / "out").read_bytes()
+        command("run", "-q", "-o", "out", "-c", code, cwd=tmp_path)
+        assert files(tmp_path) == kept | files(tmp_path, "out") | {"out~~": failed}
+    succeeded = (tmp_path / "out").read_bytes()
+    record_from_python(tmp_path / "out")
+    assert (tmp_path / "out~").read_bytes() == succeeded
+
+
+def test_a_module_that_is_not_found_changes_no_file_and_one_that_is_leaves_no_more(tmp_path):
+    for _ in range(2):
+        command("run", "-q", "--subprocesses", "-o", "out", "-c", FORK, cwd=tmp_path)
+    before = files(tmp_path)
+    assert command("run", "-o", "out", "-m", "nothing", cwd=tmp_path).returncode == 1
+    assert files(tmp_path) == before
+    command("run", "-q", "-o", "out", "-m", "this", cwd=tmp_path)
+    after = files(tmp_path)
+    assert (len(after), after["out~"]) == (3, before["out"])
+
+
 @pytest.mark.portable
 @either_recorder
 def test_each_recording_keeps_the_one_before(tmp_path, record):

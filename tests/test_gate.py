@@ -30,6 +30,7 @@ def recording(
     contention=(0.0,),
     interpreter=0.0,
     share=1,
+    waited=0.0,
     **options,
 ):
     """Each function costs so many ms a call. With `rng`, each sample is an independent draw."""
@@ -51,7 +52,9 @@ def recording(
         slowness = 1, 1 + shared, (1 + shared) * (1 + interpreter)
         reference = (round(REFERENCE_NS * clock * each) for each in slowness)
         cpu_ns = len(stacks) * MS
-        rounds.append(Round(now * MS, calls, round(cpu_ns / share), cpu_ns, *reference))
+        waited_ns = round(calls * waited * MS)
+        wall_ns = round(cpu_ns / share) + waited_ns
+        rounds.append(Round(now * MS, calls, wall_ns, cpu_ns, *reference, waited_ns))
     written.progress(now, cpu=now)
     calls = str(sum(each.calls for each in rounds)).encode()
     written.add(Tag.INFO, struct.pack("<I5sI", 5, b"calls", len(calls)) + calls)
@@ -141,6 +144,34 @@ def test_what_a_shared_cpu_may_have_cost_is_undecided():
     assert judged(interpreted(), interpreted(1.25, share=0.4)).verdict == "fail"
 
 
+def test_a_longer_wait_cannot_pass_but_a_queue_for_the_cpu_can():
+    old = benchmark({"a": 1.0}, waited=1.0)
+    assert judged(old, benchmark({"a": 1.0}, waited=1.1, share=0.5)).verdict == "pass"
+    assert judged(old, benchmark({"a": 1.0}, waited=1.0, clock=1.5)).verdict == "pass"
+    longer = judged(old, benchmark({"a": 1.0}, waited=1.3))
+    assert (longer.verdict, len(longer.advice)) == ("undecided", 1)
+    assert 'mode="wall"' in longer.advice[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [(0.2, 3, "undecided"), (0, 3, "undecided"), (3, 3.1, "pass"), (0, 0.2, "pass")],
+)
+def test_unrecorded_children_cannot_pass_if_their_time_has_grown(before, after, verdict):
+    old, new = (benchmark(THIRDS, children_cpu_ns=str(round(s * 1e9))) for s in (before, after))
+    assert judged(old, new).verdict == verdict
+
+
+def test_a_parent_that_was_killed_cannot_pass_for_its_childs_having_finished():
+    def family(**ending):
+        parent = Recording(family="f").busy("a", 0, 500).progress(500, **ending)
+        child = Recording(8, 1, family="f", cpu_before_ns="0").busy("b", 0, 500).progress(500)
+        return profile_of([("child", bytes(child)), ("parent", bytes(parent))])
+
+    assert judged(family(), family(), percent=50).verdict == "pass"
+    assert "record parent again" in judged(family(), family(flags=0), percent=50).advice[0]
+
+
 def test_sampling_noise_seldom_misleads_the_gate():
     rng = random.Random(1)
 
@@ -219,7 +250,7 @@ def _damaged():
     [
         (_uncounted, "record both sides as benchmarks"),
         (_damaged, "record run.jitprof again: it is damaged"),
-        (lambda: recording(THIRDS).progress(12_525, flags=0), "damaged or cut short"),
+        (lambda: recording(THIRDS).progress(12_525, flags=0), "the program ended abruptly"),
         (lambda: recording(THIRDS).progress(12_525, cpu=20_000), "are unsampled"),
         (lambda: recording(THIRDS).progress(12_525, flags=WALL_TIME), "in the same mode"),
         (lambda: recording(ALL_SLOWER, cpu="Xeon"), "on the same model of CPU"),

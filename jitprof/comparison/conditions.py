@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from jitprof.comparison.calls import calls_in
 from jitprof.model import Profile, Run
+from jitprof.recording.ending import ATTACHED_KEY, TIME_LIMIT_KEY, failure
+from jitprof.recording.family import CPU_BEFORE_KEY
 from jitprof.recording.foreign.imported import is_imported
+from jitprof.recording.info import number_in
 from jitprof.reports.notes import notes_on
 
 _BUSY_THREAD_SHARE = 0.05  # of the busiest thread's time
@@ -73,10 +76,19 @@ def unseen_time(new: Sequence[Profile]) -> Iterator[str]:
 
 def _partial_runs(side: Sequence[Profile]) -> Iterator[str]:
     for runs in (profile._runs for profile in side if profile._runs):
-        damaged = [run for run in runs if run.damaged_parts]
         # A family is whole if its parent is: a pool may well kill its workers.
-        if damaged or not any(run.finished for run in runs):
-            yield f"record {(damaged or runs)[0].path} again: it is damaged or cut short"
+        parent = min(runs, key=lambda run: (CPU_BEFORE_KEY in run.info, run.started))
+        limit_ns = number_in(parent.info.get(TIME_LIMIT_KEY, ""))
+        if damaged := [run for run in runs if run.damaged_parts]:
+            yield f"record {damaged[0].path} again: it is damaged"
+        elif ATTACHED_KEY in parent.info or (limit_ns and parent.duration >= limit_ns * 1e-9):
+            cause = "`attach`" if ATTACHED_KEY in parent.info else "-d"
+            yield (
+                f"record a whole run or a benchmark: {parent.path} is cut short by {cause}, so"
+                " slower code only gets less work done in it"
+            )
+        elif how := failure(parent.info, parent.finished):
+            yield f"record {parent.path} again: the program {how}, so its work may be cut short"
 
 
 def _mixes_calls_and_runs(old: Sequence[Profile], new: Sequence[Profile]) -> bool:

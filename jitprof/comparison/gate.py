@@ -9,6 +9,7 @@ from typing import Literal
 from jitprof.comparison.compare import comparison_of
 from jitprof.comparison.conditions import incomparable, unseen_time
 from jitprof.comparison.drift import Machine
+from jitprof.comparison.growth import unsampled_growth
 from jitprof.comparison.intervals import CONFIDENCE, Z, student
 from jitprof.comparison.result import Change, Comparison
 from jitprof.comparison.tallies import Tallies
@@ -61,7 +62,7 @@ def judge(tallies: Tallies, percent: float, absolute: bool = False) -> tuple[Com
     widening = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / 2 / len(gated)) / Z
     if failures := [each for each in gated if _fails(each, percent, widening)]:
         return comparison, Judgement(percent, "fail", _named(failures, comparison))
-    advice = list(unseen_time(new))
+    advice = [*unseen_time(new), *unsampled_growth(tallies, comparison.total, percent, GATED_SHARE)]
     undecided = [each for each in gated if not _passes(each, percent)]
     if not undecided:
         return comparison, Judgement(percent, "undecided" if advice else "pass", advice=advice)

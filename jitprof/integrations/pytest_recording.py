@@ -77,10 +77,11 @@ class Recording:
         if profiler is None:
             return
         file = self._next_file()
+        rounds = self._last_rounds() if keep else []  # before the stop, which is not the test's
         try:
             profiler.stop()
             if keep:
-                note_calls(str(file), self._calls, self._last_rounds())
+                note_calls(str(file), self._calls, rounds)
         except JitprofError as error:
             self.notes.append(f"not recorded: {error}")
             return

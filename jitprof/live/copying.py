@@ -12,6 +12,7 @@ from jitprof.errors import FileAccessError, RecordingError
 from jitprof.live.their_source import TheirSource
 from jitprof.recording import earlier, format
 from jitprof.recording.contents import Contents, parse, read_file
+from jitprof.recording.ending import ATTACHED_KEY
 from jitprof.recording.family import CHILDREN_CPU_KEY
 from jitprof.recording.finish import symbol_records
 from jitprof.recording.format import Fields, Tag, pack_record
@@ -63,7 +64,7 @@ class Copy:
         self._unread = self._unread[records.end :]
 
     def finish(self, children_cpu_ns: int) -> None:
-        self._write(self._stopped_progress())
+        self._write(self._stopped_progress() + info_record(ATTACHED_KEY, "1"))
         if children_cpu_ns > 0:
             self._write(info_record(CHILDREN_CPU_KEY, str(children_cpu_ns)))
         contents = parse(read_file(self._path), self._path)
@@ -88,7 +89,7 @@ class Copy:
         format.check_header(header, self._path)
         with self._writing():
             if os.fstat(self._descriptor).st_size:
-                earlier.keep(self._path)
+                earlier.keep(self._path).commit()
                 kept, self._descriptor = self._descriptor, claim(self._path)
                 os.close(kept)
             restrict_to_owner(self._descriptor, self._path)

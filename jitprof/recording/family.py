@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from jitprof.recording.contents import Contents
+from jitprof.recording.ending import failure, is_finished
 from jitprof.recording.format import HEADER_SIZE, MAGIC, Tag
 
 FAMILY_KEY = "family"
@@ -13,11 +14,13 @@ FAMILY_KEY = "family"
 PATTERN_KEY = "children"
 """In a run's first recording, the name of the others with `{pid}` in it, unless it is FILE.PID."""
 CHILDREN_CPU_KEY = "children_cpu_ns"
-EXITED_KEY = "exited"
-"""Not empty if the process left as its program meant it to, although it stopped no recording."""
+CPU_BEFORE_KEY = "cpu_before_ns"
+"""In a child's recording, the CPU time that the process had taken when the recording began."""
+PROCESS_CPU_KEY = "process_cpu_ns"
+"""All that the process had taken when it last said so, after its recording had stopped."""
 
 _FIRST_READ_BYTES = 2**16
-_NOT_INFO = frozenset(Tag) - {Tag.START, Tag.INFO}
+_SKIPPED = frozenset(Tag) - {Tag.START, Tag.INFO, Tag.PROGRESS}
 
 
 def is_recording(path: str) -> bool:
@@ -91,15 +94,27 @@ def is_described(path: str) -> bool:
     return bool(_head(path).info)
 
 
+def has_failed(path: str) -> bool:
+    """Whether the program that `path` is a recording of failed. This reads all of the file."""
+    contents = _outline(path, until=None)
+    return failure(contents.info, is_finished(contents)) is not None
+
+
 def _head(path: str) -> Contents:
     """The first info records. They are near the start, unless a large object was sampled first."""
+    return _outline(path, until="directory")
+
+
+def _outline(path: str, until: str | None) -> Contents:
+    """Its start, info and progress, as far as the info record of the key `until`."""
     contents, unread = Contents(), b""
     if is_recording(path):
         with suppress(OSError), open(path, "rb") as file:
             file.seek(HEADER_SIZE)
-            while "directory" not in contents.info and (
+            while until not in contents.info and (
                 more := file.read(max(_FIRST_READ_BYTES, len(unread)))
             ):
                 unread += more
-                unread = unread[contents.add_records(unread, 0, _NOT_INFO) :]
+                unread = unread[contents.add_records(unread, 0, _SKIPPED) :]
+                contents.forget_samples()
     return contents

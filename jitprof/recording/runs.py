@@ -7,7 +7,7 @@ from operator import attrgetter
 from jitprof.model import MemoryReading, Run
 from jitprof.recording import format
 from jitprof.recording.contents import Contents, Progress
-from jitprof.recording.family import EXITED_KEY
+from jitprof.recording.ending import is_finished
 from jitprof.recording.memory import live_bytes_at, peak_ns_in
 from jitprof.recording.samples import ALL_TIME, Span
 from jitprof.recording.selection import compiles_in
@@ -53,7 +53,7 @@ def run_of(
         duration=duration_ns * _NS,
         cpu_seconds=cpu_ns * _NS,
         lost=max(0, after.lost - before.lost),
-        finished=bool(last.flags & format.STOPPED or contents.info.get(EXITED_KEY)),
+        finished=is_finished(contents),
         info={**contents.info, "architecture": start.architecture},
         warnings=(_damage(path, contents),) if contents.is_damaged else (),
         sources=contents.sources,

@@ -9,12 +9,32 @@ if sys.platform == "win32":
         has_ended,
         is_being_recorded,
         process_start,
+        thread_scheduling,
     )
 elif sys.platform == "darwin":
-    from jitprof.system.macos import children_cpu_ns, cpu_name, has_ended, process_start
+    from jitprof.system.macos import (
+        children_cpu_ns,
+        cpu_name,
+        has_ended,
+        process_start,
+        thread_scheduling,
+    )
     from jitprof.system.posix import is_being_recorded
 else:
-    from jitprof.system.linux import children_cpu_ns, cpu_name, has_ended, process_start
+    from jitprof.system.linux import (
+        children_cpu_ns,
+        cpu_name,
+        has_ended,
+        process_start,
+        thread_scheduling,
+    )
     from jitprof.system.posix import is_being_recorded
 
-__all__ = ["children_cpu_ns", "cpu_name", "has_ended", "is_being_recorded", "process_start"]
+__all__ = [
+    "children_cpu_ns",
+    "cpu_name",
+    "has_ended",
+    "is_being_recorded",
+    "process_start",
+    "thread_scheduling",
+]

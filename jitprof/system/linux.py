@@ -5,6 +5,8 @@ import sys
 import time
 from contextlib import suppress
 
+from jitprof.command_line import is_resource_tracker
+
 assert sys.platform == "linux"
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
@@ -39,18 +41,27 @@ def has_ended(pid: int) -> bool:
 
 
 def children_cpu_ns(pid: int | str = "self") -> int:
-    """The CPU time of a process's descendants: those that live, and those that were waited for."""
+    """The CPU time of a process's descendants: those that live, and those that were waited for.
+
+    Resource trackers, which are never recorded, do not count while they live.
+    """
     ticks, seen, waiting = 0, {pid}, [pid]
     while waiting:
         process = waiting.pop()
         # A parent is read first, so a child that it waits for meanwhile does not count twice.
         with suppress(OSError, ValueError):
             user, system, *of_waited_for = map(int, _status(process)[11:15])
-            ticks += sum(of_waited_for) + (0 if process == pid else user + system)
+            is_counted = process != pid and not is_resource_tracker(_command(process)[1:])
+            ticks += sum(of_waited_for) + (user + system if is_counted else 0)
             children = _children(process) - seen
             seen |= children
             waiting += children
     return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+def _command(pid: int | str) -> list[str]:
+    with open(f"/proc/{pid}/cmdline", "rb") as file:
+        return os.fsdecode(file.read()).split("\0")
 
 
 def _children(pid: int | str) -> set[int | str]:
@@ -59,6 +70,19 @@ def _children(pid: int | str) -> set[int | str]:
         with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb") as file:
             found.update(map(int, file.read().split()))
     return found
+
+
+def thread_scheduling() -> tuple[int, int] | None:
+    """The ns that the calling thread has queued for a CPU, and how often it has blocked."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb") as file:
+            queued_ns = int(file.read().split()[1])
+        with open("/proc/thread-self/status", "rb") as file:
+            return queued_ns, int(
+                file.read().partition(b"\nvoluntary_ctxt_switches:")[2].split()[0]
+            )
+    except (OSError, ValueError, IndexError):
+        return None
 
 
 def cpu_name() -> str:

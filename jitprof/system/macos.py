@@ -30,6 +30,11 @@ def children_cpu_ns(pid: int | None = None) -> int:
     return 0 if pid else round((times.children_user + times.children_system) * 1e9)
 
 
+def thread_scheduling() -> tuple[int, int] | None:
+    """None, for not known."""
+    return None
+
+
 def cpu_name() -> str:
     name = ctypes.create_string_buffer(_LONGEST_CPU_NAME)
     size = ctypes.byref(ctypes.c_size_t(len(name)))

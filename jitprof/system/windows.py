@@ -48,6 +48,11 @@ def children_cpu_ns(pid: int | None = None) -> int:
     return 0
 
 
+def thread_scheduling() -> tuple[int, int] | None:
+    """None, for not known."""
+    return None
+
+
 def cpu_name() -> str:
     try:
         with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _FIRST_PROCESSOR) as key:

@@ -3,17 +3,15 @@
 import os
 import sys
 
+from jitprof.command_line import is_resource_tracker
 from jitprof.commands.launch.namesakes import make_way
 from jitprof.errors import warn_once
-
-# It sleeps until the program has gone, and so would write its file after the summary.
-# multiprocessing has one, and so do its forks, such as joblib's loky.
-_RESOURCE_TRACKER = ".resource_tracker import main"
 
 
 def start(orders: tuple[object, ...]) -> None:
     script = sys.argv[0]
-    if script == "-c" and any(_RESOURCE_TRACKER in word for word in sys.orig_argv):
+    # It sleeps until the program has gone, and so would write its file after the summary.
+    if is_resource_tracker(sys.orig_argv[1:]):
         return
     loaded_by_python = set(sys.modules)
     try:

@@ -84,6 +84,8 @@ class Supervisor:
                 memory=settings["memory"],
                 arguments=settings["arguments"],
             )
+            self._session.may_be_withdrawn = settings["module"] is not None
+            self._session.before_exit.append(self._commit_earlier)
             family = None
             if settings["subprocesses"]:
                 from jitprof.children import Family
@@ -115,13 +117,19 @@ class Supervisor:
             return
         except Exception as error:
             warn_once(f"cannot summarize {self._path}: {error!r}")
+        finally:
+            self._commit_earlier()
+
+    def _commit_earlier(self) -> None:
+        if self._session is not None:
+            self._session.earlier.commit()
 
     def _hand_over_recording(self, session: "Session") -> None:
         module = self._settings["module"]
         if module is not None and was_not_found(module):
             if not os.path.islink(session.absolute_path):
                 os.remove(session.absolute_path)
-            session.put_back_earlier()
+            session.earlier.put_back()
         elif self._summary is not None:
             self._summary.show()
 
