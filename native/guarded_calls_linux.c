@@ -9,26 +9,24 @@
  * as a wait for a lock, needs no guard. The resolver's are here since it waits in a poll of its
  * own. */
 /* clang-format off */
-#define WORKING_CALLS(X) \
+#define GUARDED_CALLS(X) \
     X(read) X(__read) X(__read_chk) X(readv) X(pread) X(pread64) X(__pread_chk) X(__pread64_chk) \
     X(preadv) X(preadv64) X(preadv2) X(preadv64v2) X(write) X(__write) X(writev) X(pwrite) \
     X(pwrite64) X(pwritev) X(pwritev64) X(pwritev2) X(pwritev64v2) X(getrandom) X(ioctl) \
     X(sendfile) X(sendfile64) X(splice) X(tee) X(vmsplice) X(copy_file_range) X(fallocate) \
     X(fallocate64) X(posix_fallocate) X(posix_fallocate64) X(send) X(sendto) X(sendmsg) \
     X(sendmmsg) X(recv) X(__recv_chk) X(recvfrom) X(__recvfrom_chk) X(recvmsg) X(recvmmsg) \
-    X(msgrcv) X(msgsnd) X(syscall) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve)
-#define WAITING_CALLS(X) \
+    X(msgrcv) X(msgsnd) X(syscall) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) \
     X(accept) X(accept4) X(connect) X(tcdrain) X(aio_suspend) X(aio_suspend64) X(poll) X(__poll) \
     X(__poll_chk) X(ppoll) X(__ppoll_chk) X(select) X(pselect) X(epoll_wait) X(epoll_pwait) \
     X(epoll_pwait2) X(nanosleep) X(clock_nanosleep) X(usleep) X(sleep) X(thrd_sleep) X(pause) \
     X(sigsuspend) X(sigtimedwait) X(sigwaitinfo) X(sigwait) X(sem_timedwait) X(sem_clockwait) \
     X(semop) X(semtimedop) X(getaddrinfo) X(getnameinfo) X(gethostbyname) \
     X(gethostbyname_r) X(gethostbyaddr) X(gethostbyaddr_r)
-#define GUARDED_CALLS(X) WORKING_CALLS(X) WAITING_CALLS(X)
 /* clang-format on */
 
 /* The word `call_guard`. Above these bits it counts the periods of a deferred sample. */
-enum { IN_CALL = 1, IN_WAIT = 2, HELD = 4, SIGNALLED = 8, ONE_PERIOD = 16, MOST_PERIODS = 1 << 24 };
+enum { IN_CALL = 1, HELD = 2, SIGNALLED = 4, ONE_PERIOD = 8, MOST_PERIODS = 1 << 24 };
 
 enum { HOLD_NS = 5000 }; /* about as long as it takes to send a signal */
 
@@ -36,9 +34,9 @@ enum { HOLD_NS = 5000 }; /* about as long as it takes to send a signal */
 static _Atomic bool is_on;
 static _Atomic uint32_t process;
 
-static void enter(jp_thread_slot *slot, uint32_t entered) {
+static void enter(jp_thread_slot *slot) {
     uint32_t word = 0;
-    while (!atomic_compare_exchange_weak(&slot->call_guard, &word, entered))
+    while (!atomic_compare_exchange_weak(&slot->call_guard, &word, IN_CALL))
         for (; word & HELD && jp_os_process_id() == atomic_load(&process);
              word = atomic_load(&slot->call_guard))
             jp_os_await_change(&slot->call_guard, word, HOLD_NS);
@@ -55,7 +53,7 @@ static uint32_t leave(jp_thread_slot *slot) {
 }
 
 #define NUMBER(name) NUMBER_OF_##name,
-enum { GUARDED_CALLS(NUMBER) CALL_COUNT, FIRST_WAIT = NUMBER_OF_accept };
+enum { GUARDED_CALLS(NUMBER) CALL_COUNT };
 
 static jp_import imports[CALL_COUNT];
 
@@ -70,7 +68,7 @@ JP_NOINLINE static long call(PARAMETERS, int number) {
     if (!slot)
         return original(a, b, c, d, e, f, g);
     int saved_errno = errno;
-    enter(slot, number < FIRST_WAIT ? IN_CALL : IN_CALL | IN_WAIT);
+    enter(slot);
     errno = saved_errno;
     long result = original(a, b, c, d, e, f, g);
     uint32_t periods = leave(slot);
@@ -106,10 +104,6 @@ void jp_guard_stop(void) {
 
 bool jp_guard_is_in_call(const jp_thread_slot *slot) {
     return atomic_load(&slot->call_guard) & IN_CALL;
-}
-
-bool jp_guard_is_in_wait(const jp_thread_slot *slot) {
-    return atomic_load(&slot->call_guard) & IN_WAIT;
 }
 
 bool jp_guard_hold(jp_thread_slot *slot) {

@@ -13,7 +13,6 @@ void jp_guard_stop(void);
 
 /* The rest is for the sampler thread. */
 bool jp_guard_is_in_call(const jp_thread_slot *slot);
-bool jp_guard_is_in_wait(const jp_thread_slot *slot); /* a call that does little but sleep */
 
 /* If the first returns true, the thread is outside the guarded
  * calls and starts none until the second, which must follow at once. */

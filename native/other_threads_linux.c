@@ -65,23 +65,28 @@ jp_schedule jp_other_schedule(uint32_t thread) {
 }
 
 /* The state follows the name, which may hold anything. */
-jp_other_state jp_other_state_of(uint32_t thread) {
-    enum { FIELDS_TO_PROCESSOR = 37 };
-    char text[1024];
-    const char *at =
+char jp_other_state(uint32_t thread) {
+    char text[128];
+    const char *name_end =
         jp_os_read_about_thread(thread, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
-    char letter = at && at[1] ? at[2] : '\0';
-    for (int field = 0; at && field < FIELDS_TO_PROCESSOR; field++)
-        at = strchr(at + 1, ' ');
-    return (jp_other_state){letter, at ? atoi(at) : -1};
+    return name_end && name_end[1] ? name_end[2] : '\0';
+}
+
+uint64_t jp_other_last_ran_ns(uint32_t thread) {
+    char text[256];
+    uint64_t milliseconds = 0, nanoseconds = 0;
+    jp_os_read_about_thread(thread, "sched", text, sizeof text);
+    sscanf(jp_proc_field(text, "\nse.exec_start"), " : %" SCNu64 ".%" SCNu64, &milliseconds,
+           &nanoseconds);
+    return milliseconds * 1000000 + nanoseconds;
 }
 
 bool jp_other_is_running(uint32_t thread) {
-    return jp_other_state_of(thread).letter == 'R';
+    return jp_other_state(thread) == 'R';
 }
 
 static bool is_blocked(uint32_t thread) {
-    char state = jp_other_state_of(thread).letter;
+    char state = jp_other_state(thread);
     return state && state != 'R';
 }
 

@@ -15,12 +15,11 @@ typedef struct {
     uintptr_t awaited;      /* the lock that it waits for, or 0 */
 } jp_sleep;
 
-typedef struct {
-    char letter;   /* 'R' if it can run, 'S' in a sleep that a signal ends, 0 if it has ended */
-    int processor; /* that it last ran on */
-} jp_other_state;
+/* 'R' if it can run, 'S' in a sleep that a signal ends, 0 if it has ended, and so on. */
+char jp_other_state(uint32_t thread);
 
-jp_other_state jp_other_state_of(uint32_t thread);
+/* When it was last known to run, by its processor's own clock; 0 if the kernel does not say. */
+uint64_t jp_other_last_ran_ns(uint32_t thread);
 
 /* True too while the thread waits for a processor. */
 bool jp_other_is_running(uint32_t thread);

@@ -2,7 +2,6 @@
  * step with that, and a thread that runs throughout gets exactly one sample a period. */
 #include "sampler_thread_linux.h"
 
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -24,7 +23,8 @@ enum {
     ACTIVE_SHARE = 5,
     IDLE_SHARE = 100,
     /* A later look was held up by the scheduler, which tends to act on a tick. */
-    LATE_NS = 200000,
+    LATE_NS = 100000,
+    SWITCH_NS = 20000, /* from one thread to another, at most */
     /* A thread that has run so long without a fair look is sampled wherever it stands. */
     MOST_LOOKS_MISSED = 8,
     /* How far the samples may be from the CPU clock before they are corrected. */
@@ -46,7 +46,7 @@ typedef struct {
 typedef struct {
     const schedule *schedule;
     int64_t period;
-    uint64_t now;
+    uint64_t woke_at, now;
     bool has_coarse_clocks; /* as under gVisor, where they move in ticks */
 } look;
 
@@ -76,22 +76,29 @@ static void note_unguarded_wait(uint32_t thread, jp_thread_slot *slot) {
         atomic_store(&slot->waits_unguarded, true);
 }
 
+/* Whether a thread that awaits a processor has lost it to this very look. */
+static bool is_displaced(uint32_t thread, const struct jp_watch *watch, uint64_t ran,
+                         const look *look) {
+    uint64_t gap = look->now - watch->looked_at;
+    if (ran + SWITCH_NS + look->schedule->last_cost > gap)
+        return true;
+    uint64_t theirs = jp_other_last_ran_ns(thread);
+    jp_os_thread_cpu_ns(); /* which brings our own up to date */
+    uint64_t awake_for = jp_os_monotonic_ns() - look->woke_at;
+    return theirs && jp_other_last_ran_ns(jp_own_id(JP_SAMPLER)) - theirs < awake_for + SWITCH_NS;
+}
+
 static enum activity activity_of(uint32_t thread, jp_thread_slot *slot, uint64_t ran,
                                  const look *look) {
     if (!look->has_coarse_clocks && jp_other_cpu_ns(thread) > slot->watch.cpu)
         return RUNNING;
-    jp_other_state state = jp_other_state_of(thread);
-    if (state.letter == 'S')
+    char state = jp_other_state(thread);
+    if (state == 'S')
         note_unguarded_wait(thread, slot);
-    if (state.letter != 'R')
+    if (state != 'R')
         return ASLEEP;
-    if (look->has_coarse_clocks)
-        return RUNNING;
-    /* It may have lost its processor to this very look. One in a wait is more likely just woken. */
-    uint64_t gap = look->now - slot->watch.looked_at;
-    bool is_our_doing =
-        state.processor == sched_getcpu() && (ran > gap - gap / 8 || !jp_guard_is_in_wait(slot));
-    return is_our_doing ? RUNNING : PREEMPTED;
+    return look->has_coarse_clocks || is_displaced(thread, &slot->watch, ran, look) ? RUNNING
+                                                                                    : PREEMPTED;
 }
 
 /* A fair look stands for its interval. To weigh it by the CPU time since the last sample would give
@@ -223,6 +230,7 @@ static void run(void) {
     schedule active = {0}, idle = {0};
     bool has_active = false;
     while (!atomic_load(&must_end)) {
+        look.woke_at = jp_os_monotonic_ns();
         jp_os_lock(JP_LOCK_WATCHES);
         uint64_t period_ns = atomic_load(&period);
         if (period_ns != (uint64_t)look.period)

@@ -58,8 +58,10 @@ static void sample(const siginfo_t *info, ucontext_t *context) {
         periods = jp_weigh_event(slot, &registers);
     else if (purpose == JP_SIGNAL_TICKS)
         periods = jp_weigh_tick(slot, &registers);
-    else if (purpose == JP_SIGNAL_SAMPLES || purpose == JP_SIGNAL_RETURN)
-        periods = (uint32_t)value + (uint32_t)info->si_overrun;
+    else if (purpose == JP_SIGNAL_SAMPLES)
+        periods = jp_weigh_sent((uint32_t)value + (uint32_t)info->si_overrun, &registers);
+    else if (purpose == JP_SIGNAL_RETURN)
+        periods = (uint32_t)value;
     if (!periods)
         return;
     jp_thread *thread = jp_clock_this_thread();

@@ -67,17 +67,27 @@ static uint64_t place_of(const jp_registers *registers) {
     return hash;
 }
 
-uint32_t jp_weigh_event(jp_thread_slot *slot, const jp_registers *registers) {
-    notice_new_clock(slot);
-    int64_t length = (int64_t)atomic_load(&slot->event_period), before = self.event_period;
+/* Signals queue while they are blocked, and then say nothing of where they are delivered. */
+static bool was_queued(const jp_registers *registers) {
     uint64_t now = jp_os_monotonic_ns(), place = place_of(registers);
-    /* Events queue while the signal is blocked, and say nothing of where they are delivered. */
-    if (place == self.event_place && (int64_t)(now - self.event_time) < length / 4)
-        return 0;
-    atomic_fetch_add_explicit(&slot->events, 1, memory_order_relaxed);
-    self.event_period = length;
+    bool is_at_once =
+        place == self.event_place && (int64_t)(now - self.event_time) < atomic_load(&period) / 4;
     self.event_time = now;
     self.event_place = place;
+    return is_at_once;
+}
+
+uint32_t jp_weigh_sent(uint32_t periods, const jp_registers *registers) {
+    return was_queued(registers) ? 0 : periods;
+}
+
+uint32_t jp_weigh_event(jp_thread_slot *slot, const jp_registers *registers) {
+    notice_new_clock(slot);
+    if (was_queued(registers))
+        return 0;
+    int64_t length = (int64_t)atomic_load(&slot->event_period), before = self.event_period;
+    atomic_fetch_add_explicit(&slot->events, 1, memory_order_relaxed);
+    self.event_period = length;
     /* The kernel starts a new period afresh, which loses half of the old one on average. */
     return count(length + (length == before ? 0 : before / 2));
 }

@@ -111,7 +111,7 @@ def test_a_library_rebuilt_or_deleted_gives_right_names_or_none(record, tmp_path
                 lambda entry=ctypes.CDLL("./libwork.so").entry: entry(0)), 1000)
             if sys.argv[1] == "death":
                 time.sleep(0.6)
-                os._exit(0)
+                ctypes.CDLL(None)._exit(0)
         """,
         ending,
     )

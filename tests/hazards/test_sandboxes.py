@@ -165,7 +165,7 @@ def test_under_gvisor_nothing_is_cut_short_and_sleepers_have_their_lines(tmp_pat
         pytest.skip("gVisor cannot run on this machine")
     source = """
         from hazards.child import *
-        def rest(): time.sleep(0.3)
+        def rest(): time.sleep(1.2)  # looks are dear there, and up to 250 ms apart
         with jitprof.Profiler(mode="wall") as profiler:
             cut = native.wait_in_many_ways(300)
             native.burn(0.3), rest()
@@ -177,4 +177,4 @@ def test_under_gvisor_nothing_is_cut_short_and_sleepers_have_their_lines(tmp_pat
     cut, times = json.loads(result.stdout)
     assert cut == 0
     assert times["burn"] > 0.2
-    assert times["rest"] > 0.2
+    assert times["rest"] > 0.6

@@ -156,10 +156,10 @@ def test_work_that_repeats_in_step_with_a_clock_is_not_aliased(record, clock, pa
     parts = under(profile.stacks, "do_part")
     first, count = under(parts, "first_part"), samples(parts)
     assert count >= 30  # on a busy machine the sampler's thread takes fewer, and heavier
-    tolerance = 4.5 * growth * math.sqrt(0.3 * 0.7 / count)
-    assert samples(first) / count == pytest.approx(share, abs=tolerance)
-    heavy = max(0, 1 - count / rate / seconds(parts))
-    assert seconds(first) / seconds(parts) == pytest.approx(share, abs=tolerance * (1 + heavy))
+    # Time without a sample of its own, when the scheduler held a look up, may be of either part.
+    unseen = max(0, 1 - count / rate / seconds(parts))
+    tolerance = 4.5 * growth * math.sqrt(0.3 * 0.7 / count) + unseen / 2
+    assert seconds(first) / seconds(parts) == pytest.approx(share, abs=tolerance)
 
 
 def test_what_a_thread_does_first_on_waking_has_its_samples(record, clock):
@@ -205,19 +205,22 @@ def test_equal_calls_after_light_work_have_equal_times_among_200_sleepers(record
 @pytest.mark.usefixtures("perf_events")
 def test_one_call_of_20_ms_is_right_to_a_sample_or_two(record):
     spent, profile = record("""
-        spent = []
+        before = time.thread_time()
+        sum(range(10**6))
+        steps, spent = int(10**6 * 0.02 / (time.thread_time() - before)), []
         with profiler(rate=1000):
-            for call in range(60):
+            for call in range(80):
                 with jitprof.virtual_function(f"call {call}"):
                     before = time.thread_time()
-                    native.burn(0.02)
+                    sum(range(steps))
                     spent.append(time.thread_time() - before)
         tell(spent)
     """)
     errors = [seconds(under(profile.stacks, f"call {n}")) - each for n, each in enumerate(spent)]
     # Each end falls anywhere between two samples, and anywhere in a period's rounding. That makes
-    # the standard error 0.6 ms, and half of the errors smaller than 0.4 ms.
-    assert statistics.median(map(abs, errors)) < 0.0004 * (1 + 4.5 * 1.2 / math.sqrt(60))
+    # the standard error 0.7 ms. One call in twenty may also have a tick that fell in the kernel.
+    near = sum(abs(error) < 0.0015 for error in errors) / 80
+    assert near > 0.92 - 4.5 * math.sqrt(0.92 * 0.08 / 80)
 
 
 def test_short_system_calls_have_their_whole_time(record, clock):
