@@ -246,8 +246,9 @@ void jp_sampler_leave_thread_out(void) {
 
 void jp_sampler_add_lanes(size_t thread_count) {
     unsigned count = atomic_load(&sample_lanes);
-    size_t wanted = thread_count < 2 ? 1 : 2;
-    if (atomic_exchange(&lacks_lanes, false) && count)
+    /* A thread that is preempted in its handler keeps its lane, and the worker may wait as long. */
+    size_t wanted = thread_count < 2 ? 1 : 2 + thread_count / 8;
+    if (atomic_exchange(&lacks_lanes, false) && 2 * count > wanted)
         wanted = 2 * count < thread_count ? 2 * count : thread_count;
     while (count < wanted && count < SAMPLE_LANES && map_lane(count))
         atomic_store(&sample_lanes, ++count);

@@ -169,6 +169,8 @@ static void start_clocks(uint64_t period_ns) {
     worker.has_clocks = period_ns != 0;
     if (worker.has_clocks && jp_clock_start(period_ns))
         fail_those_that_sample(JP_NO_CLOCK);
+    if (worker.has_clocks && worker.has_sampler)
+        jp_sampler_add_lanes(jp_clock_thread_count());
     worker.has_sleepers = needs_sleepers && jp_sleepers_open();
     if (needs_sleepers && !worker.has_sleepers)
         fail_those_that_sample(ENOMEM);

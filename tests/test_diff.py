@@ -249,7 +249,7 @@ def test_folded_stacks_against_a_recording_are_warned_of():
 def test_unlike_conditions_are_warned_of():
     old = exact(QUARTERS, info={"cpu": "Zen", "python": "3.11.2", "numba": "0.60"})
     info = {"cpu": "Xeon", "python": "3.13.0", "numba": "0.61"}
-    new = exact(QUARTERS, info=info, mode="wall", clock="cpu_timer")
+    new = exact(QUARTERS, info=info, mode="wall", clock="sampler_thread")
     new = replace(new, stacks=(replace(new.stacks[0], thread_id=9), *new.stacks[1:]))
     assert compare([old], [old]).warnings == []
     assert compare([old], [new]).warnings == [
@@ -257,7 +257,7 @@ def test_unlike_conditions_are_warned_of():
         "the version of Python differs: 3.11.2 before; 3.13.0 after",
         "the version of Numba differs: 0.60 before; 0.61 after",
         "the mode differs: cpu before; wall after",
-        "the clock differs: perf_event before; cpu_timer after",
+        "the clock differs: perf_event before; sampler_thread after",
         "the number of busy threads differs: 1 before; 2 after",
     ]
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import math
 import os
 import random
 import select
@@ -247,7 +248,10 @@ def test_of_three_threads_one_interprets_and_two_wait_for_the_gil(rivals):
     computing = under(stacks, "compute")
     on_the_wall = max(end for _, end in spans) - min(began for began, _ in spans)
     in_all = sum(end - began for began, end in spans)
-    assert seconds(in_state(computing, "interpreter")) < on_the_wall + 3 * EDGE
+    # Looks 10 ms apart share each thread's time in the run queue out. What they give to its work by
+    # chance is not taken back, which adds one standard error a thread.
+    error = 0.01 * math.sqrt(on_the_wall / 0.01 * 2 / 9)
+    assert seconds(in_state(computing, "interpreter")) < on_the_wall + (3 + 4.5) * error
     # As a share, since the ends of threads' lives are less sharp the busier the machine is.
     assert seconds(in_state(computing, "gil")) / seconds(computing) > 0.9 - on_the_wall / in_all
     assert seconds(computing) == pytest.approx(in_all, rel=1 / 6)

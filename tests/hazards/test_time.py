@@ -56,9 +56,10 @@ with ThreadPoolExecutor(100) as early, ThreadPoolExecutor(100) as late:
         sampled[stack.thread_id] += stack.seconds
     for pool in pools:
         assert all(sampled[thread] for thread, _ in pool)
-        # A tick that lands in the kernel, or time that the machine's host takes, adds to a few.
-        near = [sampled[thread] == pytest.approx(spent, rel=0.2) for thread, spent in pool]
-        assert sum(near) >= 80
+        # A tick that lands in the kernel adds its whole length, to a few.
+        enough = [sampled[thread] > 0.8 * spent for thread, spent in pool]
+        assert sum(enough) >= 90
+        assert statistics.median(sampled[thread] / spent for thread, spent in pool) < 1.1
         assert sum(sampled[thread] for thread, _ in pool) == pytest.approx(
             sum(spent for _, spent in pool), rel=0.1
         )
