@@ -61,7 +61,7 @@ def test_a_cell_shows_its_report_with_the_source_of_redefined_functions(execute,
             report.locator("#functions tbody tr").nth(row).click()
             assert report.text_content("#lines .chosen").endswith(f"# {version} version")
         report.click("#functions button:text-is('<module>')")
-        assert "kernel(20_000_000)  # the call" in report.text_content("#lines")
+        assert "kernel(20_000_000)  # ..." in report.text_content("#lines")
 
 
 def test_a_profile_displays_itself_and_can_be_kept(execute):

@@ -60,7 +60,7 @@ def test_a_function_is_kept_whole_with_its_decorators_and_without_its_neighbours
 @pytest.mark.parametrize(
     ("text", "name", "expected"),
     [
-        ("K = 'secret'\nx = work(\n  1,\n)  # why\n# secret\n", TOP, "x = work(\n  1,\n)  # why"),
+        ("K = 'secret'\nx = work(\n  1,\n)  # why\n# secret\n", TOP, "x = work(\n  1,\n)  # ..."),
         ("K = 'sécret'; work(); J = 'secret'  # secret", TOP, "...; work(); ..."),
         ("for x in (\n  work\n):\n  # secret\n\n  K = 'secret'", TOP, "for x in (\n  work\n):"),
         ("while work: K = 'secret'", TOP, "while work: ..."),
@@ -72,12 +72,20 @@ def test_a_function_is_kept_whole_with_its_decorators_and_without_its_neighbours
         ("@work\ndef f(key='secret'):\n  return 'secret'", TOP, "@work"),
         ("class A(work):\n  @d('secret')\n  def f(): pass", TOP, "class A(work):"),
         ("class A:\n  K = 'secret'\n  x = work()", "A", "  x = work()"),
-        ("work['K'] = {\n  'k': 'secret',\n}  # secret", TOP, "work['K'] = ..."),
-        ("for _ in x:\n  work['K'] = ''", TOP, "  work['K'] = ''"),
-        ("work.run_cell_magic('t', '', 'secret')", TOP, "work.run_cell_magic('t', ..., ...)"),
+        ("work['K'] = {\n  'k': 'secret', # a\n}", TOP, "work['*'] = {\n  '*': '******', # ...\n}"),
+        ("for _ in x:\n  work['K'] = ''", TOP, "  work['*'] = ''"),
+        ("c = work(key='sé#ret', n=1)  # it's secret", TOP, "c = work(key='******', n=1)  # ..."),
+        ("work(rb'ab', f'a{x:>{n}}b', 'a' \"b\")", TOP, "work(rb'**', f'**********', '******)"),
+        ("work(\"\"\"ab\n# cd\n\"\"\", 1)", TOP, "work(\"\"\"**\n****\n\"\"\", 1)"),
+        ("work('a'  # b\n  'c')", TOP, "work('*******\n****')"),
+        ("with work('secret'):  # secret\n  pass", TOP, "with work('******'):  # ..."),
+        ("@work('secret')  # secret\ndef f(): pass", TOP, "@work('******')  # ..."),
+        ("def f(a=work, b='secret'):\n  pass", TOP, "def f(a=work, b='******'):"),
+        ("class A:\n  x = work('secret')", "A", "  x = work('******')"),
+        (f"work.magic('t', '{'secret' * 99}')", TOP, "work.magic('*', '***...')"),
         ("f = jit(lambda: work())", "<lambda>", "f = jit(lambda: work())"),
-        ("f = g('secret', lambda: work())", "<lambda>", "... lambda: work()..."),
-        ("f = (lambda: 'secret', lambda: work)", "<lambda>", "... lambda: work..."),
+        ("f = g('secret', lambda: work())", "<lambda>", "f = g('******', lambda: work())"),
+        ("K=1; f=(work('secret') for _ in x)", "<genexpr>", "...; f=(work('******') for _ in x)"),
         ("f = [\n  1234,\n  (work for _ in x),\n]", "<genexpr>", "  (work for _ in x),"),
     ],
 )  # fmt: skip
@@ -108,3 +116,15 @@ def test_a_guests_function_is_told_by_its_indentation_and_its_top_level_by_line(
     text = f"const config = {{\n  key: 'secret',\n}};\n{function}f(1);\n" + "secret();" * 200
     assert text_of(excerpts("a.js", text, {("f", 4, b""): {(5, None)}})) == function
     assert text_of(excerpts("a.js", text, {("", 1, b""): {(9, None), (10, None)}})) == "f(1);\n"
+
+
+def test_strings_and_comments_are_masked_at_a_guests_top_level_too():
+    text = "let a;\nf('se\\'cret', `secret`, 1); // secret\n"
+    expected = "f('********', `******`, 1); // ...\n"
+    assert text_of(excerpts("a.js", text, {("", 1, b""): {(2, None)}})) == expected
+
+
+def test_a_string_is_kept_only_where_it_is_a_guests_sampled_line():
+    text = 'run(\'secret\', """\nkey = 1\nn = #t\n""")\nwith zone(\'secret\'):\n  pass'
+    sampled = {("guest", 0, b""): {(3, None)}, ("zone", 5, b""): set()}
+    assert text_of(excerpts("a.py", text, sampled)) == "n = #t\nwith zone('******'):\n"

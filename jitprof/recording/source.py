@@ -21,7 +21,10 @@ SENT_FILE = "<dynamic-code>"
 """The file name that cloudpickle gives all code that it sends by value."""
 LEFT_OUT = "\0"
 """What stands in a line for a part that was not kept."""
+MASK = "\1"
+"""What stands in a line for each character of a string that was not kept."""
 
+_LONG_MASK = re.compile(MASK + "{25,}")
 _PART = re.compile(r"\.<(parallel|array|stencil).*")
 
 
@@ -55,6 +58,11 @@ def written_in(name: str) -> str:
     That is as it is written, so the same for all its variants.
     """
     return _PART.sub("", plain_name(name))
+
+
+def shown_line(line: str) -> str:
+    """A line of an excerpt for people. A long string, as IPython makes of a cell, is cut short."""
+    return _LONG_MASK.sub("***...", line).replace(MASK, "*").replace(LEFT_OUT, "...")
 
 
 def excerpt_payload(file: str, excerpt: Excerpt) -> bytes:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 from jitprof.model import FunctionKey, Profile
 from jitprof.recording.source import (
     LEFT_OUT,
+    MASK,
     NO_SOURCE_KEY,
     SENT_FILE,
     Excerpt,
     changed_files,
     decompress,
+    shown_line,
     written_in,
 )
 from jitprof.reports.places import path_in_library
@@ -179,7 +181,11 @@ def _joined(excerpts: Iterable[Excerpt]) -> SourceFile | None:
     for excerpt in excerpts:
         for number, line in excerpt.lines().items():
             other = lines.setdefault(number, line)
-            if other != line and LEFT_OUT not in other + line:
+            if other != line and _is_whole(other) and _is_whole(line):
                 return None
-            lines[number] = max(other, line, key=lambda each: (LEFT_OUT not in each, len(each)))
-    return SourceFile({n: lines[n].replace(LEFT_OUT, "...") for n in sorted(lines)})
+            lines[number] = max(other, line, key=lambda each: (_is_whole(each), len(each)))
+    return SourceFile({n: shown_line(lines[n]) for n in sorted(lines)})
+
+
+def _is_whole(line: str) -> bool:
+    return LEFT_OUT not in line and MASK not in line

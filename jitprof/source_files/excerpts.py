@@ -1,6 +1,7 @@
 """Cutting what was sampled out of a file's text. The rest may hold secrets, and is never written.
 
-A function is kept whole. Of a module or a class body, only the sampled statements are kept.
+A function is kept whole. Of a module or a class body, only the sampled statements are kept, with
+their strings and comments masked.
 """
 
 import ast
@@ -12,7 +13,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from jitprof.recording.format import Tag, encode_text, pack_record
-from jitprof.recording.source import LEFT_OUT, Excerpt, excerpt_payload, written_in
+from jitprof.recording.source import LEFT_OUT, MASK, Excerpt, excerpt_payload, written_in
 from jitprof.source_files.freshness import Layout, compile_quietly, layouts_in
 from jitprof.source_files.pruning import pruned
 from jitprof.source_files.reading import COMMAND_FILE
@@ -30,12 +31,19 @@ NAMELESS = {
     ast.DictComp: "<dictcomp>",
 }
 _BODIES = ("body", "handlers", "orelse", "finalbody", "cases")
-_LITERALS = (ast.Constant, ast.Tuple, ast.List, ast.Set, ast.Dict, ast.expr_context)
+_FORMATTED = ("JoinedStr", "TemplateStr")
 _CLOSERS = ("}", "end")
 _LINE_END = sys.maxsize
 _LONGEST_GUEST_LINE = 1000  # a longer one is a minified file, not a function
 _SEPARATORS = b" \t\f;"
 _BLANK = re.compile(rb"\s*(#.*)?")
+_OPENING_QUOTES = re.compile(rb"""[A-Za-z]*('{3}|"{3}|'|")""")
+_STRING_OR_COMMENT = re.compile(
+    r"""(?P<quote>["'`])(?P<text>(?:\\.|.)*?)(?P<end>(?P=quote)|$)"""
+    r"|(?P<comment>//|/\*|(?<!\S)--|(?<!\S)#|# ).*"
+)
+# What becomes of each byte of a line.
+_DROPPED, _CODE, _MASKED, _QUOTED = b"\0", b"\1", b"\2", b"\3"
 
 
 class _Span(NamedTuple):
@@ -54,7 +62,6 @@ class _Statement(NamedTuple):
     span: _Span
     """Of a compound statement, only the header."""
     node: ast.AST
-    is_in_loop: bool
 
 
 def is_python(file: str) -> bool:
@@ -105,12 +112,23 @@ def _indent(line: str) -> int:
 def _by_indentation(lines: list[str], key: Layout, places: Iterable[Position]) -> dict[int, str]:
     _, first, line_table = key
     numbers = {line for line, _ in places if line <= len(lines)}
+    block = range(0)
     # Python that cannot be parsed here may be a class body.
     if 0 < first <= len(lines) and not line_table:
         block = indented_block(lines, first)
-        if first > 1 or not numbers.isdisjoint(block):  # a file's top level begins at 1 too
-            numbers.update(block)
-    return {n: lines[n - 1] for n in numbers if len(lines[n - 1]) <= _LONGEST_GUEST_LINE}
+        if first == 1 and numbers.isdisjoint(block):  # a file's top level begins at 1 too
+            block = range(0)
+    return {
+        n: lines[n - 1] if n in block else _STRING_OR_COMMENT.sub(_mask_match, lines[n - 1])
+        for n in {*numbers, *block}
+        if len(lines[n - 1]) <= _LONGEST_GUEST_LINE
+    }
+
+
+def _mask_match(found: re.Match[str]) -> str:
+    if found["comment"]:
+        return f"{found['comment'].strip()} {LEFT_OUT}"
+    return found["quote"] + MASK * len(found["text"]) + found["end"]
 
 
 def _outline(text: str, sampled: Sampled) -> "_Outline | None":
@@ -134,6 +152,7 @@ class _Outline:
 
     def lines_of(self, sampled: Sampled, checks_names: bool) -> dict[Layout, dict[int, str]]:
         found: dict[Layout, dict[int, str]] = {}
+        whole: dict[int, str] = {}
         names = {key: written_in(key[0]).rpartition(".")[2] for key in sampled}
         for key, places in sampled.items():
             name, (_, first, line_table) = names[key], key
@@ -145,21 +164,22 @@ class _Outline:
             if checks_names and name != (node.name if node else "<module>"):
                 continue
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                found[key] = self._text([_whole_lines(_first_line(node), node.end_lineno or 0)])
+                numbers = range(_first_line(node), (node.end_lineno or 0) + 1)
+                found[key] = {n: self._lines[n - 1].decode(errors="replace") for n in numbers}
+                whole |= found[key]
             elif line_table or not checks_names:
                 places = places or ([] if line_table else [(first, None)])  # a zone has no lines
                 found[key] = self._sampled_statements(places, is_python=bool(line_table))
-        kept = {n: x for lines in found.values() for n, x in lines.items() if LEFT_OUT not in x}
         for key, places in sampled.items():
             if names[key] in NAMELESS.values():
                 lines = self._text(self._expressions(names[key], key[1], places))
-                found[key] = {number: kept.get(number, line) for number, line in lines.items()}
+                found[key] = {number: whole.get(number, line) for number, line in lines.items()}
         return found
 
     def _flatten(self, tree: ast.Module, wanted: list[int]) -> Iterator[_Statement]:
-        waiting: list[tuple[Any, bool]] = [(node, False) for node in tree.body]
+        waiting: list[Any] = list(tree.body)
         while waiting:
-            node, is_in_loop = waiting.pop()
+            node = waiting.pop()
             last = getattr(node, "end_lineno", None) or node.body[-1].end_lineno
             if bisect_left(wanted, _first_line(node)) == bisect_right(wanted, last):
                 continue
@@ -167,13 +187,9 @@ class _Outline:
             if hasattr(node, "decorator_list"):
                 self._definitions[node.lineno] = self._definitions[_first_line(node)] = node
                 for each in node.decorator_list:
-                    span = _whole_lines(each.lineno, each.end_lineno)
-                    yield _Statement(span, each, is_in_loop)
-            yield _Statement(
-                self._header(node, inner[0]) if inner else _span(node), node, is_in_loop
-            )
-            is_loop = isinstance(node, ast.For | ast.AsyncFor | ast.While)
-            waiting += ((each, is_in_loop or is_loop) for each in inner)
+                    yield _Statement(_whole_lines(each.lineno, each.end_lineno), each)
+            yield _Statement(self._header(node, inner[0]) if inner else _span(node), node)
+            waiting += inner
 
     def _header(self, node: ast.AST, first_inside: ast.AST) -> _Span:
         start, (line, column) = _start(node), _start(first_inside)
@@ -191,19 +207,16 @@ class _Outline:
 
     def _sampled_statements(self, places: Iterable[Position], is_python: bool) -> dict[int, str]:
         spans: set[_Span] = set()
-        holes: set[_Span] = set()
         for line, column in places:
             found = self._on_line(line)
             if len(found) > 1:
                 found = [x for x in found if column is not None and x.span.holds(line, column)]
             for each in found:
-                # A guest's program may be one long string in its host's.
                 spans.add(each.span if is_python else _clipped(each.span, line, line))
-                holes.update(map(_span, _data_in(each) if is_python else ()))
-        return self._text(spans, holes)
+        return self._text(spans, is_python)
 
     def _expressions(self, name: str, first: int, places: Collection[Position]) -> Iterator[_Span]:
-        """A lambda or a comprehension, with what stands beside it unless that has strings."""
+        """The lines of a lambda or a comprehension, as far as they are its statement's."""
         found = [
             (_span(node), each)
             for each in self._on_line(first)
@@ -212,52 +225,54 @@ class _Outline:
         ]
         hit = [x for x in found if any(x[0].holds(*place) for place in places)]
         for span, statement in hit or found:
-            strings = filter(_is_string, _parts(statement.node))
-            is_plain = all(span.holds(*_start(each)) for each in strings)
-            yield _clipped(statement.span, span.start[0], span.end[0]) if is_plain else span
+            yield _clipped(statement.span, span.start[0], span.end[0])
 
-    def _text(self, spans: Iterable[_Span], holes: Iterable[_Span] = ()) -> dict[int, str]:
-        """By line, with a mark in place of whatever else is on it."""
-        kept: dict[int, bytearray] = {}
-        for value, group in ((b"\1", spans), (b"\0", holes)):
-            for span in group:
-                for number in span.lines:
-                    size = len(self._lines[number - 1])
-                    start = span.start[1] if number == span.start[0] else 0
-                    end = min(size, span.end[1] if number == span.end[0] else size)
-                    kept.setdefault(number, bytearray(size))[start:end] = value * (end - start)
-                    if value == b"\0" and span.start[0] < number and not any(kept[number]):
-                        del kept[number]
-        return {number: _masked(self._lines[number - 1], flags) for number, flags in kept.items()}
+    def _text(self, spans: Iterable[_Span], is_python: bool = True) -> dict[int, str]:
+        """By line, with marks in place of strings, comments and whatever else is on it."""
+        fates: dict[int, bytearray] = {}
+        for span in spans:
+            for number in span.lines:
+                size = len(self._lines[number - 1])
+                _replace(fates.setdefault(number, bytearray(size)), span, number, _DROPPED, _CODE)
+        for statement in {each for number in fates for each in self._on_line(number)}:
+            for string in map(_span, _strings_in(statement.node)):
+                # A guest's program may be one long string in its host's.
+                is_program = not is_python and len(string.lines) > 1
+                hidden = _Span(string.end, string.end) if is_program else self._in_quotes(string)
+                for number in filter(fates.__contains__, string.lines):
+                    _replace(fates[number], string, number, _CODE, _QUOTED)
+                    if number in hidden.lines:
+                        _replace(fates[number], hidden, number, _QUOTED, _MASKED)
+        return {number: _masked(self._lines[number - 1], each) for number, each in fates.items()}
+
+    def _in_quotes(self, string: _Span) -> _Span:
+        (first, start), (last, end) = string
+        if opening := _OPENING_QUOTES.match(self._lines[first - 1], start):
+            start = opening.end()
+            end -= len(opening[1]) if self._lines[last - 1].endswith(opening[1], 0, end) else 0
+        return _Span((first, start), (last, end))
 
 
-def _masked(line: bytes, is_kept: bytearray) -> str:
+def _replace(fates: bytearray, span: _Span, line: int, old: bytes, new: bytes) -> None:
+    start = span.start[1] if line == span.start[0] else 0
+    end = span.end[1] if line == span.end[0] else _LINE_END
+    fates[start:end] = fates[start:end].replace(old, new)
+
+
+def _masked(line: bytes, fates: bytearray) -> str:
     parts = []
-    for run in re.finditer(rb"\x00+|\x01+", is_kept):
-        part = line[run.start() : run.end()]
+    for run in re.finditer(rb"(.)\1*", fates):
+        part, fate = line[run.start() : run.end()], run[1]
         core = part.strip(_SEPARATORS)
-        is_own_comment = run.start() > 0 and core.startswith(b"#")
-        if core and not is_kept[run.start()] and not is_own_comment:
+        if b"#" in part and (fate == _CODE or (fate == _DROPPED and core.startswith(b"#"))):
+            parts.append(part.partition(b"#")[0] + b"# " + LEFT_OUT.encode())
+            break
+        if core and fate == _DROPPED:
             part = part.replace(core, LEFT_OUT.encode(), 1)
+        elif fate == _MASKED:
+            part = MASK.encode() * len(part.decode(errors="replace"))
         parts.append(part)
     return b"".join(parts).decode(errors="replace")
-
-
-def _data_in(statement: _Statement) -> Iterator[ast.AST]:
-    """The parts of a sampled statement that are text and no work."""
-    node = statement.node
-    if isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr) and node.value:
-        parts = list(_parts(node.value))
-        is_literal = all(isinstance(each, _LITERALS) for each in parts)
-        # `TOKEN = "..."` runs once and takes no time, so only chance has put a sample there.
-        if is_literal and any(map(_is_string, parts)) and not statement.is_in_loop:
-            yield node.value
-        # IPython turns `%%magic` into one statement, which quotes the whole cell.
-        match node.value:
-            case ast.Call(
-                func=ast.Attribute(attr="run_cell_magic" | "run_line_magic"), args=quoted
-            ):
-                yield from quoted[1:]
 
 
 def _parts(node: ast.AST) -> Iterator[Any]:
@@ -269,8 +284,17 @@ def _parts(node: ast.AST) -> Iterator[Any]:
         waiting += (x for x in inner if not isinstance(x, ast.stmt | ast.excepthandler))
 
 
+def _strings_in(node: ast.AST) -> list[ast.AST]:
+    """An f-string is one string, since Python 3.11 does not know the places of its parts."""
+    strings = list(filter(_is_string, _parts(node)))
+    inner = {part for each in strings for part in _parts(each) if part is not each}
+    return [each for each in strings if each not in inner]
+
+
 def _is_string(node: ast.AST) -> bool:
-    return isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, str | bytes)
+    return type(node).__name__ in _FORMATTED
 
 
 def _first_line(node: Any) -> int:

@@ -3,7 +3,7 @@
 import zlib
 
 from jitprof.recording.format import U32, encode_text, pack_text
-from jitprof.recording.source import LEFT_OUT, changed_files
+from jitprof.recording.source import changed_files, shown_line
 
 
 def compress(text):
@@ -15,9 +15,9 @@ def source_payload(file, compressed):
 
 
 def text_of(excerpts):
-    """The lines that were kept of one file, in order, with `...` for a part that was left out."""
+    """The lines that were kept of one file, in order, as reports show them."""
     lines = {number: line for each in excerpts for number, line in each.lines().items()}
-    return "".join(lines[number].replace(LEFT_OUT, "...") + "\n" for number in sorted(lines))
+    return "".join(shown_line(lines[number]) + "\n" for number in sorted(lines))
 
 
 def texts(recording):
