@@ -3,7 +3,6 @@
 import gzip
 import marshal
 import os
-import pty
 import resource
 import shutil
 import stat
@@ -34,7 +33,7 @@ def usual_umask():
 
 @pytest.mark.parametrize("name", ["firefox", "pprof", "pstats", "speedscope"])
 def test_a_format_that_is_not_for_reading_is_refused_on_a_terminal(name):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     with open(ours), open(theirs) as terminal:
         result = subprocess.run(
             [sys.executable, "-m", "jitprof", "export", "-f", name, RECORDING],

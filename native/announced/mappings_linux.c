@@ -19,15 +19,18 @@ static void visit_line(const char *line, bool only_code, jp_mapping_visitor visi
     visit(&mapping, context);
 }
 
-static bool visit_lines(bool only_code, jp_mapping_visitor visit, void *context) {
+/* False if there were none. */
+static bool visit_file(const char *path, bool only_code, jp_mapping_visitor visit, void *context) {
     enum { CAPACITY = 32 << 10 }; /* a path has at most 4 KB, or 16 with every byte escaped */
     char *text = malloc(CAPACITY);
-    int file = text ? open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC) : -1;
+    int file = text ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     size_t size = 0;
+    bool has_lines = false;
     for (ssize_t more; file >= 0 && (more = read(file, text + size, CAPACITY - size)) > 0;) {
         char *line = text, *limit = text + size + more;
         for (char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1) {
             *end = '\0';
+            has_lines = true;
             visit_line(line, only_code, visit, context);
         }
         size = (size_t)(limit - line);
@@ -36,7 +39,13 @@ static bool visit_lines(bool only_code, jp_mapping_visitor visit, void *context)
     if (file >= 0)
         close(file);
     free(text);
-    return file >= 0;
+    return has_lines;
+}
+
+/* The first is the one that qemu emulates, and is empty once the main thread has ended. */
+static bool visit_lines(bool only_code, jp_mapping_visitor visit, void *context) {
+    return visit_file("/proc/self/maps", only_code, visit, context) ||
+           visit_file("/proc/thread-self/maps", only_code, visit, context);
 }
 
 bool jp_mappings_visit_all(jp_mapping_visitor visit, void *context) {

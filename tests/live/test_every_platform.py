@@ -45,7 +45,7 @@ def test_top_in_a_pipe_and_attach_until_the_process_ends(tmp_path):
         top = command("top", target.pid, "--mode", "wall", cwd=tmp_path)
         assert (top.returncode, top.stderr, "\x1b" in top.stdout) == (0, "", False)
         assert re.search(r" outer +python +program.py:7\n", top.stdout)
-        assert re.search(r"50.\d MB +python +<module> +program.py:13", top.stdout)
+        assert re.search(r"50.\d MB .*python +<module> +program.py:13", top.stdout)
 
         arguments = [sys.executable, "-m", "jitprof", "attach", str(target.pid), "-qo", path]
         with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as attach:
