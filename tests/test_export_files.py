@@ -3,7 +3,6 @@
 import gzip
 import marshal
 import os
-import resource
 import shutil
 import stat
 import subprocess
@@ -47,6 +46,8 @@ def test_a_format_that_is_not_for_reading_is_refused_on_a_terminal(name):
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
+    import resource  # which Windows lacks
+
     (tmp_path / "out").write_text("old")
     result = command(
         *("export", "-f", "speedscope", "-o", "out", "--force", RECORDING),
