@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-from jitprof import __version__, runtimes
+from jitprof import __version__
 from jitprof.runtimes.hooks import is_from_signal_handler
 from jitprof.runtimes.numba.catalog import is_numbas
 
@@ -45,8 +45,7 @@ class Slot:
             self._own_source,
             cache._py_func.__code__.co_firstlineno,
             kernel,
-            # A later run that finds no entry of the user's must compile, with its own globals.
-            digest(self.users_entry) if self.users_entry else runtimes.choices.run_id,
+            self.users_entry and digest(self.users_entry),
         )
 
     def load(self) -> Entry | None:
