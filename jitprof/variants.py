@@ -1,7 +1,7 @@
 """Variants: different functions that have one name, file and first line.
 
-A generator's kernels are such, and so are two lambdas on a line. Each has a digest of its code,
-which is the same in every process. A profile that has several shows them as `name#digest`.
+A generator's kernels are such, and so are two lambdas on a line. Each has a digest of what makes
+it, the same in every process. A profile that has several shows them as `name#digest`.
 
 An adapter that records a function which may have variants adds a tag to its name: `#`, a digest of
 what the variants share, and the digest of this one. So the tag goes wherever the name does, into
@@ -22,9 +22,9 @@ def digest(data: bytes) -> str:
     return f"{zlib.crc32(data):08x}"
 
 
-def tagged(name: str, place: str, code: bytes) -> str:
-    """`place` and `name` are what the variants share, and `code` is what tells them apart."""
-    return f"{name}#{digest(ascii((name, place)).encode())}-{digest(code)}"
+def tagged(name: str, place: str, own: str) -> str:
+    """`place` and `name` are what the variants share, and `own` is this one's `digest`."""
+    return f"{name}#{digest(ascii((name, place)).encode())}-{own}"
 
 
 def shown_name(recorded: str, ambiguous: Container[object]) -> str:

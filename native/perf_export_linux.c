@@ -68,6 +68,19 @@ static char *on_one_line(const char *text) {
     return line;
 }
 
+/* Drops each tag that jitprof/variants.py adds to a name. perf tells code apart by address. */
+static void drop_variant_tags(char *name) {
+    static const char hex[] = "0123456789abcdef";
+    enum { DIGITS = 8, SECOND = 1 + DIGITS + 1, SIZE = SECOND + DIGITS };
+    for (char *at = name; (at = strchr(at, '#'));) {
+        if (strspn(at + 1, hex) == DIGITS && at[SECOND - 1] == '-' &&
+            strspn(at + SECOND, hex) == DIGITS)
+            memmove(at, at + SIZE, strlen(at + SIZE) + 1);
+        else
+            at++;
+    }
+}
+
 static void add_to_map(const jp_region *region, char *name) {
     char range[40];
     int length = snprintf(range, sizeof range, "%" PRIxPTR " %" PRIxPTR " ", region->start,
@@ -85,6 +98,8 @@ static void announce(const jp_region *region) {
         return;
     int saved_errno = errno;
     char *name = on_one_line(region->annotations->name);
+    if (name)
+        drop_variant_tags(name);
     if (name && map.is_open)
         add_to_map(region, name);
     if (name && jitdump.is_open)

@@ -296,3 +296,10 @@ def test_perf_finds_names_and_lines_in_the_jitdump(perf, tmp_path):
     perf("inject", "-j", "-i", "perf.data", "-o", "jitted.data")
     assert hottest(perf, "symbol", "-i", "jitted.data") == "guest loop"
     assert hottest(perf, "srcline", "-i", "jitted.data", "-S", "guest loop") == "guest.toy:20"
+
+
+@pytest.mark.short
+def test_a_variants_tag_is_left_out_of_its_name(map_path, memory):
+    with jitprof.export_to_perf():
+        register(memory, "step#1#0123abcd-89abcdef.<parallel loop>")
+    assert " step#1.<parallel loop>\n" in map_path.read_text()

@@ -354,8 +354,9 @@ def test_a_cold_run_saves_no_trace_of_jitprof_in_pickled_blocks_and_later_has_li
             x = 0.5
             for _ in range(n):
                 x = 3.9 * x * (1.0 - x)
+            z = inlined(N)
             with numba.objmode(y="int64"):
-                y = inlined(N)
+                y = inlined(z) + sum([k for k in range(1)])
             return y + (x > 2)
 
         print(has_a_block(20_000_000))
@@ -476,8 +477,9 @@ def test_a_recompile_leaves_no_trace_in_any_kind_of_callee(tmp_path, fork):
     assert view(recompiled).own_recompile_seconds > 0
     assert recompiled.stdout == plain.stdout
     assert plain.stdout.endswith("\n100 2 -99 2\n")
-    (warning,) = recompiled.stderr.splitlines()
-    assert warning.startswith("jitprof: calls_a_ufunc has no lines")
+    no_lines, stale = recompiled.stderr.splitlines()
+    assert no_lines.startswith("jitprof: calls_a_ufunc has no lines")
+    assert stale.startswith("jitprof: cached now compiles to other code")
 
 
 def test_names_and_type_numbers_in_the_code_are_not_taken_for_a_change(tmp_path, fork):

@@ -6,6 +6,7 @@ import pytest
 
 from jitprof.recording import contents
 from jitprof.runtimes.numba import mangling
+from jitprof.variants import plain_name
 from support.call_graphs import places
 from support.kernels import NUMBA, program, record
 from support.programs import run_program
@@ -147,7 +148,7 @@ def signatures_in(recording):
     found = {}
     for region in contents.parse(recording.read_bytes(), str(recording)).code.values():
         if isinstance(region, contents.GeneratedCode):
-            found.setdefault(region.label.name, set()).add(region.label.signature)
+            found.setdefault(plain_name(region.label.name), set()).add(region.label.signature)
     return found
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from jitprof import __version__
 from jitprof.runtimes.hooks import is_from_signal_handler
-from jitprof.runtimes.numba.catalog import is_numbas
+from jitprof.runtimes.numba.catalog import is_numbas, label_of
 
 _SOURCE_FILE = re.compile(rb'!DIFile\(filename: "([^"<][^"]*)", directory: "([^"]*)"')
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
@@ -42,8 +42,7 @@ class Slot:
             __version__,
             cache._cache_file._source_stamp,
             key,
-            self._own_source,
-            cache._py_func.__code__.co_firstlineno,
+            tuple(label_of(cache._py_func)),  # Its tag follows its globals and options.
             kernel,
             self.users_entry and digest(self.users_entry),
         )

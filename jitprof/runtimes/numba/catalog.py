@@ -19,10 +19,13 @@ _GENERATED_BODIES = {
 }
 
 
-def label_of(function: FunctionType) -> Label:
-    """Call it no earlier than the function's compile, which freezes its closure's values."""
+def label_of(function: FunctionType, owner: object = None) -> Label:
+    """Call it no earlier than the function's compile, which freezes values into it.
+
+    `owner` is its dispatcher or callback, and is needed only outside that one's compile.
+    """
     label = _label_as_defined(function)
-    return label if is_numbas(label.file) else label._replace(name=recorded_name(function))
+    return label if is_numbas(label.file) else label._replace(name=recorded_name(function, owner))
 
 
 def _label_as_defined(function: FunctionType) -> Label:

@@ -9,6 +9,7 @@ from typing import Any
 from jitprof import sources
 from jitprof.labels import Label
 from jitprof.runtimes.hooks import observe, surviving
+from jitprof.runtimes.numba import identity
 from jitprof.runtimes.numba.catalog import Catalog, generated_body, label_of, part_of
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.runtimes.numba.surprise import SURPRISE
@@ -35,6 +36,7 @@ class CompilerWatcher:
         """Learn of each symbol from now on, before its code is loaded."""
         for module, owner, method, observer in (
             ("dispatcher", "_DispatcherBase", "__init__", self._on_dispatcher),
+            ("dispatcher", "Dispatcher", "recompile", identity.forget),
             ("lowering", "BaseLower", "lower", self._on_lowering),
             ("lowering", "BaseLower", "pre_lower", self._on_function),
             ("caching", "Cache", "load_overload", self._on_cache_lookup),
@@ -66,12 +68,12 @@ class CompilerWatcher:
             self._on_dispatcher(dispatcher, None, dispatcher.py_func)
             for result in list(dispatcher.overloads.values()):
                 block = _LIFTED_BLOCKS.get(type(dispatcher).__name__)
-                self._describe(result.fndesc, dispatcher.py_func, block)
+                self._describe(result.fndesc, dispatcher.py_func, block, dispatcher)
 
     def _recall_callback(self, callback: Any) -> None:
         if wrapper := getattr(callback, "_wrapper_name", None):
             symbol, signature = wrapper.removeprefix("cfunc."), signature_text(callback._sig.args)
-            self._catalog.add_symbol(symbol, label_of(callback._pyfunc), signature)
+            self._catalog.add_symbol(symbol, label_of(callback._pyfunc, callback), signature)
 
     def _recall_jitclass_getters(self) -> None:
         """Numba drops a getter's dispatcher. Its symbol lives on in its environment's name."""
@@ -92,6 +94,7 @@ class CompilerWatcher:
     ) -> None:
         if block := _LIFTED_BLOCKS.get(type(dispatcher).__name__):
             self._lifted_blocks[dispatcher.func_ir.func_id.unique_id] = block
+            identity.add_lifted_block(dispatcher, dispatcher.func_ir.func_id.func)
         elif isinstance(py_func, FunctionType):
             self._catalog.add_function(py_func)
 
@@ -127,7 +130,9 @@ class CompilerWatcher:
                 descriptor.mangled_name, self._loading, signature_text(descriptor.argtypes)
             )
 
-    def _describe(self, descriptor: Any, function: FunctionType, block: str | None) -> None:
+    def _describe(
+        self, descriptor: Any, function: FunctionType, block: str | None, owner: Any = None
+    ) -> None:
         arguments = list(descriptor.argtypes)
         if method := _jitclass_method_called_by(function, arguments):
             if function.__code__.co_flags & _HAS_STAR_ARGUMENT:
@@ -135,7 +140,7 @@ class CompilerWatcher:
             signature = signature_text(arguments)
             self._catalog.add_method_entry(descriptor.mangled_name, method, signature)
         else:
-            label, signature = label_of(function), signature_text(arguments)
+            label, signature = label_of(function, owner), signature_text(arguments)
             self._catalog.add_symbol(
                 descriptor.mangled_name, part_of(label, block) if block else label, signature
             )
@@ -167,7 +172,7 @@ def _jitclass_method_called_by(function: FunctionType, argument_types: Any) -> L
     """The member of a jitclass that `function` serves, if Numba wrote it for Python's use."""
     code = function.__code__
     if code.co_names == ("__numba_cls_",):
-        return label_of(function.__globals__["__numba_cls_"].class_type.methods["__init__"])
+        return _member_label(function.__globals__["__numba_cls_"].class_type, "__init__", "get")
     if code.co_varnames[:1] != ("__numba_self_",):
         return None
     (member,) = code.co_names
@@ -177,7 +182,9 @@ def _jitclass_method_called_by(function: FunctionType, argument_types: Any) -> L
 
 def _member_label(jitclass: Any, member: str, access: str) -> Label:
     if member in jitclass.jit_props:
-        return label_of(jitclass.jit_props[member][access].py_func)
-    if method := jitclass.jit_methods.get(member) or jitclass.jit_static_methods.get(member):
-        return label_of(method.py_func)
+        method = jitclass.jit_props[member][access]
+    else:
+        method = jitclass.jit_methods.get(member) or jitclass.jit_static_methods.get(member)
+    if method:
+        return label_of(method.py_func, method)
     return Label(f"{jitclass.class_name}.{member}")

@@ -15,6 +15,7 @@ from typing import Any
 
 from jitprof.recording.compiles import Trait
 from jitprof.runtimes.hooks import observe, plain_method, surviving
+from jitprof.runtimes.numba import identity
 from jitprof.runtimes.numba.catalog import is_numbas
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.surprise import SURPRISE
@@ -46,6 +47,8 @@ class _Snapshot:
             return
         _withdrawn.extend(list(dispatcher.overloads.values())[len(self._results) :])
         dispatcher._reset_overloads()
+        if not self._results:
+            identity.forget(dispatcher)
         for result in self._results:
             dispatcher.add_overload(result)
         for table, earlier in self._tables:
