@@ -220,8 +220,10 @@ def test_names_and_source_stay_text(browser, tmp_path):
     source = f"""
         import threading, jitprof
         threading.current_thread().name = {hostile!r}
-        with jitprof.virtual_function({hostile!r} + "\\n\\x1b[2J\\udc80"):
-            for _ in range(3_000_000): pass  # {hostile}
+        def work():  # outside a function, strings and comments are masked
+            with jitprof.virtual_function({hostile!r} + "\\n\\x1b[2J\\udc80"):
+                for _ in range(3_000_000): pass  # {hostile}
+        work()
         """
     script = write_program(tmp_path, source)
     command(
