@@ -1,7 +1,5 @@
 """Entries of a perf map or a jitdump that are read only after their code has been sampled."""
 
-import ctypes
-import mmap
 import os
 import time
 from pathlib import Path
@@ -14,7 +12,7 @@ from jitprof.recording.format import GAP_CODE, Gap, Tag
 from support.compilers import NATIVE, compile_c, link_to_core, run_executable
 from support.executable import FRAME_OF_32, LEAF, keep_calling
 from support.perf_files import Jitdump, append, jit_names, line, memory_with
-from support.programs import profile_program
+from support.programs import profile_program, run_program
 from support.stacks import names, samples, under
 
 OTHER_LEAF = bytes.fromhex("83ef01 75fb c3")  # sub edi, 1; jnz; ret
@@ -60,15 +58,29 @@ def test_each_short_run_at_one_address_takes_its_own_name(perf_map, tmp_path, ki
     assert leaves_under(profiler, second) == {"second"}
 
 
-def test_code_that_is_unmapped_before_its_entry_is_read_is_named(perf_map):
-    with jitprof.Profiler(rate=4000) as profiler:
-        for _ in range(20):
-            with mmap.mmap(-1, mmap.PAGESIZE, prot=7) as page:
-                page.write(LEAF)
-                address = ctypes.addressof(ctypes.c_char.from_buffer(page))
-                append(perf_map, f"{address:x} {len(LEAF):x} brief\n")
-                first(ctypes.CFUNCTYPE(None, ctypes.c_int)(address), 0.003)
-    assert leaves_under(profiler, first) == {"brief"}
+def test_code_that_is_unmapped_before_its_entry_is_read_is_named(tmp_path):
+    # In this process, a later test's equal code could get the freed address, and so the name.
+    source = f"""
+        import ctypes, mmap, os, time, jitprof
+        def first(function):
+            until = time.thread_time() + 0.003
+            while time.thread_time() < until:
+                function(1_000_000)
+        with open(f"/tmp/perf-{{os.getpid()}}.map", "wb", 0) as names:
+            with jitprof.Profiler("out.jitprof", rate=4000):
+                for _ in range(20):
+                    with mmap.mmap(-1, mmap.PAGESIZE, prot=7) as page:
+                        page.write({LEAF!r})
+                        address = ctypes.addressof(ctypes.c_char.from_buffer(page))
+                        names.write(b"%x {len(LEAF):x} brief\\n" % address)
+                        first(ctypes.CFUNCTYPE(None, ctypes.c_int)(address))
+        os.unlink(names.name)
+    """
+    run_program(tmp_path, source)
+    stacks = under(jitprof.load(tmp_path / "out.jitprof").stacks, "first")
+    assert {each.frames[-1].name for each in stacks if each.state in ("jit", "unknown")} == {
+        "brief"
+    }
 
 
 @pytest.mark.short
