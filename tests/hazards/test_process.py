@@ -23,6 +23,8 @@ def test_10_000_starts_and_stops_under_busy_threads_leave_nothing_behind(record)
             timers = "/proc/self/timers"
             return counts, open(timers).read() if os.path.exists(timers) else ""
         def sizes():
+            # CPython's cache of attributes keeps thousands of names that C code has made.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             gc.collect()
             return kilobytes(), kilobytes("VmSize"), sys.getallocatedblocks()
         def cycle(number):

@@ -15,7 +15,8 @@ from support.stacks import names, seconds, under
 
 # What systemd's @system-service kills on, and what its ~@resources adds.
 SERVICE = ["perf_event_open", "pidfd_getfd", "sched_setattr"]
-OPTIONAL = ["process_vm_readv", "get_robust_list", "pidfd_open", "signalfd4", "prctl"]
+OPTIONAL = ["process_vm_readv", "get_robust_list", "pidfd_open", "signalfd4"]
+OPTIONAL += ["prctl"] * (sys.version_info < (3, 14))  # later Pythons name their threads with it
 
 FILTERS = {
     "service": (SERVICE, "sampler_thread"),
