@@ -34,6 +34,7 @@ class Orders(NamedTuple):
     mode: str
     source: bool
     recompile: bool
+    run_id: str
     deadline: float | None
     """In seconds since the epoch."""
     lease: str | None
@@ -78,6 +79,7 @@ class Family:
             session.mode,
             session.keeps_source,
             choices.recompiles_cached,
+            choices.run_id,
             None if session.seconds is None else time.time() + session.seconds,
             self._lease,
             session.memory,
@@ -123,7 +125,7 @@ def join(flat: tuple[Any, ...], is_in_environment: bool = False) -> None:
     if not is_in_environment:
         tell_new_interpreters(flat)
     exits.note_kills()
-    choices.recompiles_cached = orders.recompile
+    choices.recompiles_cached, choices.run_id = orders.recompile, orders.run_id
     _here.orders = orders
     if orders.listens:
         with suppress(JitprofError):

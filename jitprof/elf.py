@@ -35,7 +35,7 @@ _MAGIC = b"\x7fELF"
 _64_BIT_LITTLE_ENDIAN = b"\x02\x01"
 _HEADER = struct.Struct("<16xHH12xQQ6xH2xHHH")
 _SECTION = struct.Struct("<IIQQQQII16x")
-_SECTION_ADDRESS_AT, _SECTION_SIZE_AT, _SECTION_ALIGNMENT_AT = 16, 32, 48
+_SECTION_ADDRESS_AT, _SECTION_ALIGNMENT_AT = 16, 48
 _SEGMENT = struct.Struct("<IIQQ8xQQ8x")
 _SYMBOL = struct.Struct("<IBxHQQ")
 _RELOCATION = struct.Struct("<QIIq")
@@ -117,16 +117,6 @@ class Elf:
         for index, address in addresses.items():
             header = self._sections_at + index * _SECTION.size
             struct.pack_into("<Q", data, header + _SECTION_ADDRESS_AT, address)
-        return bytes(data)
-
-    def without_debug_sections(self) -> bytes:
-        """A copy of the file in which those sections and their relocations are empty."""
-        data = bytearray(self._data)
-        for index, section in enumerate(self.sections):
-            if section.name.removeprefix(".rela").startswith(".debug_"):
-                data[section.offset : section.offset + section.size] = bytes(section.size)
-                header = self._sections_at + index * _SECTION.size
-                struct.pack_into("<Q", data, header + _SECTION_SIZE_AT, 0)
         return bytes(data)
 
     def symbols(self, table_type: int = SHT_SYMTAB) -> list[Symbol]:

@@ -19,7 +19,6 @@ _HEADER = struct.Struct("<4xI4xIII8x")
 _COMMAND = struct.Struct("<II")
 _SEGMENT = struct.Struct("<16sQ8xQ16xI4x")
 _SECTION = struct.Struct("<16s16xQQI4xIII12x")
-_SECTION_SIZE_AT, _SECTION_RELOCATION_COUNT_AT = 40, 60
 _RELOCATION = struct.Struct("<II")
 _DATA_IN_CODE = struct.Struct("<I4x")
 _SLICES = struct.Struct(">8xI8x"), struct.Struct(">8xQ16x")
@@ -241,18 +240,6 @@ def slices(data: bytes | mmap) -> Iterator[Read]:
     for (start,) in row.iter_unpack(_part(data, 8, count * row.size)):
         if data[start : start + len(MAGIC)] == MAGIC:
             yield reader_of(data, start)
-
-
-def without_debug_sections(data: bytes) -> bytes:
-    """A copy of an object file in which its DWARF sections are empty."""
-    file, copy = MachO(reader_of(data)), bytearray(data)
-    for section in file.sections:
-        header = file.headers.find(section.name.encode().ljust(16, b"\0") + b"__DWARF\0")
-        if header >= 0:
-            copy[section.offset : section.offset + section.size] = bytes(section.size)
-            struct.pack_into("<Q", copy, header + _SECTION_SIZE_AT, 0)
-            struct.pack_into("<I", copy, header + _SECTION_RELOCATION_COUNT_AT, 0)
-    return bytes(copy)
 
 
 def source_name(symbol: bytes) -> str:

@@ -68,6 +68,8 @@ class choices:
 
     recompiles_cached = False
     """Whether to compile again, for its lines, a function that only the user's cache has."""
+    run_id = os.urandom(16).hex()
+    """Shared by the processes of one run, which may load what another of them has compiled."""
     keeps_source = True
 
 

@@ -1,7 +1,6 @@
-"""Cached functions get lines, and the user's cache is left as a plain run leaves it."""
+"""Cached functions get lines, and the user's cache never knows."""
 
 import json
-import re
 import subprocess
 import sys
 from typing import NamedTuple
@@ -13,10 +12,6 @@ from jitprof.recording.compiles import Trait
 from jitprof.reports.compile import cacheable_compiles, compiles, is_own_recompile
 from jitprof.reports.options import Options
 from jitprof.runtimes import hooks
-from jitprof.runtimes.numba.cache_entries import object_code, unpickled
-from jitprof.runtimes.numba.fingerprint import is_same_program
-from jitprof.runtimes.numba.line_tables import Place, Subprogram, with_line_tables
-from jitprof.runtimes.numba.stripping import without_debug_sections
 from support.kernels import NUMBA, program
 from support.programs import command, python, write_program
 from support.stacks import samples, seconds, under
@@ -64,7 +59,6 @@ EVERY_KIND = """
     import json
     print(json.dumps([list(map(float, results)), counts, callback.cache_hits]))
 """
-OUR_TRACE = re.compile(rb"jitprof line tables|jitprof\.runtimes")
 HOT = "callee", "callback", "each", "rows"
 
 SMALL = """
@@ -242,47 +236,19 @@ def test_the_recompile_is_labelled_alike_in_records_and_samples(warm):
     assert all(map(is_own_recompile, passes))
 
 
-def test_a_cold_profiled_run_fills_the_cache_as_a_plain_run_does(tmp_path, warm):
-    folder = next(iter(warm["cold"].users_files)).parents[1]  # The code has its file's path in it.
-    env = {"NUMBA_CACHE_DIR": str(tmp_path)}
-    cold = run(folder, "run", **env)
-    saved = {path.name: path.read_bytes() for path in users_files(tmp_path)}
-    plain, second = run(folder, **env), run(folder, "run", **env)
-    assert cold.stdout == warm["cold"].stdout
-    for outcome in plain, second:
-        assert (outcome.stdout, outcome.stderr) == (warm["after"].stdout, "")
-    assert (view(second).cache_misses, view(second).own_recompile_seconds) == (0, 0)
-    assert all(lines_of(outcome, name) for name in HOT for outcome in (cold, second))
-
-    plainly = {path.name: content for path, content in warm["cold"].users_files.items()}
-    assert saved.keys() == plainly.keys()
-    assert not any(map(OUR_TRACE.search, saved.values()))
-    for name in (name for name in saved if name.endswith(".nbc")):
-        assert is_same_program(*(object_code(unpickled(x[name])) for x in (saved, plainly))), name
-
-
-@pytest.mark.parametrize("system", ["unknown-linux-gnu", "apple-darwin", "pc-windows-msvc-elf"])
-def test_an_object_loses_its_line_tables_and_nothing_else(system):
-    llvm, ir = pytest.importorskip("llvmlite.binding"), pytest.importorskip("llvmlite.ir")
-    llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
-    module = ir.Module()
-    module.triple = f"{llvm.get_process_triple().partition('-')[0]}-{system}"
-    function = ir.Function(module, ir.FunctionType(ir.IntType(32), []), "answer")
-    ir.IRBuilder(function.append_basic_block()).ret(ir.IntType(32)(42))
-    start = Place("kernels.py", 1)
-    text, _ = with_line_tables(module, {"answer": Subprogram("f", start, start, lambda _: None)})
-    machine = llvm.Target.from_triple(module.triple).create_target_machine(codemodel="default")
-    code = machine.emit_object(llvm.parse_assembly(str(text)))
-
-    def sections(data):
-        file = llvm.ObjectFileRef.from_data(data)
-        return {x.name() or b"": x.size() and x.data() for x in file.sections()}
-
-    stripped = without_debug_sections(code)
-    assert (b"kernels.py" in code, b"kernels.py" in stripped) == (True, False)
-    kept = {k: x for k, x in sections(code).items() if x and not re.search(b"debug_|apple_", k)}
-    assert {k: x for k, x in sections(stripped).items() if x} == kept
-    assert is_same_program(code, stripped)
+def test_a_cold_profiled_run_leaves_no_later_run_anything_to_load(tmp_path):
+    write_program(tmp_path, program(NUMBA, EVERY_KIND))
+    env = {"NUMBA_CACHE_DIR": str(tmp_path / "elsewhere")}
+    first, second = (run(tmp_path, "run", **env) for _ in range(2))
+    assert first.users_files == second.users_files == {}
+    assert (second.stdout, second.stderr) == (first.stdout, first.stderr)
+    assert list((tmp_path / "elsewhere").rglob("*.jitprof.nbi"))
+    for outcome in first, second:
+        assert (view(outcome).cache_misses, view(outcome).own_recompile_seconds) == (7, 0)
+    assert all(lines_of(second, name) for name in HOT)
+    plain = run(tmp_path, **env)
+    assert (plain.stdout, plain.stderr) == (first.stdout, first.stderr)
+    assert not any(b".debug_line" in content for content in plain.users_files.values())
 
 
 def test_the_profiled_program_runs_what_a_plain_run_would_however_stale(tmp_path, fork):
@@ -319,7 +285,9 @@ FROM_ENVIRONMENT = """
 """
 
 
-def test_what_a_profiled_run_has_saved_runs_until_the_users_entry_is_deleted(tmp_path, fork):
+def test_without_an_entry_of_the_users_each_run_compiles_and_then_loads_what_it_compiled(
+    tmp_path, fork
+):
     source = """
         def make():
             @njit(cache=True)
@@ -335,56 +303,11 @@ def test_what_a_profiled_run_has_saved_runs_until_the_users_entry_is_deleted(tmp
     """
     write_program(tmp_path, program(FROM_ENVIRONMENT, source))
     assert fork("lines", N="1").stdout == "10 0\n10 1\n"
-    assert fork(N="22").stdout == fork("lines", N="22").stdout == "10 1\n10 1\n"
-    for path in users_files(tmp_path):
-        path.unlink()
     assert fork("lines", N="22").stdout == "220 0\n220 1\n"
+    assert fork(N="22").stdout == "220 0\n220 1\n"
 
 
-def test_a_cold_run_saves_no_trace_of_jitprof_in_pickled_blocks_and_later_has_lines(tmp_path, fork):
-    source = """
-        @njit(inline="always")
-        def inlined(x):
-            return x
-
-        @njit(cache=True)
-        def has_a_block(n):
-            if n < 0:
-                raise ValueError("negative", n)
-            x = 0.5
-            for _ in range(n):
-                x = 3.9 * x * (1.0 - x)
-            z = inlined(N)
-            with numba.objmode(y="int64"):
-                y = inlined(z) + sum([k for k in range(1)])
-            return y + (x > 2)
-
-        print(has_a_block(20_000_000))
-    """
-    write_program(tmp_path, program(FROM_ENVIRONMENT, source))
-    cold, plain, second = fork("lines", N="1"), fork(N="1"), fork("lines", N="1")
-    assert cold.stdout == plain.stdout == second.stdout == "1\n"
-    assert cold.users_files
-    assert not any(map(OUR_TRACE.search, cold.users_files.values()))
-    assert lines_of(second, "has_a_block")
-
-
-def test_a_loop_that_is_built_around_a_recompiled_kernel_is_not_left_for_plain_runs(tmp_path, fork):
-    source = """
-        @numba.guvectorize(["(int64[:], int64[:])"], "(n)->()", cache=True)
-        def first(row, out):
-            out[0] = row[0] * N
-
-        print(first(np.array([7])))
-    """
-    write_program(tmp_path, program(FROM_ENVIRONMENT, source))
-    fork(N="2")
-    for path in tmp_path.rglob("guf-*"):
-        path.unlink()
-    assert fork("lines", N="2").stdout == fork(N="2").stdout == "14\n"
-
-
-def test_a_child_that_is_not_recorded_loads_what_its_parent_compiled(tmp_path):
+def test_a_recorded_child_loads_what_its_parent_compiled_as_in_a_plain_run(tmp_path):
     source = """
         import subprocess
 
@@ -397,7 +320,7 @@ def test_a_child_that_is_not_recorded_loads_what_its_parent_compiled(tmp_path):
             subprocess.run([sys.executable, __file__], env={**os.environ, "N": "2"}, check=True)
     """
     write_program(tmp_path, program(FROM_ENVIRONMENT, source))
-    assert run(tmp_path, "run", N="1").stdout == "10\n10\n"
+    assert run(tmp_path, "run", "--subprocesses", N="1").stdout == "10\n10\n"
 
 
 def test_a_stale_entry_runs_wherever_in_it_the_changed_global_is(tmp_path, fork):
@@ -594,9 +517,7 @@ def test_entries_that_are_damaged_or_cannot_be_written_cost_only_a_recompile(tmp
     assert ours.read_bytes() != b"no pickle"
 
 
-def test_code_that_calls_code_with_lines_is_saved_without_them_after_the_profiler_stops(
-    tmp_path, fork
-):
+def test_code_that_calls_code_with_lines_stays_out_after_the_profiler_stops(tmp_path, fork):
     source = """
         @njit
         def callee(x):
@@ -619,8 +540,7 @@ def test_code_that_calls_code_with_lines_is_saved_without_them_after_the_profile
     """
     write_program(tmp_path, program(NUMBA, "import pathlib", source))
     outcome = fork("profiler")
-    saved = {path.name: x for path, x in outcome.users_files.items() if path.suffix == ".nbc"}
-    assert sorted(name.partition("-")[0] for name in saved) == ["program.apart", "program.caller"]
-    assert not any(map(OUR_TRACE.search, saved.values()))
+    saved = [path.name for path in outcome.users_files if path.suffix == ".nbc"]
+    assert [name.partition("-")[0] for name in saved] == ["program.apart"]
     (run_,) = outcome.profile._runs
     assert [each.name for each in run_.compiles if Trait.SET_UP not in each.traits] == ["callee"]

@@ -1,8 +1,8 @@
 """Keeping code that has lines apart from the user's cache.
 
 The profiled program must run the code that a plain run would. So an entry of ours stands in for one
-particular entry of the user's, and only if it is the same program. Where the user has none, a
-compile saves both: ours, and without its lines the one that a plain run would have saved.
+particular entry of the user's, and only if it is the same program. Where the user has none, ours
+stands in for the one that a plain run would have saved, and only until this run ends.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from jitprof.runtimes.hooks import (
     surrounded,
     surviving,
 )
-from jitprof.runtimes.numba import debug_info, recompile, stripping
+from jitprof.runtimes.numba import debug_info, recompile
 from jitprof.runtimes.numba.cache_entries import Slot, digest, object_code, our_file, unpickled
 from jitprof.runtimes.numba.catalog import Catalog, label_of
 from jitprof.runtimes.numba.fingerprint import is_same_program
@@ -76,12 +76,9 @@ class _Keeper:
         if recompile.is_under_way():  # A plain run would not have compiled this callee.
             return
         library = _library_of(data)
-        is_ours, kernel, fits_users = True, None, True
+        is_ours, kernel = True, None
         with surviving(SURPRISE):
-            request = current_request()
-            if request and (kernel := self._kernel_of(request)):
-                # A plain run builds this loop again, around the kernel under its own name.
-                fits_users = not recompile.has_made(request.kernel)
+            kernel = self._kernel_of(current_request()) if self._ours else None
             is_ours = bool(kernel) or debug_info.has_our_lines(library)
         if not is_ours:
             save_users(cache, sig, data)
@@ -89,17 +86,10 @@ class _Keeper:
         elif cache._enabled and cache._impl.check_cachable(data):
             cache._impl.locator.ensure_cache_path()
             key = cache._index_key(sig, data.codegen)
-            payload = users = cache._impl.reduce(data)
-            if fits_users:
-                with surviving(SURPRISE):
-                    users = stripping.payload_without_lines(library, payload)
-                cache._cache_file.save(key, users)
+            payload = cache._impl.reduce(data)
             with surviving(SURPRISE):
                 self._ours[library] = digest(object_code(payload))
-                slot = Slot(cache, key, kernel)
-                # Another process may have saved its own code meanwhile.
-                if not fits_users or object_code(users) in (slot.users_entry or b""):
-                    slot.save(library, payload, not self._has_skipped_recompile)
+                Slot(cache, key, kernel).save(library, payload, not self._has_skipped_recompile)
 
     def _kernel_of(self, request: Request | None) -> bytes | None:
         return self._ours.get(request.kernel.library) if request and request.kernel else None
@@ -116,9 +106,9 @@ class _Keeper:
             if is_from_signal_handler(error):
                 raise
             return None  # Numba will meet the same bad index or closure, and say so itself.
-        if not (kernel or runtimes.wants_lines()):
+        if slot.users_entry and not kernel and not _may_stand_in(slot.users_entry):
             return None
-        may_recompile = runtimes.choices.recompiles_cached and _can_compare(slot.users_entry)
+        may_recompile = runtimes.choices.recompiles_cached and bool(slot.users_entry)
         entry = slot.load()
         if entry and (entry.is_whole or not may_recompile):
             if isinstance(entry.payload, str):
@@ -182,12 +172,12 @@ class _Keeper:
         return sys.modules["numba.core.compiler"].CompileResult._rebuild(context, *payload)
 
 
-def _can_compare(users_entry: bytes | None) -> bool:
+def _may_stand_in(users_entry: bytes) -> bool:
     """Not if a whole class or function is pickled in it, as for an `objmode` block.
 
-    Loading that also makes a copy, where a compile would use the original.
+    That cannot be compared, and loading it makes a copy where a compile would use the original.
     """
-    return users_entry is not None and b"numba.cloudpickle" not in users_entry
+    return runtimes.wants_lines() and b"numba.cloudpickle" not in users_entry
 
 
 def _is_same_function(ours: Any, users: Any) -> bool:

@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-from jitprof import __version__
+from jitprof import __version__, runtimes
 from jitprof.runtimes.hooks import is_from_signal_handler
 from jitprof.runtimes.numba.catalog import is_numbas, label_of
 
@@ -42,9 +42,14 @@ class Slot:
             __version__,
             cache._cache_file._source_stamp,
             key,
-            tuple(label_of(cache._py_func)),  # Its tag follows its globals and options.
+            self._own_source,
+            cache._py_func.__code__.co_firstlineno,
             kernel,
-            self.users_entry and digest(self.users_entry),
+            # The label's tag follows globals and options. With no entry of the user's, this run
+            # loads its own whatever those are, as a plain run would, and a later run compiles.
+            (digest(self.users_entry), *label_of(cache._py_func))
+            if self.users_entry
+            else runtimes.choices.run_id,
         )
 
     def load(self) -> Entry | None:

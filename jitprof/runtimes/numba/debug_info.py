@@ -12,7 +12,7 @@ from typing import Any
 from jitprof import runtimes
 from jitprof.labels import Label
 from jitprof.runtimes.hooks import After, attempt, observe
-from jitprof.runtimes.numba import dropped_locations, statements, stripping
+from jitprof.runtimes.numba import ahead_of_time, dropped_locations, statements
 from jitprof.runtimes.numba.catalog import Catalog
 from jitprof.runtimes.numba.line_tables import (
     PRODUCER,
@@ -94,7 +94,7 @@ class _LineWriter:
     def link_without_lines(self, link: Callable[..., None], linker: Any, /, library: Any) -> bool:
         if isinstance(linker, self._jit_library) or not has_our_lines(library):
             return False
-        link(linker, stripping.without_lines(library))
+        link(linker, ahead_of_time.without_lines(library))
         return True
 
     def on_library_complete(self, library: Any) -> None:

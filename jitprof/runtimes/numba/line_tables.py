@@ -20,13 +20,6 @@ class Place(NamedTuple):
     """0 where there is no true line."""
     call: "InlinedCall | None" = None
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        """As None. Numba pickles marked statements into its cache, which plain runs load."""
-        return type(None), ()
-
-    def __deepcopy__(self, memo: object) -> "Place":
-        return self
-
 
 class InlinedCall(NamedTuple):
     """A call that Numba itself has replaced by the callee's statements."""

@@ -21,8 +21,6 @@ from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.runtimes.numba.timeline import timeline
 
-_FIRST_ID = 2**40
-
 
 class IrreversibleError(BaseException):
     """The compile would add a loop to the ufunc that this names. Typing swallows any Exception."""
@@ -72,11 +70,6 @@ def is_under_way() -> bool:
     return bool(_under_way)
 
 
-def has_made(result: Any) -> bool:
-    """Whether a `CompileResult` is from a recompile, so that its symbols are not the user's."""
-    return bool(result.fndesc.uid >= _FIRST_ID)
-
-
 @contextlib.contextmanager
 def as_our_own(request: Request) -> Iterator[None]:
     """A context in which compiles are recorded as jitprof's, are quiet and leave no trace.
@@ -93,7 +86,7 @@ def as_our_own(request: Request) -> Iterator[None]:
     try:
         # Symbols are numbered from 1 in every process. If the user's entry has to be loaded after
         # all, LLVM would bind its calls to any namesakes that this compile left behind.
-        identities._unique_ids = itertools.count(_FIRST_ID + int.from_bytes(os.urandom(5)))
+        identities._unique_ids = itertools.count(2**40 + int.from_bytes(os.urandom(5)))
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:

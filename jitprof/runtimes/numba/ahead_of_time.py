@@ -1,4 +1,4 @@
-"""Keeps line tables out of what is written for plain runs: by `numba.pycc`, and to the cache."""
+"""Keeps line tables out of what `numba.pycc` writes, which links in code that the JIT compiled."""
 
 import copy
 import re
@@ -6,7 +6,6 @@ import sys
 import weakref
 from typing import Any
 
-from jitprof import elf
 from jitprof.runtimes.numba.line_tables import PRODUCER
 
 _PRODUCERS = re.compile(r'!DICompileUnit\(.*producer: "([^"]*)"')
@@ -21,7 +20,7 @@ _stand_ins: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 
 
 def without_lines(library: Any) -> Any:
-    """A stand-in for a complete library, to link in its place; or else `library` itself."""
+    """A stand-in for a complete library, to link in its place."""
     if library not in _stand_ins:
         module = library._get_module_for_linking()
         text = str(module)
@@ -32,28 +31,6 @@ def without_lines(library: Any) -> Any:
         stand_in._shared_module.name = module.name
         _stand_ins[library] = stand_in
     return _stand_ins[library]
-
-
-def payload_without_lines(library: Any, payload: Any) -> Any:
-    """What Numba would save of `library` in a plain run, given what it would save now.
-
-    The machine code is kept, not generated again, so that later runs execute what this one did.
-    """
-    if not isinstance(payload[0], str):  # A function's starts with its library's.
-        return payload_without_lines(library, payload[0]), *payload[1:]
-    if (stand_in := without_lines(library)) is library:
-        return payload
-    name, kind, (code, _) = payload
-    return name, kind, (without_debug_sections(code), stand_in._shared_module.as_bitcode())
-
-
-def without_debug_sections(code: bytes) -> bytes:
-    """An ELF or Mach-O object in which they are empty. Nothing moves."""
-    if code.startswith(b"\x7fELF"):
-        return elf.Elf(code).without_debug_sections()
-    from jitprof.macho import file as macho
-
-    return macho.without_debug_sections(code)
 
 
 def _strip(text: str) -> str:
