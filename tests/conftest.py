@@ -42,3 +42,11 @@ def short_folder():
     """For Unix sockets, whose paths may have 107 bytes. Those of `tmp_path` can be longer."""
     with tempfile.TemporaryDirectory(dir=None if os.name == "nt" else "/tmp") as folder:
         yield Path(folder)
+
+
+@pytest.fixture
+def perf_map():
+    path = Path(f"/tmp/perf-{os.getpid()}.map")
+    path.unlink(missing_ok=True)
+    yield path
+    path.unlink(missing_ok=True)

@@ -35,14 +35,6 @@ def program(source):
 
 
 @pytest.fixture
-def map_path():
-    path = Path(f"/tmp/perf-{os.getpid()}.map")
-    path.unlink(missing_ok=True)
-    yield path
-    path.unlink(missing_ok=True)
-
-
-@pytest.fixture
 def memory():
     return Memory(LEAF * 4)
 
@@ -72,7 +64,7 @@ def names_in(path):
 
 
 @pytest.mark.short
-def test_earlier_later_and_moved_code_is_in_both_files(map_path, memory, tmp_path):
+def test_earlier_later_and_moved_code_is_in_both_files(perf_map, memory, tmp_path):
     start, size = memory.address, len(LEAF)
     with jitprof.register_code(start + size, size, "earlier") as region:
         with jitprof.export_to_perf(jitdump=tmp_path) as export:
@@ -80,32 +72,32 @@ def test_earlier_later_and_moved_code_is_in_both_files(map_path, memory, tmp_pat
             region.update(address=start + 2 * size)
         register(memory, "too late")
     expected = [("earlier", start + size), ("später", start), ("earlier", start + 2 * size)]
-    assert export.map_path == str(map_path)
+    assert export.map_path == str(perf_map)
     lines = [f"{address:x} {size:x} {name}" for name, address in expected]
-    assert [line for line in map_path.read_text().splitlines() if line in lines] == lines
+    assert [line for line in perf_map.read_text().splitlines() if line in lines] == lines
     ours = [load for load in loads_in(export.jitdump_path) if 0 <= load[1] - start < 4 * size]
     assert ours == [(name, address, LEAF) for name, address in expected]
 
 
-def test_a_name_stays_on_one_line(map_path, memory):
+def test_a_name_stays_on_one_line(perf_map, memory):
     with jitprof.export_to_perf():
         register(memory, "one\n1000 10 two\r")
-    assert map_path.read_text().endswith(f"{memory.address:x} 5 one 1000 10 two \n")
+    assert perf_map.read_text().endswith(f"{memory.address:x} 5 one 1000 10 two \n")
 
 
-def test_the_map_is_appended_to_and_only_its_owner_can_read_it(map_path, memory):
-    map_path.write_text("1000 10 py::before\n")
+def test_the_map_is_appended_to_and_only_its_owner_can_read_it(perf_map, memory):
+    perf_map.write_text("1000 10 py::before\n")
     with jitprof.export_to_perf():
-        with map_path.open("a") as file:
+        with perf_map.open("a") as file:
             file.write("2000 10 py::between\n")
         register(memory, "ours")
-    lines = map_path.read_text().splitlines()
+    lines = perf_map.read_text().splitlines()
     assert [line.split()[2] for line in (lines[0], *lines[-2:])] == [
         "py::before",
         "py::between",
         "ours",
     ]
-    assert stat.S_IMODE(map_path.stat().st_mode) == 0o600
+    assert stat.S_IMODE(perf_map.stat().st_mode) == 0o600
 
 
 @pytest.mark.parametrize(
@@ -299,7 +291,7 @@ def test_perf_finds_names_and_lines_in_the_jitdump(perf, tmp_path):
 
 
 @pytest.mark.short
-def test_a_variants_tag_is_left_out_of_its_name(map_path, memory):
+def test_a_variants_tag_is_left_out_of_its_name(perf_map, memory):
     with jitprof.export_to_perf():
         register(memory, "step#1#0123abcd-89abcdef.<parallel loop>")
-    assert " step#1.<parallel loop>\n" in map_path.read_text()
+    assert " step#1.<parallel loop>\n" in perf_map.read_text()
