@@ -5,7 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether it wrote this byte of a perf map, which it may share with runtimes. */
-bool jp_perf_export_has_written(uint64_t inode, uint64_t offset);
+#include "cursor.h"
+
+/* Whether it wrote the line at this offset of a perf map, which it may share with runtimes. Ask of
+ * each line in turn, passing the answer for the one before. */
+bool jp_perf_export_has_written(uint64_t offset, jp_cursor line, bool has_written_previous);
 
 #endif

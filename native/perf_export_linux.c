@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bytes.h"
 #include "errors.h"
 #include "generated_code.h"
 #include "include/jitprof.h"
@@ -20,15 +21,21 @@ static uint32_t exporting_process; /* or 0 */
 /* The stretches of the map that were written here, in order. Under JP_LOCK_CODE. */
 typedef struct {
     uint64_t start, end;
+    uint64_t first_line; /* its hash: a map can be emptied, and a new one can get the same inode */
 } stretch;
 static jp_buffer written;
 static uint64_t written_inode;
 
-static void note_written(size_t size) {
+/* The map's reader gets a very long line in parts, so only the start of a line counts. */
+static uint64_t hash_line(const void *line, size_t size) {
+    return jp_hash(0, line, size < 256 ? size : 256);
+}
+
+static void note_written(const char *line, size_t size) {
     off_t end = map.error ? -1 : lseek(map.descriptor, 0, SEEK_CUR);
     if (end < (off_t)size)
         return;
-    stretch new = {(uint64_t)end - size, (uint64_t)end};
+    stretch new = {(uint64_t)end - size, (uint64_t)end, hash_line(line, size)};
     stretch *last = written.size ? (stretch *)(written.bytes + written.size) - 1 : NULL;
     if (last && map.inode == written_inode && last->end == new.start) {
         last->end = new.end;
@@ -46,11 +53,14 @@ static int compare_to_stretch(const void *key, const void *element) {
     return (offset >= stretch->end) - (offset < stretch->start);
 }
 
-bool jp_perf_export_has_written(uint64_t inode, uint64_t offset) {
+bool jp_perf_export_has_written(uint64_t offset, jp_cursor line, bool has_written_previous) {
     jp_os_lock(JP_LOCK_CODE);
-    bool has_written = written.size && inode == written_inode &&
-                       bsearch(&offset, written.bytes, written.size / sizeof(stretch),
-                               sizeof(stretch), compare_to_stretch);
+    size_t count = written.size / sizeof(stretch);
+    const stretch *found =
+        count ? bsearch(&offset, written.bytes, count, sizeof *found, compare_to_stretch) : NULL;
+    bool has_written = found && has_written_previous;
+    if (found && found->start == offset)
+        has_written = found->first_line == hash_line(line.at, (size_t)(line.end - line.at));
     jp_os_unlock(JP_LOCK_CODE);
     return has_written;
 }
@@ -81,16 +91,16 @@ static void drop_variant_tags(char *name) {
     }
 }
 
-static void add_to_map(const jp_region *region, char *name) {
-    char range[40];
-    int length = snprintf(range, sizeof range, "%" PRIxPTR " %" PRIxPTR " ", region->start,
-                          region->end - region->start);
+static void add_to_map(const jp_region *region, const char *name) {
     /* perf skips a line whose name has under three bytes. */
-    enum { SHORTEST_NAME = 3 };
-    size_t size = strlen(name), padding = size < SHORTEST_NAME ? SHORTEST_NAME - size : 0;
-    struct iovec parts[] = {{range, (size_t)length}, {name, size}, {"   ", padding}, {"\n", 1}};
-    jp_perf_file_append(&map, parts, JP_COUNT(parts));
-    note_written((size_t)length + size + padding + 1);
+    char *line = jp_text_new("%" PRIxPTR " %" PRIxPTR " %-3s\n", region->start,
+                             region->end - region->start, name);
+    if (!line)
+        return;
+    struct iovec whole = {line, strlen(line)};
+    jp_perf_file_append(&map, &whole, 1);
+    note_written(line, strlen(line));
+    free(line);
 }
 
 static void announce(const jp_region *region) {

@@ -84,11 +84,11 @@ static bool is_believed(const jp_followed_file *file, uint64_t address) {
     return false;
 }
 
-static bool counts(const jp_followed_file *file, uint64_t inode, const jp_announcement *news) {
+static bool counts(const jp_followed_file *file, const jp_announcement *news) {
     if (file->is_jitdump)
         return !file->time_of_fork || news->time <= file->time_of_fork;
     return (file->read.size >= file->doubted.size || is_believed(file, news->address)) &&
-           !jp_perf_export_has_written(inode, file->read.size);
+           !file->is_own_line;
 }
 
 static void start_over_if_rewritten(jp_followed_file *file, int descriptor,
@@ -98,6 +98,7 @@ static void start_over_if_rewritten(jp_followed_file *file, int descriptor,
     if (!is_still_there(descriptor, file->read)) {
         file->read = (jp_file_part){0};
         file->freed = 0;
+        file->is_own_line = false;
         file->map = (jp_perf_map_reader){0};
     }
     if (file->read.size > 0)
@@ -109,7 +110,7 @@ static void start_over_if_rewritten(jp_followed_file *file, int descriptor,
 
 /* Reading */
 
-static void read_items(jp_followed_file *file, uint64_t inode, jp_cursor data, uint64_t deadline) {
+static void read_items(jp_followed_file *file, jp_cursor data, uint64_t deadline) {
     static jp_announcement news; /* a caller's stack may be small */
     bool is_own_map = !file->is_jitdump && !file->time_of_fork;
     for (uint64_t now; !data.failed && (now = jp_os_monotonic_ns()) < deadline;) {
@@ -118,7 +119,10 @@ static void read_items(jp_followed_file *file, uint64_t inode, jp_cursor data, u
         if (size == 0)
             return;
         jp_entry_time written = {file->finished_at, now, is_own_map ? file->read.size + size : 0};
-        if (news.kind != JP_NO_NEWS && counts(file, inode, &news))
+        jp_cursor item = {data.at, data.at + size, false};
+        file->is_own_line = !file->is_jitdump &&
+                            jp_perf_export_has_written(file->read.size, item, file->is_own_line);
+        if (news.kind != JP_NO_NEWS && counts(file, &news))
             jp_announced_apply(&news, written);
         file->read.size += size;
         jp_cursor_take(&data, size);
@@ -137,7 +141,7 @@ static bool read_chunks(jp_followed_file *file, int descriptor, const struct sta
         uint8_t *bytes = malloc(wanted);
         ssize_t size = bytes ? pread(descriptor, bytes, wanted, (off_t)start) : -1;
         if (size > 0)
-            read_items(file, status->st_ino, (jp_cursor){bytes, bytes + size, false}, deadline);
+            read_items(file, (jp_cursor){bytes, bytes + size, false}, deadline);
         free(bytes);
         if (size <= 0 || jp_os_monotonic_ns() >= deadline)
             return false;

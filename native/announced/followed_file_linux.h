@@ -30,6 +30,7 @@ typedef struct {
     struct stat finished; /* as it was when all had last been read */
     uint64_t finished_at;
     jp_perf_map_reader map;
+    bool is_own_line; /* jitprof itself exported the line that was read last */
 } jp_followed_file;
 
 /* Reads on until the deadline. False if there is no such file, or it is not to be read. */

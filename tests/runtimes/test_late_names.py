@@ -42,6 +42,18 @@ def test_code_that_is_announced_just_before_a_short_run_is_named(perf_map):
     assert leaves_under(profiler, second) == {"second"}
 
 
+@pytest.mark.parametrize("clear", [Path.unlink, lambda path: path.write_text("")])
+def test_entries_count_where_an_earlier_map_had_jitprofs_own_export(perf_map, clear):
+    memory = memory_with(LEAF)
+    with jitprof.export_to_perf():
+        jitprof.register_code(memory.address, len(LEAF), "exported").close()
+    clear(perf_map)
+    with jitprof.Profiler(rate=4000) as profiler:
+        append(perf_map, line(memory, LEAF, "first"))
+        first(memory.function())
+    assert leaves_under(profiler, first) == {"first"}
+
+
 @pytest.mark.parametrize("other", [LEAF, FRAME_OF_32], ids=["same code", "other code"])
 @pytest.mark.parametrize("kind", ["perf map", "jitdump"])
 def test_each_short_run_at_one_address_takes_its_own_name(perf_map, tmp_path, kind, other):
