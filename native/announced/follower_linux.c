@@ -17,7 +17,6 @@
 #include "registry.h"
 
 enum {
-    MOST_FILES = 16,
     ROUND_NS = 10000000,
     CATCH_UP_NS = 2000000000,
     /* Only unknown code starts a search of the mappings, which may have 1/200 of the time. */
@@ -27,7 +26,7 @@ enum {
 
 /* Under JP_LOCK_ANNOUNCED. An ancestor's files come first, so that this process's entries win. */
 static struct {
-    jp_followed_file files[MOST_FILES];
+    jp_followed_file *files;
     size_t count;
     uint32_t process, parent; /* the second is 0 unless its jitdumps are still to be found */
     uint64_t time_of_fork, last_read, next_search;
@@ -36,7 +35,11 @@ static struct {
 } follower;
 
 static jp_followed_file *add_file(const char *path) {
-    char *copy = follower.count < MOST_FILES ? strdup(path) : NULL;
+    jp_followed_file *files = realloc(follower.files, (follower.count + 1) * sizeof *files);
+    if (!files)
+        return NULL;
+    follower.files = files;
+    char *copy = strdup(path);
     if (!copy)
         return NULL;
     follower.files[follower.count] = (jp_followed_file){.path = copy};
@@ -205,6 +208,7 @@ void jp_announced_review(jp_sample *sample) {
 bool jp_announced_finish(void) {
     jp_os_lock(JP_LOCK_ANNOUNCED);
     (follower.has_unknown_code ? search_and_read : read_files)(CATCH_UP_NS);
+    follower.next_search = 0; /* the next recording must not wait for this one's search */
     bool has_news = jp_announced_has_news();
     jp_os_unlock(JP_LOCK_ANNOUNCED);
     return has_news;

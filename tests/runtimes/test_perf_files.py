@@ -1,5 +1,6 @@
 """Code that a runtime announces in a perf map or a jitdump, written by hand or by a real one."""
 
+import contextlib
 import ctypes
 import os
 import shutil
@@ -180,6 +181,18 @@ def test_a_jitdump_is_found_while_the_gil_is_held_even_if_it_has_been_deleted(tm
         dump.load(memory.address, LEAF, "late")
         ctypes.PYFUNCTYPE(None, ctypes.c_int)(memory.address)(1_500_000_000)
     assert jit_names(profiler.profile.stacks) == {"late"}
+
+
+def test_a_jitdump_is_read_however_many_others_there_are(tmp_path):
+    memory, folders = memory_with(LEAF), [tmp_path / str(number) for number in range(40)]
+    for folder in folders:
+        folder.mkdir()
+    with contextlib.ExitStack() as stack, jitprof.Profiler(rate=4000) as profiler:
+        dumps = [stack.enter_context(Jitdump(folder)) for folder in folders]
+        dumps[20].load(memory.address, LEAF, "one_of_many")
+        keep_calling(memory.function(), 0.05)
+    shutil.rmtree(tmp_path)
+    assert jit_names(profiler.profile.stacks) == {"one_of_many"}
 
 
 ANNOUNCING = """
