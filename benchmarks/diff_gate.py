@@ -20,8 +20,8 @@ from pathlib import Path
 from numba import njit
 
 import jitprof
-from jitprof.comparison.gate import Judgement, judge
-from jitprof.comparison.tallies import Tallies
+from jitprof.analysis.comparison.gate import Judgement, judge
+from jitprof.analysis.comparison.tallies import Tallies
 
 SLOWDOWN, FAIL_OVER = 1.15, 10
 FUNCTION_SECONDS = 0.0007

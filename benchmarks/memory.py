@@ -24,7 +24,7 @@ from common import median_and_margin
 from slowdown import Setup, Work
 
 import jitprof
-from jitprof.live import server
+from jitprof.profiling import server
 
 TARGET = 1.10
 PEER_ROUNDS = 3  # their slowdowns need no fine measure

@@ -87,7 +87,7 @@ def read(reader: str, path: str) -> None:
     else:
         from jitprof import load
         from jitprof.reports.options import Options
-        from jitprof.reports.views import VIEWS, write_text
+        from jitprof.reports.views.by_name import VIEWS, write_text
 
         began = time.process_time()
         profile = load(path)

@@ -10,28 +10,28 @@ __version__ = "0.1.0"
 # A profiled program should not pay for importing `typing`, or anything else it does not use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jitprof.c_api import get_include, get_library
+    from jitprof.authoring.c_api import get_include, get_library
+    from jitprof.authoring.perf import PerfExport, export_to_perf
+    from jitprof.authoring.registry import Region, register_code
+    from jitprof.authoring.states import state
+    from jitprof.authoring.trampolines.handles import Trampoline, trampoline
+    from jitprof.authoring.unwind.objects import register_object
+    from jitprof.authoring.unwind.rules import FRAME_POINTER, Cfi, OffsetHook, Rule
+    from jitprof.authoring.unwind.verify import VerifyError, verify
+    from jitprof.authoring.virtual import VirtualFunction, virtual_function
+    from jitprof.base.margins import Margins
     from jitprof.errors import JitprofError
-    from jitprof.harness import benchmark
-    from jitprof.harness_result import Benchmark
+    from jitprof.harness.benchmark import benchmark
+    from jitprof.harness.result import Benchmark
     from jitprof.integrations.dask import profile_cluster
-    from jitprof.lines import enable_lines
-    from jitprof.live.sections import DumpSection, dump_section
-    from jitprof.live.server import listen
-    from jitprof.margins import Margins
-    from jitprof.memory.notes import note_alloc, note_free
-    from jitprof.model import Allocations, Frame, Function, Profile, Stack
-    from jitprof.perf import PerfExport, export_to_perf
-    from jitprof.profiler import Profiler
-    from jitprof.recording.load import load
-    from jitprof.registry import Region, register_code
-    from jitprof.snapshot import dump_stack
-    from jitprof.states import state
-    from jitprof.trampolines.handles import Trampoline, trampoline
-    from jitprof.unwind.objects import register_object
-    from jitprof.unwind.rules import FRAME_POINTER, Cfi, OffsetHook, Rule
-    from jitprof.unwind.verify import VerifyError, verify
-    from jitprof.virtual import VirtualFunction, virtual_function
+    from jitprof.loading.load import load
+    from jitprof.model.profile import Allocations, Frame, Function, Profile, Stack
+    from jitprof.profiling.lines import enable_lines
+    from jitprof.profiling.memory.notes import note_alloc, note_free
+    from jitprof.profiling.profiler import Profiler
+    from jitprof.profiling.sections import DumpSection, dump_section
+    from jitprof.profiling.server import listen
+    from jitprof.profiling.snapshot import dump_stack
 del TYPE_CHECKING
 
 __all__ = [
@@ -75,29 +75,29 @@ __all__ = [
 ]
 
 _HOMES = {
+    "authoring.c_api": ("get_include", "get_library"),
+    "authoring.perf": ("PerfExport", "export_to_perf"),
+    "authoring.registry": ("Region", "register_code"),
+    "authoring.states": ("state",),
+    "authoring.trampolines.handles": ("Trampoline", "trampoline"),
+    "authoring.unwind.objects": ("register_object",),
+    "authoring.unwind.rules": ("FRAME_POINTER", "Cfi", "OffsetHook", "Rule"),
+    "authoring.unwind.verify": ("VerifyError", "verify"),
+    "authoring.virtual": ("VirtualFunction", "virtual_function"),
+    "base.margins": ("Margins",),
     "errors": ("JitprofError",),
-    "harness": ("benchmark",),
-    "harness_result": ("Benchmark",),
+    "harness.benchmark": ("benchmark",),
+    "harness.result": ("Benchmark",),
     "integrations.dask": ("profile_cluster",),
     "integrations.ipython": ("load_ipython_extension",),
-    "lines": ("enable_lines",),
-    "live.sections": ("DumpSection", "dump_section"),
-    "live.server": ("listen",),
-    "memory.notes": ("note_alloc", "note_free"),
-    "margins": ("Margins",),
-    "model": ("Allocations", "Frame", "Function", "Profile", "Stack"),
-    "perf": ("PerfExport", "export_to_perf"),
-    "profiler": ("Profiler",),
-    "recording.load": ("load",),
-    "registry": ("Region", "register_code"),
-    "trampolines.handles": ("Trampoline", "trampoline"),
-    "unwind.objects": ("register_object",),
-    "unwind.rules": ("FRAME_POINTER", "Cfi", "OffsetHook", "Rule"),
-    "unwind.verify": ("VerifyError", "verify"),
-    "c_api": ("get_include", "get_library"),
-    "snapshot": ("dump_stack",),
-    "states": ("state",),
-    "virtual": ("VirtualFunction", "virtual_function"),
+    "loading.load": ("load",),
+    "model.profile": ("Allocations", "Frame", "Function", "Profile", "Stack"),
+    "profiling.lines": ("enable_lines",),
+    "profiling.memory.notes": ("note_alloc", "note_free"),
+    "profiling.profiler": ("Profiler",),
+    "profiling.sections": ("DumpSection", "dump_section"),
+    "profiling.server": ("listen",),
+    "profiling.snapshot": ("dump_stack",),
 }
 
 

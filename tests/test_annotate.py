@@ -11,10 +11,10 @@ from rich.cells import cell_len
 
 import jitprof
 from jitprof.errors import UsageError
-from jitprof.model import Frame
+from jitprof.model.profile import Frame
 from jitprof.recording.source import CHANGED_KEY, NO_SOURCE_KEY
-from jitprof.reports.annotate import annotate
-from jitprof.reports.annotate_asm import annotate_asm
+from jitprof.reports.annotate.asm import annotate_asm
+from jitprof.reports.annotate.source import annotate
 from jitprof.reports.options import Options
 from support.profiles import IMPORT, library_frame, profile_of, python_frame, stack
 from support.programs import command, profile_program, write_program

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 import jitprof
-from jitprof import command_line, process_info
+from jitprof.base import command_line
+from jitprof.profiling import process_info
 from support.live import started
 from support.programs import command, python, write_program
 

@@ -7,10 +7,12 @@ import numba
 import pytest
 
 import jitprof
-from jitprof import harness, harness_compiles, harness_rounds
-from jitprof.comparison.calls import seconds_by_round
-from jitprof.harness_rounds import RoundCounter
-from jitprof.reports.folding import fold
+from jitprof.analysis.comparison.calls import seconds_by_round
+from jitprof.analysis.folding import fold
+from jitprof.harness import benchmark as harness
+from jitprof.harness import compiles as harness_compiles
+from jitprof.harness import rounds as harness_rounds
+from jitprof.harness.rounds import RoundCounter
 from support.programs import command, profile_program, python, run_program
 from support.stacks import names, samples, under
 

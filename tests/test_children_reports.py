@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import jitprof
-from jitprof.comparison.sides import runs_in
+from jitprof.analysis.comparison.sides import runs_in
 from jitprof.reports.children import children_seconds
 from jitprof.reports.notes import notes_on
 from support.live import running

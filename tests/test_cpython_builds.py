@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import jitprof
-from jitprof.reports.folding import user_frames
+from jitprof.analysis.folding import user_frames
 from support.programs import profile_program
 from support.stacks import assert_complete, names, seconds, under
 

@@ -70,7 +70,7 @@ def hoard():
     return len(bytearray(50_000_000))
 
 def on_worker(dask_worker):
-    from jitprof import session
+    from jitprof.profiling import session
     scratch = os.listdir(os.path.dirname(dask_worker.local_directory))
     names = [*dask_worker.plugins, *scratch]
     return [name for name in names if name.startswith("jitprof")] + list(session._running)

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from jitprof.comparison.compare import compare, comparison_of
-from jitprof.comparison.flame import matched_sides
-from jitprof.comparison.gate import judge
-from jitprof.comparison.intervals import student
-from jitprof.comparison.tallies import Tallies
-from jitprof.model import Frame
+from jitprof.analysis.comparison.compare import compare, comparison_of
+from jitprof.analysis.comparison.flame import matched_sides
+from jitprof.analysis.comparison.gate import judge
+from jitprof.analysis.comparison.intervals import student
+from jitprof.analysis.comparison.tallies import Tallies
+from jitprof.model.profile import Frame
 from support.profiles import (
     EVAL,
     IMPORT,

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jitprof.elf import SHF_EXECINSTR, Elf
-from jitprof.model import Frame, function_key
+from jitprof.authoring.unwind.objects import read_functions
+from jitprof.binary.elf import SHF_EXECINSTR, Elf
+from jitprof.model.profile import Frame, function_key
 from jitprof.recording.contents import Contents, GeneratedCode
 from jitprof.symbols.dwarf_limits import Budget, ExcessiveError
 from jitprof.symbols.frames import FrameResolver
 from jitprof.symbols.neighbours import Neighbours
 from jitprof.symbols.source_map import Ranges
-from jitprof.unwind.objects import read_functions
 from support.compilers import compile_c
 from support.kernels import LLVMLITE, program, record
 from support.programs import profile_program, run_program
@@ -317,7 +317,7 @@ def test_llvmlite_code_has_the_lines_of_its_own_debug_info(tmp_path, version, co
 def test_an_object_registered_by_hand_has_lines_and_recording_it_imports_no_parser(tmp_path):
     run = """
         import mmap, struct
-        from jitprof.elf import SHF_EXECINSTR, Elf
+        from jitprof.binary.elf import SHF_EXECINSTR, Elf
 
         data = bytearray(new_machine().emit_object(llvm.parse_assembly(IR)))
         file = Elf(bytes(data))

@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 
-from jitprof import elf
+from jitprof.binary import elf
 from jitprof.symbols.elf_functions import SymbolTable
 from support.compilers import shared_library
 

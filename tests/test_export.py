@@ -1,7 +1,7 @@
 """Folded stacks, down to what flamegraph.pl draws from them."""
 
+from jitprof.analysis.folding import fold
 from jitprof.reports.exports.folded import folded_lines
-from jitprof.reports.folding import fold
 from support import consumers
 from support.profiles import jit_frame, numba_script, profile_of, python_frame, stack
 

@@ -11,7 +11,7 @@ import pytest
 import jitprof
 from jitprof.commands import main
 from jitprof.errors import RecordingError
-from jitprof.model import Frame
+from jitprof.model.profile import Frame
 from jitprof.reports.exports import speedscope
 from jitprof.reports.options import Options
 from support import consumers

@@ -6,8 +6,8 @@ from itertools import accumulate
 import pytest
 
 import jitprof
+from jitprof.analysis.memory_sites import sites
 from jitprof.commands import main
-from jitprof.reports.memory_sites import sites
 from support import consumers
 from support.recordings import VERSION_2, Recording
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from jitprof.model import Frame
-from jitprof.reports.folding import COMPILING, user_frames
-from jitprof.reports.lines import lines
+from jitprof.analysis.folding import COMPILING, user_frames
+from jitprof.analysis.places import is_numbas
+from jitprof.model.profile import Frame
 from jitprof.reports.options import Options
-from jitprof.reports.places import is_numbas
+from jitprof.reports.views.lines import lines
 from support.profiles import (
     EVAL,
     GAP,

@@ -1,8 +1,8 @@
 """What the default views make of adapters, and of a runtime's own frames."""
 
-from jitprof.model import Frame
-from jitprof.reports.findings.evidence import site_of
-from jitprof.reports.folding import user_frames
+from jitprof.analysis.findings.evidence import site_of
+from jitprof.analysis.folding import user_frames
+from jitprof.model.profile import Frame
 
 MAIN = Frame("main", "python", "/home/me/main.py")
 BINDING = Frame("call", "python", "/env/site-packages/wasmtime/_bindings.py")

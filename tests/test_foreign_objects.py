@@ -11,14 +11,14 @@ import pytest
 from elftools.dwarf.callframe import FDE
 from elftools.elf.elffile import ELFFile
 
-from jitprof.elf import SHF_EXECINSTR, Elf
+from jitprof.authoring.unwind.objects import read_functions
+from jitprof.binary.elf import SHF_EXECINSTR, Elf
+from jitprof.binary.macho.as_elf import as_elf
+from jitprof.binary.macho.file import MachO, reader_of
 from jitprof.errors import UsageError
-from jitprof.macho.as_elf import as_elf
-from jitprof.macho.file import MachO, reader_of
 from jitprof.recording.contents import Contents, GeneratedCode
 from jitprof.runtimes.numba.fingerprint import is_same_program
 from jitprof.symbols.frames import FrameResolver
-from jitprof.unwind.objects import read_functions
 from support import llvm_tools
 from support.object_files import read_as_a_report_does
 

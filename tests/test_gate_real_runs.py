@@ -7,8 +7,8 @@ import time
 import pytest
 
 import jitprof
-from jitprof.comparison.gate import judge
-from jitprof.comparison.tallies import Tallies
+from jitprof.analysis.comparison.gate import judge
+from jitprof.analysis.comparison.tallies import Tallies
 from support.live import running
 from support.programs import command, run_program
 
@@ -112,7 +112,7 @@ def test_a_benchmark_that_gains_a_wait_is_undecided(tmp_path):
 )
 def test_queueing_behind_a_neighbour_is_no_wait(tmp_path):
     source = f"""{SPIN}
-from jitprof.stopwatch import Stopwatch
+from jitprof.base.stopwatch import Stopwatch
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 parent = os.getpid()
 if not os.fork():

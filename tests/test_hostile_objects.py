@@ -10,9 +10,9 @@ from contextlib import suppress
 import pytest
 
 import jitprof
-from jitprof import elf
+from jitprof.authoring.unwind.objects import read_functions
+from jitprof.binary import elf
 from jitprof.errors import UsageError
-from jitprof.unwind.objects import read_functions
 from support.compilers import compile_c, shared_library
 from support.executable import JUNK_IN_RBP, JUNK_IN_RBP_CFI, Memory
 from support.object_files import (

@@ -14,15 +14,15 @@ import pytest
 
 import jitprof
 from jitprof.commands.saving import check_output
-from jitprof.recording.load import profile_of
-from jitprof.recording.selection import EVERYTHING, Selection
-from jitprof.reports.annotate import annotate
+from jitprof.loading.load import profile_of
+from jitprof.model.selection import EVERYTHING, Selection
+from jitprof.reports.annotate.source import annotate
 from jitprof.reports.exports import firefox, pprof, pstats, speedscope
 from jitprof.reports.exports.folded import export
 from jitprof.reports.exports.pprof_schema import profile_class
 from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
-from jitprof.reports.views import VIEWS, write_json, write_text
+from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.imports import SAMPLES, show_in_every_way, vmprof_file
 from support.programs import command
 

@@ -6,7 +6,7 @@ import pytest
 
 import jitprof
 from jitprof import Frame
-from jitprof.recording.load import profile_of
+from jitprof.loading.load import profile_of
 from jitprof.reports.exports import pprof
 from jitprof.reports.exports.pprof_schema import profile_class
 from jitprof.reports.options import Options

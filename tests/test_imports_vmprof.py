@@ -10,8 +10,8 @@ from collections import Counter
 import pytest
 
 import jitprof
-from jitprof.recording.load import profile_of
-from jitprof.recording.selection import Selection
+from jitprof.loading.load import profile_of
+from jitprof.model.selection import Selection
 from jitprof.reports.notes import notes_on
 from support.imports import SAMPLES, show_in_every_way, vmprof_file
 from support.programs import WATCHDOG_SECONDS, write_program

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from jitprof import elf
+from jitprof.binary import elf
 from jitprof.machine.instruction import Flow
 from jitprof.machine.listing import listing
-from jitprof.sampled_code import Code
+from jitprof.model.sampled_code import Code
 from support.programs import profile_program
 
 

@@ -6,14 +6,14 @@ from bisect import bisect_right
 
 import pytest
 
-from jitprof import elf
+from jitprof.binary import elf
 from jitprof.machine.instruction import Flow
 from jitprof.machine.listing import listing
-from jitprof.model import Frame, Profile, Stack
-from jitprof.reports.annotate_asm import annotate_asm
-from jitprof.reports.findings.view import findings
+from jitprof.model.profile import Frame, Profile, Stack
+from jitprof.model.sampled_code import Code, CodeSamples, Place
+from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.options import Options
-from jitprof.sampled_code import Code, CodeSamples, Place
+from jitprof.reports.views.findings import findings
 from jitprof.symbols.neighbours import Neighbours
 
 llvm = pytest.importorskip("llvmlite.binding")

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from jitprof.reports.memory_sites import sites
+from jitprof.analysis.memory_sites import sites
 from support.compilers import shared_library
 from support.programs import profile_program, write_program
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jitprof
-from jitprof.reports.memory_sites import sites
+from jitprof.analysis.memory_sites import sites
 from support.live import RECORDING, running
 from support.programs import command, write_program
 

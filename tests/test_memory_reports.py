@@ -6,16 +6,16 @@ from dataclasses import replace
 import pytest
 
 import jitprof
-from jitprof.model import Allocations, Frame, Profile
-from jitprof.recording.load import profile_of
-from jitprof.recording.selection import Selection
+from jitprof.analysis.memory_sites import sites, size_text
+from jitprof.loading.load import profile_of
+from jitprof.model.profile import Allocations, Frame, Profile
+from jitprof.model.selection import Selection
 from jitprof.recording.source import decompress
-from jitprof.reports.memory import live_holders, memory
-from jitprof.reports.memory_sites import sites, size_text
 from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
-from jitprof.reports.summary import summary
-from jitprof.reports.views import write_json, write_text
+from jitprof.reports.views.by_name import write_json, write_text
+from jitprof.reports.views.memory import live_holders, memory
+from jitprof.reports.views.summary import summary
 from support.mutations import show_in_every_way
 from support.programs import command, profile_program
 from support.recordings import VERSION_2_MEMORY, Recording

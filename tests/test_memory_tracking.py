@@ -13,7 +13,7 @@ import jitprof
 from jitprof.errors import UsageError
 from jitprof.live import client
 from jitprof.live.errors import UnreachableError
-from jitprof.recording.load import profile_of
+from jitprof.loading.load import profile_of
 from support.compilers import guest_library
 from support.live import RECORDING, running, wait_for
 from support.packages import IS_FREE_THREADED

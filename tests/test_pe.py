@@ -9,8 +9,8 @@ import time
 import pytest
 
 import jitprof
-from jitprof.pe import Pe
-from jitprof.symbols.demangle import readable_name
+from jitprof.binary.demangle import readable_name
+from jitprof.binary.pe import Pe
 from jitprof.symbols.pe_functions import Functions
 from support.compilers import NATIVE, NATIVE_TESTS, compile_c, shared_library
 from support.programs import WATCHDOG_SECONDS

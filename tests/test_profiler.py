@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import jitprof
-from jitprof.runtimes.hooks import surviving
+from jitprof.core.hooks import surviving
 from support.programs import profile_program, python, run_program
 from support.stacks import assert_complete, assert_share, under
 from support.work import count_to
@@ -128,8 +128,8 @@ with jitprof.Profiler("parent"):
 
 def test_on_macos_the_first_start_says_that_the_back_end_has_never_run(tmp_path):
     source = """
-import jitprof, jitprof.host, sys
-jitprof.host.SYSTEM = sys.argv[1]
+import jitprof, jitprof.base.host, sys
+jitprof.base.host.SYSTEM = sys.argv[1]
 for _ in range(2):
     with jitprof.Profiler():
         pass

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import jitprof
-from jitprof.reports.folding import fold
+from jitprof.analysis.folding import fold
 from support.programs import python, write_program
 from support.stacks import names, under
 

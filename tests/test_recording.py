@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jitprof
+from jitprof.analysis.folding import user_frames
 from jitprof.recording import format
 from jitprof.recording.format import Tag, pack_record, pack_text
 from jitprof.recording.source import decompress
-from jitprof.reports.folding import user_frames
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 from support.compilers import CORE, NATIVE, NATIVE_TESTS, compile_c
 from support.programs import WATCHDOG_SECONDS

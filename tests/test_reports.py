@@ -11,12 +11,12 @@ import pytest
 from rich.cells import cell_len
 
 import jitprof
+from jitprof.analysis.folding import fold
 from jitprof.errors import UsageError
-from jitprof.model import Frame, Profile
-from jitprof.reports.folding import fold
+from jitprof.model.profile import Frame, Profile
 from jitprof.reports.layout import shell_word
 from jitprof.reports.options import Options
-from jitprof.reports.views import VIEWS, write_json, write_text
+from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.profiles import (
     EVAL,
     GAP,

@@ -9,7 +9,7 @@ import venv
 import pytest
 
 import jitprof
-from jitprof import system
+from jitprof.base import system
 from support.programs import WATCHDOG_SECONDS, command, python, run_program, write_program
 from support.stacks import under
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import jitprof
-from jitprof.symbols.demangle import demangled, readable_name
+from jitprof.binary.demangle import demangled, readable_name
 from support.compilers import run_executable
 from support.stacks import names
 

@@ -3,10 +3,10 @@
 import pytest
 
 import jitprof
-from jitprof.model import function_key
-from jitprof.reports.annotate_text import Sources
-from jitprof.source_files.freshness import layouts_in
-from jitprof.source_files.senders import files_of
+from jitprof.model.profile import function_key
+from jitprof.reports.annotate.text import Sources
+from jitprof.sources.freshness import layouts_in
+from jitprof.sources.senders import files_of
 from support.programs import command, python, write_program
 
 cloudpickle = pytest.importorskip("cloudpickle")

@@ -7,9 +7,9 @@ import textwrap
 
 import pytest
 
-from jitprof.source_files.excerpts import excerpts
-from jitprof.source_files.freshness import layout_of, with_nested
-from jitprof.source_files.pruning import pruned
+from jitprof.sources.excerpts import excerpts
+from jitprof.sources.freshness import layout_of, with_nested
+from jitprof.sources.pruning import pruned
 from jitprof.symbols.python_lines import LineTable
 from support.sources import text_of
 
@@ -101,7 +101,7 @@ def test_leaving_other_functions_unparsed_changes_no_excerpt(module, monkeypatch
     choices = [dict(list(everything.items())[start::5]) for start in range(5)]
     quick = [excerpts("a.py", text, sampled) for sampled in choices]
     assert len(pruned(text, [], [])) < len(text) * 0.8
-    monkeypatch.setattr("jitprof.source_files.excerpts.pruned", lambda text, *_: text)
+    monkeypatch.setattr("jitprof.sources.excerpts.pruned", lambda text, *_: text)
     assert quick == [excerpts("a.py", text, sampled) for sampled in choices]
 
 

@@ -21,8 +21,8 @@ def test_the_program_does_not_wait_for_the_modules_of_the_reports(tmp_path, flag
     plain = python("-c", code, cwd=tmp_path).stdout
     profiled = command("run", "-q", *flags.split(), "-c", code, cwd=tmp_path).stdout
     added = set(profiled.split()) - set(plain.split())
-    assert "jitprof.session" in added
-    assert not added & {"dataclasses", "inspect", "jitprof.model"}
+    assert "jitprof.profiling.session" in added
+    assert not added & {"dataclasses", "inspect", "jitprof.model.profile"}
 
 
 @pytest.mark.parametrize(

@@ -335,11 +335,11 @@ def test_files_that_only_look_like_childrens_are_left_alone(folder):
 @pytest.mark.parametrize("seconds_left", [1000, -1])
 def test_a_child_has_only_what_is_left_of_the_programs_duration(folder, seconds_left):
     source = f"""
-        import jitprof.session
+        import jitprof.profiling.session
         clock = time.time
         time.time = lambda: clock() + 5000 - {seconds_left}  # as if the program had run that long
         if os.fork() == 0:
-            session = jitprof.session._running.get("session")
+            session = jitprof.profiling.session._running.get("session")
             print(session.seconds if session else 0, flush=True)
             os._exit(0)
         os.wait()

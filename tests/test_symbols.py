@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import jitprof
-from jitprof.symbols.demangle import readable_name
+from jitprof.binary.demangle import readable_name
 from jitprof.symbols.python_lines import LineTable
 from support.compilers import shared_library
 from support.executable import keep_calling

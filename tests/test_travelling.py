@@ -12,19 +12,20 @@ from pathlib import Path
 import pytest
 
 import jitprof
-from jitprof import host, paths
+from jitprof.analysis.folding import user_frames
+from jitprof.analysis.places import place
+from jitprof.analysis.process_names import program_name
+from jitprof.base import host, paths
 from jitprof.commands import main
-from jitprof.recording import format, local_symbols
+from jitprof.loading import local_symbols
+from jitprof.recording import format
 from jitprof.recording.contents import parse
 from jitprof.recording.format import Tag, pack_text
 from jitprof.recording.source import decompress
-from jitprof.reports.annotate_asm import annotate_asm
-from jitprof.reports.folding import user_frames
+from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
-from jitprof.reports.places import place
-from jitprof.reports.process_names import program_name
-from jitprof.reports.views import VIEWS
+from jitprof.reports.views.by_name import VIEWS
 from support.programs import command
 from support.recordings import VERSION_1, VERSION_2, VERSION_2_MEMORY, Recording
 

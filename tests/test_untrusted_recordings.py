@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jitprof
+from jitprof.binary.demangle import demangled
+from jitprof.loading.load import profile_of
 from jitprof.recording import framing, limits
 from jitprof.recording.contents import parse
 from jitprof.recording.format import FRAME, MARK, U32, Tag, pack_record, pack_text
-from jitprof.recording.load import profile_of
 from jitprof.recording.source import LARGEST_SOURCE
 from jitprof.symbols import libraries
-from jitprof.symbols.demangle import demangled
 from support.mutations import mutated, show_in_every_way
 from support.recordings import (
     HEADER,

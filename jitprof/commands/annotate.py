@@ -6,13 +6,13 @@ from jitprof.commands.output import open_output
 from jitprof.commands.parsing import AddFiles, Parser, positive_count, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.errors import warn_once
+from jitprof.loading.load import load
 from jitprof.recording.family import is_recording
-from jitprof.recording.load import load
-from jitprof.reports.annotate import annotate
-from jitprof.reports.annotate_asm import annotate_asm
+from jitprof.reports.annotate.asm import annotate_asm
+from jitprof.reports.annotate.source import annotate
 from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
-from jitprof.reports.views import Report, write_json, write_text
+from jitprof.reports.views.by_name import Report, write_json, write_text
 
 
 def main(arguments: list[str]) -> None:

@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jitprof import host
+from jitprof.base import host
+from jitprof.base.system import children_cpu_ns
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import Parser
 from jitprof.commands.progress import working_on
@@ -20,7 +21,6 @@ from jitprof.live.following import has_left
 from jitprof.live.their_source import TheirSource
 from jitprof.live.transport import program_behind
 from jitprof.live.visit.caller import reaching
-from jitprof.system import children_cpu_ns
 
 _READ_SECONDS = 0.05
 if sys.platform == "win32":
@@ -101,10 +101,10 @@ def _path(pattern: str | None, pid: int) -> str:
 
 
 def _summarize(path: str) -> None:
-    from jitprof.recording.load import load
+    from jitprof.loading.load import load
     from jitprof.reports.options import Options
-    from jitprof.reports.summary import summary
-    from jitprof.reports.views import write_text
+    from jitprof.reports.views.by_name import write_text
+    from jitprof.reports.views.summary import summary
 
     with working_on("Reading the recording"):
         report = summary(load(path), Options())

@@ -3,20 +3,20 @@
 import argparse
 from dataclasses import dataclass
 
+from jitprof.analysis.comparison.compare import comparison_of
+from jitprof.analysis.comparison.flame import matched_sides
+from jitprof.analysis.comparison.gate import Judgement, judge
+from jitprof.analysis.comparison.result import Comparison
+from jitprof.analysis.comparison.sides import runs_in
+from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import AddFiles, Parser, positive_count
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
-from jitprof.comparison.compare import comparison_of
-from jitprof.comparison.flame import matched_sides
-from jitprof.comparison.gate import Judgement, judge
-from jitprof.comparison.result import Comparison
-from jitprof.comparison.sides import runs_in
-from jitprof.comparison.tallies import Tallies
 from jitprof.errors import UsageError, warn_once
 from jitprof.reports.html.page import comparison_page
 from jitprof.reports.options import Options
-from jitprof.reports.views import write_json, write_text
+from jitprof.reports.views.by_name import write_json, write_text
 
 _USUAL_ROWS = 15
 _STATUSES = {None: 0, "pass": 0, "fail": 1, "undecided": 3}

@@ -9,11 +9,11 @@ from jitprof.live.errors import NotListeningError, UnreachableError
 from jitprof.live.their_source import TheirSource
 from jitprof.live.transport import program_behind
 from jitprof.live.visit.caller import can_be_visited
+from jitprof.loading.load import profile_of
 from jitprof.recording.contents import parse
-from jitprof.recording.load import profile_of
-from jitprof.reports.dump import dump, memory_dump
 from jitprof.reports.options import Options
-from jitprof.reports.views import Report, write_json, write_text
+from jitprof.reports.views.by_name import Report, write_json, write_text
+from jitprof.reports.views.dump import dump, memory_dump
 
 
 def main(arguments: list[str]) -> None:

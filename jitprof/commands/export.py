@@ -8,7 +8,7 @@ from jitprof.commands.parsing import Parser, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
 from jitprof.errors import UsageError, warn_once
-from jitprof.recording.load import load
+from jitprof.loading.load import load
 from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
 

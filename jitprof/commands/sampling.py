@@ -4,7 +4,7 @@ import argparse
 
 from jitprof.commands.parsing import Parser, positive_seconds, process_id
 from jitprof.live.client import Option
-from jitprof.profiler import DEFAULT_RATE, MODES, check_rate
+from jitprof.profiling.profiler import DEFAULT_RATE, MODES, check_rate
 
 
 def sampling_parser(command: str, description: str, duration_help: str) -> Parser:

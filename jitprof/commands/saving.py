@@ -12,7 +12,7 @@ from functools import partial
 from typing import BinaryIO
 
 from jitprof.errors import FileAccessError, RecordingError
-from jitprof.recording.foreign.formats import is_vmprofs
+from jitprof.loading.foreign.formats import is_vmprofs
 from jitprof.recording.format import MAGIC
 from jitprof.reports.exports import marks
 

@@ -13,7 +13,7 @@ from jitprof.live.top.view import Choices, Snapshot, screen
 from jitprof.live.top.watch import Watch
 from jitprof.live.transport import program_behind
 from jitprof.live.visit.caller import reaching
-from jitprof.reports.views import write_text
+from jitprof.reports.views.by_name import write_text
 
 if sys.platform == "win32":
     from jitprof.live.top.terminal_windows import Terminal, is_interactive

@@ -11,10 +11,10 @@ from jitprof.errors import StateError, UsageError
 from jitprof.integrations.dask_recordings import Recordings
 from jitprof.integrations.dask_roster import Roster
 from jitprof.integrations.dask_sources import ClientSources
-from jitprof.profiler import DEFAULT_RATE, Profiler
+from jitprof.profiling.profiler import DEFAULT_RATE, Profiler
 
 if TYPE_CHECKING:
-    from jitprof.model import Profile
+    from jitprof.model.profile import Profile
 
 _LOST = "the connection to the scheduler was lost"
 
@@ -58,7 +58,7 @@ class ClusterProfiler:
     @property
     def profile(self) -> "Profile":
         """What the workers recorded in the last block."""
-        from jitprof.recording.load import profile_of
+        from jitprof.loading.load import profile_of
 
         if self._finished is None:
             raise StateError("there is no profile until the with block has ended")

@@ -9,13 +9,13 @@ from itertools import count
 
 from jitprof.errors import FileAccessError, warn_once
 from jitprof.integrations.dask_sources import ClientSources
-from jitprof.process_info import payloads
+from jitprof.profiling.process_info import payloads
 from jitprof.recording.contents import Contents
 from jitprof.recording.family import is_recording
 from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.source import changed_files, changed_payload
-from jitprof.sources import records_of_own
+from jitprof.sources.keeping import records_of_own
 
 _OUR_FILE = re.compile(r"worker-.*\.jitprof")
 _EARLIER = ".earlier"  # which `FOLDER/*` does not match

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Iterable
 
-from jitprof import sources
 from jitprof.recording.contents import Contents
-from jitprof.recording.inlined_places import inlined_places
-from jitprof.recording.sampled_files import sampled_files
 from jitprof.recording.source import SENT_FILE
-from jitprof.source_files import reading
-from jitprof.source_files.excerpts import Sampled
+from jitprof.sources import keeping as sources
+from jitprof.sources import reading
+from jitprof.sources.excerpts import Sampled
+from jitprof.sources.inlined_places import inlined_places
+from jitprof.sources.sampled_files import sampled_files
 
 
 class ClientSources:

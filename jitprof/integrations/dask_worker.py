@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from distributed.diskutils import WorkSpace
 
 from jitprof import runtimes
-from jitprof.profiler import Profiler
+from jitprof.profiling.profiler import Profiler
 
 if TYPE_CHECKING:
     from jitprof.integrations.dask_plugins import Line

@@ -7,8 +7,8 @@ from typing import Any
 
 from jitprof.commands.parsing import Parser
 from jitprof.errors import JitprofError
-from jitprof.lines import enable_lines
-from jitprof.profiler import DEFAULT_RATE, MODES, Profiler
+from jitprof.profiling.lines import enable_lines
+from jitprof.profiling.profiler import DEFAULT_RATE, MODES, Profiler
 
 
 def load_ipython_extension(shell: Any) -> None:

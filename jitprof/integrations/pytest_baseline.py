@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jitprof.comparison import gate
-from jitprof.comparison.result import Change
-from jitprof.comparison.tallies import Tallies
+from jitprof.analysis.comparison import gate
+from jitprof.analysis.comparison.result import Change
+from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.errors import FileAccessError, JitprofError
-from jitprof.model import Profile
-from jitprof.recording.load import load
+from jitprof.loading.load import load
+from jitprof.model.profile import Profile
 
 _FEWEST_SAMPLES = 10
 _SHORTEST_TEST_SECONDS = 0.05

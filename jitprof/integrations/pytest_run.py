@@ -19,7 +19,7 @@ from jitprof.integrations.pytest_recording import (
     Settings,
     recording_of,
 )
-from jitprof.lines import enable_lines
+from jitprof.profiling.lines import enable_lines
 
 # Plain data, since it travels on the test's report from a worker of pytest-xdist.
 Outcome = dict[str, list[str]]

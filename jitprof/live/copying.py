@@ -10,11 +10,11 @@ from typing import Self
 
 from jitprof.errors import FileAccessError, RecordingError
 from jitprof.live.their_source import TheirSource
+from jitprof.profiling.finish import symbol_records
 from jitprof.recording import earlier, format
 from jitprof.recording.contents import Contents, parse, read_file
 from jitprof.recording.ending import ATTACHED_KEY
 from jitprof.recording.family import CHILDREN_CPU_KEY
-from jitprof.recording.finish import symbol_records
 from jitprof.recording.format import Fields, Tag, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.info import info_record

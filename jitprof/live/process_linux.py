@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from jitprof.base.system.linux import creation_time, process_start
 from jitprof.errors import JitprofError
 from jitprof.live.errors import GoneError, OtherUserError, UnreachableError
 from jitprof.live.origin import Origin
-from jitprof.system.linux import creation_time, process_start
 
 
 def check_process(pid: int) -> dict[str, list[str]]:

@@ -6,12 +6,12 @@ from jitprof.live.transport import origin_of
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import Tag, pack_record
 from jitprof.recording.info import number_in
-from jitprof.recording.inlined_places import inlined_places
-from jitprof.recording.sampled_files import sampled_files
 from jitprof.recording.source import STARTED_KEY, changed_payload
-from jitprof.source_files import reading
-from jitprof.source_files.excerpts import Sampled, excerpt_records
-from jitprof.source_files.freshness import compiles_to
+from jitprof.sources import reading
+from jitprof.sources.excerpts import Sampled, excerpt_records
+from jitprof.sources.freshness import compiles_to
+from jitprof.sources.inlined_places import inlined_places
+from jitprof.sources.sampled_files import sampled_files
 
 
 class TheirSource:

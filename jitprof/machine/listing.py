@@ -8,7 +8,7 @@ from jitprof.machine import aarch64, x86_64
 from jitprof.machine.graph import control_flow
 from jitprof.machine.instruction import Instruction
 from jitprof.machine.loops import Loop, find_loops
-from jitprof.sampled_code import Code
+from jitprof.model.sampled_code import Code
 
 DECODERS: dict[str, Callable[[Code], Sequence[Instruction]]] = {
     "aarch64": aarch64.decode,

@@ -1,7 +1,7 @@
 """Readable names for the symbols that generated code refers to."""
 
+from jitprof.binary.demangle import demangled
 from jitprof.runtimes.numba import mangling
-from jitprof.symbols.demangle import demangled
 
 _UNNAMED = "<address>"
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from jitprof import variants
+from jitprof.base import variants
+from jitprof.base.labels import Label
 from jitprof.errors import FileAccessError, RecordingError
-from jitprof.labels import Label
 from jitprof.recording import format, limits
 from jitprof.recording.compiles import Compile, read_compile
 from jitprof.recording.format import Fields, MalformedError, Tag

@@ -8,7 +8,7 @@ from itertools import repeat
 from operator import attrgetter
 from typing import NamedTuple
 
-from jitprof.margins import STANDARD_ERRORS, Margins
+from jitprof.base.margins import STANDARD_ERRORS, Margins
 from jitprof.recording.format import Fields, MalformedError
 from jitprof.recording.samples import ALL_TIME, Span
 

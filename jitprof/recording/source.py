@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
+from jitprof.base.variants import plain_name
 from jitprof.recording.format import U32, Fields, pack_text
-from jitprof.variants import plain_name
 
 LARGEST_SOURCE = 2 * 2**20
 """In bytes. No larger file is read, and a reader inflates no more."""

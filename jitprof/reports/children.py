@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from jitprof.model import Profile, Run
+from jitprof.model.profile import Profile, Run
 from jitprof.recording.family import CHILDREN_CPU_KEY, CPU_BEFORE_KEY, FAMILY_KEY, PROCESS_CPU_KEY
 from jitprof.recording.info import number_in
 from jitprof.reports.layout import counted

@@ -2,10 +2,10 @@
 
 import html
 
-from jitprof.model import Profile
+from jitprof.model.profile import Profile
 from jitprof.reports.html.page import profile_page
 from jitprof.reports.options import Options
-from jitprof.reports.summary import summary
+from jitprof.reports.views.summary import summary
 
 _STYLE = 'style="width: 100%; height: 860px; border: 0; resize: vertical"'
 

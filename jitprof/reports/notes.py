@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from jitprof.model import Profile, Run
-from jitprof.recording.foreign.imported import FOLDED, VMPROF, is_imported
+from jitprof.loading.foreign.imported import FOLDED, VMPROF, is_imported
+from jitprof.loading.runs import SAMPLER_THREAD
+from jitprof.model.profile import Profile, Run
 from jitprof.recording.format import Gap
-from jitprof.recording.runs import SAMPLER_THREAD
 from jitprof.reports.children import notes_on_children
 from jitprof.reports.layout import counted
 from jitprof.symbols.frames import GAP_FRAMES

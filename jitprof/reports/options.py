@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from jitprof.model import Profile
-from jitprof.reports.folding import fold
-from jitprof.reports.process_names import by_process
+from jitprof.analysis.folding import fold
+from jitprof.analysis.process_names import by_process
+from jitprof.model.profile import Profile
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Writing an amount as seconds or, for a file that states no unit, as the count that it is."""
 
-from jitprof.model import Unit
+from jitprof.model.profile import Unit
 
 
 def amount(value: float, unit: Unit) -> str:

@@ -13,10 +13,10 @@ import sys
 from types import ModuleType
 from typing import Protocol
 
-from jitprof import host
 from jitprof._native import ffi, lib
+from jitprof.base import host
+from jitprof.core.hooks import ImportWatcher, surviving
 from jitprof.errors import warn_once
-from jitprof.runtimes.hooks import ImportWatcher, surviving
 
 
 class Follower(Protocol):

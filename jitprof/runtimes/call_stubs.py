@@ -6,10 +6,11 @@ RuntimeDyld writes them just after each section of code, so the object file does
 import re
 from collections.abc import Iterator
 
-from jitprof import elf, own_memory
-from jitprof.labels import Label
-from jitprof.unwind.objects import ObjectFunction
-from jitprof.unwind.rules import Cfi
+from jitprof.authoring.unwind.objects import ObjectFunction
+from jitprof.authoring.unwind.rules import Cfi
+from jitprof.base.labels import Label
+from jitprof.binary import elf
+from jitprof.core import own_memory
 
 LABEL = Label("<call stub>", plumbing=True)
 

@@ -14,12 +14,12 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from jitprof import host
-from jitprof.labels import Label
-from jitprof.registry import Image
+from jitprof.authoring.registry import Image
+from jitprof.authoring.unwind.objects import ObjectFunction, RegisteredObject, read_functions
+from jitprof.base import host
+from jitprof.base.labels import Label
+from jitprof.core.hooks import surviving
 from jitprof.runtimes import call_stubs
-from jitprof.runtimes.hooks import surviving
-from jitprof.unwind.objects import ObjectFunction, RegisteredObject, read_functions
 
 Labeler = Callable[[Sequence[ObjectFunction]], Sequence[Label]]
 """Labels functions that were found together, given oldest first."""

@@ -4,10 +4,10 @@ import os
 import sys
 from typing import Any
 
-from jitprof import host
 from jitprof._native import ffi, lib
-from jitprof.native_calls import c_string
-from jitprof.runtimes.hooks import After, plain_method, surrounded
+from jitprof.base import host
+from jitprof.core.hooks import After, plain_method, surrounded
+from jitprof.core.native_calls import c_string
 
 _LOSS = "JAX's kernels will show without the names of their functions"
 

@@ -8,11 +8,11 @@ import struct
 import sys
 from typing import Any
 
-from jitprof import elf
 from jitprof._native import lib
+from jitprof.binary import elf
+from jitprof.core.hooks import observe
 from jitprof.runtimes import llvmlite
 from jitprof.runtimes.gdb_jit import JitList
-from jitprof.runtimes.hooks import observe
 from jitprof.runtimes.loaded_library import LoadedLibrary
 
 _LAYER = "N4llvm3orc18ObjectLinkingLayer"

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitprof._native import lib
-from jitprof.labels import Label
+from jitprof.authoring.unwind.objects import ObjectFunction
+from jitprof.base.labels import Label
+from jitprof.core.hooks import surviving
 from jitprof.runtimes.gdb_jit import DESCRIPTOR_SYMBOL, JitList, Labeler
-from jitprof.runtimes.hooks import surviving
 from jitprof.runtimes.loaded_library import LoadedLibrary
-from jitprof.unwind.objects import ObjectFunction
 
 # Whoever holds LLVM's lock for longer will update the list as it lets go. In the child of a fork,
 # the holder may be gone for good.

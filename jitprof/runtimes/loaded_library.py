@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import sys
 
-from jitprof.elf import PT_LOAD, Elf
+from jitprof.binary.elf import PT_LOAD, Elf
 
 
 class _DlInfo(ctypes.Structure):

@@ -13,14 +13,14 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from jitprof import own_memory
+from jitprof.authoring.registry import Image
+from jitprof.authoring.unwind.objects import ObjectFunction, RegisteredObject, read_functions
+from jitprof.binary.macho.as_elf import as_elf
+from jitprof.binary.macho.file import MAGIC, MachO, Section, reader_of
+from jitprof.core import own_memory
+from jitprof.core.hooks import After, observe, surrounded, surviving
 from jitprof.errors import warn_once
-from jitprof.macho.as_elf import as_elf
-from jitprof.macho.file import MAGIC, MachO, Section, reader_of
-from jitprof.registry import Image
 from jitprof.runtimes import llvmlite
-from jitprof.runtimes.hooks import After, observe, surrounded, surviving
-from jitprof.unwind.objects import ObjectFunction, RegisteredObject, read_functions
 
 _LOSS = "some of llvmlite's code will show as unknown"
 _VECTOR = struct.Struct("=QII")  # a SmallVector: its elements, their number, and its room

@@ -10,8 +10,8 @@ import re
 import struct
 from collections.abc import Iterator
 
-from jitprof import own_memory
-from jitprof.pe import Pe
+from jitprof.binary.pe import Pe
+from jitprof.core import own_memory
 
 _UNUSED_DESCRIPTOR = re.compile(rb"\x01\x00{23}")
 _ALIGNMENT = 8

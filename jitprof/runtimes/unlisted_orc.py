@@ -7,10 +7,10 @@ import ctypes
 import sys
 from functools import cache
 
+from jitprof.core.hooks import After, plain_method, surrounded
 from jitprof.errors import warn_once
 from jitprof.runtimes import llvmlite
 from jitprof.runtimes.gdb_jit import DESCRIPTOR_SYMBOL
-from jitprof.runtimes.hooks import After, plain_method, surrounded
 
 _LOSS = "code from llvmlite's ORC may show as unknown"
 _DESCRIPTOR_SIZE = 24

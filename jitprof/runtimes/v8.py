@@ -14,8 +14,8 @@ from contextlib import suppress
 from typing import Any
 
 from jitprof._native import lib
+from jitprof.core.hooks import After, surrounded, surviving
 from jitprof.errors import warn_once
-from jitprof.runtimes.hooks import After, surrounded, surviving
 
 _LOSS = "cannot follow V8, so JavaScript may show as unknown code"
 _OLDEST_V8 = 14  # V8 drops all the flags after one that it does not know

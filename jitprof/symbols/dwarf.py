@@ -10,7 +10,7 @@ from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 from elftools.dwarf.ranges import BaseAddressEntry
 
-from jitprof.paths import joined
+from jitprof.base.paths import joined
 from jitprof.symbols.dwarf_limits import Budget, ExcessiveError, check_line_header
 from jitprof.symbols.recorded_object import RecordedObject
 from jitprof.symbols.source_map import Ranges, Scope, SourceFunction, SourceLine, SourceMap

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from itertools import compress
 from mmap import mmap
 
-from jitprof import elf
+from jitprof.binary import elf
 from jitprof.recording.contents import Library, NativeSymbol
 from jitprof.symbols.library_file import FunctionTable
 

@@ -8,14 +8,14 @@ from functools import cache, lru_cache, partial
 from operator import itemgetter
 from typing import TypeVar
 
-from jitprof import paths, variants
-from jitprof.model import Frame
+from jitprof.base import paths, variants
+from jitprof.binary.demangle import demangled, readable_name
+from jitprof.model.profile import Frame
+from jitprof.model.sampled_code import Code
 from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
 from jitprof.recording.format import GAP_CODE, LINE_IS_INLINED, LINE_LIMIT, Gap
 from jitprof.recording.limits import Expansion
 from jitprof.recording.source import SENT_FILE
-from jitprof.sampled_code import Code
-from jitprof.symbols.demangle import demangled, readable_name
 from jitprof.symbols.generated import GeneratedRegions
 from jitprof.symbols.python_lines import LineTable
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from jitprof import host
-from jitprof.elf import ElfError
-from jitprof.labels import Label
-from jitprof.model import Frame
+from jitprof.base import host
+from jitprof.base.labels import Label
+from jitprof.binary.demangle import demangled
+from jitprof.binary.elf import ElfError
+from jitprof.model.profile import Frame
+from jitprof.model.sampled_code import Code
 from jitprof.recording.contents import Contents, GeneratedCode
-from jitprof.sampled_code import Code
-from jitprof.symbols.demangle import demangled
 from jitprof.symbols.recorded_object import NO_CODE, MachineCode, RecordedObject
 from jitprof.symbols.source_frames import SourceFrames
 from jitprof.symbols.source_map import SourceMap

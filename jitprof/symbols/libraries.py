@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from jitprof import host
+from jitprof.base import host
 from jitprof.recording.contents import Contents, Library, NativeSymbol
 from jitprof.recording.format import LIBRARY_HAS_BUILD_ID
 from jitprof.symbols.elf_functions import DebugFile, ElfLibrary

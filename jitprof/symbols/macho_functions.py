@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from mmap import mmap
 
-from jitprof.macho import shared_cache
-from jitprof.macho.file import SYMBOL, MachO, MachOError, Symbol, slices, source_name
+from jitprof.binary.macho import shared_cache
+from jitprof.binary.macho.file import SYMBOL, MachO, MachOError, Symbol, slices, source_name
 from jitprof.recording.contents import Library, NativeSymbol
 from jitprof.symbols.library_file import FunctionTable, plainness
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from itertools import chain
 from mmap import mmap
 
-from jitprof import pe
+from jitprof.binary import pe
 from jitprof.recording.contents import Library, NativeSymbol
 from jitprof.symbols.library_file import FunctionTable, plainness
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from jitprof.model import WAITING_STATES, Frame
-from jitprof.paths import library_name
+from jitprof.base.paths import library_name
+from jitprof.model.profile import WAITING_STATES, Frame
 
 _LAUNCH = re.compile(r"<parallel region, (\d+) threads?>")
 

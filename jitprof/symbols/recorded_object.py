@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
-from jitprof import elf
+from jitprof.binary import elf
 
 # The bytes that each absolute relocation fills. Line tables and scopes need no other kind.
 _WIDTHS = {elf.EM_X86_64: {1: 8, 10: 4, 11: 4}, elf.EM_AARCH64: {257: 8, 258: 4}}

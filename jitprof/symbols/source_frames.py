@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from jitprof.labels import Label
-from jitprof.model import Frame
-from jitprof.paths import base_name, is_same_file
+from jitprof.base.labels import Label
+from jitprof.base.paths import base_name, is_same_file
+from jitprof.binary.demangle import demangled
+from jitprof.model.profile import Frame
 from jitprof.recording.contents import GeneratedCode
-from jitprof.symbols.demangle import demangled
 from jitprof.symbols.neighbours import Neighbours
 from jitprof.symbols.source_map import Scope, SourceFunction, SourceLine, SourceMap
 

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jitprof.model import Frame
-from jitprof.paths import library_name, slashed
+from jitprof.base.paths import library_name, slashed
+from jitprof.model.profile import Frame
+from jitprof.model.sampled_code import Place
 from jitprof.recording.contents import Contents, Function, GeneratedCode, State
 from jitprof.recording.format import GAP_CODE, LAUNCH_CODE, Gap
 from jitprof.recording.limits import DEEPEST_STACK, Expansion, check
-from jitprof.sampled_code import Place
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED, FrameResolver
 from jitprof.symbols.pools import Chore, chore_of, launch_frame
 from jitprof.symbols.v8 import state_under

@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from jitprof.model import WAITING_STATES, Allocations, Stack
+from jitprof.model.profile import WAITING_STATES, Allocations, Stack
+from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.timeline import ThreadSamples
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import WALL_TIME
 from jitprof.recording.limits import Expansion
 from jitprof.recording.memory import Amounts, amounts_in, heap_name
 from jitprof.recording.samples import ALL_TIME, Batch, Span, totals_of
-from jitprof.recording.timeline import ThreadSamples
-from jitprof.sampled_code import CodeSamples
 from jitprof.symbols.stacks import StackResolver
 
 _NS = 1e-9

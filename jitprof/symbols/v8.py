@@ -2,7 +2,7 @@
 
 import re
 
-from jitprof.model import Frame
+from jitprof.model.profile import Frame
 
 _STATES = {
     "gc": re.compile(

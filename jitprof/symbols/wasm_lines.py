@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import pairwise
 
-from jitprof.leb128 import Reader
+from jitprof.binary.leb128 import Reader
 from jitprof.symbols.source_map import Ranges, Scope, SourceFunction, SourceLine, SourceMap
 
 _PAIR = struct.Struct("<II")

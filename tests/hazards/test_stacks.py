@@ -5,7 +5,7 @@ import json
 import pytest
 
 from jitprof.commands.export import _FORMATS
-from jitprof.reports.views import VIEWS
+from jitprof.reports.views.by_name import VIEWS
 from support.programs import run_program
 from support.stacks import assert_complete, names, samples, under
 

@@ -17,7 +17,7 @@ from jitprof.live import client
 from jitprof.live.client import MARK, REPLY, REQUEST, Option, Status, Verb
 from jitprof.live.errors import UnreachableError
 from jitprof.live.transport_posix import address_of
-from jitprof.recording.load import profile_of
+from jitprof.loading.load import profile_of
 from support.kernels import program
 from support.live import answered, running, wait_for
 from support.programs import WATCHDOG_SECONDS, command, run_program
@@ -208,7 +208,7 @@ def test_a_spawned_child_listens_if_subprocesses_are_followed(tmp_path, run):
 
 # Another user may be unable to read Python's files, so everything is imported first.
 def as_user(uid, source):
-    imports = "import os, socket, sys, jitprof.commands.dump, jitprof.live.server\n"
+    imports = "import os, socket, sys, jitprof.commands.dump, jitprof.profiling.server\n"
     imports += "import jitprof.commands.dispatch, locale, shutil\n"
     return program(imports, f"os.setgroups([]), os.setgid({uid}), os.setuid({uid})\n", source)
 

@@ -12,10 +12,10 @@ import pytest
 
 import jitprof
 from jitprof.live import client
-from jitprof.model import Frame, MemoryReading
-from jitprof.recording.load import profile_of as profile_of_recordings
-from jitprof.reports.dump import dump
+from jitprof.loading.load import profile_of as profile_of_recordings
+from jitprof.model.profile import Frame, MemoryReading
 from jitprof.reports.options import Options
+from jitprof.reports.views.dump import dump
 from support.kernels import program
 from support.live import RECORDING, running, wait_for
 from support.profiles import EVAL, GAP, jit_frame, profile_of, python_frame, stack

@@ -15,7 +15,7 @@ from jitprof.live import client
 from jitprof.live.errors import GoneError, NotListeningError, UnreachableError
 from jitprof.live.transport import program_behind
 from jitprof.live.wire import MARK, REPLY, REQUEST
-from jitprof.recording.load import profile_of
+from jitprof.loading.load import profile_of
 from support.live import answered, running, started, wait_for
 from support.programs import command, write_program
 

@@ -9,7 +9,7 @@ from jitprof.live.client import Option
 from jitprof.live.following import Follower
 from jitprof.live.top import sums, watch
 from jitprof.live.top.view import Choices, screen
-from jitprof.model import Function
+from jitprof.model.profile import Function
 from support.live import running, wait_for
 from support.programs import command
 from support.terminal import in_terminal

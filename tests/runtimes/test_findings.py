@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 import jitprof
-from jitprof.reports.findings.evidence import RunTime
-from jitprof.reports.findings.view import findings
+from jitprof.analysis.findings.evidence import RunTime
 from jitprof.reports.options import Options
+from jitprof.reports.views.findings import findings
 from support.kernels import NUMBA, REPEAT, program
 from support.programs import command, profile_program, run_program
 

@@ -73,7 +73,7 @@ def test_the_gil_stays_off_whatever_is_recorded_and_read(tmp_path):
             while time.thread_time() < until:
                 jitprof.dump_stack()
         assert profiler.profile.stacks
-        import capstone, pycxxfilt, jitprof.reports.exports.pprof, jitprof.reports.summary
+        import capstone, pycxxfilt, jitprof.reports.exports.pprof, jitprof.reports.views.summary
         assert not sys._is_gil_enabled()
     """
     run_program(tmp_path, source)

@@ -51,7 +51,7 @@ HOST = f"""
     import ctypes, os, random, sys, threading, time
     from ctypes import c_char_p, c_long, c_size_t, c_void_p
     import jitprof
-    from jitprof.elf import ET_REL, Elf
+    from jitprof.binary.elf import ET_REL, Elf
 
     ADDRESS = {ADDRESS}
     driver = ctypes.CFUNCTYPE(c_long, c_long)(ADDRESS)

@@ -8,7 +8,7 @@ from types import ModuleType
 import pytest
 
 from jitprof import runtimes
-from jitprof.runtimes.hooks import ImportWatcher
+from jitprof.core.hooks import ImportWatcher
 
 pytestmark = pytest.mark.short
 

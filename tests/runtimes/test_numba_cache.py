@@ -8,10 +8,10 @@ from typing import NamedTuple
 import pytest
 
 import jitprof
+from jitprof.core import hooks
 from jitprof.recording.compiles import Trait
-from jitprof.reports.compile import cacheable_compiles, compiles, is_own_recompile
 from jitprof.reports.options import Options
-from jitprof.runtimes import hooks
+from jitprof.reports.views.compile import cacheable_compiles, compiles, is_own_recompile
 from support.kernels import NUMBA, program
 from support.programs import command, python, write_program
 from support.stacks import samples, seconds, under

@@ -9,8 +9,8 @@ import pytest
 
 import jitprof
 from jitprof.recording.compiles import Trait
-from jitprof.reports.compile import cacheable_compiles, compiles
 from jitprof.reports.options import Options
+from jitprof.reports.views.compile import cacheable_compiles, compiles
 from support.kernels import NUMBA, program
 from support.programs import command, run_program
 from support.stacks import seconds, under

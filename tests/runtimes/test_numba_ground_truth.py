@@ -5,9 +5,9 @@ import signal
 import pytest
 
 import jitprof
-from jitprof.model import function_key
-from jitprof.paths import slashed
-from jitprof.reports.folding import fold
+from jitprof.analysis.folding import fold
+from jitprof.base.paths import slashed
+from jitprof.model.profile import function_key
 from jitprof.reports.notes import notes_on
 from support.call_graphs import measured_stacks
 from support.kernels import NUMBA, REPEAT, program, record

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.xdist_group("numba_line_tables")
 READER = r"""
     import json, os, re
     from jitprof.runtimes.numba.debug_info import has_our_lines
-    from jitprof.variants import plain_name
+    from jitprof.base.variants import plain_name
 
     def library_of(function):
         (result,) = function.overloads.values()

@@ -4,9 +4,9 @@ import ast
 
 import pytest
 
+from jitprof.base.variants import plain_name
 from jitprof.recording import contents
 from jitprof.runtimes.numba import mangling
-from jitprof.variants import plain_name
 from support.call_graphs import places
 from support.kernels import NUMBA, program, record
 from support.programs import run_program

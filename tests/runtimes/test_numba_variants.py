@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from jitprof.reports.compile import compiles
 from jitprof.reports.options import Options
+from jitprof.reports.views.compile import compiles
 from support.kernels import NUMBA, REPEAT, record
 from support.programs import command
 

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jitprof
-from jitprof.elf import Elf
+from jitprof.authoring.unwind.objects import read_functions
+from jitprof.binary.elf import Elf
 from jitprof.errors import UsageError
-from jitprof.unwind.objects import read_functions
 from support.call_graphs import measured_stacks
 from support.kernels import LLVMLITE, record
 from support.stacks import assert_share, under
@@ -145,7 +145,7 @@ def test_an_object_that_fails_halfway_leaves_nothing_registered(unloaded, addres
 def test_an_object_that_the_program_loads_itself_has_whole_stacks(tmp_path):
     source = """
         import mmap, struct, time
-        from jitprof.elf import Elf
+        from jitprof.binary.elf import Elf
 
         # Calls between local functions of the small code model need no relocation.
         machine = llvm.Target.from_default_triple().create_target_machine(codemodel="small")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import jitprof
-from jitprof import registry
-from jitprof.elf import Elf
+from jitprof.authoring import registry
+from jitprof.binary.elf import Elf
 from jitprof.runtimes.wasmtime import images
 from jitprof.runtimes.wasmtime import names as naming
 from jitprof.symbols.wasm_lines import address_rows
@@ -156,9 +156,9 @@ def test_a_name_comes_from_the_name_section_or_else_an_export_or_else_the_index(
 
 def test_a_description_in_another_layout_costs_only_the_export_names(monkeypatch, regions):
     monkeypatch.setattr(naming.Names, "_info", b"\x07" * 64)
-    monkeypatch.setattr("jitprof.runtimes.hooks._reported", set())
+    monkeypatch.setattr("jitprof.core.hooks._reported", set())
     warnings = []
-    monkeypatch.setattr("jitprof.runtimes.hooks.warn_once", warnings.append)
+    monkeypatch.setattr("jitprof.core.hooks.warn_once", warnings.append)
     with jitprof.Profiler():
         regions.clear()
         loaded('(module (func (export "one")) (func (export "two")) (func $three))')

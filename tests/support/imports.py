@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from jitprof import JitprofError
 from jitprof.commands.export import _FORMATS
-from jitprof.reports.annotate import annotate
-from jitprof.reports.annotate_asm import annotate_asm
+from jitprof.reports.annotate.asm import annotate_asm
+from jitprof.reports.annotate.source import annotate
 from jitprof.reports.options import Options
-from jitprof.reports.views import VIEWS, write_json, write_text
+from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 
 MS = 10**6
 NAMES = {10: b"py:main:1:a.py", 12: b"py:work:5:C:\\a.py", 9: b"n:ns::f:0:libx.so.1"}

@@ -4,16 +4,16 @@ import io
 from contextlib import suppress
 
 from jitprof import JitprofError
+from jitprof.loading.load import profile_of
+from jitprof.model.selection import EVERYTHING, Selection
 from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
 from jitprof.recording.framing import Records
-from jitprof.recording.load import profile_of
-from jitprof.recording.selection import EVERYTHING, Selection
 from jitprof.recording.source import decompress
-from jitprof.reports.annotate import annotate
-from jitprof.reports.annotate_asm import annotate_asm
+from jitprof.reports.annotate.asm import annotate_asm
+from jitprof.reports.annotate.source import annotate
 from jitprof.reports.exports.folded import folded_lines
 from jitprof.reports.options import Options
-from jitprof.reports.views import VIEWS, write_json, write_text
+from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.sources import compress, source_payload
 
 _EDGES = [0, 1, 2, 8, 0x7F, 0xFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1]

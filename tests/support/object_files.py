@@ -4,14 +4,14 @@ import struct
 from contextlib import suppress
 from dataclasses import replace
 
-from jitprof import elf
+from jitprof.authoring.unwind.objects import read_functions
+from jitprof.base.labels import Label
+from jitprof.binary import elf
 from jitprof.errors import UsageError
-from jitprof.labels import Label
 from jitprof.machine.listing import listing
 from jitprof.recording.contents import Contents, GeneratedCode
 from jitprof.symbols.elf_functions import SymbolTable, UnwindTable
 from jitprof.symbols.frames import FrameResolver
-from jitprof.unwind.objects import read_functions
 
 PROGBITS, STRTAB = 1, 3
 CODE = elf.SHF_ALLOC | elf.SHF_EXECINSTR

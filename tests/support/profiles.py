@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from jitprof.model import Frame, Profile, Run, Stack
+from jitprof.model.profile import Frame, Profile, Run, Stack
 
 RATE = 1000
 SITE_PACKAGES = "/env/lib/python3.12/site-packages"

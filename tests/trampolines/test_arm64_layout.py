@@ -9,7 +9,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from jitprof.trampolines import aarch64
+from jitprof.authoring.trampolines import aarch64
 from support.compilers import NATIVE
 from support.signatures import Program, signatures
 

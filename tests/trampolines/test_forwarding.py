@@ -9,8 +9,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import jitprof
-from jitprof.trampolines.conventions import stack_arguments
-from jitprof.trampolines.layout import WORD, round_up
+from jitprof.authoring.trampolines.conventions import stack_arguments
+from jitprof.authoring.trampolines.layout import WORD, round_up
 from support.compilers import (
     COMPILER,
     IS_WINDOWS,

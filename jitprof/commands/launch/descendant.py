@@ -3,7 +3,7 @@
 import os
 import sys
 
-from jitprof.command_line import is_resource_tracker
+from jitprof.base.command_line import is_resource_tracker
 from jitprof.commands.launch.namesakes import make_way
 from jitprof.errors import warn_once
 
@@ -15,7 +15,7 @@ def start(orders: tuple[object, ...]) -> None:
         return
     loaded_by_python = set(sys.modules)
     try:
-        from jitprof.children import join
+        from jitprof.profiling.children import join
 
         join(orders, is_in_environment=True)
     except Exception as error:

@@ -4,7 +4,7 @@ Loading argparse takes about as long as starting Python, so it is left the calls
 mistakes and rare spellings.
 """
 
-from jitprof.profiler import DEFAULT_RATE, MODES
+from jitprof.profiling.profiler import DEFAULT_RATE, MODES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import os
 import sys
 
 import jitprof
-from jitprof import command_line
+from jitprof.base import command_line
 from jitprof.errors import FileAccessError, UsageError
 
 TYPE_CHECKING = False

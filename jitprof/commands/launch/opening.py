@@ -6,7 +6,7 @@ from pathlib import Path
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import save, why_not_replaceable
 from jitprof.errors import RecordingError, warn_once
-from jitprof.model import Profile
+from jitprof.model.profile import Profile
 from jitprof.reports.html.page import profile_page
 from jitprof.reports.options import Options
 

@@ -24,10 +24,10 @@ def _summarize(tasks: str, recording: str, folder: str, *sys_path: str) -> int:
 def _report(tasks: list[str], recording: str) -> None:
     from jitprof.commands.output import open_output
     from jitprof.commands.progress import working_on
-    from jitprof.recording.load import load
+    from jitprof.loading.load import load
     from jitprof.reports.options import Options
-    from jitprof.reports.summary import summary
-    from jitprof.reports.views import write_text
+    from jitprof.reports.views.by_name import write_text
+    from jitprof.reports.views.summary import summary
 
     with working_on("Reading the recording"):
         path = f"./{recording}" if recording.startswith("-") else recording

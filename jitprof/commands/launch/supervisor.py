@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypedDict
 
-    from jitprof.session import Session
+    from jitprof.profiling.session import Session
 
     class Settings(TypedDict):
         pieces: list[str]
@@ -64,14 +64,14 @@ class Supervisor:
         try:
             from contextlib import suppress
 
-            from jitprof.live import server
+            from jitprof.profiling import server
+            from jitprof.profiling.session import Session
             from jitprof.runtimes import choices
-            from jitprof.session import Session
 
             choices.recompiles_cached = settings["recompile"]
             choices.keeps_source = settings["source"]
             if settings["perf_map"] or settings["jitdump"] is not None:
-                from jitprof.perf import export_to_perf
+                from jitprof.authoring.perf import export_to_perf
 
                 export_to_perf(map=settings["perf_map"], jitdump=settings["jitdump"])
             if tasks := ["summary"] * (not settings["quiet"]) + ["open"] * settings["open"]:
@@ -88,7 +88,7 @@ class Supervisor:
             self._session.before_exit.append(self._commit_earlier)
             family = None
             if settings["subprocesses"]:
-                from jitprof.children import Family
+                from jitprof.profiling.children import Family
 
                 pieces = settings["pieces"] if settings["is_named_by_user"] else [self._path]
                 family = Family(self._session, pieces)

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Sequence
 
+from jitprof.analysis.memory_sites import Site, sites
 from jitprof.errors import JitprofError
 from jitprof.live import client
-from jitprof.recording.load import profile_of
-from jitprof.reports.memory_sites import Site, sites
+from jitprof.loading.load import profile_of
 
 _MOST_SITES = 50
 _SHORTEST_REST_SECONDS = 2

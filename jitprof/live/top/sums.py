@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from jitprof.model import WAITING_STATES, Function, FunctionKey, Profile, function_key
-from jitprof.reports.flat import ranked
-from jitprof.reports.folding import fold
-from jitprof.reports.lines import lines
+from jitprof.analysis.folding import fold
+from jitprof.model.profile import WAITING_STATES, Function, FunctionKey, Profile, function_key
 from jitprof.reports.options import Options
+from jitprof.reports.views.flat import ranked
+from jitprof.reports.views.lines import lines
 
 _MOST_SITES = 4000
 

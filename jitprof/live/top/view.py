@@ -7,13 +7,13 @@ from datetime import timedelta
 
 from rich.text import Text
 
+from jitprof.analysis.memory_sites import margin_of, margin_text, size_text
+from jitprof.analysis.places import place
 from jitprof.live.top.sums import Site, ThreadKey
 from jitprof.live.top.watch import Sight
-from jitprof.model import FunctionKey
-from jitprof.reports.flat import NAME_COLUMNS
+from jitprof.model.profile import FunctionKey
 from jitprof.reports.layout import BARS_IN_ASCII, Column, coloured, cut, percent, table, text
-from jitprof.reports.memory_sites import margin_of, margin_text, size_text
-from jitprof.reports.places import place
+from jitprof.reports.views.flat import NAME_COLUMNS
 
 _PLAIN_ROWS = 15
 _WIDTH_FOR_KINDS = 100

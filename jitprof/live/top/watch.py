@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jitprof.analysis.memory_sites import Site
 from jitprof.live.following import Break, Follower
 from jitprof.live.top.holders import Holders
 from jitprof.live.top.sums import Sums, sum_of, sums_of
-from jitprof.model import Profile
+from jitprof.loading.load import sampled_stacks
+from jitprof.model.profile import Profile
 from jitprof.recording import format
 from jitprof.recording.contents import Contents, Progress
-from jitprof.recording.load import sampled_stacks
-from jitprof.reports.memory_sites import Site
 from jitprof.symbols.libraries import NativeNames
 
 _NS = 1e-9

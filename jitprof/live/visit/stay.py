@@ -6,12 +6,11 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from jitprof import threads
 from jitprof._native import lib
 from jitprof.errors import StateError
-from jitprof.live import server
 from jitprof.live.visit.script import WANTS_MEMORY, remove_if_unwanted
-from jitprof.memory import tracking
+from jitprof.profiling import server, threads
+from jitprof.profiling.memory import tracking
 
 _USER = "visit"
 _POLL_SECONDS = 0.05

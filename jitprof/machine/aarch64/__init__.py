@@ -6,7 +6,7 @@ from jitprof.machine.aarch64.sweep import sweep
 from jitprof.machine.aarch64.vectors import with_vector_work
 from jitprof.machine.callees import with_callees
 from jitprof.machine.instruction import Instruction
-from jitprof.sampled_code import Code
+from jitprof.model.sampled_code import Code
 
 
 def decode(code: Code) -> list[Instruction]:

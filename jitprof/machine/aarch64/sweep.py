@@ -7,7 +7,7 @@ import capstone
 from jitprof.machine.aarch64.branches import flow_of, words
 from jitprof.machine.instruction import Flow, Instruction, undecoded
 from jitprof.machine.names import readable
-from jitprof.sampled_code import Code
+from jitprof.model.sampled_code import Code
 
 # Capstone 6 renames it.
 _ARCHITECTURE = getattr(capstone, "CS_ARCH_AARCH64", None) or capstone.CS_ARCH_ARM64

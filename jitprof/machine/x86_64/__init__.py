@@ -6,7 +6,7 @@ from jitprof.machine.x86_64.registers import held_after
 from jitprof.machine.x86_64.roles import with_roles
 from jitprof.machine.x86_64.sweep import sweep
 from jitprof.machine.x86_64.vectors import with_vector_work
-from jitprof.sampled_code import Code
+from jitprof.model.sampled_code import Code
 
 
 def decode(code: Code) -> list[Instruction]:

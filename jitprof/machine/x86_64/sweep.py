@@ -7,7 +7,7 @@ import capstone
 
 from jitprof.machine.instruction import Flow, Instruction, undecoded
 from jitprof.machine.names import readable
-from jitprof.sampled_code import Code
+from jitprof.model.sampled_code import Code
 
 _LONGEST_INSTRUCTION = 15
 _NUMBER = re.compile(r"0x[0-9a-f]+|\d+")

@@ -7,9 +7,11 @@ from gzip import GzipFile
 from io import BytesIO
 from itertools import chain
 
+from jitprof.analysis.process_names import program_name
+from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.errors import printable
-from jitprof.model import ProcessKey, Profile
-from jitprof.recording.foreign.imported import tells_cpu_time
+from jitprof.loading.foreign.imported import tells_cpu_time
+from jitprof.model.profile import ProcessKey, Profile
 from jitprof.reports.exports import firefox_markers
 from jitprof.reports.exports.firefox_counters import resident_size
 from jitprof.reports.exports.firefox_tables import Tables
@@ -18,8 +20,6 @@ from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import title_of
 from jitprof.reports.exports.tracks import Track, thread_of, tracks_of
 from jitprof.reports.options import Options
-from jitprof.reports.process_names import program_name
-from jitprof.reports.sizes_over_time import sizes_over_time
 
 # The viewer upgrades old versions. This is the first in which threads share their tables.
 _PROCESSED_VERSION, _GECKO_VERSION = 60, 32

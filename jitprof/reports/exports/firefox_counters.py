@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jitprof.model import MemoryReading
+from jitprof.model.profile import MemoryReading
 
 
 def resident_size(readings: Sequence[MemoryReading], pid: str, thread: int) -> dict[str, object]:

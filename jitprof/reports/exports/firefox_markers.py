@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from jitprof.errors import printable
-from jitprof.model import ProcessKey, Profile
+from jitprof.model.profile import ProcessKey, Profile
 from jitprof.recording.compiles import Compile, Trait
 from jitprof.reports.exports.firefox_tables import CATEGORIES, Tables, table
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from jitprof.base.paths import base_name
 from jitprof.errors import printable
-from jitprof.model import Frame, Stack
-from jitprof.paths import base_name
+from jitprof.model.profile import Frame, Stack
 from jitprof.reports.exports.inlining import is_inlined_into
 from jitprof.reports.exports.names import line_of, name_of
 from jitprof.reports.html.numbering import Numbers

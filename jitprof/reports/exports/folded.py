@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import cache
 
 from jitprof.errors import printable
-from jitprof.model import Frame, Profile
+from jitprof.model.profile import Frame, Profile
 from jitprof.reports.options import Options
 
 # flamegraph.pl reads the first as a second count, and the other as a mark.

@@ -1,6 +1,6 @@
 """The HTML report as an export."""
 
-from jitprof.model import Profile
+from jitprof.model.profile import Profile
 from jitprof.reports.html.page import profile_page
 from jitprof.reports.options import Options
 

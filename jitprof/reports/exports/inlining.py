@@ -1,6 +1,6 @@
 """Which frames share one frame of the machine's stack."""
 
-from jitprof.model import Frame
+from jitprof.model.profile import Frame
 
 
 def is_inlined_into(frame: Frame, caller: Frame) -> bool:

@@ -4,10 +4,10 @@ import gzip
 from collections.abc import Sequence
 from typing import Any
 
+from jitprof.analysis.allocation_stacks import shown_allocations
 from jitprof.errors import printable
-from jitprof.model import Allocations, Frame, Profile, Stack
-from jitprof.recording.foreign.imported import tells_cpu_time
-from jitprof.reports.allocation_stacks import shown_allocations
+from jitprof.loading.foreign.imported import tells_cpu_time
+from jitprof.model.profile import Allocations, Frame, Profile, Stack
 from jitprof.reports.exports.inlining import is_inlined_into
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of

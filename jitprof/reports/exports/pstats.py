@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from jitprof.errors import UsageError
-from jitprof.model import Frame, Profile
+from jitprof.model.profile import Frame, Profile
 from jitprof.reports.exports.marks import TRAILER
 from jitprof.reports.exports.names import file_of, line_of, name_of
 from jitprof.reports.html.numbering import Numbers

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jitprof import __version__
 from jitprof.errors import printable, warn_once
-from jitprof.model import Frame, Profile
+from jitprof.model.profile import Frame, Profile
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.exports.tracks import Track, tracks_of

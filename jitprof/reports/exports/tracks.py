@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from jitprof.errors import RecordingError
-from jitprof.model import ProcessKey, Profile, Stack
+from jitprof.model.profile import ProcessKey, Profile, Stack
 from jitprof.reports.options import Options
 
 _MOST_NS = 9e18  # which 64 bits hold

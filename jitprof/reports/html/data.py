@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
+from jitprof.analysis.places import place
+from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.errors import printable
-from jitprof.model import Profile, Stack
-from jitprof.reports.compile import Compiled, cache_use, compiles
-from jitprof.reports.findings.view import findings
+from jitprof.model.profile import Profile, Stack
 from jitprof.reports.html.listings import MachineListings, functions_and_files
 from jitprof.reports.html.memory import AllocationStacks, size_tracks
 from jitprof.reports.html.numbering import FunctionsByName, Numbers, Paths
@@ -17,9 +17,9 @@ from jitprof.reports.html.samples import Samples
 from jitprof.reports.layout import counted, percent
 from jitprof.reports.notes import notes_on
 from jitprof.reports.options import Options
-from jitprof.reports.places import place
-from jitprof.reports.sizes_over_time import sizes_over_time
 from jitprof.reports.units import amount, with_unit
+from jitprof.reports.views.compile import Compiled, cache_use, compiles
+from jitprof.reports.views.findings import findings
 
 
 class PageData(NamedTuple):

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from jitprof.analysis.places import place
 from jitprof.errors import printable
-from jitprof.model import FunctionKey, Profile
-from jitprof.reports.annotate_asm import annotated_codes
-from jitprof.reports.annotate_asm_rows import AnnotatedCode, Origin
-from jitprof.reports.annotate_text import SourceFile, Sources
+from jitprof.model.profile import FunctionKey, Profile
+from jitprof.model.sampled_code import Code, Place
+from jitprof.reports.annotate.asm import annotated_codes
+from jitprof.reports.annotate.asm_rows import AnnotatedCode, Origin
+from jitprof.reports.annotate.text import SourceFile, Sources
 from jitprof.reports.html.numbering import FunctionsByName, Numbers, Paths
 from jitprof.reports.layout import counted
-from jitprof.reports.places import place
-from jitprof.sampled_code import Code, Place
 
 _MOST_CODES = 100
 _LONGEST_LISTING = 2000  # lines; of a longer function, only the sampled ones

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from jitprof.analysis.allocation_stacks import shown_allocations
+from jitprof.analysis.memory_sites import Charges, Measure, Site, margin_of
+from jitprof.analysis.places import place
+from jitprof.analysis.process_names import program_name, worker_name
+from jitprof.analysis.sizes_over_time import Sizes, on_timeline
 from jitprof.errors import printable
-from jitprof.model import MemoryReading, ProcessKey, Profile
-from jitprof.reports.allocation_stacks import shown_allocations
+from jitprof.model.profile import MemoryReading, ProcessKey, Profile
 from jitprof.reports.html.numbering import FunctionsByName, Paths
-from jitprof.reports.memory_sites import Charges, Measure, Site, margin_of
 from jitprof.reports.options import Options
-from jitprof.reports.places import place
-from jitprof.reports.process_names import program_name, worker_name
-from jitprof.reports.sizes_over_time import Sizes, on_timeline
 
 _MOST_TRACKS = 32
 _MOST_STRETCHES = 400  # of two or three pixels each

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeVar
 
-from jitprof.model import Frame, FunctionKey, function_key
+from jitprof.model.profile import Frame, FunctionKey, function_key
 
 Key = TypeVar("Key", bound=Hashable)
 

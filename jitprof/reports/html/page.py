@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from importlib import resources
 from string import Template
 
-from jitprof.model import Profile
+from jitprof.model.profile import Profile
 from jitprof.reports.html.data import PageData, comparison_data, profile_data
 from jitprof.reports.options import Options
 

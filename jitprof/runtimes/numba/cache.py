@@ -12,21 +12,16 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from jitprof import runtimes, sources
+from jitprof import runtimes
+from jitprof.core.hooks import is_from_signal_handler, plain_method, replaced, surrounded, surviving
 from jitprof.errors import warn_once
-from jitprof.runtimes.hooks import (
-    is_from_signal_handler,
-    plain_method,
-    replaced,
-    surrounded,
-    surviving,
-)
 from jitprof.runtimes.numba import debug_info, recompile
 from jitprof.runtimes.numba.cache_entries import Slot, digest, object_code, our_file, unpickled
 from jitprof.runtimes.numba.catalog import Catalog, label_of
 from jitprof.runtimes.numba.fingerprint import is_same_program
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.surprise import SURPRISE
+from jitprof.sources import keeping as sources
 
 _RELIED_ON = {
     "Cache": ("_index_key",),

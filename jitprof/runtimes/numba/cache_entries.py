@@ -9,7 +9,7 @@ import sys
 from typing import Any, NamedTuple
 
 from jitprof import __version__, runtimes
-from jitprof.runtimes.hooks import is_from_signal_handler
+from jitprof.core.hooks import is_from_signal_handler
 from jitprof.runtimes.numba.catalog import is_numbas, label_of
 
 _SOURCE_FILE = re.compile(rb'!DIFile\(filename: "([^"<][^"]*)", directory: "([^"]*)"')

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 from types import FunctionType
 
-from jitprof.labels import Label
+from jitprof.authoring.unwind.objects import ObjectFunction
+from jitprof.base.labels import Label
 from jitprof.runtimes.numba import mangling
 from jitprof.runtimes.numba.identity import recorded_name
 from jitprof.runtimes.numba.mangling import Path, Role
-from jitprof.unwind.objects import ObjectFunction
 
 # The functions that Numba writes for a piece of the user's, by how their names start.
 _GENERATED_BODIES = {

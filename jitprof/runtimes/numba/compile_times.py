@@ -13,9 +13,9 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from jitprof import runtimes
-from jitprof.labels import Label
+from jitprof.base.labels import Label
+from jitprof.core.hooks import After, plain_method, replaced, surrounded, surviving
 from jitprof.recording.compiles import Trait
-from jitprof.runtimes.hooks import After, plain_method, replaced, surrounded, surviving
 from jitprof.runtimes.numba.catalog import Catalog, is_numbas, label_of
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.signatures import signature_text

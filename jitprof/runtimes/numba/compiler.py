@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from types import FrameType, FunctionType
 from typing import Any
 
-from jitprof import sources
-from jitprof.labels import Label
-from jitprof.runtimes.hooks import observe, surviving
+from jitprof.base.labels import Label
+from jitprof.core.hooks import observe, surviving
 from jitprof.runtimes.numba import identity
 from jitprof.runtimes.numba.catalog import Catalog, generated_body, label_of, part_of
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.runtimes.numba.surprise import SURPRISE
+from jitprof.sources import keeping as sources
 
 _HAS_STAR_ARGUMENT = 0x4  # CO_VARARGS
 

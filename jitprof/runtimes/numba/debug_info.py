@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from jitprof import runtimes
-from jitprof.labels import Label
-from jitprof.runtimes.hooks import After, attempt, observe
+from jitprof.base.labels import Label
+from jitprof.core.hooks import After, attempt, observe
 from jitprof.runtimes.numba import ahead_of_time, dropped_locations, statements
 from jitprof.runtimes.numba.catalog import Catalog
 from jitprof.runtimes.numba.line_tables import (

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jitprof.runtimes.hooks import After
+from jitprof.core.hooks import After
 from jitprof.runtimes.numba.line_tables import Origins
 
 # LLVM names what it derives from `%.12` like `%.12.le` or `%.12.not`.

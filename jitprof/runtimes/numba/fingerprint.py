@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from typing import NamedTuple
 
-from jitprof.elf import SHF_ALLOC, SHN_UNDEF, STT_FUNC, Elf, Symbol
+from jitprof.binary.elf import SHF_ALLOC, SHN_UNDEF, STT_FUNC, Elf, Symbol
 from jitprof.runtimes.numba.pickles import meaning_of, without_numbering
 
 _Place = tuple[int, int]
@@ -37,7 +37,7 @@ def is_same_program(one: bytes, other: bytes) -> bool:
 def _read(data: bytes) -> Elf:
     if data.startswith(b"\x7fELF"):
         return Elf(data)
-    from jitprof.macho.as_elf import as_elf
+    from jitprof.binary.macho.as_elf import as_elf
 
     return Elf(as_elf(data, {}))
 

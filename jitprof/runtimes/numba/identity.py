@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from jitprof import paths, variants
+from jitprof.base import paths, variants
 from jitprof.recording.source import SENT_FILE
 
 _MOST_ELEMENTS = 1 << 17

@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from jitprof._native import lib
-from jitprof.runtimes.hooks import surviving
+from jitprof.core.hooks import surviving
 from jitprof.runtimes.numba.surprise import SURPRISE
 
 _SYMBOL = "numba_parallel_for"

@@ -13,8 +13,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from jitprof.core.hooks import observe, plain_method, surviving
 from jitprof.recording.compiles import Trait
-from jitprof.runtimes.hooks import observe, plain_method, surviving
 from jitprof.runtimes.numba import identity
 from jitprof.runtimes.numba.catalog import is_numbas
 from jitprof.runtimes.numba.requests import Request, current_request

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
-from jitprof.labels import Label
-from jitprof.runtimes.hooks import is_adapters
+from jitprof.base.labels import Label
+from jitprof.core.hooks import is_adapters
 from jitprof.runtimes.numba.catalog import label_of
 from jitprof.runtimes.numba.signatures import signature_text
 

@@ -13,12 +13,12 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from jitprof import sources
-from jitprof.runtimes.hooks import observe
+from jitprof.core.hooks import observe
 from jitprof.runtimes.numba.catalog import generated_body, label_of
 from jitprof.runtimes.numba.compiler import lowerers_at_work
 from jitprof.runtimes.numba.line_tables import InlinedCall, Place
 from jitprof.runtimes.numba.surprise import SURPRISE
+from jitprof.sources import keeping as sources
 
 _NO_LINE = Place("", 0)
 

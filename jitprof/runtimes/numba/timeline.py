@@ -6,7 +6,7 @@ import threading
 from time import monotonic_ns, thread_time_ns, time_ns
 
 from jitprof._native import lib
-from jitprof.labels import Label
+from jitprof.base.labels import Label
 from jitprof.recording.compiles import Compile, Trait, pack_compile
 from jitprof.recording.format import Tag
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from jitprof.runtimes.hooks import After, plain_method, surrounded
+from jitprof.core.hooks import After, plain_method, surrounded
 from jitprof.runtimes.wasmtime.binary import DebugSections, debug_sections
 from jitprof.runtimes.wasmtime.images import LoadedImages
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jitprof.leb128 import Reader
+from jitprof.binary.leb128 import Reader
 
 _HEADER_SIZE = 8
 _CUSTOM_SECTION, _CODE_SECTION = 0, 10

@@ -2,8 +2,8 @@
 
 import struct
 
-from jitprof import elf
-from jitprof.elf import Elf, Section
+from jitprof.binary import elf
+from jitprof.binary.elf import Elf, Section
 from jitprof.runtimes.wasmtime.binary import DebugSections
 
 _HEADER = struct.Struct("<16sHHI16xQ4xH4xHHH")

@@ -8,15 +8,16 @@ import time
 from _thread import RLock
 from typing import Any
 
-from jitprof import elf, host
-from jitprof.elf import Elf, Section
-from jitprof.registry import Image, Region, add_region
-from jitprof.runtimes.hooks import surviving
+from jitprof.authoring.registry import Image, Region, add_region
+from jitprof.authoring.unwind.rules import FRAME_POINTER
+from jitprof.base import host
+from jitprof.binary import elf
+from jitprof.binary.elf import Elf, Section
+from jitprof.core.hooks import surviving
 from jitprof.runtimes.wasmtime.binary import DebugSections
 from jitprof.runtimes.wasmtime.extract import extract
 from jitprof.runtimes.wasmtime.memory_linux import ImageBytes, Memory
 from jitprof.runtimes.wasmtime.names import Names
-from jitprof.unwind.rules import FRAME_POINTER
 
 _LOSS = "some of wasmtime's code will show as unknown"
 

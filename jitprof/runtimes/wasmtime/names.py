@@ -9,10 +9,10 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from jitprof.elf import Elf, Symbol
-from jitprof.labels import Label
-from jitprof.leb128 import Reader, encoded
-from jitprof.runtimes.hooks import surviving
+from jitprof.base.labels import Label
+from jitprof.binary.elf import Elf, Symbol
+from jitprof.binary.leb128 import Reader, encoded
+from jitprof.core.hooks import surviving
 
 _GUEST_SYMBOL = re.compile(r"wasm\[(\d+)\]::function\[(\d+)\](?:::(.+))?")
 _LONGEST_IN_SYMBOL = 96

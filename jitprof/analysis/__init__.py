@@ -1,0 +1,1 @@
+"""Folding, findings and comparison: a `Profile` in, data out."""

@@ -1,0 +1,97 @@
+"""Comparing two sets of runs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from jitprof.analysis.comparison.conditions import warnings_on
+from jitprof.analysis.comparison.drift import Estimate, Machine
+from jitprof.analysis.comparison.intervals import CONFIDENCE, Measure, Series, mean
+from jitprof.analysis.comparison.result import Change, Comparison, Verdict
+from jitprof.analysis.comparison.tallies import Tallies
+from jitprof.model.profile import FunctionKey, Profile, function_key
+
+_ALL = FunctionKey("[all functions]", "virtual", None, None, None)
+
+
+def compare(old: Sequence[Profile], new: Sequence[Profile], absolute: bool = False) -> Comparison:
+    """Each profile is one run, not yet folded.
+
+    With `absolute`, nothing is put down to a change in the machine's speed.
+    """
+    return comparison_of(Tallies(old, new), absolute)
+
+
+def comparison_of(tallies: Tallies, absolute: bool = False) -> Comparison:
+    """As `compare`, of runs that are tallied already."""
+    matching, least, old, new = tallies.matching, tallies.least_variance, tallies.old, tallies.new
+    machine = Machine(old, new, absolute)
+
+    def change_of(function: FunctionKey, series: Series) -> Change:
+        return replace(_change(function, machine.estimate(series, least)), unit=new[0].unit)
+
+    functions, lines, whole = [], [], mean(tallies.whole.new)
+    for number, series in tallies.functions.items():
+        change = change_of(matching.shown(number), series)
+        functions.append(replace(change, share=_share(mean(series.new), whole)))
+    for key, series in tallies.lines.items():
+        sighting, line = tallies.line_places[key]
+        if line is not None and key[0] not in tallies.lineless:
+            change = change_of(sighting.function, series)
+            lines.append(replace(change, line=line, source=matching.line_text(sighting, line)))
+    apart = [change_of(function_key(frame), series) for frame, series in tallies.apart.items()]
+    return Comparison(
+        old_runs=len(old),
+        new_runs=len(new),
+        per_call=tallies.is_per_call,
+        confidence=CONFIDENCE,
+        total=change_of(_ALL, tallies.whole),
+        functions=_ranked(functions),
+        lines=_ranked(lines),
+        apart=_ranked(apart),
+        notes=list(_notes(len(old), len(new), machine, absolute)),
+        warnings=list(warnings_on(old, new)),
+    )
+
+
+def _change(function: FunctionKey, estimate: Estimate) -> Change:
+    old, new, drift, margin, least_margin = estimate
+    change = new / drift - old
+    verdict: Verdict = "slower" if change > margin else "faster" if change < -margin else "noise"
+    percent = 100 * change / old if old else None if new else 0.0
+    interval = change - margin, change + margin
+    return Change(*function, old, new, drift, change, interval, least_margin, percent, verdict)
+
+
+def _share(part: Measure, whole: Measure) -> float:
+    """In wall mode, many idle threads must not make a hot function look small."""
+    running, all_running = part.seconds - part.waiting, whole.seconds - whole.waiting
+    return max(part.seconds / (whole.seconds or 1), running / (all_running or 1))
+
+
+def _ranked(changes: Iterable[Change]) -> list[Change]:
+    """Real changes by their size, then the rest by their time."""
+    return sorted(
+        changes,
+        key=lambda each: (
+            (1, -max(each.old_seconds, each.new_seconds))
+            if each.verdict == "noise"
+            else (0, -abs(each.change_seconds))
+        ),
+    )
+
+
+def _notes(old_runs: int, new_runs: int, machine: Machine, absolute: bool) -> Iterator[str]:
+    interval = f"Noise is a {CONFIDENCE:.0%} interval"
+    if old_runs > 1 or new_runs > 1:
+        yield f"{interval}, from the spread between runs, and never less than that within them."
+        if 1 in (old_runs, new_runs):
+            yield "The side with one run is taken to vary as much as the other."
+    elif absolute:
+        yield f"{interval}. With one recording a side, only the noise within a run is known."
+    else:
+        yield f"{interval}. With one recording a side, it includes an allowance for how runs vary."
+        yield "Give several a side to measure that."
+    if machine.is_measured:
+        yield "Drift is the machine's, measured on reference work, and left out of the change."
+    elif not absolute:
+        yield "The machine's drift is unknown: only benchmarks and tests time reference work."

@@ -1,0 +1,41 @@
+"""The two sides as the differential flame graph needs them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from jitprof.analysis.comparison.matching import Sighting
+from jitprof.analysis.comparison.tallies import Tallies
+from jitprof.model.profile import Frame, Profile, Stack, function_key
+
+
+def matched_sides(tallies: Tallies) -> tuple[Profile, Profile]:
+    """Frames that match are equal, and seconds are means per run."""
+    old, new = range(tallies.first_new), range(tallies.first_new, len(tallies.runs))
+    before, after = (
+        tuple(stack for run in side for stack in _matched(tallies, run, len(side)))
+        for side in (old, new)
+    )
+    return Profile(before), Profile(after, tuple(r for at in new for r in tallies.runs[at]._runs))
+
+
+def _matched(tallies: Tallies, run: int, repeats: int) -> Iterator[Stack]:
+    stacks = tallies.runs[run].stacks
+    frames = {id(frame): frame for stack in stacks for frame in stack.frames}
+    shown = {at: _shown(tallies, run, frame) for at, frame in frames.items()}
+    for stack in stacks:
+        yield replace(
+            stack,
+            frames=tuple(shown[id(frame)] for frame in stack.frames),
+            seconds=stack.seconds / repeats / tallies.units[run],
+        )
+
+
+def _shown(tallies: Tallies, run: int, frame: Frame) -> Frame:
+    """The page shows the new source, so an old line is given as its match there, or not at all."""
+    matching, sighting = tallies.matching, Sighting(run, function_key(frame))
+    number, line = matching.numbers[sighting], frame.line
+    name, kind, file, first_line, library = matching.shown(number)
+    if run < tallies.first_new:
+        found = tallies.line_places.get((number, matching.line_key(sighting, line)))
+        line = found[1] if found and found[0].run >= tallies.first_new else None
+    return Frame(name, kind, file, first_line, line, frame.inlined, library)

@@ -1,0 +1,146 @@
+"""The self time of each function and line, run by run."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from jitprof.analysis.comparison.calls import (
+    FEWEST_ROUNDS,
+    calls_in,
+    counted_stacks,
+    rounds_in,
+    seconds_by_round,
+)
+from jitprof.analysis.comparison.intervals import Measure, Series, total
+from jitprof.analysis.comparison.matching import Matching, Sighting
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_CHORES, user_frames
+from jitprof.errors import UsageError
+from jitprof.loading.foreign.imported import check_units
+from jitprof.model.profile import Frame, Profile, Stack, function_key
+from jitprof.reports.views.compile import is_own_recompile
+
+APART = (IMPORTING, COMPILING, ADAPTING, *POOL_CHORES.values())
+
+LineKey = tuple[int, Hashable]
+
+
+class _Timed(NamedTuple):
+    stack: Stack
+    measure: Measure
+    chore: Frame | None
+    """The frame of `APART` that it belongs to."""
+
+
+class Tallies:
+    """Times are per call if every run counted its calls. Functions go by `matching`'s numbers."""
+
+    def __init__(self, old: Sequence[Profile], new: Sequence[Profile], folded: bool = True) -> None:
+        if not (old and new):
+            raise UsageError(f"there is no {'new' if old else 'old'} run to compare")
+        self.old, self.new, self.originals = old, new, [*old, *new]
+        check_units(run for profile in (*old, *new) for run in profile._runs)
+        self.first_new, self._folded = len(old), folded
+        calls = [calls_in(profile) for profile in self.originals]
+        self.is_per_call = all(calls)
+        self.units = calls if self.is_per_call else [1] * len(calls)
+        self.functions: defaultdict[int, Series] = defaultdict(self._no_time)
+        self.lines: defaultdict[LineKey, Series] = defaultdict(self._no_time)
+        self.apart: defaultdict[Frame, Series] = defaultdict(self._no_time)
+        self.whole = self._no_time()
+        """All but what is `apart`."""
+        self.line_places: dict[LineKey, tuple[Sighting, int | None]] = {}
+        self.lineless: set[int] = set()
+        """Functions that have time but no lines in some run, so that their lines cannot compare."""
+        timed = list(map(self._timed_stacks, self.originals, self.units))
+        self.runs = [
+            replace(profile, stacks=tuple(each.stack for each in stacks))
+            for profile, stacks in zip(self.originals, timed, strict=True)
+        ]
+        self.matching = Matching(self.runs, self.first_new)
+        for run in (*range(self.first_new, len(self.runs)), *range(self.first_new)):
+            self._count(run, timed[run])
+            if len(rounds_in(self.originals[run])) >= FEWEST_ROUNDS:
+                self._allow_for_known_sum(run)
+
+    @property
+    def least_variance(self) -> float:
+        """That of one sample: what had none in a run may still have taken that long."""
+        return max(
+            (_sample_seconds(profile) / units) ** 2
+            for profile, units in zip(self.runs, self.units, strict=True)
+        )
+
+    def _timed_stacks(self, profile: Profile, units: int) -> list[_Timed]:
+        by_round, timed = seconds_by_round(profile), []
+        for stack in counted_stacks(profile):
+            if stack.frames and stack.samples and not is_own_recompile(stack):
+                measure = _measure(stack, profile, units)
+                measure.by_round = [each / units for each in by_round.get(id(stack), ())]
+                frames = user_frames(stack.frames, stack.state)
+                shown = replace(stack, frames=frames) if self._folded else stack
+                timed.append(_Timed(shown, measure, frames[-1] if frames[-1] in APART else None))
+        return timed
+
+    def _count(self, run: int, stacks: Sequence[_Timed]) -> None:
+        by_owner: defaultdict[Frame, Measure] = defaultdict(Measure)
+        for stack, measure, chore in stacks:
+            if chore:
+                self._in_run(self.apart[chore], run).add(measure)
+            else:
+                by_owner[_owner(stack.frames) if self._folded else stack.frames[-1]].add(measure)
+        has_lines: defaultdict[int, bool] = defaultdict(bool)
+        for frame, measure in by_owner.items():
+            sighting = Sighting(run, function_key(frame))
+            number = self.matching.numbers[sighting]
+            has_lines[number] |= frame.line is not None
+            line = number, self.matching.line_key(sighting, frame.line)
+            self.line_places.setdefault(line, (sighting, frame.line))
+            for series in (self.whole, self.functions[number], self.lines[line]):
+                self._in_run(series, run).add(measure)
+        self.lineless.update(number for number, has in has_lines.items() if not has)
+
+    def _allow_for_known_sum(self, run: int) -> None:
+        """The clock measured the whole, so sampling leaves only each one's share of it in doubt.
+
+        This is only for runs whose rounds show how the whole varies: a short one varies widely.
+        """
+        profile, units = self.originals[run], self.units[run]
+        whole = total(_measure(each, profile, units) for each in profile.stacks if each.samples)
+        tables = self.functions.values(), self.lines.values(), self.apart.values(), [self.whole]
+        for part in (self._in_run(series, run) for table in tables for series in table):
+            share, rest = part.seconds / (whole.seconds or 1), whole.variance - part.variance
+            part.variance = part.variance * (1 - share) ** 2 + max(0.0, rest) * share**2
+
+    def _no_time(self) -> Series:
+        runs = [Measure() for _ in self.units]
+        return Series(runs[: self.first_new], runs[self.first_new :])
+
+    def _in_run(self, series: Series, run: int) -> Measure:
+        return series.old[run] if run < self.first_new else series.new[run - self.first_new]
+
+
+def _owner(frames: Sequence[Frame]) -> Frame:
+    """Native code's time is its caller's: `sin` does not get slower, it gets called more."""
+    caller = next((frame for frame in reversed(frames) if frame.kind != "native"), None)
+    return frames[-1] if caller is None or caller.kind == "unknown" else caller
+
+
+def _measure(stack: Stack, profile: Profile, units: float) -> Measure:
+    """Samples count as independent draws, so a few heavy ones say less than many light ones."""
+    seconds, weight = stack.seconds / units, stack.seconds / stack.samples
+    if not profile._is_wait(stack):
+        interpreted = seconds if stack.state == "interpreter" else 0.0
+        return Measure(seconds, seconds * weight / units, interpreted=interpreted)
+    # A long wait is one heavy sample, but the clock has measured it.
+    return Measure(seconds, seconds * min(weight, _period(profile)) / units, seconds)
+
+
+def _sample_seconds(profile: Profile) -> float:
+    if profile._has_waits or not profile.samples:
+        return _period(profile)
+    return profile.seconds / profile.samples
+
+
+def _period(profile: Profile) -> float:
+    return 1 / max(1, min((run.rate for run in profile._runs), default=1))

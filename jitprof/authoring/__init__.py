@@ -1,0 +1,1 @@
+"""The interface for JIT authors: regions, rules, virtual functions, states and trampolines."""

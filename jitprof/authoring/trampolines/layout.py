@@ -1,0 +1,55 @@
+"""What calling conventions ask of a type, and what they answer."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jitprof._native import ffi
+from jitprof.authoring.trampolines.signatures import CType
+from jitprof.errors import UsageError
+
+WORD = 8
+_COMPLEX_PARTS = {"_cffi_float_complex_t": "float", "_cffi_double_complex_t": "double"}
+_FLOATS = {name: name for name in ("float", "double", "long double")} | _COMPLEX_PARTS
+
+
+class StackArguments(NamedTuple):
+    size: int
+    alignment: int
+
+
+class Scalar(NamedTuple):
+    """A number, pointer or bit field inside a value."""
+
+    span: range
+    float_name: str | None = None
+    """Of a floating-point number, or of the parts of a complex one."""
+    is_aligned: bool = True
+
+
+def is_aggregate(ctype: CType) -> bool:
+    return ctype.kind in ("struct", "union")
+
+
+def scalars_in(ctype: CType, offset: int = 0) -> Iterator[Scalar]:
+    if ctype.kind == "array":
+        for index in range(ctype.length or 0):
+            yield from scalars_in(ctype.item, offset + index * ffi.sizeof(ctype.item))
+    elif is_aggregate(ctype):
+        for _, field in ctype.fields:
+            start = offset + field.offset
+            if field.bitsize < 0:
+                yield from scalars_in(field.type, start)
+            else:
+                end = start + round_up(field.bitshift + field.bitsize, 8) // 8
+                yield Scalar(range(start + field.bitshift // 8, end))
+    else:
+        span = range(offset, offset + ffi.sizeof(ctype))
+        yield Scalar(span, _FLOATS.get(ctype.cname), offset % ffi.alignof(ctype) == 0)
+
+
+def unnamed_members(ctype: CType) -> UsageError:
+    return UsageError(f"how {ctype.cname!r} is passed depends on members that it does not name")
+
+
+def round_up(number: int, step: int) -> int:
+    return number + -number % step

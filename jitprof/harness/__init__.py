@@ -1,0 +1,1 @@
+"""`jitprof.benchmark`: timing and profiling a function's steady state."""

@@ -1,0 +1,1 @@
+"""From recordings and other profilers' files to a `Profile`."""

@@ -1,0 +1,285 @@
+"""A profile as its users see it: stacks of frames, and the functions in them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from jitprof.base.margins import Margins
+
+if TYPE_CHECKING:
+    from jitprof.model.sampled_code import CodeSamples
+    from jitprof.model.selection import Selection
+    from jitprof.model.timeline import ThreadSamples, ThreadTimeline
+    from jitprof.recording.compiles import Compile
+    from jitprof.recording.rounds import Round
+    from jitprof.recording.source import Source
+
+Kind = Literal["python", "jit", "native", "virtual", "unknown"]
+Unit = Literal["seconds", "count"]
+
+WAITING_STATES = ("idle", "gil")
+
+
+class FunctionKey(NamedTuple):
+    """What makes two frames the same function."""
+
+    name: str
+    kind: Kind
+    file: str | None
+    first_line: int | None
+    library: str | None
+
+
+class ProcessKey(NamedTuple):
+    host: str
+    pid: int
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One call in a stack. A gap in the stack is a frame of kind "unknown"."""
+
+    name: str
+    kind: Kind
+    file: str | None = None
+    first_line: int | None = None
+    line: int | None = None
+    inlined: bool = False
+    library: str | None = None
+    """The path of the shared library or program that holds a native frame.
+
+    For unknown code it is the mapping, such as "anonymous memory".
+    """
+    plumbing: bool = False
+    """True for glue that default views fold away: CPython's own C, call wrappers, start-up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    """The samples of one thread that share their frames (root first) and state."""
+
+    frames: tuple[Frame, ...]
+    samples: int
+    seconds: float
+    pid: int
+    thread_id: int
+    thread_name: str
+    state: str
+    complete: bool
+    _host: str = field(default="", repr=False)
+
+    @property
+    def _process(self) -> ProcessKey:
+        return ProcessKey(self._host, self.pid)
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A function's time. Its self time includes the plumbing it calls."""
+
+    name: str
+    kind: Kind
+    file: str | None
+    first_line: int | None
+    library: str | None
+    self_seconds: float
+    total_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Allocations:
+    """What one stack (root first) allocated from one heap. The numbers are estimates."""
+
+    frames: tuple[Frame, ...]
+    heap: str
+    """"python", "numpy", "numba", or "runtime" for what `note_alloc` was told of."""
+    pid: int
+    bytes: int
+    """All that it allocated, freed or not."""
+    blocks: int
+    peak_bytes: int
+    """What it held when its process's tracked memory was at its highest."""
+    end_bytes: int
+    """What it held at the end."""
+    _host: str = field(default="", repr=False)
+    _churned: int | None = field(default=None, repr=False, compare=False)
+    margins: Margins | None = field(default=None, kw_only=True)
+    """None if the recording does not state them."""
+
+    @property
+    def churned_bytes(self) -> int:
+        """What it allocated and freed again."""
+        return max(0, self.bytes - self.end_bytes) if self._churned is None else self._churned
+
+
+class MemoryReading(NamedTuple):
+    seconds: float
+    """From the start of its recording."""
+    resident_bytes: int
+    tracked_bytes: int | None
+    """The sum of live allocations; None unless they were sampled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """How one recording was made."""
+
+    path: str
+    pid: int
+    rate: int
+    clock: str
+    """"perf_event", "sampler_thread" or "cpu_timer"; joined by "+" if threads differ.
+
+    For a foreign file it names the format, such as "folded" or "vmprof".
+    """
+    started: float
+    """Seconds since the epoch."""
+    duration: float
+    cpu_seconds: float
+    """What the process's own CPU clock gained, less the recorder's thread."""
+    lost: int
+    finished: bool
+    """False if the process died, or still runs."""
+    info: dict[str, str] = field(default_factory=dict)
+    """"command", "python", "cpu" and so on: see docs/format.md."""
+    warnings: tuple[str, ...] = ()
+    sources: "Mapping[str, Source]" = field(default_factory=dict)
+    """By file."""
+    compiles: "tuple[Compile, ...]" = ()
+    mode: str = "cpu"
+    put_off: int = 0
+    """Samples that were left to the next, because the handler could not keep up."""
+    damaged_parts: int = 0
+    readings: tuple[MemoryReading, ...] = ()
+    has_memory: bool = False
+    """Whether allocations were sampled."""
+    peak_seconds: float = 0.0
+    """When its tracked memory was at its highest."""
+    is_named: bool = True
+    """False for a child's recording that was loaded because its run's first recording was named."""
+    rounds: "tuple[Round, ...]" = ()
+    """Empty unless the machine's speed was measured, as it is in a benchmark."""
+    unit: Unit = "seconds"
+    _began_ns: int = field(default=0, repr=False, compare=False)
+    """How long after the earliest recording it began, whatever range was selected."""
+
+    @property
+    def process(self) -> ProcessKey:
+        return ProcessKey(self.info.get("host", ""), self.pid)
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """Everything that one or more recordings hold."""
+
+    stacks: tuple[Stack, ...]
+    _runs: tuple[Run, ...] = ()
+    _code_samples: "tuple[CodeSamples, ...]" = field(default=(), compare=False)
+    _thread_samples: "tuple[ThreadSamples, ...]" = field(default=(), compare=False)
+    _selection: "Selection | None" = field(default=None, compare=False)
+    allocations: tuple[Allocations, ...] = ()
+    """Empty unless memory was sampled. The biggest at the peak come first."""
+
+    @property
+    def unit(self) -> Unit:
+        """With "count", its files state no unit, and all its "seconds" are their counts."""
+        return "count" if any(run.unit == "count" for run in self._runs) else "seconds"
+
+    @cached_property
+    def samples(self) -> int:
+        return sum(stack.samples for stack in self.stacks)
+
+    @property
+    def lost(self) -> int:
+        """Samples that were taken but could not be kept."""
+        return sum(run.lost for run in self._runs)
+
+    @cached_property
+    def seconds(self) -> float:
+        """Sampled time, summed over threads."""
+        return sum((stack.seconds for stack in self.stacks), 0.0)
+
+    @property
+    def unsampled_seconds(self) -> float:
+        """CPU time that no sample stands for."""
+        running = sum(stack.seconds for stack in self.stacks if not self._is_wait(stack))
+        return max(0.0, sum(run.cpu_seconds for run in self._runs) - running)
+
+    @property
+    def duration(self) -> float:
+        """Time on the wall during which at least one of the recordings ran."""
+        covered = 0.0
+        reached = float("-inf")
+        for run in sorted(self._runs, key=lambda run: run.started):
+            covered += max(0.0, run.duration - max(0.0, reached - run.started))
+            reached = max(reached, run.started + run.duration)
+        return covered
+
+    @cached_property
+    def functions(self) -> tuple[Function, ...]:
+        """Every function but the plumbing, by self time, hottest first."""
+        return rank_functions((fold_plumbing(stack.frames), stack.seconds) for stack in self.stacks)
+
+    def _timeline(self) -> "Iterator[ThreadTimeline]":
+        """The selected samples in time order, decoded one thread at a time."""
+        return (each.timeline() for each in self._thread_samples)
+
+    @property
+    def _lacks_threads(self) -> bool:
+        return bool(self._selection and self._selection.threads)
+
+    @cached_property
+    def _has_waits(self) -> bool:
+        return any(run.mode == "wall" for run in self._runs)
+
+    def _is_wait(self, stack: Stack) -> bool:
+        """In CPU mode such a state can only be one that a runtime has named so."""
+        return self._has_waits and stack.state in WAITING_STATES
+
+    def _repr_html_(self) -> str:
+        from jitprof.reports.display import as_frame
+
+        return as_frame(self)
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        from jitprof.reports.display import as_text
+
+        printer.text(as_text(self))
+
+    def __repr__(self) -> str:
+        return f"<Profile: {self.samples} samples, {self.seconds:.3f} s>"
+
+
+def function_key(frame: Frame) -> FunctionKey:
+    return FunctionKey(frame.name, frame.kind, frame.file, frame.first_line, frame.library)
+
+
+def fold_plumbing(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """`frames` without plumbing. A stack of nothing else keeps its leaf, so no time is lost."""
+    return [frame for frame in frames if not frame.plumbing] or frames[-1:]
+
+
+def rank_functions(stacks: Iterable[tuple[Sequence[Frame], float]]) -> tuple[Function, ...]:
+    """Sum (frames, seconds) pairs by function. A recursive function counts once per stack."""
+    # Stacks share their frames, whose ids are far cheaper to hash than their fields.
+    numbers: dict[FunctionKey, int] = {}
+    number_by_id: dict[int, int] = {}
+    kept_alive = []
+    self_seconds: defaultdict[int, float] = defaultdict(float)
+    total_seconds: defaultdict[int | None, float] = defaultdict(float)
+    for frames, seconds in stacks:
+        found = set(map(number_by_id.get, map(id, frames)))
+        if None in found:
+            kept_alive.append(frames)
+            for frame in frames:
+                if id(frame) not in number_by_id:
+                    number_by_id[id(frame)] = numbers.setdefault(function_key(frame), len(numbers))
+            found = set(map(number_by_id.get, map(id, frames)))
+        self_seconds[number_by_id[id(frames[-1])]] += seconds
+        for number in found:
+            total_seconds[number] += seconds
+    functions = [Function(*key, self_seconds[at], total_seconds[at]) for key, at in numbers.items()]
+    functions.sort(key=lambda function: (-function.self_seconds, -function.total_seconds))
+    return tuple(functions)

@@ -1,0 +1,48 @@
+"""Samples by machine instruction, for the views that look below the source line."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from jitprof.model.profile import Frame, Stack
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """One sampled region of generated code: one signature of one function."""
+
+    name: str
+    file: str | None
+    first_line: int | None
+    symbol: str | None
+    signature: str | None
+    """The argument types, such as "(float64[::1], int64)"."""
+    architecture: str
+    address: int
+    instructions: bytes
+    """Empty if the recording does not carry them. Relocations are not applied."""
+    references: Mapping[int, str]
+    """What each relocation points to, by the offset of the bytes that it patches."""
+    has_lines: bool
+    frames_at: Callable[[int], "tuple[Frame, ...]"]
+    """The frame of the instruction at any offset, and those of the calls inlined there."""
+
+
+class Place(NamedTuple):
+    code: Code
+    offset: int
+    """Of the interrupted instruction, or of the last byte of a call."""
+
+
+class CodeSamples(NamedTuple):
+    """The samples of a stack that share their places in generated code."""
+
+    stack: "Stack"
+    """For its frames, thread and state. Its time may be spread over several of these."""
+    places: tuple[Place, ...]
+    """Root first; never empty."""
+    is_interrupted: bool
+    """True if the last place was running, and false if it had made a call."""
+    samples: int
+    seconds: float

@@ -1,0 +1,77 @@
+"""How word of a recording reaches the Pythons that are not forked from this one."""
+
+import marshal
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+Undo = Callable[[], None]
+
+_VARIABLE = "_JITPROF_CHILDREN"
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_SITE_FOLDER = os.path.join(_PACKAGE, "commands", "launch", "child_site")
+
+_JOIN = """
+import sys
+sys.path.insert(0, package_parent)
+import jitprof
+del sys.path[0]
+from jitprof.profiling.children import join
+join(orders)
+"""
+
+
+def tell_new_interpreters(orders: tuple[Any, ...]) -> Undo:
+    """Through the environment; commands/launch/child_site/sitecustomize.py is the other end."""
+    handover = marshal.dumps((sys.version, sys.prefix, os.path.dirname(_PACKAGE), orders))
+    before = {name: os.environ.get(name) for name in (_VARIABLE, "PYTHONPATH")}
+    python_path = os.pathsep.join(filter(None, [_SITE_FOLDER, before["PYTHONPATH"]]))
+    os.environ[_VARIABLE] = f"{sys.hexversion}:{handover.hex()}"
+    os.environ["PYTHONPATH"] = python_path
+
+    def undo() -> None:
+        now = os.environ.get("PYTHONPATH")
+        if now != python_path:  # the program's own changes stay
+            folders = [] if now is None else now.split(os.pathsep)
+            if _SITE_FOLDER in folders:
+                folders.remove(_SITE_FOLDER)
+            before["PYTHONPATH"] = os.pathsep.join(folders) if folders else None
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    return undo
+
+
+class _Invitation:
+    """Whoever unpickles this starts recording."""
+
+    def __init__(self, orders: tuple[object, ...]) -> None:
+        self._names = {"package_parent": os.path.dirname(_PACKAGE), "orders": orders}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return exec, (_JOIN, self._names)
+
+
+def tell_older_forkserver(orders: tuple[object, ...]) -> Undo:
+    """One that is running already has an old environment, so each of its children is told."""
+    spawn: Any = sys.modules.get("multiprocessing.spawn")
+    server = getattr(sys.modules.get("multiprocessing.forkserver"), "_forkserver", None)
+    original = getattr(spawn, "get_preparation_data", None)
+    if original is None or not getattr(server, "_forkserver_pid", None):
+        return lambda: None
+
+    @wraps(original)
+    def with_invitation(*arguments: object) -> dict[str, object]:
+        data: dict[str, object] = original(*arguments)
+        caller = sys._getframe(1).f_globals.get("__name__")
+        if caller == "multiprocessing.popen_forkserver":
+            data["jitprof"] = _Invitation(orders)
+        return data
+
+    spawn.get_preparation_data = with_invitation
+    return lambda: setattr(spawn, "get_preparation_data", original)

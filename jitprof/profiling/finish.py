@@ -1,0 +1,92 @@
+"""Adding native symbols and source to a stopped recording, so that it opens the same anywhere."""
+
+import os
+import struct
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from jitprof.errors import FileAccessError, JitprofError
+from jitprof.recording.contents import Contents, NativeSymbol, parse, read_file
+from jitprof.recording.format import HEADER_SIZE, Tag, pack_record, pack_text
+from jitprof.sources import keeping as sources
+from jitprof.symbols.libraries import NativeNames
+
+_ONLY_FOR_SOURCE = Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.MEMORY
+
+
+def finish(path: str, with_source: bool) -> tuple[bytes, bool]:
+    """Returns the finished recording, and whether it holds nothing to report."""
+    data = read_file(path)
+    contents = parse(data, path, skip=() if with_source else _ONLY_FOR_SOURCE)
+    records = _complete(path, contents, with_source, NativeNames(), is_finished=False)
+    return data + records, _is_empty(contents)
+
+
+def finish_abandoned(path: str, with_source: bool, names: NativeNames) -> bool:
+    """Finish what a descendant left as it died, and say whether it holds anything to report."""
+    data = read_file(path)
+    contents = Contents()
+    end = contents.add_records(data, HEADER_SIZE)
+    if end < len(data) and not contents.is_damaged:
+        os.truncate(path, end)  # a torn record would swallow those that follow
+    # Symbols and source are added at once, and a process that added its own knew its source best.
+    _complete(path, contents, with_source, names, is_finished=bool(contents.symbols))
+    return not _is_empty(contents)
+
+
+def add_origins(path: str, descendants: Iterable[str], with_source: bool) -> bytes:
+    """Add to this process's finished recording what its running descendants cannot know.
+
+    That is the file and text of each function that it has sent them by value. Returns the records.
+    """
+    records = b""
+    for other in descendants:
+        with suppress(JitprofError):  # the report will say what is wrong with it
+            contents = parse(read_file(other), other, skip=_ONLY_FOR_SOURCE)
+            records += sources.sent_records(contents, with_source)
+    if records:
+        _append(path, records)
+    return records
+
+
+def _is_empty(contents: Contents) -> bool:
+    return not (contents.nodes or contents.compiles or contents.progress.lost)
+
+
+def symbol_records(contents: Contents, names: NativeNames) -> bytes:
+    found = names.find_missing(contents)
+    return b"".join(_symbols_record(code, symbols) for code, symbols in found.items())
+
+
+def _complete(
+    path: str, contents: Contents, with_source: bool, names: NativeNames, is_finished: bool
+) -> bytes:
+    records = symbol_records(contents, names)
+    records += (sources.sent_records if is_finished else sources.last_records)(
+        contents, with_source
+    )
+    _append(path, records)
+    return records
+
+
+def _append(path: str, records: bytes) -> None:
+    try:
+        with open(path, "ab") as file:
+            file.write(records)
+    except OSError as error:
+        raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _symbols_record(code: int, symbols: dict[int, NativeSymbol]) -> bytes:
+    offsets_of: defaultdict[NativeSymbol, list[int]] = defaultdict(list)
+    for offset, symbol in symbols.items():
+        offsets_of[symbol].append(offset)
+    parts = [struct.pack("<QI", code, len(offsets_of))]
+    for symbol, offsets in offsets_of.items():
+        parts += [
+            struct.pack("<QI", symbol.address, len(offsets)),
+            pack_text(symbol.name),
+            struct.pack(f"<{len(offsets)}I", *offsets),
+        ]
+    return pack_record(Tag.SYMBOLS, b"".join(parts))

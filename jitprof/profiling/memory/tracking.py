@@ -1,0 +1,27 @@
+"""Turning the sampling of allocations on and off. It runs while it has any user."""
+
+import os
+
+from jitprof._native import ffi, lib
+from jitprof.errors import StateError
+from jitprof.profiling.memory import arrays
+
+users: set[str] = set()
+
+
+def start(user: str) -> None:
+    """A forked child tracks nothing until this is called again."""
+    if result := lib.jp_keeper_start(lib.JP_KEPT_FOR_PYTHON):
+        cause = os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))
+        raise StateError(f"cannot track memory: {cause}")
+    users.add(user)
+    arrays.follow()
+    lib.jp_allocators_hook()
+
+
+def stop(user: str) -> None:
+    users.discard(user)
+    if not users:
+        lib.jp_keeper_stop(lib.JP_KEPT_FOR_PYTHON)
+        lib.jp_allocators_unhook()
+        arrays.unfollow()

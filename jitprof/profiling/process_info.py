@@ -1,0 +1,69 @@
+"""What a recording says of the process that it is of."""
+
+import os
+import shlex
+import sys
+from functools import cache
+
+from jitprof import __version__
+from jitprof._native import lib
+from jitprof.base import command_line, host, system
+from jitprof.recording.format import pack_text
+from jitprof.recording.source import NO_SOURCE_KEY, STARTED_KEY
+from jitprof.sources.freshness import PROGRAM_STARTED
+
+_RUNTIMES = ("numba", "llvmlite")
+
+lib.jp_cpython_install()
+
+
+def describe(keeps_source: bool, keeps_arguments: bool) -> dict[str, str]:
+    """The info records with which a recording of this process begins."""
+    info = {
+        "jitprof": __version__,
+        "python": sys.version.split()[0],
+        "system": host.SYSTEM,
+        "host": host.name(),
+        "cpu": _cpu_name(),
+        "command": _command(keeps_source, keeps_arguments),
+        "directory": working_directory(),
+        STARTED_KEY: str(PROGRAM_STARTED),
+        "interpreter_code": str(lib.jp_cpython_library_id()),
+    }
+    if not keeps_source:
+        info[NO_SOURCE_KEY] = "1"
+    return info
+
+
+def _command(keeps_source: bool, keeps_arguments: bool) -> str:
+    """Arguments may hold secrets. The code after `-c` is both an argument and source."""
+    words = sys.orig_argv
+    _, program, arguments = command_line.split(words[1:])
+    # A host that embeds Python has arguments of its own kind, and Python leaves those in `argv`.
+    if not program or getattr(sys, "argv", [])[:1] == words[:1]:
+        program, arguments = words[:1], words[1:]
+    if program[:1] == ["-c"] and not (keeps_source and keeps_arguments):
+        return "-c ..."
+    return shlex.join([*program, *arguments] if keeps_arguments else program)
+
+
+def runtime_versions() -> dict[str, str]:
+    """Of those that the program has imported."""
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _RUNTIMES}
+    return {name: version for name, version in found.items() if isinstance(version, str)}
+
+
+def payloads(info: dict[str, str]) -> list[bytes]:
+    return [pack_text(key) + pack_text(value) for key, value in info.items()]
+
+
+def working_directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return ""
+
+
+@cache
+def _cpu_name() -> str:
+    return system.cpu_name() or host.MACHINE

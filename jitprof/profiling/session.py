@@ -1,0 +1,287 @@
+"""One recording, from start to stop, in the profiled process. It imports as little as it can."""
+
+import atexit
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from types import TracebackType
+
+from jitprof import runtimes
+from jitprof._native import ffi, lib
+from jitprof.base import host, system
+from jitprof.base.stopwatch import Stopwatch
+from jitprof.errors import (
+    FileAccessError,
+    JitprofError,
+    RecordingError,
+    StateError,
+    count_as_said,
+    printable,
+    warn_once,
+)
+from jitprof.profiling import exits, process_info, threads
+from jitprof.profiling.finish import finish
+from jitprof.recording import earlier
+from jitprof.recording.ending import EXCEPTION_KEY, TIME_LIMIT_KEY
+from jitprof.recording.family import CHILDREN_CPU_KEY, CPU_BEFORE_KEY, FAMILY_KEY, is_recording
+from jitprof.recording.format import Tag
+from jitprof.recording.info import append_info
+from jitprof.recording.rounds import UNQUEUED_KEY
+from jitprof.sources import keeping as sources
+from jitprof.symbols.libraries import import_this_systems_reader
+
+_LONGEST_LIMIT_NS = 2**63
+_USER = "profiler"
+_NO_NOTICE = "JITPROF_NO_NOTICE"
+
+# The process's one session. `setdefault` claims it atomically, with no lock for a fork to copy.
+_running: dict[str, "Session"] = {}
+
+
+class Session:
+    def __init__(
+        self,
+        path: str,
+        rate: int,
+        seconds: float | None = None,
+        source: bool = True,
+        mode: str = "cpu",
+        is_child: bool = False,
+        memory: bool = False,
+        arguments: bool = False,
+    ) -> None:
+        self.path = path
+        self.absolute_path = os.path.join(process_info.working_directory(), path)
+        self.rate = rate
+        self.seconds = seconds
+        self.mode = mode
+        self._limit_ns = 0 if seconds is None else int(min(seconds * 1e9 + 1, _LONGEST_LIMIT_NS))
+        self.keeps_arguments = arguments
+        self._options = lib.JP_IN_WALL_MODE if mode == "wall" else 0
+        self._options |= lib.JP_IN_CHILD if is_child else 0
+        self._options |= lib.JP_WITH_MEMORY if memory else 0
+        self._is_child = is_child
+        self.memory = memory
+        self.keeps_source = source and runtimes.choices.keeps_source
+        self._has_recorder = False
+        self.info: dict[str, str] = {}
+        self.after_stop: list[Callable[[], None]] = []
+        """Called last to first."""
+        self.step_aside: Callable[[], Callable[[], None]] | None = None
+        """If set, it ends this session when another starts, and returns what to call later."""
+        self.before_exit: list[Callable[[], None]] = []
+        """Called if the process leaves by `os._exit` or an exec, in place of `after_stop`."""
+        self.earlier = earlier.Kept()
+        """What was moved to make room for this recording."""
+        self.may_be_withdrawn = False
+        """If set, it is for the owner to commit `earlier`, or to put it back."""
+        self.stopwatch: Stopwatch | None = None
+        """Of the thread that started this, for as long as its time is that of the recording."""
+        self._last_info: dict[str, str] = {}
+        """For after the stop, by when a time limit may have ended the recorder."""
+        self._children_before_ns = 0
+        self.is_empty = False
+        self.recording: bytes | None = None
+        """The file as the stop left it; a later session may replace the file itself."""
+
+    @property
+    def is_running(self) -> bool:
+        """False in a forked child, where the recording is still the parent's."""
+        return _running.get("session") is self
+
+    def start(self) -> None:
+        other = _running.get("session")
+        come_back = other.step_aside() if other and other.step_aside else None
+        if self.is_running or _running.setdefault("session", self) is not self:
+            raise _refusal(lib.JP_ALREADY_RECORDING, self.path)
+        try:
+            self._start()
+        except BaseException:
+            if self._has_recorder:  # if not, a recorder that is running is C's
+                lib.jp_recorder_stop()
+            self._leave()
+            self.earlier.put_back()
+            if come_back:
+                come_back()
+            raise
+        if not self.may_be_withdrawn:
+            self.earlier.commit()
+        if come_back:
+            self.after_stop.append(come_back)
+
+    def stop(self) -> None:
+        if not self.is_running:
+            return
+        try:
+            self._note_unqueued_time()
+            threads.name_all()
+            _add_info(process_info.runtime_versions())
+            _flush_perf_map()
+        finally:
+            result = lib.jp_recorder_stop()
+            self._leave()
+        try:
+            if result:
+                message = f"{self.path} ends early: {_cause(result)}"
+                if lib.jp_recorder_has_told_failure():
+                    count_as_said(message)
+                raise FileAccessError(message)
+            self.recording, self.is_empty = self._finish()
+        finally:
+            for clean_up in reversed(self.after_stop):
+                clean_up()
+
+    def note_exception(self, error: BaseException) -> None:
+        """Say that `error` is ending what is being recorded. Call it before `stop`."""
+        is_success = isinstance(error, SystemExit) and error.code in (None, 0)
+        if self.is_running and not (is_success or isinstance(error, GeneratorExit)):
+            self._last_info[EXCEPTION_KEY] = type(error).__name__
+
+    def note_exit(self) -> None:
+        """Have the process add its status and CPU time to this stopped recording as it exits."""
+        if self.recording is not None:
+            lib.jp_exit_note_to(os.fsencode(self.absolute_path))
+
+    def _note_unqueued_time(self) -> None:
+        if self.stopwatch and self.stopwatch.is_this_threads:
+            lap = self.stopwatch.read()
+            self._last_info[UNQUEUED_KEY] = str(lap.cpu_ns + lap.waited_ns)
+
+    def _start(self) -> None:
+        if "\0" in self.path:
+            raise FileAccessError(f"cannot write {self.path!r}: a path cannot hold a null byte")
+        if not self._is_child:
+            _give_notice()
+        described = process_info.describe(self.keeps_source, self.keeps_arguments)
+        info = self.info | described | self.info  # a search for the family reads only the first
+        import_this_systems_reader()
+        runtimes.attach()
+        self._keep_earlier()
+        if self._limit_ns:
+            info[TIME_LIMIT_KEY] = str(self._limit_ns)
+        if self._is_child:
+            info[CPU_BEFORE_KEY] = str(time.process_time_ns())
+        else:
+            self._children_before_ns = system.children_cpu_ns()
+        path = os.fsencode(self.absolute_path)
+        if result := lib.jp_recorder_start(path, self.rate, self._limit_ns, self._options):
+            raise _refusal(result, self.path)
+        self._has_recorder = True
+        lib.jp_recorder_tell_failure(f"jitprof: {printable(self.path)} ends early: ".encode())
+        _add_info(info)
+        if self.keeps_source:
+            sources.start_carrying()
+        threads.follow(_USER)
+        exits.watch(self._finish_before_exit, waits_for_threads=self._is_child)
+        if self.memory:
+            from jitprof.profiling.memory import tracking
+
+            tracking.start(_USER)
+        if not self._is_child:
+            self.stopwatch = Stopwatch()
+
+    def _keep_earlier(self) -> None:
+        with suppress(FileNotFoundError, PermissionError):  # the recorder will say what is wrong
+            if not is_recording(self.absolute_path) or system.is_being_recorded(self.absolute_path):
+                return
+        self.earlier = earlier.keep(self.absolute_path)
+
+    def _finish(self) -> tuple[bytes, bool]:
+        # What followed children do after the time limit is left out on purpose.
+        is_wanted = not self._is_child and not (self.seconds and FAMILY_KEY in self.info)
+        spent_ns = system.children_cpu_ns() - self._children_before_ns if is_wanted else 0
+        if spent_ns > 0:
+            self._last_info[CHILDREN_CPU_KEY] = str(spent_ns)
+        if is_recording(self.absolute_path):
+            for key, value in self._last_info.items():
+                append_info(self.absolute_path, key, value)
+        return finish(self.absolute_path, self.keeps_source)
+
+    def _finish_before_exit(self) -> Callable[[], None] | None:
+        """The recorder is suspended, and goes on if the process stays after all."""
+        if self._is_child and self.step_aside:
+            return self.step_aside()
+        self._note_unqueued_time()
+        self._last_info |= process_info.runtime_versions()
+        self.recording, _ = self._finish()
+        for call in self.before_exit:
+            call()
+        return None
+
+    def _leave(self) -> None:
+        exits.unwatch()
+        sources.stop_carrying()
+        if self.memory:
+            from jitprof.profiling.memory import tracking
+
+            tracking.stop(_USER)
+        threads.unfollow(_USER)
+        runtimes.detach()
+        _running.clear()
+
+
+def _give_notice() -> None:
+    if host.SYSTEM == "macos" and not os.environ.get(_NO_NOTICE):
+        warn_once(
+            "the macOS back end is compiled, never run: it may crash this program or give wrong "
+            f"stacks ({_NO_NOTICE}=1 hides this notice)"
+        )
+
+
+def _flush_perf_map() -> None:
+    """A file that the program never closes would give its entries only after the stop."""
+    if sys.platform == "linux" and os.path.exists(path := f"/tmp/perf-{os.getpid()}.map"):
+        from jitprof.profiling.perf_writers import flush_files_named
+
+        flush_files_named(path)
+
+
+def _add_info(info: dict[str, str]) -> None:
+    for payload in process_info.payloads(info):
+        lib.jp_recorder_add(Tag.INFO, payload, len(payload))
+
+
+def _cause(result: int) -> str:
+    return os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))
+
+
+def _refusal(result: int, path: str) -> JitprofError:
+    if result == lib.JP_ALREADY_RECORDING:
+        return StateError(_cause(result))
+    if result in (lib.JP_NO_CLOCK, errno.ENOMEM, errno.EAGAIN):
+        return StateError(f"cannot start sampling: {_cause(result)}")
+    error = RecordingError if result == lib.JP_NOT_A_RECORDING else FileAccessError
+    return error(f"cannot write {path}: {_cause(result)}")
+
+
+def _uncaught_exception() -> BaseException | None:
+    error = getattr(sys, "last_value", None)
+    traceback = getattr(sys, "last_traceback", None)
+    # pytest and debuggers set these too, for exceptions that they have caught.
+    is_caught = isinstance(traceback, TracebackType) and traceback.tb_frame.f_back is not None
+    return error if isinstance(error, BaseException) and not is_caught else None
+
+
+def _stop_at_exit() -> None:
+    """Handlers read the interpreter's structures, so they must stop before those are freed."""
+    for session in list(_running.values()):
+        if (uncaught := _uncaught_exception()) is not None:
+            session.note_exception(uncaught)
+        try:
+            session.stop()
+            session.note_exit()
+        except JitprofError as error:
+            warn_once(str(error))
+    lib.jitprof_stop()  # one that C began
+
+
+def _forget_parent() -> None:
+    for session in list(_running.values()):
+        session._leave()
+
+
+atexit.register(_stop_at_exit)
+host.register_at_fork(after_in_child=_forget_parent)

@@ -1,0 +1,94 @@
+"""What a recording needs from Python's threads: their names, and word when one starts."""
+
+import struct
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from jitprof._native import lib
+from jitprof.base import host
+from jitprof.recording.format import THREAD_NAMED_BY_PROGRAM, Tag, pack_text
+
+# A thread calls these on itself, first and last. Neither is on the stack while the thread's target
+# runs, so wrapping them shows in no traceback.
+_FIRST_CALL, _LAST_CALL = "_set_native_id", "_delete"
+_NAME = "name"
+
+_Method = Callable[[threading.Thread], None]
+_originals: dict[str, Any] = {}
+_users: set[str] = set()
+_kept_for_forks: list[object] = []
+
+
+def follow(user: str) -> None:
+    _users.add(user)
+    name_all()
+    for method in (_FIRST_CALL, _LAST_CALL, _NAME):
+        # Of two threads that get here, neither wraps the other's wrapper.
+        original = vars(threading.Thread).get(method)
+        if original and _originals.setdefault(method, original) is original:
+            is_name, is_new = method == _NAME, method == _FIRST_CALL
+            ours = _renaming(original) if is_name else _announcing(original, is_new)
+            setattr(threading.Thread, method, ours)
+
+
+def unfollow(user: str) -> None:
+    _users.discard(user)
+    for method, original in list(_originals.items()):
+        if not _users:
+            setattr(threading.Thread, method, original)
+            _originals.pop(method, None)
+
+
+def name_all() -> None:
+    for thread in threading.enumerate():
+        _record_name(thread)
+
+
+def _announcing(original: _Method, is_new: bool) -> _Method:
+    def announce(thread: threading.Thread) -> None:
+        original(thread)
+        if is_new:
+            lib.jp_recorder_notice_thread()
+        _record_name(thread, is_alive=is_new)
+
+    return announce
+
+
+def _renaming(original: Any) -> Any:
+    def rename(thread: threading.Thread, name: str) -> None:
+        original.__set__(thread, name)
+        if any(each is thread for each in threading.enumerate()):  # a dead one's id may be reused
+            _record_name(thread)
+
+    return original.setter(rename) if isinstance(original, property) else original
+
+
+def _record_name(thread: threading.Thread, is_alive: bool = True) -> None:
+    # Not the properties: a subclass may override them, and a dummy thread is half-made here.
+    native_id, name = vars(thread).get("_native_id"), vars(thread).get("_name")
+    if vars(thread).get("_ident") == threading.get_ident():
+        native_id = threading.get_native_id()  # after a fork, older Pythons keep the parent's
+    if isinstance(native_id, int) and isinstance(name, str):
+        give_name(native_id, name, is_alive)
+
+
+def give_name(native_id: int, name: str, is_alive: bool = True) -> None:
+    payload = struct.pack("<II", native_id, THREAD_NAMED_BY_PROGRAM) + pack_text(name)
+    lib.jp_recorder_add(Tag.THREAD, payload, len(payload))
+    if "listener" in _users:
+        lib.jp_control_keep(native_id, Tag.THREAD, payload, len(payload) if is_alive else 0)
+
+
+def step_aside_for_forks(leave: Callable[[], None], come_back: Callable[[], None]) -> None:
+    """From 3.12, `os.fork` warns of threads. `leave` is to end one of ours before it counts them,
+    and `come_back` to start it again in the parent. Those of a later call leave first."""
+    if sys.version_info >= (3, 12):
+        _kept_for_forks.append(come_back)
+        after = partial(lib.jp_cpython_call_after_fork, id(come_back))
+        host.register_at_fork(before=leave, after_in_parent=after)
+
+
+step_aside_for_forks(lib.jp_cpython_before_fork, lib.jp_recorder_bring_back)

@@ -1,0 +1,1 @@
+"""Annotated source and machine code."""

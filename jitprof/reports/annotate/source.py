@@ -1,0 +1,193 @@
+"""Annotated source: the hottest functions, with each line's share of the time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from rich.text import Text
+
+from jitprof.analysis.places import path_in_library
+from jitprof.model.profile import Function, FunctionKey, Profile, Unit
+from jitprof.reports.annotate import layout
+from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
+from jitprof.reports.annotate.text import SourceFile, Sources
+from jitprof.reports.annotate.times import FunctionTimes, Subject, Times, times_by_line
+from jitprof.reports.layout import counted, omission, percent, text
+from jitprof.reports.options import Options
+
+_MOST_CALLEES = 2
+_NO_LINES = {
+    "native": "native code has no lines here; `report --function` shows the lines that call it",
+    "jit": "this code has no lines: its compiler gave none; --asm shows its instructions, if"
+    " they were recorded",
+    "virtual": "it has no lines: a zone takes none, and a guest sets them with jitprof_set_line",
+}
+_NO_NUMBA_LINES = "this code has no lines: use `jitprof run` or jitprof.enable_lines()"
+
+
+@dataclass(frozen=True)
+class Callee:
+    name: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    line: int | None
+    """None for the time that has no line."""
+    text: str | None
+    self_seconds: float
+    total_seconds: float
+    callees: Sequence[Callee]
+    """Those with no source of their own: native code, compiles and imports."""
+    elided: bool
+
+
+@dataclass(frozen=True)
+class AnnotatedFunction(Function):
+    signature: str | None
+    note: str | None
+    """Why it has no lines, or no text."""
+    lines: Sequence[SourceLine]
+
+    def draw(self, seconds: float, width: int | None, unit: Unit) -> Iterator[Text]:
+        yield layout.heading(self, self.signature, seconds, unit)
+        yield from layout.note_lines(self.note)
+        if not self.lines:
+            return
+        digits = max(len("line"), *(len(str(each.line or "")) for each in self.lines))
+        yield layout.share_titles() + text(f"  {'line':>{digits}}", "dim")
+        texts = layout.source_lines(
+            [each.text or "" for each in self.lines], self.file, bool(width)
+        )
+        rows = zip(self.lines, texts, strict=True)
+        for is_elided, group in groupby(rows, lambda row: row[0].elided):
+            if is_elided:
+                yield self._elision([line for line, _ in group], digits, seconds)
+            else:
+                last = None
+                for line, source in group:
+                    if last and line.text and line.line and line.line > last + 1:
+                        yield text(f"{'...':>{layout.SHARES_WIDTH + 2 + digits}}", "dim")
+                    last = line.line
+                    yield layout.fitted(self._row(line, source, digits, seconds), width)
+
+    def _row(self, line: SourceLine, source: Text, digits: int, seconds: float) -> Text:
+        least = NOTABLE_SHARE * self.total_seconds
+        callees = [each for each in line.callees[:_MOST_CALLEES] if each.seconds >= least]
+        calls = ", ".join(f"{each.name} {percent(each.seconds, seconds)}" for each in callees)
+        return Text.assemble(
+            layout.shares(line.self_seconds, line.total_seconds, self.total_seconds, seconds),
+            text(f"  {line.line or '?':>{digits}}  ", "dim"),
+            source if line.line else text("(no line)", "dim"),
+            text("(text not recorded)" if line.line and self._lacks(line) else "", "dim"),
+            text(f"   -> {calls}" if calls else "", "dim italic"),
+        )
+
+    def _lacks(self, line: SourceLine) -> bool:
+        """Where no line has text, the note says so once."""
+        return line.text is None and self.note is None
+
+    def _elision(self, lines: Sequence[SourceLine], digits: int, seconds: float) -> Text:
+        own = sum(each.self_seconds for each in lines)
+        shares = layout.shares(own, own, self.total_seconds, seconds)
+        return shares + text(f"  {'...':>{digits}}  {counted(len(lines), 'cold line')}", "dim")
+
+
+@dataclass(frozen=True)
+class Annotation:
+    seconds: float
+    functions: Sequence[AnnotatedFunction]
+    omitted: int
+    unit: Unit = "seconds"
+
+    def draw(self, width: int | None) -> Iterator[Text]:
+        if not self.functions:
+            yield text("No function with source lines has a notable share; try `jitprof report`.")
+        for index, function in enumerate(self.functions):
+            yield from [Text()] * bool(index)
+            yield from function.draw(self.seconds, width, self.unit)
+        yield from [Text()] * bool(self.omitted)
+        yield from omission(self.omitted, "function")
+
+
+def annotate(profile: Profile, options: Options, by_signature: bool = False) -> Annotation:
+    times, sources = times_by_line(profile, by_signature), Sources(profile)
+    subjects = sorted(times, key=lambda each: (-times[each].heat, -times[each].total_seconds))
+    if options.function is not None:
+        functions = [Function(*each.function, 0, 0) for each in subjects]
+        names = {each.name for each in layout.named(options.function, functions)}
+        subjects = [
+            each
+            for each in subjects
+            if names & {each.function.name, layout.launcher_of(each.function.name)}
+        ]
+    else:
+        subjects = [each for each in subjects if times[each].heat or each.function.file]
+    shown = subjects
+    if options.function is None and options.abridged and not options.limit:
+        least = NOTABLE_SHARE * sum(each.heat for each in times.values())
+        shown = [each for each in subjects if _is_notable(each.function, times[each], least)]
+    shown = shown[: options.rows(USUAL_FUNCTIONS)]
+    codes = {place.code for each in profile._code_samples for place in each.places}
+    numbas = {code.name for code in codes if code.signature is not None}
+    annotated = [
+        _annotated(each, times[each], sources, options.abridged, each.function.name in numbas)
+        for each in shown
+    ]
+    return Annotation(profile.seconds, annotated, len(subjects) - len(shown), profile.unit)
+
+
+def _is_notable(function: FunctionKey, times: FunctionTimes, least: float) -> bool:
+    """A function that only passes time on is worth reading if it is the user's."""
+    file = function.file or ""
+    is_own = path_in_library(file) is None and not file.startswith("<frozen ")
+    return (times.running_seconds if is_own else times.heat) >= least
+
+
+def _annotated(
+    subject: Subject, times: FunctionTimes, sources: Sources, abridged: bool, is_numba: bool
+) -> AnnotatedFunction:
+    function = subject.function
+    file, sampled = sources.of(function), [number for number in times.lines if number]
+    if isinstance(file, SourceFile) and file.rules_out(sampled):
+        file = "its lines lie outside the recorded file, so that is not its source"
+    note = file if isinstance(file, str) else None
+    if not sampled:
+        note = _NO_LINES.get(function.kind) if function.file or function.kind != "virtual" else None
+        if function.kind == "jit" and is_numba:
+            note = _NO_NUMBA_LINES
+        note = note or "it has no source lines"
+    lines = (
+        _lines(function, times, None if isinstance(file, str) else file, abridged)
+        if sampled
+        else []
+    )
+    return AnnotatedFunction(
+        *function, times.self_seconds, times.total_seconds, subject.signature, note, lines
+    )
+
+
+def _lines(
+    function: FunctionKey, times: FunctionTimes, file: SourceFile | None, abridged: bool
+) -> list[SourceLine]:
+    extent = file.extent(function) if file else ()
+    numbers: list[int | None] = [*sorted({*extent, *filter(None, times.lines)})]
+    numbers += [None] * (None in times.lines)
+    each_time = [times.lines.get(number, Times()) for number in numbers]
+    # A long compile must not make the lines that ran look cold.
+    least = NOTABLE_SHARE * (times.running_seconds or times.total_seconds)
+    kept = [row for row, each in enumerate(each_time) if each.total_seconds >= least]
+    kept += [] if function.name == "<module>" else [0]
+    cold = layout.cold_stretches(len(numbers), kept) if abridged else set()
+    return [
+        SourceLine(
+            number,
+            file.line(number) if file else None,
+            each.self_seconds,
+            each.total_seconds,
+            [Callee(*item) for item in sorted(each.below.items(), key=lambda item: -item[1])],
+            row in cold,
+        )
+        for row, (number, each) in enumerate(zip(numbers, each_time, strict=True))
+    ]

@@ -1,0 +1,1 @@
+"""The views of `jitprof report`, one in each file."""

@@ -1,0 +1,63 @@
+"""The flat view: functions by self time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from jitprof.analysis.places import place
+from jitprof.model.profile import Function, Profile, Unit, rank_functions
+from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.options import Options
+from jitprof.reports.units import amount
+
+_USUAL_ROWS = 40
+
+NAME_COLUMNS = (Column("function"), Column("kind"), Column("location", cut_from_left=True))
+
+
+@dataclass(frozen=True)
+class Flat:
+    seconds: float
+    functions: Sequence[Function]
+    omitted: int
+    unit: Unit = "seconds"
+
+    def draw(self, width: int | None) -> Iterator[Text]:
+        yield from function_table(self.functions, self.seconds, width, self.unit)
+        yield from omission(self.omitted, "function")
+
+
+def flat(profile: Profile, options: Options) -> Flat:
+    functions = ranked(options.apply(profile))
+    shown = functions[: options.rows(_USUAL_ROWS)]
+    return Flat(profile.seconds, shown, len(functions) - len(shown), profile.unit)
+
+
+def ranked(profile: Profile) -> Sequence[Function]:
+    """Like `profile.functions`, but of the frames as they stand, plumbing or not."""
+    return rank_functions((stack.frames, stack.seconds) for stack in profile.stacks)
+
+
+def function_table(
+    functions: Sequence[Function], seconds: float, width: int | None, unit: Unit = "seconds"
+) -> Iterator[Text]:
+    columns = [Column(title, numeric=True) for title in (unit, "self", "total")]
+    rows = [
+        [
+            text(amount(function.self_seconds, unit)),
+            text(percent(function.self_seconds, seconds)),
+            text(percent(function.total_seconds, seconds), "dim"),
+            *name_cells(function),
+        ]
+        for function in functions
+    ]
+    return table([*columns, *NAME_COLUMNS], rows, width)
+
+
+def name_cells(function: Function, indent: str = "") -> list[Text]:
+    return [
+        coloured(indent + function.name, function.kind),
+        text(function.kind, "dim"),
+        text(place(function.file, function.first_line, function.library), "dim"),
+    ]

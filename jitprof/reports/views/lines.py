@@ -1,0 +1,68 @@
+"""The lines view: source lines by self time, be they Python's or a guest language's."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from jitprof.analysis.places import place
+from jitprof.model.profile import Frame, Function, FunctionKey, Profile, Unit, function_key
+from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.options import Options
+from jitprof.reports.units import amount
+from jitprof.reports.views.flat import NAME_COLUMNS
+
+_USUAL_ROWS = 40
+
+_Site = tuple[FunctionKey, int | None]
+
+
+@dataclass(frozen=True)
+class Line(Function):
+    """A function's time on one line. Code that has no lines is one row for each function."""
+
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Lines:
+    seconds: float
+    lines: Sequence[Line]
+    omitted: int
+    unit: Unit = "seconds"
+
+    def draw(self, width: int | None) -> Iterator[Text]:
+        columns = [Column(title, numeric=True) for title in (self.unit, "self", "total")]
+        yield from table([*columns, *NAME_COLUMNS], [self._row(line) for line in self.lines], width)
+        yield from omission(self.omitted, "line")
+
+    def _row(self, line: Line) -> list[Text]:
+        return [
+            text(amount(line.self_seconds, self.unit)),
+            text(percent(line.self_seconds, self.seconds)),
+            text(percent(line.total_seconds, self.seconds), "dim"),
+            coloured(line.name, line.kind),
+            text(line.kind, "dim"),
+            text(place(line.file, line.line, line.library)),
+        ]
+
+
+def lines(profile: Profile, options: Options) -> Lines:
+    self_seconds: defaultdict[_Site, float] = defaultdict(float)
+    total_seconds: defaultdict[_Site, float] = defaultdict(float)
+    for stack in options.apply(profile).stacks:
+        self_seconds[_site(stack.frames[-1])] += stack.seconds
+        for site in dict.fromkeys(map(_site, stack.frames)):
+            total_seconds[site] += stack.seconds
+    found = [
+        Line(*key, self_seconds[key, line], total, line)
+        for (key, line), total in total_seconds.items()
+    ]
+    found.sort(key=lambda line: (-line.self_seconds, -line.total_seconds))
+    shown = found[: options.rows(_USUAL_ROWS)]
+    return Lines(profile.seconds, shown, len(found) - len(shown), profile.unit)
+
+
+def _site(frame: Frame) -> _Site:
+    return function_key(frame), frame.line

@@ -1,0 +1,350 @@
+"""The summary: one screen that says where the time went and how far to trust it."""
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rich.text import Text
+
+from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding
+from jitprof.analysis.findings.of_selection import findings_of_selection
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING
+from jitprof.analysis.states import seconds_by_state
+from jitprof.errors import printable
+from jitprof.loading.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
+from jitprof.model.profile import Frame, Function, Profile, Run, Unit
+from jitprof.model.sampled_code import Code
+from jitprof.reports.children import children_seconds
+from jitprof.reports.layout import Column, coloured, counted, cut, percent, shell_word, table, text
+from jitprof.reports.notes import notes_on, overflowed_samples
+from jitprof.reports.options import Options
+from jitprof.reports.units import amount, with_unit
+from jitprof.reports.views.compile import is_own_recompile
+from jitprof.reports.views.findings import draw_findings
+from jitprof.reports.views.flat import function_table, ranked
+from jitprof.reports.views.memory import Peak, peak_of
+from jitprof.reports.views.virtual import VirtualFunction, virtual_functions, virtual_table
+
+_SCREEN_WIDTH = 80
+_SCREEN_LINES = 23  # The prompt takes the last of 24.
+_FIXED_LINES = 11  # All but the states, the functions, the virtual functions and the notes.
+_VIRTUAL_HEADING_LINES = 2
+_FEWEST_FUNCTIONS = 3
+_USUAL_FINDINGS = 4  # They come on top of the screenful.
+_MOST_FILES_NAMED = 4
+_SMALLEST_USUAL_SHARE = 0.002
+_FORMATS = {AUSTIN: "Austin", FOLDED: "folded stacks", VMPROF: "vmprof"}
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: str
+    pid: int
+    command: str | None
+    clock: str
+    rate: int
+    finished: bool
+    mode: str
+    host: str | None
+    named: bool
+    """False for a child's, which came with the first of its run."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    seconds: float
+    unsampled_seconds: float
+    compiling_seconds: float
+    own_recompile_seconds: float
+    """The part of that which was jitprof's recompile for lines."""
+    importing_seconds: float
+    adapter_seconds: float
+    """What jitprof took to follow the runtimes."""
+    children_seconds: float | None
+    """The CPU time of child processes, recorded or not; None if none is known of."""
+    duration: float
+    samples: int
+    lost: int
+    put_off: int
+    overflowed: int
+    damaged_parts: int
+    incomplete: int
+    gaps: dict[str, int]
+    """Incomplete samples by their reason, most common first."""
+    rate_reached: float
+    states: dict[str, float]
+    functions: Sequence[Function]
+    virtual_functions: Sequence[VirtualFunction]
+    omitted_virtual_functions: int
+    recordings: Sequence[Recording]
+    notes: Sequence[str]
+    findings: Sequence[Finding]
+    omitted_findings: int
+    selection: Sequence[str]
+    """The flags that chose a part of the recordings."""
+    memory: Peak | None
+    only_machine_code: bool
+    """Whether the hottest generated code has instructions to show, but no lines."""
+    unit: Unit = "seconds"
+
+    def draw(self, width: int | None) -> Iterator[Text]:
+        yield self._title(width or _SCREEN_WIDTH)
+        if self.samples or self.memory:
+            yield Text()
+        if self.samples:
+            yield from self._state_table(width)
+            yield Text()
+            yield from function_table(self.functions, self.seconds, width, self.unit)
+            yield from self._unranked()
+            yield Text()
+        if self.virtual_functions:
+            yield from virtual_table(self.virtual_functions, self.seconds, width, self.unit)
+            yield Text()
+        if self.memory:
+            yield from self.memory.draw(width)
+            yield Text()
+        if self.findings:
+            more = f"; --view findings has {self.omitted_findings} more"
+            yield Text.assemble(
+                text("Findings", "bold"),
+                text(f" (share of the run time{more if self.omitted_findings else ''})", "dim"),
+            )
+            yield from draw_findings(self.findings, width or _SCREEN_WIDTH)
+            yield Text()
+        yield self._sampling()
+        yield self._quality()
+        for line in _note_lines(self.notes):
+            yield text(line, "yellow")
+        yield self._next_step()
+
+    @property
+    def _cpu_seconds(self) -> float:
+        return self.seconds + self.unsampled_seconds
+
+    @property
+    def _imports(self) -> list[Recording]:
+        return [each for each in self.recordings if each.clock in FOREIGN]
+
+    @property
+    def _is_all_imported(self) -> bool:
+        return 0 < len(self._imports) == len(self.recordings)
+
+    @property
+    def _is_duration_known(self) -> bool:
+        if self._imports and not self.duration:
+            return False
+        return all(each.clock != FOLDED and each.finished for each in self._imports)
+
+    def _title(self, width: int) -> Text:
+        measure = "thread" if any(each.mode == "wall" for each in self.recordings) else "CPU"
+        if any(each.clock == FOLDED for each in self.recordings):
+            measure = "sampled"
+        times = f"{self._cpu_seconds:.2f} s of {measure} time"
+        if self.unit == "count":
+            times = f"a total count of {amount(self.seconds, self.unit)}"
+        if self._is_duration_known:
+            times += f" in {self.duration:.2f} s"
+        if len(self.recordings) == 1:
+            subject = self.recordings[0].command or self.recordings[0].path
+        else:
+            subject = counted(len(self.recordings), "recording")
+        room = max(width - len(times) - len(": "), _SCREEN_WIDTH // 4)
+        return Text.assemble(cut(text(subject, "bold"), room), f": {times}")
+
+    def _state_table(self, width: int | None) -> Iterator[Text]:
+        columns = [Column(self.unit, numeric=True), Column("share", numeric=True), Column("state")]
+        unsampled = [] if self._is_all_imported else [("unsampled", self.unsampled_seconds)]
+        rows = [
+            [
+                text(amount(seconds, self.unit)),
+                text(percent(seconds, self._cpu_seconds)),
+                coloured(name, name),
+            ]
+            for name, seconds in [*self.states.items(), *unsampled]
+        ]
+        return table(columns, rows, width)
+
+    def _unranked(self) -> Iterator[Text]:
+        chores = {"compiling": self.compiling_seconds, "importing": self.importing_seconds}
+        chores["jitprof"] = self.adapter_seconds
+        if parts := [f"{with_unit(x, self.unit)} {chore}" for chore, x in chores.items() if x]:
+            listed = (" and " if len(parts) < len(chores) else ", ").join(parts)
+            hint = "--all looks inside" if len(parts) < len(chores) else "see --all"
+            yield text(f"Not ranked: {listed}; {hint}", "dim")
+        if own := self.own_recompile_seconds:
+            yield text(f"{own:.3f} s of compiling was jitprof's one recompile, for lines", "dim")
+
+    def _sampling(self) -> Text:
+        sources = {
+            _FORMATS[each.clock] + f", asked for {each.rate} Hz" * bool(each.rate)
+            for each in self._imports
+        }
+        imported = f"Imported: {' and '.join(sorted(sources))}"
+        if self._is_all_imported:
+            return text(imported)
+        own = [each for each in self.recordings if each.clock not in FOREIGN]
+        clocks = {clock for each in own for clock in each.clock.split("+")}
+        asked = sorted({each.rate for each in own})
+        return text(
+            f"Clock: {' and '.join(sorted(clocks))}, reaching {self.rate_reached:.0f} Hz "
+            f"of the {' and '.join(map(str, asked))} asked" + (f". {imported}" if sources else "")
+        )
+
+    def _quality(self) -> Text:
+        if self._is_all_imported and not self.incomplete:  # such files count neither
+            return text(f"Samples: {self.samples:,}")
+        line = f"Samples: {self.samples:,}; "
+        if not self._is_all_imported:
+            line += f"{self.lost:,} lost; "
+        if self.put_off:
+            line += f"{self.put_off:,} put off; "
+        line += f"{self.incomplete:,} incomplete"
+        if self.incomplete:
+            line += f" ({percent(self.incomplete, self.samples)})"
+        if self.gaps:
+            line += f", {'all' if len(self.gaps) == 1 else 'most often'} {next(iter(self.gaps))}"
+        return text(line)
+
+    def _next_step(self) -> Text:
+        if not self.samples and self._is_all_imported:
+            return text("No samples.")
+        if not (self.samples or self.memory):
+            return text("No samples: only CPU time is sampled. Give it more work, or raise -r.")
+        paths = [each.path for each in self.recordings if each.named] or ["FILE"]
+        paths = paths if len(paths) <= _MOST_FILES_NAMED else ["FILE..."]
+        files = " ".join(map(shell_word, [*paths, *self.selection]))
+        if self.memory:
+            return Text.assemble("Next: ", text(f"jitprof report {files} --view memory", "bold"))
+        if self.only_machine_code:
+            return Text.assemble("Next: ", text(f"jitprof annotate {files} --asm", "bold"))
+        if any(each.kind.endswith("_loop") for each in self.findings):
+            return Text.assemble("Next: ", text(f"jitprof annotate {files}", "bold"))
+        view = "virtual" if self.omitted_virtual_functions else "tree"
+        return Text.assemble("Next: ", text(f"jitprof report {files} --view {view}", "bold"))
+
+
+def summary(profile: Profile, options: Options) -> Summary:
+    states = seconds_by_state(profile.stacks)
+    notes = notes_on(profile, tells_of_lost=False)  # they have a line of their own
+    shown = options.apply(profile)
+    room = _SCREEN_LINES - _FIXED_LINES - len(states) - len(_note_lines(notes))
+    virtual = virtual_functions(profile)
+    listed = virtual[: options.limit or _virtual_rows(room)]
+    if listed:
+        room -= _VIRTUAL_HEADING_LINES + len(listed)
+    found = findings_of_selection(profile, replace(options, limit=options.rows(_USUAL_FINDINGS)))
+    return Summary(
+        seconds=profile.seconds,
+        unsampled_seconds=profile.unsampled_seconds,
+        compiling_seconds=_seconds_in(COMPILING, shown),
+        own_recompile_seconds=_own_recompile_seconds(profile),
+        importing_seconds=_seconds_in(IMPORTING, shown),
+        adapter_seconds=_seconds_in(ADAPTING, shown),
+        children_seconds=children_seconds(profile._runs) or None,
+        duration=profile.duration,
+        samples=profile.samples,
+        lost=profile.lost,
+        put_off=sum(run.put_off for run in profile._runs),
+        overflowed=overflowed_samples(profile),
+        damaged_parts=sum(run.damaged_parts for run in profile._runs),
+        incomplete=sum(stack.samples for stack in profile.stacks if not stack.complete),
+        gaps=_count_gaps(profile),
+        rate_reached=_rate_reached(profile),
+        states=states,
+        functions=_hot_functions(shown, options.limit, max(room, _FEWEST_FUNCTIONS)),
+        virtual_functions=listed,
+        omitted_virtual_functions=len(virtual) - len(listed),
+        recordings=[_recording(run) for run in profile._runs],
+        notes=notes,
+        findings=found.findings,
+        omitted_findings=found.omitted,
+        selection=list(profile._selection.flags()) if profile._selection else [],
+        memory=peak_of(profile, options),
+        unit=profile.unit,
+        only_machine_code=_has_only_machine_code(profile, found.run_seconds),
+    )
+
+
+def _has_only_machine_code(profile: Profile, run_seconds: float) -> bool:
+    seconds: defaultdict[Code, float] = defaultdict(float)
+    for each in profile._code_samples:
+        if each.is_interrupted:
+            seconds[each.places[-1].code] += each.seconds
+    hottest = max(seconds, key=seconds.__getitem__, default=None)
+    if hottest is None or seconds[hottest] < LEAST_SHARE * run_seconds:
+        return False
+    return bool(hottest.instructions) and not hottest.has_lines
+
+
+def _rate_reached(profile: Profile) -> float:
+    if profile.unit == "count":
+        return 0.0
+    own_runs = tuple(run for run in profile._runs if not is_imported(run))
+    if own_runs and len(own_runs) < len(profile._runs):  # it is said of jitprof's clocks alone
+        own = {run.process for run in own_runs}
+        profile = Profile(tuple(each for each in profile.stacks if each._process in own), own_runs)
+    running = [stack for stack in profile.stacks if not profile._is_wait(stack)]
+    seconds = sum(stack.seconds for stack in running) + profile.unsampled_seconds
+    if profile._has_waits:  # its samples also stand for the time in line for a processor
+        seconds = min(seconds, sum(run.cpu_seconds for run in profile._runs))
+    return sum(stack.samples for stack in running) / seconds if seconds else 0.0
+
+
+def _own_recompile_seconds(profile: Profile) -> float:
+    if not any(run.compiles for run in profile._runs):
+        return 0.0
+    return sum((stack.seconds for stack in profile.stacks if is_own_recompile(stack)), 0.0)
+
+
+def _virtual_rows(room: int) -> int:
+    """Up to half of the rows that the two rankings share."""
+    rows = room - _VIRTUAL_HEADING_LINES
+    return max(1, min(rows // 2, rows - _FEWEST_FUNCTIONS))
+
+
+def _hot_functions(profile: Profile, limit: int | None, room: int) -> Sequence[Function]:
+    chores = {(frame.name, frame.kind) for frame in (ADAPTING, COMPILING, IMPORTING)}
+    functions = [each for each in ranked(profile) if (each.name, each.kind) not in chores]
+    if limit is not None:
+        return functions[:limit]
+    # A stray sample should not take the row of the function that calls the hot ones.
+    least = _SMALLEST_USUAL_SHARE * profile.seconds
+    return [each for each in functions if each.total_seconds >= least][:room]
+
+
+def _seconds_in(leaf: Frame, profile: Profile) -> float:
+    return sum((stack.seconds for stack in profile.stacks if stack.frames[-1] == leaf), 0.0)
+
+
+def _count_gaps(profile: Profile) -> dict[str, int]:
+    gaps: Counter[str] = Counter()
+    for stack in profile.stacks:
+        if stack.complete:
+            continue
+        if reasons := [frame.name for frame in stack.frames if frame.kind == "unknown"]:
+            # In folded stacks, a frame with no mark is of unknown kind too.
+            reasons = [name for name in reasons if name in GAPS] or reasons
+            gaps[reasons[-1]] += stack.samples
+    return dict(gaps.most_common())
+
+
+def _recording(run: Run) -> Recording:
+    return Recording(
+        run.path,
+        run.pid,
+        run.info.get("command"),
+        run.clock,
+        run.rate,
+        run.finished,
+        run.mode,
+        run.info.get("host"),
+        run.is_named,
+    )
+
+
+def _note_lines(notes: Sequence[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        _SCREEN_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return [line for note in notes for line in wrapper.wrap(f"Note: {printable(note)}")]

@@ -1,0 +1,91 @@
+"""The virtual view: the time inside each zone or guest function, and the states it is spent in."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from jitprof.analysis.adapters import start_of_own_work
+from jitprof.analysis.places import place
+from jitprof.analysis.states import seconds_by_state
+from jitprof.model.profile import Function, FunctionKey, Profile, Stack, Unit, function_key
+from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.options import Options
+from jitprof.reports.units import amount
+
+_USUAL_ROWS = 40
+_STATES_DRAWN = 2
+
+
+@dataclass(frozen=True)
+class VirtualFunction(Function):
+    """Its self time is what lies outside the virtual functions within it."""
+
+    states: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Virtual:
+    seconds: float
+    functions: Sequence[VirtualFunction]
+    omitted: int
+    unit: Unit = "seconds"
+
+    def draw(self, width: int | None) -> Iterator[Text]:
+        yield from virtual_table(self.functions, self.seconds, width, self.unit)
+        yield from omission(self.omitted, "function")
+        if not self.functions:
+            yield text("None was sampled. jitprof.virtual_function(name) makes one.", "dim")
+
+
+def virtual(profile: Profile, options: Options) -> Virtual:
+    functions = virtual_functions(profile)
+    shown = functions[: options.rows(_USUAL_ROWS)]
+    return Virtual(profile.seconds, shown, len(functions) - len(shown), profile.unit)
+
+
+def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
+    """By total time. Pass a profile that is not folded: folding adds virtual frames of its own."""
+    self_seconds: defaultdict[FunctionKey, float] = defaultdict(float)
+    inside: defaultdict[FunctionKey, list[Stack]] = defaultdict(list)
+    for stack in profile.stacks:
+        frames = stack.frames[: start_of_own_work(stack.frames)]
+        if keys := [function_key(frame) for frame in frames if frame.kind == "virtual"]:
+            self_seconds[keys[-1]] += stack.seconds
+            for key in dict.fromkeys(keys):
+                inside[key].append(stack)
+    states = {key: seconds_by_state(stacks) for key, stacks in inside.items()}
+    functions = [
+        VirtualFunction(*key, self_seconds[key], sum(split.values()), split)
+        for key, split in states.items()
+    ]
+    return sorted(functions, key=lambda function: -function.total_seconds)
+
+
+def virtual_table(
+    functions: Sequence[VirtualFunction], seconds: float, width: int | None, unit: Unit = "seconds"
+) -> Iterator[Text]:
+    columns = [
+        *(Column(title, numeric=True) for title in (unit, "total")),
+        Column("virtual function"),
+        Column("main states"),
+        Column("location", cut_from_left=True),
+    ]
+    rows = [
+        [
+            text(amount(function.total_seconds, unit)),
+            text(percent(function.total_seconds, seconds)),
+            coloured(function.name, function.kind),
+            _main_states(function),
+            text(place(function.file, function.first_line, function.library), "dim"),
+        ]
+        for function in functions
+    ]
+    return table(columns, rows, width)
+
+
+def _main_states(function: VirtualFunction) -> Text:
+    whole = function.total_seconds or 1.0
+    main = list(function.states.items())[:_STATES_DRAWN]
+    return Text(", ").join(coloured(f"{state} {part / whole:.0%}", state) for state, part in main)

@@ -1,0 +1,16 @@
+"""The sampled functions that only debug information names."""
+
+from jitprof.recording.contents import Contents, GeneratedCode
+from jitprof.sources.sampled_files import Place
+from jitprof.symbols.frames import FrameResolver
+
+
+def inlined_places(contents: Contents) -> set[Place]:
+    """It imports much, so it is not for the stop of a profiled program."""
+    frames_at = FrameResolver(contents).frames_at
+    return {
+        Place(frame.file or "", frame.name, frame.first_line or 0, frame.line or 0)
+        for _, offset, code_id in contents.nodes.values()
+        if isinstance(contents.code.get(code_id), GeneratedCode)
+        for frame in frames_at(code_id, offset)
+    }

@@ -1,0 +1,281 @@
+"""The source text that recordings carry: that of sampled code, unless its file has changed."""
+
+import os
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from types import CodeType, FunctionType
+from typing import NamedTuple
+
+from jitprof._native import lib
+from jitprof.core.hooks import surviving
+from jitprof.recording.contents import Contents
+from jitprof.recording.format import Tag, encode_text, pack_record
+from jitprof.recording.source import (
+    SENT_FILE,
+    changed_files,
+    changed_payload,
+    excerpt_payload,
+    origin_payload,
+)
+from jitprof.runtimes import choices
+from jitprof.sources import reading
+from jitprof.sources.callees import reached_from
+from jitprof.sources.excerpts import Position, Sampled, excerpt_records, excerpts
+from jitprof.sources.freshness import Layout, compiles_to, is_older_than_process, loaded_code
+from jitprof.sources.sampled_files import (
+    Place,
+    has_sent_code,
+    in_sampled_code,
+    is_compilers_own,
+    sampled_files,
+)
+from jitprof.sources.senders import files_of
+
+_LOSS = "cannot record some source text, so `jitprof annotate` will show only its line numbers"
+
+
+class _Kept(NamedTuple):
+    change_time: int | None
+    text: str | None
+    """None if it cannot be told which text the running code came from."""
+
+
+class _Kernel:
+    def __init__(self, codes: list[CodeType]) -> None:
+        self.codes = [code for code in codes if not is_compilers_own(code.co_filename)]
+        self._texts: list[str] = []
+        self._payloads: list[bytes] = []
+
+    def payloads(self) -> list[bytes]:
+        """Its excerpts. A benchmark starts many recordings, so they are cut only once."""
+        texts = [_kept_text(code.co_filename) for code in self.codes]
+        if texts != self._texts:
+            self._payloads = [
+                excerpt_payload(x.co_filename, excerpt)
+                for x, text in zip(self.codes, texts, strict=True)
+                for excerpt in excerpts(
+                    x.co_filename, text, {(x.co_qualname, x.co_firstlineno, b""): ()}
+                )
+            ]
+            self._texts = texts
+        return self._payloads
+
+
+_kept: dict[str, _Kept] = {}
+_kernels: dict[tuple[str, int], _Kernel] = {}
+
+
+class _recording:
+    wants_source = False
+    texts: dict[str, str] = {}  # noqa: RUF012
+    """The version of each file that it is of."""
+    changed: set[str] = set()  # noqa: RUF012
+
+
+def remember(file: str | None) -> None:
+    """Read a file now, in case it is edited before a recording needs it. It never raises."""
+    with surviving(_LOSS):
+        if file and choices.keeps_source and not is_compilers_own(file):
+            _keep(file, is_being_loaded=True)
+            _note_version(file)
+
+
+def remember_kernel(function: FunctionType) -> None:
+    """Have recordings get its text as soon as its machine code is sampled. It never raises.
+
+    So they have it even if the process is killed. The kernels that it calls go with it.
+    """
+    with surviving(_LOSS):
+        code = function.__code__
+        if not choices.keeps_source or is_compilers_own(code.co_filename):
+            return
+        place = _place_of(code)
+        kernel = _Kernel(reached_from(function, lambda each: _place_of(each) in _kernels))
+        for file in {each.co_filename for each in kernel.codes}:
+            remember(file)
+        if place not in _kernels or _kernels[place].codes != kernel.codes:
+            _kernels[place] = kernel
+            _offer(place, kernel)
+
+
+def start_carrying() -> None:
+    """For a recording that has just started. It writes no text yet."""
+    _recording.texts, _recording.changed = {}, set()
+    _recording.wants_source = True
+    with surviving(_LOSS):
+        for file in {*_kept, *_main_script()}:
+            _keep(file, is_being_loaded=False)
+            _note_version(file)
+        for place, kernel in list(_kernels.items()):
+            _offer(place, kernel)
+
+
+def stop_carrying() -> None:
+    _recording.wants_source = False
+
+
+def last_records(contents: Contents, with_source: bool) -> bytes:
+    """What a stopped recording lacks: sampled text, origins, and word of changed files."""
+    if not with_source:
+        return sent_records(contents, with_source)
+    records: list[bytes] = []
+    changed = changed_files(contents.info)
+    has_moved = _has_left(contents.info.get("directory", ""))
+    with surviving(_LOSS):
+        codes = [each.codes[0] for each in list(_kernels.values())]
+        known = (Place(x.co_filename, x.co_qualname, x.co_firstlineno) for x in codes)
+        files = sampled_files(contents, in_sampled_code(contents, known))
+        records += _sent_records(contents, files.pop(SENT_FILE, {}), with_source)
+        for file, sampled in files.items():
+            if file in changed or (has_moved and _is_relative(file)):
+                continue
+            text = _text_that_ran(file, sampled)
+            if text is None:
+                changed.add(file)
+            else:
+                records += excerpt_records(file, text, sampled, contents.sources.get(file, ()))
+    if changed:
+        records.append(pack_record(Tag.INFO, changed_payload(changed)))
+    return b"".join(records)
+
+
+def sent_records(contents: Contents, with_source: bool) -> bytes:
+    """The origin and text of the functions that this process has sent to the one recorded."""
+    with surviving(_LOSS):
+        if has_sent_code(contents):
+            found = sampled_files(contents, in_sampled_code(contents))
+            return records_of_own(contents, {SENT_FILE: found.get(SENT_FILE, {})}, with_source)
+    return b""
+
+
+def records_of_own(contents: Contents, files: Mapping[str, Sampled], with_source: bool) -> bytes:
+    """For another process's recording, of code that came from this process's `files`."""
+    records: list[bytes] = []
+    with surviving(_LOSS):
+        for file, sampled in files.items():
+            if file == SENT_FILE:
+                records += _sent_records(contents, sampled, with_source)
+            elif with_source:
+                records += excerpt_records(file, _text_that_ran(file, sampled), sampled)
+    return b"".join(records)
+
+
+def _sent_records(contents: Contents, sent: Sampled, with_source: bool) -> Iterator[bytes]:
+    unplaced = [key for key in sent if key not in contents.origins]
+    by_file: dict[str, dict[Layout, Collection[Position]]] = {}
+    for key, file in files_of(unplaced, _texts_at_hand()).items() if unplaced else ():
+        by_file.setdefault(file, {})[key] = sent[key]
+        yield pack_record(Tag.ORIGIN, origin_payload(*key, file))
+    for file, sampled in by_file.items() if with_source else ():
+        yield from excerpt_records(file, _text_that_ran(file, sampled), sampled)
+
+
+def _texts_at_hand() -> dict[str, str]:
+    """Of the program and of the cells that were typed, the latest last."""
+    texts = {file: _text_that_ran(file, {}) for file in (*_main_script(), reading.COMMAND_FILE)}
+    texts |= {file: kept.text for file, kept in list(_kept.items())}
+    texts |= {file: text for file in reading.typed_files() if (text := reading.typed_text(file))}
+    return {file: text for file, text in texts.items() if text}
+
+
+def _text_that_ran(file: str, sampled: Sampled) -> str | None:
+    """Empty if there is none to be had, and None if the file has changed."""
+    layouts = [key for key in sampled if key[2]]
+    if file == reading.COMMAND_FILE:
+        return reading.command_code() or ""
+    if kept := _kept.get(file):
+        return kept.text if kept.text is None or _fits(file, kept.text, layouts) else None
+    if (text := reading.typed_text(file)) is not None:
+        return text
+    text = reading.read(file)
+    return (text or "") if text is None or _is_source_of(file, text, layouts) else None
+
+
+def _keep(file: str, is_being_loaded: bool) -> None:
+    old, change_time = _kept.get(file), reading.change_time(file)
+    if old and old.text and change_time in (old.change_time, None):
+        return
+    if (text := reading.typed_text(file)) is not None:
+        _kept[file] = _Kept(None, text)
+        return
+    if (text := reading.read(file)) is None:
+        return
+    if is_older_than_process(file) or (old and old.text == text):
+        _kept[file] = _Kept(change_time, text)
+    elif loaded := loaded_code(file):
+        # After an edit the old text stands, until the module is loaded again.
+        if not (old and old.text and compiles_to(old.text, loaded)):
+            _kept[file] = _Kept(change_time, text if compiles_to(text, loaded) else None)
+    elif old is None:
+        _kept[file] = _Kept(change_time, text)
+    elif is_being_loaded:
+        _kept[file] = _Kept(change_time, None)
+
+
+def _note_version(file: str) -> None:
+    """Withdraws a file's text if the running recording has met two versions of it."""
+    kept = _kept.get(file)
+    if kept is None or not _recording.wants_source or file in _recording.changed:
+        return
+    if kept.text is None or kept.text != _recording.texts.setdefault(file, kept.text):
+        _recording.changed.add(file)
+        payload = changed_payload(_recording.changed.copy())
+        lib.jp_recorder_add(Tag.INFO, payload, len(payload))
+
+
+def _offer(place: tuple[str, int], kernel: _Kernel) -> None:
+    if not _recording.wants_source:
+        return
+    file, first_line = encode_text(place[0]), place[1]
+    for payload in kernel.payloads():
+        lib.jp_recorder_add_if_sampled(file, first_line, Tag.EXCERPT, payload, len(payload))
+
+
+def _place_of(code: CodeType) -> tuple[str, int]:
+    return code.co_filename, code.co_firstlineno
+
+
+def _kept_text(file: str) -> str:
+    if file == reading.COMMAND_FILE:
+        return reading.command_code() or ""
+    return (file in _kept and _kept[file].text) or ""
+
+
+def _main_script() -> list[str]:
+    """Its name as its code will have it, if there is one."""
+    main = reading.own_attributes(sys.modules.get("__main__"))
+    if isinstance(file := main.get("__file__"), str):
+        return [file]
+    script = sys.argv[0] if getattr(sys, "argv", None) else ""
+    if script in ("", "-", "-c", "-m") or reading.change_time(script) is None:
+        return []
+    return [script if os.path.isabs(script) else os.path.join(os.getcwd(), script)]
+
+
+def _fits(file: str, kept: str, sampled: Collection[Layout]) -> bool:
+    """False if a file that was read early has been edited and loaded again since."""
+    is_on_disk = reading.change_time(file) is not None
+    if not sampled or not is_on_disk or reading.read(file) == kept:
+        return True
+    return compiles_to(kept, (), sampled)
+
+
+def _is_source_of(file: str, text: str, sampled: Collection[Layout]) -> bool:
+    # A template engine gives its Python code the name of the template.
+    if is_older_than_process(file) and (file.endswith(".py") or not sampled):
+        return True
+    loaded = loaded_code(file)
+    return bool(loaded or sampled) and compiles_to(text, loaded, sampled)
+
+
+def _is_relative(file: str) -> bool:
+    """Whether reading it depends on the working directory."""
+    is_at_hand = file in _kept or file == reading.COMMAND_FILE or reading.typed_text(file)
+    return not (os.path.isabs(file) or is_at_hand)
+
+
+def _has_left(directory: str) -> bool:
+    try:
+        return os.getcwd() != directory
+    except OSError:
+        return True
