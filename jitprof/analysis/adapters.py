@@ -8,7 +8,7 @@ from jitprof.analysis.places import path_in_library
 from jitprof.base.paths import slashed
 from jitprof.model.profile import Frame
 
-_ADAPTER_FILE = re.compile(r"(?:^|/)jitprof/runtimes/(.+\.py)$")
+_ADAPTER_FILE = re.compile(r"(?:^|/)jitprof/(?:runtimes/|core/(?=hooks))(.+\.py)$")
 # What these call is the program's, unless it is an adapter's function again.
 _WRAPPERS = re.compile(
     r"hooks\.py:(surrounded|replaced|attempt)\.<locals>\."

@@ -19,15 +19,16 @@ ADAPTING = Frame("[jitprof]", "virtual")
 POOL_CHORES = {chore: Frame(chore.value, "virtual") for chore in Chore}
 
 # These run the user's code, under tens of frames of their own that say nothing.
-_HOSTS = {
+_HOSTS: dict[str, str | tuple[str, ...]] = {
     "InteractiveShell.run_code": "IPython/core/interactiveshell.py",
     "_execute": "jitprof/integrations/ipython.py",
     "_profile": "jitprof/integrations/ipython.py",
-    "_time_calls": "jitprof/harness.py",
+    "_time_calls": ("jitprof/harness/benchmark.py", "jitprof/harness.py"),
     "pytest_pyfunc_call": "_pytest/python.py",
     "TestCaseFunction.runtest": "_pytest/unittest.py",
     "BenchmarkFixture._make_runner.<locals>.runner": "pytest_benchmark/fixture.py",
 }
+_PROFILER = ("jitprof/profiling/profiler.py", "jitprof/profiler.py")
 _IMPORT_SYSTEM = ("<frozen importlib.", "<frozen zipimport>")
 _SCAFFOLDING = (*_IMPORT_SYSTEM, "<frozen runpy>")
 _COMPILER_FILE = re.compile(
@@ -148,7 +149,7 @@ def _is_jit_or_virtual(frame: Frame) -> bool:
 def _fold_profiler(frames: Sequence[Frame]) -> Sequence[Frame]:
     """Starting or stopping is one frame."""
     for end, frame in enumerate(frames, 1):
-        if frame.name.startswith("Profiler.") and _is_in(frame, "jitprof/profiler.py"):
+        if frame.name.startswith("Profiler.") and _is_in(frame, _PROFILER):
             return frames[:end]
     return frames
 
@@ -171,7 +172,7 @@ def _is_own_file(file: str) -> bool:
     return not file.startswith("<") and path_in_library(file) is None
 
 
-def _is_in(frame: Frame, module: str) -> bool:
+def _is_in(frame: Frame, module: str | tuple[str, ...]) -> bool:
     return slashed(frame.file).endswith(module)
 
 

@@ -169,7 +169,7 @@ def _is_users(frame: Frame, root: Frame) -> bool:
         return frame.kind == "jit" and not is_numbas(frame)
     if file.startswith("<"):  # under `-c` the root is text; elsewhere, libraries make such code
         return file.startswith(_TYPED_IN) or file == root.file == "<string>"
-    if slashed(file).endswith("jitprof/memory/notes.py"):  # wherever that machine had it
+    if slashed(file).endswith(("jitprof/profiling/memory/notes.py", "jitprof/memory/notes.py")):
         return False
     return path_in_library(file) is None and not (frame is root and _LAUNCHER.search(file))
 

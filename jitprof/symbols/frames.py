@@ -43,7 +43,9 @@ _PART_OF_CPYTHON = re.compile(
     r"|Python\.app/Contents/MacOS/Python\w*)$"
 )
 # What jitprof itself runs inside `with` statements and decorated functions.
-_OWN_GLUE = ("/jitprof/virtual.py", "/jitprof/states.py")
+_OWN_GLUE = tuple(
+    f"/jitprof/{folder}{name}.py" for folder in ("authoring/", "") for name in ("virtual", "states")
+)
 
 _Placed = TypeVar("_Placed", Frame, Code)
 
