@@ -26,7 +26,7 @@ from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.imports import SAMPLES, show_in_every_way, vmprof_file
 from support.programs import command
 
-RECORDING = Path(__file__).parent / "fixtures" / "version-2.jitprof"
+RECORDING = Path(__file__).parents[1] / "fixtures" / "version-2.jitprof"
 PLAIN = "main;work 12\nmain;rest 3\n"
 
 

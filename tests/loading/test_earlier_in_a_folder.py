@@ -6,7 +6,7 @@ from pathlib import Path
 import jitprof
 from jitprof.reports.notes import notes_on
 
-RECORDING = Path(__file__).parent / "fixtures" / "version-2.jitprof"
+RECORDING = Path(__file__).parents[1] / "fixtures" / "version-2.jitprof"
 
 
 def test_a_kept_recording_is_not_summed_with_the_one_that_replaced_it(tmp_path):

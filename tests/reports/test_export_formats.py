@@ -19,7 +19,7 @@ from support.consumers import READERS, times_of
 from support.profiles import jit_frame, numba_script, profile_of, python_frame, stack
 
 # Wall mode, five threads, and a parallel Numba loop into which `step` is inlined.
-RECORDING = Path(__file__).parent / "fixtures/version-2.jitprof"
+RECORDING = Path(__file__).parents[1] / "fixtures/version-2.jitprof"
 RATE = 997
 CASES = {
     "default": ([], {}, Options()),

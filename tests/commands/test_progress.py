@@ -11,7 +11,7 @@ import pytest
 
 from support.programs import WATCHDOG_SECONDS, run_program, write_program
 
-RECORDING = Path(__file__).parent / "fixtures" / "version-2.jitprof"
+RECORDING = Path(__file__).parents[1] / "fixtures" / "version-2.jitprof"
 HIDE_CURSOR, SHOW_CURSOR, ERASE_LINE = "\x1b[?25l", "\x1b[?25h", "\x1b[2K"
 
 

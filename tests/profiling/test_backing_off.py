@@ -35,7 +35,7 @@ intptr_t slow_hook(const jitprof_registers *at, jitprof_saved *saved, void *data
 def test_the_rate_backs_off_so_that_the_program_runs_and_the_report_says_so(tmp_path):
     source = f"""
         import ctypes, sys
-        sys.path.append({str(Path(__file__).parent)!r})
+        sys.path.append({str(Path(__file__).parents[1])!r})
         import jitprof
         from support.executable import LEAF, Memory, keep_calling
 

@@ -157,7 +157,7 @@ def test_the_command_prints_plain_text_or_json_and_refuses_a_wrong_name(folder):
 
 
 def test_a_format_1_recording_shows_line_numbers_and_says_what_it_lacks(tmp_path):
-    shutil.copy(Path(__file__).with_name("fixtures") / "version-1.jitprof", tmp_path)
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "version-1.jitprof", tmp_path)
     write_program(tmp_path, "# on the disk\n" * 40)
     shown = command("annotate", "version-1.jitprof", cwd=tmp_path).stdout
     assert "(this code has no lines: " in shown

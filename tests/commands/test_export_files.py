@@ -16,7 +16,7 @@ from jitprof.commands import export
 from jitprof.commands.saving import save
 from support.programs import WATCHDOG_SECONDS, command
 
-RECORDING = Path(__file__).parent / "fixtures/version-2.jitprof"
+RECORDING = Path(__file__).parents[1] / "fixtures/version-2.jitprof"
 
 
 def mode_of(path):
