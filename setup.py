@@ -23,7 +23,7 @@ if TARGET.system == "macos" and not os.environ.get("ARCHFLAGS"):
 CORE = Extension(
     f"jitprof.{Path(TARGET.library).stem}",
     sources=TARGET.core_sources(),
-    depends=[*HEADERS, "trampolines/pool.h"],
+    depends=HEADERS,
     include_dirs=["native"],
     libraries=TARGET.core_libraries,
 )

@@ -42,7 +42,7 @@ def faults(sources: list[str], flags: list[str], folder: str) -> list[str]:
     check = [*CLANG, *flags, *STRICT, *includes, "-H", *sources]
     result = subprocess.run(check, capture_output=True, text=True, check=False)
     said = result.stderr.splitlines()
-    opened = {line.split()[1] for line in said if re.match(r"\.+ (native|trampolines)/", line)}
+    opened = {line.split()[1] for line in said if re.match(r"\.+ native/", line)}
     allowed = INCLUDE.findall(PRELUDE.read_text())
     paths = sorted({*sources, *opened})
     foreign = [

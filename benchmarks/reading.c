@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "bytes.h"
-#include "encoder.h"
-#include "records.h"
+#include "base/bytes.h"
+#include "base/records.h"
+#include "recorder/encoder.h"
 
 enum {
     PERIOD_NS = 1000000000 / 997,

@@ -7,11 +7,11 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "capture.h"
+#include "arch/capture.h"
 #include "include/jitprof.h"
-#include "os.h"
-#include "registry.h"
-#include "unwind.h"
+#include "os/os.h"
+#include "registry/registry.h"
+#include "unwind/unwind.h"
 
 enum { ROUNDS = 15, MANY = 200000, CHAIN = 10, SLOT = 32, WALKS = 200000 };
 

@@ -11,14 +11,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "clocks/signal_linux.h"
 #include "include/jitprof.h"
-#include "signal_linux.h"
 
 #define OWN_FRAME __attribute__((noipa))
 
 enum { TURNS = 20000, PAGE = 4096 };
 
-#include "signal_linux.h"
+#include "clocks/signal_linux.h"
 
 void c_catch(void);
 

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "os.h"
-#include "registry.h"
-#include "unwind.h"
-#include "x86_64/context_linux.h"
+#include "arch/x86_64/context_linux.h"
+#include "os/os.h"
+#include "registry/registry.h"
+#include "unwind/unwind.h"
 
 enum { ROUNDS = 41, DEEPEST = 128 };
 

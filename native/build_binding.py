@@ -9,11 +9,11 @@ HEADERS = sorted(map(str, Path("native").rglob("*.h")))
 
 BOUND_HEADERS = [
     "include/jitprof.h",
-    "verify.h",
-    "thread_states.h",
-    "binding.h",
-    "cpython/module.h",
-    "luajit/luajit.h",
+    "verify/verify.h",
+    "sampling/thread_states.h",
+    "api/binding.h",
+    "runtimes/cpython/module.h",
+    "runtimes/luajit/luajit.h",
 ]
 
 _NOT_FOR_CFFI = re.compile(

@@ -1,7 +1,8 @@
 """Which sources and flags make up a build. Run it from the checkout's root.
 
-A file's path says whom it is for, by the words below: `clock_linux.c`, `x86_64/decode.c`. A file
-with none of them is for everyone.
+A file's path says which platforms build it, by the words below: `clock_linux.c`, `x86_64/decode.c`.
+A file with none of them is built everywhere. `PREFIXabsent.c` is the fallback for the platforms
+that build no other file whose path starts with PREFIX.
 """
 
 import os
@@ -18,22 +19,20 @@ SYSTEMS = {
 }
 MACHINES = {"x86_64", "aarch64"}
 
-# Parts that only some platforms have, by the word that begins their files' or folder's name. The
-# others build native/absent/PART.c.
-PARTS = {
-    "announced": {"linux"},
-    "gdb": {"linux"},
-    "jitlink": {"linux", "x86_64"},
-    "jumps": {"linux"},
+# Folders that only some platforms build.
+FOLDERS = {
+    "gdb_jit": {"linux"},
     "luajit": {"linux", "x86_64"},
-    "perf": {"linux"},
-    "protection": {"linux", "x86_64"},
-    "v8": {"linux", "x86_64"},
+    "macho": {"macos"},
+    "pe": {"windows"},
+    "perf_export": {"linux"},
+    "perf_files": {"linux"},
+    "v8": {"linux"},
     "verify": {"linux", "x86_64"},
 }
-
-# Readers of one system's unwind tables. They call no system, so tests build them anywhere.
-TABLES = {"pe": {"windows"}, "macho": {"macos"}}
+# This goes into the extension module, so that the core has no Python in it.
+_MODULE_FOLDER = "native/runtimes/cpython/"
+_FALLBACK = "absent.c"
 
 _PLATFORM_WORDS = MACHINES.union(*SYSTEMS.values())
 _WORD = re.compile(r"x86_64|[a-z0-9]+")
@@ -51,13 +50,13 @@ class Target(NamedTuple):
         ]
 
     def core_sources(self, root: Path = Path()) -> list[str]:
-        found = [*root.glob("native/**/*.c"), *root.glob("trampolines/*.[cS]")]
-        inside = (path.relative_to(root) for path in found)
-        return sorted((root / path).as_posix() for path in inside if self._is_in_core(path))
+        """The sources of libjitprof, in the checkout at `root`."""
+        core = (path for path in self._sources(root) if not path.startswith(_MODULE_FOLDER))
+        return [(root / path).as_posix() for path in core]
 
     def module_sources(self) -> list[str]:
-        found = Path("native/cpython").glob("*.c")
-        return sorted(path.as_posix() for path in found if self._has(_named_in(path)))
+        """The sources of `jitprof._native`, apart from the one that cffi generates."""
+        return [path for path in self._sources(Path()) if path.startswith(_MODULE_FOLDER)]
 
     def compiler_flags(self, is_msvc: bool = False) -> list[str]:
         is_strict = bool(os.environ.get("JITPROF_WERROR"))
@@ -90,30 +89,31 @@ class Target(NamedTuple):
         windows = ["advapi32", "synchronization"]
         return {"linux": ["dl", "m"], "macos": [], "windows": windows}[self.system]
 
-    def _has(self, needs: set[str]) -> bool:
-        return needs <= SYSTEMS[self.system] | {self.machine}
-
-    def _is_in_core(self, path: Path) -> bool:
-        folder = path.parent.name
-        if folder == "absent":
-            return not self._has(PARTS[path.stem])
-        part = PARTS.get(folder) or PARTS.get(path.stem.partition("_")[0]) or TABLES.get(folder)
-        return folder != "cpython" and self._has(_named_in(path) | (part or set()))
+    def _sources(self, root: Path) -> list[str]:
+        found = {path.relative_to(root).as_posix() for path in root.glob("native/**/*.[cS]")}
+        fallbacks = {path for path in found if path.endswith(_FALLBACK)}
+        words = SYSTEMS[self.system] | {self.machine}
+        built = [path for path in found - fallbacks if _needs(path) <= words]
+        for fallback in sorted(fallbacks):
+            if not any(path.startswith(fallback.removesuffix(_FALLBACK)) for path in built):
+                built.append(fallback)
+        return sorted(built)
 
 
 CORE_DEFINES = ["-DJITPROF_PRIVATE_BUILDING"]
 
 # Lazy binding would run the loader inside the signal handler.
 _BIND_AT_LOAD = ["-pthread", "-Wl,-z,now"]
-# See allocator_linux.c.
+# See os/allocator_linux.c.
 _OWN_HEAP = [
     f"-Wl,--wrap={name}" for name in ("malloc", "calloc", "realloc", "free", "strdup", "qsort")
 ]
 BIND_AT_LOAD_ON_MACOS = "-Wl,-bind_at_load"
 
 
-def _named_in(path: Path) -> set[str]:
-    return _PLATFORM_WORDS.intersection(_WORD.findall(path.as_posix()))
+def _needs(path: str) -> set[str]:
+    named = _PLATFORM_WORDS.intersection(_WORD.findall(path))
+    return named | FOLDERS.get(Path(path).parent.name, set())
 
 
 def this_machine() -> Target:

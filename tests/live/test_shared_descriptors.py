@@ -13,9 +13,9 @@ int getpeereid(int socket, uid_t *user, gid_t *group);
 SERVER = """
 #include <pthread.h>
 #include <time.h>
-#include "channel.h"
-#include "os.h"
-#include "own_threads.h"
+#include "live/channel.h"
+#include "os/os.h"
+#include "os/own_threads.h"
 
 int getpeereid(int socket, uid_t *user, gid_t *group) {
     struct ucred peer;
@@ -79,7 +79,9 @@ PROGRAM = """
 
 def test_it_ends_when_told_stays_out_of_forks_and_leaves_a_reused_descriptor_alone(tmp_path):
     (tmp_path / "missing.h").write_text(MISSING)
-    sources = [NATIVE / f"{name}.c" for name in ("channel_posix", "channel_macos", "buffer")]
+    sources = [
+        NATIVE / each for each in ("live/channel_posix.c", "live/channel_macos.c", "base/buffer.c")
+    ]
     flags = ["-include", tmp_path / "missing.h", "-Wl,-z,lazy"]
     library = shared_library(tmp_path, "channel", SERVER, *sources, *flags)
     run_program(tmp_path, PROGRAM, library, env={"PYTHONWARNINGS": "ignore:This process"})

@@ -1,8 +1,8 @@
 /* Lets a test feed the recorder's encoder with samples of its own making. */
 #include <stdlib.h>
 
-#include "encoder.h"
-#include "sampler.h"
+#include "recorder/encoder.h"
+#include "sampling/sampler.h"
 
 static jp_encoder encoder;
 

@@ -7,10 +7,10 @@
  * It prints its counts as JSON, and the first disagreements on stderr. */
 #include <windows.h>
 
-#include "pe/image.h"
-#include "pe/tables.h"
+#include "arch/x86_64/decode.h"
+#include "binary/pe.h"
 #include "require.h"
-#include "x86_64/decode.h"
+#include "tables/pe/tables.h"
 
 enum { WORD_BYTES = 8, STACK_WORDS = 1 << 20, MOST_TOLD = 10, GENERAL_REGISTERS = 16 };
 

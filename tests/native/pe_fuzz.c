@@ -1,9 +1,9 @@
 /* Feeds the reader of Windows' unwind tables with images whose tables and code are noise. It must
  * end, and read nothing outside the image. */
-#include "bytes.h"
-#include "pe/image.h"
-#include "pe/tables.h"
+#include "base/bytes.h"
+#include "binary/pe.h"
 #include "require.h"
+#include "tables/pe/tables.h"
 
 enum { HEADERS_AT = 64, TABLE_AT = 256, ENTRIES = 8, STEPS_AT = 384, CODE_AT = 512, SIZE = 640 };
 enum { ROUNDS = 2000, ENTRY_BYTES = 12 };

@@ -1,7 +1,7 @@
 /* Misuses a ring, which may have one producer at a time, for ThreadSanitizer to report. */
 #include <pthread.h>
 
-#include "ring.h"
+#include "sampling/ring.h"
 
 static jp_ring ring;
 

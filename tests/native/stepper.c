@@ -6,11 +6,11 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "binding.h"
-#include "os.h"
-#include "registry.h"
-#include "sampler.h"
-#include "x86_64/context_linux.h"
+#include "api/binding.h"
+#include "arch/x86_64/context_linux.h"
+#include "os/os.h"
+#include "registry/registry.h"
+#include "sampling/sampler.h"
 
 enum { TRAP_FLAG = 0x100, DEEPEST = 1024, LONGEST_INSTRUCTION = 15 };
 

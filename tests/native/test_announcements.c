@@ -3,14 +3,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "announced/announced_code.h"
-#include "announced/v8_names.h"
-#include "bytes.h"
-#include "jitdump_format.h"
-#include "os.h"
-#include "registry.h"
+#include "base/bytes.h"
+#include "os/os.h"
+#include "registry/registry.h"
 #include "require.h"
-#include "v8_frames.h"
+#include "runtimes/perf_files/announced_code.h"
+#include "runtimes/perf_files/jitdump_format.h"
+#include "runtimes/v8/code_names.h"
+#include "runtimes/v8/frames.h"
 
 enum { PROCESS = 7, ROUNDS = 6000 };
 

@@ -1,9 +1,9 @@
 /* Call-frame information: entries written by hand, and then the same entries damaged at random. */
 #include <string.h>
 
-#include "cfi/cfi.h"
-#include "os.h"
+#include "os/os.h"
 #include "require.h"
+#include "tables/cfi/cfi.h"
 
 #define BYTES(text) text, sizeof text - 1
 

@@ -7,9 +7,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "binding.h"
-#include "control.h"
-#include "format.h"
+#include "api/binding.h"
+#include "base/format.h"
+#include "live/control.h"
 #include "require.h"
 
 /* ThreadSanitizer knows of one table of descriptors, and takes the same number in two tables for a
@@ -17,7 +17,7 @@
 #ifdef __SANITIZE_THREAD__
 #define syscall(number, ...) ((number) == 436 /* close_range */ ? 0 : syscall(number, __VA_ARGS__))
 #endif
-#include "own_threads_linux.c"
+#include "os/own_threads_linux.c"
 
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static atomic_bool is_done;

@@ -3,7 +3,7 @@
 
 static unsigned most_nodes;
 #define JP_MOST_NODES most_nodes
-#include "encoder.c"
+#include "recorder/encoder.c"
 
 #include "require.h"
 

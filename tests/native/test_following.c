@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "announced/announced.h"
-#include "registry.h"
+#include "registry/registry.h"
 #include "require.h"
+#include "runtimes/perf_files/perf_files.h"
 
 enum { ENTRIES = 400, SLOTS = 8, SIZE = 16, FOLLOWERS = 3 };
 

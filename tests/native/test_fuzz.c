@@ -3,12 +3,12 @@
 #include <link.h>
 #include <string.h>
 
-#include "bytes.h"
-#include "cfi/cfi.h"
-#include "frame_pointer.h"
-#include "machine_code.h"
-#include "os.h"
+#include "arch/frame_pointer.h"
+#include "arch/machine_code.h"
+#include "base/bytes.h"
+#include "os/os.h"
 #include "require.h"
+#include "tables/cfi/cfi.h"
 
 /* An input's first byte chooses one of these, and its second is a parameter. */
 enum target { ENTRIES, TABLES, EXPRESSION, CODE, TARGET_COUNT };

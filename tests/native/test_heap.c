@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "binding.h"
-#include "heap.h"
-#include "os.h"
-#include "peak.h"
+#include "api/binding.h"
+#include "heap/heap.h"
+#include "heap/peak.h"
+#include "os/os.h"
 #include "require.h"
 
 enum { INTERVAL = 64 << 10 /* when samples come fast */, MB = 1 << 20, THREADS = 12 };

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "frame_pointer.h"
-#include "machine_code.h"
+#include "arch/frame_pointer.h"
+#include "arch/machine_code.h"
 #include "require.h"
 
 enum { LONGEST_CODE = 300 };

@@ -20,9 +20,7 @@ def visit_slots(tmp_path_factory):
     if not shutil.which("llvm-objdump"):
         pytest.skip("llvm-objdump says where the pointers are")
     folder = tmp_path_factory.mktemp("imports")
-    library = shared_library(
-        folder, "imports", "", *(NATIVE / "macho" / f"{each}.c" for each in ("imports", "image"))
-    )
+    library = shared_library(folder, "imports", "", *NATIVE.glob("binary/macho/*.c"))
     return ctypes.CDLL(library).jp_macho_visit_slots
 
 

@@ -3,10 +3,11 @@
 import platform
 import subprocess
 from functools import cache
+from itertools import groupby
 
 import pytest
 
-from support.compilers import CORE, NATIVE_TESTS, compile_c
+from support.compilers import CORE, NATIVE, NATIVE_TESTS, compile_c
 from support.programs import WATCHDOG_SECONDS
 
 BUILDS = {
@@ -26,8 +27,11 @@ def core(tmp_path_factory):
     @cache
     def objects(build):
         folder = tmp_path_factory.mktemp(build)
-        compile_c("-c", *BUILDS[build], *CORE, cwd=folder)
-        return sorted(folder.glob("*.o"))
+        for parent, sources in groupby(CORE, lambda source: source.parent):
+            (objects := folder / parent.relative_to(NATIVE)).mkdir(parents=True, exist_ok=True)
+            compile_c("-c", *BUILDS[build], *sources, cwd=objects)
+        names = (source.relative_to(NATIVE) for source in CORE)
+        return {name.as_posix(): folder / name.with_suffix(".o") for name in names}
 
     return objects
 
@@ -36,7 +40,7 @@ def run(program, build, core, folder):
     source = NATIVE_TESTS / f"{program}.c"
     # A test includes a file of the core to build it with other limits.
     text = source.read_text()
-    objects = [each for each in core(build) if f'#include "{each.stem}.c"' not in text]
+    objects = [each for name, each in core(build).items() if f'#include "{name}"' not in text]
     compile_c(source, *BUILDS[build], *objects, "-ldl", "-Wl,-z,lazy", "-o", folder / "test")
     return subprocess.run(
         [*(fixed_layout() if build == "tsan" else ()), "./test"],

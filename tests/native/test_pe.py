@@ -17,8 +17,8 @@ from support.programs import WATCHDOG_SECONDS
 from support.stacks import assert_complete, samples, under
 
 READER = [
-    *sorted(NATIVE.glob("pe/*.c")),
-    *(NATIVE / "x86_64" / f"{name}.c" for name in ("decode", "encoding", "writes")),
+    *sorted(NATIVE.glob("tables/pe/*.c")),
+    *(NATIVE / "arch/x86_64" / f"{name}.c" for name in ("decode", "encoding", "writes")),
 ]
 
 

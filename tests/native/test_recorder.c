@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "binding.h"
-#include "os.h"
-#include "registry.h"
+#include "api/binding.h"
+#include "base/hash_table.h"
+#include "os/os.h"
+#include "registry/registry.h"
 #include "require.h"
-#include "ring.h"
-#include "table.h"
+#include "sampling/ring.h"
 
 static atomic_bool is_done;
 

@@ -4,8 +4,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "os.h"
-#include "registry.h"
+#include "os/os.h"
+#include "registry/registry.h"
 #include "require.h"
 #include "stepper.c"
 

@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "binding.h"
-#include "memory.h"
-#include "os.h"
+#include "api/binding.h"
+#include "base/memory.h"
+#include "os/os.h"
 #include "require.h"
 
 #define RELAXED_LOAD(variable) atomic_load_explicit(&(variable), memory_order_relaxed)

@@ -2,12 +2,12 @@
  * saved, return address and all, so for a while the stack tells of calls that were never made. */
 #include <signal.h>
 
-#include "clock.h"
-#include "os.h"
-#include "registry.h"
+#include "arch/x86_64/context_linux.h"
+#include "clocks/clock.h"
+#include "os/os.h"
+#include "registry/registry.h"
 #include "require.h"
-#include "unwind.h"
-#include "x86_64/context_linux.h"
+#include "unwind/unwind.h"
 
 /* From the Itanium C++ ABI. The core's unwind.h hides the compiler's. */
 enum { SEARCH_PHASE = 1, HANDLER_FOUND = 6, INSTALL_CONTEXT = 7 };

@@ -2,15 +2,15 @@
 #include <setjmp.h>
 #include <string.h>
 
-#include "../trampolines/pool.h"
 #include "include/jitprof.h"
 #include "require.h"
 #include "thread.h"
+#include "trampolines/pool.h"
 
 #if defined(JP_ON_WINDOWS)
 #include "stepper_windows.c"
 #elif defined(JP_ON_LINUX) && defined(JP_ON_X86_64)
-#include "libraries.h"
+#include "registry/libraries.h"
 #include "stepper.c"
 #endif
 

@@ -1,9 +1,9 @@
 /* The unwinder on stacks built by hand. The "code" is data: only its calls have to look right. */
 #include <string.h>
 
-#include "registry.h"
+#include "registry/registry.h"
 #include "require.h"
-#include "unwind.h"
+#include "unwind/unwind.h"
 
 enum { FUNCTION_SIZE = 32, AFTER_CALL = 13, STACK_WORDS = 64 };
 

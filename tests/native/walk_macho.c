@@ -4,14 +4,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "bytes.h"
-#include "macho/index.h"
-#include "macho/tables.h"
-#include "os.h"
-#include "registry.h"
+#include "arch/signal_frame.h"
+#include "base/bytes.h"
+#include "os/os.h"
+#include "registry/registry.h"
 #include "require.h"
-#include "signal_frame.h"
-#include "unwind.h"
+#include "tables/macho/index.h"
+#include "tables/macho/tables.h"
+#include "unwind/unwind.h"
 
 enum { STACK_WORDS = 1 << 17 };
 

@@ -219,7 +219,7 @@ def test_a_recording_is_its_owners_alone_and_opens_while_it_is_written(tmp_path)
 
 
 def test_c_and_python_give_gaps_the_same_names():
-    in_c = re.findall(r'\[JP_GAP_(\w+)\] = "(.*)"', (NATIVE / "named_stack.c").read_text())
+    in_c = re.findall(r'\[JP_GAP_(\w+)\] = "(.*)"', (NATIVE / "recorder/named_stack.c").read_text())
     in_python = {gap.name: GAP_FRAMES[gap].name for gap in format.Gap}
     assert dict(in_c) == {"NONE": NOT_RECORDED.name, **in_python}
 
@@ -234,7 +234,7 @@ def test_loading_several_recordings_adds_them_up(tmp_path):
 
 
 def test_the_reader_and_the_writer_number_things_alike():
-    header = (NATIVE / "format.h").read_text()
+    header = (NATIVE / "base/format.h").read_text()
     assert re.findall(r"^    JP_TAG_(\w+)", header, re.MULTILINE) == [tag.name for tag in Tag]
     gaps = re.findall(r"^    JP_GAP_(\w+)", header, re.MULTILINE)
     assert dict(enumerate(gaps)) == {0: "NONE", **{gap: gap.name for gap in format.Gap}}

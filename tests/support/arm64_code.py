@@ -19,7 +19,7 @@ from support.compilers import NATIVE, compile_c
 from support.machine_code import LOST, SCRATCH_BYTES, UNCHANGED, CRow, CRule, Rows
 
 MODULES = ("call_site", "decode", "derive", "frame_edges", "look_ahead", "machine", "trial", "walk")
-SOURCES = [NATIVE / "buffer.c", *(NATIVE / "aarch64" / f"{name}.c" for name in MODULES)]
+SOURCES = [NATIVE / "base/buffer.c", *(NATIVE / "arch/aarch64" / f"{name}.c" for name in MODULES)]
 TRIPLE = "aarch64-unknown-linux-gnu"
 FLOWS = ("next", "call", "branch", "jump", "computed", "linked", "return", "trap")
 FP, LR, SP = 29, 30, 31

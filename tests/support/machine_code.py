@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-SOURCES = Path(__file__).parents[2] / "native" / "x86_64"
+NATIVE = Path(__file__).parents[2] / "native"
 MODULES = "body call_site decode derive encoding look_ahead machine trial walk writes"
 SCRATCH_BYTES = 64 * 1024
 
@@ -79,8 +79,10 @@ def _library():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "machine_code.so"
         flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
-        sources = [SOURCES / f"{name}.c" for name in MODULES.split()]
-        subprocess.run([os.environ.get("CC", "cc"), *flags, *sources, "-o", path], check=True)
+        sources = [NATIVE / "arch/x86_64" / f"{name}.c" for name in MODULES.split()]
+        subprocess.run(
+            [os.environ.get("CC", "cc"), *flags, f"-I{NATIVE}", *sources, "-o", path], check=True
+        )
         library = ctypes.CDLL(str(path))
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     for function, result, *arguments in [

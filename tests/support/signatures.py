@@ -93,7 +93,7 @@ class Program:
 
 _PRELUDE = """
     #include <stdarg.h>
-    #include "platform.h"
+    #include "base/platform.h"
     static unsigned long long state;
     static unsigned long long mix(unsigned long long value) {
         state = (state ^ value) * 6364136223846793005 + 1;

@@ -58,7 +58,7 @@ def test_stack_arguments_end_where_clang_has_them(target, batch):
 
 @pytest.mark.parametrize("target", ["aarch64-linux-gnu", "arm64-apple-macos11"])
 def test_the_core_knows_its_callers_stack_pointer_when_clang_builds_it(target):
-    source = '#include "platform.h"\nuintptr_t leaf(void) { return JP_CALLERS_SP; }'
+    source = '#include "base/platform.h"\nuintptr_t leaf(void) { return JP_CALLERS_SP; }'
     flags = [f"--target={target}", "-ffreestanding", "-O2", f"-I{NATIVE}"]
     command = ["clang", *flags, "-S", "-o-", "-xc", "-"]
     assembly = subprocess.check_output(command, input=source, text=True)

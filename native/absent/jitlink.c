@@ -1,6 +1,0 @@
-#include "binding.h"
-
-uintptr_t jp_jitlink_follow(uintptr_t emit_slot) {
-    (void)emit_slot;
-    return 0;
-}

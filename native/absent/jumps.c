@@ -1,8 +1,0 @@
-/* Elsewhere, a guest frame that a jump has left is told only by its native frame. */
-#include "jumps.h"
-
-void jp_jumps_watch(void) {
-}
-
-void jp_jumps_watch_new_libraries(void) {
-}

@@ -1,4 +1,0 @@
-#include "protection_keys.h"
-
-void jp_keys_allow_reading(void) {
-}

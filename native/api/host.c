@@ -1,0 +1,87 @@
+/* Recording and listening from C. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/binding.h"
+#include "base/buffer.h"
+#include "base/bytes.h"
+#include "base/errors.h"
+#include "base/format.h"
+#include "os/os.h"
+#include "sampling/sample_slot.h"
+
+enum { DEFAULT_RATE = 997, HIGHEST_RATE = 20000 };
+
+/* A recording that Python's Profiler started is not ours to stop. Orders nothing. */
+static atomic_bool is_ours;
+
+static void add_info(const char *key, const char *value, bool is_for_clients) {
+    jp_buffer payload = {0};
+    jp_buffer_add_text(&payload, key);
+    jp_buffer_add_text(&payload, value);
+    if (!payload.failed && is_for_clients)
+        jp_control_keep(jp_hash(0, key, strlen(key)), JP_TAG_INFO, payload.bytes, payload.size);
+    else if (!payload.failed)
+        jp_recorder_add(JP_TAG_INFO, payload.bytes, payload.size);
+    jp_buffer_free(&payload);
+}
+
+static void describe_process(bool is_for_clients) {
+    add_info("command", jp_os_program_name(), is_for_clients);
+    char *directory = jp_os_working_directory();
+    /* Libraries may have been loaded by relative paths. */
+    add_info("directory", directory, is_for_clients);
+    free(directory);
+}
+
+int jitprof_listen(void) {
+    if (!jp_lane_interpreter()) /* Python says more */
+        describe_process(true);
+    int result = jp_control_start();
+    return result ? jp_fail("cannot listen: %s", jp_recorder_cause(result)) : 0;
+}
+
+int jitprof_start(const jitprof_options *options) {
+    if (!options || !options->path || !*options->path)
+        return jp_fail("a recording needs a path");
+    if (options->rate > HIGHEST_RATE)
+        return jp_fail("the rate is %u; the highest is %d", options->rate, HIGHEST_RATE);
+    for (size_t i = 0; i < JP_COUNT(options->reserved); i++)
+        if (options->reserved[i])
+            return jp_fail("the options' reserved fields are not zero");
+
+    uint32_t flags = (options->polled ? JP_IS_POLLED : 0) | (options->memory ? JP_WITH_MEMORY : 0);
+    int result =
+        jp_recorder_start(options->path, options->rate ? options->rate : DEFAULT_RATE, 0, flags);
+    if (!result && options->memory && (result = jp_keeper_start(JP_KEPT_FOR_C)))
+        jp_recorder_stop();
+    if (result)
+        return jp_fail("cannot record to %.100s: %s", options->path, jp_recorder_cause(result));
+    atomic_store(&is_ours, true);
+    describe_process(false);
+    return 0;
+}
+
+int jitprof_stop(void) {
+    if (!atomic_exchange(&is_ours, false))
+        return jp_fail("no recording that jitprof_start began is running");
+    int result = jp_recorder_stop();
+    jp_keeper_stop(JP_KEPT_FOR_C);
+    return result ? jp_fail("the recording ends early: %s", jp_recorder_cause(result)) : 0;
+}
+
+static void forget_parent(void) {
+    atomic_store(&is_ours, false);
+}
+
+static void stop_at_exit(void) {
+    jp_control_stop();
+    if (atomic_load(&is_ours))
+        jitprof_stop();
+}
+
+JP_AT_LOAD(prepare_host) {
+    jp_os_on_fork(forget_parent);
+    jp_os_at_exit(stop_at_exit);
+}

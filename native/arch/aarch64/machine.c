@@ -1,0 +1,231 @@
+#include "arch/aarch64/machine.h"
+
+enum { WORD = 8, LOST = -1 };
+
+static const jp_value UNKNOWN = {.kind = JP_VALUE_UNKNOWN};
+static const jp_rule NO_RULE = {.kind = JP_RULE_NONE};
+
+static jp_value value_of(enum jp_value_kind kind, unsigned base, int64_t offset) {
+    bool fits = offset > INT32_MIN && offset <= INT32_MAX;
+    return fits ? (jp_value){(int32_t)offset, (uint16_t)base, (uint16_t)kind} : UNKNOWN;
+}
+
+static jp_value original(unsigned number) {
+    return value_of(JP_VALUE_RELATIVE, number, 0);
+}
+
+static bool are_equal(jp_value a, jp_value b) {
+    return a.kind == b.kind && a.base == b.base && a.offset == b.offset;
+}
+
+static bool is_relative_to(jp_value value, unsigned base) {
+    return value.kind == JP_VALUE_RELATIVE && value.base == base;
+}
+
+static jp_value plus(jp_value value, int64_t amount) {
+    if (value.kind == JP_VALUE_RELATIVE)
+        return value_of(JP_VALUE_RELATIVE, value.base, value.offset + amount);
+    return amount == 0 ? value : UNKNOWN;
+}
+
+static jp_value held_by(const jp_machine *machine, uint8_t number) {
+    return number == JP_NO_REGISTER ? UNKNOWN : machine->registers[number];
+}
+
+void jp_machine_enter(jp_machine *machine) {
+    memset(machine, 0, sizeof *machine);
+    for (unsigned number = JP_FP; number <= JP_SP; number++)
+        machine->registers[number] = original(number);
+}
+
+void jp_machine_start(jp_machine *machine) {
+    jp_machine_enter(machine);
+    for (unsigned number = 0; number < JP_FP; number++)
+        machine->registers[number] = original(number);
+}
+
+static int find_slot(const jp_machine *machine, jp_value address) {
+    for (int i = 0; i < machine->slot_count; i++)
+        if (are_equal(machine->slots[i].address, address))
+            return i;
+    return -1;
+}
+
+static void remove_slot(jp_machine *machine, int i) {
+    jp_slot *slot = &machine->slots[i], *last = &machine->slots[--machine->slot_count];
+    memmove(slot, slot + 1, (size_t)(last - slot) * sizeof *slot);
+    *last = (jp_slot){UNKNOWN, UNKNOWN};
+}
+
+static bool is_of_frame_record(unsigned number) {
+    return number == JP_FP || number == JP_LR;
+}
+
+static jp_value load(const jp_machine *machine, jp_value address, uint8_t number) {
+    int i = find_slot(machine, address);
+    if (i >= 0)
+        return machine->slots[i].value;
+    bool is_untouched = address.kind == JP_VALUE_RELATIVE && !machine->slots_overflowed;
+    return is_untouched && is_of_frame_record(number)
+               ? value_of(JP_VALUE_LOADED, address.base, address.offset)
+               : UNKNOWN;
+}
+
+static void store_word(jp_machine *machine, jp_value address, uint8_t number) {
+    jp_value value = held_by(machine, number);
+    bool matters = is_of_frame_record(number) || are_equal(value, original(JP_FP)) ||
+                   are_equal(value, original(JP_LR));
+    if (!matters || address.kind != JP_VALUE_RELATIVE)
+        return;
+    int i = find_slot(machine, address);
+    if (i < 0 && machine->slot_count == JP_COUNT(machine->slots))
+        machine->slots_overflowed = true;
+    else
+        machine->slots[i < 0 ? machine->slot_count++ : i] = (jp_slot){address, value};
+}
+
+static void store(jp_machine *machine, const jp_instruction *in, jp_value address) {
+    for (jp_slot *slot = machine->slots; slot < machine->slots + machine->slot_count; slot++) {
+        int64_t distance = (int64_t)slot->address.offset - address.offset;
+        if (is_relative_to(address, slot->address.base) && distance > -WORD && distance < in->size)
+            slot->value = UNKNOWN;
+    }
+    store_word(machine, address, in->words[0]);
+    store_word(machine, plus(address, WORD), in->words[1]);
+}
+
+static jp_value result_of(const jp_machine *machine, const jp_instruction *in) {
+    jp_value source = held_by(machine, in->source), other = held_by(machine, in->other);
+    jp_value before = held_by(machine, in->destination);
+    switch (in->operation) {
+    case JP_OP_COPY:
+        return plus(source, in->number);
+    case JP_OP_ADD:
+        return other.kind == JP_VALUE_CONSTANT ? plus(source, other.offset * in->number) : UNKNOWN;
+    case JP_OP_CONSTANT:
+        return value_of(JP_VALUE_CONSTANT, 0, in->number);
+    case JP_OP_INSERT:
+        if (before.kind != JP_VALUE_CONSTANT || before.offset < 0 || in->size > 16)
+            return UNKNOWN;
+        return value_of(JP_VALUE_CONSTANT, 0,
+                        (before.offset & ~((int64_t)0xffff << in->size)) | in->number << in->size);
+    default:
+        return UNKNOWN;
+    }
+}
+
+/* A signal may overwrite whatever lies below sp. */
+static bool is_below_sp(const jp_machine *machine, jp_value address) {
+    jp_value sp = machine->registers[JP_SP];
+    return is_relative_to(sp, address.base) && address.offset < sp.offset;
+}
+
+void jp_machine_step(jp_machine *machine, const jp_instruction *in) {
+    jp_value result = result_of(machine, in), base = held_by(machine, in->source), loaded[2];
+    jp_value address = in->operation >= JP_OP_LOAD ? plus(base, in->number) : UNKNOWN;
+    if (in->operation == JP_OP_STORE)
+        store(machine, in, address);
+    for (int i = 0; i < 2 && in->operation == JP_OP_LOAD; i++)
+        loaded[i] = load(machine, plus(address, i * WORD), in->words[i]);
+
+    for (uint32_t left = in->writes; left; left ^= 1u << jp_highest_bit(left))
+        machine->registers[jp_highest_bit(left)] = UNKNOWN;
+    if (in->destination != JP_NO_REGISTER)
+        machine->registers[in->destination] = result;
+    if (in->write_back)
+        machine->registers[in->source] = plus(base, in->write_back);
+    for (int i = 0; i < 2 && in->operation == JP_OP_LOAD; i++)
+        if (in->words[i] != JP_NO_REGISTER)
+            machine->registers[in->words[i]] = loaded[i];
+
+    for (int i = machine->slot_count - 1; i >= 0 && jp_decode_writes(in, JP_SP); i--)
+        if (is_below_sp(machine, machine->slots[i].address))
+            remove_slot(machine, i);
+}
+
+void jp_machine_fall_through(jp_machine *machine, const jp_instruction *branch) {
+    if (branch->operation == JP_OP_UNTIL_SP)
+        machine->registers[JP_SP] = held_by(machine, branch->source);
+}
+
+bool jp_machine_join(jp_machine *machine, const jp_machine *other) {
+    bool has_changed = other->slots_overflowed > machine->slots_overflowed;
+    machine->slots_overflowed |= other->slots_overflowed;
+    for (unsigned number = 0; number <= JP_SP; number++) {
+        jp_value *value = &machine->registers[number];
+        if (value->kind != JP_VALUE_UNKNOWN && !are_equal(*value, other->registers[number])) {
+            *value = UNKNOWN;
+            has_changed = true;
+        }
+    }
+    for (int i = machine->slot_count - 1; i >= 0; i--) {
+        int twin = find_slot(other, machine->slots[i].address);
+        if (twin < 0 || !are_equal(machine->slots[i].value, other->slots[twin].value)) {
+            remove_slot(machine, i);
+            has_changed = true;
+        }
+    }
+    return has_changed;
+}
+
+bool jp_machine_growth(const jp_machine *machine, int32_t *growth) {
+    *growth = -machine->registers[JP_SP].offset;
+    return is_relative_to(machine->registers[JP_SP], JP_SP);
+}
+
+/* A slot comes first: it outlasts calls, also on paths that the analysis has not seen. */
+int32_t jp_machine_saved_at(const jp_machine *machine, unsigned number) {
+    for (const jp_slot *slot = machine->slots; slot < machine->slots + machine->slot_count; slot++)
+        if (are_equal(slot->value, original(number)) && is_relative_to(slot->address, JP_SP) &&
+            slot->address.offset <= -WORD && !is_below_sp(machine, slot->address))
+            return -slot->address.offset;
+    return are_equal(machine->registers[number], original(number)) ? 0 : LOST;
+}
+
+bool jp_machine_has_frame_record(const jp_machine *machine) {
+    jp_value fp = machine->registers[JP_FP];
+    return is_relative_to(fp, JP_SP) && fp.offset <= -2 * WORD &&
+           jp_machine_saved_at(machine, JP_FP) == -fp.offset &&
+           jp_machine_saved_at(machine, JP_LR) == -fp.offset - WORD;
+}
+
+static jp_rule rule_of(unsigned base, int32_t stack_offset, int64_t saved_fp, int64_t saved_lr) {
+    if (stack_offset < 0 || saved_lr < 0 || saved_lr > INT16_MAX)
+        return NO_RULE;
+    return (jp_rule){.kind = JP_RULE_OFFSET,
+                     .base = (uint8_t)base,
+                     .stack_offset = stack_offset,
+                     .saved_fp =
+                         saved_fp < 0 || saved_fp > INT32_MAX ? JP_FP_LOST : (int32_t)saved_fp,
+                     .saved_lr = (int16_t)saved_lr};
+}
+
+/* Where there is a frame record, sp may have moved on a path that the analysis has not seen. */
+jp_rule jp_machine_rule_now(const jp_machine *machine) {
+    int base = jp_machine_has_frame_record(machine) ? JP_FP : JP_SP;
+    while (base >= 0 && !is_relative_to(machine->registers[base], JP_SP))
+        base--;
+    if (base < 0 || base == JP_LR)
+        return NO_RULE;
+    return rule_of((unsigned)base, -machine->registers[base].offset,
+                   jp_machine_saved_at(machine, JP_FP), jp_machine_saved_at(machine, JP_LR));
+}
+
+/* Where the register's value was at the start, as jp_machine_saved_at tells it. */
+static int64_t restored_from(const jp_machine *machine, unsigned number) {
+    jp_value value = machine->registers[number], sp = machine->registers[JP_SP];
+    if (are_equal(value, original(number)))
+        return 0;
+    int64_t depth = (int64_t)sp.offset - value.offset;
+    bool is_in_frame = depth >= WORD && (sp.base != JP_SP || value.offset >= 0);
+    return value.kind == JP_VALUE_LOADED && value.base == sp.base && is_in_frame ? depth : LOST;
+}
+
+jp_rule jp_machine_rule_at_start(const jp_machine *machine) {
+    jp_value sp = machine->registers[JP_SP];
+    if (sp.kind != JP_VALUE_RELATIVE || sp.base == JP_LR ||
+        (sp.base == JP_SP && sp.offset % JP_STACK_ALIGNMENT))
+        return NO_RULE;
+    return rule_of(sp.base, sp.offset, restored_from(machine, JP_FP),
+                   restored_from(machine, JP_LR));
+}

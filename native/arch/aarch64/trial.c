@@ -1,0 +1,74 @@
+/* Code either has its frame or has none, and the link register tells which: before a call it must
+ * have been saved, once, and before a return restored. */
+#include "arch/aarch64/trial.h"
+
+enum { LONGEST_TRIAL = 256 }; /* instructions */
+
+static bool has_rule(const jp_machine *machine) {
+    return jp_machine_rule_now(machine).kind != JP_RULE_NONE;
+}
+
+bool jp_trial_agree(const jp_machine *a, const jp_machine *b) {
+    jp_machine joined = *a;
+    jp_machine_join(&joined, b);
+    jp_rule rule = jp_machine_rule_now(&joined);
+    return rule.kind != JP_RULE_NONE && rule.base >= JP_FP;
+}
+
+static enum jp_verdict judge_arrival(const jp_walk *walk, size_t offset, const jp_machine *state) {
+    const jp_machine *known = jp_walk_state(walk, offset);
+    if (!known || !has_rule(known))
+        return JP_OPEN;
+    return jp_trial_agree(known, state) ? JP_CONFIRMED : JP_REFUTED;
+}
+
+static bool can_leave(const jp_machine *machine) {
+    jp_rule rule = jp_machine_rule_at_start(machine);
+    return rule.kind != JP_RULE_NONE && rule.base == JP_SP && !rule.stack_offset && !rule.saved_lr;
+}
+
+static bool stores_link(const jp_instruction *in) {
+    return in->operation == JP_OP_STORE && (in->words[0] == JP_LR || in->words[1] == JP_LR);
+}
+
+static enum jp_verdict step(const jp_walk *walk, const jp_machine *start, jp_machine *machine,
+                            const jp_instruction *in) {
+    jp_machine_step(machine, in);
+    int32_t growth, first_growth;
+    bool has_grown = jp_machine_growth(machine, &growth) &&
+                     jp_machine_growth(start, &first_growth) && growth > first_growth;
+    bool had_saved_link = jp_machine_saved_at(start, JP_LR) > 0;
+    if (!has_rule(machine) || (had_saved_link && has_grown && stores_link(in)))
+        return JP_REFUTED;
+    switch (in->flow) {
+    case JP_FLOW_CALL:
+        return JP_CONFIRMED;
+    case JP_FLOW_RETURN:
+        return can_leave(machine) ? JP_CONFIRMED : JP_REFUTED;
+    case JP_FLOW_BRANCH:
+        return judge_arrival(walk, in->target, machine);
+    default: /* an epilogue that fits the frame, as before a tail call */
+        return can_leave(machine) && !can_leave(start) && jp_decode_ends_block(in) &&
+                       in->flow != JP_FLOW_TRAP
+                   ? JP_CONFIRMED
+                   : JP_OPEN;
+    }
+}
+
+enum jp_verdict jp_trial_run(const jp_walk *walk, size_t offset, const jp_machine *state) {
+    if (!has_rule(state))
+        return JP_OPEN;
+    jp_machine machine = *state;
+    jp_instruction in;
+    for (unsigned i = 0; i < LONGEST_TRIAL && jp_decode_at(walk->code, walk->size, offset, &in);
+         i++) {
+        enum jp_verdict verdict = judge_arrival(walk, offset, &machine);
+        if (verdict == JP_OPEN)
+            verdict = step(walk, state, &machine, &in);
+        if (verdict != JP_OPEN || in.flow > JP_FLOW_JUMP)
+            return verdict;
+        jp_machine_fall_through(&machine, &in);
+        offset = in.flow == JP_FLOW_JUMP ? in.target : in.next;
+    }
+    return JP_OPEN;
+}

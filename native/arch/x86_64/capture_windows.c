@@ -1,0 +1,19 @@
+#include "arch/x86_64/capture_windows.h"
+
+#include "binary/pe.h"
+#include "os/system_windows.h"
+
+_Static_assert(sizeof(CONTEXT) == JP_CONTEXT_BYTES, "callers make room for one");
+
+void jp_context_read(const void *context, jp_registers *registers) {
+    const CONTEXT *values = context;
+    const uint8_t *first = (const uint8_t *)context + offsetof(CONTEXT, Rax);
+    for (unsigned number = 0; number < JP_RIP; number++)
+        registers->value[jp_pe_register(number)] = ((const DWORD64 *)first)[number];
+    registers->value[JP_RIP] = values->Rip;
+    registers->known = JP_ALL_REGISTERS;
+}
+
+jp_context_capturer jp_context_find_capturer(void) {
+    return (jp_context_capturer)RtlCaptureContext;
+}

@@ -1,0 +1,20 @@
+/* The registers that Linux hands to a signal handler. */
+#ifndef JP_ARCH_X86_64_CONTEXT_LINUX_H
+#define JP_ARCH_X86_64_CONTEXT_LINUX_H
+
+#include <ucontext.h>
+
+#include "arch/registers.h"
+
+static inline void jp_context_read(const ucontext_t *context, jp_registers *registers) {
+    static const int slots[JP_REGISTER_COUNT] = {
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+    };
+    registers->known = (1u << JP_REGISTER_COUNT) - 1;
+#pragma GCC unroll 32
+    for (unsigned number = 0; number < JP_REGISTER_COUNT; number++)
+        registers->value[number] = (uintptr_t)context->uc_mcontext.gregs[slots[number]];
+}
+
+#endif

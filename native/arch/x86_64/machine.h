@@ -1,0 +1,67 @@
+/* An abstract processor. It knows values only in terms of what the registers held when it started,
+ * and of memory it knows only where rbp was stored.
+ *
+ * It takes the calling convention on trust: a callee restores rsp and the callee-saved registers,
+ * and nothing overwrites a saved rbp that is still needed.
+ */
+#ifndef JP_ARCH_X86_64_MACHINE_H
+#define JP_ARCH_X86_64_MACHINE_H
+
+#include "arch/rule.h"
+#include "arch/x86_64/decode.h"
+#include "arch/x86_64/registers.h"
+
+enum jp_value_kind {
+    JP_VALUE_UNKNOWN,
+    JP_VALUE_RELATIVE, /* what base held at the start, plus offset */
+    JP_VALUE_LOADED,   /* the word that was at that address */
+    JP_VALUE_SMALL,    /* the constant offset */
+    JP_VALUE_LARGE,    /* a constant that does not fit in offset */
+};
+
+typedef struct {
+    int32_t offset;
+    uint16_t base;
+    uint16_t kind; /* enum jp_value_kind */
+} jp_value;
+
+enum {
+    JP_GENERAL_REGISTERS = JP_R15 + 1,
+    JP_MACHINE_SLOTS = 8,
+};
+
+typedef struct {
+    jp_value address, value;
+} jp_slot;
+
+typedef struct {
+    jp_value registers[JP_GENERAL_REGISTERS];
+    jp_slot slots[JP_MACHINE_SLOTS]; /* the stack words that rbp was stored in, oldest first */
+    uint16_t slot_count;
+    uint16_t slots_overflowed;
+} jp_machine;
+
+/* All of these are handler-safe. */
+
+void jp_machine_start(jp_machine *machine);
+
+/* Runs one instruction; for a call, up to its return. */
+void jp_machine_step(jp_machine *machine, const jp_instruction *instruction);
+
+/* Learns what it can from the way that a branch went. */
+void jp_machine_branch(jp_machine *machine, const jp_instruction *branch, bool taken);
+
+/* Forgets whatever is not also true of other. Returns whether there was any such thing. */
+bool jp_machine_join(jp_machine *machine, const jp_machine *other);
+
+/* Whether rsp is at a known distance from where it started; *growth is how far below. */
+bool jp_machine_growth(const jp_machine *machine, int32_t *growth);
+
+/* The rule now, and its saved_fp alone, for a machine that started at a function's entry. */
+jp_rule jp_machine_rule_now(const jp_machine *machine);
+int32_t jp_machine_saved_fp(const jp_machine *machine);
+
+/* The rule where the machine started, given that it now stands at a return or a JP_FLOW_LINKED. */
+jp_rule jp_machine_rule_at_start(const jp_machine *machine, const jp_instruction *exit);
+
+#endif

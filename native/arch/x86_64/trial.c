@@ -1,0 +1,84 @@
+#include "arch/x86_64/trial.h"
+
+enum { LONGEST_TRIAL = 256 }; /* instructions */
+
+typedef struct {
+    const jp_walk *walk;
+    enum jp_guess guess;
+    const jp_machine *start;
+    jp_machine machine;
+    bool released; /* rsp has been above where it started */
+} trial;
+
+static bool has_rule(const jp_machine *machine) {
+    return jp_machine_rule_now(machine).kind != JP_RULE_NONE;
+}
+
+static bool may_be_tail_call(const jp_instruction *in) {
+    return in->flow == JP_FLOW_UNLINKED || in->flow == JP_FLOW_COMPUTED ||
+           in->flow == JP_FLOW_LINKED;
+}
+
+bool jp_trial_agree(const jp_machine *a, const jp_machine *b) {
+    jp_machine joined = *a;
+    jp_machine_join(&joined, b);
+    jp_rule rule = jp_machine_rule_now(&joined);
+    return rule.kind != JP_RULE_NONE && (JP_CALLEE_SAVED | 1u << JP_RSP) >> rule.base & 1;
+}
+
+static enum jp_verdict judge_arrival(const trial *t, size_t offset) {
+    const jp_machine *known = jp_walk_state(t->walk, offset);
+    if (!known || !has_rule(known) || !has_rule(&t->machine))
+        return JP_OPEN;
+    return jp_trial_agree(known, &t->machine) ? JP_CONFIRMED : JP_REFUTED;
+}
+
+static enum jp_verdict judge_call(const trial *t, int32_t growth) {
+    /* A switch's case that releases stack is an epilogue, which makes no more calls. */
+    if (t->released && t->guess == JP_GUESS_CASE)
+        return JP_SUSPECT;
+    return (growth + JP_RETURN_ADDRESS_DEPTH) % JP_STACK_ALIGNMENT ? JP_SUSPECT : JP_OPEN;
+}
+
+static enum jp_verdict step(trial *t, const jp_instruction *in) {
+    jp_machine_step(&t->machine, in);
+    int32_t growth, first_growth;
+    if (!jp_machine_growth(&t->machine, &growth))
+        return has_rule(&t->machine) || !has_rule(t->start) ? JP_OPEN : JP_SUSPECT;
+    bool started_known = jp_machine_growth(t->start, &first_growth);
+    t->released |= started_known && growth < first_growth;
+    if (growth < 0)
+        return JP_REFUTED;
+    if (in->flow == JP_FLOW_RETURN)
+        return growth == 0 ? JP_CONFIRMED : JP_REFUTED;
+    if (may_be_tail_call(in) && growth == 0 && (t->released || !started_known))
+        return JP_CONFIRMED;
+    if (in->flow == JP_FLOW_CALL && in->operation != JP_OP_PROBE)
+        return judge_call(t, growth);
+    return in->flow == JP_FLOW_BRANCH ? judge_arrival(t, in->target) : JP_OPEN;
+}
+
+enum jp_verdict jp_trial_run(const jp_walk *walk, size_t offset, const jp_machine *state,
+                             enum jp_guess guess) {
+    trial t = {.walk = walk, .guess = guess, .start = state, .machine = *state};
+    bool sure_of_path = true;
+    enum jp_verdict verdict = judge_arrival(&t, offset);
+    for (unsigned i = 0; i < LONGEST_TRIAL && verdict == JP_OPEN; i++) {
+        jp_instruction in;
+        if (!jp_decode_at(walk->code, walk->size, offset, &in))
+            break;
+        verdict = step(&t, &in);
+        if (verdict != JP_OPEN || jp_decode_ends_path(&in))
+            break;
+        if (jp_decode_is_doubtful(&in)) {
+            if (guess == JP_GUESS_RETURN)
+                break;
+            sure_of_path = false;
+        }
+        jp_machine_branch(&t.machine, &in, false);
+        offset = in.flow == JP_FLOW_JUMP ? in.target : in.next;
+        verdict = judge_arrival(&t, offset);
+    }
+    /* After a call, a contradiction may only mean that the call does not return. */
+    return sure_of_path || verdict == JP_CONFIRMED ? verdict : JP_OPEN;
+}

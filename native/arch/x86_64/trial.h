@@ -1,0 +1,28 @@
+/* Tries out a guess at an instruction's state against the code that follows it. */
+#ifndef JP_ARCH_X86_64_TRIAL_H
+#define JP_ARCH_X86_64_TRIAL_H
+
+#include "arch/x86_64/walk.h"
+
+enum jp_guess {
+    JP_GUESS_RETURN,    /* a call returns here; this is tried only as far as the next call */
+    JP_GUESS_CONTESTED, /* the same, but tried further, because a case could start here too */
+    JP_GUESS_CASE,      /* a computed jump leads here */
+};
+
+/* From the worst to the best. */
+enum jp_verdict {
+    JP_REFUTED, /* it leads straight to a contradiction */
+    JP_SUSPECT, /* it leads straight to something that no compiler writes */
+    JP_OPEN,
+    JP_CONFIRMED, /* it leads to a sound exit, or agrees with code already walked */
+};
+
+/* Whether one rule could serve both states, by a register that calls preserve. */
+bool jp_trial_agree(const jp_machine *a, const jp_machine *b);
+
+/* Follows one path from offset, for a bounded number of instructions. */
+enum jp_verdict jp_trial_run(const jp_walk *walk, size_t offset, const jp_machine *state,
+                             enum jp_guess guess);
+
+#endif

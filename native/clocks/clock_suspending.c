@@ -1,0 +1,222 @@
+/* One thread of ours wakes about once a period and reads the others' CPU clocks. It suspends only
+ * those that have run. One that is found waiting keeps what it is owed until it is found running,
+ * so CPU time never lands on a wait. */
+#include "clocks/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/bytes.h"
+#include "base/format.h"
+#include "clocks/sampled_thread_suspending.h"
+#include "os/os.h"
+#include "os/own_threads.h"
+
+enum {
+    LONGEST_SLEEP_NS = 10000000, /* so that a stop is quick at any rate */
+    /* A thread that has stood still for n rounds is left alone for n/4 more, up to this long. */
+    LONGEST_NEGLECT_NS = 16000000,
+    /* Time that found no sample for this long is left unsampled, not piled on the next one. */
+    MOST_PERIODS_OWED = 8,
+    /* Being suspended costs a waiting thread up to this much, which is not the program's doing. */
+    DISTURBANCE_NS = 30000,
+};
+
+typedef struct {
+    jp_target target;
+    jp_thread thread;
+    uint64_t cpu_ns, read_at, ran_at;
+    int64_t owed_ns;
+    bool was_disturbed;
+} watch;
+
+static struct {
+    jp_buffer watches; /* sorted by id. The worker changes it, under JP_LOCK_WATCHES. */
+    uint64_t period_ns;
+    bool has_thread;
+} clocks;
+
+static _Atomic bool is_stopping;    /* these two order nothing */
+static _Atomic uint64_t own_cpu_ns; /* of all the sampler's threads so far */
+
+static size_t watch_count(void) {
+    return clocks.watches.size / sizeof(watch);
+}
+
+static watch *watch_at(size_t index) {
+    return (watch *)clocks.watches.bytes + index;
+}
+
+/* The sampler's side */
+
+static void sample(const jp_standstill *standstill, void *context) {
+    watch *watch = context;
+    watch->was_disturbed = standstill->activity == JP_WAITS;
+    if (watch->was_disturbed)
+        return;
+    int64_t period = (int64_t)clocks.period_ns, periods = (watch->owed_ns + period / 2) / period;
+    watch->owed_ns -= periods * period;
+    jp_sampler_take(&watch->thread, &standstill->registers, (uint32_t)periods);
+}
+
+static bool may_be_left_alone(const watch *watch, uint64_t now, uint64_t cpu_step) {
+    uint64_t still_for = watch->read_at - watch->ran_at;
+    uint64_t neglect = still_for > 2 * cpu_step ? still_for / 4 : 0;
+    return now - watch->read_at < (neglect < LONGEST_NEGLECT_NS ? neglect : LONGEST_NEGLECT_NS);
+}
+
+static void visit(watch *watch, uint64_t now, uint64_t cpu_step) {
+    if (may_be_left_alone(watch, now, cpu_step))
+        return;
+    uint64_t cpu_ns = jp_target_cpu_ns(&watch->target);
+    watch->read_at = now;
+    /* It has ended, but is listed for as long as we hold it. The next listing lets it go. */
+    if (!cpu_ns)
+        watch->cpu_ns = 0;
+    if (cpu_ns <= watch->cpu_ns)
+        return;
+    uint64_t ran = cpu_ns - watch->cpu_ns;
+    bool is_our_doing = watch->was_disturbed && ran < DISTURBANCE_NS;
+    watch->cpu_ns = cpu_ns;
+    watch->was_disturbed = false;
+    if (is_our_doing)
+        return;
+    int64_t most = (int64_t)(MOST_PERIODS_OWED * (clocks.period_ns + cpu_step));
+    watch->owed_ns = (watch->owed_ns < most ? watch->owed_ns : most) + (int64_t)ran;
+    watch->ran_at = now;
+    if (watch->owed_ns >= (int64_t)(clocks.period_ns + 1) / 2)
+        jp_subject_inspect(&watch->target, &watch->thread, sample, watch);
+}
+
+/* Sleeps of random length cannot fall in step with work that repeats. */
+static uint64_t sleep_after_round(uint64_t began) {
+    uint64_t period = clocks.period_ns < LONGEST_SLEEP_NS ? clocks.period_ns : LONGEST_SLEEP_NS;
+    uint64_t now = jp_os_monotonic_ns(), took = now - began;
+    uint64_t round = period - period / 4 + jp_mix(now) % (period / 2 + 1);
+    /* Rounds may have half of one processor. */
+    uint64_t sleep = round > 2 * took ? round - took : took;
+    return sleep < LONGEST_SLEEP_NS ? sleep : LONGEST_SLEEP_NS;
+}
+
+static void run_rounds(void) {
+    enum { ROUNDS_BETWEEN_COUNTS = 16 };
+    uint64_t cpu_step = jp_targets_cpu_step_ns(), cpu_before = atomic_load(&own_cpu_ns);
+    jp_pacer_open();
+    jp_own_answer(JP_SAMPLER);
+    for (unsigned round = 0; !atomic_load(&is_stopping); round++) {
+        uint64_t began = jp_os_monotonic_ns();
+        jp_os_lock(JP_LOCK_WATCHES);
+        for (size_t i = 0; i < watch_count(); i++)
+            visit(watch_at(i), began, cpu_step);
+        jp_os_unlock(JP_LOCK_WATCHES);
+        if (round % ROUNDS_BETWEEN_COUNTS == 0)
+            atomic_store(&own_cpu_ns, cpu_before + jp_os_thread_cpu_ns());
+        jp_pacer_sleep(sleep_after_round(began));
+    }
+    jp_pacer_close();
+    atomic_store(&own_cpu_ns, cpu_before + jp_os_thread_cpu_ns());
+}
+
+/* The worker's side */
+
+/* Both a watch and a target begin with the id. */
+static int by_id(const void *left, const void *right) {
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static watch *find(uint32_t thread) {
+    return watch_count() ? bsearch(&thread, watch_at(0), watch_count(), sizeof(watch), by_id)
+                         : NULL;
+}
+
+/* A thread that began since the last listing has run unsampled, and is owed nothing for that. */
+static void keep_watching(const jp_target *target, jp_buffer *fresh) {
+    const watch *old = find(target->id);
+    uint64_t now = jp_os_monotonic_ns();
+    watch kept = old ? *old : (watch){.cpu_ns = jp_target_cpu_ns(target), .ran_at = now};
+    kept.target = *target;
+    kept.read_at = old ? old->read_at : now;
+    if (kept.cpu_ns && !jp_own_includes(target->id))
+        jp_buffer_add(fresh, &kept, sizeof kept);
+    if (!kept.cpu_ns || jp_own_includes(target->id) || fresh->failed)
+        jp_target_close(target);
+}
+
+static void watch_only(jp_buffer targets) {
+    size_t count = targets.size / sizeof(jp_target);
+    jp_buffer fresh = {0};
+    if (count)
+        qsort(targets.bytes, count, sizeof(jp_target), by_id);
+    jp_os_lock(JP_LOCK_WATCHES);
+    for (size_t i = 0; i < count; i++)
+        keep_watching((jp_target *)targets.bytes + i, &fresh);
+    jp_buffer old = clocks.watches;
+    clocks.watches = fresh;
+    jp_os_unlock(JP_LOCK_WATCHES);
+    for (size_t i = 0; i < old.size / sizeof(watch); i++)
+        jp_target_close(&((watch *)old.bytes)[i].target);
+    jp_buffer_free(&old);
+    jp_buffer_free(&targets);
+}
+
+static int refresh(void) {
+    jp_buffer targets = {0};
+    int error = jp_targets_list(&targets);
+    watch_only(targets);
+    return error;
+}
+
+/* The sampler's thread lives only while the clocks run. */
+void jp_clock_open(void) {
+}
+
+void jp_clock_close(void) {
+}
+
+int jp_clock_start(uint64_t period_ns) {
+    clocks.watches = (jp_buffer){0}; /* in a forked child, these were the parent's */
+    clocks.period_ns = period_ns;
+    atomic_store(&is_stopping, false);
+    int error = jp_own_start(JP_SAMPLER, run_rounds);
+    clocks.has_thread = !error;
+    return error ? error : refresh();
+}
+
+void jp_clock_refresh(bool is_sure_of_change) {
+    (void)is_sure_of_change;
+    refresh();
+}
+
+/* There is nothing to do: each of the sampler's sleeps has a random length. */
+void jp_clock_wander(void) {
+}
+
+size_t jp_clock_thread_count(void) {
+    return watch_count();
+}
+
+uint32_t jp_clock_thread_at(size_t index) {
+    return index < watch_count() ? watch_at(index)->target.id : 0;
+}
+
+const jp_target *jp_clock_target(uint32_t thread) {
+    const watch *found = find(thread);
+    return found ? &found->target : NULL;
+}
+
+uint32_t jp_clock_kinds(void) {
+    return JP_USED_SAMPLER_THREAD;
+}
+
+uint64_t jp_clock_own_cpu_ns(void) {
+    return atomic_load(&own_cpu_ns);
+}
+
+void jp_clock_stop(void) {
+    atomic_store(&is_stopping, true);
+    if (clocks.has_thread)
+        jp_own_join(JP_SAMPLER);
+    clocks.has_thread = false;
+    watch_only((jp_buffer){0});
+}

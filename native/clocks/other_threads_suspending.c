@@ -1,0 +1,22 @@
+#include "os/other_threads.h"
+
+#include "clocks/sampled_thread_suspending.h"
+#include "os/os.h"
+
+uint64_t jp_other_cpu_ns(uint32_t thread) {
+    const jp_target *target = jp_clock_target(thread);
+    return target ? jp_target_cpu_ns(target) : 0;
+}
+
+bool jp_other_has_exact_clocks(void) {
+    return jp_targets_cpu_step_ns() == 0;
+}
+
+jp_schedule jp_other_schedule(uint32_t thread) {
+    (void)thread;
+    return (jp_schedule){0};
+}
+
+bool jp_other_copy_page(uintptr_t page, void *copy) {
+    return jp_os_copy(page, JP_PAGE, copy);
+}

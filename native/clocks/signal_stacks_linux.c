@@ -1,0 +1,194 @@
+#include "clocks/signal_stacks_linux.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "clocks/signal_linux.h"
+#include "os/mappings_linux.h"
+#include "os/os.h"
+#include "os/other_threads_linux.h"
+#include "patch/interpose_linux.h"
+
+/* A signal's frame and our handler's. */
+#ifdef JP_ON_X86_64
+enum { ROOM_FOR_SIGNAL = 4096 };
+#else
+enum { ROOM_FOR_SIGNAL = 8192 };
+#endif
+
+enum {
+    /* An alternate stack must hold the program's signal, its handler's work, and ours on top. A
+     * larger one is left alone, since coroutine libraries make their stacks that way. */
+    SMALLEST_STACK = 4 * ROOM_FOR_SIGNAL,
+    LARGEST_SMALL_STACK = 256 << 10,
+};
+
+static _Atomic bool is_open; /* orders nothing */
+
+/* What the program has set, while ours stands in for it. */
+static JP_THREAD_LOCAL stack_t programs_stack;
+
+static int set_stack(const stack_t *wanted, stack_t *old) {
+    return (int)syscall(SYS_sigaltstack, wanted, old);
+}
+
+static bool is_too_small(const stack_t *stack) {
+    return stack->ss_flags & SS_DISABLE || stack->ss_size < SMALLEST_STACK;
+}
+
+static void stand_in_if_needed(enum jp_signal_stack_size size) {
+    stack_t now;
+    jp_thread_slot *slot = jp_slot_of_this_thread();
+    if (!slot && !(jp_slot_for(jp_os_thread_id(), size) && (slot = jp_slot_of_this_thread())))
+        return;
+    stack_t ours = jp_slot_stack(slot);
+    atomic_store(&slot->has_room, true);
+    if (set_stack(NULL, &now) == 0 && is_too_small(&now) && set_stack(&ours, NULL) == 0)
+        programs_stack = now;
+}
+
+static int hooked_sigaltstack(const stack_t *wanted, stack_t *old) {
+    jp_signal_set mask = jp_signal_mask(SIG_BLOCK, ~(jp_signal_set)0);
+    jp_thread_slot *slot = jp_slot_of_this_thread();
+    int result = set_stack(wanted, old), saved_errno = errno;
+    if (result == 0 && old && slot && old->ss_sp == jp_slot_stack(slot).ss_sp) {
+        int running_on_it = programs_stack.ss_size ? old->ss_flags & SS_ONSTACK : 0;
+        *old = programs_stack;
+        old->ss_flags |= running_on_it;
+    }
+    if (result == 0 && wanted)
+        stand_in_if_needed(JP_LARGE_SIGNAL_STACK);
+    jp_signal_mask(SIG_SETMASK, mask);
+    errno = saved_errno;
+    return result;
+}
+
+typedef struct {
+    void *(*run)(void *);
+    void *argument;
+    enum jp_signal_stack_size size;
+} thread_start;
+
+/* Those of threads that have yet to run. To allocate them would take a lock, which a fork holds
+ * while other libraries' fork handlers start threads. Clearing `is_taken` hands one back. */
+static struct pending_start {
+    thread_start start;
+    _Atomic bool is_taken;
+} pending[1024];
+
+static struct pending_start *take_pending(void) {
+    for (size_t i = 0; i < JP_COUNT(pending); i++)
+        if (!atomic_load(&pending[i].is_taken) && !atomic_exchange(&pending[i].is_taken, true))
+            return &pending[i];
+    return NULL;
+}
+
+JP_NOINLINE static thread_start prepare_thread(struct pending_start *given) {
+    thread_start start = given->start;
+    atomic_store(&given->is_taken, false);
+    stand_in_if_needed(start.size);
+    errno = 0;
+    return start;
+}
+
+/* It leaves no frame in the thread's stacks. */
+JP_JUMPS_AT_END static void *start_thread(void *given) {
+    thread_start start = prepare_thread(given);
+    return start.run(start.argument);
+}
+
+static int hooked_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                                 void *(*run)(void *), void *argument);
+
+static jp_import hooks[] = {{"pthread_create", hooked_pthread_create, NULL},
+                            {"sigaltstack", hooked_sigaltstack, NULL}};
+
+static int hooked_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                                 void *(*run)(void *), void *argument) {
+    __typeof__(hooked_pthread_create) *create = hooks[0].original;
+    struct pending_start *given = atomic_load(&is_open) ? take_pending() : NULL;
+    if (!given)
+        return create(thread, attributes, run, argument);
+    size_t size = SIZE_MAX;
+    if (attributes)
+        pthread_attr_getstacksize(attributes, &size);
+    given->start = (thread_start){run, argument,
+                                  size <= JP_SMALL_SIGNAL_STACK * 2 ? JP_SMALL_SIGNAL_STACK
+                                                                    : JP_LARGE_SIGNAL_STACK};
+    int error = create(thread, attributes, start_thread, given);
+    if (error)
+        atomic_store(&given->is_taken, false);
+    return error;
+}
+
+void jp_signal_stacks_open(void) {
+    static enum jp_interposed outcome = JP_INTERPOSED_SO_FAR; /* under JP_LOCK_CONTROL */
+    if (outcome == JP_INTERPOSED_SO_FAR)
+        outcome = jp_interpose(hooks, JP_COUNT(hooks));
+    atomic_store(&is_open, true);
+    stand_in_if_needed(JP_LARGE_SIGNAL_STACK);
+}
+
+void jp_signal_stacks_close(void) {
+    atomic_store(&is_open, false);
+}
+
+/* The return from the handler sets the stack that the context names. */
+void jp_signal_stacks_adopt(ucontext_t *context, jp_thread_slot *slot) {
+    if (context->uc_stack.ss_size)
+        return;
+    programs_stack = (stack_t){.ss_flags = SS_DISABLE};
+    context->uc_stack = jp_slot_stack(slot);
+    atomic_store(&slot->has_room, true);
+}
+
+typedef struct {
+    uintptr_t start, end;
+} range;
+
+typedef struct {
+    jp_buffer *stacks;
+    uintptr_t guard_end;
+} stack_search;
+
+static void add_if_above_guard(const jp_mapping *mapping, void *context) {
+    stack_search *search = context;
+    if (mapping->start == search->guard_end)
+        jp_buffer_add(search->stacks, &(range){mapping->start, mapping->end}, sizeof(range));
+    search->guard_end = strncmp(mapping->access, "---", 3) ? 0 : mapping->end;
+}
+
+static bool is_untouched(uintptr_t start) {
+    uint64_t words[ROOM_FOR_SIGNAL / sizeof(uint64_t)], all = 0;
+    if (jp_os_copy(start, sizeof words, words))
+        for (size_t i = 0; i < JP_COUNT(words); i++)
+            all |= words[i];
+    return !all;
+}
+
+enum jp_stack_room jp_signal_stacks_room(uint32_t thread, jp_thread_slot *slot, jp_buffer *stacks) {
+    if (atomic_load(&slot->has_room))
+        return JP_HAS_ROOM;
+    uintptr_t top = thread == (uint32_t)getpid() ? 0 : jp_other_descriptor(thread);
+    if (top && !stacks->size)
+        jp_mappings_visit_all(add_if_above_guard, &(stack_search){stacks, 0});
+    const range *all = (const range *)stacks->bytes;
+    for (size_t i = 0; i < stacks->size / sizeof *all; i++) {
+        const range *stack = &all[i];
+        if (top < stack->start || top >= stack->end)
+            continue;
+        if (!is_untouched(stack->start))
+            return JP_LACKS_ROOM;
+        if (top - stack->start < LARGEST_SMALL_STACK)
+            return JP_HAS_ROOM_SO_FAR;
+    }
+    atomic_store(&slot->has_room, true);
+    return JP_HAS_ROOM;
+}
+
+JP_AT_LOAD(prepare_signal_stacks_for_forks) {
+    jp_os_on_fork(jp_signal_stacks_close);
+}

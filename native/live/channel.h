@@ -1,0 +1,28 @@
+/* How requests reach this process, from its own user alone. A connection carries one request and
+ * one reply. Each platform implements this header; all but the last two are for the server's
+ * thread. */
+#ifndef JP_LIVE_CHANNEL_H
+#define JP_LIVE_CHANNEL_H
+
+#include "base/buffer.h"
+#include "live/control.h"
+
+/* `request` is NULL if the client is another user's. */
+typedef void (*jp_answer)(const jp_request *request, jp_buffer *reply);
+
+/* Returns 0, an errno value or a refusal. */
+int jp_channel_open(void);
+
+/* Removes what this user's dead processes have left. */
+void jp_channel_sweep(void);
+
+/* Waits for clients, but no longer than `patience_ns` unless that is 0, and does what it can for
+ * them without blocking. False once it has been interrupted. */
+bool jp_channel_serve(jp_answer answer, uint64_t patience_ns);
+
+void jp_channel_close(void);
+
+void jp_channel_interrupt(void);
+void jp_channel_remove(void); /* the address, which closing leaves in place */
+
+#endif

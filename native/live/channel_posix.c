@@ -1,0 +1,210 @@
+/* A Unix socket, /tmp/jitprof-UID/PID. The path takes nothing from the environment, which the
+ * client's terminal may not share. */
+#include "live/channel.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "api/binding.h"
+#include "live/channel_posix.h"
+#include "os/os_posix.h"
+#include "os/own_threads.h"
+
+enum { MOST_CLIENTS = 16, CLIENTS_TIME_NS = 2 * JP_NS_PER_SECOND };
+
+typedef struct {
+    jp_socket socket;
+    uint64_t deadline;
+    size_t received, sent;
+    jp_request request;
+    jp_buffer reply;
+} client;
+
+static char folder[32];
+static struct sockaddr_un address;
+static struct stat bound;
+static jp_socket listener = {.number = JP_NO_DESCRIPTOR};
+static uint64_t longest_sleep_ns;
+static client clients[MOST_CLIENTS];
+static atomic_bool must_end; /* orders nothing */
+
+_Static_assert(sizeof folder + sizeof "/-9223372036854775808.new" <= sizeof address.sun_path,
+               "a path fits, even in the 104 bytes of macOS");
+
+static struct sockaddr_un address_of(long process, const char *suffix) {
+    struct sockaddr_un at = {.sun_family = AF_UNIX};
+    snprintf(at.sun_path, sizeof at.sun_path, "%s/%ld%s", folder, process, suffix);
+    return at;
+}
+
+static void hang_up(jp_socket *socket) {
+    if (jp_socket_is_kept(*socket))
+        close(socket->number);
+    socket->number = JP_NO_DESCRIPTOR;
+}
+
+/* 0 if something listens there. */
+static int knock(const struct sockaddr_un *at) {
+    jp_socket probe = jp_socket_new();
+    int error = connect(probe.number, (const struct sockaddr *)at, sizeof *at) == 0 ? 0 : errno;
+    hang_up(&probe);
+    return error == EAGAIN ? 0 : error;
+}
+
+static int make_folder(void) {
+    enum { OWNER_ONLY = 0700 };
+    struct stat status;
+    snprintf(folder, sizeof folder, "/tmp/jitprof-%u", (unsigned)geteuid());
+    if ((mkdir(folder, OWNER_ONLY) != 0 && errno != EEXIST) || lstat(folder, &status) != 0)
+        return errno;
+    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
+        return JP_FOLDER_NOT_PRIVATE;
+    /* The program's umask may have taken from the owner too. */
+    return (status.st_mode & OWNER_ONLY) == OWNER_ONLY || !chmod(folder, OWNER_ONLY) ? 0 : errno;
+}
+
+/* It takes its name only once it listens, so a socket that refuses a client is a stale one. */
+static int start_listening(void) {
+    struct sockaddr_un early = address_of(getpid(), ".new");
+    address = address_of(getpid(), "");
+    if (knock(&address) == 0) /* a container that shares /tmp has a process with this id */
+        return EADDRINUSE;
+    unlink(early.sun_path);
+    if ((listener = jp_socket_new()).number == JP_NO_DESCRIPTOR ||
+        bind(listener.number, (const struct sockaddr *)&early, sizeof early) != 0)
+        return errno;
+    if (chmod(early.sun_path, 0600) == 0 && listen(listener.number, SOMAXCONN) == 0 &&
+        stat(early.sun_path, &bound) == 0 && rename(early.sun_path, address.sun_path) == 0)
+        return 0;
+    int error = errno;
+    unlink(early.sun_path);
+    return error;
+}
+
+int jp_channel_open(void) {
+    atomic_store(&must_end, false);
+    for (client *each = clients; each < clients + MOST_CLIENTS; each++)
+        *each = (client){.socket.number = JP_NO_DESCRIPTOR};
+    int error = jp_channel_prepare(&longest_sleep_ns);
+    if (!error && ((error = make_folder()) || (error = start_listening())))
+        jp_channel_close();
+    return error;
+}
+
+static void remove_if_stale(uint32_t number, void *unused) {
+    (void)unused;
+    pid_t process = (pid_t)number;
+    struct sockaddr_un at = address_of(process, "");
+    if (process > 0 && kill(process, 0) != 0 && errno == ESRCH && knock(&at) == ECONNREFUSED)
+        unlink(at.sun_path);
+}
+
+void jp_channel_sweep(void) {
+    jp_os_list_numbered(folder, remove_if_stale, NULL);
+}
+
+static void dismiss(client *client) {
+    hang_up(&client->socket);
+    jp_buffer_free(&client->reply);
+    client->deadline = client->received = client->sent = 0;
+}
+
+/* Returns whether the client has more to send or to receive. */
+static bool attend(client *client, jp_answer answer) {
+    if (!jp_socket_is_kept(client->socket))
+        return false;
+    size_t wanted = sizeof client->request - client->received;
+    if (wanted) {
+        ssize_t size =
+            recv(client->socket.number, (char *)&client->request + client->received, wanted, 0);
+        if (size <= 0)
+            return size < 0 && errno == EAGAIN;
+        client->received += (size_t)size;
+        if ((size_t)size < wanted)
+            return true;
+        bool is_ours = jp_socket_leads_to_our_user(client->socket);
+        answer(is_ours ? &client->request : NULL, &client->reply);
+    }
+    if (client->reply.failed || !jp_socket_is_kept(client->socket)) /* answering takes time */
+        return false;
+    ssize_t size = jp_socket_send(client->socket, client->reply.bytes + client->sent,
+                                  client->reply.size - client->sent);
+    client->sent += size > 0 ? (size_t)size : 0;
+    return size < 0 ? errno == EAGAIN : client->sent < client->reply.size;
+}
+
+/* With no place free, the client that has had the longest makes way. */
+static void admit(void) {
+    client *place = clients;
+    for (client *each = clients; each < clients + MOST_CLIENTS; each++)
+        place = each->deadline < place->deadline ? each : place;
+    dismiss(place);
+    place->socket = jp_socket_accept(listener);
+    if (place->socket.number != JP_NO_DESCRIPTOR)
+        place->deadline = jp_os_monotonic_ns() + CLIENTS_TIME_NS;
+    else /* out of descriptors or memory, which must not become a busy loop */
+        jp_own_sleep(JP_SERVER, JP_NS_PER_SECOND / 50);
+}
+
+bool jp_channel_serve(jp_answer answer, uint64_t patience_ns) {
+    struct pollfd events[1 + MOST_CLIENTS] = {{listener.number, POLLIN, 0}};
+    patience_ns = patience_ns ? patience_ns : longest_sleep_ns;
+    for (int i = 0; i < MOST_CLIENTS; i++) {
+        int number = clients[i].socket.number;
+        events[1 + i] = (struct pollfd){number, clients[i].reply.size ? POLLOUT : POLLIN, 0};
+        if (number != JP_NO_DESCRIPTOR && !patience_ns)
+            patience_ns = CLIENTS_TIME_NS;
+    }
+    if (poll(events, JP_COUNT(events), patience_ns ? (int)(patience_ns / 1000000) : -1) < 0 &&
+        errno != EINTR)
+        return false;
+    if (atomic_load(&must_end) || !jp_socket_is_kept(listener))
+        return false;
+    for (int i = 0; i < MOST_CLIENTS; i++)
+        if (events[1 + i].revents ? !attend(&clients[i], answer)
+                                  : jp_os_monotonic_ns() > clients[i].deadline)
+            dismiss(&clients[i]);
+    if (events[0].revents && jp_socket_is_kept(listener))
+        admit();
+    return true;
+}
+
+void jp_channel_close(void) {
+    for (client *each = clients; each < clients + MOST_CLIENTS; each++)
+        dismiss(each);
+    hang_up(&listener);
+}
+
+void jp_channel_interrupt(void) {
+    atomic_store(&must_end, true);
+    if (!jp_channel_wake())
+        knock(&address);
+}
+
+void jp_channel_remove(void) {
+    struct stat now;
+    if (lstat(address.sun_path, &now) == 0 && now.st_ino == bound.st_ino)
+        unlink(address.sun_path);
+}
+
+/* Where a child inherits the sockets, they would seem to listen after the parent had ended. */
+static void forget_parent(void) {
+    if (listener.number != JP_NO_DESCRIPTOR && !jp_own_has_descriptors(JP_SERVER)) {
+        for (client *each = clients; each < clients + MOST_CLIENTS; each++)
+            hang_up(&each->socket);
+        hang_up(&listener);
+    }
+    listener.number = JP_NO_DESCRIPTOR;
+}
+
+JP_AT_LOAD(prepare_channel_for_forks) {
+    jp_os_on_fork(forget_parent);
+}

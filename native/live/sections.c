@@ -1,0 +1,147 @@
+#include "live/sections.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/binding.h"
+#include "base/errors.h"
+#include "base/records.h"
+#include "os/os.h"
+
+enum { LONGEST_TEXT = 1 << 20, HAS_ANSWERED = 1 };
+
+/* Under JP_LOCK_SECTIONS, which no callback runs under. */
+struct jitprof_section {
+    jitprof_section *next;
+    jitprof_section_callback callback; /* NULL for one of Python's */
+    void *data;
+    char *text;
+    uint32_t begun, answered; /* the last questions */
+    bool is_running;
+    char name[];
+};
+
+static jitprof_section *sections;
+
+static _Atomic uint32_t asked, heard; /* these order nothing */
+
+jitprof_section *jp_section_add(const char *name, jitprof_section_callback callback, void *data) {
+    jitprof_section *section = calloc(1, sizeof *section + strlen(name) + 1);
+    if (!section) {
+        jp_fail("out of memory");
+        return NULL;
+    }
+    strcpy(section->name, name);
+    section->callback = callback;
+    section->data = data;
+    jp_os_lock(JP_LOCK_SECTIONS);
+    section->begun = section->answered = atomic_load(&asked);
+    jitprof_section **last = &sections;
+    while (*last)
+        last = &(*last)->next;
+    *last = section;
+    jp_os_unlock(JP_LOCK_SECTIONS);
+    return section;
+}
+
+jitprof_section *jitprof_add_section(const char *name, jitprof_section_callback callback,
+                                     void *data) {
+    if (name && *name && callback)
+        return jp_section_add(name, callback, data);
+    jp_fail("a section needs a name and a callback");
+    return NULL;
+}
+
+void jitprof_remove_section(jitprof_section *section) {
+    if (!section)
+        return;
+    jp_os_lock(JP_LOCK_SECTIONS);
+    while (section->is_running) {
+        jp_os_unlock(JP_LOCK_SECTIONS);
+        jp_os_yield();
+        jp_os_lock(JP_LOCK_SECTIONS);
+    }
+    jitprof_section **link = &sections;
+    while (*link != section)
+        link = &(*link)->next;
+    *link = section->next;
+    jp_os_unlock(JP_LOCK_SECTIONS);
+    free(section->text);
+    free(section);
+}
+
+static char *copy_of_start(const char *text) {
+    size_t size = strnlen(text, LONGEST_TEXT);
+    char *copy = calloc(1, size + 1);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+void jp_section_give(jitprof_section *section, uint32_t question, const char *text) {
+    char *copy = text ? copy_of_start(text) : NULL;
+    jp_os_lock(JP_LOCK_SECTIONS);
+    free(section->text);
+    section->text = copy;
+    section->answered = question;
+    section->is_running = false;
+    jp_os_unlock(JP_LOCK_SECTIONS);
+}
+
+static jitprof_section *claim_next(uint32_t question) {
+    jp_os_lock(JP_LOCK_SECTIONS);
+    jitprof_section *each = sections;
+    while (each && (!each->callback || each->is_running || each->begun == question))
+        each = each->next;
+    if (each) {
+        each->begun = question;
+        each->is_running = true;
+    }
+    jp_os_unlock(JP_LOCK_SECTIONS);
+    return each;
+}
+
+void jitprof_safe_point(void) {
+    uint32_t question = atomic_load_explicit(&asked, memory_order_relaxed);
+    if (question == atomic_load_explicit(&heard, memory_order_relaxed))
+        return;
+    atomic_store(&heard, question);
+    for (jitprof_section *each; (each = claim_next(question));)
+        jp_section_give(each, question, each->callback(each->data));
+}
+
+uint32_t jp_sections_await(uint32_t last) {
+    while (atomic_load(&asked) == last)
+        jp_os_await_change(&asked, last, 0);
+    return atomic_load(&asked);
+}
+
+uint32_t jp_sections_ask(void) {
+    uint32_t question = atomic_fetch_add(&asked, 1) + 1;
+    jp_os_tell_of_change(&asked);
+    return question;
+}
+
+bool jp_sections_write(uint32_t question, jp_buffer *out) {
+    bool is_complete = true;
+    jp_os_lock(JP_LOCK_SECTIONS);
+    for (const jitprof_section *each = sections; each; each = each->next) {
+        bool has_answered = each->answered >= question;
+        size_t begun = jp_record_begin(out, JP_TAG_SECTION);
+        jp_buffer_add_number(out, has_answered ? HAS_ANSWERED : 0, 4);
+        jp_buffer_add_text(out, each->name);
+        jp_buffer_add_text(out, has_answered ? each->text : NULL);
+        jp_record_end(out, begun);
+        is_complete &= has_answered;
+    }
+    jp_os_unlock(JP_LOCK_SECTIONS);
+    return is_complete;
+}
+
+static void forget_other_threads(void) {
+    for (jitprof_section *each = sections; each; each = each->next)
+        each->is_running = false;
+}
+
+JP_AT_LOAD(prepare_sections_for_forks) {
+    jp_os_on_fork(forget_other_threads);
+}

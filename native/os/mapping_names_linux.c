@@ -1,0 +1,62 @@
+#include "os/mapping_names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "os/mappings_linux.h"
+#include "os/os.h"
+
+enum {
+    /* The list may be long, so reading it gets only one part in so many of the time. */
+    SHARE_FOR_MISSES = 20,
+    SHARE_FOR_REUSE = 500,
+};
+
+typedef struct {
+    uintptr_t start, end;
+    size_t name_at; /* in the text */
+} range;
+
+static void keep(const jp_mapping *mapping, void *context) {
+    jp_mapping_names *mappings = context;
+    range found = {mapping->start, mapping->end, mappings->text.size};
+    jp_buffer_add(&mappings->text, mapping->path, strlen(mapping->path) + 1);
+    if (!mappings->text.failed)
+        jp_buffer_add(&mappings->ranges, &found, sizeof found);
+}
+
+static void read_ranges(jp_mapping_names *mappings) {
+    uint64_t began = jp_os_thread_cpu_ns();
+    jp_mapping_names_free(mappings);
+    jp_mappings_visit(keep, mappings);
+    mappings->took = jp_os_thread_cpu_ns() - began;
+    mappings->read_at = jp_os_monotonic_ns();
+}
+
+static int compare(const void *key, const void *element) {
+    uintptr_t address = *(const uintptr_t *)key;
+    const range *each = element;
+    return (address >= each->end) - (address < each->start);
+}
+
+static const char *find(const jp_mapping_names *mappings, uintptr_t address) {
+    const jp_buffer *ranges = &mappings->ranges;
+    size_t count = ranges->size / sizeof(range);
+    const range *found =
+        count ? bsearch(&address, ranges->bytes, count, sizeof(range), compare) : NULL;
+    return found ? (const char *)mappings->text.bytes + found->name_at : NULL;
+}
+
+const char *jp_mapping_names_find(jp_mapping_names *mappings, uintptr_t address) {
+    const char *name = find(mappings, address);
+    uint64_t good_for = mappings->took * (name ? SHARE_FOR_REUSE : SHARE_FOR_MISSES);
+    if (jp_os_monotonic_ns() - mappings->read_at < good_for)
+        return name;
+    read_ranges(mappings);
+    return find(mappings, address);
+}
+
+void jp_mapping_names_free(jp_mapping_names *mappings) {
+    jp_buffer_free(&mappings->text);
+    jp_buffer_free(&mappings->ranges);
+}

@@ -1,0 +1,85 @@
+/* What the core needs from the operating system, apart from clocks and libraries. */
+#ifndef JP_OS_OS_H
+#define JP_OS_OS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/platform.h"
+
+enum { JP_NS_PER_SECOND = 1000000000 };
+
+/* Handler-safe. These may change errno, which the handler restores. */
+uint64_t jp_os_monotonic_ns(void);
+uint64_t jp_os_wall_ns(void);
+JP_EXPORT bool jp_os_is_readable(uintptr_t address);
+uint32_t jp_os_thread_id(void);
+
+/* Nothing below may be called from a handler. */
+
+/* Every lock in the core, in the order in which they nest. A fork waits for all of them. */
+enum jp_lock {
+    JP_LOCK_SERVER,
+    JP_LOCK_CONTROL,
+    JP_LOCK_SNAPSHOT,
+    JP_LOCK_TRAMPOLINES,
+    JP_LOCK_JIT_LISTS,
+    JP_LOCK_ANNOUNCED,
+    JP_LOCK_LUAJIT,
+    JP_LOCK_CODE,
+    JP_LOCK_LIBRARIES,
+    JP_LOCK_REGISTRY,
+    JP_LOCK_POLLING,
+    JP_LOCK_FUNCTIONS,
+    JP_LOCK_SECTIONS,
+    JP_LOCK_RECORDS,
+    JP_LOCK_HEAP,
+    JP_LOCK_WATCHES,
+    JP_LOCK_COUNT,
+};
+void jp_os_lock(enum jp_lock lock);
+void jp_os_unlock(enum jp_lock lock);
+
+/* The first sleeps while the word holds `value`, for `ns` at most unless that is 0. It may return
+ * early. The second wakes all who do. */
+void jp_os_await_change(_Atomic uint32_t *word, uint32_t value, uint64_t ns);
+void jp_os_tell_of_change(_Atomic uint32_t *word);
+
+/* Calls `forget` in the child of every later fork. */
+void jp_os_on_fork(void (*forget)(void));
+
+/* Calls `end` as the process exits, while other threads still run. There is one `end`. */
+void jp_os_at_exit(void (*end)(void));
+
+/* Calls `release(value)` when this thread ends. There is one `release` for the whole process. */
+void jp_os_at_thread_exit(void (*release)(void *), void *value);
+
+/* The caller frees these. NULL on failure. */
+char *jp_os_working_directory(void);
+char *jp_os_absolute_path(const char *path);
+
+/* Slow. Where the system will not say, readable is taken for executable. */
+bool jp_os_is_executable(uintptr_t address);
+
+/* False, and no fault, unless all of the memory is readable while it is copied. */
+bool jp_os_copy(uintptr_t address, size_t size, void *copy);
+
+/* The calling thread's stack, or everything if the system will not say. */
+void jp_os_stack_bounds(uintptr_t *low, uintptr_t *high);
+
+const char *jp_os_program_name(void);
+void jp_os_yield(void);
+uint32_t jp_os_process_id(void);
+uint64_t jp_os_process_cpu_ns(void);
+uint64_t jp_os_thread_cpu_ns(void);
+uint64_t jp_os_resident_bytes(void); /* 0 if that is not known */
+
+/* Writes a terminated name, which is empty if the thread has ended. */
+void jp_os_thread_name(uint32_t thread, char *name, size_t capacity);
+
+/* Zeroed memory that costs nothing until it is touched; NULL on failure. */
+JP_EXPORT void *jp_os_reserve(size_t size);
+JP_EXPORT void jp_os_release(void *memory, size_t size);
+
+#endif

@@ -1,0 +1,7 @@
+/* Windows tells exit handlers no status, and counts no children's time to set this one's against.
+ */
+#include "api/binding.h"
+
+void jp_exit_note_to(const char *path) {
+    (void)path;
+}

@@ -1,0 +1,77 @@
+#include "recorder/polling.h"
+
+#include "base/hash_table.h"
+#include "os/os.h"
+#include "recorder/named_stack.h"
+
+/* About 25 MB. After that, samples are counted under one stack with no frames. */
+enum { MOST_FRAMES = 200000 };
+
+typedef struct {
+    jp_buffer stacks; /* of jp_named_stack */
+    jp_table places;  /* from a thread and its stack's number to a place in `stacks`, plus one */
+    size_t frames;
+} batch;
+
+static batch waiting; /* under JP_LOCK_POLLING */
+
+static void keep(const jp_sample *sample, uint32_t stack_number, uint64_t period_ns) {
+    bool has_room = stack_number && waiting.frames < MOST_FRAMES;
+    uint32_t count = (uint32_t)(waiting.stacks.size / sizeof(jp_named_stack));
+    uint32_t place = jp_table_intern(&waiting.places, has_room ? sample->thread : 0,
+                                     has_room ? stack_number : 0, count + 1);
+    if (place > count) {
+        jp_named_stack named = {.stack.state = "unknown"};
+        if (has_room)
+            jp_named_stack_make(sample, &named);
+        waiting.frames += sample->count;
+        jp_buffer_add(&waiting.stacks, &named, sizeof named);
+        if (waiting.stacks.failed) {
+            jp_named_stack_deliver(&named, 0, NULL, NULL);
+            return;
+        }
+    }
+    jitprof_stack *stack = &((jp_named_stack *)waiting.stacks.bytes)[place - 1].stack;
+    stack->samples++;
+    stack->seconds += (double)sample->periods * (double)period_ns * 1e-9;
+}
+
+void jp_polling_keep(const jp_sample *sample, uint32_t stack_number, uint64_t period_ns) {
+    jp_os_lock(JP_LOCK_POLLING);
+    keep(sample, stack_number, period_ns);
+    jp_os_unlock(JP_LOCK_POLLING);
+}
+
+static uint64_t hand_over(jitprof_stack_callback callback, void *data) {
+    jp_os_lock(JP_LOCK_POLLING);
+    batch taken = waiting;
+    waiting = (batch){0};
+    jp_os_unlock(JP_LOCK_POLLING);
+
+    uint64_t samples = 0;
+    jp_named_stack *stacks = (jp_named_stack *)taken.stacks.bytes;
+    for (size_t i = 0; i < taken.stacks.size / sizeof *stacks; i++) {
+        samples += stacks[i].stack.samples;
+        jp_named_stack_deliver(&stacks[i], 0, callback, data);
+    }
+    jp_buffer_free(&taken.stacks);
+    jp_table_free(&taken.places);
+    return samples;
+}
+
+uint64_t jitprof_poll(jitprof_stack_callback callback, void *data) {
+    jitprof_safe_point();
+    return hand_over(callback, data);
+}
+
+void jp_polling_clear(void) {
+    hand_over(NULL, NULL);
+}
+
+static void forget_parent(void) {
+    waiting = (batch){0};
+}
+
+JP_AT_LOAD(prepare_polling_for_forks) {
+    jp_os_on_fork(forget_parent);
+}

@@ -1,0 +1,293 @@
+#include "registry/libraries.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "base/bytes.h"
+#include "os/os.h"
+#include "registry/libraries_linux.h"
+#include "registry/library_description.h"
+#include "registry/registry.h"
+
+typedef struct {
+    uintptr_t bias; /* from an address in the file to one in memory */
+    const Elf64_Phdr *segments;
+    size_t segment_count;
+    const char *path;
+} library;
+
+static bool is_code(const Elf64_Phdr *segment) {
+    return segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && (segment->p_flags & PF_R) &&
+           segment->p_memsz > 0 && segment->p_memsz <= UINT32_MAX;
+}
+
+static const uint8_t *start_of(const library *library, const Elf64_Phdr *segment) {
+    return (const uint8_t *)(library->bias + segment->p_vaddr);
+}
+
+static const Elf64_Phdr *segment_holding(const library *library, uintptr_t address, size_t size) {
+    for (size_t i = 0; i < library->segment_count; i++) {
+        const Elf64_Phdr *segment = &library->segments[i];
+        uintptr_t offset = address - library->bias - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_R) && offset < segment->p_memsz &&
+            size <= segment->p_memsz - offset)
+            return segment;
+    }
+    return NULL;
+}
+
+static bool is_mapped(const library *library, const Elf64_Phdr *part) {
+    return segment_holding(library, (uintptr_t)start_of(library, part), part->p_memsz) != NULL;
+}
+
+static jp_cfi_tables find_tables(const library *library) {
+    for (size_t i = 0; i < library->segment_count; i++) {
+        const Elf64_Phdr *part = &library->segments[i];
+        if (part->p_type != PT_GNU_EH_FRAME || !is_mapped(library, part))
+            continue;
+        jp_cfi_tables tables = {.header = start_of(library, part)};
+        tables.header_end = tables.header + part->p_memsz;
+        const Elf64_Phdr *frames =
+            segment_holding(library, (uintptr_t)jp_cfi_frames_start(&tables), 1);
+        if (!frames)
+            break;
+        tables.low = start_of(library, frames);
+        tables.high = tables.low + frames->p_memsz;
+        return tables;
+    }
+    return (jp_cfi_tables){0};
+}
+
+static bool find_build_id(const library *library, const Elf64_Phdr *part, jp_identity *found) {
+    const uint8_t *start = start_of(library, part);
+    jp_cursor notes = {start, start + part->p_memsz, false};
+    uint64_t padding = part->p_align == 8 ? 7 : 3;
+    while (notes.at < notes.end) {
+        uint64_t name_size = jp_cursor_unsigned(&notes, 4), size = jp_cursor_unsigned(&notes, 4);
+        uint64_t type = jp_cursor_unsigned(&notes, 4);
+        const uint8_t *name = jp_cursor_take(&notes, name_size).at;
+        jp_cursor_take(&notes, -(uint64_t)(notes.at - start) & padding);
+        const uint8_t *value = jp_cursor_take(&notes, size).at;
+        if (!notes.failed && type == NT_GNU_BUILD_ID && name_size == 4 && !memcmp(name, "GNU", 4) &&
+            size >= 8 && size <= JP_LARGEST_IDENTITY) {
+            *found = (jp_identity){value, size, part->p_offset + (uint64_t)(value - start), true};
+            return true;
+        }
+        jp_cursor_take(&notes, -(uint64_t)(notes.at - start) & padding);
+    }
+    return false;
+}
+
+/* The build id, or failing that the headers, which hold the size of everything in the file. */
+static bool find_identity(const library *library, jp_identity *found) {
+    *found = (jp_identity){0};
+    for (size_t i = 0; i < library->segment_count; i++) {
+        const Elf64_Phdr *part = &library->segments[i];
+        if (part->p_type == PT_NOTE && is_mapped(library, part) &&
+            find_build_id(library, part, found))
+            return true;
+        if (part->p_type == PT_LOAD && part->p_offset == 0 && (part->p_flags & PF_R) &&
+            part->p_filesz >= sizeof(Elf64_Ehdr)) {
+            found->bytes = start_of(library, part);
+            found->size =
+                part->p_filesz < JP_LARGEST_IDENTITY ? part->p_filesz : JP_LARGEST_IDENTITY;
+        }
+    }
+    return found->bytes != NULL;
+}
+
+uint64_t jp_libraries_hash_build(const struct dl_phdr_info *info) {
+    library library = {info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, info->dlpi_name};
+    jp_identity identity;
+    return find_identity(&library, &identity) ? jp_hash(0, identity.bytes, identity.size) : 0;
+}
+
+static jp_fingerprint fingerprint_of(const jp_identity *identity) {
+    jp_fingerprint fingerprint;
+    /* A build id may be only 8 bytes long, but its note's header comes first. Of an ELF header,
+     * the offsets of the two tables say most. */
+    const uint8_t *bytes = identity->is_build_id
+                               ? identity->bytes + identity->size - sizeof fingerprint.words
+                               : identity->bytes + offsetof(Elf64_Ehdr, e_phoff);
+    fingerprint.address = (uintptr_t)bytes;
+    memcpy(fingerprint.words, bytes, sizeof fingerprint.words);
+    return fingerprint;
+}
+
+/* Handler-safe. */
+static bool describe(const library *library, const Elf64_Phdr *code, jp_unlisted_library *out) {
+    jp_identity identity;
+    if (!find_identity(library, &identity))
+        return false;
+    jp_library_describe(&(jp_library_code){(uintptr_t)start_of(library, code), code->p_memsz,
+                                           code->p_vaddr, identity, library->path},
+                        out);
+    out->region.library.tables = find_tables(library);
+    out->region.library.fingerprint = fingerprint_of(&identity);
+    return true;
+}
+
+/* Libraries that a handler meets first */
+
+/* glibc 2.35's _dl_find_object, declared here so that one binary serves older versions too. */
+typedef struct {
+    unsigned long long flags;
+    uintptr_t map_start, map_end;
+    struct link_map *link_map;
+    unsigned long long rest[16];
+} loaded_object;
+static int (*find_object)(void *address, loaded_object *result);
+
+JP_AT_LOAD(look_up_find_object) {
+    find_object = (int (*)(void *, loaded_object *))dlsym(RTLD_DEFAULT, "_dl_find_object");
+    dlerror(); /* leave no error behind for the program to find */
+}
+
+bool jp_libraries_find_unlisted(uintptr_t address, jp_memory *memory, jp_unlisted_library *found) {
+    loaded_object object;
+    if (!find_object || find_object((void *)address, &object) != 0)
+        return false;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)object.map_start;
+    if (!jp_memory_is_readable(memory, object.map_start, sizeof *header) ||
+        memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+        header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > JP_PAGE)
+        return false;
+    library library = {object.link_map->l_addr,
+                       (const Elf64_Phdr *)(object.map_start + header->e_phoff), header->e_phnum,
+                       object.link_map->l_name};
+    const Elf64_Phdr *code = segment_holding(&library, address, 1);
+    return code && is_code(code) && describe(&library, code, found);
+}
+
+/* The listed libraries, under JP_LOCK_LIBRARIES */
+
+typedef struct {
+    jp_region **regions;
+    size_t count, capacity;
+} region_list;
+
+static region_list listed;
+static unsigned long long loader_changes;
+
+typedef struct {
+    region_list found;
+    bool started, unchanged;
+    bool past_loader; /* the loader lists itself after libraries that came with the process */
+} scan;
+
+static bool make_room(region_list *list) {
+    if (list->count < list->capacity)
+        return true;
+    size_t capacity = list->capacity * 2 + 64;
+    jp_region **regions = realloc(list->regions, capacity * sizeof *regions);
+    if (regions)
+        *list = (region_list){regions, list->count, capacity};
+    return regions != NULL;
+}
+
+/* The vDSO has no file, so its names have to travel in the recording. */
+static jp_image *image_if_vdso(const library *library, const Elf64_Phdr *code) {
+    const uint8_t *start = start_of(library, code) - code->p_offset;
+    if ((uintptr_t)start != getauxval(AT_SYSINFO_EHDR))
+        return NULL;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)start;
+    return jp_image_new(start, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
+}
+
+static int scan_library(struct dl_phdr_info *info, size_t size, void *data) {
+    static jp_unlisted_library described;
+    static char program[PATH_MAX];
+    (void)size;
+    scan *scan = data;
+    library library = {info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, info->dlpi_name};
+    if (!scan->started) { /* the program comes first, and has no name */
+        scan->started = true;
+        scan->unchanged = loader_changes == info->dlpi_adds + info->dlpi_subs;
+        if (scan->unchanged)
+            return 1;
+        loader_changes = info->dlpi_adds + info->dlpi_subs;
+        if (program[0] || readlink("/proc/self/exe", program, sizeof program - 1) > 0)
+            library.path = program;
+    }
+    enum jp_lifetime lifetime = scan->past_loader ? JP_UNLOADABLE : JP_PERMANENT;
+    for (size_t i = 0; i < library.segment_count; i++) {
+        const Elf64_Phdr *code = &library.segments[i];
+        jp_region *region;
+        if (is_code(code) && describe(&library, code, &described) && make_room(&scan->found) &&
+            (region = jp_library_copy(&described, lifetime))) {
+            region->image = image_if_vdso(&library, code);
+            scan->found.regions[scan->found.count++] = region;
+        }
+    }
+    /* A program that was started by naming the loader has no AT_BASE. */
+    scan->past_loader |= library.bias == getauxval(AT_BASE) && library.bias != 0;
+    scan->past_loader |= getauxval(AT_BASE) == 0;
+    return 0;
+}
+
+static int by_address(const void *left, const void *right) {
+    uintptr_t a = (*(jp_region *const *)left)->start, b = (*(jp_region *const *)right)->start;
+    return (a > b) - (a < b);
+}
+
+/* Makes the registry hold `found`, and keeps the regions that it holds already. */
+static void replace_listed(region_list found) {
+    if (found.count)
+        qsort(found.regions, found.count, sizeof *found.regions, by_address);
+    for (size_t i = 0; i < listed.count; i++) {
+        jp_region *old = listed.regions[i];
+        jp_region **same =
+            found.count ? bsearch(&old, found.regions, found.count, sizeof old, by_address) : NULL;
+        if (same && (*same)->id == old->id) {
+            jp_region_free(*same);
+            *same = old;
+        } else {
+            jp_registry_remove(old);
+            listed.regions[i] = NULL;
+        }
+    }
+    size_t kept = 0, old = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        while (old < listed.count && !listed.regions[old])
+            old++;
+        bool is_old = old < listed.count && listed.regions[old] == found.regions[i];
+        old += is_old;
+        if (is_old || jp_registry_replace(NULL, found.regions[i]) == 0)
+            found.regions[kept++] = found.regions[i];
+    }
+    free(listed.regions);
+    listed = (region_list){found.regions, kept, found.capacity};
+}
+
+void jp_libraries_refresh(void) {
+    /* The lock also keeps a fork from copying the loader's own lock while the scan holds it. */
+    jp_os_lock(JP_LOCK_LIBRARIES);
+    scan scan = {0};
+    dl_iterate_phdr(scan_library, &scan);
+    if (!scan.unchanged)
+        replace_listed(scan.found);
+    jp_os_unlock(JP_LOCK_LIBRARIES);
+}
+
+typedef struct {
+    void (*work)(void *);
+    void *context;
+} errand;
+
+static int run_errand(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)info, (void)size;
+    const errand *errand = data;
+    errand->work(errand->context);
+    return 1;
+}
+
+/* The loader unmaps a library under the lock that it holds while it lists them. */
+void jp_libraries_while_held(void (*work)(void *), void *context) {
+    jp_os_lock(JP_LOCK_LIBRARIES);
+    dl_iterate_phdr(run_errand, &(errand){work, context});
+    jp_os_unlock(JP_LOCK_LIBRARIES);
+}

@@ -1,0 +1,170 @@
+#include "registry/region.h"
+
+#include <stdlib.h>
+
+#include "base/bytes.h"
+#include "registry/registry.h"
+#include "runtimes/v8/frames.h"
+#include "sampling/region_hooks.h"
+
+static uint64_t new_id(void) {
+    static _Atomic uint64_t last; /* orders nothing */
+    return atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
+}
+
+jp_region *jp_region_new(size_t extra) {
+    jp_region *region = calloc(1, sizeof *region + extra);
+    if (region)
+        region->id = new_id();
+    return region;
+}
+
+void jp_region_free(jp_region *region) {
+    if (region->source == JP_FROM_ROWS)
+        free(region->table.rows);
+    else if (region->source == JP_FROM_FDES)
+        free(region->cfi.fdes);
+    jp_image_release(region->image);
+    free(region);
+}
+
+jp_image *jp_image_new(const uint8_t *bytes, size_t size) {
+    jp_image *image = malloc(sizeof *image + size);
+    if (!image)
+        return NULL;
+    atomic_init(&image->references, 1);
+    image->id = new_id();
+    image->size = size;
+    jp_put_raw(image->bytes, bytes, size);
+    return image;
+}
+
+jp_image *jp_image_retain(jp_image *image) {
+    if (image)
+        atomic_fetch_add(&image->references, 1);
+    return image;
+}
+
+void jp_image_release(jp_image *image) {
+    if (image && atomic_fetch_sub(&image->references, 1) == 1)
+        free(image);
+}
+
+static const jp_table_format *format_of(const jp_region *region) {
+    return region->source == JP_FROM_LIBRARY ? region->library.format : NULL;
+}
+
+const jp_cfi_row *jp_region_find_row(const jp_region *region, const jp_fde *fde, uintptr_t address,
+                                     bool interrupted, jp_rule_scratch *scratch) {
+    if (format_of(region))
+        return format_of(region)->find_row(region, fde, address, interrupted, scratch);
+    return jp_cfi_run(fde, address, &scratch->cfi);
+}
+
+bool jp_region_find_fde(const jp_region *region, uintptr_t address, jp_fde *fde) {
+    if (format_of(region))
+        return format_of(region)->find_fde(region, address, fde);
+    if (region->source == JP_FROM_LIBRARY)
+        return jp_cfi_find(&region->library.tables, address, fde);
+    if (region->source != JP_FROM_FDES)
+        return false;
+    size_t at_or_below = 0, above = region->cfi.count;
+    while (at_or_below < above) {
+        size_t middle = (at_or_below + above) / 2;
+        if (region->cfi.fdes[middle].start <= address)
+            at_or_below = middle + 1;
+        else
+            above = middle;
+    }
+    if (at_or_below == 0)
+        return false;
+    *fde = region->cfi.fdes[at_or_below - 1];
+    return address < fde->end;
+}
+
+static jp_rule find_row(const jp_region *region, uintptr_t offset) {
+    size_t at_or_below = 0, above = region->table.count;
+    while (at_or_below < above) {
+        size_t middle = (at_or_below + above) / 2;
+        if (region->table.rows[middle].code_offset <= offset)
+            at_or_below = middle + 1;
+        else
+            above = middle;
+    }
+    return at_or_below ? region->table.rows[at_or_below - 1].rule : (jp_rule){.kind = JP_RULE_NONE};
+}
+
+jp_rule jp_region_rule_from_code(const jp_region *region, uintptr_t address, bool interrupted,
+                                 jp_rule_scratch *scratch) {
+    if (region->source != JP_FROM_LIBRARY)
+        return (jp_rule){.kind = JP_RULE_NONE};
+    return jp_code_look_ahead((const uint8_t *)region->start, region->end - region->start,
+                              address - region->start + !interrupted, scratch->look_ahead);
+}
+
+jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool interrupted,
+                            jp_rule_scratch *scratch) {
+    if (region->source == JP_FROM_ROWS)
+        return find_row(region, address - region->start);
+    if (region->source == JP_FROM_V8)
+        return jp_v8_find_rule(region, address, interrupted);
+    if (region->source == JP_FROM_HOOK)
+        return (jp_rule){.kind = JP_RULE_HOOK};
+    jp_fde fde;
+    if (jp_region_find_fde(region, address, &fde)) {
+        const jp_cfi_row *row = jp_region_find_row(region, &fde, address, interrupted, scratch);
+        if (row)
+            return jp_cfi_simplify(&fde, row);
+    } else { /* such as the assembly kernels of OpenBLAS */
+        return jp_region_rule_from_code(region, address, interrupted, scratch);
+    }
+    return (jp_rule){.kind = JP_RULE_NONE};
+}
+
+static jp_rule rule_under_hook(const jp_region **region, uintptr_t address, bool interrupted,
+                               jp_memory *memory, jp_rule_scratch *scratch) {
+    const jp_region *hooked = *region, *under = jp_registry_find_under(hooked, address);
+    if (under && jp_region_is_present(under, memory)) {
+        *region = under;
+        return jp_region_find_rule(under, address, interrupted, scratch);
+    }
+    /* The range may be a whole arena, and parts of it gone, so read only what lies near. */
+    enum { REACH = 2 * JP_PAGE };
+    uintptr_t start = address - hooked->start > REACH ? address - REACH : hooked->start;
+    uintptr_t end = hooked->end - address > REACH ? address + REACH : hooked->end;
+    if (!jp_memory_is_readable(memory, start, end - start))
+        return (jp_rule){.kind = JP_RULE_NONE};
+    return jp_code_look_ahead((const uint8_t *)start, end - start, address - start + !interrupted,
+                              scratch->look_ahead);
+}
+
+jp_rule jp_region_ask_hook(const jp_region **region, const jitprof_registers *at, jp_memory *memory,
+                           jp_rule_scratch *scratch) {
+    if (memory->mirror && !(*region)->read_frames) /* others read the stack in place */
+        return (jp_rule){.kind = JP_RULE_NONE};
+    jitprof_saved saved = {0};
+    intptr_t offset = jp_hooks_ask_offset(*region, at, &saved, memory);
+    if (offset == JITPROF_NOT_MINE && !memory->mirror)
+        return rule_under_hook(region, at->ip - !at->interrupted, at->interrupted, memory, scratch);
+    if (offset < JP_RETURN_ADDRESS_DEPTH || offset > INT32_MAX || saved.fp < 0 ||
+        saved.fp > INT32_MAX || (JP_HAS_LINK_REGISTER && (saved.lr < 0 || saved.lr > INT16_MAX)))
+        return (jp_rule){.kind = JP_RULE_NONE};
+    return (jp_rule){.kind = JP_RULE_OFFSET,
+                     .base = JP_SP,
+                     .stack_offset = (int32_t)offset,
+                     .saved_fp = (int32_t)saved.fp,
+                     .saved_lr = JP_HAS_LINK_REGISTER ? (int16_t)saved.lr : 0};
+}
+
+bool jp_region_is_present(const jp_region *region, jp_memory *memory) {
+    const jp_fingerprint *fingerprint = &region->library.fingerprint;
+    if (region->lifetime != JP_UNLOADABLE || !fingerprint->address)
+        return true;
+    for (size_t i = 0; i < JP_COUNT(fingerprint->words); i++) {
+        uintptr_t word;
+        if (!jp_memory_read(memory, fingerprint->address + i * sizeof word, &word) ||
+            word != fingerprint->words[i])
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,164 @@
+#include "registry/registry.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "os/os.h"
+#include "registry/range_index.h"
+
+static jp_range_index layers[JP_LAYER_COUNT];
+
+/* Bumped after the index changes, so a reader that sees the new stamp sees the new index. */
+static _Atomic uint64_t changes[JP_LIFETIME_COUNT];
+
+/* Readers count themselves on the current side. A writer turns new readers to the other side and
+ * waits for this one to empty, so a steady stream of them cannot starve it. */
+static _Atomic unsigned side, readers[2];
+
+/* Under JP_LOCK_REGISTRY. */
+static jp_region *retired;
+static bool is_held;
+
+unsigned jp_registry_enter(void) {
+    unsigned ticket = atomic_load(&side) & 1;
+    atomic_fetch_add(&readers[ticket], 1);
+    return ticket;
+}
+
+void jp_registry_leave(unsigned ticket) {
+    atomic_fetch_sub(&readers[ticket], 1);
+}
+
+static void await_readers(void) {
+    /* Both sides: a reader may have read `side` long before it counted itself. */
+    for (int turn = 0; turn < 2; turn++) {
+        unsigned old = atomic_fetch_add(&side, 1) & 1;
+        /* A write, not a load: a reader that counts itself later then sees every earlier removal.
+         */
+        while (atomic_fetch_add(&readers[old], 0) != 0)
+            jp_os_yield();
+    }
+}
+
+void jp_registry_await_readers(void) {
+    jp_os_lock(JP_LOCK_REGISTRY);
+    await_readers();
+    jp_os_unlock(JP_LOCK_REGISTRY);
+}
+
+static const jp_region *find_from(enum jp_layer layer, uintptr_t start, uintptr_t end) {
+    const jp_region *region = NULL;
+    for (; !region && layer < JP_LAYER_COUNT; layer++)
+        region = jp_range_find(&layers[layer], start, end);
+    return region;
+}
+
+const jp_region *jp_registry_find(uintptr_t address) {
+    return find_from(0, address, address + 1);
+}
+
+const jp_region *jp_registry_find_under(const jp_region *region, uintptr_t address) {
+    return find_from(region->layer + 1, address, address + 1);
+}
+
+jp_region *jp_registry_find_in(enum jp_layer layer, uintptr_t start, uintptr_t end) {
+    return jp_range_find(&layers[layer], start, end);
+}
+
+uint64_t jp_registry_stamp(enum jp_lifetime lifetime) {
+    return (atomic_load(&changes[lifetime]) + 1) * JP_STAMP_STEP + lifetime;
+}
+
+static jp_region *take_retired(void) {
+    jp_region *taken = retired;
+    retired = NULL;
+    if (taken)
+        await_readers();
+    return taken;
+}
+
+static void unlock_and_free_unless_held(void) {
+    jp_region *taken = is_held ? NULL : take_retired();
+    jp_os_unlock(JP_LOCK_REGISTRY);
+    jp_registry_free_retired(taken);
+}
+
+static void retire(jp_region *region) {
+    region->retired_node = jp_range_remove(&layers[region->layer], region);
+    atomic_fetch_add(&changes[region->lifetime], 1);
+    region->next_retired = retired;
+    retired = region;
+}
+
+static bool overlaps_another(const jp_region *region, const jp_region *old) {
+    jp_range_index *index = &layers[region->layer];
+    const jp_region *first = jp_range_find(index, region->start, region->end);
+    return first && (first != old ||
+                     (old->end < region->end && jp_range_find(index, old->end, region->end)));
+}
+
+int jp_registry_replace(jp_region *old, jp_region *region) {
+    jp_range_node *node = jp_range_node_for(region);
+    jp_os_lock(JP_LOCK_REGISTRY);
+    int error = !node ? ENOMEM : overlaps_another(region, old) ? EEXIST : 0;
+    if (!error) {
+        if (old)
+            retire(old);
+        jp_range_insert(&layers[region->layer], node);
+        bool hides_others = find_from(region->layer + 1, region->start, region->end);
+        for (int lifetime = 0; hides_others && lifetime < JP_LIFETIME_COUNT; lifetime++)
+            atomic_fetch_add(&changes[lifetime], 1);
+    }
+    unlock_and_free_unless_held();
+    if (error) {
+        free(node);
+        jp_region_free(region);
+    }
+    return error;
+}
+
+void jp_registry_remove(jp_region *region) {
+    jp_os_lock(JP_LOCK_REGISTRY);
+    retire(region);
+    unlock_and_free_unless_held();
+}
+
+void jp_registry_hold(bool held) {
+    jp_os_lock(JP_LOCK_REGISTRY);
+    is_held = held;
+    unlock_and_free_unless_held();
+}
+
+bool jp_registry_is_held(void) {
+    jp_os_lock(JP_LOCK_REGISTRY);
+    bool held = is_held;
+    jp_os_unlock(JP_LOCK_REGISTRY);
+    return held;
+}
+
+jp_region *jp_registry_take_retired(void) {
+    jp_os_lock(JP_LOCK_REGISTRY);
+    jp_region *taken = take_retired();
+    jp_os_unlock(JP_LOCK_REGISTRY);
+    return taken;
+}
+
+void jp_registry_free_retired(jp_region *region) {
+    while (region) {
+        jp_region *next = region->next_retired;
+        free(region->retired_node);
+        jp_region_free(region);
+        region = next;
+    }
+}
+
+/* The readers and the recorder were threads of the parent. */
+static void forget_other_threads(void) {
+    atomic_store(&readers[0], 0);
+    atomic_store(&readers[1], 0);
+    is_held = false;
+}
+
+JP_AT_LOAD(prepare_registry_for_forks) {
+    jp_os_on_fork(forget_other_threads);
+}

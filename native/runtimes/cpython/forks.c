@@ -1,0 +1,77 @@
+/* From 3.12, CPython warns of a fork in a process with threads; ours must not be the cause.
+ * This is C because a fork hook's exceptions are dropped, and in Python code any signal handler
+ * may raise one, as Ctrl-C does. */
+#include "runtimes/cpython/cpython.h"
+
+#include "api/binding.h"
+#include "runtimes/cpython/module.h"
+#include "runtimes/cpython/only_thread.h"
+
+static bool is_text(PyObject *object, const char *text) {
+    return PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, text) == 0;
+}
+
+static bool covers_module(PyObject *modules, PyObject *module) {
+    if (modules == Py_None)
+        return true;
+    if (PyUnicode_Check(modules))
+        return PyUnicode_Compare(modules, module) == 0;
+    PyObject *match = PyObject_CallMethod(modules, "match", "O", module);
+    bool covers = match != Py_None;
+    Py_XDECREF(match);
+    return covers;
+}
+
+static bool filters_show(PyObject *filters, PyObject *module) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(filters) && !PyErr_Occurred(); i++) {
+        PyObject *action, *message, *category, *modules;
+        int line;
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(filters, i), "OOO!Oi", &action, &message,
+                              &PyType_Type, &category, &modules, &line))
+            break;
+        bool ignores = is_text(action, "ignore"), is_general = message == Py_None && !line;
+        if (PyType_IsSubtype((PyTypeObject *)PyExc_DeprecationWarning, (PyTypeObject *)category) &&
+            (is_general || !ignores) && covers_module(modules, module))
+            return !ignores;
+    }
+    return true;
+}
+
+/* From 3.14 a context may have its own, as in any `catch_warnings` of a free-threaded build. */
+static PyObject *filters_in_force(PyObject *warnings) {
+    /* Not as attributes: making the message for a missing one runs signal handlers. */
+    PyObject *names = PyModule_Check(warnings) ? PyModule_GetDict(warnings) : NULL;
+    if (!names)
+        return NULL;
+    PyObject *variable = PyDict_GetItemString(names, "_warnings_context"), *context = NULL;
+    if (variable && PyContextVar_Get(variable, NULL, &context) < 0)
+        PyErr_Clear();
+    PyObject *filters = context ? PyObject_GetAttrString(context, "_filters")
+                                : Py_XNewRef(PyDict_GetItemString(names, "filters"));
+    Py_XDECREF(context);
+    return filters;
+}
+
+/* By default only __main__ does, which spares multiprocessing the millisecond it costs. */
+static bool caller_shows_deprecations(void) {
+    PyObject *globals = PyEval_GetGlobals();
+    PyObject *module = globals ? PyDict_GetItemString(globals, "__name__") : NULL;
+    if (!module || !PyUnicode_Check(module))
+        return true;
+    PyObject *warnings = PyDict_GetItemString(PyImport_GetModuleDict(), "warnings");
+    if (!warnings)
+        return is_text(module, "__main__");
+    PyObject *filters = filters_in_force(warnings);
+    bool shows = !filters || !PyList_Check(filters) || filters_show(filters, module);
+    Py_XDECREF(filters);
+    PyErr_Clear();
+    return shows;
+}
+
+void jp_cpython_before_fork(void) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool must_hide = jp_thread_state_is_only(PyThreadState_Get()) && caller_shows_deprecations();
+    PyGILState_Release(gil);
+    if (must_hide)
+        jp_recorder_suspend();
+}

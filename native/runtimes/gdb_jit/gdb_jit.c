@@ -1,0 +1,269 @@
+/* The library's own thread registers each object, before its code can run. It cannot free an entry
+ * without passing through `notice`, so whoever holds the lock may walk the list. */
+#include "runtimes/gdb_jit/gdb_jit.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "os/os.h"
+#include "patch/empty_function.h"
+#include "registry/libraries.h"
+#include "registry/region.h"
+#include "runtimes/gdb_jit/objects.h"
+
+enum { LARGEST_OBJECT = 1 << 30, LARGEST_FUNCTION = 32 };
+
+typedef struct {
+    const jp_gdb_entry *entry;
+    jp_buffer regions;
+} known_object;
+
+/* Never freed, since a library's code may lead to it. */
+typedef struct list {
+    struct list *next;
+    char *path;
+    const jp_gdb_descriptor *descriptor;
+    const char *refusal; /* why its function is not diverted */
+    uintptr_t base, function;
+    size_t function_size;
+    jp_code_unit function_code[LARGEST_FUNCTION]; /* as it was left */
+    bool is_dropped, is_left_to_adapter, is_exported, has_told_refusal;
+    void *objects; /* a search tree */
+    jp_object_source source;
+} list;
+
+/* Under JP_LOCK_JIT_LISTS. */
+static list *lists;
+static uintptr_t left_to_adapter, interpreter_base;
+
+static bool is_readable(const void *start, size_t size) {
+    uintptr_t end = (uintptr_t)start + size;
+    for (uintptr_t at = (uintptr_t)start; at < end; at = (at | (JP_PAGE - 1)) + 1)
+        if (!jp_os_is_readable(at))
+            return false;
+    return end > (uintptr_t)start;
+}
+
+static bool copy(void *to, const void *from, size_t size) {
+    return is_readable(from, size) && memcpy(to, from, size);
+}
+
+static int by_entry(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)((const known_object *)left)->entry;
+    uintptr_t b = (uintptr_t)((const known_object *)right)->entry;
+    return (a > b) - (a < b);
+}
+
+static void close_object(void *data) {
+    known_object *object = data;
+    jitprof_region **regions = (jitprof_region **)object->regions.bytes;
+    for (size_t i = 0; i < object->regions.size / sizeof *regions; i++)
+        jitprof_close_code(regions[i]);
+    jp_buffer_free(&object->regions);
+    free(object);
+}
+
+static known_object *find(list *list, const jp_gdb_entry *entry) {
+    known_object **found = tfind(&(known_object){.entry = entry}, &list->objects, by_entry);
+    return found ? *found : NULL;
+}
+
+static void forget(list *list, const jp_gdb_entry *entry) {
+    known_object *object = find(list, entry);
+    if (object) {
+        tdelete(object, &list->objects, by_entry);
+        close_object(object);
+    }
+}
+
+/* Returns the next entry, or NULL. */
+static const jp_gdb_entry *add(list *list, const jp_gdb_entry *address) {
+    jp_gdb_entry entry;
+    known_object *object;
+    if (!copy(&entry, address, sizeof entry) || !(object = calloc(1, sizeof *object)))
+        return NULL;
+    object->entry = address;
+    if (!tsearch(object, &list->objects, by_entry)) {
+        free(object);
+        return NULL;
+    }
+    jp_image *image;
+    if (entry.object_size <= LARGEST_OBJECT && is_readable(entry.object, entry.object_size) &&
+        (image = jp_image_new(entry.object, entry.object_size))) {
+        jp_object_register(image, &list->source, &object->regions);
+        jp_image_release(image);
+    }
+    return entry.next;
+}
+
+static void notice(void *data) {
+    list *list = data;
+    int programs_errno = errno;
+    jp_os_lock(JP_LOCK_JIT_LISTS);
+    jp_gdb_descriptor now = *list->descriptor;
+    bool is_change = now.action == JP_GDB_REGISTER || now.action == JP_GDB_UNREGISTER;
+    if (!list->is_dropped && !list->is_left_to_adapter && now.version == JP_GDB_VERSION &&
+        is_change) {
+        forget(list, now.relevant);
+        if (now.action == JP_GDB_REGISTER)
+            add(list, now.relevant);
+    }
+    jp_os_unlock(JP_LOCK_JIT_LISTS);
+    errno = programs_errno;
+}
+
+static void forget_all(list *list) {
+    tdestroy(list->objects, close_object);
+    list->objects = NULL;
+}
+
+typedef struct {
+    const jp_gdb_place *place;
+    list *list;
+    jp_gdb_descriptor found;
+} approach;
+
+static void divert_if_loaded(void *data) {
+    approach *approach = data;
+    const jp_gdb_place *place = approach->place;
+    list *list = approach->list;
+    const void *base = (const void *)place->base;
+    list->is_dropped = !is_readable(base, place->headers_size) ||
+                       memcmp(base, place->headers, place->headers_size) ||
+                       !is_readable(list->descriptor, sizeof *list->descriptor);
+    if (list->is_dropped)
+        return;
+    list->refusal = place->function ? jp_empty_function_divert(list->function, place->function_size,
+                                                               notice, list)
+                                    : "it has no symbol";
+    if (!list->refusal)
+        copy(&approach->found, list->descriptor, sizeof approach->found);
+    if (place->function_size <= LARGEST_FUNCTION &&
+        copy(list->function_code, (const void *)list->function, place->function_size))
+        list->function_size = place->function_size;
+}
+
+bool jp_gdb_is_known(uintptr_t base) {
+    for (list *list = lists; list; list = list->next)
+        if (!list->is_dropped && list->base == base)
+            return true;
+    return false;
+}
+
+bool jp_gdb_follow(const jp_gdb_place *place) {
+    list *list = calloc(1, sizeof *list);
+    if (!list || !(list->path = strdup(place->path))) {
+        free(list);
+        return false;
+    }
+    list->descriptor = (const jp_gdb_descriptor *)place->descriptor;
+    list->base = place->base;
+    list->function = place->function;
+    list->is_exported = place->is_exported;
+    list->next = lists;
+    lists = list;
+    list->is_left_to_adapter =
+        place->descriptor == left_to_adapter || place->base == interpreter_base;
+    if (list->is_left_to_adapter)
+        return true;
+    approach approach = {.place = place, .list = list};
+    jp_libraries_while_held(divert_if_loaded, &approach);
+    const jp_gdb_entry *entry = approach.found.first;
+    while (approach.found.version == JP_GDB_VERSION && entry && !find(list, entry))
+        entry = add(list, entry);
+    return !list->is_dropped;
+}
+
+/* A library that was loaded again at the same address has its function as it is in the file. A
+ * debugger's breakpoint is no such change. */
+static void check_loaded(void *data) {
+    list *list = data;
+    jp_code_unit code[LARGEST_FUNCTION];
+    list->is_dropped = !copy(code, (const void *)list->function, list->function_size);
+    for (size_t i = 0; !list->is_dropped && i < list->function_size / sizeof *code; i++)
+        list->is_dropped = code[i] != list->function_code[i] && code[i] != JP_BREAKPOINT;
+}
+
+void jp_gdb_drop_unloaded(void) {
+    for (list *list = lists; list; list = list->next) {
+        if (list->is_dropped || !list->function_size)
+            continue;
+        jp_libraries_while_held(check_loaded, list);
+        if (list->is_dropped)
+            forget_all(list);
+    }
+}
+
+void jp_gdb_leave_to_adapter(uintptr_t descriptor) {
+    jp_os_lock(JP_LOCK_JIT_LISTS);
+    left_to_adapter = descriptor;
+    for (list *list = lists; list; list = list->next) {
+        if ((uintptr_t)list->descriptor == descriptor) {
+            list->is_left_to_adapter = true;
+            forget_all(list);
+        }
+    }
+    jp_os_unlock(JP_LOCK_JIT_LISTS);
+}
+
+void jp_gdb_leave_to_interpreter(const void *address) {
+    Dl_info library;
+    if (!dladdr(address, &library))
+        return;
+    jp_os_lock(JP_LOCK_JIT_LISTS);
+    interpreter_base = (uintptr_t)library.dli_fbase;
+    jp_os_unlock(JP_LOCK_JIT_LISTS);
+}
+
+void jp_gdb_name_source(const char *folder, const char *name, const char *file, int first_line) {
+    jp_os_lock(JP_LOCK_JIT_LISTS);
+    for (list *list = lists; list; list = list->next) {
+        if (strncmp(list->path, folder, strlen(folder)))
+            continue;
+        free(list->source.name);
+        free(list->source.file);
+        list->source =
+            (jp_object_source){name ? strdup(name) : NULL, file ? strdup(file) : NULL, first_line};
+    }
+    jp_os_unlock(JP_LOCK_JIT_LISTS);
+}
+
+static bool has_been_used(const list *list) {
+    jp_gdb_descriptor now;
+    return copy(&now, list->descriptor, sizeof now) && (now.first || now.action);
+}
+
+/* If the interpreter exports a list too, the loader binds the library to that one. It cannot be
+ * followed, since the interpreter frees entries of its own there without notice. */
+static bool may_fill_interpreters_list(const list *library) {
+    for (const list *list = lists; list && library->is_exported; list = list->next)
+        if (list->base == interpreter_base && list->is_exported)
+            return has_been_used(list);
+    return false;
+}
+
+static const char *refusal_to_tell(const list *list) {
+    if (list->is_dropped || list->is_left_to_adapter || list->has_told_refusal)
+        return NULL;
+    if (has_been_used(list))
+        return list->refusal;
+    return may_fill_interpreters_list(list) ? "Python's own takes its place" : NULL;
+}
+
+bool jp_gdb_take_refusal(char *text, size_t capacity) {
+    jp_os_lock(JP_LOCK_JIT_LISTS);
+    list *list = lists;
+    const char *refusal = NULL;
+    while (list && !(refusal = refusal_to_tell(list)))
+        list = list->next;
+    if (list) {
+        snprintf(text, capacity, "%s (__jit_debug_register_code: %s)", list->path, refusal);
+        list->has_told_refusal = true;
+    }
+    jp_os_unlock(JP_LOCK_JIT_LISTS);
+    return list != NULL;
+}

@@ -1,0 +1,48 @@
+/* GDB's JIT interface: the list in which a library announces the object files that it loads. The
+ * library changes the list, calls an empty function, and only then frees an entry that it took out.
+ * None of this is for handlers. */
+#ifndef JP_GDB_JIT_GDB_JIT_H
+#define JP_GDB_JIT_GDB_JIT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "api/binding.h"
+
+enum { JP_GDB_VERSION = 1, JP_GDB_REGISTER = 1, JP_GDB_UNREGISTER = 2 };
+
+typedef struct jp_gdb_entry {
+    struct jp_gdb_entry *next, *previous;
+    const uint8_t *object;
+    uint64_t object_size;
+} jp_gdb_entry;
+
+typedef struct {
+    uint32_t version, action;
+    jp_gdb_entry *relevant, *first;
+} jp_gdb_descriptor;
+
+/* Where a library's file says that its list is. */
+typedef struct {
+    const char *path;
+    uintptr_t descriptor, function;
+    size_t function_size;
+    bool is_exported;
+    /* The start of the file, and where the same bytes are while that very file is loaded. */
+    const uint8_t *headers;
+    size_t headers_size;
+    uintptr_t base;
+} jp_gdb_place;
+
+/* All under JP_LOCK_JIT_LISTS. The first keeps the registry in step with a list from now on, and
+ * fails if the file is not the one that is loaded. */
+bool jp_gdb_follow(const jp_gdb_place *place);
+bool jp_gdb_is_known(uintptr_t base);
+void jp_gdb_drop_unloaded(void);
+
+/* The interpreter knows its own generated code, so a list in the library that holds this address is
+ * left alone. Call it before anything records. */
+JP_EXPORT void jp_gdb_leave_to_interpreter(const void *address);
+
+#endif

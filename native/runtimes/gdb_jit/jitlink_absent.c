@@ -1,0 +1,6 @@
+#include "api/binding.h"
+
+uintptr_t jp_jitlink_follow(uintptr_t emit_slot) {
+    (void)emit_slot;
+    return 0;
+}

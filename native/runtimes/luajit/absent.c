@@ -1,0 +1,23 @@
+#include "runtimes/luajit/luajit.h"
+
+jp_luajit_offsets jp_luajit_layout;
+
+const char *jp_luajit_follow(uintptr_t lua_loadx) {
+    (void)lua_loadx;
+    return "jitprof knows it only on Linux x86-64";
+}
+
+void jp_luajit_leave(void) {
+}
+
+void jp_luajit_adopt(uintptr_t start, uintptr_t end) {
+    (void)start, (void)end;
+}
+
+void jp_luajit_look(int is_wanted) {
+    (void)is_wanted;
+}
+
+const char *jp_luajit_seen(void) {
+    return "";
+}

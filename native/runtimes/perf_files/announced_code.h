@@ -1,0 +1,34 @@
+/* The regions that announcements make. All of it needs JP_LOCK_ANNOUNCED, and none of it is for
+ * handlers. */
+#ifndef JP_PERF_FILES_ANNOUNCED_CODE_H
+#define JP_PERF_FILES_ANNOUNCED_CODE_H
+
+#include "runtimes/perf_files/announcement.h"
+#include "runtimes/perf_files/entry.h"
+#include "runtimes/perf_files/perf_files.h"
+
+enum {
+    JP_MOST_ANNOUNCED = 1 << 20,
+    JP_LARGEST_ANNOUNCED = 1 << 30,
+    JP_LARGEST_ANALYSED = 1 << 20, /* larger code has rules only from an unwind record */
+};
+
+/* Replaces whatever it overlaps. A timestamp of its own wins over `written`. */
+void jp_announced_apply(const jp_announcement *announcement, jp_entry_time written);
+
+/* If V8 keeps code in this executable mapping, its newest code is unwound before it has a name. */
+void jp_announced_note_mapping(uintptr_t start, uintptr_t end);
+
+/* The entry that holds the address now, or NULL. */
+jp_region *jp_announced_find(uintptr_t address);
+
+/* Whether V8 gives each function a copy of the interpreter's entry. */
+bool jp_announced_names_interpreted_calls(void);
+
+/* Whether there is any that the worker has not taken. */
+bool jp_announced_has_news(void);
+
+/* The entries of the news that was last taken and of that since, in order; NULL after the last. */
+const jp_region *jp_announced_recent_entry(size_t index);
+
+#endif

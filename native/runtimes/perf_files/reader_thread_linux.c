@@ -1,0 +1,58 @@
+/* V8 goes on writing its jitdump while nothing records, and only what has been read can be freed.
+ */
+#include "api/binding.h"
+#include "arch/protection_keys.h"
+#include "os/os.h"
+#include "os/own_threads.h"
+#include "registry/registry.h"
+#include "runtimes/perf_files/perf_files.h"
+
+enum { REST_NS = 100000000 }; /* V8 writes about 1 MB in that time, at most */
+
+static size_t writer_count; /* these two are under JP_LOCK_CONTROL */
+static bool has_thread;
+static _Atomic bool should_end; /* orders nothing */
+
+static void keep_reading(void) {
+    jp_keys_allow_reading();
+    jp_own_answer(JP_JITDUMP_READER);
+    for (bool has_searched = false;;) {
+        jp_own_sleep(JP_JITDUMP_READER, REST_NS);
+        if (atomic_load(&should_end))
+            return;
+        if (!jp_registry_is_held()) { /* or the worker reads */
+            jp_announced_catch_up(!has_searched);
+            has_searched = true;
+        }
+    }
+}
+
+void jp_announced_add_writer(void) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    writer_count++;
+    if (!has_thread) {
+        atomic_store(&should_end, false);
+        has_thread = jp_own_start(JP_JITDUMP_READER, keep_reading) == 0;
+    }
+    jp_os_unlock(JP_LOCK_CONTROL);
+}
+
+void jp_announced_remove_writer(void) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    if (writer_count && --writer_count == 0 && has_thread) {
+        atomic_store(&should_end, true);
+        jp_own_wake(JP_JITDUMP_READER);
+        jp_own_join(JP_JITDUMP_READER);
+        has_thread = false;
+    }
+    jp_os_unlock(JP_LOCK_CONTROL);
+}
+
+static void forget_parent(void) {
+    writer_count = 0;
+    has_thread = false;
+}
+
+JP_AT_LOAD(prepare_reader_thread_for_forks) {
+    jp_os_on_fork(forget_parent);
+}

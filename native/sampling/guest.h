@@ -1,0 +1,45 @@
+/* What a runtime says of the thread that it runs on: its state, and the frames that it has pushed.
+ */
+#ifndef JP_SAMPLING_GUEST_H
+#define JP_SAMPLING_GUEST_H
+
+#include "sampling/interpreter.h"
+
+typedef struct jp_guest_thread jp_guest_thread;
+
+/* The calling thread's. All of this is handler-safe. */
+JP_EXPORT const jp_guest_thread *jp_guest_this_thread(void);
+
+/* What a thread has said by now. */
+typedef struct {
+    jitprof_private_frame *top; /* or NULL */
+    bool has_unkept;
+    jitprof_state state;
+} jp_guest_mark;
+
+/* `thread` may be NULL. */
+jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread);
+
+/* The same for a sleeping thread, whose thread-locals lie `shift` bytes from the caller's. The mark
+ * points into the mirror. Not for handlers. */
+jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_mirror *mirror);
+
+/* The calling thread tells of its jumps. `sp` and `address` are where one lands, or may land. */
+void jp_guest_note_setjmp(uintptr_t sp, uintptr_t address);
+void jp_guest_note_longjmp(uintptr_t sp, uintptr_t address);
+void jp_guest_note_unwinding(uintptr_t sp);
+
+/* A native frame that has caught an exception. Its two functions are slow. */
+typedef struct {
+    uintptr_t sp, address;
+    uintptr_t (*end_of_frame)(uintptr_t sp);
+    bool (*may_be_in_try)(uintptr_t call);
+} jp_catcher;
+
+void jp_guest_note_catch(const jp_catcher *catcher);
+
+/* The pushed frames whose native frame is still there. The mark is of the walked thread. */
+void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *memory,
+                   jp_guest_stack *stack);
+
+#endif

@@ -1,0 +1,8 @@
+/* Elsewhere, a guest frame that a jump has left is told only by its native frame. */
+#include "sampling/jumps.h"
+
+void jp_jumps_watch(void) {
+}
+
+void jp_jumps_watch_new_libraries(void) {
+}

@@ -1,0 +1,145 @@
+#include "sampling/region_hooks.h"
+
+#include <string.h>
+
+#include "os/os.h"
+#include "registry/interned.h"
+
+/* Only the thread and its own handler use these, and a handler puts back what it found. */
+static JP_THREAD_LOCAL jp_hooks_visit *volatile current;
+static JP_THREAD_LOCAL jp_memory *volatile readable; /* NULL outside a hook */
+
+void jp_hooks_prepare_thread(void) {
+    current = NULL;
+    readable = NULL;
+}
+
+void jp_hooks_begin(jp_hooks_visit *visit, jp_memory *memory) {
+    visit->outer = current;
+    visit->memory = memory;
+    visit->asked_count = visit->noted_count = 0;
+    visit->stack = NULL;
+    current = visit;
+}
+
+intptr_t jp_hooks_ask_offset(const jp_region *region, const jitprof_registers *at,
+                             jitprof_saved *saved, jp_memory *memory) {
+    jp_hooks_visit *visit = current;
+    if (region->read_frames && visit && visit->memory == memory &&
+        visit->asked_count < JP_COUNT(visit->asked))
+        visit->asked[visit->asked_count++] = *at;
+    jp_memory *before = readable;
+    readable = memory;
+    intptr_t offset = region->hook.ask(at, saved, region->hook.data);
+    readable = before;
+    return offset;
+}
+
+void jp_hooks_with_reads(void (*function)(void *data), void *data) {
+    jp_memory *before = readable, memory = {.own = &(jp_stack){0}, .probe = jp_os_is_readable};
+    readable = &memory;
+    function(data);
+    readable = before;
+}
+
+const void *jitprof_read(uintptr_t address, size_t size) {
+    jp_memory *memory = readable;
+    return memory ? jp_memory_view(memory, (const void *)address, size) : NULL;
+}
+
+static void report(jp_guest_frame frame) {
+    jp_guest_stack *stack = current ? current->stack : NULL;
+    if (!stack)
+        return;
+    frame.anchor = current->anchor;
+    if (stack->count < stack->capacity)
+        stack->frames[stack->count++] = frame;
+    else
+        stack->doubt = JP_GAP_TOO_DEEP;
+}
+
+void jitprof_report_frame(uint64_t function_id, int line, int inlined) {
+    uint32_t offset = (uint32_t)line < JP_LINE_LIMIT ? (uint32_t)line : 0;
+    report((jp_guest_frame){function_id, .offset = offset + (inlined ? JP_LINE_IS_INLINED : 0),
+                            .is_function = true});
+}
+
+void jitprof_report_code(uint64_t function_id) {
+    if (jp_interned_find(function_id))
+        report((jp_guest_frame){function_id, .is_piece = true});
+}
+
+void jitprof_report_state(jitprof_state state) {
+    if (current && current->stack)
+        current->state = state;
+}
+
+/* NULL if the stack has too many different hooks. */
+static void *notes_for(jp_hooks_visit *visit, const jp_region *region) {
+    for (size_t i = 0; i < visit->noted_count; i++) {
+        const jp_region *noted = visit->noted[i].region;
+        if (noted->read_frames == region->read_frames && noted->frames_data == region->frames_data)
+            return visit->noted[i].bytes;
+    }
+    if (visit->noted_count == JP_COUNT(visit->noted))
+        return NULL;
+    visit->noted[visit->noted_count].region = region;
+    return memset(visit->noted[visit->noted_count++].bytes, 0, JITPROF_NOTES_SIZE);
+}
+
+static jitprof_native_frame frame_at(jp_hooks_visit *visit, const jp_registers *leaf,
+                                     const jp_walk *walk, const jp_step *step) {
+    bool is_leaf = step->sp == leaf->value[JP_SP] && step->address == leaf->value[JP_IP];
+    jitprof_native_frame frame = {
+        .at = {.ip = step->address + !is_leaf, .sp = step->sp, .interrupted = is_leaf},
+        .caller_sp = step[1].sp,
+        .callee_ip = step > walk->steps ? step[-1].address : 0,
+        .registers = is_leaf && leaf->known == JP_ALL_REGISTERS ? leaf->value : NULL,
+        .notes = notes_for(visit, step->region),
+    };
+    if (frame.registers)
+        frame.at.fp = frame.registers[JP_FP];
+    for (size_t i = 0; i < visit->asked_count; i++)
+        if (visit->asked[i].sp == step->sp)
+            frame.at = visit->asked[i];
+    return frame;
+}
+
+static void ask_for_frames(jp_hooks_visit *visit, const jitprof_native_frame *frame,
+                           const jp_region *region, jp_guest_stack *stack) {
+    size_t count_before = stack->count;
+    jp_memory *before = readable;
+    readable = visit->memory;
+    visit->stack = stack;
+    visit->anchor = frame->at.sp;
+    visit->state = JITPROF_STATE_AUTOMATIC;
+    if (!frame->notes || region->read_frames(frame, region->frames_data) != 0) {
+        stack->count = count_before;
+        report((jp_guest_frame){.offset = JP_GAP_GUEST_FRAMES, .is_gap = true});
+    }
+    visit->stack = NULL;
+    readable = before;
+}
+
+uintptr_t jp_hooks_finish(jp_hooks_visit *visit, const jp_registers *leaf, const jp_walk *walk,
+                          jp_guest_stack *stack) {
+    uintptr_t stated_at = 0;
+    bool is_state_open = true; /* until some generated code has had its say */
+    for (const jp_step *step = walk->steps; step < walk->steps + walk->count; step++) {
+        const jp_region *region = step->region;
+        /* A walk that ends in this frame has not found its extent. */
+        if (region->read_frames && step[1].sp > step->sp) {
+            jitprof_native_frame frame = frame_at(visit, leaf, walk, step);
+            ask_for_frames(visit, &frame, region, stack);
+            if (is_state_open && visit->state) {
+                stack->state = visit->state;
+                stated_at = step->sp;
+                is_state_open = false;
+            }
+        } else if (region->annotations && !region->annotations->is_function) {
+            is_state_open = false;
+        }
+    }
+    current = visit->outer;
+    return stated_at;
+}

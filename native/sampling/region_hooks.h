@@ -1,0 +1,37 @@
+/* Calling the hooks of regions, and serving what they call. All of it is handler-safe. */
+#ifndef JP_SAMPLING_REGION_HOOKS_H
+#define JP_SAMPLING_REGION_HOOKS_H
+
+#include "sampling/interpreter.h"
+
+/* What hooks have said of one thread's stack. */
+typedef struct jp_hooks_visit {
+    struct jp_hooks_visit *outer; /* a handler may interrupt a snapshot */
+    jp_memory *memory;
+    size_t asked_count, noted_count;
+    jitprof_registers asked[4]; /* a walk keeps no frame pointers */
+    jp_guest_stack *stack;      /* NULL outside a frames hook */
+    uintptr_t anchor;
+    jitprof_state state;
+    struct {
+        const jp_region *region;
+        _Alignas(16) uint8_t bytes[JITPROF_NOTES_SIZE];
+    } noted[4];
+} jp_hooks_visit;
+
+/* For a thread that is about to suspend another. It alone is not handler-safe. */
+void jp_hooks_prepare_thread(void);
+
+/* Call the first before a walk, and the second after it. The second asks the frames hooks, and
+ * returns the stack pointer of the frame that gave stack->state. */
+void jp_hooks_begin(jp_hooks_visit *visit, jp_memory *memory);
+uintptr_t jp_hooks_finish(jp_hooks_visit *visit, const jp_registers *leaf, const jp_walk *walk,
+                          jp_guest_stack *stack);
+
+intptr_t jp_hooks_ask_offset(const jp_region *region, const jitprof_registers *at,
+                             jitprof_saved *saved, jp_memory *memory);
+
+/* Lets `function` use jitprof_read, outside any walk. */
+void jp_hooks_with_reads(void (*function)(void *data), void *data);
+
+#endif

@@ -1,0 +1,21 @@
+/* Going on with a walk that has stopped, by what the interpreter knows. All of it is handler-safe.
+ */
+#ifndef JP_SAMPLING_RESUME_H
+#define JP_SAMPLING_RESUME_H
+
+#include "sampling/interpreter.h"
+
+/* Takes the last walk as far as it can go. Frames that it has to skip become one step, a gap.
+ * `interpreter` may be NULL. `bookmark` is NULL for the calling thread. */
+void jp_detours_take(jp_unwinder *unwinder, const jp_interpreter *interpreter,
+                     const jp_bookmark *bookmark, jp_memory *memory, jp_walk *walk);
+
+/* The empty regions of such steps, by the reason for which a walk can stop. */
+extern const jp_region jp_detours_gaps[JP_GAP_NATIVE_FRAMES + 1];
+
+static inline enum jp_gap jp_detours_gap_of(const jp_step *step) {
+    uintptr_t distance = (uintptr_t)step->region - (uintptr_t)jp_detours_gaps;
+    return distance < sizeof jp_detours_gaps ? distance / sizeof(jp_region) : JP_GAP_NONE;
+}
+
+#endif

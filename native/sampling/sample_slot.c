@@ -1,0 +1,257 @@
+#include "sampling/sample_slot.h"
+
+#include "base/bytes.h"
+#include "os/os.h"
+#include "registry/registry.h"
+#include "runtimes/perf_files/evidence.h"
+#include "sampling/resume.h"
+
+enum { DEEPEST_LAUNCH = 16 };
+
+/* Where guest frames come from. In one native frame, the earlier are nearer the leaf. */
+enum { INTERPRETED, PUSHED, REPORTED, SOURCES };
+
+static const jp_interpreter *_Atomic interpreter;
+
+void jp_sampler_set_interpreter(const jp_interpreter *new_interpreter) {
+    interpreter = new_interpreter;
+}
+
+const jp_interpreter *jp_lane_interpreter(void) {
+    return interpreter;
+}
+
+static jp_frame gap_frame(enum jp_gap gap) {
+    return (jp_frame){.offset = gap, .kind = JP_FRAME_GAP};
+}
+
+static jp_frame gap_frame_at(enum jp_gap gap, uintptr_t address) {
+    if (gap == JP_GAP_UNKNOWN_CODE && !address) /* the system keeps a sleeper's registers secret */
+        return gap_frame(JP_GAP_NATIVE_FRAMES);
+    return (jp_frame){
+        .code = gap == JP_GAP_UNKNOWN_CODE ? address : 0, .offset = gap, .kind = JP_FRAME_GAP};
+}
+
+static jp_frame native_frame(const jp_step *step) {
+    const jp_region *region = step->region;
+    uint32_t offset = (uint32_t)(step->address - region->start);
+    if (region->lifetime == JP_UNLISTED)
+        return (jp_frame){.code = region->id, .offset = offset, .kind = JP_FRAME_UNLISTED};
+    if (region->annotations && region->annotations->is_function)
+        return (jp_frame){.code = region->annotations->function_id, .kind = JP_FRAME_FUNCTION};
+    return (jp_frame){.region = region, .offset = offset, .kind = JP_FRAME_REGION};
+}
+
+/* The guests whose next frame is nearest the leaf, or NULL. */
+static jp_guest_stack *next_guests(jp_guest_stack guests[SOURCES]) {
+    jp_guest_stack *next = NULL;
+    for (jp_guest_stack *stack = guests; stack < guests + SOURCES; stack++)
+        if (stack->count && (!next || stack->frames->anchor < next->frames->anchor))
+            next = stack;
+    return next;
+}
+
+static jp_frame take_guest(jp_guest_stack *guests) {
+    const jp_guest_frame *guest = guests->frames++;
+    guests->count--;
+    if (guest->is_gap)
+        return gap_frame(guest->offset);
+    if (guest->is_piece)
+        return (jp_frame){.code = guest->code, .kind = JP_FRAME_PIECE};
+    return (jp_frame){.code = guest->code,
+                      .offset = guest->offset,
+                      .kind = guest->is_function ? JP_FRAME_FUNCTION : JP_FRAME_INTERPRETED};
+}
+
+/* A sample's frames so far, leaf first, in a lane's array. */
+typedef struct {
+    jp_frame *frames;
+    size_t count;
+} frame_list;
+
+static void cut_middle(frame_list *list) {
+    enum { HALF = JP_DEEPEST_SAMPLE / 2 };
+    if (list->count <= JP_DEEPEST_SAMPLE)
+        return;
+    memmove(list->frames + HALF, list->frames + list->count - HALF, HALF * sizeof(jp_frame));
+    list->frames[HALF - 1] = gap_frame(JP_GAP_TOO_DEEP);
+    list->count = JP_DEEPEST_SAMPLE;
+}
+
+JP_INLINE void append(frame_list *list, jp_frame frame) {
+    if (JP_UNLIKELY(list->count == 2 * JP_DEEPEST_SAMPLE))
+        cut_middle(list);
+    list->frames[list->count++] = frame;
+}
+
+/* Puts each guest frame just inside the native frame that runs it, and uses the guests up. */
+static void interleave(const jp_walk *walk, jp_guest_stack guests[SOURCES], frame_list *list) {
+    jp_guest_stack *next = next_guests(guests);
+    for (const jp_step *step = walk->steps; step < walk->steps + walk->count; step++) {
+        jp_frame native = native_frame(step);
+        enum jp_gap gap = jp_detours_gap_of(step);
+        if (gap)
+            append(list, gap_frame_at(gap, step->address));
+        while (next && next->frames->anchor >= step[0].sp && next->frames->anchor < step[1].sp) {
+            jp_frame guest = take_guest(next);
+            if (guest.kind == JP_FRAME_PIECE)
+                native = guest;
+            else
+                append(list, guest);
+            next = next_guests(guests);
+        }
+        if (!gap)
+            append(list, native);
+    }
+    if (walk->end != JP_GAP_NONE)
+        append(list, gap_frame_at(walk->end, walk->stop.address));
+    else if (next)
+        append(list, gap_frame(JP_GAP_NATIVE_FRAMES));
+
+    /* The native walk never came this far. */
+    while (next) {
+        uintptr_t anchor = next->frames->anchor;
+        append(list, take_guest(next));
+        next = next_guests(guests);
+        if (!next || next->frames->anchor != anchor)
+            append(list, gap_frame(next ? JP_GAP_NATIVE_FRAMES : JP_GAP_THREAD_START));
+    }
+    enum jp_gap doubt = JP_GAP_NONE;
+    for (int source = 0; source < SOURCES && doubt == JP_GAP_NONE; source++)
+        doubt = guests[source].doubt;
+    if (doubt != JP_GAP_NONE)
+        append(list, gap_frame(doubt));
+}
+
+static bool define_unlisted_libraries(jp_lane *lane) {
+    for (size_t i = 0; i < lane->unwinder.unlisted_count; i++) {
+        const jp_region *region = &lane->unwinder.unlisted[i].region;
+        uint8_t *at = jp_ring_reserve(&lane->ring, JP_TAG_LIBRARY,
+                                      2 * sizeof region->id + region->description_size);
+        if (!at)
+            return false;
+        at = jp_put_u64(jp_put_u64(at, region->id), 0);
+        jp_put_raw(at, region->description, region->description_size);
+        jp_ring_commit(&lane->ring);
+    }
+    return true;
+}
+
+/* A snapshot starts at whoever called this library. */
+static void skip_frames_below(uintptr_t sp, jp_walk *walk) {
+    for (; walk->count > 1 && walk->steps->sp < sp; walk->count--)
+        walk->steps++;
+}
+
+/* Keeps what lies below `sp`, if the walk came that far. */
+static void drop_frames_from(uintptr_t sp, jp_walk *walk, jp_guest_stack guests[SOURCES]) {
+    for (size_t count = 0; count <= walk->count; count++) {
+        if (walk->steps[count].sp >= sp) {
+            walk->count = count;
+            walk->end = JP_GAP_NONE;
+        }
+    }
+    for (jp_guest_stack *stack = guests; stack < guests + SOURCES; stack++)
+        while (stack->count && stack->frames[stack->count - 1].anchor >= sp)
+            stack->count--;
+}
+
+typedef struct {
+    jp_lane *lane;
+    jp_definitions definitions;
+    frame_list list;
+    jitprof_state state;
+    uintptr_t lock_holder;
+    bool lacks_room;
+} draft;
+
+/* Returns the launch that the part works for, acquired, or NULL. */
+static jp_launch *add_part(draft *draft, const jp_part *part) {
+    jp_lane *lane = draft->lane;
+    bool is_sampled_thread = !draft->list.count;
+    jp_memory memory = {.own = part->stack, .probe = jp_os_is_readable, .mirror = part->mirror};
+    jp_walk walk = {.steps = lane->steps, .capacity = JP_DEEPEST_WALK};
+    jp_hooks_begin(&lane->hooks, &memory);
+    jp_unwind(&lane->unwinder, part->registers, &memory, &walk);
+    jp_detours_take(&lane->unwinder, interpreter, part->bookmark, &memory, &walk);
+    skip_frames_below(part->lowest_sp, &walk);
+    draft->lacks_room |= !define_unlisted_libraries(lane);
+
+    jp_guest_stack guests[] = {{.frames = lane->interpreted, .capacity = JP_DEEPEST_WALK},
+                               {.frames = lane->pushed, .capacity = JP_DEEPEST_WALK},
+                               {.frames = lane->reported, .capacity = JP_DEEPEST_WALK}};
+    uintptr_t stated_at = jp_hooks_finish(&lane->hooks, part->registers, &walk, &guests[REPORTED]);
+    const jp_interpreter *current = interpreter;
+    if (current && part->bookmark)
+        current->read_from(part->bookmark, &walk, &memory, &draft->definitions,
+                           &guests[INTERPRETED]);
+    else if (current)
+        current->read(&walk, &memory, &draft->definitions, &guests[INTERPRETED]);
+    if (!part->bookmark)
+        draft->lock_holder = guests[INTERPRETED].lock_holder;
+    jp_guest_read(&part->guest, &walk, &memory, &guests[PUSHED]);
+    if (!draft->state)
+        draft->state = part->guest.state ? part->guest.state : guests[INTERPRETED].state;
+    /* A guest's state ends where it calls back into the interpreter. */
+    bool has_called_back = guests[INTERPRETED].count && lane->interpreted->anchor < stated_at;
+    if (!draft->state && is_sampled_thread && !has_called_back)
+        draft->state = guests[REPORTED].state;
+
+    uintptr_t pool_sp;
+    jp_launch *launch = jp_launch_acquire(part->duty, &walk, &pool_sp);
+    if (launch)
+        drop_frames_from(pool_sp, &walk, guests);
+    const jp_region *callee = part->callee ? jp_registry_find(part->callee) : NULL;
+    if (callee)
+        append(&draft->list, native_frame(&(jp_step){.address = part->callee, .region = callee}));
+    interleave(&walk, guests, &draft->list);
+    return launch;
+}
+
+/* Adds the frames of whoever made this launch, and of whoever that thread works for. */
+static void add_launchers(draft *draft, jp_launch *launch) {
+    for (int depth = 0; launch; depth++) {
+        jp_launch *outer = NULL;
+        jp_stack stack = launch->stack;
+        append(&draft->list, (jp_frame){.code = JP_LAUNCH_CODE,
+                                        .offset = launch->thread_count,
+                                        .kind = JP_FRAME_LAUNCH});
+        if (depth == DEEPEST_LAUNCH)
+            append(&draft->list, gap_frame(JP_GAP_TOO_DEEP));
+        else
+            outer = add_part(draft, &(jp_part){.registers = &launch->registers,
+                                               .stack = &stack,
+                                               .bookmark = &launch->bookmark,
+                                               .guest = launch->guest,
+                                               .duty = &launch->duty});
+        jp_launch_release(launch);
+        launch = outer;
+    }
+}
+
+bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
+                    enum jp_occasion occasion) {
+    draft draft = {lane, {&lane->ring, occasion}, {lane->frames, 0}, .state = head->state};
+    add_launchers(&draft, add_part(&draft, part));
+    cut_middle(&draft.list);
+    size_t count = draft.list.count, size = sizeof(jp_sample) + count * sizeof(jp_frame);
+    jp_evidence evidence;
+    jp_memory memory = {.own = part->stack, .probe = jp_os_is_readable, .mirror = part->mirror};
+    bool has_evidence = jp_evidence_gather(lane->frames, count, &memory, &evidence);
+    size += has_evidence ? sizeof evidence : 0;
+    jp_sample *sample =
+        draft.lacks_room ? NULL : jp_ring_reserve(&lane->ring, JP_TAG_SAMPLES, size);
+    if (!sample)
+        return false;
+    *sample = *head;
+    sample->count = (uint32_t)count;
+    sample->state = draft.state;
+    sample->lock_holder = draft.lock_holder;
+    for (size_t i = 0; i < count; i++)
+        sample->frames[i] = lane->frames[count - 1 - i];
+    sample->has_evidence = has_evidence;
+    if (has_evidence)
+        memcpy(sample->frames + count, &evidence, sizeof evidence);
+    jp_ring_commit(&lane->ring);
+    return true;
+}

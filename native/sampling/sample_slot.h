@@ -1,0 +1,47 @@
+/* Builds samples: native, interpreted and pushed frames in one stack. All of it is handler-safe. */
+#ifndef JP_SAMPLING_SAMPLE_SLOT_H
+#define JP_SAMPLING_SAMPLE_SLOT_H
+
+#include "sampling/launch.h"
+#include "sampling/region_hooks.h"
+#include "sampling/sampler.h"
+
+enum {
+    JP_DEEPEST_WALK = 1 << 15,
+    /* A deeper stack keeps this many frames, half from each end. */
+    JP_DEEPEST_SAMPLE = 2048,
+};
+
+/* All that one handler needs, so that it shares nothing with another. It starts zeroed. Its pages
+ * are untouched, and free, until samples need them. */
+typedef struct {
+    jp_ring ring;
+    jp_unwinder unwinder;
+    jp_step steps[JP_DEEPEST_WALK];
+    jp_guest_frame interpreted[JP_DEEPEST_WALK], pushed[JP_DEEPEST_WALK], reported[JP_DEEPEST_WALK];
+    jp_hooks_visit hooks;
+    jp_frame frames[2 * JP_DEEPEST_SAMPLE];
+} jp_lane;
+
+/* One thread's part of a sample: the sampled thread's, or that of a launcher above it. */
+typedef struct {
+    const jp_registers *registers;
+    jp_stack *stack;
+    jp_mirror *mirror;           /* NULL unless the thread may wake at any moment */
+    const jp_bookmark *bookmark; /* NULL for the calling thread */
+    jp_guest_mark guest;
+    const jp_duty *duty;
+    uintptr_t lowest_sp; /* frames below this are left out */
+    uintptr_t callee;    /* a library's function to show in their place, or 0 */
+} jp_part;
+
+/* Puts a sample in the lane's ring, after the definitions that it needs; false if there is no room.
+ * `head` has its time, thread and periods, and a state if that is to win over the thread's own.
+ * The caller has entered the registry. */
+bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
+                    enum jp_occasion occasion);
+
+/* NULL in a process without one. */
+const jp_interpreter *jp_lane_interpreter(void);
+
+#endif

@@ -1,0 +1,40 @@
+/* From an address to its function and that function's encoding. The linker gives neighbours with
+ * the same encoding one entry, so extents come from another table. Handler-safe but for making. */
+#ifndef JP_TABLES_MACHO_INDEX_H
+#define JP_TABLES_MACHO_INDEX_H
+
+#include "binary/macho/image.h"
+#include "tables/cfi/cfi.h"
+
+typedef struct {
+    jp_macho_image image;
+    size_t milestone_count, fde_count;
+    /* The first are places in the list of function starts. Any lookup may fill one in, always with
+     * the same value, so they order nothing. After them come the FDEs of an image that has no
+     * compact table, sorted. Each has an offset into the code above one into its table. */
+    _Atomic uint64_t words[];
+} jp_macho_index;
+
+/* The second needs as many zeroed bytes as the first says. */
+size_t jp_macho_index_size(const jp_macho_image *image);
+void jp_macho_index_make(const jp_macho_image *image, jp_macho_index *index);
+
+typedef struct {
+    uintptr_t start, end; /* only the address that was asked for, unless `has_extent` */
+    bool has_extent;
+    const jp_macho_code *section;
+    uint32_t encoding; /* 0 if it has none */
+    uintptr_t entry_start;
+    bool has_fde;
+    jp_fde fde;
+} jp_macho_function;
+
+/* False outside the sections of code. */
+bool jp_macho_find_function(jp_macho_index *index, uintptr_t address, jp_macho_function *found);
+
+/* What the tables say, inside `scratch`, or NULL. They are made for exceptions, so that holds at a
+ * call, but need not anywhere else. */
+const jp_cfi_row *jp_macho_row_in_body(const jp_macho_function *function, uintptr_t address,
+                                       jp_cfi_scratch *scratch);
+
+#endif

@@ -1,0 +1,85 @@
+#include "tables/macho/machine.h"
+
+#include "arch/aarch64/decode.h"
+
+enum { WORD = 8 };
+
+/* A bit for each pair from x19 to x28. Those that are saved lie together, the lowest on top. */
+static void note_pairs(uint32_t encoding, uint64_t depth, jp_cfi_row *row) {
+    for (unsigned number = JP_X19; number < JP_FP; number++)
+        if (encoding >> (number - JP_X19) / 2 & 1)
+            jp_macho_note_saved(row, number, depth += WORD);
+}
+
+bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row) {
+    (void)code;
+    switch (jp_macho_mode(encoding)) {
+    case JP_MACHO_FRAME:
+    case JP_MACHO_FRAME_SIGNED:
+        jp_macho_begin_row(row, JP_FP, 2 * WORD);
+        jp_macho_note_saved(row, JP_LR, WORD);
+        jp_macho_note_saved(row, JP_FP, 2 * WORD);
+        note_pairs(encoding, 2 * WORD, row);
+        return true;
+    case JP_MACHO_FRAMELESS:
+        jp_macho_begin_row(row, JP_SP, (encoding >> 12 & 0xfff) * JP_STACK_ALIGNMENT);
+        note_pairs(encoding, 0, row);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static enum jp_macho_flow flow_of(const jp_instruction *in) {
+    switch (in->flow) {
+    case JP_FLOW_NEXT:
+        return JP_MACHO_GOES_ON;
+    case JP_FLOW_CALL:
+        return JP_MACHO_CALLS;
+    case JP_FLOW_BRANCH:
+        return JP_MACHO_BRANCHES;
+    case JP_FLOW_JUMP:
+        return JP_MACHO_JUMPS;
+    case JP_FLOW_COMPUTED:
+    case JP_FLOW_LINKED:
+        return JP_MACHO_JUMPS_BLINDLY;
+    case JP_FLOW_RETURN:
+        return JP_MACHO_LEAVES;
+    default:
+        return JP_MACHO_TRAPS;
+    }
+}
+
+static void add_move(jp_macho_instruction *out, enum jp_macho_action action, unsigned subject,
+                     unsigned base, int64_t offset) {
+    if (subject == JP_NO_REGISTER || base == JP_NO_REGISTER)
+        return;
+    jp_macho_add_move(out, action, subject, base, offset);
+    if (action != JP_MACHO_STORE)
+        out->spoils &= ~((uint64_t)1 << subject);
+}
+
+static void add_transfer(const jp_instruction *in, jp_macho_instruction *out) {
+    enum jp_macho_action action = in->operation == JP_OP_LOAD ? JP_MACHO_LOAD : JP_MACHO_STORE;
+    unsigned first = in->words[0] == in->source; /* the base must last for both */
+    add_move(out, action, in->words[first], in->source, in->number + first * WORD);
+    add_move(out, action, in->words[!first], in->source, in->number + !first * WORD);
+    if (in->write_back)
+        add_move(out, JP_MACHO_COPY, in->source, in->source, in->write_back);
+}
+
+bool jp_macho_decode(uintptr_t address, uintptr_t end, jp_macho_instruction *out) {
+    jp_instruction in;
+    if (address % JP_INSTRUCTION_SIZE || address >= end ||
+        !jp_decode_at((const uint8_t *)address, end - address, 0, &in))
+        return false;
+    *out = (jp_macho_instruction){.flow = flow_of(&in),
+                                  .next = address + in.next,
+                                  .target = address + in.target,
+                                  .spoils = in.writes};
+    if (in.operation == JP_OP_COPY)
+        add_move(out, JP_MACHO_COPY, in.destination, in.source, in.number);
+    else if (in.operation == JP_OP_LOAD || in.operation == JP_OP_STORE)
+        add_transfer(&in, out);
+    return true;
+}

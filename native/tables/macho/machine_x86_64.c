@@ -1,0 +1,129 @@
+#include "tables/macho/machine.h"
+
+#include "arch/x86_64/decode.h"
+
+enum { WORD = 8 };
+
+/* Encodings number them from 1. */
+static const uint8_t SAVED[] = {JP_RBX, JP_R12, JP_R13, JP_R14, JP_R15, JP_RBP};
+
+/* Five neighbouring words, the lowest of them so many words below rbp, each hold one or none. */
+static bool decode_frame(uint32_t encoding, jp_cfi_row *row) {
+    jp_macho_begin_row(row, JP_RBP, 2 * WORD);
+    jp_macho_note_saved(row, JP_RBP, 2 * WORD);
+    unsigned below = encoding >> 16 & 0xff;
+    for (unsigned place = 0; place < 5; place++) {
+        unsigned which = encoding >> 3 * place & 7;
+        if (which >= JP_COUNT(SAVED) || (which && place >= below))
+            return false;
+        if (which)
+            jp_macho_note_saved(row, SAVED[which - 1], (2 + below - place) * WORD);
+    }
+    return true;
+}
+
+/* The pushed registers, last first, are a number whose digits each choose among those left. */
+static bool decode_frameless(uint32_t encoding, uint64_t size, jp_cfi_row *row) {
+    unsigned count = encoding >> 10 & 7, number = encoding & 0x3ff, digits[JP_COUNT(SAVED)];
+    if (count > JP_COUNT(SAVED) || size < (count + 1) * WORD)
+        return false;
+    for (unsigned place = count; place-- > 0; number /= JP_COUNT(SAVED) - place)
+        digits[place] = number % (JP_COUNT(SAVED) - place);
+    uint8_t left[JP_COUNT(SAVED)];
+    memcpy(left, SAVED, sizeof left);
+    jp_macho_begin_row(row, JP_RSP, size);
+    for (unsigned place = 0; place < count; place++) {
+        unsigned chosen = digits[place];
+        jp_macho_note_saved(row, left[chosen], (1 + count - place) * WORD);
+        memmove(left + chosen, left + chosen + 1, sizeof left - chosen - 1);
+    }
+    return number == 0;
+}
+
+/* The encoding says where the operand of `sub rsp` is, and how many words were pushed besides. */
+static uint64_t size_from_code(uint32_t encoding, jp_cursor code) {
+    enum { SUB_FROM_RSP = 0xec8148, ITS_BYTES = 3 };
+    jp_cursor_take(&code, (uint64_t)(encoding >> 16 & 0xff) - ITS_BYTES);
+    bool is_there = jp_cursor_unsigned(&code, ITS_BYTES) == SUB_FROM_RSP;
+    uint64_t size = jp_cursor_unsigned(&code, 4) + (encoding >> 13 & 7) * WORD;
+    return is_there && !code.failed ? size : 0;
+}
+
+bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row) {
+    switch (jp_macho_mode(encoding)) {
+    case JP_MACHO_FRAME:
+        return decode_frame(encoding, row);
+    case JP_MACHO_FRAMELESS:
+        return decode_frameless(encoding, (encoding >> 16 & 0xff) * WORD, row);
+    case JP_MACHO_FRAMELESS_LARGE:
+        return decode_frameless(encoding, size_from_code(encoding, code), row);
+    default:
+        return false;
+    }
+}
+
+static enum jp_macho_flow flow_of(const jp_instruction *in) {
+    switch (in->flow) {
+    case JP_FLOW_NEXT:
+    case JP_FLOW_UNLINKED:
+        return JP_MACHO_GOES_ON;
+    case JP_FLOW_CALL: /* a probe of the stack comes before the frame is whole */
+        return in->operation == JP_OP_PROBE ? JP_MACHO_GOES_ON : JP_MACHO_CALLS;
+    case JP_FLOW_BRANCH:
+        return JP_MACHO_BRANCHES;
+    case JP_FLOW_JUMP:
+        return JP_MACHO_JUMPS;
+    case JP_FLOW_COMPUTED:
+        return JP_MACHO_JUMPS_BLINDLY;
+    case JP_FLOW_LINKED:
+    case JP_FLOW_RETURN:
+        return JP_MACHO_LEAVES;
+    default:
+        return JP_MACHO_TRAPS;
+    }
+}
+
+static void add_pop(jp_macho_instruction *out, unsigned number) {
+    if (number != JP_NO_REGISTER)
+        jp_macho_add_move(out, JP_MACHO_LOAD, number, JP_RSP, 0);
+    jp_macho_add_move(out, JP_MACHO_COPY, JP_RSP, JP_RSP, WORD);
+}
+
+static void add_moves(const jp_instruction *in, jp_macho_instruction *out) {
+    switch (in->operation) {
+    case JP_OP_COPY:
+        jp_macho_add_move(out, JP_MACHO_COPY, in->destination, in->source, in->number);
+        break;
+    case JP_OP_LOAD:
+        jp_macho_add_move(out, JP_MACHO_LOAD, in->destination, in->source, in->number);
+        break;
+    case JP_OP_STORE:
+        if (in->source != JP_NO_REGISTER)
+            jp_macho_add_move(out, JP_MACHO_STORE, in->source, in->destination, in->number);
+        break;
+    case JP_OP_PUSH:
+        if (in->source != JP_NO_REGISTER)
+            jp_macho_add_move(out, JP_MACHO_STORE, in->source, JP_RSP, -WORD);
+        jp_macho_add_move(out, JP_MACHO_COPY, JP_RSP, JP_RSP, -WORD);
+        break;
+    case JP_OP_POP:
+        add_pop(out, in->destination);
+        break;
+    case JP_OP_LEAVE:
+        jp_macho_add_move(out, JP_MACHO_COPY, JP_RSP, JP_RBP, 0);
+        add_pop(out, JP_RBP);
+        break;
+    default:
+        out->spoils = in->writes;
+    }
+}
+
+bool jp_macho_decode(uintptr_t address, uintptr_t end, jp_macho_instruction *out) {
+    jp_instruction in;
+    if (address >= end || !jp_decode_at((const uint8_t *)address, end - address, 0, &in))
+        return false;
+    *out = (jp_macho_instruction){
+        .flow = flow_of(&in), .next = address + in.next, .target = address + in.target};
+    add_moves(&in, out);
+    return true;
+}

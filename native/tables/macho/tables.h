@@ -1,0 +1,20 @@
+/* The unwind tables of macOS, read without the system's help, which takes a lock. */
+#ifndef JP_TABLES_MACHO_TABLES_H
+#define JP_TABLES_MACHO_TABLES_H
+
+#include "binary/macho/image.h"
+#include "registry/region.h"
+
+/* A library's region, or NULL when out of memory. Not for handlers. */
+jp_region *jp_macho_new_region(const jp_macho_image *image, const char *path,
+                               enum jp_lifetime lifetime);
+
+/* Functions that the tables do not tell the truth about. Set them before any walk. */
+typedef struct {
+    uintptr_t roots[3];      /* threads begin in these */
+    uintptr_t signal_caller; /* without DWARF, its frame would skip the interrupted function */
+} jp_macho_landmarks;
+
+extern jp_macho_landmarks jp_macho_known;
+
+#endif
