@@ -86,7 +86,7 @@ def read(reader: str, path: str) -> None:
         samples = len(vmprof.read_profile(path).profiles)
     else:
         from jitprof import load
-        from jitprof.reports.options import Options
+        from jitprof.analysis.options import Options
         from jitprof.reports.views.by_name import VIEWS, write_text
 
         began = time.process_time()

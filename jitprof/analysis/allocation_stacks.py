@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from jitprof.analysis.folding import user_frames
 from jitprof.analysis.memory_sites import charged_frames
+from jitprof.analysis.options import Options
 from jitprof.model.profile import Allocations, Frame, Profile, Stack
-from jitprof.reports.options import Options
 
 
 def shown_allocations(profile: Profile, options: Options) -> list[Allocations]:

@@ -8,11 +8,11 @@ from operator import attrgetter
 from typing import Literal
 
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, user_frames
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import is_numbas, path_in_library
 from jitprof.base.margins import STANDARD_ERRORS, Margins
 from jitprof.base.paths import slashed
 from jitprof.model.profile import Allocations, Frame, Kind, Profile, fold_plumbing
-from jitprof.reports.options import Options
 
 Measure = Literal["peak_bytes", "end_bytes", "churned_bytes"]
 

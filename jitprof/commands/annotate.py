@@ -2,6 +2,8 @@
 
 import os
 
+from jitprof.analysis.notes import notes_on
+from jitprof.analysis.options import Options
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import AddFiles, Parser, positive_count, selection_of
 from jitprof.commands.progress import working_on
@@ -10,8 +12,6 @@ from jitprof.loading.load import load
 from jitprof.recording.family import is_recording
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.annotate.source import annotate
-from jitprof.reports.notes import notes_on
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import Report, write_json, write_text
 
 

@@ -101,8 +101,8 @@ def _path(pattern: str | None, pid: int) -> str:
 
 
 def _summarize(path: str) -> None:
+    from jitprof.analysis.options import Options
     from jitprof.loading.load import load
-    from jitprof.reports.options import Options
     from jitprof.reports.views.by_name import write_text
     from jitprof.reports.views.summary import summary
 

@@ -9,13 +9,13 @@ from jitprof.analysis.comparison.gate import Judgement, judge
 from jitprof.analysis.comparison.result import Comparison
 from jitprof.analysis.comparison.sides import runs_in
 from jitprof.analysis.comparison.tallies import Tallies
+from jitprof.analysis.options import Options
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import AddFiles, Parser, positive_count
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
 from jitprof.errors import UsageError, warn_once
 from jitprof.reports.html.page import comparison_page
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import write_json, write_text
 
 _USUAL_ROWS = 15

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from jitprof.analysis.options import Options
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import Parser, positive_count, process_id
 from jitprof.live import client
@@ -11,7 +12,6 @@ from jitprof.live.transport import program_behind
 from jitprof.live.visit.caller import can_be_visited
 from jitprof.loading.load import profile_of
 from jitprof.recording.contents import parse
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import Report, write_json, write_text
 from jitprof.reports.views.dump import dump, memory_dump
 

@@ -3,14 +3,14 @@
 import importlib
 import os
 
+from jitprof.analysis.notes import notes_on
+from jitprof.analysis.options import Options
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import Parser, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
 from jitprof.errors import UsageError, warn_once
 from jitprof.loading.load import load
-from jitprof.reports.notes import notes_on
-from jitprof.reports.options import Options
 
 # Each module has `export(profile, options) -> bytes`, and is imported only when it is chosen.
 _FORMATS = {

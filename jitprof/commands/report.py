@@ -1,12 +1,12 @@
 """`jitprof report`: one view of some recordings, drawn or as JSON."""
 
+from jitprof.analysis.notes import notes_on
+from jitprof.analysis.options import Options
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import Parser, positive_count, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.errors import warn_once
 from jitprof.loading.load import load
-from jitprof.reports.notes import notes_on
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 
 

@@ -2,9 +2,9 @@
 
 import html
 
+from jitprof.analysis.options import Options
 from jitprof.model.profile import Profile
 from jitprof.reports.html.page import profile_page
-from jitprof.reports.options import Options
 from jitprof.reports.views.summary import summary
 
 _STYLE = 'style="width: 100%; height: 860px; border: 0; resize: vertical"'

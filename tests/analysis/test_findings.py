@@ -7,7 +7,7 @@ import pytest
 
 import jitprof
 from jitprof.analysis.findings.evidence import RunTime
-from jitprof.reports.options import Options
+from jitprof.analysis.options import Options
 from jitprof.reports.views.findings import findings
 from support.kernels import NUMBA, REPEAT, program
 from support.programs import command, profile_program, run_program

@@ -3,9 +3,9 @@
 import pytest
 
 from jitprof.analysis.folding import COMPILING, user_frames
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import is_numbas
 from jitprof.model.profile import Frame
-from jitprof.reports.options import Options
 from jitprof.reports.views.lines import lines
 from support.profiles import (
     EVAL,

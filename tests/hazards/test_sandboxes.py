@@ -9,7 +9,7 @@ import pytest
 from hazards.filters import under_filter
 
 import jitprof
-from jitprof.reports.notes import notes_on
+from jitprof.analysis.notes import notes_on
 from support.programs import WATCHDOG_SECONDS, python, write_program
 from support.stacks import names, seconds, under
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import jitprof
+from jitprof.analysis.options import Options
 from jitprof.live import client
 from jitprof.loading.load import profile_of as profile_of_recordings
 from jitprof.model.profile import Frame, MemoryReading
-from jitprof.reports.options import Options
 from jitprof.reports.views.dump import dump
 from support.kernels import program
 from support.live import RECORDING, running, wait_for

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import jitprof
-from jitprof.reports.notes import notes_on
+from jitprof.analysis.notes import notes_on
 
 RECORDING = Path(__file__).parents[1] / "fixtures" / "version-2.jitprof"
 

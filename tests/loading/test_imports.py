@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 import jitprof
+from jitprof.analysis.notes import notes_on
+from jitprof.analysis.options import Options
 from jitprof.commands.saving import check_output
 from jitprof.loading.load import profile_of
 from jitprof.model.selection import EVERYTHING, Selection
@@ -20,8 +22,6 @@ from jitprof.reports.annotate.source import annotate
 from jitprof.reports.exports import firefox, pprof, pstats, speedscope
 from jitprof.reports.exports.folded import export
 from jitprof.reports.exports.pprof_schema import profile_class
-from jitprof.reports.notes import notes_on
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.imports import SAMPLES, show_in_every_way, vmprof_file
 from support.programs import command

@@ -6,10 +6,10 @@ import pytest
 
 import jitprof
 from jitprof import Frame
+from jitprof.analysis.options import Options
 from jitprof.loading.load import profile_of
 from jitprof.reports.exports import pprof
 from jitprof.reports.exports.pprof_schema import profile_class
-from jitprof.reports.options import Options
 from support.imports import show_in_every_way
 from support.programs import command
 

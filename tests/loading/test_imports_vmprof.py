@@ -10,9 +10,9 @@ from collections import Counter
 import pytest
 
 import jitprof
+from jitprof.analysis.notes import notes_on
 from jitprof.loading.load import profile_of
 from jitprof.model.selection import Selection
-from jitprof.reports.notes import notes_on
 from support.imports import SAMPLES, show_in_every_way, vmprof_file
 from support.programs import WATCHDOG_SECONDS, write_program
 

@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jitprof
+from jitprof.analysis.notes import notes_on
+from jitprof.analysis.options import Options
 from jitprof.analysis.process_names import program_name
 from jitprof.commands.dispatch import dispatch
 from jitprof.loading.load import profile_of
 from jitprof.model.selection import Selection
 from jitprof.recording.format import STOPPED, WALL_TIME, Gap, Tag
-from jitprof.reports.notes import notes_on
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import VIEWS
 from support.recordings import MS, VERSION_1, VERSION_2, Recording, milliseconds
 

@@ -13,6 +13,8 @@ import pytest
 
 import jitprof
 from jitprof.analysis.folding import user_frames
+from jitprof.analysis.notes import notes_on
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.process_names import program_name
 from jitprof.base import host, paths
@@ -23,8 +25,6 @@ from jitprof.recording.contents import parse
 from jitprof.recording.format import Tag, pack_text
 from jitprof.recording.source import decompress
 from jitprof.reports.annotate.asm import annotate_asm
-from jitprof.reports.notes import notes_on
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import VIEWS
 from support.programs import command
 from support.recordings import VERSION_1, VERSION_2, VERSION_2_MEMORY, Recording

@@ -6,13 +6,13 @@ from bisect import bisect_right
 
 import pytest
 
+from jitprof.analysis.options import Options
 from jitprof.binary import elf
 from jitprof.machine.instruction import Flow
 from jitprof.machine.listing import listing
 from jitprof.model.profile import Frame, Profile, Stack
 from jitprof.model.sampled_code import Code, CodeSamples, Place
 from jitprof.reports.annotate.asm import annotate_asm
-from jitprof.reports.options import Options
 from jitprof.reports.views.findings import findings
 from jitprof.symbols.neighbours import Neighbours
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import jitprof
-from jitprof.reports.notes import notes_on
+from jitprof.analysis.notes import notes_on
 from support.compilers import guest_library
 from support.executable import keep_calling
 from support.programs import run_program

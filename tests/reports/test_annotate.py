@@ -10,12 +10,12 @@ import pytest
 from rich.cells import cell_len
 
 import jitprof
+from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
 from jitprof.model.profile import Frame
 from jitprof.recording.source import CHANGED_KEY, NO_SOURCE_KEY
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.annotate.source import annotate
-from jitprof.reports.options import Options
 from support.profiles import IMPORT, library_frame, profile_of, python_frame, stack
 from support.programs import command, profile_program, write_program
 

@@ -9,9 +9,9 @@ import sys
 import pytest
 
 import jitprof
+from jitprof.analysis.children import children_seconds
 from jitprof.analysis.comparison.sides import runs_in
-from jitprof.reports.children import children_seconds
-from jitprof.reports.notes import notes_on
+from jitprof.analysis.notes import notes_on
 from support.live import running
 from support.programs import command, profile_program, python, run_program, write_program
 from support.stacks import seconds, under

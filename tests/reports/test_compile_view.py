@@ -4,9 +4,9 @@ import io
 
 import pytest
 
+from jitprof.analysis.options import Options
 from jitprof.recording.compiles import Compile, Trait, pack_compile, read_compile
 from jitprof.recording.format import Fields
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import VIEWS, write_text
 from jitprof.reports.views.compile import Cacheable, cacheable_compiles
 from support.profiles import profile_of

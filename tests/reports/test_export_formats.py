@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import jitprof
+from jitprof.analysis.options import Options
 from jitprof.commands import main
 from jitprof.errors import RecordingError
 from jitprof.model.profile import Frame
 from jitprof.reports.exports import speedscope
-from jitprof.reports.options import Options
 from support import consumers
 from support.consumers import READERS, times_of
 from support.profiles import jit_frame, numba_script, profile_of, python_frame, stack

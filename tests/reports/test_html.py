@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 import jitprof
+from jitprof.analysis.options import Options
 from jitprof.reports.html.page import comparison_page, profile_page
-from jitprof.reports.options import Options
 from support.browser import chromium, drawn, opened, table
 from support.profiles import jit_frame, profile_of, python_frame, stack
 from support.programs import command, profile_program, write_program

@@ -8,11 +8,11 @@ import pytest
 
 import jitprof
 from jitprof.analysis.memory_sites import margin_of, margin_text, sites, size_text
+from jitprof.analysis.options import Options
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Allocations, Frame, MemoryReading, function_key
 from jitprof.reports.html.numbering import FunctionsByName
 from jitprof.reports.html.page import profile_page
-from jitprof.reports.options import Options
 from support.browser import chromium, drawn, opened, table
 from support.profiles import EVAL, library_frame, profile_of, stack
 from support.programs import profile_program

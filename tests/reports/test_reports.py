@@ -12,10 +12,10 @@ from rich.cells import cell_len
 
 import jitprof
 from jitprof.analysis.folding import fold
+from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.layout import shell_word
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.profiles import (
     EVAL,

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pytest
 
 import jitprof
+from jitprof.analysis.options import Options
 from jitprof.core import hooks
 from jitprof.recording.compiles import Trait
-from jitprof.reports.options import Options
 from jitprof.reports.views.compile import cacheable_compiles, compiles, is_own_recompile
 from support.kernels import NUMBA, program
 from support.programs import command, python, write_program

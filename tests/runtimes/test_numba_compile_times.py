@@ -8,8 +8,8 @@ import timeit
 import pytest
 
 import jitprof
+from jitprof.analysis.options import Options
 from jitprof.recording.compiles import Trait
-from jitprof.reports.options import Options
 from jitprof.reports.views.compile import cacheable_compiles, compiles
 from support.kernels import NUMBA, program
 from support.programs import command, run_program

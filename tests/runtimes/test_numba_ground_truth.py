@@ -6,9 +6,9 @@ import pytest
 
 import jitprof
 from jitprof.analysis.folding import fold
+from jitprof.analysis.notes import notes_on
 from jitprof.base.paths import slashed
 from jitprof.model.profile import function_key
-from jitprof.reports.notes import notes_on
 from support.call_graphs import measured_stacks
 from support.kernels import NUMBA, REPEAT, program, record
 from support.programs import command, profile_program, run_program, write_program

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from jitprof.reports.options import Options
+from jitprof.analysis.options import Options
 from jitprof.reports.views.compile import compiles
 from support.kernels import NUMBA, REPEAT, record
 from support.programs import command

@@ -3,8 +3,8 @@
 import pytest
 
 import jitprof
+from jitprof.analysis.source_text import Sources
 from jitprof.model.profile import function_key
-from jitprof.reports.annotate.text import Sources
 from jitprof.sources.freshness import layouts_in
 from jitprof.sources.senders import files_of
 from support.programs import command, python, write_program

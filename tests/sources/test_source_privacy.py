@@ -7,11 +7,11 @@ import sys
 import pytest
 
 import jitprof
+from jitprof.analysis.options import Options
 from jitprof.recording.contents import parse
 from jitprof.recording.format import Tag
 from jitprof.recording.framing import Records
 from jitprof.reports.html.data import profile_data
-from jitprof.reports.options import Options
 from support.live import RECORDING, running, wait_for
 from support.programs import command, profile_program, python, write_program
 from support.sources import texts

@@ -6,10 +6,10 @@ import struct
 from contextlib import suppress
 
 from jitprof import JitprofError
+from jitprof.analysis.options import Options
 from jitprof.commands.export import _FORMATS
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.annotate.source import annotate
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 
 MS = 10**6

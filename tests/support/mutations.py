@@ -4,6 +4,7 @@ import io
 from contextlib import suppress
 
 from jitprof import JitprofError
+from jitprof.analysis.options import Options
 from jitprof.loading.load import profile_of
 from jitprof.model.selection import EVERYTHING, Selection
 from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
@@ -12,7 +13,6 @@ from jitprof.recording.source import decompress
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.annotate.source import annotate
 from jitprof.reports.exports.folded import folded_lines
-from jitprof.reports.options import Options
 from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.sources import compress, source_payload
 

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from jitprof.analysis.comparison.calls import calls_in
+from jitprof.analysis.notes import notes_on
 from jitprof.loading.foreign.imported import is_imported
 from jitprof.model.profile import Profile, Run
 from jitprof.recording.ending import ATTACHED_KEY, TIME_LIMIT_KEY, failure
 from jitprof.recording.family import CPU_BEFORE_KEY
 from jitprof.recording.info import number_in
-from jitprof.reports.notes import notes_on
 
 _BUSY_THREAD_SHARE = 0.05  # of the busiest thread's time
 _FEW_SAMPLES = 100

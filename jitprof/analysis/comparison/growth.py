@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from jitprof.analysis.children import unrecorded_seconds
 from jitprof.analysis.comparison.calls import rounds_in
 from jitprof.analysis.comparison.result import Change
 from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.model.profile import Profile
 from jitprof.recording.info import number_in
 from jitprof.recording.rounds import UNQUEUED_KEY
-from jitprof.reports.children import unrecorded_seconds
 
 # Over a whole run. Less may be one slow read, or the rounding of the system's count to its ticks.
 _LEAST_SECONDS = 0.05

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from jitprof.analysis.options import Options
 from jitprof.model.profile import Profile
-from jitprof.reports.options import Options
 from jitprof.reports.views.findings import Findings, findings
 
 # A thread that was left out would look like one that had no work.

@@ -3,12 +3,12 @@
 import webbrowser
 from pathlib import Path
 
+from jitprof.analysis.options import Options
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import save, why_not_replaceable
 from jitprof.errors import RecordingError, warn_once
 from jitprof.model.profile import Profile
 from jitprof.reports.html.page import profile_page
-from jitprof.reports.options import Options
 
 
 def open_report(profile: Profile, recording: str) -> None:

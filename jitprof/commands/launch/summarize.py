@@ -22,10 +22,10 @@ def _summarize(tasks: str, recording: str, folder: str, *sys_path: str) -> int:
 
 
 def _report(tasks: list[str], recording: str) -> None:
+    from jitprof.analysis.options import Options
     from jitprof.commands.output import open_output
     from jitprof.commands.progress import working_on
     from jitprof.loading.load import load
-    from jitprof.reports.options import Options
     from jitprof.reports.views.by_name import write_text
     from jitprof.reports.views.summary import summary
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jitprof.analysis.folding import fold
+from jitprof.analysis.options import Options
 from jitprof.model.profile import WAITING_STATES, Function, FunctionKey, Profile, function_key
-from jitprof.reports.options import Options
 from jitprof.reports.views.flat import ranked
 from jitprof.reports.views.lines import lines
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from jitprof.analysis.folding import fold
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import is_numbas
+from jitprof.analysis.source_text import Sources
 from jitprof.errors import UsageError
 from jitprof.machine.listing import DECODERS, Listing, listing
 from jitprof.machine.loops import Loop
@@ -21,9 +23,7 @@ from jitprof.reports.annotate.asm_rows import (
     Origin,
 )
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
-from jitprof.reports.annotate.text import Sources
 from jitprof.reports.layout import omission, text
-from jitprof.reports.options import Options
 from jitprof.reports.views.flat import ranked
 
 

@@ -7,6 +7,7 @@ from gzip import GzipFile
 from io import BytesIO
 from itertools import chain
 
+from jitprof.analysis.options import Options
 from jitprof.analysis.process_names import program_name
 from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.errors import printable
@@ -19,7 +20,6 @@ from jitprof.reports.exports.json_text import array_field, left_open, millisecon
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import title_of
 from jitprof.reports.exports.tracks import Track, thread_of, tracks_of
-from jitprof.reports.options import Options
 
 # The viewer upgrades old versions. This is the first in which threads share their tables.
 _PROCESSED_VERSION, _GECKO_VERSION = 60, 32

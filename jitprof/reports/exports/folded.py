@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from functools import cache
 
+from jitprof.analysis.options import Options
 from jitprof.errors import printable
 from jitprof.model.profile import Frame, Profile
-from jitprof.reports.options import Options
 
 # flamegraph.pl reads the first as a second count, and the other as a mark.
 _ENDS_IN_A_NUMBER = re.compile(r" (?=\d++\.?\d*+ *+$)")

@@ -1,8 +1,8 @@
 """The HTML report as an export."""
 
+from jitprof.analysis.options import Options
 from jitprof.model.profile import Profile
 from jitprof.reports.html.page import profile_page
-from jitprof.reports.options import Options
 
 
 def export(profile: Profile, options: Options) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jitprof.analysis.allocation_stacks import shown_allocations
+from jitprof.analysis.options import Options
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
 from jitprof.model.profile import Allocations, Frame, Profile, Stack
@@ -14,7 +15,6 @@ from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.exports.pprof_schema import profile_class
 from jitprof.reports.exports.tracks import check_length, nanoseconds_of
 from jitprof.reports.html.numbering import Numbers
-from jitprof.reports.options import Options
 
 _LARGEST = 2**63 - 1
 # Without these, pprof looks for the binaries so as to name the frames itself.

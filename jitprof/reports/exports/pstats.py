@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
+from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.exports.marks import TRAILER
 from jitprof.reports.exports.names import file_of, line_of, name_of
 from jitprof.reports.html.numbering import Numbers
-from jitprof.reports.options import Options
 
 _Key = tuple[str, int, str]
 _NO_FILE = "~"

@@ -8,13 +8,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from jitprof import __version__
+from jitprof.analysis.options import Options
 from jitprof.errors import printable, warn_once
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.exports.tracks import Track, tracks_of
 from jitprof.reports.html.numbering import Numbers
-from jitprof.reports.options import Options
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 # The format spells out the stack of every sample, and a browser has to parse all of them.

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
+from jitprof.analysis.options import Options
 from jitprof.errors import RecordingError
 from jitprof.model.profile import ProcessKey, Profile, Stack
-from jitprof.reports.options import Options
 
 _MOST_NS = 9e18  # which 64 bits hold
 # Formats that take counts take them in the place of milliseconds.

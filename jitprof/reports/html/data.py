@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
+from jitprof.analysis.notes import notes_on
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.errors import printable
@@ -15,8 +17,6 @@ from jitprof.reports.html.memory import AllocationStacks, size_tracks
 from jitprof.reports.html.numbering import FunctionsByName, Numbers, Paths
 from jitprof.reports.html.samples import Samples
 from jitprof.reports.layout import counted, percent
-from jitprof.reports.notes import notes_on
-from jitprof.reports.options import Options
 from jitprof.reports.units import amount, with_unit
 from jitprof.reports.views.compile import Compiled, cache_use, compiles
 from jitprof.reports.views.findings import findings

@@ -7,12 +7,12 @@ from itertools import groupby
 from typing import Any
 
 from jitprof.analysis.places import place
+from jitprof.analysis.source_text import SourceFile, Sources
 from jitprof.errors import printable
 from jitprof.model.profile import FunctionKey, Profile
 from jitprof.model.sampled_code import Code, Place
 from jitprof.reports.annotate.asm import annotated_codes
 from jitprof.reports.annotate.asm_rows import AnnotatedCode, Origin
-from jitprof.reports.annotate.text import SourceFile, Sources
 from jitprof.reports.html.numbering import FunctionsByName, Numbers, Paths
 from jitprof.reports.layout import counted
 

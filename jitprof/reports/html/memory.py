@@ -6,13 +6,13 @@ from typing import Any
 
 from jitprof.analysis.allocation_stacks import shown_allocations
 from jitprof.analysis.memory_sites import Charges, Measure, Site, margin_of
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.process_names import program_name, worker_name
 from jitprof.analysis.sizes_over_time import Sizes, on_timeline
 from jitprof.errors import printable
 from jitprof.model.profile import MemoryReading, ProcessKey, Profile
 from jitprof.reports.html.numbering import FunctionsByName, Paths
-from jitprof.reports.options import Options
 
 _MOST_TRACKS = 32
 _MOST_STRETCHES = 400  # of two or three pixels each

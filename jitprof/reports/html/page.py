@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from importlib import resources
 from string import Template
 
+from jitprof.analysis.options import Options
 from jitprof.model.profile import Profile
 from jitprof.reports.html.data import PageData, comparison_data, profile_data
-from jitprof.reports.options import Options
 
 # Each comes after those that it imports, so joined they are one module with the imports left out.
 _MODULES = ("dom", "profile", "tree", "flame", "sizes", "timeline", "tables", "source", "main")

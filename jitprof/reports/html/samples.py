@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from jitprof.analysis.options import Options
 from jitprof.model.profile import Profile, Stack
 from jitprof.model.sampled_code import Place
 from jitprof.model.timeline import ThreadTimeline
 from jitprof.reports.html.numbering import Numbers, Paths
-from jitprof.reports.options import Options
 
 # About a pixel or two each. A bin of fewer samples than this would only look like noise.
 _MOST_BINS, _LEAST_PERIODS_IN_A_BIN = 800, 4

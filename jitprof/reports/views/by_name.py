@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.text import Text
 
 from jitprof.analysis.findings.of_selection import findings_of_selection
+from jitprof.analysis.options import Options
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Profile, Unit
 from jitprof.reports.layout import BARS_IN_ASCII
-from jitprof.reports.options import Options
 from jitprof.reports.views.callers import callers
 from jitprof.reports.views.compile import compiles
 from jitprof.reports.views.flat import flat

@@ -8,12 +8,12 @@ from itertools import pairwise
 
 from rich.text import Text
 
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.base.variants import plain_name
 from jitprof.errors import UsageError
 from jitprof.model.profile import Function, FunctionKey, Kind, Profile, Unit, function_key
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
-from jitprof.reports.options import Options
 from jitprof.reports.units import amount
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells, ranked
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Profile, Run, Stack
 from jitprof.recording.compiles import Compile, Trait
 from jitprof.reports.layout import Column, coloured, counted, omission, percent, table, text
-from jitprof.reports.options import Options
 
 _USUAL_ROWS = 40
 _MANY_SIGNATURES = 4

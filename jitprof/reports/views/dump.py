@@ -9,12 +9,12 @@ from typing import ClassVar
 from rich.text import Text
 
 from jitprof.analysis.memory_sites import size_text
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
+from jitprof.analysis.source_text import WholeFile
 from jitprof.model.profile import Frame, Profile
 from jitprof.recording.source import NO_SOURCE_KEY
-from jitprof.reports.annotate.text import WholeFile
 from jitprof.reports.layout import coloured, counted, cut, text
-from jitprof.reports.options import Options
 from jitprof.reports.views.memory import Holders, live_holders
 
 _LONGEST_CYCLE, _FEWEST_TURNS = 8, 4

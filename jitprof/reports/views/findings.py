@@ -11,10 +11,10 @@ from jitprof.analysis.findings.crossings import crossing_findings
 from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding, RunTime
 from jitprof.analysis.findings.loops import loop_findings
 from jitprof.analysis.findings.regions import region_findings
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Profile
 from jitprof.reports.layout import counted, omission, text
-from jitprof.reports.options import Options
 from jitprof.reports.views.compile import cacheable_compiles, is_own_recompile
 
 _LEAST_COMPILE_SECONDS = 0.25

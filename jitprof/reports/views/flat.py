@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Function, Profile, Unit, rank_functions
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
-from jitprof.reports.options import Options
 from jitprof.reports.units import amount
 
 _USUAL_ROWS = 40

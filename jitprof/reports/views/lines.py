@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Frame, Function, FunctionKey, Profile, Unit, function_key
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
-from jitprof.reports.options import Options
 from jitprof.reports.units import amount
 from jitprof.reports.views.flat import NAME_COLUMNS
 

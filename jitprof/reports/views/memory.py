@@ -14,11 +14,11 @@ from jitprof.analysis.memory_course import (
     runs_by_process,
 )
 from jitprof.analysis.memory_sites import Charges, Measure, Site, margin_of, margin_text, size_text
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.layout import Column, coloured, omission, percent, sparkline, table, text
-from jitprof.reports.options import Options
 
 _USUAL_ROWS, _ROWS_IN_SUMMARY = 10, 3
 _SMALLEST_USUAL_SHARE = 0.005

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from rich.text import Text
 
 from jitprof.analysis.folding import user_frames
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Frame, ProcessKey, Profile, Stack
 from jitprof.reports.layout import Column, coloured, counted, omission, percent, table, text
-from jitprof.reports.options import Options
 from jitprof.symbols.pools import Chore, chore_of, innermost_launch, launched_threads
 
 _USUAL_REGIONS = 10

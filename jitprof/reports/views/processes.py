@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from jitprof.analysis.options import Options
 from jitprof.analysis.process_names import program_name, worker_name
 from jitprof.analysis.states import seconds_by_state
 from jitprof.loading.foreign.imported import FOLDED
 from jitprof.model.profile import Function, ProcessKey, Profile, Run, Stack, Unit
 from jitprof.reports.layout import Column, coloured, percent, table, text
-from jitprof.reports.options import Options
 from jitprof.reports.units import amount
 from jitprof.reports.views.flat import ranked
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 from rich.text import Text
 
+from jitprof.analysis.children import children_seconds
 from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding
 from jitprof.analysis.findings.of_selection import findings_of_selection
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING
+from jitprof.analysis.notes import notes_on, overflowed_samples
+from jitprof.analysis.options import Options
 from jitprof.analysis.states import seconds_by_state
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
 from jitprof.model.profile import Frame, Function, Profile, Run, Unit
 from jitprof.model.sampled_code import Code
-from jitprof.reports.children import children_seconds
 from jitprof.reports.layout import Column, coloured, counted, cut, percent, shell_word, table, text
-from jitprof.reports.notes import notes_on, overflowed_samples
-from jitprof.reports.options import Options
 from jitprof.reports.units import amount, with_unit
 from jitprof.reports.views.compile import is_own_recompile
 from jitprof.reports.views.findings import draw_findings

@@ -9,9 +9,9 @@ from itertools import groupby
 
 from rich.text import Text
 
+from jitprof.analysis.options import Options
 from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
 from jitprof.reports.layout import Column, omission, percent, table, text
-from jitprof.reports.options import Options
 from jitprof.reports.units import amount
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells
 

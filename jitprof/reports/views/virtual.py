@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from jitprof.analysis.adapters import start_of_own_work
+from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.states import seconds_by_state
 from jitprof.model.profile import Function, FunctionKey, Profile, Stack, Unit, function_key
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
-from jitprof.reports.options import Options
 from jitprof.reports.units import amount
 
 _USUAL_ROWS = 40

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from jitprof.analysis.children import notes_on_children
 from jitprof.loading.foreign.imported import FOLDED, VMPROF, is_imported
 from jitprof.loading.runs import SAMPLER_THREAD
 from jitprof.model.profile import Profile, Run
 from jitprof.recording.format import Gap
-from jitprof.reports.children import notes_on_children
 from jitprof.reports.layout import counted
 from jitprof.symbols.frames import GAP_FRAMES
 
