@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from jitprof.base.wording import counted
 from jitprof.model.profile import Profile, Run
 from jitprof.recording.family import CHILDREN_CPU_KEY, CPU_BEFORE_KEY, FAMILY_KEY, PROCESS_CPU_KEY
 from jitprof.recording.info import number_in
-from jitprof.reports.layout import counted
 
 _NOTABLE_SECONDS, _NOTABLE_SHARE = 0.1, 0.1
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from jitprof.analysis.children import notes_on_children
+from jitprof.base.wording import counted
 from jitprof.loading.foreign.imported import FOLDED, VMPROF, is_imported
 from jitprof.loading.runs import SAMPLER_THREAD
 from jitprof.model.profile import Profile, Run
 from jitprof.recording.format import Gap
-from jitprof.reports.layout import counted
 from jitprof.symbols.frames import GAP_FRAMES
 
 _NOTABLE_SECONDS, _NOTABLE_SHARE = 0.1, 0.25

@@ -17,6 +17,7 @@ from jitprof.commands.saving import check_output, save
 from jitprof.errors import UsageError, warn_once
 from jitprof.reports.html.page import comparison_page
 from jitprof.reports.views.by_name import write_json, write_text
+from jitprof.reports.views.comparison import ComparisonView
 
 _USUAL_ROWS = 15
 _STATUSES = {None: 0, "pass": 0, "fail": 1, "undecided": 3}
@@ -50,7 +51,7 @@ def main(arguments: list[str]) -> int:
             judged = _Judged(**vars(shown), **vars(judgement))
             write_json("diff", judged, stream, shown.total.unit)
         else:
-            write_text(shown, stream)
+            write_text(ComparisonView(shown), stream)
     for change in judgement.failures:
         warn_once(f"over {flags.fail_over:g}%: {change}")
     for reason in (*judgement.undecided, *judgement.advice):

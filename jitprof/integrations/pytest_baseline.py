@@ -13,6 +13,7 @@ from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.errors import FileAccessError, JitprofError
 from jitprof.loading.load import load
 from jitprof.model.profile import Profile
+from jitprof.reports.views.comparison import ComparisonView
 
 _FEWEST_SAMPLES = 10
 _SHORTEST_TEST_SECONDS = 0.05
@@ -41,7 +42,11 @@ def judge(file: Path, baseline: Path, percent: float) -> Verdict:
     except JitprofError as error:
         return Verdict(False, undecided=[f"{error}; save the baseline again"])
     doubts = [*map(_in_short, judgement.undecided), *judgement.advice]
-    table = [] if judgement.verdict == "pass" else [line.plain for line in comparison.draw(None)]
+    table = (
+        []
+        if judgement.verdict == "pass"
+        else [line.plain for line in ComparisonView(comparison).draw(None)]
+    )
     # Without its count, this warning takes one line of the summary for all tests.
     notes = [
         re.sub(r"^\w+: (too few samples) \(\d+\)", r"\1", each) for each in comparison.warnings

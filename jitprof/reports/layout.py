@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from jitprof.base.wording import counted
 from jitprof.errors import printable
 
 _GUTTER = "  "
@@ -53,10 +54,6 @@ def coloured(content: str, kind_or_state: str) -> Text:
 
 def percent(part: float, whole: float) -> str:
     return f"{part / whole if whole else 0:.1%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def sparkline(levels: Sequence[int], top: int) -> str:

@@ -12,6 +12,7 @@ from jitprof.analysis.comparison.gate import judge
 from jitprof.analysis.comparison.intervals import student
 from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.model.profile import Frame
+from jitprof.reports.views.comparison import ComparisonView
 from support.profiles import (
     EVAL,
     IMPORT,
@@ -265,6 +266,6 @@ def test_unlike_conditions_are_warned_of():
 @pytest.mark.parametrize("width", [None, 20, 100])
 def test_names_stay_text(width):
     comparison = compare([exact({"[red]a;\n\x1b[2J": 100})], [profile_of()])
-    lines = [line.plain for line in comparison.draw(width)]
+    lines = [line.plain for line in ComparisonView(comparison).draw(width)]
     assert all(line.isprintable() for line in lines)
     assert any("[red]a;" in line and "gone" in line for line in lines)

@@ -4,11 +4,11 @@ import io
 
 import pytest
 
+from jitprof.analysis.compiles import Cacheable, cacheable_compiles
 from jitprof.analysis.options import Options
 from jitprof.recording.compiles import Compile, Trait, pack_compile, read_compile
 from jitprof.recording.format import Fields
 from jitprof.reports.views.by_name import VIEWS, write_text
-from jitprof.reports.views.compile import Cacheable, cacheable_compiles
 from support.profiles import profile_of
 
 PLAIN = Trait(0)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import pytest
 
 import jitprof
+from jitprof.analysis.compiles import cacheable_compiles, is_own_recompile
 from jitprof.analysis.options import Options
 from jitprof.core import hooks
 from jitprof.recording.compiles import Trait
-from jitprof.reports.views.compile import cacheable_compiles, compiles, is_own_recompile
+from jitprof.reports.views.compile import compiles
 from support.kernels import NUMBA, program
 from support.programs import command, python, write_program
 from support.stacks import samples, seconds, under

@@ -8,9 +8,10 @@ import timeit
 import pytest
 
 import jitprof
+from jitprof.analysis.compiles import cacheable_compiles
 from jitprof.analysis.options import Options
 from jitprof.recording.compiles import Trait
-from jitprof.reports.views.compile import cacheable_compiles, compiles
+from jitprof.reports.views.compile import compiles
 from support.kernels import NUMBA, program
 from support.programs import command, run_program
 from support.stacks import seconds, under

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import jitprof
-from jitprof.reports.views.parallel import regions
+from jitprof.analysis.parallel import regions
 from jitprof.symbols.pools import Chore, chore_of, innermost_launch
 from support.kernels import NUMBA, REPEAT, record
 from support.programs import command, profile_program, python, run_program, write_program

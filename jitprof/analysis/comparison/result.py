@@ -1,18 +1,14 @@
-"""A comparison, and how it is drawn. Its fields are the JSON of `jitprof diff`."""
+"""A comparison. Its fields are the JSON of `jitprof diff`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rich.text import Text
-
 from jitprof.analysis.places import place
 from jitprof.model.profile import Kind, Unit
-from jitprof.reports.layout import Column, coloured, counted, omission, table, text
 
 Verdict = Literal["slower", "faster", "noise"]
 
-_STYLES = {"slower": "red", "faster": "green", "noise": "dim"}
 _NOTABLE_DRIFT = 0.005
 _UNITS = ((0.1, 1.0, "s"), (1e-4, 1e3, "ms"), (1e-7, 1e6, "us"), (0.0, 1e9, "ns"))
 
@@ -58,7 +54,7 @@ class Change:
         return place(self.file, self.line or self.first_line, self.library)
 
     def __str__(self) -> str:
-        scale, unit = _unit(max(self.old_seconds, self.new_seconds), self.unit)
+        scale, unit = scale_for(max(self.old_seconds, self.new_seconds), self.unit)
         low, high = (f"{each * scale:+.3f}" for each in self.interval)
         where = f" ({self.location})" if self.location else ""
         how = "is new" if self.percent is None else f"changed by {self.percent:+.0f}%"
@@ -97,58 +93,9 @@ class Comparison:
             omitted_lines=self.omitted_lines + len(self.lines) - len(lines),
         )
 
-    def draw(self, width: int | None) -> Iterator[Text]:
-        largest = max(max(each.old_seconds, each.new_seconds) for each in (self.total, *self.apart))
-        scale, unit = _unit(largest or 1.0, self.total.unit)
-        what = f"time in {unit}" if self.total.unit == "seconds" else unit
-        yield text(
-            f"Self {what} per {'call' if self.per_call else 'run'}, of "
-            f"{counted(self.old_runs, 'old run')} and {counted(self.new_runs, 'new run')}",
-            "bold",
-        )
-        yield text("")
-        yield from self._table([self.total, *self.functions], "function", scale, width)
-        yield from omission(self.omitted_functions, "function")
-        if changed := [line for line in self.lines if line.verdict != "noise"]:
-            yield from (text(""), text("Lines that changed", "bold"))
-            yield from self._table(changed, "line", scale, width)
-            yield from omission(self.omitted_lines * (changed[-1] is self.lines[-1]), "line")
-        if self.apart:
-            yield from (text(""), text("Compared apart; these fail nothing", "bold"))
-            yield from self._table(self.apart, "work", scale, width)
-        yield text("")
-        yield from (text(note, "dim") for note in self.notes)
-        yield from (text(f"Warning: {warning}", "yellow") for warning in self.warnings)
 
-    def _table(
-        self, changes: Sequence[Change], subject: str, scale: float, width: int | None
-    ) -> Iterator[Text]:
-        has_drift = any(change.has_drift for change in changes)
-        titles = ["old", "new", *["drift"] * has_drift, "change", "", "noise"]
-        columns = [Column(title, numeric=True) for title in titles]
-        columns += [Column("verdict", numeric=True), Column(subject)]
-        columns.append(Column("location" * (subject != "work"), cut_from_left=True))
-        return table(columns, [_row(change, scale, has_drift) for change in changes], width)
-
-
-def _row(change: Change, scale: float, has_drift: bool) -> list[Text]:
-    style = _STYLES[change.verdict]
-    drift = text(f"{change.drift - 1:+.0%}" if change.has_drift else "", "dim")
-    percent = "new" if change.percent is None else f"{change.percent:+.0f}%"
-    return [
-        text(f"{change.old_seconds * scale:.3f}"),
-        text(f"{change.new_seconds * scale:.3f}"),
-        *[drift] * has_drift,
-        text(f"{change.change_seconds * scale:+.3f}", style),
-        text(percent if change.new_seconds or not change.old_seconds else "gone", style),
-        text(f"+-{change.margin * scale:.3f}", "dim"),
-        text(change.verdict, style),
-        coloured(change.source or change.name, change.kind),
-        text(change.location, "dim"),
-    ]
-
-
-def _unit(seconds: float, unit: Unit) -> tuple[float, str]:
+def scale_for(seconds: float, unit: Unit) -> tuple[float, str]:
+    """The factor and the name of the unit in which `seconds` reads best."""
     if unit == "count":
         return 1.0, "counts"
     return next((scale, name) for least, scale, name in _UNITS if seconds >= least)

@@ -14,11 +14,11 @@ from jitprof.analysis.comparison.calls import (
 )
 from jitprof.analysis.comparison.intervals import Measure, Series, total
 from jitprof.analysis.comparison.matching import Matching, Sighting
+from jitprof.analysis.compiles import is_own_recompile
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_CHORES, user_frames
 from jitprof.errors import UsageError
 from jitprof.loading.foreign.imported import check_units
 from jitprof.model.profile import Frame, Profile, Stack, function_key
-from jitprof.reports.views.compile import is_own_recompile
 
 APART = (IMPORTING, COMPILING, ADAPTING, *POOL_CHORES.values())
 

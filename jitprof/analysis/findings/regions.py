@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 
 from jitprof.analysis.findings.evidence import Finding, RunTime
+from jitprof.analysis.parallel import Region, regions
 from jitprof.model.profile import Frame, Profile
-from jitprof.reports.views.parallel import Region, regions
 
 _WORST_FAIR_BALANCE = 0.8
 _MOST_FAIR_OVERHEAD = 1 / 3

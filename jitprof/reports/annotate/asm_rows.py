@@ -8,9 +8,10 @@ from itertools import groupby
 from rich.text import Text
 
 from jitprof.analysis.places import place
+from jitprof.base.wording import counted
 from jitprof.model.profile import Function
 from jitprof.reports.annotate import layout
-from jitprof.reports.layout import counted, percent, text
+from jitprof.reports.layout import percent, text
 
 _MNEMONIC = re.compile(r"^((lock|rep\w*|notrack|bnd) )*\S+")
 _MNEMONIC_WIDTH = 12

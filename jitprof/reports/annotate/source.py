@@ -9,11 +9,12 @@ from rich.text import Text
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import path_in_library
 from jitprof.analysis.source_text import SourceFile, Sources
+from jitprof.base.wording import counted
 from jitprof.model.profile import Function, FunctionKey, Profile, Unit
 from jitprof.reports.annotate import layout
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
 from jitprof.reports.annotate.times import FunctionTimes, Subject, Times, times_by_line
-from jitprof.reports.layout import counted, omission, percent, text
+from jitprof.reports.layout import omission, percent, text
 
 _MOST_CALLEES = 2
 _NO_LINES = {

@@ -10,13 +10,14 @@ from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import sizes_over_time
+from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.model.profile import Profile, Stack
 from jitprof.reports.html.listings import MachineListings, functions_and_files
 from jitprof.reports.html.memory import AllocationStacks, size_tracks
 from jitprof.reports.html.numbering import FunctionsByName, Numbers, Paths
 from jitprof.reports.html.samples import Samples
-from jitprof.reports.layout import counted, percent
+from jitprof.reports.layout import percent
 from jitprof.reports.units import amount, with_unit
 from jitprof.reports.views.compile import Compiled, cache_use, compiles
 from jitprof.reports.views.findings import findings

@@ -8,13 +8,13 @@ from typing import Any
 
 from jitprof.analysis.places import place
 from jitprof.analysis.source_text import SourceFile, Sources
+from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.model.profile import FunctionKey, Profile
 from jitprof.model.sampled_code import Code, Place
 from jitprof.reports.annotate.asm import annotated_codes
 from jitprof.reports.annotate.asm_rows import AnnotatedCode, Origin
 from jitprof.reports.html.numbering import FunctionsByName, Numbers, Paths
-from jitprof.reports.layout import counted
 
 _MOST_CODES = 100
 _LONGEST_LISTING = 2000  # lines; of a longer function, only the sampled ones

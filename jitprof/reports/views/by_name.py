@@ -12,13 +12,13 @@ from typing import Any, ClassVar, Protocol, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from jitprof.analysis.findings.of_selection import findings_of_selection
 from jitprof.analysis.options import Options
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Profile, Unit
 from jitprof.reports.layout import BARS_IN_ASCII
 from jitprof.reports.views.callers import callers
 from jitprof.reports.views.compile import compiles
+from jitprof.reports.views.findings import findings
 from jitprof.reports.views.flat import flat
 from jitprof.reports.views.lines import lines
 from jitprof.reports.views.memory import memory
@@ -32,11 +32,13 @@ from jitprof.reports.views.virtual import virtual
 _JSON_VERSION = 1
 
 
-class Report(Protocol):
-    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
-
+class Drawable(Protocol):
     def draw(self, width: int | None) -> Iterator[Text]:
         """The lines to show. With no `width`, no name is cut."""
+
+
+class Report(Drawable, Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
 
 VIEWS: dict[str, Callable[[Profile, Options], Report]] = {
@@ -45,7 +47,7 @@ VIEWS: dict[str, Callable[[Profile, Options], Report]] = {
     "tree": tree,
     "callers": callers,
     "compile": compiles,
-    "findings": findings_of_selection,
+    "findings": findings,
     "parallel": parallel,
     "threads": threads,
     "processes": processes,
@@ -55,7 +57,7 @@ VIEWS: dict[str, Callable[[Profile, Options], Report]] = {
 }
 
 
-def write_text(report: Report, stream: TextIO) -> None:
+def write_text(report: Drawable, stream: TextIO) -> None:
     console = Console(file=stream) if stream.isatty() else None
     has_bars = (getattr(stream, "encoding", None) or "utf").lower().startswith("utf")
     for line in report.draw(console.width if console else None):
@@ -67,7 +69,7 @@ def write_text(report: Report, stream: TextIO) -> None:
             stream.write(f"{line.plain}\n")
 
 
-def write_json(view: str, report: Report, stream: TextIO, unit: Unit = "seconds") -> None:
+def write_json(view: str, report: Any, stream: TextIO, unit: Unit = "seconds") -> None:
     """With counts, the document says so, and no key speaks of seconds."""
 
     def as_object(fields: list[tuple[str, Any]]) -> dict[str, Any]:

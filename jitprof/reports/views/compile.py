@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from jitprof.analysis.compiles import CompiledFunction, function_of, program_compiles
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
-from jitprof.model.profile import Profile, Run, Stack
+from jitprof.base.wording import counted
+from jitprof.model.profile import Profile, Run
 from jitprof.recording.compiles import Compile, Trait
-from jitprof.reports.layout import Column, coloured, counted, omission, percent, table, text
+from jitprof.reports.layout import Column, coloured, omission, percent, table, text
 
 _USUAL_ROWS = 40
 _MANY_SIGNATURES = 4
 _REPEATS_DRAWN = 5
-_RECOMPILER = "_Keeper.recompile_for_lines"
 
 _COLUMNS = (
     *(
@@ -25,8 +26,6 @@ _COLUMNS = (
     *(Column(title) for title in ("function", "signature", "notes")),
     Column("location", cut_from_left=True),
 )
-
-_Function = tuple[str, str | None, int | None]
 
 
 @dataclass(frozen=True)
@@ -59,14 +58,6 @@ class Repeated:
     first_line: int | None
     signatures: int
     times: int
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Cacheable:
-    name: str
-    file: str | None
-    first_line: int | None
     seconds: float
 
 
@@ -141,14 +132,16 @@ class Compiles:
 
 
 def compiles(profile: Profile, options: Options) -> Compiles:
-    groups: defaultdict[tuple[_Function, str], list[tuple[Compile, bool]]] = defaultdict(list)
+    groups: defaultdict[tuple[CompiledFunction, str], list[tuple[Compile, bool]]] = defaultdict(
+        list
+    )
     repeated: list[Repeated] = []
     for run in profile._runs:
         owned = list(_with_owners(run))
         repeated += _repeated(owned)
         for record, owner in owned:
             shown = owner if options.folded else record
-            groups[_function(shown), shown.signature].append((record, shown is record))
+            groups[function_of(shown), shown.signature].append((record, shown is record))
     rows = [_compiled(*key, members) for key, members in groups.items()]
     rows.sort(key=lambda row: -row.seconds)
     kept = rows[: options.rows(_USUAL_ROWS)]
@@ -166,58 +159,20 @@ def compiles(profile: Profile, options: Options) -> Compiles:
     )
 
 
-def is_own_recompile(stack: Stack) -> bool:
-    """Whether a stack, not yet folded, is jitprof's work and not the program's."""
-    return any(frame.name == _RECOMPILER for frame in stack.frames)
-
-
-def cacheable_compiles(profile: Profile) -> list[Cacheable]:
-    """What `cache=True` would save, largest first.
-
-    A cached function brings along all that it calls, so time goes to the outermost that qualifies.
-    """
-    seconds: defaultdict[_Function, float] = defaultdict(float)
-    for run in profile._runs:
-        savers: dict[int, Compile | None] = {}
-        for record in _programs_compiles(run):
-            if Trait.SET_UP in record.traits:
-                continue
-            saver = savers.get(record.parent)
-            can_save = Trait.CACHEABLE in record.traits and Trait.FAILED not in record.traits
-            if can_save and Trait.CACHE_MISS in record.traits:
-                saver = record  # A plain run would have saved this much for the next.
-            elif can_save and not saver and not record.traits & (Trait.INTERNAL | Trait.CACHE_HIT):
-                saver = record
-            savers[record.id] = saver
-            if saver and Trait.CACHE_MISS not in saver.traits:
-                seconds[_function(saver)] += record.seconds
-    found = [Cacheable(*function, saved) for function, saved in seconds.items()]
-    return sorted(found, key=lambda function: -function.seconds)
-
-
-def _programs_compiles(run: Run) -> list[Compile]:
-    """Each comes after the one that it was nested in."""
-    return sorted(record for record in run.compiles if Trait.OWN_RECOMPILE not in record.traits)
-
-
 def _with_owners(run: Run) -> Iterator[tuple[Compile, Compile]]:
     """Each compile, with the one of a user's function that needed it; failing that, with itself."""
-    records = _programs_compiles(run)
+    records = program_compiles(run)
     # The entry of a jitclass's method is compiled around the method, and has its name.
-    inside = {(each.parent, _function(each)): each for each in records if each.parent < each.id}
+    inside = {(each.parent, function_of(each)): each for each in records if each.parent < each.id}
     owners: dict[int, Compile] = {}
     for record in records:
         owner = record
         if Trait.PART in record.traits:
-            owner = inside.get((record.id, _function(record)), record)
+            owner = inside.get((record.id, function_of(record)), record)
         if owner.traits & (Trait.INTERNAL | Trait.PART):
             owner = owners.get(record.parent, owner)
         owners[record.id] = owner
         yield record, owner
-
-
-def _function(record: Compile) -> _Function:
-    return record.name, record.file or None, record.first_line or None
 
 
 def _times(records: Sequence[Compile]) -> tuple[float, float, float, float, float]:
@@ -231,7 +186,7 @@ def _times(records: Sequence[Compile]) -> tuple[float, float, float, float, floa
 
 
 def _compiled(
-    function: _Function, signature: str, members: Sequence[tuple[Compile, bool]]
+    function: CompiledFunction, signature: str, members: Sequence[tuple[Compile, bool]]
 ) -> Compiled:
     """`members` says of each compile whether it is of this function itself."""
     own = [each.traits for each, is_own in members if is_own and Trait.SET_UP not in each.traits]
@@ -251,12 +206,12 @@ def _compiled(
 
 
 def _repeated(owned: Sequence[tuple[Compile, Compile]]) -> Iterator[Repeated]:
-    seconds: defaultdict[_Function, float] = defaultdict(float)
-    signatures: defaultdict[_Function, Counter[str]] = defaultdict(Counter)
+    seconds: defaultdict[CompiledFunction, float] = defaultdict(float)
+    signatures: defaultdict[CompiledFunction, Counter[str]] = defaultdict(Counter)
     for record, owner in owned:
-        seconds[_function(owner)] += record.seconds
+        seconds[function_of(owner)] += record.seconds
         if not record.traits & (Trait.INTERNAL | Trait.PART | Trait.SET_UP | Trait.FAILED):
-            signatures[_function(record)][record.signature] += 1
+            signatures[function_of(record)][record.signature] += 1
     for function, times in signatures.items():
         if len(times) >= _MANY_SIGNATURES or times.total() > len(times):
             yield Repeated(*function, len(times), times.total(), seconds[function])

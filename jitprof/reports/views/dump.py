@@ -12,9 +12,10 @@ from jitprof.analysis.memory_sites import size_text
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.source_text import WholeFile
+from jitprof.base.wording import counted
 from jitprof.model.profile import Frame, Profile
 from jitprof.recording.source import NO_SOURCE_KEY
-from jitprof.reports.layout import coloured, counted, cut, text
+from jitprof.reports.layout import coloured, cut, text
 from jitprof.reports.views.memory import Holders, live_holders
 
 _LONGEST_CYCLE, _FEWEST_TURNS = 8, 4

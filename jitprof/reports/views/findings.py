@@ -1,23 +1,18 @@
 """The findings view, and the lines that the summary takes from it."""
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from rich.text import Text
 
-from jitprof.analysis.findings.arrays import array_findings
-from jitprof.analysis.findings.crossings import crossing_findings
-from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding, RunTime
-from jitprof.analysis.findings.loops import loop_findings
-from jitprof.analysis.findings.regions import region_findings
+from jitprof.analysis.findings.collect import find_all
+from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Profile
-from jitprof.reports.layout import counted, omission, text
-from jitprof.reports.views.compile import cacheable_compiles, is_own_recompile
+from jitprof.reports.layout import omission, text
 
-_LEAST_COMPILE_SECONDS = 0.25
 _INDENT = " " * 6
 
 
@@ -36,25 +31,9 @@ class Findings:
 
 
 def findings(profile: Profile, options: Options) -> Findings:
-    """What can be mended comes first, the largest share first."""
-    run_time = RunTime(profile)
-    finders = loop_findings, array_findings, crossing_findings, region_findings
-    found = _merged(each for finder in finders for each in finder(profile, run_time))
-    found += _compile_findings(profile)
-    found.sort(key=lambda finding: (finding.advice is None, -finding.share))
+    found, run_seconds = find_all(profile)
     shown = found[: options.limit]
-    return Findings(profile.seconds, run_time.seconds, shown, len(found) - len(shown))
-
-
-def _merged(found: Iterable[Finding]) -> list[Finding]:
-    """One line may be in several pieces of code: a signature each, or serial and parallel."""
-    merged: dict[object, Finding] = {}
-    for each in found:
-        key = each.file or each.name, each.line, each.message, each.advice
-        if same := merged.get(key):
-            each = replace(same, seconds=same.seconds + each.seconds, share=same.share + each.share)
-        merged[key] = each
-    return list(merged.values())
+    return Findings(profile.seconds, run_seconds, shown, len(found) - len(shown))
 
 
 def draw_findings(found: Sequence[Finding], width: int | None) -> Iterator[Text]:
@@ -73,22 +52,3 @@ def draw_findings(found: Sequence[Finding], width: int | None) -> Iterator[Text]
 def _wrapped(words: str, width: int | None, style: str) -> Iterator[Text]:
     room = max(width - len(_INDENT), 20) if width else len(words) + 1
     return (text(_INDENT + line, style) for line in textwrap.wrap(words, room))
-
-
-def _compile_findings(profile: Profile) -> Iterator[Finding]:
-    whole = sum(stack.seconds for stack in profile.stacks if not is_own_recompile(stack))
-    cacheable = cacheable_compiles(profile)
-    seconds = sum(function.seconds for function in cacheable)
-    if whole and seconds >= max(_LEAST_COMPILE_SECONDS, LEAST_SHARE * whole):
-        first, *others = cacheable
-        more = f" and {counted(len(others), 'other function')}" if others else ""
-        yield Finding(
-            "compile",
-            seconds,
-            min(1.0, seconds / whole),
-            first.name,
-            first.file,
-            first.first_line,
-            f"{first.name}{more} took {seconds:.1f} s to compile (share of all time)",
-            "cache=True would save that in later runs; the compile view has the details.",
-        )

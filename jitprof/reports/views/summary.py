@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from rich.text import Text
 
 from jitprof.analysis.children import children_seconds
+from jitprof.analysis.compiles import is_own_recompile
 from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding
-from jitprof.analysis.findings.of_selection import findings_of_selection
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING
 from jitprof.analysis.notes import notes_on, overflowed_samples
 from jitprof.analysis.options import Options
 from jitprof.analysis.states import seconds_by_state
+from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
 from jitprof.model.profile import Frame, Function, Profile, Run, Unit
 from jitprof.model.sampled_code import Code
-from jitprof.reports.layout import Column, coloured, counted, cut, percent, shell_word, table, text
+from jitprof.reports.layout import Column, coloured, cut, percent, shell_word, table, text
 from jitprof.reports.units import amount, with_unit
-from jitprof.reports.views.compile import is_own_recompile
-from jitprof.reports.views.findings import draw_findings
+from jitprof.reports.views.findings import draw_findings, findings
 from jitprof.reports.views.flat import function_table, ranked
 from jitprof.reports.views.memory import Peak, peak_of
 from jitprof.reports.views.virtual import VirtualFunction, virtual_functions, virtual_table
@@ -233,7 +233,7 @@ def summary(profile: Profile, options: Options) -> Summary:
     listed = virtual[: options.limit or _virtual_rows(room)]
     if listed:
         room -= _VIRTUAL_HEADING_LINES + len(listed)
-    found = findings_of_selection(profile, replace(options, limit=options.rows(_USUAL_FINDINGS)))
+    found = findings(profile, replace(options, limit=options.rows(_USUAL_FINDINGS)))
     return Summary(
         seconds=profile.seconds,
         unsampled_seconds=profile.unsampled_seconds,

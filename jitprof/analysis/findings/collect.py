@@ -1,0 +1,62 @@
+"""All the findings of a profile."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from jitprof.analysis.compiles import cacheable_compiles, is_own_recompile
+from jitprof.analysis.findings.arrays import array_findings
+from jitprof.analysis.findings.crossings import crossing_findings
+from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding, RunTime
+from jitprof.analysis.findings.loops import loop_findings
+from jitprof.analysis.findings.regions import region_findings
+from jitprof.base.wording import counted
+from jitprof.model.profile import Profile
+
+_LEAST_COMPILE_SECONDS = 0.25
+# A thread that was left out would look like one that had no work.
+_ABOUT_ALL_THREADS = ("unbalanced", "spinning")
+
+
+def find_all(profile: Profile) -> tuple[list[Finding], float]:
+    """The findings, and the run time that their shares are of.
+
+    Those with advice come first, the largest share first.
+    """
+    run_time = RunTime(profile)
+    finders = loop_findings, array_findings, crossing_findings, region_findings
+    found = _merged(each for finder in finders for each in finder(profile, run_time))
+    found += _compile_findings(profile)
+    found.sort(key=lambda finding: (finding.advice is None, -finding.share))
+    if profile._lacks_threads:
+        found = [each for each in found if each.kind not in _ABOUT_ALL_THREADS]
+    return found, run_time.seconds
+
+
+def _merged(found: Iterable[Finding]) -> list[Finding]:
+    """One line may be in several pieces of code: a signature each, or serial and parallel."""
+    merged: dict[object, Finding] = {}
+    for each in found:
+        key = each.file or each.name, each.line, each.message, each.advice
+        if same := merged.get(key):
+            each = replace(same, seconds=same.seconds + each.seconds, share=same.share + each.share)
+        merged[key] = each
+    return list(merged.values())
+
+
+def _compile_findings(profile: Profile) -> Iterator[Finding]:
+    whole = sum(stack.seconds for stack in profile.stacks if not is_own_recompile(stack))
+    cacheable = cacheable_compiles(profile)
+    seconds = sum(function.seconds for function in cacheable)
+    if whole and seconds >= max(_LEAST_COMPILE_SECONDS, LEAST_SHARE * whole):
+        first, *others = cacheable
+        more = f" and {counted(len(others), 'other function')}" if others else ""
+        yield Finding(
+            "compile",
+            seconds,
+            min(1.0, seconds / whole),
+            first.name,
+            first.file,
+            first.first_line,
+            f"{first.name}{more} took {seconds:.1f} s to compile (share of all time)",
+            "cache=True would save that in later runs; the compile view has the details.",
+        )
