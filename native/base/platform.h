@@ -32,9 +32,9 @@
 #endif
 
 #ifdef JP_ON_X86_64
-#include "arch/x86_64/registers.h"
+#include "base/abi_x86_64.h"
 #else
-#include "arch/aarch64/registers.h"
+#include "base/abi_aarch64.h"
 #endif
 
 /* Seen from outside the shared library. */

@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "clocks/signal_linux.h"
+#include "os/memory.h"
 #include "os/own_threads.h"
 #include "os/proc_linux.h"
 #include "os/sandbox_linux.h"

@@ -2,7 +2,7 @@
 #ifndef JP_OS_PAGE_COPIES_H
 #define JP_OS_PAGE_COPIES_H
 
-#include "base/memory.h"
+#include "os/memory.h"
 
 enum { JP_MIRROR_PAGES = 2048 };
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/memory.h"
+#include "os/memory.h"
 #include "os/os.h"
 
 enum { JUMP = 0xe9, JUMP_SIZE = 5, RETURN = 0xc3, PUSH_RBP = 0x55, LONGEST = 32, ALIGNMENT = 16 };

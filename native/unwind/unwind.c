@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#include "arch/signal_frame.h"
 #include "registry/registry.h"
+#include "unwind/signal_frame.h"
 
 /* As a stamp, this is compared with the one that stays 0. */
 enum { NEVER_FRESH = JP_UNLISTED };

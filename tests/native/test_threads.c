@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "api/binding.h"
-#include "base/memory.h"
+#include "os/memory.h"
 #include "os/os.h"
 #include "require.h"
 

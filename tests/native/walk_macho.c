@@ -4,13 +4,13 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "arch/signal_frame.h"
 #include "base/bytes.h"
 #include "os/os.h"
 #include "registry/registry.h"
 #include "require.h"
 #include "tables/macho/index.h"
 #include "tables/macho/tables.h"
+#include "unwind/signal_frame.h"
 #include "unwind/unwind.h"
 
 enum { STACK_WORDS = 1 << 17 };

@@ -13,7 +13,7 @@
 
 #include "arch/machine_code.h"
 #include "arch/x86_64/decode.h"
-#include "arch/x86_64/registers.h"
+#include "base/abi_x86_64.h"
 #include "base/buffer.h"
 
 static const jp_rule NO_FRAME = {.kind = JP_RULE_OFFSET, .base = JP_RSP, .stack_offset = 8};

@@ -9,7 +9,7 @@
 
 #include "arch/rule.h"
 #include "arch/x86_64/decode.h"
-#include "arch/x86_64/registers.h"
+#include "base/abi_x86_64.h"
 
 enum jp_value_kind {
     JP_VALUE_UNKNOWN,

@@ -1,6 +1,6 @@
 #include "arch/x86_64/writes.h"
 
-#include "arch/x86_64/registers.h"
+#include "base/abi_x86_64.h"
 
 /* What each opcode writes; a capital letter is the byte form:
  *

@@ -14,7 +14,7 @@
 #include <string.h>
 
 #include "arch/x86_64/decode.h"
-#include "arch/x86_64/registers.h"
+#include "base/abi_x86_64.h"
 #include "os/os.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include "arch/rule.h"
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "base/memory.h"
+#include "os/memory.h"
 
 /* One function's entry, with what it inherits from its CIE. It points into the parsed bytes. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include "tables/pe/leaves.h"
 
 #include "arch/x86_64/decode.h"
-#include "arch/x86_64/registers.h"
+#include "base/abi_x86_64.h"
 
 enum { FARTHEST = 8192, FUNCTION_ALIGNMENT = 16, BREAKPOINT = 0xcc };
 

@@ -1,10 +1,10 @@
 /* Where a signal handler returns to code that has no sound unwind table, the kernel's own record of
  * the interrupted registers is read instead. Handler-safe. */
-#ifndef JP_ARCH_SIGNAL_FRAME_H
-#define JP_ARCH_SIGNAL_FRAME_H
+#ifndef JP_UNWIND_SIGNAL_FRAME_H
+#define JP_UNWIND_SIGNAL_FRAME_H
 
 #include "arch/registers.h"
-#include "base/memory.h"
+#include "os/memory.h"
 
 #if defined(JP_ON_AARCH64) && defined(JP_ON_LINUX) && !defined(JP_IS_FOREIGN_MACHINE)
 

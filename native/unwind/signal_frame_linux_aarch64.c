@@ -1,6 +1,6 @@
 /* The kernel leaves its return stub without a table, so that unwinders go by its two instructions.
  */
-#include "arch/signal_frame.h"
+#include "unwind/signal_frame.h"
 
 #include "arch/aarch64/decode.h"
 

@@ -1,6 +1,6 @@
 /* Reading a stack without trusting any pointer. Everything here is handler-safe. */
-#ifndef JP_BASE_MEMORY_H
-#define JP_BASE_MEMORY_H
+#ifndef JP_OS_MEMORY_H
+#define JP_OS_MEMORY_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* x86-64's registers, by their DWARF numbers, and what its calling convention promises. */
-#ifndef JP_ARCH_X86_64_REGISTERS_H
-#define JP_ARCH_X86_64_REGISTERS_H
+#ifndef JP_BASE_ABI_X86_64_H
+#define JP_BASE_ABI_X86_64_H
 
 enum {
     JP_RAX,

@@ -1,4 +1,4 @@
-#include "base/memory.h"
+#include "os/memory.h"
 
 /* Bounds the probing in one sample. Stacks are 8 MB by default. */
 enum { LARGEST_STACK = 256 << 20, LARGEST_FOREIGN_STACK = 16 << 20 };

@@ -1,6 +1,6 @@
 /* arm64's registers, by their DWARF numbers, and what its calling convention promises. */
-#ifndef JP_ARCH_AARCH64_REGISTERS_H
-#define JP_ARCH_AARCH64_REGISTERS_H
+#ifndef JP_BASE_ABI_AARCH64_H
+#define JP_BASE_ABI_AARCH64_H
 
 #include <stdint.h>
 
