@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/errors.h"
 #include "base/format.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "sampling/sample_slot.h"
 
@@ -82,6 +83,7 @@ static void stop_at_exit(void) {
 }
 
 JP_AT_LOAD(prepare_host) {
-    jp_os_on_fork(forget_parent);
     jp_os_at_exit(stop_at_exit);
 }
+
+JP_CALL_ON_FORK(forget_parent);

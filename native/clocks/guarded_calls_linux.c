@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "clocks/signal_linux.h"
+#include "os/fork.h"
 #include "os/os.h"
 
 /* With aliases, and the forms that _FORTIFY_SOURCE calls. A call that SA_RESTART makes whole, such
@@ -138,6 +139,4 @@ bool jp_guard_abandon(jp_thread_slot *slot, uint32_t deferred) {
            atomic_compare_exchange_strong(&slot->call_guard, &word, 0);
 }
 
-JP_AT_LOAD(prepare_guard_for_forks) {
-    jp_os_on_fork(jp_guard_stop);
-}
+JP_CALL_ON_FORK(jp_guard_stop);

@@ -9,6 +9,7 @@
 
 #include "base/bytes.h"
 #include "clocks/signal_linux.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "os/other_threads_linux.h"
 #include "os/sandbox_linux.h"
@@ -109,6 +110,4 @@ void jp_event_close(jp_event *event) {
     event->is_open = false;
 }
 
-JP_AT_LOAD(prepare_events_for_forks) {
-    jp_os_on_fork(jp_event_release_sigio);
-}
+JP_CALL_ON_FORK(jp_event_release_sigio);

@@ -1,6 +1,7 @@
 #include "clocks/sampled_thread_suspending.h"
 
 #include "clocks/clock.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "sampling/launch.h"
 #include "sampling/region_hooks.h"
@@ -63,6 +64,4 @@ static void forget_parent(void) {
     jp_clock_this_thread()->id = jp_os_thread_id();
 }
 
-JP_AT_LOAD(prepare_subjects_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

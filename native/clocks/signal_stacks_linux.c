@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "clocks/signal_linux.h"
+#include "os/fork.h"
 #include "os/mappings_linux.h"
 #include "os/os.h"
 #include "os/other_threads_linux.h"
@@ -189,6 +190,4 @@ enum jp_stack_room jp_signal_stacks_room(uint32_t thread, jp_thread_slot *slot, 
     return JP_HAS_ROOM;
 }
 
-JP_AT_LOAD(prepare_signal_stacks_for_forks) {
-    jp_os_on_fork(jp_signal_stacks_close);
-}
+JP_CALL_ON_FORK(jp_signal_stacks_close);

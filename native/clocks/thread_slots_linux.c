@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "os/fork.h"
 #include "os/os.h"
 
 enum { MOST_SLOTS = 1 << 16, REUSE_TRIES = 4 };
@@ -108,5 +109,6 @@ static void forget_parent(void) {
 
 JP_AT_LOAD(prepare_slots_for_forks) {
     atomic_store(&table.process, getpid());
-    jp_os_on_fork(forget_parent);
 }
+
+JP_CALL_ON_FORK(forget_parent);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/bytes.h"
+#include "os/fork.h"
 #include "os/os.h"
 
 enum {
@@ -228,6 +229,4 @@ static void forget_parent(void) {
     jp_odds_stop();
 }
 
-JP_AT_LOAD(prepare_odds_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

@@ -6,6 +6,7 @@
 #include "api/binding.h"
 #include "clocks/clock.h"
 #include "heap/stack_cache.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
 
@@ -308,6 +309,4 @@ jp_heap_events jp_heap_take_events(void) {
     return events;
 }
 
-JP_AT_LOAD(prepare_heap_for_forks) {
-    jp_os_on_fork(forget_blocks);
-}
+JP_CALL_ON_FORK(forget_blocks);

@@ -15,6 +15,7 @@
 
 #include "api/binding.h"
 #include "live/channel_posix.h"
+#include "os/fork.h"
 #include "os/os_posix.h"
 #include "os/own_threads.h"
 
@@ -205,6 +206,4 @@ static void forget_parent(void) {
     listener.number = JP_NO_DESCRIPTOR;
 }
 
-JP_AT_LOAD(prepare_channel_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

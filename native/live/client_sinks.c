@@ -6,6 +6,7 @@
 
 #include "api/binding.h"
 #include "base/records.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "recorder/worker.h"
 
@@ -215,6 +216,4 @@ static void forget_parent(void) {
     standing = (jp_buffer){0};
 }
 
-JP_AT_LOAD(prepare_taps_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

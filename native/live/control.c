@@ -7,6 +7,7 @@
 #include "live/channel.h"
 #include "live/client_sinks.h"
 #include "live/sections.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
 
@@ -127,6 +128,4 @@ static void forget_parent(void) {
     memset(&server, 0, sizeof server);
 }
 
-JP_AT_LOAD(prepare_control_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

@@ -7,6 +7,7 @@
 #include "api/binding.h"
 #include "base/errors.h"
 #include "base/records.h"
+#include "os/fork.h"
 #include "os/os.h"
 
 enum { LONGEST_TEXT = 1 << 20, HAS_ANSWERED = 1 };
@@ -142,6 +143,4 @@ static void forget_other_threads(void) {
         each->is_running = false;
 }
 
-JP_AT_LOAD(prepare_sections_for_forks) {
-    jp_os_on_fork(forget_other_threads);
-}
+JP_CALL_ON_FORK(forget_other_threads);

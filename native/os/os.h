@@ -46,9 +46,6 @@ void jp_os_unlock(enum jp_lock lock);
 void jp_os_await_change(_Atomic uint32_t *word, uint32_t value, uint64_t ns);
 void jp_os_tell_of_change(_Atomic uint32_t *word);
 
-/* Calls `forget` in the child of every later fork. */
-void jp_os_on_fork(void (*forget)(void));
-
 /* Calls `end` as the process exits, while other threads still run. There is one `end`. */
 void jp_os_at_exit(void (*end)(void));
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "os/fork.h"
 #include "os/time_posix.h"
 
 uint64_t jp_os_wall_ns(void) {
@@ -112,15 +113,24 @@ static void unlock_all(void) {
             jp_os_unlock(lock);
 }
 
-static void make_locks(void) {
+static jp_fork_reset *fork_resets; /* complete once the library has loaded */
+
+void jp_fork_add(jp_fork_reset *reset) {
+    reset->next = fork_resets;
+    fork_resets = reset;
+}
+
+static void reset_child(void) {
     for (int lock = 0; lock < JP_LOCK_COUNT; lock++)
         pthread_mutex_init(&locks[lock], NULL);
+    for (const jp_fork_reset *reset = fork_resets; reset; reset = reset->next)
+        if (reset->function)
+            reset->function();
+    for (const jp_fork_reset *reset = fork_resets; reset; reset = reset->next)
+        if (reset->state)
+            memset(reset->state, 0, reset->size);
 }
 
-JP_AT_LOAD(prepare_locks) {
-    pthread_atfork(lock_all, unlock_all, make_locks);
-}
-
-void jp_os_on_fork(void (*forget)(void)) {
-    pthread_atfork(NULL, NULL, forget);
+JP_AT_LOAD(prepare_for_forks) {
+    pthread_atfork(lock_all, unlock_all, reset_child);
 }

@@ -1,5 +1,6 @@
 #include "os/os.h"
 
+#include "os/fork.h"
 #include "os/system_windows.h"
 
 #include <psapi.h>
@@ -145,8 +146,8 @@ void jp_os_tell_of_change(_Atomic uint32_t *word) {
 
 /* Beginnings and ends */
 
-void jp_os_on_fork(void (*forget)(void)) {
-    (void)forget;
+void jp_fork_add(jp_fork_reset *reset) {
+    (void)reset;
 }
 
 static void (*end_of_process)(void);

@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads_system.h"
 
@@ -88,6 +89,4 @@ static void forget_parent(void) {
         atomic_store(&threads[which].id, 0);
 }
 
-JP_AT_LOAD(prepare_own_threads_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

@@ -277,14 +277,14 @@ void jp_encoder_read(void *context, uint32_t tag, const void *message, size_t si
         jp_record_add(&encoder->out, tag, message, size);
 }
 
-void jp_encoder_name_late(jp_encoder *encoder, const jp_announced_news *news) {
+void jp_encoder_name_late(jp_encoder *encoder, const jp_code_updates *updates) {
     jp_unknown_sites *sites = &encoder->unknown_sites;
-    const jp_region *const *entries = (const jp_region *const *)news->entries.bytes;
-    for (size_t i = 0; sites->sites.size && i < news->entries.size / sizeof *entries; i++)
+    const jp_region *const *entries = (const jp_region *const *)updates->entries.bytes;
+    for (size_t i = 0; sites->sites.size && i < updates->entries.size / sizeof *entries; i++)
         if (jp_unknown_sites_name(sites, entries[i]) && is_new(encoder, CODE_IDS, entries[i]->id))
             define_region(encoder, entries[i]);
-    const uint64_t *withdrawn = (const uint64_t *)news->withdrawn.bytes;
-    for (size_t i = 0; i < news->withdrawn.size / sizeof *withdrawn; i++)
+    const uint64_t *withdrawn = (const uint64_t *)updates->withdrawn.bytes;
+    for (size_t i = 0; i < updates->withdrawn.size / sizeof *withdrawn; i++)
         jp_unknown_sites_withdraw(sites, withdrawn[i]);
 }
 

@@ -56,8 +56,8 @@ uint32_t jp_encoder_gap_node(jp_encoder *encoder, enum jp_gap gap);
  * been sampled. */
 uint64_t jp_encoder_place(const char *file, int32_t first_line);
 bool jp_encoder_has_place(const jp_encoder *encoder, uint64_t place);
-/* Names the unknown code of the samples read so far, as far as the news tells. */
-void jp_encoder_name_late(jp_encoder *encoder, const jp_announced_news *news);
+/* Names the unknown code of the samples read so far, as far as the updates tells. */
+void jp_encoder_name_late(jp_encoder *encoder, const jp_code_updates *updates);
 
 /* Puts the nodes and samples read so far into `out`. False if memory has run out. */
 bool jp_encoder_flush(jp_encoder *encoder);

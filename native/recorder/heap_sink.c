@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/binding.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "recorder/worker.h"
 
@@ -49,6 +50,4 @@ static void forget_parent(void) {
     users = 0;
 }
 
-JP_AT_LOAD(prepare_keeper_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

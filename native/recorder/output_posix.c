@@ -12,6 +12,7 @@
 
 #include "api/binding.h"
 #include "base/format.h"
+#include "os/fork.h"
 #include "os/os.h"
 
 /* A recording tells of the program's code, so only its owner may read it. */
@@ -115,6 +116,4 @@ static void forget_parent(void) {
     file = -1;
 }
 
-JP_AT_LOAD(prepare_output_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

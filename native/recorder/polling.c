@@ -1,6 +1,7 @@
 #include "recorder/polling.h"
 
 #include "base/hash_table.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "recorder/named_stack.h"
 
@@ -72,6 +73,4 @@ static void forget_parent(void) {
     waiting = (batch){0};
 }
 
-JP_AT_LOAD(prepare_polling_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

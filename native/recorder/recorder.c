@@ -7,12 +7,13 @@
 #include "api/binding.h"
 #include "base/records.h"
 #include "live/control.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
 #include "recorder/deferred.h"
 #include "recorder/polling.h"
 #include "recorder/worker.h"
-#include "runtimes/perf_files/perf_files.h"
+#include "sampling/code_source.h"
 
 /* Changing it takes both JP_LOCK_CONTROL and JP_LOCK_RECORDS. */
 static jp_sink *recording;
@@ -50,7 +51,7 @@ static int start(const char *path, uint32_t rate, uint64_t limit_ns, uint32_t op
 }
 
 static int stop(jp_sink *sink) {
-    jp_announced_flush_writers();
+    jp_code_sources_notify(JP_BEFORE_STOP);
     jp_worker_remove(sink);
     set_recording(NULL);
     int error = sink->error;
@@ -174,6 +175,4 @@ static void forget_parent(void) {
     recording = NULL;
 }
 
-JP_AT_LOAD(prepare_recorder_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

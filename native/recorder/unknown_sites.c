@@ -80,7 +80,7 @@ bool jp_unknown_sites_name(jp_unknown_sites *all, const jp_region *entry) {
     for (uintptr_t page = entry->start / JP_PAGE; page <= (entry->end - 1) / JP_PAGE; page++) {
         for (uint32_t number = jp_table_find(&all->by_page, page, 0); number;) {
             site *each = site_at(all, number);
-            enum jp_match match = jp_announced_match(&each->seen, entry);
+            enum jp_match match = jp_late_names->match(&each->seen, entry);
             if (match == JP_CONFLICT)
                 jp_unknown_sites_withdraw(all, each->region_id);
             if (match == JP_MATCH) {

@@ -4,7 +4,7 @@
 #define JP_RECORDER_UNKNOWN_SITES_H
 
 #include "base/hash_table.h"
-#include "runtimes/perf_files/perf_files.h"
+#include "sampling/code_source.h"
 
 typedef struct {
     jp_buffer sites, nodes;

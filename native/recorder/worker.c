@@ -7,11 +7,12 @@
 #include "arch/protection_keys.h"
 #include "base/bytes.h"
 #include "clocks/clock.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
 #include "recorder/blocked_threads.h"
 #include "registry/registry.h"
-#include "runtimes/perf_files/perf_files.h"
+#include "sampling/code_source.h"
 
 enum {
     ROUND_NS = 10000000, /* how long a new thread may go unsampled */
@@ -58,20 +59,21 @@ static void count_cpu(void) {
 
 static void hand_out(void *unused, uint32_t tag, const void *message, size_t size) {
     (void)unused;
-    if (tag == JP_TAG_SAMPLES) /* a message is its reader's until that returns */
-        jp_announced_review((jp_sample *)message);
+    if (tag == JP_TAG_SAMPLES && jp_evidence_of(message)) /* a reader may change its message */
+        jp_late_names->review((jp_sample *)message);
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
         jp_sink_read(sink, tag, message, size);
 }
 
 static void collect(void) {
     jp_region *retired = jp_registry_take_retired();
-    const jp_announced_news *news = jp_announced_take_news();
+    const jp_code_updates *updates = jp_late_names ? jp_late_names->take_updates() : NULL;
     /* In this order, so that each block's stack has been read. */
     jp_heap_events events = worker.keeper ? jp_heap_take_events() : (jp_heap_events){0};
     jp_sampler_drain(hand_out, NULL);
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next) {
-        jp_encoder_name_late(&sink->encoder, news);
+        if (updates)
+            jp_encoder_name_late(&sink->encoder, updates);
         jp_sink_count_blocks(sink, events);
     }
     jp_registry_free_retired(retired);
@@ -133,8 +135,7 @@ static void run_rounds(void) {
             next_look = now + rest_after(look_at_sleepers, WAITS_SHARE);
         jp_sampler_add_lanes(jp_clock_thread_count());
         jp_libraries_refresh();
-        jp_gdb_search();
-        jp_announced_follow();
+        jp_code_sources_notify(JP_EACH_ROUND);
         collect();
         flush(atomic_exchange(&wants_flush, false));
     }
@@ -195,7 +196,8 @@ static void close_sampler(void) {
         return;
     jp_sampler_refuse_samples();
     jp_sampler_close();
-    jp_announced_drop_news();
+    if (jp_late_names)
+        jp_late_names->drop_updates();
     jp_registry_hold(false);
     worker.has_sampler = false;
 }
@@ -245,10 +247,9 @@ static void begin_stretch(jp_sink *joining) {
         worker.sinks = joining;
         joining->error = open_sampler() ? 0 : ENOMEM;
     }
-    jp_gdb_search();
     /* Before the clocks, while the rings hold next to nothing. */
     if (joining && !joining->error) {
-        jp_announced_catch_up(true);
+        jp_code_sources_notify(JP_BEFORE_RECORDING);
         jp_sampler_define_anew();
     }
     uint32_t rate = choose_rate();
@@ -276,7 +277,7 @@ static void end_stretch(const jp_sink *leaving) {
     count_cpu();
     if (worker.has_sampler)
         collect();
-    if (worker.has_sampler && jp_announced_finish())
+    if (worker.has_sampler && jp_late_names && jp_late_names->finish())
         collect();
     end_sinks(leaving, true);
     flush(true); /* the next stretch may have another period */
@@ -383,6 +384,4 @@ static void forget_parent(void) {
     memset(&worker, 0, sizeof worker);
 }
 
-JP_AT_LOAD(prepare_worker_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

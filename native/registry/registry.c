@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "os/fork.h"
 #include "os/os.h"
 #include "registry/range_index.h"
 
@@ -159,6 +160,4 @@ static void forget_other_threads(void) {
     is_held = false;
 }
 
-JP_AT_LOAD(prepare_registry_for_forks) {
-    jp_os_on_fork(forget_other_threads);
-}
+JP_CALL_ON_FORK(forget_other_threads);

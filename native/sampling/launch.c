@@ -1,6 +1,7 @@
 #include "sampling/launch.h"
 
 #include "clocks/clock.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "sampling/resume.h"
 
@@ -107,6 +108,4 @@ static void forget_parent(void) {
     }
 }
 
-JP_AT_LOAD(prepare_launch_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

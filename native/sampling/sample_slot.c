@@ -3,7 +3,7 @@
 #include "base/bytes.h"
 #include "os/os.h"
 #include "registry/registry.h"
-#include "runtimes/perf_files/evidence.h"
+#include "sampling/code_source.h"
 #include "sampling/resume.h"
 
 enum { DEEPEST_LAUNCH = 16 };
@@ -237,7 +237,8 @@ bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
     size_t count = draft.list.count, size = sizeof(jp_sample) + count * sizeof(jp_frame);
     jp_evidence evidence;
     jp_memory memory = {.own = part->stack, .probe = jp_os_is_readable, .mirror = part->mirror};
-    bool has_evidence = jp_evidence_gather(lane->frames, count, &memory, &evidence);
+    bool has_evidence =
+        jp_late_names && jp_late_names->gather(lane->frames, count, &memory, &evidence);
     size += has_evidence ? sizeof evidence : 0;
     jp_sample *sample =
         draft.lacks_room ? NULL : jp_ring_reserve(&lane->ring, JP_TAG_SAMPLES, size);

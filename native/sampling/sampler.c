@@ -4,9 +4,10 @@
 #include "arch/capture.h"
 #include "arch/stack_switch.h"
 #include "clocks/clock.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "registry/registry.h"
-#include "runtimes/perf_files/perf_files.h"
+#include "sampling/code_source.h"
 #include "sampling/sample_slot.h"
 
 enum {
@@ -210,7 +211,7 @@ bool jp_sampler_snapshot(uintptr_t callers_sp, jp_ring_reader reader, void *cont
     static jp_lane *own_lane; /* under the lock, and kept for its cache */
     jp_thread thread = *jp_clock_this_thread();
     jp_libraries_refresh();
-    jp_announced_catch_up(false);
+    jp_code_sources_notify(JP_BEFORE_SNAPSHOT);
     jp_os_lock(JP_LOCK_SNAPSHOT);
     bool is_taken = own_lane || (own_lane = jp_os_reserve(sizeof *own_lane));
     if (is_taken) {
@@ -305,6 +306,4 @@ static void forget_parent(void) {
     jp_sampler_close();
 }
 
-JP_AT_LOAD(prepare_sampler_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

@@ -14,6 +14,7 @@ SERVER = """
 #include <pthread.h>
 #include <time.h>
 #include "live/channel.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
 
@@ -25,7 +26,7 @@ int getpeereid(int socket, uid_t *user, gid_t *group) {
 }
 
 uint64_t jp_os_monotonic_ns(void) { return (uint64_t)time(NULL) * JP_NS_PER_SECOND; }
-void jp_os_on_fork(void (*forget)(void)) { pthread_atfork(NULL, NULL, forget); }
+void jp_fork_add(jp_fork_reset *reset) { pthread_atfork(NULL, NULL, reset->function); }
 bool jp_own_has_descriptors(enum jp_own_thread which) { return (void)which, false; }
 
 static void echo(const jp_request *request, jp_buffer *reply) {

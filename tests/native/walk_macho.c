@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/bytes.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "registry/registry.h"
 #include "require.h"
@@ -30,7 +31,7 @@ void jp_os_lock(enum jp_lock lock) {
 void jp_os_unlock(enum jp_lock lock) {
 }
 
-void jp_os_on_fork(void (*forget)(void)) {
+void jp_fork_add(jp_fork_reset *reset) {
 }
 
 void jp_os_yield(void) {

@@ -16,6 +16,7 @@
 #include "os/os.h"
 #include "registry/libraries_linux.h"
 #include "runtimes/gdb_jit/gdb_jit.h"
+#include "sampling/code_source.h"
 
 /* A library that exports one of these has an adapter that knows more of it. */
 static const char *const OTHER_ADAPTERS[] = {"LLVMPY_GetVersionInfo",
@@ -146,4 +147,10 @@ void jp_gdb_search(void) {
     }
     jp_os_unlock(JP_LOCK_JIT_LISTS);
     jp_buffer_free(&listing.libraries);
+}
+
+JP_AT_LOAD(add_gdb_lists) {
+    static jp_code_source source = {
+        .on = {[JP_BEFORE_RECORDING] = jp_gdb_search, [JP_EACH_ROUND] = jp_gdb_search}};
+    jp_code_source_add(&source);
 }

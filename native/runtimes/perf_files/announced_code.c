@@ -4,6 +4,7 @@
 
 #include "arch/frame_pointer.h"
 #include "base/bytes.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "registry/registry.h"
 #include "runtimes/v8/lines.h"
@@ -13,7 +14,7 @@ static bool has_met_v8;
 static bool names_interpreted_calls; /* V8 gives each function a copy of the interpreter's entry */
 
 static bool keeps_news;
-static jp_announced_news news_taken, news_since;
+static jp_code_updates news_taken, news_since;
 
 static const char *put_text(uint8_t **at, const char *text) {
     const char *copy = (const char *)*at;
@@ -281,16 +282,16 @@ bool jp_announced_names_interpreted_calls(void) {
 
 /* The news */
 
-static void free_news(jp_announced_news *news) {
+static void free_news(jp_code_updates *news) {
     jp_buffer_free(&news->entries);
     jp_buffer_free(&news->withdrawn);
 }
 
-const jp_announced_news *jp_announced_take_news(void) {
+const jp_code_updates *jp_announced_take_news(void) {
     jp_os_lock(JP_LOCK_ANNOUNCED);
     free_news(&news_taken);
     news_taken = news_since;
-    news_since = (jp_announced_news){0};
+    news_since = (jp_code_updates){0};
     keeps_news = true;
     jp_os_unlock(JP_LOCK_ANNOUNCED);
     return &news_taken;
@@ -321,10 +322,8 @@ const jp_region *jp_announced_recent_entry(size_t index) {
 
 /* The child has no worker to take it. */
 static void forget_parent(void) {
-    news_taken = news_since = (jp_announced_news){0};
+    news_taken = news_since = (jp_code_updates){0};
     keeps_news = false;
 }
 
-JP_AT_LOAD(prepare_news_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);

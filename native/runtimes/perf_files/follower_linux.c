@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "api/binding.h"
+#include "os/fork.h"
 #include "os/mappings_linux.h"
 #include "os/os_posix.h"
 #include "registry/registry.h"
@@ -176,12 +177,21 @@ void jp_announced_catch_up(bool looks_for_jitdumps) {
     errno = saved_errno;
 }
 
+static void before_recording(void) {
+    jp_announced_catch_up(true);
+}
+
+static void before_snapshot(void) {
+    jp_announced_catch_up(false);
+}
+
 void jp_announced_expect_change(void) {
     if (jp_registry_is_held())
         jp_announced_catch_up(true);
 }
 
-void jp_announced_flush_writers(void) {
+/* Flushes the program's stdio streams for the files. */
+static void flush_writers(void) {
     bool has_file = false;
     jp_os_lock(JP_LOCK_ANNOUNCED);
     for (size_t i = 0; i < follower.count; i++)
@@ -205,13 +215,28 @@ void jp_announced_review(jp_sample *sample) {
     jp_os_unlock(JP_LOCK_ANNOUNCED);
 }
 
-bool jp_announced_finish(void) {
+static bool finish(void) {
     jp_os_lock(JP_LOCK_ANNOUNCED);
     (follower.has_unknown_code ? search_and_read : read_files)(CATCH_UP_NS);
     follower.next_search = 0; /* the next recording must not wait for this one's search */
     bool has_news = jp_announced_has_news();
     jp_os_unlock(JP_LOCK_ANNOUNCED);
     return has_news;
+}
+
+JP_AT_LOAD(add_perf_files) {
+    static jp_code_source source = {.on = {[JP_BEFORE_RECORDING] = before_recording,
+                                           [JP_EACH_ROUND] = jp_announced_follow,
+                                           [JP_BEFORE_SNAPSHOT] = before_snapshot,
+                                           [JP_BEFORE_STOP] = flush_writers}};
+    static const jp_late_namer namer = {.gather = jp_evidence_gather,
+                                        .take_updates = jp_announced_take_news,
+                                        .review = jp_announced_review,
+                                        .match = jp_announced_match,
+                                        .finish = finish,
+                                        .drop_updates = jp_announced_drop_news};
+    jp_code_source_add(&source);
+    jp_late_names = &namer;
 }
 
 /* What was there before */
@@ -251,5 +276,6 @@ JP_AT_LOAD(prepare_follower) {
     jp_followed_file *map = add_perf_map();
     if (map && jp_followed_file_doubt(map))
         jp_mappings_visit(believe_mapping, &map->believed);
-    jp_os_on_fork(inherit_files);
 }
+
+JP_CALL_ON_FORK(inherit_files);

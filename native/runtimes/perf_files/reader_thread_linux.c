@@ -2,6 +2,7 @@
  */
 #include "api/binding.h"
 #include "arch/protection_keys.h"
+#include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
 #include "registry/registry.h"
@@ -53,6 +54,4 @@ static void forget_parent(void) {
     has_thread = false;
 }
 
-JP_AT_LOAD(prepare_reader_thread_for_forks) {
-    jp_os_on_fork(forget_parent);
-}
+JP_CALL_ON_FORK(forget_parent);
