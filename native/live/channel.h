@@ -5,7 +5,7 @@
 #define JP_LIVE_CHANNEL_H
 
 #include "base/buffer.h"
-#include "live/control.h"
+#include "live/protocol.h"
 
 /* `request` is NULL if the client is another user's. */
 typedef void (*jp_answer)(const jp_request *request, jp_buffer *reply);

@@ -5,7 +5,7 @@
 #define JP_LIVE_CLIENT_SINKS_H
 
 #include "base/buffer.h"
-#include "live/control.h"
+#include "live/protocol.h"
 
 enum jp_status jp_taps_open(uint32_t options, uint32_t rate, uint32_t *id, jp_buffer *cause);
 enum jp_status jp_taps_read(uint32_t id, uint64_t offset, jp_buffer *bytes, uint32_t *is_last);

@@ -1,4 +1,4 @@
-#include "live/control.h"
+#include "live/protocol.h"
 
 #include <stdatomic.h>
 #include <string.h>

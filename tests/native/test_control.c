@@ -9,7 +9,7 @@
 
 #include "api/binding.h"
 #include "base/format.h"
-#include "live/control.h"
+#include "live/protocol.h"
 #include "require.h"
 
 /* ThreadSanitizer knows of one table of descriptors, and takes the same number in two tables for a
