@@ -115,7 +115,7 @@ enum jp_status jp_taps_open(uint32_t options, uint32_t rate, uint32_t *id, jp_bu
     while (place < taps + MOST_TAPS && place->sink)
         place++;
     if (place == taps + MOST_TAPS)
-        return JP_TOO_MANY_TAPS;
+        return JP_TOO_MANY_STREAMS;
     jp_sink *sink = calloc(1, sizeof *sink);
     if (!sink)
         return fail(ENOMEM, cause);
@@ -171,7 +171,7 @@ static enum jp_status read_kept(tap *tap, uint64_t offset, jp_buffer *bytes, uin
 enum jp_status jp_taps_read(uint32_t id, uint64_t offset, jp_buffer *bytes, uint32_t *is_last) {
     tap *tap = find(id);
     if (!tap)
-        return JP_NO_SUCH_TAP;
+        return JP_NO_SUCH_STREAM;
     jp_os_lock(JP_LOCK_RECORDS);
     enum jp_status status = read_kept(tap, offset, bytes, is_last);
     jp_os_unlock(JP_LOCK_RECORDS);
@@ -182,7 +182,7 @@ enum jp_status jp_taps_stop(uint32_t id) {
     tap *tap = find(id);
     if (tap)
         stop(tap);
-    return tap ? JP_DONE : JP_NO_SUCH_TAP;
+    return tap ? JP_DONE : JP_NO_SUCH_STREAM;
 }
 
 enum jp_status jp_taps_close(uint32_t id) {

@@ -1,4 +1,4 @@
-#include "live/protocol.h"
+#include "live/control.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -26,13 +26,13 @@ static enum jp_status obey(const jp_request *request, jp_reply *reply, jp_buffer
     if (request->mark != JP_CONTROL_MARK || request->unused)
         return JP_NOT_UNDERSTOOD;
     switch (request->verb) {
-    case JP_OPEN_TAP:
+    case JP_OPEN_STREAM:
         return jp_taps_open(request->options, request->rate, &reply->id, bytes);
-    case JP_READ_TAP:
+    case JP_READ_STREAM:
         return jp_taps_read(request->id, request->offset, bytes, &reply->is_last);
-    case JP_STOP_TAP:
+    case JP_STOP_STREAM:
         return jp_taps_stop(request->id);
-    case JP_CLOSE_TAP:
+    case JP_CLOSE_STREAM:
         return jp_taps_close(request->id);
     case JP_ASK_SECTIONS:
         reply->id = jp_sections_ask();

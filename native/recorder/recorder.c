@@ -6,7 +6,7 @@
 
 #include "api/binding.h"
 #include "base/records.h"
-#include "live/protocol.h"
+#include "live/control.h"
 #include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"

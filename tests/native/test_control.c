@@ -48,18 +48,18 @@ static enum jp_status ask(jp_request request, reply *reply) {
 
 static void use_tap(uint32_t options, bool stops_it) {
     reply reply;
-    REQUIRE(!ask((jp_request){.verb = JP_OPEN_TAP, .options = options, .rate = 5000}, &reply));
+    REQUIRE(!ask((jp_request){.verb = JP_OPEN_STREAM, .options = options, .rate = 5000}, &reply));
     uint32_t id = reply.head.id;
     usleep(15000);
     if (stops_it)
-        ask((jp_request){.verb = JP_STOP_TAP, .id = id}, &reply);
-    enum jp_status status = ask((jp_request){.verb = JP_READ_TAP, .id = id}, &reply);
-    if (status != JP_NO_SUCH_TAP) { /* as when the machine has held this thread up for long */
+        ask((jp_request){.verb = JP_STOP_STREAM, .id = id}, &reply);
+    enum jp_status status = ask((jp_request){.verb = JP_READ_STREAM, .id = id}, &reply);
+    if (status != JP_NO_SUCH_STREAM) { /* as when the machine has held this thread up for long */
         REQUIRE(status == JP_DONE && memcmp(reply.bytes, JP_MAGIC, JP_MAGIC_SIZE) == 0);
         REQUIRE(reply.head.is_last || !stops_it);
         atomic_fetch_add(&taps_read, 1);
     }
-    REQUIRE(!ask((jp_request){.verb = JP_CLOSE_TAP, .id = id}, &reply));
+    REQUIRE(!ask((jp_request){.verb = JP_CLOSE_STREAM, .id = id}, &reply));
 }
 
 static void use_sections(void) {
