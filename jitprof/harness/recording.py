@@ -66,8 +66,8 @@ class BorrowedRecorder:
         self._end_ns = time.time_ns()
 
     def finish(self, calls: int, rounds: Sequence[Round]) -> Recorded:
-        lib.jp_recorder_suspend()  # which writes out all that it has
-        lib.jp_recorder_bring_back()
+        lib.jp_background_suspend()  # which writes out all that it has
+        lib.jp_background_resume()
         data = read_file(self._path)
         return Recorded(lambda: self._compile_seconds(data), lambda: self._profile(data))
 

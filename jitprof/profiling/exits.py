@@ -42,8 +42,8 @@ def unwatch() -> None:
 
 def note_kills() -> Undo:
     """Begin to fill `terminated`."""
-    lib.jp_kills_note(id(_KILL), id(terminated))
-    return lambda: lib.jp_kills_note(id(_KILL), 0)
+    lib.jp_kills_watch(id(_KILL), id(terminated))
+    return lambda: lib.jp_kills_watch(id(_KILL), 0)
 
 
 def _finish_if_leaving(

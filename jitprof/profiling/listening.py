@@ -37,7 +37,7 @@ class Listener:
             self._thread.join()
 
     def _run(self) -> None:
-        lib.jp_sampler_leave_thread_out()
+        lib.jp_sampler_exclude_thread()
         with self._file:
             while not self._has_stopped.wait(_INTERVAL_SECONDS):
                 self._deliver()

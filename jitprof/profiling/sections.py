@@ -74,7 +74,7 @@ def _start_thread(is_back_from_fork: bool = False) -> None:
 
 
 def _answer_questions(question: int) -> None:
-    lib.jp_sampler_leave_thread_out()
+    lib.jp_sampler_exclude_thread()
     _shared.thread_id = _thread.get_native_id()
     threads.give_name(_shared.thread_id, _THREAD_NAME)
     while True:

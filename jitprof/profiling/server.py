@@ -96,7 +96,7 @@ def stop_unless_for_good() -> None:
 
 def _open(info: dict[str, str]) -> None:
     for key, payload in enumerate(process_info.payloads(info), _FIRST_INFO_KEY):
-        lib.jp_control_keep(key, Tag.INFO, payload, len(payload))
+        lib.jp_streams_set_record(key, Tag.INFO, payload, len(payload))
     threads.follow(_USER)
     if result := lib.jp_control_start():
         cause = os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))

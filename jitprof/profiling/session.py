@@ -126,7 +126,7 @@ class Session:
         try:
             if result:
                 message = f"{self.path} ends early: {_cause(result)}"
-                if lib.jp_recorder_has_told_failure():
+                if lib.jp_recorder_has_warned():
                     count_as_said(message)
                 raise FileAccessError(message)
             self.recording, self.is_empty = self._finish()
@@ -143,7 +143,7 @@ class Session:
     def note_exit(self) -> None:
         """Have the process add its status and CPU time to this stopped recording as it exits."""
         if self.recording is not None:
-            lib.jp_exit_note_to(os.fsencode(self.absolute_path))
+            lib.jp_exit_record_to(os.fsencode(self.absolute_path))
 
     def _note_unqueued_time(self) -> None:
         if self.stopwatch and self.stopwatch.is_this_threads:
@@ -170,7 +170,7 @@ class Session:
         if result := lib.jp_recorder_start(path, self.rate, self._limit_ns, self._options):
             raise _refusal(result, self.path)
         self._has_recorder = True
-        lib.jp_recorder_tell_failure(f"jitprof: {printable(self.path)} ends early: ".encode())
+        lib.jp_recorder_warn_on_failure(f"jitprof: {printable(self.path)} ends early: ".encode())
         _add_info(info)
         if self.keeps_source:
             sources.start_carrying()

@@ -79,7 +79,7 @@ def give_name(native_id: int, name: str, is_alive: bool = True) -> None:
     payload = struct.pack("<II", native_id, THREAD_NAMED_BY_PROGRAM) + pack_text(name)
     lib.jp_recorder_add(Tag.THREAD, payload, len(payload))
     if "listener" in _users:
-        lib.jp_control_keep(native_id, Tag.THREAD, payload, len(payload) if is_alive else 0)
+        lib.jp_streams_set_record(native_id, Tag.THREAD, payload, len(payload) if is_alive else 0)
 
 
 def step_aside_for_forks(leave: Callable[[], None], come_back: Callable[[], None]) -> None:
@@ -91,4 +91,4 @@ def step_aside_for_forks(leave: Callable[[], None], come_back: Callable[[], None
         host.register_at_fork(before=leave, after_in_parent=after)
 
 
-step_aside_for_forks(lib.jp_cpython_before_fork, lib.jp_recorder_bring_back)
+step_aside_for_forks(lib.jp_cpython_before_fork, lib.jp_background_resume)

@@ -95,8 +95,8 @@ JP_EXPORT int jp_recorder_start(const char *path, uint32_t rate, uint64_t limit_
 JP_EXPORT int jp_recorder_stop(void);
 
 /* Has a failure of the running recording told on stderr when it happens: this, then its cause. */
-JP_EXPORT void jp_recorder_tell_failure(const char *opening);
-JP_EXPORT bool jp_recorder_has_told_failure(void);
+JP_EXPORT void jp_recorder_warn_on_failure(const char *opening);
+JP_EXPORT bool jp_recorder_has_warned(void);
 
 JP_EXPORT const char *jp_recorder_cause(int result);
 
@@ -114,15 +114,15 @@ JP_EXPORT void jp_recorder_flush_soon(void);
 JP_EXPORT void jp_recorder_notice_thread(void);
 
 /* Ends jitprof's threads, and sampling with them, until they are brought back. */
-JP_EXPORT void jp_recorder_suspend(void);
-JP_EXPORT void jp_recorder_bring_back(void);
+JP_EXPORT void jp_background_suspend(void);
+JP_EXPORT void jp_background_resume(void);
 
 /* As the process exits, adds its status and its CPU time to this finished recording, unless that
  * has changed by then. A later call takes the place of this one. */
-JP_EXPORT void jp_exit_note_to(const char *path);
+JP_EXPORT void jp_exit_record_to(const char *path);
 
 /* No later sample is of the calling thread. */
-JP_EXPORT void jp_sampler_leave_thread_out(void);
+JP_EXPORT void jp_sampler_exclude_thread(void);
 
 /* The machine's speed */
 
@@ -135,11 +135,11 @@ JP_EXPORT jp_reference_times jp_reference_run(void);
 
 /* Tracking memory */
 
-enum jp_keeper_user { JP_KEPT_FOR_PYTHON = 1, JP_KEPT_FOR_C = 2 };
+enum jp_heap_sink_user { JP_FOR_PYTHON_API = 1, JP_FOR_C_API = 2 };
 
 /* Allocations are sampled from the first user's start to the last one's stop. */
-JP_EXPORT int jp_keeper_start(enum jp_keeper_user user);
-JP_EXPORT void jp_keeper_stop(enum jp_keeper_user user);
+JP_EXPORT int jp_heap_sink_start(enum jp_heap_sink_user user);
+JP_EXPORT void jp_heap_sink_stop(enum jp_heap_sink_user user);
 
 /* Raw blocks that are asked for by the library at this address are Numba's. */
 JP_EXPORT void jp_heap_locate_numba(uintptr_t address);
@@ -150,7 +150,8 @@ JP_EXPORT int jp_control_start(void);
 JP_EXPORT void jp_control_stop(void);
 
 /* Sets the record that each client gets under this key, or with a size of 0 takes it away. */
-JP_EXPORT void jp_control_keep(uint64_t key, uint16_t tag, const uint8_t *payload, size_t size);
+JP_EXPORT void jp_streams_set_record(uint64_t key, uint16_t tag, const uint8_t *payload,
+                                     size_t size);
 
 /* For a section of dumps that has no callback: a thread waits until a dump is asked for, and then
  * gives the text. Questions are numbered. */

@@ -22,7 +22,8 @@ static void add_info(const char *key, const char *value, bool is_for_clients) {
     jp_buffer_add_text(&payload, key);
     jp_buffer_add_text(&payload, value);
     if (!payload.failed && is_for_clients)
-        jp_control_keep(jp_hash(0, key, strlen(key)), JP_TAG_INFO, payload.bytes, payload.size);
+        jp_streams_set_record(jp_hash(0, key, strlen(key)), JP_TAG_INFO, payload.bytes,
+                              payload.size);
     else if (!payload.failed)
         jp_recorder_add(JP_TAG_INFO, payload.bytes, payload.size);
     jp_buffer_free(&payload);
@@ -55,7 +56,7 @@ int jitprof_start(const jitprof_options *options) {
     uint32_t flags = (options->polled ? JP_IS_POLLED : 0) | (options->memory ? JP_WITH_MEMORY : 0);
     int result =
         jp_recorder_start(options->path, options->rate ? options->rate : DEFAULT_RATE, 0, flags);
-    if (!result && options->memory && (result = jp_keeper_start(JP_KEPT_FOR_C)))
+    if (!result && options->memory && (result = jp_heap_sink_start(JP_FOR_C_API)))
         jp_recorder_stop();
     if (result)
         return jp_fail("cannot record to %.100s: %s", options->path, jp_recorder_cause(result));
@@ -68,7 +69,7 @@ int jitprof_stop(void) {
     if (!atomic_exchange(&is_ours, false))
         return jp_fail("no recording that jitprof_start began is running");
     int result = jp_recorder_stop();
-    jp_keeper_stop(JP_KEPT_FOR_C);
+    jp_heap_sink_stop(JP_FOR_C_API);
     return result ? jp_fail("the recording ends early: %s", jp_recorder_cause(result)) : 0;
 }
 

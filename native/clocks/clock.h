@@ -35,12 +35,12 @@ uint64_t jp_clock_own_cpu_ns(void);
 void jp_clock_stop(void);
 
 /* What the sampler remembers of the calling thread. */
-jp_thread *jp_clock_this_thread(void);
+jp_thread *jp_thread_current(void);
 
 /* Call it before setting a thread-local that samples read. Another thread has to find it. */
-static inline void jp_clock_show_thread(void) {
+static inline void jp_thread_publish(void) {
 #ifdef JP_SUSPENDS
-    jp_clock_this_thread();
+    jp_thread_current();
 #endif
 }
 

@@ -8,7 +8,7 @@
 
 static JP_THREAD_LOCAL const jp_target *suspended;
 
-jp_thread *jp_clock_this_thread(void) {
+jp_thread *jp_thread_current(void) {
     static JP_THREAD_LOCAL jp_thread self;
     if (self.id)
         return &self;
@@ -61,7 +61,7 @@ const void *jp_subject_read(jp_local local) {
 }
 
 static void forget_parent(void) {
-    jp_clock_this_thread()->id = jp_os_thread_id();
+    jp_thread_current()->id = jp_os_thread_id();
 }
 
 JP_CALL_ON_FORK(forget_parent);

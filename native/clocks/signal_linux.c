@@ -28,7 +28,7 @@ static JP_THREAD_LOCAL struct {
 extern void *__libc_stack_end;
 
 /* glibc puts a thread's descriptor at the top of its stack. The main thread's lies elsewhere. */
-jp_thread *jp_clock_this_thread(void) {
+jp_thread *jp_thread_current(void) {
     if (self.thread.id)
         return &self.thread;
     uint32_t id = jp_os_thread_id();
@@ -64,7 +64,7 @@ static void sample(const siginfo_t *info, ucontext_t *context) {
         periods = (uint32_t)value;
     if (!periods)
         return;
-    jp_thread *thread = jp_clock_this_thread();
+    jp_thread *thread = jp_thread_current();
     thread->returned.from = purpose == JP_SIGNAL_RETURN ? self.returned_from : 0;
     thread->returned.sp = purpose == JP_SIGNAL_RETURN ? self.returned_to_sp : 0;
     jp_keys_allow_reading();
@@ -131,7 +131,7 @@ static void forget_parent(void) {
 }
 
 static void meet_before_fork(void) {
-    jp_clock_this_thread(); /* in the child, any thread would pass for the main one */
+    jp_thread_current(); /* in the child, any thread would pass for the main one */
 }
 
 JP_AT_LOAD(prepare_signal_for_forks) {

@@ -192,7 +192,7 @@ void jp_heap_add(enum jp_heap heap, const void *block, size_t size, uint64_t wei
         return;
     int saved_errno = errno;
     jp_allocating.depth++; /* an offset hook might allocate */
-    jp_thread *thread = jp_clock_this_thread();
+    jp_thread *thread = jp_thread_current();
     if (!thread->is_left_out) {
         allocation made = {.thread = thread,
                            .event = {.time = jp_os_monotonic_ns(),

@@ -53,7 +53,7 @@ static void drop_standing(uint64_t key) {
     }
 }
 
-void jp_control_keep(uint64_t key, uint16_t tag, const uint8_t *payload, size_t size) {
+void jp_streams_set_record(uint64_t key, uint16_t tag, const uint8_t *payload, size_t size) {
     standing_record kept = {.key = key};
     if (size)
         jp_record_add(&kept.record, tag, payload, size);

@@ -206,7 +206,7 @@ static void descend_by_frame(jp_encoder *encoder, uint32_t *node, size_t depth,
     } else if (frame->kind == JP_FRAME_FUNCTION) {
         if (descend(encoder, node, depth, jp_function_code(frame->code), frame->offset))
             define_function(encoder, frame->code);
-    } else if (frame->kind == JP_FRAME_PIECE) {
+    } else if (frame->kind == JP_FRAME_NAMED_BY_HOOK) {
         if (descend(encoder, node, depth, frame->code, 0) && is_new(encoder, CODE_IDS, frame->code))
             define_piece(encoder, frame->code);
     } else if (frame->kind == JP_FRAME_GAP && frame->code) {

@@ -70,7 +70,7 @@ static bool register_handler(void) {
 }
 #endif
 
-void jp_exit_note_to(const char *path) {
+void jp_exit_record_to(const char *path) {
     noted.process = 0;
     if (strlen(path) >= sizeof noted.path || stat(path, &noted.status) != 0)
         return;

@@ -2,6 +2,6 @@
  */
 #include "api/binding.h"
 
-void jp_exit_note_to(const char *path) {
+void jp_exit_record_to(const char *path) {
     (void)path;
 }

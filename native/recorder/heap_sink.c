@@ -25,7 +25,7 @@ static int start(void) {
     return error;
 }
 
-int jp_keeper_start(enum jp_keeper_user user) {
+int jp_heap_sink_start(enum jp_heap_sink_user user) {
     jp_libraries_refresh();
     jp_os_lock(JP_LOCK_CONTROL);
     int error = keeper ? 0 : start();
@@ -34,7 +34,7 @@ int jp_keeper_start(enum jp_keeper_user user) {
     return error;
 }
 
-void jp_keeper_stop(enum jp_keeper_user user) {
+void jp_heap_sink_stop(enum jp_heap_sink_user user) {
     jp_os_lock(JP_LOCK_CONTROL);
     users &= ~(uint32_t)user;
     if (keeper && !users) {

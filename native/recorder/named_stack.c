@@ -83,7 +83,7 @@ static const char *add_frame(jp_named_stack *named, const jp_frame *frame) {
                      inlined);
         return NULL;
     }
-    case JP_FRAME_PIECE: {
+    case JP_FRAME_NAMED_BY_HOOK: {
         const jp_function *piece = jp_interned_find(frame->code);
         add(named, (jitprof_frame){piece->name, piece->file, .line = piece->line,
                                    .kind = JITPROF_FRAME_JIT});

@@ -75,14 +75,14 @@ int jp_recorder_stop(void) {
     return error;
 }
 
-void jp_recorder_suspend(void) {
+void jp_background_suspend(void) {
     jp_control_suspend(); /* first, or a client could start the worker again */
     jp_os_lock(JP_LOCK_CONTROL);
     jp_worker_suspend();
     jp_os_unlock(JP_LOCK_CONTROL);
 }
 
-void jp_recorder_bring_back(void) {
+void jp_background_resume(void) {
     jp_os_lock(JP_LOCK_CONTROL);
     jp_worker_bring_back();
     jp_os_unlock(JP_LOCK_CONTROL);
@@ -123,7 +123,7 @@ void jitprof_resume(void) {
     set_paused(false);
 }
 
-void jp_recorder_tell_failure(const char *opening) {
+void jp_recorder_warn_on_failure(const char *opening) {
     jp_os_lock(JP_LOCK_RECORDS);
     if (takes_records()) {
         snprintf(recording->failure_opening, sizeof recording->failure_opening, "%s", opening);
@@ -132,7 +132,7 @@ void jp_recorder_tell_failure(const char *opening) {
     jp_os_unlock(JP_LOCK_RECORDS);
 }
 
-bool jp_recorder_has_told_failure(void) {
+bool jp_recorder_has_warned(void) {
     return atomic_load(&has_told_failure);
 }
 

@@ -107,7 +107,7 @@ jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_mirror *mirror) {
 }
 
 jitprof_state jitprof_set_state(jitprof_state state) {
-    jp_clock_show_thread();
+    jp_thread_publish();
     _Atomic jitprof_state *place = self.record ? &self.record->state : &self.state;
     jitprof_state before = atomic_load_explicit(place, memory_order_relaxed);
     atomic_store_explicit(place, state, memory_order_relaxed);
@@ -173,7 +173,7 @@ static void make_stack(void) {
         return;
     pushed_frame *bottom = record->stacks->frames;
     jp_jumps_watch();
-    jp_clock_show_thread();
+    jp_thread_publish();
     *bottom = no_frame;
     atomic_signal_fence(memory_order_seq_cst);
     jp_os_stack_bounds(&self.stack_low, &self.stack_high);

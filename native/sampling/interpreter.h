@@ -10,8 +10,8 @@ typedef struct {
     uintptr_t anchor; /* an address inside the native frame that runs this one */
     uint32_t offset;  /* for a virtual function, its line */
     bool is_function;
-    bool is_gap;   /* the offset is its reason */
-    bool is_piece; /* it is no guest, but the name of the native frame */
+    bool is_gap;             /* the offset is its reason */
+    bool names_native_frame; /* it is no guest, but the name of the native frame */
 } jp_guest_frame;
 
 typedef struct {

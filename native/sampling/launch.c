@@ -13,7 +13,7 @@ static jp_launch launches[MOST_LAUNCHES];
 JP_THREAD_LOCAL jp_duty jp_launch_duty;
 
 jp_launch *jp_launch_claim(void (*piece)(void), void *data, uint32_t thread_count) {
-    const jp_thread *thread = jp_clock_this_thread();
+    const jp_thread *thread = jp_thread_current();
     for (uint32_t tries = 0; tries < MOST_LAUNCHES; tries++) {
         uint32_t index = (thread->id + tries) % MOST_LAUNCHES;
         jp_launch *launch = &launches[index];

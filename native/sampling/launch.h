@@ -43,7 +43,7 @@ void jp_launch_publish(jp_launch *launch);
 void jp_launch_end(jp_launch *launch);
 
 /* For a function that is about to jump to the launch's piece. A pool may call one per element. */
-#define JP_LAUNCH_BEGIN_PIECE(launch)                                                              \
+#define JP_LAUNCH_BEGIN_CHUNK(launch)                                                              \
     (jp_launch_duty.ticket = (launch)->ticket, jp_launch_duty.piece_sp = JP_CALLERS_SP)
 
 /* The launch that a walked stack works for, or NULL. It stays until it is released. The frames from

@@ -66,7 +66,7 @@ void jitprof_report_frame(uint64_t function_id, int line, int inlined) {
 
 void jitprof_report_code(uint64_t function_id) {
     if (jp_interned_find(function_id))
-        report((jp_guest_frame){function_id, .is_piece = true});
+        report((jp_guest_frame){function_id, .names_native_frame = true});
 }
 
 void jitprof_report_state(jitprof_state state) {

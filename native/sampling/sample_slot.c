@@ -56,8 +56,8 @@ static jp_frame take_guest(jp_guest_stack *guests) {
     guests->count--;
     if (guest->is_gap)
         return gap_frame(guest->offset);
-    if (guest->is_piece)
-        return (jp_frame){.code = guest->code, .kind = JP_FRAME_PIECE};
+    if (guest->names_native_frame)
+        return (jp_frame){.code = guest->code, .kind = JP_FRAME_NAMED_BY_HOOK};
     return (jp_frame){.code = guest->code,
                       .offset = guest->offset,
                       .kind = guest->is_function ? JP_FRAME_FUNCTION : JP_FRAME_INTERPRETED};
@@ -94,7 +94,7 @@ static void interleave(const jp_walk *walk, jp_guest_stack guests[SOURCES], fram
             append(list, gap_frame_at(gap, step->address));
         while (next && next->frames->anchor >= step[0].sp && next->frames->anchor < step[1].sp) {
             jp_frame guest = take_guest(next);
-            if (guest.kind == JP_FRAME_PIECE)
+            if (guest.kind == JP_FRAME_NAMED_BY_HOOK)
                 native = guest;
             else
                 append(list, guest);

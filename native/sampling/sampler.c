@@ -186,7 +186,7 @@ static bool try_block_lanes(block_errand *errand) {
 
 bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp, jp_walk_reader reader,
                                 void *context) {
-    jp_thread *thread = jp_clock_this_thread();
+    jp_thread *thread = jp_thread_current();
     if (thread->is_left_out)
         return false;
     jp_registers registers;
@@ -209,7 +209,7 @@ bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp, jp_walk_r
 
 bool jp_sampler_snapshot(uintptr_t callers_sp, jp_ring_reader reader, void *context) {
     static jp_lane *own_lane; /* under the lock, and kept for its cache */
-    jp_thread thread = *jp_clock_this_thread();
+    jp_thread thread = *jp_thread_current();
     jp_libraries_refresh();
     jp_code_sources_notify(JP_BEFORE_SNAPSHOT);
     jp_os_lock(JP_LOCK_SNAPSHOT);
@@ -241,8 +241,8 @@ bool jp_sampler_is_paused(void) {
     return atomic_load(&paused);
 }
 
-void jp_sampler_leave_thread_out(void) {
-    jp_clock_this_thread()->is_left_out = true;
+void jp_sampler_exclude_thread(void) {
+    jp_thread_current()->is_left_out = true;
 }
 
 void jp_sampler_add_lanes(size_t thread_count) {

@@ -22,14 +22,14 @@ typedef struct {
 } jp_thread;
 
 enum jp_frame_kind {
-    JP_FRAME_GAP,         /* the offset is a jp_gap; the code is 0, or unknown code's address */
-    JP_FRAME_REGION,      /* alive for as long as the registry is held */
-    JP_FRAME_NAMED_LATE,  /* a region too, but its native callers are missing or in doubt */
-    JP_FRAME_UNLISTED,    /* a library that an earlier message defines */
-    JP_FRAME_INTERPRETED, /* code that an earlier message defines */
-    JP_FRAME_FUNCTION,    /* a virtual function; the offset is its line */
-    JP_FRAME_PIECE,       /* generated code that a hook has named by an interned function */
-    JP_FRAME_LAUNCH,      /* what follows is a pool's work; the offset counts its threads */
+    JP_FRAME_GAP,           /* the offset is a jp_gap; the code is 0, or unknown code's address */
+    JP_FRAME_REGION,        /* alive for as long as the registry is held */
+    JP_FRAME_NAMED_LATE,    /* a region too, but its native callers are missing or in doubt */
+    JP_FRAME_UNLISTED,      /* a library that an earlier message defines */
+    JP_FRAME_INTERPRETED,   /* code that an earlier message defines */
+    JP_FRAME_FUNCTION,      /* a virtual function; the offset is its line */
+    JP_FRAME_NAMED_BY_HOOK, /* generated code that a hook has named by an interned function */
+    JP_FRAME_LAUNCH,        /* what follows is a pool's work; the offset counts its threads */
 };
 
 typedef struct {

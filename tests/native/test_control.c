@@ -108,8 +108,8 @@ int main(void) {
         jitprof_resume();
         usleep(20000);
         if (round % 3 == 0) {
-            jp_recorder_suspend();
-            jp_recorder_bring_back();
+            jp_background_suspend();
+            jp_background_resume();
         }
         REQUIRE(jp_recorder_stop() == 0);
         usleep(10000);

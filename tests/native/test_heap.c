@@ -115,14 +115,14 @@ static void test_churn_records_its_stack_once_and_hides_no_leak(void) {
 static void test_nothing_is_lost_while_the_worker_is_away(void) {
     enum { ROUNDS = 800000, SIZE = 80000 };
     REQUIRE(jitprof_start(&options) == 0);
-    jp_recorder_suspend();
+    jp_background_suspend();
     size_t sampled = 0;
     for (int round = 0; round < ROUNDS; round++) {
         jitprof_note_alloc((void *)16, SIZE);
         sampled += jp_heap_may_hold((void *)~(uintptr_t)16);
         jitprof_note_free((void *)16);
     }
-    jp_recorder_bring_back();
+    jp_background_resume();
     amounts sums = stop_and_read();
     REQUIRE(sampled < ROUNDS * 3 / 4 && sums.live == 0);
     REQUIRE(is_within_error(sums.allocated, (double)ROUNDS * SIZE, 16 * INTERVAL));
@@ -226,8 +226,8 @@ static void test_tracking_starts_and_stops_while_threads_allocate(void) {
         for (uintptr_t first = atomic_load(&last_address);
              atomic_load(&last_address) < first + 800;)
             usleep(100);
-        jp_recorder_suspend();
-        jp_recorder_bring_back();
+        jp_background_suspend();
+        jp_background_resume();
         REQUIRE(stop_and_read().blocks > 0);
     }
     atomic_store(&is_done, true);

@@ -60,9 +60,9 @@ static void test_regions_come_and_go_while_they_are_sampled(void) {
         REQUIRE(jp_recorder_start(path, 10000, 0, true) == JP_ALREADY_RECORDING);
         for (uint64_t until = jp_os_process_cpu_ns() + 200000000; jp_os_process_cpu_ns() < until;)
             usleep(10000);
-        jp_recorder_suspend();
+        jp_background_suspend();
         if (round % 2)
-            jp_recorder_bring_back();
+            jp_background_resume();
         REQUIRE(jp_recorder_stop() == 0);
         REQUIRE(jitprof_poll(count_frames, &frames) > 0);
         REQUIRE(jitprof_dump_stack(0, count_frames, &frames) == 0);

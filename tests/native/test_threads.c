@@ -180,8 +180,8 @@ static void record(void) {
     int result = jp_recorder_start("threads.jitprof", 10000, round % 5 ? 0 : 30000000, options);
     REQUIRE(result == 0 || result == JP_ALREADY_RECORDING);
     usleep(60000);
-    jp_recorder_suspend();
-    jp_recorder_bring_back();
+    jp_background_suspend();
+    jp_background_resume();
     usleep(60000);
     REQUIRE(jp_recorder_stop() == 0);
 }

@@ -57,7 +57,7 @@ static void walk_from_here(int signal, siginfo_t *info, void *context) {
     (void)signal, (void)info;
     jp_registers registers;
     jp_context_read(context, &registers);
-    jp_memory memory = {.own = &jp_clock_this_thread()->stack, .probe = jp_os_is_readable};
+    jp_memory memory = {.own = &jp_thread_current()->stack, .probe = jp_os_is_readable};
     jp_walk walk = {.steps = steps, .capacity = JP_COUNT(steps)};
     jp_unwind(&unwinder, &registers, &memory, &walk);
     bool is_right = lies_in(steps, (void *)(uintptr_t)catcher, thrower);

@@ -76,7 +76,7 @@ def _stop_watcher() -> None:
 
 
 def _watch(script: str, dismissal: _thread.LockType) -> None:
-    lib.jp_sampler_leave_thread_out()
+    lib.jp_sampler_exclude_thread()
     threads.give_name(_thread.get_native_id(), "jitprof visit")
     while _visit.script and not dismissal.acquire(timeout=_POLL_SECONDS):
         try:

@@ -11,7 +11,7 @@ users: set[str] = set()
 
 def start(user: str) -> None:
     """A forked child tracks nothing until this is called again."""
-    if result := lib.jp_keeper_start(lib.JP_KEPT_FOR_PYTHON):
+    if result := lib.jp_heap_sink_start(lib.JP_FOR_PYTHON_API):
         cause = os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))
         raise StateError(f"cannot track memory: {cause}")
     users.add(user)
@@ -22,6 +22,6 @@ def start(user: str) -> None:
 def stop(user: str) -> None:
     users.discard(user)
     if not users:
-        lib.jp_keeper_stop(lib.JP_KEPT_FOR_PYTHON)
+        lib.jp_heap_sink_stop(lib.JP_FOR_PYTHON_API)
         lib.jp_allocators_unhook()
         arrays.unfollow()

@@ -77,7 +77,7 @@ static PyObject *leave(const redirection *call, bool is_clean, PyObject *module,
 
     PyEval_SaveThread();
     note_exit(is_clean);
-    jp_recorder_suspend(); /* which writes out all that it has */
+    jp_background_suspend(); /* which writes out all that it has */
     PyEval_RestoreThread(own);
     PyObject *before = may_finish ? share_finish() : NULL;
     PyObject *undo = before ? PyObject_Vectorcall(before, values, (size_t)count, names) : NULL;
@@ -89,7 +89,7 @@ static PyObject *leave(const redirection *call, bool is_clean, PyObject *module,
     PyErr_Fetch(&kind, &error, &traceback);
     PyEval_SaveThread();
     note_exit(false);
-    jp_recorder_bring_back();
+    jp_background_resume();
     PyEval_RestoreThread(own);
     if (undo && undo != Py_None)
         Py_XDECREF(without_exception(PyObject_CallNoArgs(undo)));
@@ -147,7 +147,7 @@ void jp_exits_unwatch(void) {
     JP_END_ALONE;
 }
 
-void jp_kills_note(uintptr_t os_kill, uintptr_t set) {
+void jp_kills_watch(uintptr_t os_kill, uintptr_t set) {
     JP_BEGIN_ALONE;
     if (set) {
         terminated = terminated ? terminated : Py_NewRef((PyObject *)set);

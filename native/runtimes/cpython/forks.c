@@ -73,5 +73,5 @@ void jp_cpython_before_fork(void) {
     bool must_hide = jp_thread_state_is_only(PyThreadState_Get()) && caller_shows_deprecations();
     PyGILState_Release(gil);
     if (must_hide)
-        jp_recorder_suspend();
+        jp_background_suspend();
 }

@@ -15,8 +15,8 @@ static _Atomic parallel_for pools_own; /* set before any code can call the stand
 JP_JUMPS_AT_END static void run_piece(char **arrays, size_t *dimensions, size_t *steps,
                                       void *data) {
     const jp_launch *launch = data;
-    jp_clock_show_thread();
-    JP_LAUNCH_BEGIN_PIECE(launch);
+    jp_thread_publish();
+    JP_LAUNCH_BEGIN_CHUNK(launch);
     ((loop_body)launch->piece)(arrays, dimensions, steps, launch->data);
 }
 
