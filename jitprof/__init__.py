@@ -11,7 +11,6 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from jitprof.authoring.c_api import get_include, get_library
-    from jitprof.authoring.perf import PerfExport, export_to_perf
     from jitprof.authoring.registry import Region, register_code
     from jitprof.authoring.states import state
     from jitprof.authoring.trampolines.handles import Trampoline, trampoline
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from jitprof.model.profile import Allocations, Frame, Function, Profile, Stack
     from jitprof.profiling.lines import enable_lines
     from jitprof.profiling.memory.notes import note_alloc, note_free
+    from jitprof.profiling.perf_export import PerfExport, export_to_perf
     from jitprof.profiling.profiler import Profiler
     from jitprof.profiling.sections import DumpSection, dump_section
     from jitprof.profiling.server import listen
@@ -76,7 +76,7 @@ __all__ = [
 
 _HOMES = {
     "authoring.c_api": ("get_include", "get_library"),
-    "authoring.perf": ("PerfExport", "export_to_perf"),
+    "profiling.perf_export": ("PerfExport", "export_to_perf"),
     "authoring.registry": ("Region", "register_code"),
     "authoring.states": ("state",),
     "authoring.trampolines.handles": ("Trampoline", "trampoline"),

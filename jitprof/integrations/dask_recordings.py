@@ -15,7 +15,7 @@ from jitprof.recording.family import is_recording
 from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.source import changed_files, changed_payload
-from jitprof.sources.keeping import records_of_own
+from jitprof.sources.capture import records_of_own
 
 _OUR_FILE = re.compile(r"worker-.*\.jitprof")
 _EARLIER = ".earlier"  # which `FOLDER/*` does not match

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 
 from jitprof.recording.contents import Contents
 from jitprof.recording.source import SENT_FILE
-from jitprof.sources import keeping as sources
-from jitprof.sources import reading
+from jitprof.sources import capture, reading
 from jitprof.sources.excerpts import Sampled
-from jitprof.sources.inlined_places import inlined_places
 from jitprof.sources.sampled_files import sampled_files
+from jitprof.symbols.inlined_places import inlined_places
 
 
 class ClientSources:
@@ -23,7 +22,7 @@ class ClientSources:
         files = (reading.own_attributes(module).get("__file__") for module in modules)
         self._files = {file for file in files if isinstance(file, str)}
         for file in self._files:
-            sources.remember(file)
+            capture.remember(file)
 
     def files_in(self, contents: Contents) -> dict[str, Sampled]:
         """What a worker has sampled of them. Older cloudpickles send a file's name along."""

@@ -10,8 +10,8 @@ from jitprof.recording.source import STARTED_KEY, changed_payload
 from jitprof.sources import reading
 from jitprof.sources.excerpts import Sampled, excerpt_records
 from jitprof.sources.freshness import compiles_to
-from jitprof.sources.inlined_places import inlined_places
 from jitprof.sources.sampled_files import sampled_files
+from jitprof.symbols.inlined_places import inlined_places
 
 
 class TheirSource:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from jitprof.errors import FileAccessError, JitprofError
 from jitprof.recording.contents import Contents, NativeSymbol, parse, read_file
 from jitprof.recording.format import HEADER_SIZE, Tag, pack_record, pack_text
-from jitprof.sources import keeping as sources
+from jitprof.sources import capture
 from jitprof.symbols.libraries import NativeNames
 
 _ONLY_FOR_SOURCE = Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.MEMORY
@@ -44,7 +44,7 @@ def add_origins(path: str, descendants: Iterable[str], with_source: bool) -> byt
     for other in descendants:
         with suppress(JitprofError):  # the report will say what is wrong with it
             contents = parse(read_file(other), other, skip=_ONLY_FOR_SOURCE)
-            records += sources.sent_records(contents, with_source)
+            records += capture.sent_records(contents, with_source)
     if records:
         _append(path, records)
     return records
@@ -63,7 +63,7 @@ def _complete(
     path: str, contents: Contents, with_source: bool, names: NativeNames, is_finished: bool
 ) -> bytes:
     records = symbol_records(contents, names)
-    records += (sources.sent_records if is_finished else sources.last_records)(
+    records += (capture.sent_records if is_finished else capture.last_records)(
         contents, with_source
     )
     _append(path, records)

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from typing import Any, Self
 
     from jitprof.model.profile import Profile
+    from jitprof.profiling.callbacks import Callback
     from jitprof.profiling.children import Family
-    from jitprof.profiling.listening import Callback
     from jitprof.profiling.session import Session
 
 # A prime, so that the samples do not fall in step with work that repeats each millisecond.
@@ -77,7 +77,7 @@ class Profiler:
         from jitprof.profiling.session import Session
 
         if self._callbacks:
-            __import__("jitprof.profiling.listening")  # before it would show in the profile
+            __import__("jitprof.profiling.callbacks")  # before it would show in the profile
         # While this folder lasts, descendants take it that the profiler is running.
         folder = _temporary_folder() if self._path is None or self._subprocesses else ""
         path = os.path.join(folder, "profile.jitprof") if self._path is None else self._path
@@ -186,7 +186,7 @@ class Profiler:
     def _listen(self) -> None:
         session = self._session
         if self._callbacks and session and session.is_running and not self._is_listening:
-            from jitprof.profiling.listening import Listener
+            from jitprof.profiling.callbacks import Listener
 
             self._is_listening = True
             session.after_stop.append(Listener(session.absolute_path, self._callbacks).finish)

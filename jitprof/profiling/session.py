@@ -30,7 +30,7 @@ from jitprof.recording.family import CHILDREN_CPU_KEY, CPU_BEFORE_KEY, FAMILY_KE
 from jitprof.recording.format import Tag
 from jitprof.recording.info import append_info
 from jitprof.recording.rounds import UNQUEUED_KEY
-from jitprof.sources import keeping as sources
+from jitprof.sources import capture
 from jitprof.symbols.libraries import import_this_systems_reader
 
 _LONGEST_LIMIT_NS = 2**63
@@ -173,7 +173,7 @@ class Session:
         lib.jp_recorder_warn_on_failure(f"jitprof: {printable(self.path)} ends early: ".encode())
         _add_info(info)
         if self.keeps_source:
-            sources.start_carrying()
+            capture.start_carrying()
         threads.follow(_USER)
         exits.watch(self._finish_before_exit, waits_for_threads=self._is_child)
         if self.memory:
@@ -213,7 +213,7 @@ class Session:
 
     def _leave(self) -> None:
         exits.unwatch()
-        sources.stop_carrying()
+        capture.stop_carrying()
         if self.memory:
             from jitprof.profiling.memory import tracking
 

@@ -16,13 +16,13 @@ from typing import NamedTuple
 from jitprof.base.paths import slashed
 from jitprof.base.variants import plain_name
 from jitprof.binary.elf import Elf, ElfError
+from jitprof.binary.line_table import LineTable
 from jitprof.recording.contents import Contents, Function, GeneratedCode, PythonCode
 from jitprof.recording.format import LINE_LIMIT
 from jitprof.recording.memory import amounts_in
 from jitprof.recording.source import SENT_FILE
 from jitprof.sources.excerpts import Position, Sampled
 from jitprof.sources.freshness import Layout
-from jitprof.symbols.python_lines import LineTable
 
 # What a library's file must hold, in its own lines and the native code that they call.
 _NOTABLE_SHARE, _NOTABLE_SAMPLES, _NOTABLE_BYTES = 0.01, 5, 10**7

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from jitprof.base import paths, variants
 from jitprof.binary.demangle import demangled, readable_name
+from jitprof.binary.line_table import LineTable
 from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Code
 from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
@@ -17,7 +18,6 @@ from jitprof.recording.format import GAP_CODE, LINE_IS_INLINED, LINE_LIMIT, Gap
 from jitprof.recording.limits import Expansion
 from jitprof.recording.source import SENT_FILE
 from jitprof.symbols.generated import GeneratedRegions
-from jitprof.symbols.python_lines import LineTable
 
 GAP_FRAMES: dict[int, Frame] = {
     Gap.UNKNOWN_CODE: Frame("[unknown code]", "unknown"),

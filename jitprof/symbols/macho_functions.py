@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Hashable
 from mmap import mmap
 
-from jitprof.binary.macho import shared_cache
 from jitprof.binary.macho.file import SYMBOL, MachO, MachOError, Symbol, slices, source_name
 from jitprof.recording.contents import Library, NativeSymbol
+from jitprof.symbols import shared_cache
 from jitprof.symbols.library_file import FunctionTable, plainness
 
 _MOST_ALIASES = 16

@@ -8,11 +8,11 @@ from collections import defaultdict
 
 import pytest
 
-from jitprof.binary.macho import shared_cache
 from jitprof.binary.macho.file import MachO, reader_of
 from jitprof.loading.local_symbols import LocalSymbols
 from jitprof.recording.contents import Contents, Library, Node
 from jitprof.recording.format import LIBRARY_HAS_BUILD_ID
+from jitprof.symbols import shared_cache
 from jitprof.symbols.frames import FrameResolver
 from jitprof.symbols.libraries import NativeNames
 from support import llvm_tools, macos_wheels

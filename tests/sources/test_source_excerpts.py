@@ -7,10 +7,10 @@ import textwrap
 
 import pytest
 
+from jitprof.binary.line_table import LineTable
 from jitprof.sources.excerpts import excerpts
 from jitprof.sources.freshness import layout_of, with_nested
 from jitprof.sources.pruning import pruned
-from jitprof.symbols.python_lines import LineTable
 from support.sources import text_of
 
 pytestmark = pytest.mark.short

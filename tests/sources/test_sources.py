@@ -44,9 +44,9 @@ def test_own_files_and_busy_library_files_are_carried_but_not_those_only_importe
 def test_remembering_a_file_writes_none_of_it_and_never_raises(tmp_path):
     write_program(tmp_path, SPIN, "work.py")
     source = """
-        import os, work, jitprof.sources.keeping
+        import os, work, jitprof.sources.capture
         for file in work.__file__, work.__file__, "/no/such/file", os.getcwd(), "a\\0", "", None:
-            jitprof.sources.keeping.remember(file)
+            jitprof.sources.capture.remember(file)
     """
     assert "work.py" not in texts(profile_program(tmp_path, source))
 
@@ -69,7 +69,7 @@ def test_an_edited_file_has_the_text_that_ran_or_none(tmp_path, steps, expected)
     source = f"""
         import os, pathlib, work
         from importlib import reload
-        from jitprof.sources.keeping import remember
+        from jitprof.sources.capture import remember
         def edit():
             path = pathlib.Path(work.__file__)
             path.write_text("\\n" + path.read_text())
@@ -130,7 +130,7 @@ def test_cells_zip_imports_and_command_code_are_carried_and_a_pipe_is_not_opened
 
 def test_no_source_leaves_no_trace_of_the_text(tmp_path):
     write_program(tmp_path, SPIN, "work.py")
-    code = "import work, jitprof.sources.keeping as s; s.remember(work.__file__); "
+    code = "import work, jitprof.sources.capture as s; s.remember(work.__file__); "
     code += "work.spin() # the secret"
     own_profiler = f"import jitprof\nwith jitprof.Profiler('own.jitprof', source=False): {code}"
     profile_code(tmp_path, code, "--no-source")
@@ -143,8 +143,8 @@ def test_no_source_leaves_no_trace_of_the_text(tmp_path):
 def test_a_file_remembered_before_the_profiler_started_outlives_its_deletion(tmp_path):
     write_program(tmp_path, SPIN, "work.py")
     source = """
-        import os, work, jitprof, jitprof.sources.keeping
-        jitprof.sources.keeping.remember(work.__file__)
+        import os, work, jitprof, jitprof.sources.capture
+        jitprof.sources.capture.remember(work.__file__)
         os.remove(work.__file__)
         with jitprof.Profiler("out.jitprof"):
             work.spin()

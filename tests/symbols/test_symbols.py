@@ -11,7 +11,7 @@ import pytest
 
 import jitprof
 from jitprof.binary.demangle import readable_name
-from jitprof.symbols.python_lines import LineTable
+from jitprof.binary.line_table import LineTable
 from support.compilers import shared_library
 from support.executable import keep_calling
 from support.stacks import assert_complete, names, samples, under

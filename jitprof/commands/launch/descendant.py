@@ -4,7 +4,7 @@ import os
 import sys
 
 from jitprof.base.command_line import is_resource_tracker
-from jitprof.commands.launch.namesakes import make_way
+from jitprof.base.shadowing import make_way
 from jitprof.errors import warn_once
 
 

@@ -37,7 +37,7 @@ def _report(tasks: list[str], recording: str) -> None:
         with open_output() as stream:
             write_text(report, stream)
     if "open" in tasks:
-        from jitprof.commands.launch.opening import open_report
+        from jitprof.commands.launch.open_report import open_report
 
         open_report(profile, recording)
 

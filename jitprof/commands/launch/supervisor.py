@@ -5,7 +5,7 @@ import os
 import sys
 from os import getpid  # Bound now, before the program can patch it.
 
-from jitprof.commands.launch.namesakes import make_way
+from jitprof.base.shadowing import make_way
 from jitprof.commands.launch.program import was_not_found
 from jitprof.commands.launch.summary_process import SummaryProcess
 from jitprof.errors import JitprofError, warn_once
@@ -71,7 +71,7 @@ class Supervisor:
             choices.recompiles_cached = settings["recompile"]
             choices.keeps_source = settings["source"]
             if settings["perf_map"] or settings["jitdump"] is not None:
-                from jitprof.authoring.perf import export_to_perf
+                from jitprof.profiling.perf_export import export_to_perf
 
                 export_to_perf(map=settings["perf_map"], jitdump=settings["jitdump"])
             if tasks := ["summary"] * (not settings["quiet"]) + ["open"] * settings["open"]:

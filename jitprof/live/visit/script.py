@@ -68,7 +68,7 @@ def _arrive(script: str, homes: dict[str, str]) -> None:
     finder = _Finder(homes)
     sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
     try:
-        from jitprof.commands.launch.namesakes import make_way
+        from jitprof.base.shadowing import make_way
         from jitprof.live.visit import stay
 
         stay.begin(script)

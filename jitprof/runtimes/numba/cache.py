@@ -21,7 +21,7 @@ from jitprof.runtimes.numba.catalog import Catalog, label_of
 from jitprof.runtimes.numba.fingerprint import is_same_program
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.surprise import SURPRISE
-from jitprof.sources import keeping as sources
+from jitprof.sources import capture
 
 _RELIED_ON = {
     "Cache": ("_index_key",),
@@ -114,7 +114,7 @@ class _Keeper:
             self._ours[_library_of(loaded)] = digest(object_code(payload))
             self._has_skipped_recompile |= not entry.is_whole
             for file in entry.sources:  # Callees that are inlined have no code to name these.
-                sources.remember(file)
+                capture.remember(file)
             return loaded
         if slot.users_entry and request and (may_recompile or kernel):
             users = unpickled(slot.users_entry)

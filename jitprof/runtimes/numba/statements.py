@@ -18,7 +18,7 @@ from jitprof.runtimes.numba.catalog import generated_body, label_of
 from jitprof.runtimes.numba.compiler import lowerers_at_work
 from jitprof.runtimes.numba.line_tables import InlinedCall, Place
 from jitprof.runtimes.numba.surprise import SURPRISE
-from jitprof.sources import keeping as sources
+from jitprof.sources import capture
 
 _NO_LINE = Place("", 0)
 
@@ -64,7 +64,7 @@ class Statements:
             place = self._places[id(loc)] = _place(loc, self.origin)
             if place.file not in self._files:  # What Numba inlines is never lowered on its own.
                 self._files.add(place.file)
-                sources.remember(place.file)
+                capture.remember(place.file)
         return self._places[id(loc)]
 
 

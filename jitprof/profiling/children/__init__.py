@@ -15,8 +15,8 @@ from jitprof.base.system import is_being_recorded
 from jitprof.core.hooks import surviving
 from jitprof.errors import JitprofError, warn_once
 from jitprof.profiling import exits, server
-from jitprof.profiling.children_entry import tell_new_interpreters, tell_older_forkserver
-from jitprof.profiling.children_files import Files
+from jitprof.profiling.children.files import Files
+from jitprof.profiling.children.handover import tell_new_interpreters, tell_older_forkserver
 from jitprof.profiling.finish import add_origins
 from jitprof.profiling.session import Session
 from jitprof.recording.family import FAMILY_KEY, PATTERN_KEY, PROCESS_CPU_KEY

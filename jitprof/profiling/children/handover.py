@@ -10,7 +10,7 @@ from typing import Any
 Undo = Callable[[], None]
 
 _VARIABLE = "_JITPROF_CHILDREN"
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _SITE_FOLDER = os.path.join(_PACKAGE, "commands", "launch", "child_site")
 
 _JOIN = """
