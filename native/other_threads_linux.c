@@ -104,7 +104,8 @@ bool jp_other_is_asleep(uint32_t thread, jp_sleep *sleep) {
         return false;
     if (count != 3 && count != 9)
         return false;
-    *sleep = (jp_sleep){.call = call, .awaited = call == SYS_futex ? words[0] : 0};
+    *sleep = (jp_sleep){
+        .call = call, .descriptor = (int)words[0], .awaited = call == SYS_futex ? words[0] : 0};
     jp_registers_set(&sleep->registers, JP_SP, words[count - 3]);
     jp_registers_set(&sleep->registers, JP_IP, words[count - 2]);
     return true;

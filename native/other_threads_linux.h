@@ -12,6 +12,7 @@ void jp_other_close(void);
 typedef struct {
     jp_registers registers; /* the stack pointer and the address, both 0 if they are kept secret */
     long call;              /* the system call's number, or -1 */
+    int descriptor;         /* the call's first argument, for calls that take a file */
     uintptr_t awaited;      /* the lock that it waits for, or 0 */
 } jp_sleep;
 

@@ -2,6 +2,8 @@
  * step with that, and a thread that runs throughout gets exactly one sample a period. */
 #include "sampler_thread_linux.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -52,16 +54,28 @@ typedef struct {
 
 enum activity { ASLEEP, RUNNING, PREEMPTED };
 
-/* Whether a handler makes this call fail, even with SA_RESTART. A futex may always wake early. */
-static bool ends_with_eintr(long call) {
+static bool is_socket(uint32_t thread, int descriptor) {
+    char path[64], target[sizeof "socket:"] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%u/fd/%d", thread, descriptor);
+    return readlink(path, target, sizeof target - 1) > 0 && strcmp(target, "socket:") == 0;
+}
+
+/* Whether a handler can make this wait fail, even with SA_RESTART. A futex may always wake early.
+ * A call on a socket fails if the socket has a timeout, which cannot be seen from here. */
+static bool ends_with_eintr(uint32_t thread, const jp_sleep *sleep) {
     enum { IO_URING_ENTER = 426, EPOLL_PWAIT2 = 441 };
     static const long CALLS[] = {
 #ifdef JP_ON_X86_64
         SYS_poll,      SYS_select,          SYS_epoll_wait,      SYS_pause,
 #endif
-        SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,  SYS_epoll_pwait,
-        EPOLL_PWAIT2,  SYS_rt_sigsuspend,   SYS_rt_sigtimedwait, SYS_semop,     SYS_semtimedop,
-        SYS_msgrcv,    SYS_msgsnd,          SYS_io_getevents,    IO_URING_ENTER};
+        SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,   SYS_epoll_pwait,
+        EPOLL_PWAIT2,  SYS_rt_sigsuspend,   SYS_rt_sigtimedwait, SYS_semop,      SYS_semtimedop,
+        SYS_msgrcv,    SYS_msgsnd,          SYS_io_getevents,    IO_URING_ENTER, SYS_accept,
+        SYS_accept4,   SYS_connect,         SYS_recvfrom,        SYS_recvmsg,    SYS_recvmmsg,
+        SYS_sendto,    SYS_sendmsg,         SYS_sendmmsg};
+    long call = sleep->call;
+    if (call == SYS_read || call == SYS_readv || call == SYS_write || call == SYS_writev)
+        return is_socket(thread, sleep->descriptor);
     for (size_t i = 0; i < JP_COUNT(CALLS); i++)
         if (CALLS[i] == call)
             return true;
@@ -72,7 +86,7 @@ static bool ends_with_eintr(long call) {
 static void note_unguarded_wait(uint32_t thread, jp_thread_slot *slot) {
     jp_sleep sleep;
     if (!jp_guard_is_in_call(slot) && jp_other_is_asleep(thread, &sleep) &&
-        ends_with_eintr(sleep.call) && jp_other_cpu_ns(thread) == slot->watch.cpu)
+        ends_with_eintr(thread, &sleep) && jp_other_cpu_ns(thread) == slot->watch.cpu)
         atomic_store(&slot->waits_unguarded, true);
 }
 

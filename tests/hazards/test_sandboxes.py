@@ -1,5 +1,6 @@
 """Seccomp filters, gVisor, and the clocks that they leave."""
 
+import errno
 import json
 import shutil
 import subprocess
@@ -127,6 +128,22 @@ def test_a_thread_that_makes_its_own_system_calls_is_left_to_the_cpu_timer(recor
     assert profile._runs[0].clock == "cpu_timer+sampler_thread"
     assert seconds(under(profile.stacks, "burn")) > 0.15
     assert any("on the kernel's tick" in note for note in notes_on(profile))
+
+
+def test_a_thread_that_reads_a_socket_through_stdio_is_left_to_the_cpu_timer(record):
+    errors, profile = record("""
+        import socket, struct
+        deny("perf_event_open")
+        libc, (ours, _theirs) = ctypes.CDLL(None, use_errno=True), socket.socketpair()
+        libc.fdopen.restype = ctypes.c_void_p
+        stream = ctypes.c_void_p(libc.fdopen(ours.fileno(), b"r"))
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 30_000))
+        with profiler(rate=997):
+            for _ in range(10):
+                native.burn(0.002), libc.fgetc(stream)
+            tell(ctypes.get_errno())
+    """)
+    assert (errors, profile._runs[0].clock) == (errno.EAGAIN, "cpu_timer+sampler_thread")
 
 
 @pytest.mark.parametrize("call", ["leave_a_sleep_by_longjmp", "exec_in_a_child_of_vfork"])
