@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "announced/mappings_linux.h"
+#include "bytes.h"
 #include "interpose_linux.h"
 #include "os.h"
 #include "other_threads_linux.h"
@@ -20,16 +22,24 @@ enum { ROOM_FOR_SIGNAL = 8192 };
 #endif
 
 enum {
-    /* An alternate stack must hold the program's signal, its handler's work, and ours on top. A
-     * larger one is left alone, since coroutine libraries make their stacks that way. */
+    /* An alternate stack must hold the program's signal, its handler's work, and ours on top. */
     SMALLEST_STACK = 4 * ROOM_FOR_SIGNAL,
+    SUBSTITUTE_SIZE = 2 * SMALLEST_STACK,
     LARGEST_SMALL_STACK = 256 << 10,
 };
 
 static _Atomic bool is_open; /* orders nothing */
 
-/* What the program has set, while ours stands in for it. */
+/* What the program has set, while one of ours stands in for it, and the start of ours. */
 static JP_THREAD_LOCAL stack_t programs_stack;
+static JP_THREAD_LOCAL void *stand_in;
+
+/* Coroutine libraries make a stack by running a handler on it, and use it long afterwards. So each
+ * small stack of the program's has a substitute of its own, by address. None is ever freed. */
+static struct {
+    _Atomic(void *) original; /* claims the entry, and orders nothing */
+    void *start;
+} substitutes[4096];
 
 static int set_stack(const stack_t *wanted, stack_t *old) {
     return (int)syscall(SYS_sigaltstack, wanted, old);
@@ -39,6 +49,23 @@ static bool is_too_small(const stack_t *stack) {
     return stack->ss_flags & SS_DISABLE || stack->ss_size < SMALLEST_STACK;
 }
 
+/* NULL if there is no room for another. */
+static void *substitute_for(void *original) {
+    size_t first = jp_mix((uintptr_t)original);
+    for (size_t i = 0; i < JP_COUNT(substitutes); i++) {
+        __typeof__(*substitutes) *entry = &substitutes[(first + i) % JP_COUNT(substitutes)];
+        void *holder = NULL;
+        if (atomic_compare_exchange_strong(&entry->original, &holder, original)) {
+            void *start = mmap(NULL, SUBSTITUTE_SIZE, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            return entry->start = start == MAP_FAILED ? NULL : start;
+        }
+        if (holder == original)
+            return entry->start;
+    }
+    return NULL;
+}
+
 static void stand_in_if_needed(enum jp_signal_stack_size size) {
     stack_t now;
     jp_thread_slot *slot = jp_slot_of_this_thread();
@@ -46,15 +73,20 @@ static void stand_in_if_needed(enum jp_signal_stack_size size) {
         return;
     stack_t ours = jp_slot_stack(slot);
     atomic_store(&slot->has_room, true);
-    if (set_stack(NULL, &now) == 0 && is_too_small(&now) && set_stack(&ours, NULL) == 0)
+    if (set_stack(NULL, &now) != 0 || !is_too_small(&now))
+        return;
+    if (!(now.ss_flags & SS_DISABLE) && now.ss_size >= ROOM_FOR_SIGNAL)
+        ours = (stack_t){.ss_sp = substitute_for(now.ss_sp), .ss_size = SUBSTITUTE_SIZE};
+    if (ours.ss_sp && set_stack(&ours, NULL) == 0) {
         programs_stack = now;
+        stand_in = ours.ss_sp;
+    }
 }
 
 static int hooked_sigaltstack(const stack_t *wanted, stack_t *old) {
     jp_signal_set mask = jp_signal_mask(SIG_BLOCK, ~(jp_signal_set)0);
-    jp_thread_slot *slot = jp_slot_of_this_thread();
     int result = set_stack(wanted, old), saved_errno = errno;
-    if (result == 0 && old && slot && old->ss_sp == jp_slot_stack(slot).ss_sp) {
+    if (result == 0 && old && stand_in && old->ss_sp == stand_in) {
         int running_on_it = programs_stack.ss_size ? old->ss_flags & SS_ONSTACK : 0;
         *old = programs_stack;
         old->ss_flags |= running_on_it;
@@ -142,6 +174,7 @@ void jp_signal_stacks_adopt(ucontext_t *context, jp_thread_slot *slot) {
         return;
     programs_stack = (stack_t){.ss_flags = SS_DISABLE};
     context->uc_stack = jp_slot_stack(slot);
+    stand_in = context->uc_stack.ss_sp;
     atomic_store(&slot->has_room, true);
 }
 

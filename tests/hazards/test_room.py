@@ -1,5 +1,6 @@
 """Programs that are short of address space or of stack."""
 
+import itertools
 import subprocess
 
 import pytest
@@ -95,6 +96,18 @@ def test_the_program_sees_its_own_alternate_stack_however_small(record, clock, s
 def test_the_programs_handlers_have_the_room_that_they_had(record, clock, sizes):
     _, profile = record(f"with profiler(): native.handle_deeply{sizes}")
     assert under(profile.stacks, "work_deep_in_handler")
+
+
+def test_coroutines_that_are_made_on_small_alternate_stacks_do_not_share_one(record):
+    frames, _ = record("""
+        make = native.frame_of_a_handler_on
+        make.restype, make.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_size_t]
+        stacks = [ctypes.create_string_buffer(12288) for _ in range(20)]
+        with profiler():
+            tell([make(stack, len(stack)) for stack in stacks * 2])
+    """)
+    assert frames[:20] == frames[20:]
+    assert min(high - low for low, high in itertools.pairwise(sorted(frames[:20]))) >= 12288
 
 
 def test_threads_that_have_ended_give_their_signal_stacks_to_others(record):

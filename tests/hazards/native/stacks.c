@@ -207,3 +207,20 @@ OWN_FRAME void switch_contexts(void) {
         munmap((uint8_t *)inside.uc_stack.ss_sp - PAGE, STACK_BYTES + 2 * PAGE);
     }
 }
+
+static void *volatile handlers_frame;
+
+static void note_frame(int signal) {
+    (void)signal;
+    handlers_frame = __builtin_frame_address(0);
+}
+
+/* As a coroutine library does to get onto a new stack. */
+void *frame_of_a_handler_on(void *memory, size_t size) {
+    stack_t old;
+    sigaltstack(&(stack_t){.ss_sp = memory, .ss_size = size}, &old);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = note_frame, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGUSR2);
+    sigaltstack(&old, NULL);
+    return handlers_frame;
+}
