@@ -124,6 +124,24 @@ def test_strings_and_comments_are_masked_at_a_guests_top_level_too():
     assert text_of(excerpts("a.js", text, {("", 1, b""): {(2, None)}})) == expected
 
 
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("f([[secret]], [=[a]]b]=]) end--secret", "f([[******]], [=[****]=]) end-- ..."),
+        ("for (; i--; ) j--;", "for (; i--; ) j--;"),
+    ],
+)
+def test_a_top_level_that_begins_with_a_block_is_no_function(line, expected):
+    text = f"for i = 1, 2 do\n  local token = 'secret'\n  {line}\nend\n"
+    sampled = {("<main chunk>", 1, b""): {(3, None)}}
+    assert text_of(excerpts("a.lua", text, sampled)) == f"  {expected}\n"
+
+
+def test_a_guests_function_on_the_first_line_is_kept_whole():
+    text = "function M.step(x)\n  local y = x\n  return y\nend\n"
+    assert text_of(excerpts("a.lua", text, {("M.step", 1, b""): {(3, None)}})) == text
+
+
 def test_a_string_is_kept_only_where_it_is_a_guests_sampled_line():
     text = 'run(\'secret\', """\nkey = 1\nn = #t\n""")\nwith zone(\'secret\'):\n  pass'
     sampled = {("guest", 0, b""): {(3, None)}, ("zone", 5, b""): set()}

@@ -36,11 +36,13 @@ _CLOSERS = ("}", "end")
 _LINE_END = sys.maxsize
 _LONGEST_GUEST_LINE = 1000  # a longer one is a minified file, not a function
 _SEPARATORS = b" \t\f;"
+_WORD = re.compile(r"[\w$]+")
 _BLANK = re.compile(rb"\s*(#.*)?")
 _OPENING_QUOTES = re.compile(rb"""[A-Za-z]*('{3}|"{3}|'|")""")
 _STRING_OR_COMMENT = re.compile(
     r"""(?P<quote>["'`])(?P<text>(?:\\.|.)*?)(?P<end>(?P=quote)|$)"""
-    r"|(?P<comment>//|/\*|(?<!\S)--|(?<!\S)#|# ).*"
+    r"|(?P<comment>//|/\*|--(?!\s*(?:[;)\]]|$))|(?<!\S)#|# ).*"
+    r"|(?P<open>\[(?P<level>=*)\[)(?P<long>.*?)(?P<close>\](?P=level)\]|$)"  # Lua's
 )
 # What becomes of each byte of a line.
 _DROPPED, _CODE, _MASKED, _QUOTED = b"\0", b"\1", b"\2", b"\3"
@@ -110,13 +112,14 @@ def _indent(line: str) -> int:
 
 
 def _by_indentation(lines: list[str], key: Layout, places: Iterable[Position]) -> dict[int, str]:
-    _, first, line_table = key
+    name, first, line_table = key
     numbers = {line for line, _ in places if line <= len(lines)}
     block = range(0)
     # Python that cannot be parsed here may be a class body.
     if 0 < first <= len(lines) and not line_table:
         block = indented_block(lines, first)
-        if first == 1 and numbers.isdisjoint(block):  # a file's top level begins at 1 too
+        # A file's top level begins at line 1 too, but that line does not define it by name.
+        if first == 1 and re.split("[.:]", written_in(name))[-1] not in _WORD.findall(lines[0]):
             block = range(0)
     return {
         n: lines[n - 1] if n in block else _STRING_OR_COMMENT.sub(_mask_match, lines[n - 1])
@@ -128,6 +131,8 @@ def _by_indentation(lines: list[str], key: Layout, places: Iterable[Position]) -
 def _mask_match(found: re.Match[str]) -> str:
     if found["comment"]:
         return f"{found['comment'].strip()} {LEFT_OUT}"
+    if found["open"]:
+        return found["open"] + MASK * len(found["long"]) + found["close"]
     return found["quote"] + MASK * len(found["text"]) + found["end"]
 
 
