@@ -46,6 +46,25 @@ KERNELS = '''
     def twice(n):
         return spin(n)
 
+    def reading(last):
+        values = np.zeros(200_000)
+        values[-1] = last
+
+        @njit
+        def table(n):
+            return spin(n) * values[-1]
+        return table
+
+    def calling(function):
+        @njit
+        def foreign(n):
+            return spin(n) * function(2.0)
+        return foreign
+
+    def from_libm(name):
+        return ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)((name, ctypes.CDLL("libm.so.6")))
+
+    import ctypes, numpy as np
     settings = type(sys)("settings")
     looped = []
     for SCALE in (1, 8):
@@ -63,6 +82,8 @@ KERNELS = '''
         "text": [generate("text", 3.9), generate("text", 3.8)],
         "values": [generate("values", "K", K=3.9), generate("values", "K", K=3.8)],
         "closure": [close_over(1.0), close_over(2.0)],
+        "table": [reading(1), reading(3)],
+        "foreign": [calling(from_libm("fabs")), calling(from_libm("tgamma"))],
         "<lambda>": [njit(lambda n: spin(n)), njit(lambda n: -spin(n))],
         "again": [generate("again", 3.9), generate("again", 3.9)],
     }
@@ -99,7 +120,18 @@ def called(name, rows):
 
 
 @pytest.mark.parametrize(
-    "name", ["text", "values", "closure", "<lambda>", "options", "in_a_loop", "attribute"]
+    "name",
+    [
+        "text",
+        "values",
+        "closure",
+        "<lambda>",
+        "options",
+        "in_a_loop",
+        "attribute",
+        "table",
+        "foreign",
+    ],
 )
 def test_different_kernels_have_a_row_each_under_the_same_names_in_every_view(profile, name):
     sampled = called(name, (each for each in profile.functions if each.kind == "jit"))

@@ -4,6 +4,8 @@ That is their code, the values that are frozen into it, and their options. So it
 function's owner: the dispatcher, ufunc dispatcher or callback that compiles it.
 """
 
+import _ctypes
+import ctypes
 import dis
 import enum
 import functools
@@ -32,6 +34,7 @@ _digests: "weakref.WeakKeyDictionary[Any, str | None]" = weakref.WeakKeyDictiona
 """By owner, as of its first compile. None where it is not known."""
 _latest: "weakref.WeakKeyDictionary[FunctionType, str | None]" = weakref.WeakKeyDictionary()
 """For what Numba builds after the owner's compile, such as a ufunc's loop."""
+_addresses: dict[object, dict[int | None, int]] = {}
 
 
 def recorded_name(function: FunctionType, owner: Any = None) -> str:
@@ -171,6 +174,12 @@ def _global_paths(code: CodeType) -> list[list[str]]:
     ]
 
 
+def _numbered(description: object, address: int | None) -> object:
+    """Tells apart values that look alike by the order in which their addresses were first seen."""
+    addresses = _addresses.setdefault(description, {})
+    return description, addresses.setdefault(address, len(addresses))
+
+
 def _describe(
     value: Any, known: dict[Any, str | None], seen: dict[FunctionType, int], depth: int
 ) -> object:
@@ -197,7 +206,12 @@ def _describe(
         return value.__qualname__, each([value.__code__, *_frozen_by(value, _own_globals(value))])
     if kind is numpy.ndarray or issubclass(kind, numpy.generic):
         array = numpy.asarray(value)
-        return array.dtype.str, array.shape, zlib.crc32(array.flat[:_MOST_ELEMENTS].tobytes())
+        start = array.dtype.str, array.shape, zlib.crc32(array.flat[:_MOST_ELEMENTS].tobytes())
+        return start if array.size <= _MOST_ELEMENTS else _numbered(start, array.ctypes.data)
+    if issubclass(kind, _ctypes.CFuncPtr):
+        return _numbered(vars(value).get("__name__"), ctypes.cast(value, ctypes.c_void_p).value)
+    if kind.__module__ == "_cffi_backend" and kind.__name__.endswith(("CDataBase", "CDataOwnGC")):
+        return _numbered(None, hash(value))  # which follows the address
     if issubclass(kind, enum.Enum):
         return kind.__name__, value._name_
     if kind in (ModuleType, BuiltinFunctionType, numpy.ufunc) or issubclass(kind, type):
