@@ -47,6 +47,7 @@ def whole(tmp_path_factory):
         ("raise KeyboardInterrupt", "", "ended with KeyboardInterrupt"),
         pytest.param("raise SystemExit(3)", "", "exited with status 3", marks=on_glibc),
         ("time.sleep(0.2)", "-d 0.1", "cut short by -d"),
+        ("os.execv('/bin/true', ['true'])", "", "record the program that"),
     ],
 )
 def test_a_run_that_may_lack_work_is_undecided_on_either_side(tmp_path, whole, code, flags, reason):
@@ -64,6 +65,23 @@ call()
 sys.exit(0)
 """
     assert judged(whole, run(tmp_path, as_pytest_does, "-d", "1000")) == ("pass", "")
+
+
+@pytest.mark.parametrize("code", ["1 / 0", pytest.param("raise SystemExit(3)", marks=on_glibc)])
+def test_a_child_that_newly_fails_is_undecided(tmp_path_factory, code):
+    start = "import subprocess; subprocess.run([sys.executable, '-c', {!r}])".format
+    good, bad = (
+        run(tmp_path_factory.mktemp("run"), start(f"{SPIN}spin(0.05)\n{each}"), "--subprocesses")
+        for each in ("", code)
+    )
+    assert "mend the child" in judged(good, bad)[1]
+    assert "mend the child" not in judged(bad, bad)[1]
+
+
+def test_an_exec_into_a_recorded_python_leaves_nothing_unseen(tmp_path):
+    code = "os.execv(sys.executable, [sys.executable, '-c', ''])"
+    followed = run(tmp_path, code, "--subprocesses")
+    assert "record the program" not in judged(followed, followed)[1]
 
 
 def test_a_block_that_raises_is_undecided(whole):

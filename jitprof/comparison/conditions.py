@@ -9,7 +9,7 @@ from jitprof.recording.ending import ATTACHED_KEY, TIME_LIMIT_KEY, failure
 from jitprof.recording.family import CPU_BEFORE_KEY
 from jitprof.recording.foreign.imported import is_imported
 from jitprof.recording.info import number_in
-from jitprof.reports.notes import notes_on
+from jitprof.reports.notes import notes_on, unrecorded_execs
 
 _BUSY_THREAD_SHARE = 0.05  # of the busiest thread's time
 _FEW_SAMPLES = 100
@@ -62,10 +62,14 @@ def incomparable(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str
     yield from _partial_runs(old)
 
 
-def unseen_time(new: Sequence[Profile]) -> Iterator[str]:
+def unseen_time(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]:
     """What to mend before the new runs can pass: a regression may be in the time that they lack."""
     yield from _partial_runs(new)
+    # A program may expect some children to fail, so only more failures than before count.
+    expected = max(len(_failed_children(profile)) for profile in old)
     for profile in new:
+        if len(failed := _failed_children(profile)) > expected:
+            yield f"mend the child that wrote {failed[-1]}, so its work may be cut short"
         much = max(_MUCH_UNSAMPLED_SECONDS, _MUCH_UNSAMPLED_SHARE * profile.seconds)
         if profile.unsampled_seconds > much:
             yield (
@@ -74,7 +78,15 @@ def unseen_time(new: Sequence[Profile]) -> Iterator[str]:
             )
 
 
+def _failed_children(profile: Profile) -> list[str]:
+    """The path of each and how it failed. Those that were killed are left out, as pools do that."""
+    children = (run for run in profile._runs if CPU_BEFORE_KEY in run.info)
+    return [f"{run.path}: it {how}" for run in children if (how := failure(run.info, True))]
+
+
 def _partial_runs(side: Sequence[Profile]) -> Iterator[str]:
+    for run in (run for profile in side for run in unrecorded_execs(profile)):
+        yield f"record the program that {run.path} goes on to, by itself or with --subprocesses"
     for runs in (profile._runs for profile in side if profile._runs):
         # A family is whole if its parent is: a pool may well kill its workers.
         parent = min(runs, key=lambda run: (CPU_BEFORE_KEY in run.info, run.started))

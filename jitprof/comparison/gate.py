@@ -62,7 +62,10 @@ def judge(tallies: Tallies, percent: float, absolute: bool = False) -> tuple[Com
     widening = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / 2 / len(gated)) / Z
     if failures := [each for each in gated if _fails(each, percent, widening)]:
         return comparison, Judgement(percent, "fail", _named(failures, comparison))
-    advice = [*unseen_time(new), *unsampled_growth(tallies, comparison.total, percent, GATED_SHARE)]
+    advice = [
+        *unseen_time(old, new),
+        *unsampled_growth(tallies, comparison.total, percent, GATED_SHARE),
+    ]
     undecided = [each for each in gated if not _passes(each, percent)]
     if not undecided:
         return comparison, Judgement(percent, "undecided" if advice else "pass", advice=advice)

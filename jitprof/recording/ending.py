@@ -8,6 +8,8 @@ from jitprof.recording.info import number_in
 
 EXITED_KEY = "exited"
 """Not empty if the process left as its program meant it to, although it stopped no recording."""
+BY_EXEC = "exec"
+"""The value of `EXITED_KEY` if the process went on as another program."""
 EXCEPTION_KEY = "exception"
 """The name of the class alone: a message may hold secrets."""
 EXIT_STATUS_KEY = "exit_status"

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 from jitprof.model import Profile, Run
+from jitprof.recording.ending import BY_EXEC, EXITED_KEY
+from jitprof.recording.family import CPU_BEFORE_KEY
 from jitprof.recording.foreign.imported import FOLDED, VMPROF, is_imported
 from jitprof.recording.format import Gap
 from jitprof.recording.runs import SAMPLER_THREAD
@@ -33,6 +35,8 @@ def notes_on(profile: Profile, tells_of_lost: bool = True) -> list[str]:
         notes.append(
             f"{unfinished[0]}{others} is unfinished: the process ended abruptly, or still runs"
         )
+    if replaced := unrecorded_execs(profile):
+        notes.append(f"{replaced[0].path} ends at an exec: the next program was not recorded")
     unsampled = profile.unsampled_seconds
     is_much = unsampled > max(_NOTABLE_SECONDS, _NOTABLE_SHARE * (profile.seconds + unsampled))
     if is_much and not any(run.damaged_parts for run in profile._runs):
@@ -78,6 +82,20 @@ def notes_on(profile: Profile, tells_of_lost: bool = True) -> list[str]:
             " or use `jitprof run` without --no-recompile (docs/numba.md has the exceptions)"
         )
     return list(dict.fromkeys(notes))
+
+
+def unrecorded_execs(profile: Profile) -> list[Run]:
+    """The runs whose process went on as another program, of which the profile has no run.
+
+    Children that were forked only to exec are left out: they count as unrecorded children.
+    """
+    return [
+        run
+        for run in profile._runs
+        if run.info.get(EXITED_KEY) == BY_EXEC
+        and CPU_BEFORE_KEY not in run.info
+        and not any(each.pid == run.pid and each.started > run.started for each in profile._runs)
+    ]
 
 
 def _why_unsampled(runs: Sequence[Run]) -> str:

@@ -47,9 +47,10 @@ static PyObject *call_original(const redirection *call, PyObject *module, PyObje
 }
 
 /* An info record whose key is `exited`. An empty value withdraws it. */
-static void note_exit(bool has_exited) {
-    const uint8_t payload[] = {6, 0, 0, 0, 'e', 'x', 'i', 't', 'e', 'd', has_exited, 0, 0, 0, '1'};
-    jp_recorder_add(JP_TAG_INFO, payload, sizeof payload - !has_exited);
+static void note_exit(const char *how) {
+    uint8_t payload[18] = {6, 0, 0, 0, 'e', 'x', 'i', 't', 'e', 'd', (uint8_t)strlen(how)};
+    memcpy(payload + 14, how, strlen(how));
+    jp_recorder_add(JP_TAG_INFO, payload, 14 + strlen(how));
 }
 
 /* No exception may keep the process from leaving, but Ctrl-C must not be lost if it stays. */
@@ -76,7 +77,7 @@ static PyObject *leave(const redirection *call, bool is_clean, PyObject *module,
         return call_original(call, module, values, count, names);
 
     PyEval_SaveThread();
-    note_exit(is_clean);
+    note_exit(call != &exit_call ? "exec" : is_clean ? "1" : "");
     jp_recorder_suspend(); /* which writes out all that it has */
     PyEval_RestoreThread(own);
     PyObject *before = may_finish ? share_finish() : NULL;
@@ -88,7 +89,7 @@ static PyObject *leave(const redirection *call, bool is_clean, PyObject *module,
     PyObject *kind, *error, *traceback;
     PyErr_Fetch(&kind, &error, &traceback);
     PyEval_SaveThread();
-    note_exit(false);
+    note_exit("");
     jp_recorder_bring_back();
     PyEval_RestoreThread(own);
     if (undo && undo != Py_None)
