@@ -16,7 +16,7 @@ import workloads
 from slowdown import FLOOR, TOLERANCE, Setup, build_empty_handler, empty_handler, show, slowdowns
 
 import jitprof
-from jitprof.profiling.profiler import DEFAULT_RATE
+from jitprof.base.rates import DEFAULT_RATE
 
 HIGH_RATE = 10_000
 SLEEPERS = 200

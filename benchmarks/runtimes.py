@@ -27,7 +27,7 @@ from slowdown import (
 )
 
 import jitprof
-from jitprof.profiling.profiler import DEFAULT_RATE
+from jitprof.base.rates import DEFAULT_RATE
 
 WORKLOADS = sorted(path.stem for path in (HERE / "runtime_workloads").glob("[!_]*.py"))
 ANNOUNCING_ROUNDS = 7

@@ -5,7 +5,8 @@ The names in `__all__` are the whole public interface; every submodule is privat
 PYTEST_DONT_REWRITE: without this word, pytest warns when `jitprof run` has imported us before it.
 """
 
-__version__ = "0.1.0"
+from jitprof.base import __version__ as __version__
+from jitprof.base import display as _display
 
 # A profiled program should not pay for importing `typing`, or anything else it does not use.
 TYPE_CHECKING = False
@@ -112,3 +113,13 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _render(profile: "Profile", is_html: bool) -> str:
+    from jitprof.reports.display import as_frame, as_text
+
+    return as_frame(profile) if is_html else as_text(profile)
+
+
+_display.as_html = lambda profile: _render(profile, is_html=True)
+_display.as_text = lambda profile: _render(profile, is_html=False)

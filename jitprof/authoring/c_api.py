@@ -4,14 +4,12 @@ import os
 
 from jitprof.base import host
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-
 
 def get_include() -> str:
     """The folder that holds jitprof.h."""
-    return os.path.join(_PACKAGE, "include")
+    return os.path.join(host.PACKAGE_FOLDER, "include")
 
 
 def get_library() -> str:
     """The path of libjitprof, which needs no Python."""
-    return os.path.join(_PACKAGE, host.LIBRARY)
+    return os.path.join(host.PACKAGE_FOLDER, host.LIBRARY)

@@ -1,1 +1,16 @@
 """The host system, paths, labels and other small things that every layer uses."""
+
+# A profiled program should not pay for importing `typing`, or anything else it does not use.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+__version__ = "0.1.0"
+
+
+class display:
+    """How a `Profile` shows itself in IPython. `jitprof/__init__.py` passes the functions down."""
+
+    as_html: "Callable[[Any], str]"
+    as_text: "Callable[[Any], str]"

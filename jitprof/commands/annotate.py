@@ -4,8 +4,9 @@ import os
 
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
+from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import AddFiles, Parser, positive_count, selection_of
+from jitprof.commands.parsing import AddFiles, add_selection, positive_count, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.errors import warn_once
 from jitprof.loading.load import load
@@ -64,5 +65,5 @@ def _parser() -> Parser:
     )
     parser.add_argument("--all", action="store_true", help="show cold functions and lines too")
     parser.add_argument("--json", action="store_true", help="print the annotation as JSON")
-    parser.add_selection()
+    add_selection(parser)
     return parser

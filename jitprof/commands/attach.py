@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jitprof.base import host
+from jitprof.base.argument_parser import Parser
 from jitprof.base.system import children_cpu_ns
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import Parser
 from jitprof.commands.progress import working_on
 from jitprof.commands.sampling import checked_options, sampling_parser
 from jitprof.errors import UsageError, warn_once

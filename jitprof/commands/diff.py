@@ -10,8 +10,9 @@ from jitprof.analysis.comparison.result import Comparison
 from jitprof.analysis.comparison.sides import runs_in
 from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.analysis.options import Options
+from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import AddFiles, Parser, positive_count
+from jitprof.commands.parsing import AddFiles, positive_count
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
 from jitprof.errors import UsageError, warn_once

@@ -3,7 +3,7 @@
 import gc
 import sys
 
-import jitprof
+from jitprof.base import __version__
 from jitprof.errors import JitprofError, UsageError, warn_once
 
 TYPE_CHECKING = False
@@ -56,7 +56,7 @@ def _run(arguments: list[str]) -> object:
 def _choose_command(arguments: list[str]) -> str:
     import argparse
 
-    from jitprof.commands.parsing import Parser
+    from jitprof.base.argument_parser import Parser
 
     listing = "".join(f"  {name:10}{purpose}\n" for name, purpose in _COMMANDS.items())
     parser = Parser(
@@ -66,7 +66,7 @@ def _choose_command(arguments: list[str]) -> str:
         epilog=f"commands:\n{listing}\n`jitprof COMMAND --help` says more.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"jitprof {jitprof.__version__}")
+    parser.add_argument("--version", action="version", version=f"jitprof {__version__}")
     parser.add_argument("command", nargs="?", help=argparse.SUPPRESS)
     command: str | None = parser.parse_args(arguments).command
     if command is None or command not in _COMMANDS:

@@ -3,8 +3,9 @@
 from functools import partial
 
 from jitprof.analysis.options import Options
+from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import Parser, positive_count, process_id
+from jitprof.commands.parsing import positive_count, process_id
 from jitprof.live import client
 from jitprof.live.errors import NotListeningError, UnreachableError
 from jitprof.live.their_source import TheirSource

@@ -5,8 +5,9 @@ import os
 
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
+from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import Parser, selection_of
+from jitprof.commands.parsing import add_recordings, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
 from jitprof.errors import UsageError, warn_once
@@ -62,5 +63,5 @@ def _parser() -> Parser:
     parser.add_argument(
         "--force", action="store_true", help="replace OUT even if it is not an earlier export"
     )
-    parser.add_recordings()
+    add_recordings(parser)
     return parser

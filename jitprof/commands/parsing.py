@@ -4,9 +4,9 @@ import argparse
 import glob
 import os
 import re
-from typing import Any, NoReturn
+from typing import Any
 
-from jitprof.errors import UsageError
+from jitprof.base.argument_parser import Parser
 
 
 class AddFiles(argparse.Action):
@@ -20,52 +20,43 @@ class AddFiles(argparse.Action):
         setattr(flags, self.dest, files)
 
 
-class Parser(argparse.ArgumentParser):
-    """A parser that refuses in one line, without the usage."""
+def add_recordings(parser: Parser) -> None:
+    """Add the arguments of a command that reads recordings."""
+    parser.add_argument(
+        "files",
+        nargs="+",
+        action=AddFiles,
+        metavar="FILE",
+        help="recordings; several are merged",
+    )
+    parser.add_argument(
+        "--all",
+        action="store_true",
+        help="fold nothing away: show the insides of the interpreter, compiles and imports",
+    )
+    parser.add_argument(
+        "--by-process", action="store_true", help="put each process at the root of its stacks"
+    )
+    add_selection(parser)
 
-    def __init__(self, **options: Any) -> None:
-        # An abbreviation that works today would break when a later flag shares its prefix.
-        super().__init__(allow_abbrev=False, **options)
 
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}; see `{self.prog} --help`")
-
-    def add_recordings(self) -> None:
-        """Add the arguments of a command that reads recordings."""
-        self.add_argument(
-            "files",
-            nargs="+",
-            action=AddFiles,
-            metavar="FILE",
-            help="recordings; several are merged",
-        )
-        self.add_argument(
-            "--all",
-            action="store_true",
-            help="fold nothing away: show the insides of the interpreter, compiles and imports",
-        )
-        self.add_argument(
-            "--by-process", action="store_true", help="put each process at the root of its stacks"
-        )
-        self.add_selection()
-
-    def add_selection(self) -> None:
-        """Add the flags that `selection_of` reads."""
-        group = self.add_argument_group("selecting samples")
-        group.add_argument(
-            "--from",
-            dest="start",
-            metavar="SECONDS",
-            type=_moment,
-            help="from this long after the start of the earliest recording",
-        )
-        group.add_argument("--to", dest="end", metavar="SECONDS", type=_moment, help="up to then")
-        group.add_argument(
-            "--thread", action="append", metavar="NAME_OR_ID", help="of this thread; repeatable"
-        )
-        group.add_argument(
-            "--pid", action="append", type=positive_count, help="of this process; repeatable"
-        )
+def add_selection(parser: Parser) -> None:
+    """Add the flags that `selection_of` reads."""
+    group = parser.add_argument_group("selecting samples")
+    group.add_argument(
+        "--from",
+        dest="start",
+        metavar="SECONDS",
+        type=_moment,
+        help="from this long after the start of the earliest recording",
+    )
+    group.add_argument("--to", dest="end", metavar="SECONDS", type=_moment, help="up to then")
+    group.add_argument(
+        "--thread", action="append", metavar="NAME_OR_ID", help="of this thread; repeatable"
+    )
+    group.add_argument(
+        "--pid", action="append", type=positive_count, help="of this process; repeatable"
+    )
 
 
 def selection_of(flags: argparse.Namespace) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
+from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import Parser, positive_count, selection_of
+from jitprof.commands.parsing import add_recordings, positive_count, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.errors import warn_once
 from jitprof.loading.load import load
@@ -43,5 +44,5 @@ def _parser() -> Parser:
     parser.add_argument("--function", metavar="NAME", help="show the callers of this function")
     parser.add_argument("-n", "--limit", metavar="ROWS", type=positive_count, help="rows to show")
     parser.add_argument("--json", action="store_true", help="print the view as JSON")
-    parser.add_recordings()
+    add_recordings(parser)
     return parser

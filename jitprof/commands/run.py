@@ -3,11 +3,11 @@
 import os
 
 from jitprof.base import host
+from jitprof.base.rates import check_rate
 from jitprof.commands.launch.flags import parse_flags
 from jitprof.commands.launch.interpreter import become_python
 from jitprof.commands.launch.program import Program, parse_program
 from jitprof.errors import FileAccessError, UsageError
-from jitprof.profiling.profiler import check_rate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,9 +2,10 @@
 
 import argparse
 
-from jitprof.commands.parsing import Parser, positive_seconds, process_id
+from jitprof.base.argument_parser import Parser
+from jitprof.base.rates import DEFAULT_RATE, MODES, check_rate
+from jitprof.commands.parsing import positive_seconds, process_id
 from jitprof.live.client import Option
-from jitprof.profiling.profiler import DEFAULT_RATE, MODES, check_rate
 
 
 def sampling_parser(command: str, description: str, duration_help: str) -> Parser:

@@ -9,12 +9,12 @@ from numbers import Integral, Real
 from time import perf_counter, process_time
 from typing import Any, NamedTuple
 
+from jitprof.base.rates import DEFAULT_RATE
 from jitprof.errors import UsageError
 from jitprof.harness.compiles import CompileWatch
 from jitprof.harness.recording import recorder_for
 from jitprof.harness.result import Benchmark
 from jitprof.harness.rounds import RoundCounter, at_varying_depth
-from jitprof.profiling.profiler import DEFAULT_RATE
 
 _USUAL_SECONDS = 1.0
 # A kept recording may be compared. These give the samples that it takes to tell 15% from 10% in a

@@ -7,11 +7,12 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
+from jitprof.base.rates import DEFAULT_RATE
 from jitprof.errors import StateError, UsageError
 from jitprof.integrations.dask_recordings import Recordings
 from jitprof.integrations.dask_roster import Roster
 from jitprof.integrations.dask_sources import ClientSources
-from jitprof.profiling.profiler import DEFAULT_RATE, Profiler
+from jitprof.profiling.profiler import Profiler
 
 if TYPE_CHECKING:
     from jitprof.model.profile import Profile

@@ -5,10 +5,11 @@ import shlex
 from types import CodeType
 from typing import Any
 
-from jitprof.commands.parsing import Parser
+from jitprof.base.argument_parser import Parser
+from jitprof.base.rates import DEFAULT_RATE, MODES
 from jitprof.errors import JitprofError
 from jitprof.profiling.lines import enable_lines
-from jitprof.profiling.profiler import DEFAULT_RATE, MODES, Profiler
+from jitprof.profiling.profiler import Profiler
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from jitprof.base.rates import DEFAULT_RATE, HIGHEST_RATE
 from jitprof.errors import JitprofError, UsageError
 from jitprof.harness import benchmark as harness
 from jitprof.harness.recording import note_calls
 from jitprof.harness.result import Benchmark
 from jitprof.harness.rounds import RoundCounter
-from jitprof.profiling.profiler import DEFAULT_RATE, HIGHEST_RATE, Profiler
+from jitprof.profiling.profiler import Profiler
 from jitprof.recording.contents import read_file, start_of
 from jitprof.recording.rounds import Round
 

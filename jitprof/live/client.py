@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 from typing import NamedTuple, Self
 
+from jitprof.base.rates import DEFAULT_RATE
 from jitprof.live.errors import CutOffError, OtherUserError, UnreachableError
 from jitprof.live.transport import check_running, exchange
 from jitprof.live.wire import MARK, REPLY, REQUEST
-from jitprof.profiling.profiler import DEFAULT_RATE
 from jitprof.recording.format import Fields, Tag
 from jitprof.recording.framing import Records
 

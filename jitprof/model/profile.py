@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from jitprof.base import display
 from jitprof.base.margins import Margins
 
 if TYPE_CHECKING:
@@ -239,14 +240,10 @@ class Profile:
         return self._has_waits and stack.state in WAITING_STATES
 
     def _repr_html_(self) -> str:
-        from jitprof.reports.display import as_frame
-
-        return as_frame(self)
+        return display.as_html(self)
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
-        from jitprof.reports.display import as_text
-
-        printer.text(as_text(self))
+        printer.text(display.as_text(self))
 
     def __repr__(self) -> str:
         return f"<Profile: {self.samples} samples, {self.seconds:.3f} s>"

@@ -5,9 +5,8 @@ import shlex
 import sys
 from functools import cache
 
-from jitprof import __version__
 from jitprof._native import lib
-from jitprof.base import command_line, host, system
+from jitprof.base import __version__, command_line, host, system
 from jitprof.recording.format import pack_text
 from jitprof.recording.source import NO_SOURCE_KEY, STARTED_KEY
 from jitprof.sources.freshness import PROGRAM_STARTED

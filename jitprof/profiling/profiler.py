@@ -2,9 +2,9 @@
 
 import os
 
+from jitprof.base.rates import DEFAULT_RATE, MODES, check_rate
 from jitprof.errors import JitprofError, StateError, UsageError, warn_once
 
-# The launcher reads the limits here, and must not pay for `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Self
@@ -13,20 +13,6 @@ if TYPE_CHECKING:
     from jitprof.profiling.callbacks import Callback
     from jitprof.profiling.children import Family
     from jitprof.profiling.session import Session
-
-# A prime, so that the samples do not fall in step with work that repeats each millisecond.
-DEFAULT_RATE = 997
-# A signal alone costs some 15 µs, which is a third of this rate's period.
-HIGHEST_RATE = 20_000
-MODES = ("cpu", "wall")
-
-
-def check_rate(rate: int) -> None:
-    if isinstance(rate, bool) or not hasattr(rate, "__index__") or not 1 <= rate <= HIGHEST_RATE:
-        raise UsageError(
-            f"the rate must be a whole number from 1 to {HIGHEST_RATE} samples a second, "
-            f"not {rate!r}"
-        )
 
 
 class Profiler:

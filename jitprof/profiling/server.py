@@ -10,6 +10,7 @@ from jitprof.base import host
 from jitprof.errors import StateError
 from jitprof.profiling import process_info, threads
 from jitprof.recording.format import Tag
+from jitprof.sources import capture
 
 _USER = "listener"
 # Threads' ids are the other keys.
@@ -49,7 +50,7 @@ def start(keeps_arguments: bool = False) -> None:
     if is_listening():
         return
     runtimes.attach(_USER)
-    _state.info = process_info.describe(runtimes.choices.keeps_source, keeps_arguments)
+    _state.info = process_info.describe(capture.is_enabled, keeps_arguments)
     try:
         _open(_state.info)
     except BaseException:

@@ -65,7 +65,7 @@ class Session:
         self._options |= lib.JP_WITH_MEMORY if memory else 0
         self._is_child = is_child
         self.memory = memory
-        self.keeps_source = source and runtimes.choices.keeps_source
+        self.keeps_source = source and capture.is_enabled
         self._has_recorder = False
         self.info: dict[str, str] = {}
         self.after_stop: list[Callable[[], None]] = []

@@ -70,7 +70,6 @@ class choices:
     """Whether to compile again, for its lines, a function that only the user's cache has."""
     run_id = os.urandom(16).hex()
     """Shared by the processes of one run, which may load what another of them has compiled."""
-    keeps_source = True
 
 
 def is_recording() -> bool:

@@ -17,7 +17,6 @@ from jitprof.recording.source import (
     excerpt_payload,
     origin_payload,
 )
-from jitprof.runtimes import choices
 from jitprof.sources import reading
 from jitprof.sources.callees import reached_from
 from jitprof.sources.excerpts import Position, Sampled, excerpt_records, excerpts
@@ -32,6 +31,9 @@ from jitprof.sources.sampled_files import (
 from jitprof.sources.senders import files_of
 
 _LOSS = "cannot record some source text, so `jitprof annotate` will show only its line numbers"
+
+is_enabled = True
+"""False under `jitprof run --no-source`: then no recording of this process gets source text."""
 
 
 class _Kept(NamedTuple):
@@ -75,7 +77,7 @@ class _recording:
 def remember(file: str | None) -> None:
     """Read a file now, in case it is edited before a recording needs it. It never raises."""
     with surviving(_LOSS):
-        if file and choices.keeps_source and not is_compilers_own(file):
+        if file and is_enabled and not is_compilers_own(file):
             _keep(file, is_being_loaded=True)
             _note_version(file)
 
@@ -87,7 +89,7 @@ def remember_kernel(function: FunctionType) -> None:
     """
     with surviving(_LOSS):
         code = function.__code__
-        if not choices.keeps_source or is_compilers_own(code.co_filename):
+        if not is_enabled or is_compilers_own(code.co_filename):
             return
         place = _place_of(code)
         kernel = _Kernel(reached_from(function, lambda each: _place_of(each) in _kernels))

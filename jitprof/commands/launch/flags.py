@@ -4,7 +4,7 @@ Loading argparse takes about as long as starting Python, so it is left the calls
 mistakes and rare spellings.
 """
 
-from jitprof.profiling.profiler import DEFAULT_RATE, MODES
+from jitprof.base.rates import DEFAULT_RATE, MODES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _read_plain(arguments: list[str]) -> "dict[str, Any] | None":
 
 
 def _read_any(arguments: list[str]) -> "dict[str, Any]":
-    from jitprof.commands.parsing import Parser
+    from jitprof.base.argument_parser import Parser
 
     parser = Parser(
         prog="jitprof run",

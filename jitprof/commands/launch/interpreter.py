@@ -4,8 +4,7 @@ import marshal
 import os
 import sys
 
-import jitprof
-from jitprof.base import command_line
+from jitprof.base import command_line, host
 from jitprof.errors import FileAccessError, UsageError
 
 TYPE_CHECKING = False
@@ -33,7 +32,7 @@ def become_python(arguments: list[str], settings: "Settings") -> "NoReturn":
     arguments = [*_flags_for_the_program(), *arguments]
     environment = _initial_environment()
     python_path = environment.get("PYTHONPATH")
-    package_parent = os.path.dirname(os.path.dirname(jitprof.__file__))
+    package_parent = os.path.dirname(host.PACKAGE_FOLDER)
     variables = {
         # marshal is built in, so reading this costs the program no import.
         "_JITPROF_RUN": marshal.dumps((python_path, package_parent, dict(settings))).hex(),

@@ -67,9 +67,10 @@ class Supervisor:
             from jitprof.profiling import server
             from jitprof.profiling.session import Session
             from jitprof.runtimes import choices
+            from jitprof.sources import capture
 
             choices.recompiles_cached = settings["recompile"]
-            choices.keeps_source = settings["source"]
+            capture.is_enabled = settings["source"]
             if settings["perf_map"] or settings["jitdump"] is not None:
                 from jitprof.profiling.perf_export import export_to_perf
 

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from jitprof.base.host import PACKAGE_FOLDER
+
 Undo = Callable[[], None]
 
 _VARIABLE = "_JITPROF_CHILDREN"
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_SITE_FOLDER = os.path.join(_PACKAGE, "commands", "launch", "child_site")
+_PACKAGE_PARENT = os.path.dirname(PACKAGE_FOLDER)
+_SITE_FOLDER = os.path.join(PACKAGE_FOLDER, "commands", "launch", "child_site")
 
 _JOIN = """
 import sys
@@ -25,7 +27,7 @@ join(orders)
 
 def tell_new_interpreters(orders: tuple[Any, ...]) -> Undo:
     """Through the environment; commands/launch/child_site/sitecustomize.py is the other end."""
-    handover = marshal.dumps((sys.version, sys.prefix, os.path.dirname(_PACKAGE), orders))
+    handover = marshal.dumps((sys.version, sys.prefix, _PACKAGE_PARENT, orders))
     before = {name: os.environ.get(name) for name in (_VARIABLE, "PYTHONPATH")}
     python_path = os.pathsep.join(filter(None, [_SITE_FOLDER, before["PYTHONPATH"]]))
     os.environ[_VARIABLE] = f"{sys.hexversion}:{handover.hex()}"
@@ -51,7 +53,7 @@ class _Invitation:
     """Whoever unpickles this starts recording."""
 
     def __init__(self, orders: tuple[object, ...]) -> None:
-        self._names = {"package_parent": os.path.dirname(_PACKAGE), "orders": orders}
+        self._names = {"package_parent": _PACKAGE_PARENT, "orders": orders}
 
     def __reduce__(self) -> tuple[object, ...]:
         return exec, (_JOIN, self._names)

@@ -7,8 +7,8 @@ from io import BytesIO
 from itertools import groupby
 from typing import NamedTuple
 
-from jitprof import __version__
 from jitprof.analysis.options import Options
+from jitprof.base import __version__
 from jitprof.errors import printable, warn_once
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds

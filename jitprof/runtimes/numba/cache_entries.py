@@ -8,7 +8,8 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-from jitprof import __version__, runtimes
+from jitprof import runtimes
+from jitprof.base import __version__
 from jitprof.core.hooks import is_from_signal_handler
 from jitprof.runtimes.numba.catalog import is_numbas, label_of
 
