@@ -9,11 +9,18 @@ HEADERS = sorted(map(str, Path("native").rglob("*.h")))
 
 BOUND_HEADERS = [
     "include/jitprof.h",
+    "base/errors.h",
+    "os/os.h",
+    "registry/region.h",
+    "registry/generated_code.h",
     "verify/verify.h",
     "sampling/thread_states.h",
     "api/binding.h",
     "runtimes/cpython/module.h",
+    "runtimes/gdb_jit/gdb_jit.h",
     "runtimes/luajit/luajit.h",
+    "runtimes/numba/parallel_for.h",
+    "runtimes/perf_files/perf_files.h",
 ]
 
 _NOT_FOR_CFFI = re.compile(

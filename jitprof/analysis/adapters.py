@@ -1,11 +1,12 @@
 """jitprof's adapters in a stack: their own work, and the program's calls that they pass on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from jitprof.analysis.places import path_in_library
 from jitprof.base.paths import slashed
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame
 
 _ADAPTER_FILE = re.compile(r"(?:^|/)jitprof/(?:runtimes/|core/(?=hooks))(.+\.py)$")
@@ -20,6 +21,22 @@ _WRAPPERS = re.compile(
 
 def is_adapters(frame: Frame) -> bool:
     return frame.kind == "python" and _adapter_file(frame.file) is not None
+
+
+def own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
+    """For each stack that ends in an adapter's own work, the node where that starts; else ROOT."""
+    return tree.derived(_own_work_starts)
+
+
+def _own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
+    def is_work(frame: Frame) -> bool:
+        file = _adapter_file(frame.file)
+        return is_adapters(frame) and not _WRAPPERS.match(f"{file}:{frame.name}")
+
+    def is_programs(frame: Frame) -> bool:  # a finalizer or a signal handler may run anywhere
+        return frame.kind == "python" and not is_adapters(frame) and _is_programs(frame.file or "<")
+
+    return tree.outermost(is_work, below=is_programs)
 
 
 def start_of_own_work(frames: Sequence[Frame]) -> int | None:

@@ -9,13 +9,14 @@ from jitprof.model.profile import Allocations, Frame, Profile, Stack
 
 
 def shown_allocations(profile: Profile, options: Options) -> list[Allocations]:
+    tree = profile._tree
     stacks = tuple(
-        Stack(_frames(each, options), 0, 0.0, each.pid, 0, "", "", True, each._host)
+        Stack(tree, tree.add(_frames(each, options)), 0, 0.0, each.pid, 0, "", "", True, each._host)
         for each in profile.allocations
     )
     shown = replace(options, folded=False).apply(replace(profile, stacks=stacks)).stacks
     pairs = zip(profile.allocations, shown, strict=True)
-    return [replace(each, frames=stack.frames) for each, stack in pairs]
+    return [each._moved(tree, stack._node) for each, stack in pairs]
 
 
 def _frames(allocations: Allocations, options: Options) -> tuple[Frame, ...]:

@@ -49,5 +49,7 @@ def by_process(profile: Profile) -> Profile:
         program = program_name(info.get("command"))
         return Frame(f"process {process.pid}{host}{f' ({program})' if program else ''}", "virtual")
 
-    stacks = (replace(each, frames=(root(each._process), *each.frames)) for each in profile.stacks)
+    tree = profile._tree
+    below = cache(lambda key: tree.rewrite(tree, lambda x: x, under=tree.add([root(key)])))
+    stacks = (each._moved(tree, below(each._process)[each._node]) for each in profile.stacks)
     return replace(profile, stacks=tuple(stacks))

@@ -1,7 +1,6 @@
 """Opening recordings, and the files of other profilers, as a `Profile`."""
 
 import os
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -17,8 +16,9 @@ from jitprof.loading.local_symbols import LocalSymbols
 from jitprof.loading.memory_merging import Part, merged_allocations
 from jitprof.loading.runs import run_of
 from jitprof.loading.spellings import Spellings
-from jitprof.model.profile import WAITING_STATES, Profile, Run, Stack
-from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import WAITING_STATES, Frame, Profile, Run, Stack
+from jitprof.model.sampled_code import CodeSamples, Place
 from jitprof.model.selection import EVERYTHING, Selection, checked_selection
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording.contents import Contents, is_foreign, parse, read_file, start_of
@@ -89,7 +89,7 @@ def profile_of(
 def sampled_stacks(contents: Contents) -> list[Stack]:
     """Of the calling process's own recording, so with no limits."""
     contents.ambiguous = ambiguous_in([contents])
-    return list(Tally(contents, Expansion(is_limited=False)).stacks.values())
+    return Tally(contents, CallTree(), CallTree(), Expansion(is_limited=False)).stacks()
 
 
 def _code_of(recordings: Iterable[tuple[str, bytes]]) -> Iterator[Contents]:
@@ -108,6 +108,7 @@ class _Loader:
         self._selection, self._ambiguous = selection, ambiguous
         self._expansion, self._local_symbols = Expansion(), LocalSymbols()
         self._spellings = Spellings()
+        self._tree, self._places = CallTree[Frame](), CallTree[Place]()
         self._stacks: list[Stack] = []
         self._runs: list[Run] = []
         self._memory: list[Part] = []
@@ -147,12 +148,11 @@ class _Loader:
             each._replace(name=shown_name(each.name, ambiguous)) for each in contents.compiles
         ]
         self._local_symbols.add_to(contents)
-        tally = Tally(contents, self._expansion, span)
-        if selection.has_range and not (
-            tally.stacks or span.overlap(0, contents.progress.elapsed_ns)
-        ):
+        tally = Tally(contents, self._tree, self._places, self._expansion, span)
+        stacks = tally.stacks()
+        if selection.has_range and not (stacks or span.overlap(0, contents.progress.elapsed_ns)):
             return
-        self._stacks += tally.stacks.values()
+        self._stacks += stacks
         self._code_samples += tally.code_samples()
         self._thread_samples += tally.thread_samples(started_ns)
         self._runs.append(
@@ -164,7 +164,7 @@ class _Loader:
         contents.forget_samples()
 
     def add_foreign(self, path: str, data: bytes) -> None:
-        imported, selection = formats.read(data, path, self._expansion), self._selection
+        imported, selection = formats.read(data, path, self._tree, self._expansion), self._selection
         _check_selection(imported, selection)
         started_ns = _started_ns(imported)
         if started_ns:
@@ -207,7 +207,7 @@ class _Loader:
             each._replace(started_ns=each.started_ns - self._earliest_ns)
             for each in self._thread_samples
         )
-        stacks = _merged(self._stacks, self._runs) if len(self._runs) > 1 else self._stacks
+        stacks = _merged(self._stacks) if len(self._runs) > 1 else self._stacks
         return Profile(
             tuple(stacks),
             # A file with no date must not move the start that the others count from.
@@ -236,7 +236,7 @@ def _start_of_any(path: str, data: bytes, selection: Selection) -> int:
     if not is_foreign(data):
         return start_of(data, path).wall_ns
     with _naming(path):
-        imported = formats.read(data, path, Expansion())
+        imported = formats.read(data, path, CallTree(), Expansion())
     _check_selection(imported, selection)
     return _started_ns(imported)
 
@@ -271,14 +271,11 @@ def _distinct(paths: Iterable[str | os.PathLike[str]]) -> Iterator[str]:
             yield path
 
 
-def _merged(stacks: list[Stack], runs: list[Run]) -> list[Stack]:
+def _merged(stacks: list[Stack]) -> list[Stack]:
     """Two recordings of one process may hold the same stack."""
-    recordings_of = Counter(run.process for run in runs)
     merged: dict[object, Stack] = {}
-    for number, stack in enumerate(stacks):
-        key: object = number
-        if recordings_of[stack._process] > 1:
-            key = stack.frames, stack._process, stack.thread_id, stack.thread_name, stack.state
+    for stack in stacks:
+        key = stack._node, stack._process, stack.thread_id, stack.thread_name, stack.state
         if earlier := merged.get(key):
             samples, seconds = earlier.samples + stack.samples, earlier.seconds + stack.seconds
             stack = replace(stack, samples=samples, seconds=seconds)

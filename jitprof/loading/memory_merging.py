@@ -30,9 +30,9 @@ def _of_one_process(parts: Sequence[Part]) -> Iterator[Allocations]:
     merged: dict[object, Allocations] = {}
     for part in parts:
         for each in part[1]:
-            key = each.frames, each.heap
+            key = each._node, each.heap
             total = merged.get(key) or Allocations(
-                *key, each.pid, 0, 0, 0, 0, each._host, margins=Margins()
+                each._tree, *key, each.pid, 0, 0, 0, 0, each._host, margins=Margins()
             )
             margins = each.margins and each.margins._replace(
                 peak_bytes=each.margins.peak_bytes if part is highest else 0,

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar, cast
 
 from jitprof.base import display
 from jitprof.base.margins import Margins
+from jitprof.model.call_tree import ROOT, CallTree
 
 if TYPE_CHECKING:
-    from jitprof.model.sampled_code import CodeSamples
+    from jitprof.model.sampled_code import CodeSamples, Place
     from jitprof.model.selection import Selection
     from jitprof.model.timeline import ThreadSamples, ThreadTimeline
     from jitprof.recording.compiles import Compile
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 Kind = Literal["python", "jit", "native", "virtual", "unknown"]
 Unit = Literal["seconds", "count"]
+
+AnyRow = TypeVar("AnyRow", bound="Row")
 
 WAITING_STATES = ("idle", "gil")
 
@@ -57,11 +60,30 @@ class Frame:
     """True for glue that default views fold away: CPython's own C, call wrappers, start-up."""
 
 
-@dataclass(frozen=True, slots=True)
-class Stack:
-    """The samples of one thread that share their frames (root first) and state."""
+@dataclass(frozen=True)
+class Row:
+    """Something that was measured at one node of a call tree."""
 
-    frames: tuple[Frame, ...]
+    _tree: CallTree[Frame] = field(repr=False, compare=False)
+    _node: int = field(repr=False, compare=False)
+    frames: tuple[Frame, ...] = field(
+        init=False, default=cast(Any, cached_property(lambda row: row._tree.path(row._node)))
+    )
+    """Root first. They are listed when first asked for, as they are by `==`, `hash` and `repr`."""
+
+    @property
+    def _leaf(self) -> Frame:
+        return self._tree.frames[self._node]
+
+    def _moved(self, tree: CallTree[Frame], node: int) -> Self:
+        """The same measurements at another node."""
+        return replace(self, _tree=tree, _node=node)
+
+
+@dataclass(frozen=True)
+class Stack(Row):
+    """The samples of one thread that share their frames and state."""
+
     samples: int
     seconds: float
     pid: int
@@ -89,11 +111,10 @@ class Function:
     total_seconds: float
 
 
-@dataclass(frozen=True, slots=True)
-class Allocations:
-    """What one stack (root first) allocated from one heap. The numbers are estimates."""
+@dataclass(frozen=True)
+class Allocations(Row):
+    """What one stack allocated from one heap. The numbers are estimates."""
 
-    frames: tuple[Frame, ...]
     heap: str
     """"python", "numpy", "numba", or "runtime" for what `note_alloc` was told of."""
     pid: int
@@ -173,7 +194,7 @@ class Run:
 
 @dataclass(frozen=True, repr=False)
 class Profile:
-    """Everything that one or more recordings hold."""
+    """Everything that one or more recordings hold: a call tree, and rows of sums at its nodes."""
 
     stacks: tuple[Stack, ...]
     _runs: tuple[Run, ...] = ()
@@ -221,7 +242,23 @@ class Profile:
     @cached_property
     def functions(self) -> tuple[Function, ...]:
         """Every function but the plumbing, by self time, hottest first."""
-        return rank_functions((fold_plumbing(stack.frames), stack.seconds) for stack in self.stacks)
+        tree = self._tree
+        # A stack of nothing but plumbing counts for its leaf, so no time is lost.
+        own = CallTree[Frame]()
+        kept = tree.rewrite(own, lambda frame: None if frame.plumbing else frame)
+        return rank_functions(
+            own, ((kept[x._node] or own.child(ROOT, x._leaf), x.seconds) for x in self.stacks)
+        )
+
+    @cached_property
+    def _tree(self) -> CallTree[Frame]:
+        """The tree of its stacks and its allocations, which must all share one."""
+        (tree,) = {row._tree for row in (*self.stacks, *self.allocations)} or {CallTree()}
+        return tree
+
+    @property
+    def _place_tree(self) -> "CallTree[Place]":
+        return self._code_samples[0].place_tree if self._code_samples else CallTree()
 
     def _timeline(self) -> "Iterator[ThreadTimeline]":
         """The selected samples in time order, decoded one thread at a time."""
@@ -258,25 +295,25 @@ def fold_plumbing(frames: Sequence[Frame]) -> Sequence[Frame]:
     return [frame for frame in frames if not frame.plumbing] or frames[-1:]
 
 
-def rank_functions(stacks: Iterable[tuple[Sequence[Frame], float]]) -> tuple[Function, ...]:
-    """Sum (frames, seconds) pairs by function. A recursive function counts once per stack."""
-    # Stacks share their frames, whose ids are far cheaper to hash than their fields.
-    numbers: dict[FunctionKey, int] = {}
-    number_by_id: dict[int, int] = {}
-    kept_alive = []
-    self_seconds: defaultdict[int, float] = defaultdict(float)
-    total_seconds: defaultdict[int | None, float] = defaultdict(float)
-    for frames, seconds in stacks:
-        found = set(map(number_by_id.get, map(id, frames)))
-        if None in found:
-            kept_alive.append(frames)
-            for frame in frames:
-                if id(frame) not in number_by_id:
-                    number_by_id[id(frame)] = numbers.setdefault(function_key(frame), len(numbers))
-            found = set(map(number_by_id.get, map(id, frames)))
-        self_seconds[number_by_id[id(frames[-1])]] += seconds
-        for number in found:
-            total_seconds[number] += seconds
-    functions = [Function(*key, self_seconds[at], total_seconds[at]) for key, at in numbers.items()]
+def without_plumbing(row: AnyRow) -> AnyRow:
+    """A stack of nothing but plumbing keeps its leaf, so no time is lost."""
+    tree = row._tree
+    return row._moved(tree, tree.derived(_no_plumbing)[row._node] or tree.child(ROOT, row._leaf))
+
+
+def _no_plumbing(tree: CallTree[Frame]) -> Mapping[int, int]:
+    return tree.without(lambda frame: frame.plumbing)
+
+
+def rank_functions(
+    tree: CallTree[Frame], weights: Iterable[tuple[int, float]]
+) -> tuple[Function, ...]:
+    """Sum (node, seconds) pairs by function, hottest first. Recursion counts once per stack."""
+    weights, key_of = list(weights), cache(function_key)
+    self_seconds: defaultdict[FunctionKey, float] = defaultdict(float)
+    for node, seconds in weights:
+        self_seconds[key_of(tree.frames[node])] += seconds
+    totals = tree.totals(weights, lambda node: key_of(tree.frames[node]))
+    functions = [Function(*key, self_seconds[key], total) for key, total in totals.items()]
     functions.sort(key=lambda function: (-function.self_seconds, -function.total_seconds))
     return tuple(functions)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from jitprof.model.call_tree import CallTree
+
 if TYPE_CHECKING:
     from jitprof.model.profile import Frame, Stack
 
@@ -40,9 +42,20 @@ class CodeSamples(NamedTuple):
 
     stack: "Stack"
     """For its frames, thread and state. Its time may be spread over several of these."""
-    places: tuple[Place, ...]
-    """Root first; never empty."""
+    place_tree: CallTree[Place]
+    place_node: int
+    """The path of its places, which is never empty."""
     is_interrupted: bool
     """True if the last place was running, and false if it had made a call."""
     samples: int
     seconds: float
+
+    @property
+    def place(self) -> Place:
+        """The innermost."""
+        return self.place_tree.frames[self.place_node]
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        """Root first."""
+        return self.place_tree.path(self.place_node)

@@ -7,7 +7,7 @@ from jitprof.core.native_calls import integer
 from jitprof.model.profile import Frame
 from jitprof.recording.contents import Contents
 from jitprof.symbols.libraries import NativeNames
-from jitprof.symbols.stacks import StackResolver
+from jitprof.symbols.stacks import only_stack
 
 lib.jp_cpython_install()
 
@@ -32,9 +32,7 @@ def dump_stack(depth: int | None = None, lines: bool = True) -> tuple[Frame, ...
     contents.info["interpreter_code"] = str(lib.jp_cpython_library_id())
     contents.add_symbols(_native_names.find_missing(contents))
 
-    resolver = StackResolver(contents)
-    ((leaf,),) = contents.samples.values()
-    frames = resolver.frames(resolver.path_of(leaf))
+    frames = only_stack(contents)
     own_file = dump_stack.__code__.co_filename  # an import hook may spell it unlike `__file__`
     own = [index for index, frame in enumerate(frames) if frame.file == own_file]
     frames = frames[: own[-1]] if own else frames

@@ -45,9 +45,8 @@ class Expansion:
     def __init__(self, is_limited: bool = True) -> None:
         million = 10**6 if is_limited else float("inf")
         self.tree = Quota(1 * million, 0.5, "frames in its call tree")
-        self.stacks = Quota(16 * million, 16, "frames in all its stacks")
         self.text = Quota(8 * million, 32, "bytes of source and demangled names")
 
     def grow(self, file_size: int) -> None:
-        for quota in self.tree, self.stacks, self.text:
+        for quota in self.tree, self.text:
             quota.grow(file_size)

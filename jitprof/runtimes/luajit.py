@@ -52,16 +52,7 @@ def _follow(module: ModuleType) -> str | None:
     library = ctypes.CDLL(module.__file__, os.RTLD_NOLOAD)
     if refusal := lib.jp_luajit_follow(ctypes.cast(library.lua_loadx, ctypes.c_void_p).value):
         return os.fsdecode(ffi.string(refusal))
-    _adopt_older_traces()
     return None if _passes_probe(module) else "its VM is not laid out as expected"
-
-
-def _adopt_older_traces() -> None:
-    with open("/proc/self/maps", "rb") as mappings:
-        rows = [line.split() for line in mappings]
-    for span, access, _, _, _, *path in rows:
-        if not path and access.startswith(b"r") and b"x" in access:
-            lib.jp_luajit_adopt(*(int(end, 16) for end in span.split(b"-")))
 
 
 def _passes_probe(module: ModuleType) -> bool:

@@ -1,17 +1,19 @@
-"""From a recording's tree of nodes to stacks of frames, each with its state."""
+"""From a recording's nodes, which hold addresses, to a call tree of frames, and their states."""
 
 import dataclasses
-from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from jitprof.base.paths import library_name, slashed
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Place
 from jitprof.recording.contents import Contents, Function, GeneratedCode, State
 from jitprof.recording.format import GAP_CODE, LAUNCH_CODE, Gap
 from jitprof.recording.limits import DEEPEST_STACK, Expansion, check
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED, FrameResolver
-from jitprof.symbols.pools import Chore, chore_of, launch_frame
+from jitprof.symbols.pool_activity import pool_activity
+from jitprof.symbols.pools import Chore, launch_frame
 from jitprof.symbols.v8 import state_under
 
 # Everything under these functions, in these files, is compilation.
@@ -42,198 +44,125 @@ _START_UP_LIBRARIES = (
     *("ntdll.dll", "kernel32.dll", "ucrtbase.dll"),
     *("libdyld.dylib", "libsystem_pthread.dylib"),
 )
-# Views repeat a frame's text, so it counts towards the limits once more for so many characters.
-_NAME_PER_FRAME, _TEXT_PER_NODE = 32, 512
 
 
-class Path(NamedTuple):
-    """A frame and all its callers. Nodes that differ only in addresses share one."""
+class Resolved(NamedTuple):
+    """What a recorded node stands for. Those that differ only in addresses share a `node`."""
 
-    caller: int
-    frame: Frame
-    is_start_up: bool
-    is_compiling: bool
-    is_complete: bool
-    depth: int
-    weight: int
-    """What a stack of these frames counts towards the limit."""
-    stated: str | None = None
-    """The state that the runtime set."""
-    implied: str | None = None
-    """The state that one of V8's functions gives all that it calls."""
-
-
-class _Places(NamedTuple):
-    """A node's places in generated code, as a chain that its callees share."""
-
-    callers: "_Places | None"
-    last: Place
-
-
-_ROOT = 0
+    node: int = ROOT
+    place_node: int = ROOT
+    """Its places in generated code, as a node of the resolver's `places`."""
+    is_interrupted: bool = False
+    """Whether the last of those places was running, and had not made a call."""
+    set_state: str = ""
+    """The state that the program or its runtime set, if any."""
+    is_start_up: bool = True
+    """Whether the thread has not reached its own code yet."""
+    depth: int = 0
+    """In recorded nodes, so without inlined calls."""
 
 
 class StackResolver:
-    def __init__(self, contents: Contents, expansion: Expansion | None = None) -> None:
-        self._expansion = expansion or Expansion(is_limited=False)
-        self._frames = FrameResolver(contents, self._expansion)
-        self._paths = [Path(_ROOT, NOT_RECORDED, True, False, True, 0, 0)]
-        self._contents = contents
-        self._path_numbers: dict[tuple[int, int | str], int] = {}
-        self._stateless: dict[int, int] = {}
-        self._path_of_node = {0: _ROOT}
-        self._places_of_node: dict[int, tuple[_Places, bool]] = {}
-        self._steps: dict[tuple[int, int], tuple[tuple[Frame, ...], int]] = {}
+    """Adds the stacks of one recording to `tree`, and their places in generated code to `places`.
 
-    def path_of(self, node: int) -> int:
-        if node not in self._path_of_node:
-            self._resolve(node)
-        return self._path_of_node[node] or self._extend(_ROOT, NOT_RECORDED)
+    Each recorded node is resolved once, when it is first needed.
+    """
 
-    def has_places(self, node: int) -> bool:
-        return node in self._places_of_node
+    def __init__(
+        self,
+        contents: Contents,
+        tree: CallTree[Frame],
+        places: CallTree[Place],
+        expansion: Expansion,
+    ) -> None:
+        self._contents, self._tree, self._places = contents, tree, places
+        self._expansion = expansion
+        self._frames = FrameResolver(contents, expansion)
+        self._resolved = {ROOT: Resolved()}
+        self._as_plumbing = cache(lambda frame: dataclasses.replace(frame, plumbing=True))
+        self._gaps = tree.innermost(lambda frame: frame.kind == "unknown")
+        self._runtime_work = tree.innermost(state_under)
+        self._compiles = tree.innermost(enters_compiler)
+        self._running = tree.innermost(lambda frame: frame.kind != "virtual")
+        self._pools = pool_activity(tree)
 
-    def places_of(self, node: int) -> tuple[tuple[Place, ...], bool]:
-        """Of a resolved node: its places in generated code, and whether the last is its leaf."""
-        chain, is_interrupted = self._places_of_node.get(node, (None, False))
-        places = []
-        while chain:
-            chain, place = chain
-            places.append(place)
-        return tuple(reversed(places)), is_interrupted
+    def resolve(self, recorded: int) -> Resolved:
+        """A stack of at least one frame. Raises `LimitError` if the recording is past a limit."""
+        found = self._resolved.get(recorded) or self._resolve_path(recorded)
+        return found if found.node else self._not_recorded()
 
-    def frames(self, path: int) -> tuple[Frame, ...]:
-        return tuple(self._leaf_first(path))[::-1]
+    def is_complete(self, node: int) -> bool:
+        return not self._gaps[node]
 
-    def depth(self, path: int) -> int:
-        return self._paths[path].depth
-
-    def weight(self, path: int) -> int:
-        return self._paths[path].weight
-
-    def stated(self, path: int) -> str | None:
-        return self._paths[path].stated
-
-    def without_state(self, path: int) -> int:
-        return self._stateless.get(path, path)
-
-    def is_complete(self, path: int) -> bool:
-        return self._paths[path].is_complete
-
-    def state(self, path: int) -> str:
-        leaf = self._paths[path]
-        if leaf.stated:
-            return leaf.stated
-        if leaf.implied:
-            return leaf.implied
-        if leaf.is_compiling:
+    def state(self, stack: Resolved) -> str:
+        """`Stack.state`, as docs/api.md defines it."""
+        frames, node = self._tree.frames, stack.node
+        if stack.set_state:
+            return stack.set_state
+        if (work := self._runtime_work[node]) and (state := state_under(frames[work])):
+            return state
+        if self._compiles[node]:
             return "compiler"
-        if chore_of(self._leaf_first(path)) is Chore.SPINNING:
+        if self._pools.chore(node) is Chore.SPINNING:
             return "spin"
-        while leaf.frame.kind == "virtual":  # it takes the state of the code that runs it
-            leaf = self._paths[leaf.caller]
-        if leaf.frame.kind == "python" or self._frames.is_interpreter(leaf.frame):
-            return "interpreter"
-        return leaf.frame.kind
+        # A virtual function takes the state of the code that runs it.
+        leaf = frames[self._running[node]] or NOT_RECORDED
+        is_interpreted = leaf.kind == "python" or self._frames.is_interpreter(leaf)
+        return "interpreter" if is_interpreted else leaf.kind
 
-    def _resolve(self, node: int) -> None:
-        nodes, codes, path_of_node = self._contents.nodes, self._contents.code, self._path_of_node
-        mappings, withdrawn = self._contents.mappings, self._contents.withdrawn
-        named_late = self._contents.named_late
-        unresolved = []
-        while node not in path_of_node:
-            entry = nodes.get(node)
+    def _not_recorded(self) -> Resolved:
+        return Resolved(self._tree.child(ROOT, NOT_RECORDED), is_start_up=False)
+
+    def _resolve_path(self, recorded: int) -> Resolved:
+        nodes, resolved, pending = self._contents.nodes, self._resolved, []
+        while recorded not in resolved:
+            entry = nodes.get(recorded)
             # A parent always comes before its children, so damage cannot make a loop.
-            if entry is None or entry.parent >= node:
-                path_of_node[node] = self._extend(_ROOT, NOT_RECORDED)
+            if entry is None or entry.parent >= recorded:
+                resolved[recorded] = self._not_recorded()
             else:
-                unresolved.append((node, entry))
-                node = entry.parent
-        path = path_of_node[node]
-        places, is_interrupted = self._places_of_node.get(node, (None, False))
-        for node, (_, offset, code) in reversed(unresolved):
-            if code in withdrawn:
-                code, offset = GAP_CODE, Gap.UNKNOWN_CODE
-            elif node in named_late:
-                self._expansion.tree.spend(1)
-                path = self._extend(path, GAP_FRAMES[Gap.NATIVE_FRAMES])
-            entry_code = codes.get(code)
-            if isinstance(entry_code, State):
-                path = self._with_state(path or self._extend(_ROOT, NOT_RECORDED), entry_code.name)
-            elif code == LAUNCH_CODE:
-                path, is_interrupted = self._with_launch(path, offset), False
-            elif code == GAP_CODE and offset == Gap.UNKNOWN_CODE and node in mappings:
-                self._expansion.tree.spend(1 + len(mappings[node]) // _TEXT_PER_NODE)
-                path = self._extend(path, self._frames.unknown_code_in(mappings[node]))
-                is_interrupted = False
-            else:
-                frames, cost = self._steps.get((code, offset)) or self._new_step(code, offset)
-                self._expansion.tree.spend(cost)
-                for frame in frames:
-                    path = self._extend(path, frame)
-                # A region of no size stands for all of an interpreter's own generated code.
-                is_place = isinstance(entry_code, GeneratedCode) and entry_code.size > 0
-                if is_place:
-                    places = _Places(places, Place(self._frames.code(code), offset))
-                # A virtual function only names the code that runs it.
-                if not isinstance(entry_code, Function):
-                    is_interrupted = is_place
-            if places:
-                self._places_of_node[node] = places, is_interrupted
-            path_of_node[node] = path
+                pending.append(recorded)
+                recorded = entry.parent
+        stack = resolved[recorded]
+        check(stack.depth + len(pending), DEEPEST_STACK, "a stack of {} frames")
+        for recorded in reversed(pending):
+            resolved[recorded] = stack = self._below(stack, recorded)
+        return stack
 
-    def _new_step(self, code: int, offset: int) -> tuple[tuple[Frame, ...], int]:
-        """The frames that a node adds, and what they count towards the limit."""
-        frames = self._frames.frames_at(code, offset)
-        text = sum(len(each.name) + len(each.file or each.library or "") for each in frames)
-        self._steps[code, offset] = step = frames, len(frames) + text // _TEXT_PER_NODE
-        return step
+    def _below(self, caller: Resolved, recorded: int) -> Resolved:
+        """`caller`, extended by one recorded node."""
+        contents, tree = self._contents, self._tree
+        node, place_node, is_interrupted, _, is_start_up, depth = caller
+        _, offset, code_id = contents.nodes[recorded]
+        if code_id in contents.withdrawn:
+            code_id, offset = GAP_CODE, Gap.UNKNOWN_CODE
+        elif recorded in contents.named_late:
+            node, is_start_up = tree.child(node, GAP_FRAMES[Gap.NATIVE_FRAMES]), False
+        code = contents.code.get(code_id)
+        if isinstance(code, State):
+            node, is_start_up = node or tree.child(ROOT, NOT_RECORDED), is_start_up and node > ROOT
+            return Resolved(node, place_node, is_interrupted, code.name, is_start_up, depth + 1)
+        if code_id == LAUNCH_CODE:
+            # A worker between two pieces of work shows its thread's own start below the launch.
+            node = tree.child(node, launch_frame(offset))
+            return Resolved(node, place_node, False, "", True, depth + 1)
 
-    def _leaf_first(self, path: int) -> Iterator[Frame]:
-        paths = self._paths
-        while path != _ROOT:
-            entry = paths[path]
-            yield entry.frame
-            path = entry.caller
-
-    def _with_launch(self, caller: int, thread_count: int) -> int:
-        path = self._extend(caller, self._frames.intern(launch_frame(thread_count)))
-        # A worker between two pieces shows its thread's own start below the launch.
-        self._paths[path] = self._paths[path]._replace(is_start_up=True)
-        return path
-
-    def _with_state(self, path: int, state: str) -> int:
-        if (path, state) not in self._path_numbers:
-            self._path_numbers[path, state] = len(self._paths)
-            self._stateless[len(self._paths)] = self.without_state(path)
-            weight = self._paths[path].weight + len(state) // _NAME_PER_FRAME
-            self._paths.append(self._paths[path]._replace(stated=state, weight=weight))
-        return self._path_numbers[path, state]
-
-    def _extend(self, caller: int, frame: Frame) -> int:
-        key = caller, id(frame)  # frames are interned, and this is far cheaper than their hash
-        number = self._path_numbers.setdefault(key, len(self._paths))
-        if number == len(self._paths):
-            self._paths.append(self._new_path(caller, frame))
-        return number
-
-    def _new_path(self, caller: int, frame: Frame) -> Path:
-        above = self._paths[caller]
-        if above.depth >= DEEPEST_STACK:
-            check(above.depth + 1, DEEPEST_STACK, "a stack of {} frames or more")
-        is_start_up = above.is_start_up and self._starts_threads(frame, caller == _ROOT)
-        if is_start_up:
-            frame = self._frames.intern(dataclasses.replace(frame, plumbing=True))
-        return Path(
-            caller,
-            frame,
-            is_start_up,
-            above.is_compiling or enters_compiler(frame),
-            above.is_complete and frame.kind != "unknown",
-            above.depth + 1,
-            above.weight + 1 + len(frame.name) // _NAME_PER_FRAME,
-            implied=state_under(frame) or above.implied,
-        )
+        frames: tuple[Frame, ...]
+        if code_id == GAP_CODE and offset == Gap.UNKNOWN_CODE and recorded in contents.mappings:
+            frames = (self._frames.unknown_code_in(contents.mappings[recorded]),)
+        else:
+            frames = self._frames.frames_at(code_id, offset)
+        self._expansion.tree.spend(len(frames))
+        for frame in frames:
+            is_start_up = is_start_up and self._starts_threads(frame, is_first=node == ROOT)
+            node = tree.child(node, self._as_plumbing(frame) if is_start_up else frame)
+        # A region of no size stands for all of an interpreter's own generated code.
+        if isinstance(code, GeneratedCode) and code.size > 0:
+            place = Place(self._frames.code(code_id), offset)
+            place_node, is_interrupted = self._places.child(place_node, place), True
+        elif not isinstance(code, Function):  # a virtual function only names the code that runs it
+            is_interrupted = False
+        return Resolved(node, place_node, is_interrupted, "", is_start_up, depth + 1)
 
     def _starts_threads(self, frame: Frame, is_first: bool) -> bool:
         if frame.library is None or frame.kind == "unknown":
@@ -248,3 +177,11 @@ def enters_compiler(frame: Frame) -> bool:
         return frame.name.startswith(_XLA_COMPILER_ENTRIES) and "/jaxlib/" in slashed(frame.library)
     file = _COMPILER_ENTRIES.get(frame.name)
     return file is not None and slashed(frame.file).endswith(file)
+
+
+def only_stack(contents: Contents) -> tuple[Frame, ...]:
+    """The frames, root first, of a trusted recording that holds exactly one sample."""
+    ((leaf,),) = contents.samples.values()
+    tree = CallTree[Frame]()
+    resolver = StackResolver(contents, tree, CallTree(), Expansion(is_limited=False))
+    return tree.path(resolver.resolve(leaf).node)

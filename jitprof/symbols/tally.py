@@ -1,10 +1,11 @@
-"""Summing a recording's samples: by stack, and by place in generated code. Its allocations too."""
+"""Summing a recording's samples by stack and by place in generated code, and its allocations."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from jitprof.model.profile import WAITING_STATES, Allocations, Stack
-from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import WAITING_STATES, Allocations, Frame, Stack
+from jitprof.model.sampled_code import CodeSamples, Place
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import WALL_TIME
@@ -17,96 +18,115 @@ _NS = 1e-9
 
 
 class Tally:
-    def __init__(self, contents: Contents, expansion: Expansion, span: Span = ALL_TIME) -> None:
-        self._contents, self._expansion, self._span = contents, expansion, span
-        self._resolver = resolver = StackResolver(contents, expansion)
+    """The rows that one recording has in `span`, as nodes of `tree` and `places`."""
+
+    def __init__(
+        self,
+        contents: Contents,
+        tree: CallTree[Frame],
+        places: CallTree[Place],
+        expansion: Expansion,
+        span: Span = ALL_TIME,
+    ) -> None:
+        self._contents, self._tree, self._places, self._span = contents, tree, places, span
+        self._pid = contents.start.pid if contents.start else 0
+        self._host = contents.info.get("host", "")
+        self._resolver = StackResolver(contents, tree, places, expansion)
         self._totals = totals_of(contents.batches, contents.leaves, span)
-        samples: Counter[tuple[int, int]] = Counter()
-        nanoseconds: Counter[tuple[int, int]] = Counter()
-        for thread, node, count, time in self._leaves():
-            key = thread, resolver.path_of(node)
-            samples[key] += count
-            nanoseconds[key] += time
-        expansion.stacks.spend(sum(resolver.weight(path) for _, path in samples))
-        self.stacks = {
-            (thread, path): Stack(
-                frames=resolver.frames(path),
-                samples=samples[thread, path],
-                seconds=time * _NS,
-                pid=contents.start.pid if contents.start else 0,
-                thread_id=thread,
-                thread_name=contents.thread_name(thread),
-                state=resolver.state(path),
-                complete=resolver.is_complete(path),
-                _host=contents.info.get("host", ""),
-            )
-            for (thread, path), time in nanoseconds.most_common()
-        }
-        """By thread and path, the longest first."""
+        self._index_of_node: dict[int, dict[int, int]] = {thread: {} for thread in self._totals}
+        self._stacks = {thread: self._sum_thread(thread) for thread in self._totals}
+
+    def stacks(self) -> list[Stack]:
+        """The longest first."""
+        found = [stack for stacks in self._stacks.values() for stack in stacks]
+        return sorted(found, key=lambda stack: -stack.seconds)
 
     def code_samples(self) -> Iterator[CodeSamples]:
-        resolver = self._resolver
-        in_code = [leaf for leaf in self._leaves() if resolver.has_places(leaf[1])]
-        # Those who read these go through the stack of each.
-        self._expansion.stacks.spend(sum(resolver.depth(resolver.path_of(x[1])) for x in in_code))
-        for thread, node, count, time in in_code:
-            stack = self.stacks[thread, resolver.path_of(node)]
-            yield CodeSamples(stack, *resolver.places_of(node), count, time * _NS)
+        """One for each thread and recorded leaf that has generated code on its path."""
+        for thread, (samples, nanoseconds) in self._totals.items():
+            for recorded, index in self._index_of_node[thread].items():
+                if (leaf := self._resolver.resolve(recorded)).place_node:
+                    yield CodeSamples(
+                        self._stacks[thread][index],
+                        self._places,
+                        leaf.place_node,
+                        leaf.is_interrupted,
+                        samples[recorded],
+                        nanoseconds[recorded] * _NS,
+                    )
 
     def thread_samples(self, started_ns: int) -> Iterator[ThreadSamples]:
+        """One for each sampled thread, of a recording that began at `started_ns`."""
         batches: defaultdict[int, list[Batch]] = defaultdict(list)
         for batch in self._contents.batches:
             batches[batch.thread].append(batch)
-        for thread, totals in self._totals.items():
-            indices: dict[int, int] = {}
-            index_of_node = {
-                node: indices.setdefault(self._resolver.path_of(node), len(indices))
-                for node in totals.samples
-            }
-            stacks = [self.stacks[thread, path] for path in indices]
-            leaves, resolver = self._contents.leaves, self._resolver
-            in_code = filter(resolver.has_places, totals.samples)
-            places = {node: resolver.places_of(node)[0][-1] for node in in_code}
+        leaves, resolve = self._contents.leaves, self._resolver.resolve
+        for thread, stacks in self._stacks.items():
+            indices = self._index_of_node[thread]
+            places = {x: self._places.frames[at] for x in indices if (at := resolve(x).place_node)}
             yield ThreadSamples(
-                stacks, started_ns, self._span, batches[thread], leaves, index_of_node, places
+                stacks, started_ns, self._span, batches[thread], leaves, indices, places
             )
 
     def allocations(self) -> Iterator[Allocations]:
-        contents, resolver = self._contents, self._resolver
+        """One for each stack and heap."""
         totals: dict[tuple[int, int], Amounts] = {}
-        for (node, heap), amounts in amounts_in(contents.memory, self._span).items():
-            key = resolver.without_state(resolver.path_of(node)), heap
+        for (recorded, heap), amounts in amounts_in(self._contents.memory, self._span).items():
+            key = self._resolver.resolve(recorded).node, heap
             totals[key] = totals[key].plus(amounts) if key in totals else amounts
-        self._expansion.stacks.spend(sum(resolver.weight(path) for path, _ in totals))
-        for (path, heap), total in totals.items():
+        for (node, heap), total in totals.items():
             yield Allocations(
-                frames=resolver.frames(path),
+                self._tree,
+                node,
                 heap=heap_name(heap),
-                pid=contents.start.pid if contents.start else 0,
+                pid=self._pid,
                 bytes=total.bytes,
                 blocks=total.blocks,
                 peak_bytes=total.peak_bytes,
                 end_bytes=total.end_bytes,
-                _host=contents.info.get("host", ""),
+                _host=self._host,
                 _churned=max(0, total.bytes - max(0, total.end_bytes - total.start_bytes)),
                 margins=total.margins,
             )
 
     def running_ns(self, span: Span) -> int:
         """The sampled time in any span, less the waits."""
-        contents, resolver = self._contents, self._resolver
+        contents = self._contents
         waits = WAITING_STATES if contents.progress.flags & WALL_TIME else ()
         is_tallied = span == self._span
         totals = self._totals if is_tallied else totals_of(contents.batches, contents.leaves, span)
         return sum(
             time
             for each in totals.values()
-            for node, time in each.nanoseconds.items()
-            if not waits or resolver.stated(resolver.path_of(node)) not in waits
+            for recorded, time in each.nanoseconds.items()
+            if not waits or self._resolver.resolve(recorded).set_state not in waits
         )
 
-    def _leaves(self) -> Iterator[tuple[int, int, int, int]]:
-        """The thread, node, samples and nanoseconds of each."""
-        for thread, (samples, nanoseconds) in self._totals.items():
-            for node, count in samples.items():
-                yield thread, node, count, nanoseconds[node]
+    def _sum_thread(self, thread: int) -> list[Stack]:
+        """A thread's stacks. Notes which of them each recorded leaf belongs to."""
+        resolver, totals = self._resolver, self._totals[thread]
+        indices: dict[tuple[int, str], int] = {}
+        samples: Counter[int] = Counter()
+        nanoseconds: Counter[int] = Counter()
+        for recorded, count in totals.samples.items():
+            leaf = resolver.resolve(recorded)
+            index = indices.setdefault((leaf.node, resolver.state(leaf)), len(indices))
+            self._index_of_node[thread][recorded] = index
+            samples[index] += count
+            nanoseconds[index] += totals.nanoseconds[recorded]
+        name = self._contents.thread_name(thread)
+        return [
+            Stack(
+                self._tree,
+                node,
+                samples=samples[index],
+                seconds=nanoseconds[index] * _NS,
+                pid=self._pid,
+                thread_id=thread,
+                thread_name=name,
+                state=state,
+                complete=resolver.is_complete(node),
+                _host=self._host,
+            )
+            for (node, state), index in indices.items()
+        ]

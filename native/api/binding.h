@@ -3,77 +3,10 @@
 #ifndef JP_API_BINDING_H
 #define JP_API_BINDING_H
 
-#include "base/platform.h"
+#include "base/errors.h"
 #include "include/jitprof.h"
 #include <stdbool.h>
 #include <stddef.h>
-
-enum jp_refusal {
-    JP_ALREADY_RECORDING = -1,
-    JP_NOT_A_RECORDING = -2,
-    JP_NOT_A_REGULAR_FILE = -3,
-    JP_FILE_IN_USE = -4,
-    JP_NO_CLOCK = -5,
-    JP_FOLDER_NOT_PRIVATE = -6,
-    JP_SHARES_DESCRIPTORS = -7,
-    JP_NOT_TRACKING = -8,
-    JP_CANNOT_KEEP_EARLIER = -9,
-    JP_SOCKETS_FORBIDDEN = -10,
-};
-
-/* Whether the page that holds this address can be read. */
-JP_EXPORT bool jp_os_is_readable(uintptr_t address);
-
-/* Registering code */
-
-typedef struct jp_image jp_image;
-
-/* What only jitprof itself says of code. */
-typedef struct {
-    const char *symbol, *signature; /* or NULL */
-    jp_image *image;                /* or NULL */
-    const uint8_t *copy;            /* or NULL; read for rules in place of the code itself */
-    bool is_plumbing;
-    bool was_found;   /* by an adapter, so whatever its author registers wins */
-    bool is_function; /* its frame is the virtual function below */
-    uint64_t function_id;
-} jp_code_extras;
-
-JP_EXPORT jitprof_region *jp_code_register(const jitprof_code *code, const jp_code_extras *extras);
-JP_EXPORT jp_image *jp_image_new(const uint8_t *bytes, size_t size);
-JP_EXPORT void jp_image_release(jp_image *image);
-
-/* Returns a stand-in for a Numba pool's `parallel_for`, under which workers' samples show the
- * stack of the thread that launched them. */
-JP_EXPORT uintptr_t jp_numba_follow_launches(uintptr_t pools_parallel_for);
-
-/* GDB JIT lists */
-
-/* Follows the list of each library that was loaded since the last call. The worker calls it too. */
-JP_EXPORT void jp_gdb_search(void);
-
-/* One list may be an adapter's to read. */
-JP_EXPORT void jp_gdb_leave_to_adapter(uintptr_t descriptor);
-
-/* Says what the libraries in this folder are compiling now. The two strings may be NULL. */
-JP_EXPORT void jp_gdb_name_source(const char *folder, const char *name, const char *file,
-                                  int first_line);
-
-/* Describes a list that is in use and could not be followed, each one once. */
-JP_EXPORT bool jp_gdb_take_refusal(char *text, size_t capacity);
-
-/* Returns the descriptor of a list of what JITLink links from now on, or 0. Call it only once, and
- * while no thread is in LLVM. */
-JP_EXPORT uintptr_t jp_jitlink_follow(uintptr_t emit_slot);
-
-/* While anything records, this reads the perf map and every jitdump now. Call it when a runtime has
- * opened one, or is about to close one that it has deleted. */
-JP_EXPORT void jp_announced_expect_change(void);
-
-/* Between these two, V8's deleted jitdump is read and freed even while nothing records. They nest,
- * and the jitdump is open throughout. */
-JP_EXPORT void jp_announced_add_writer(void);
-JP_EXPORT void jp_announced_remove_writer(void);
 
 /* Recording */
 

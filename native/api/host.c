@@ -10,6 +10,8 @@
 #include "base/format.h"
 #include "os/fork.h"
 #include "os/os.h"
+#include "registry/functions.h"
+#include "sampling/jumps.h"
 #include "sampling/sample_slot.h"
 
 enum { DEFAULT_RATE = 997, HIGHEST_RATE = 20000 };
@@ -88,3 +90,8 @@ JP_AT_LOAD(prepare_host) {
 }
 
 JP_CALL_ON_FORK(forget_parent);
+
+int jitprof_define_function(uint64_t id, const char *name, const char *file, int line) {
+    jp_jumps_watch_new_libraries(); /* one of them may be about to push it */
+    return jp_function_define(id, (jp_function){name, file, line}, jp_recorder_add);
+}

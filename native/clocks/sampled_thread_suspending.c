@@ -4,7 +4,7 @@
 #include "os/fork.h"
 #include "os/os.h"
 #include "sampling/launch.h"
-#include "sampling/region_hooks.h"
+#include "unwind/region_hooks.h"
 
 static JP_THREAD_LOCAL const jp_target *suspended;
 

@@ -4,6 +4,7 @@
 #define JP_CLOCKS_SAMPLED_THREAD_SUSPENDING_H
 
 #include "os/suspension.h"
+#include "sampling/sampler.h"
 
 /* As jp_target_inspect. Before `look`, `thread` gets the stack and what the target has shown. */
 void jp_subject_inspect(const jp_target *target, jp_thread *thread,

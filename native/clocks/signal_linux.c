@@ -106,12 +106,6 @@ bool jp_signal_claim(void) {
 }
 #endif
 
-jp_signal_set jp_signal_mask(int how, jp_signal_set set) {
-    jp_signal_set old = 0;
-    syscall(SYS_rt_sigprocmask, how, &set, &old, sizeof set);
-    return old;
-}
-
 /* An exec discards the pending signals that have a timer's code. It would die of any other. */
 bool jp_signal_send(uint32_t thread, enum jp_signal_purpose purpose, uint32_t periods) {
     siginfo_t info = {.si_signo = JP_SIGNAL, .si_code = SI_TIMER};

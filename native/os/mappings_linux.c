@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "os/os.h"
+
 static void visit_line(const char *line, bool only_code, jp_mapping_visitor visit, void *context) {
     const char *access = strchr(line, ' ');
     jp_mapping mapping;
@@ -54,4 +56,22 @@ bool jp_mappings_visit_all(jp_mapping_visitor visit, void *context) {
 
 bool jp_mappings_visit(jp_mapping_visitor visit, void *context) {
     return visit_lines(true, visit, context);
+}
+
+typedef struct {
+    uintptr_t *starts;
+    size_t capacity, count;
+} listing;
+
+static void list_start(const jp_mapping *mapping, void *context) {
+    listing *list = context;
+    if (list->count < list->capacity)
+        list->starts[list->count] = mapping->start;
+    list->count++;
+}
+
+size_t jp_os_list_code(uintptr_t *starts, size_t capacity) {
+    listing list = {starts, capacity, 0};
+    jp_mappings_visit(list_start, &list);
+    return list.count;
 }

@@ -8,12 +8,24 @@
 
 #include "base/platform.h"
 
+/* Whether the page that holds this address is readable now. Handler-safe; it may change errno. */
+JP_EXPORT bool jp_os_is_readable(uintptr_t address);
+
+/* The checked read: false, and no fault, unless all of the memory stays readable while it is
+ * copied. On Linux it needs two free descriptors. Not for handlers. */
+JP_EXPORT bool jp_os_copy(uintptr_t address, size_t size, void *copy);
+
+/* Writes the start addresses of the first `capacity` executable mappings, in rising order, and
+ * returns how many there are in all. Only Linux lists any. Not for handlers. */
+JP_EXPORT size_t jp_os_list_code(uintptr_t *starts, size_t capacity);
+
+/* Private from here on: Python does not see the rest. */
+
 enum { JP_NS_PER_SECOND = 1000000000 };
 
 /* Handler-safe. These may change errno, which the handler restores. */
 uint64_t jp_os_monotonic_ns(void);
 uint64_t jp_os_wall_ns(void);
-JP_EXPORT bool jp_os_is_readable(uintptr_t address);
 uint32_t jp_os_thread_id(void);
 
 /* Nothing below may be called from a handler. */
@@ -58,9 +70,6 @@ char *jp_os_absolute_path(const char *path);
 
 /* Slow. Where the system will not say, readable is taken for executable. */
 bool jp_os_is_executable(uintptr_t address);
-
-/* False, and no fault, unless all of the memory is readable while it is copied. */
-bool jp_os_copy(uintptr_t address, size_t size, void *copy);
 
 /* The calling thread's stack, or everything if the system will not say. */
 void jp_os_stack_bounds(uintptr_t *low, uintptr_t *high);

@@ -9,11 +9,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "clocks/signal_linux.h"
 #include "os/memory.h"
 #include "os/own_threads.h"
 #include "os/proc_linux.h"
 #include "os/sandbox_linux.h"
+#include "os/signals_linux.h"
 #include "os/time_posix.h"
 
 /* A write to a pipe is a checked read that no sandbox denies. Only with descriptors of its own can

@@ -14,8 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "clocks/signal_linux.h"
 #include "os/proc_linux.h"
+#include "os/signals_linux.h"
 
 /* Each of these fails for its arguments. The first two are real where filters look at them. */
 static const struct {

@@ -2,8 +2,9 @@
 #ifndef JP_OS_SUSPENSION_H
 #define JP_OS_SUSPENSION_H
 
+#include "arch/registers.h"
 #include "base/buffer.h"
-#include "sampling/sampler.h"
+#include "os/memory.h"
 
 typedef struct {
     uint32_t id;
@@ -45,10 +46,10 @@ void jp_pacer_sleep(uint64_t ns);
 void jp_pacer_close(void);
 
 /* Has jp_target_shown give `thread` until just before the caller's thread-locals are freed. */
-void jp_target_show(const jp_thread *thread);
+void jp_target_show(const void *thread);
 
 /* These two are for a thread that is suspended, or the caller's own. */
-const jp_thread *jp_target_shown(const jp_target *target);
+const void *jp_target_shown(const jp_target *target);
 jp_target jp_target_self(void); /* it needs no closing */
 
 /* Where every thread keeps a value of its own: in one of the system's slots, or in the memory that

@@ -14,7 +14,7 @@ enum { SLOT_OF_SELF = 0, SLOT_OF_PORT = 3, ALL_SLOTS = 768 };
 
 static uintptr_t block_offset; /* from a pthread_t; 0 if it is not as expected */
 static pthread_key_t ending_slot;
-static JP_THREAD_LOCAL const jp_thread *volatile shown;
+static JP_THREAD_LOCAL const void *volatile shown;
 static jp_local shown_at;
 
 bool jp_macos_knows_blocks(void) {
@@ -61,11 +61,11 @@ bool jp_local_find(const void *value, uintptr_t address, jp_local *found) {
     return find_variable(value, address, found);
 }
 
-void jp_target_show(const jp_thread *thread) {
+void jp_target_show(const void *thread) {
     shown = thread;
 }
 
-const jp_thread *jp_target_shown(const jp_target *target) {
+const void *jp_target_shown(const jp_target *target) {
     return block_offset ? jp_local_of(target, shown_at) : NULL;
 }
 
@@ -100,7 +100,7 @@ bool jp_macos_is_intact(const jp_target *target) {
 
 static bool find_shown(void) {
     static const jp_thread decoy;
-    const jp_thread *before = shown;
+    const void *before = shown;
     shown = &decoy;
     bool is_found = find_variable(&decoy, (uintptr_t)find_shown, &shown_at);
     shown = before;

@@ -2,13 +2,11 @@
 
 #include <stdlib.h>
 
-#include "api/binding.h"
 #include "base/bytes.h"
 #include "base/errors.h"
 #include "base/records.h"
 #include "os/os.h"
 #include "registry/interned.h"
-#include "sampling/jumps.h"
 
 typedef struct {
     uint64_t id;
@@ -94,7 +92,7 @@ static bool is_same(const jp_function *a, const jp_function *b) {
            strcmp(a->file ? a->file : "", b->file ? b->file : "") == 0;
 }
 
-static int define(uint64_t id, jp_function function) {
+static int define(uint64_t id, jp_function function, jp_record_writer write_late) {
     slot *slot = find(id);
     if (slot && slot->function.name)
         return is_same(&slot->function, &function)
@@ -112,20 +110,19 @@ static int define(uint64_t id, jp_function function) {
         jp_buffer payload = {0};
         describe(id, &function, &payload);
         if (!payload.failed)
-            jp_recorder_add(JP_TAG_FUNCTION, payload.bytes, payload.size);
+            write_late(JP_TAG_FUNCTION, payload.bytes, payload.size);
         jp_buffer_free(&payload);
     }
     return 0;
 }
 
-int jitprof_define_function(uint64_t id, const char *name, const char *file, int line) {
-    if (!name || !*name)
+int jp_function_define(uint64_t id, jp_function function, jp_record_writer write_late) {
+    if (!function.name || !*function.name)
         return jp_fail("a function needs a name");
-    if (line < 0)
-        return jp_fail("line %d is negative", line);
-    jp_jumps_watch_new_libraries(); /* one of them may be about to push it */
+    if (function.line < 0)
+        return jp_fail("line %d is negative", function.line);
     jp_os_lock(JP_LOCK_FUNCTIONS);
-    int result = define(id, (jp_function){name, file, line});
+    int result = define(id, function, write_late);
     jp_os_unlock(JP_LOCK_FUNCTIONS);
     return result;
 }

@@ -10,6 +10,12 @@ typedef struct {
     int line;
 } jp_function;
 
+/* As jitprof_define_function. If the function was sampled before it had a name, its record is
+ * given to `write_late`. */
+typedef void (*jp_record_writer)(uint16_t tag, const uint8_t *payload, size_t size);
+int jp_function_define(uint64_t id, jp_function function, jp_record_writer write_late);
+
+/* False if the id has no name. */
 bool jp_function_find(uint64_t id, jp_function *out);
 
 /* What recordings call the function or the state. */

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "api/binding.h"
 #include "arch/frame_pointer.h"
 #include "base/bytes.h"
 #include "base/errors.h"

@@ -4,6 +4,22 @@
 
 #include "registry/region.h"
 
+/* What only jitprof's own adapters say of code. */
+typedef struct {
+    const char *symbol, *signature; /* or NULL */
+    jp_image *image;                /* or NULL */
+    const uint8_t *copy;            /* or NULL; read for rules in place of the code itself */
+    bool is_plumbing;
+    bool was_found;   /* by an adapter, so whatever its author registers wins */
+    bool is_function; /* its frame is the virtual function below */
+    uint64_t function_id;
+} jp_code_extras;
+
+/* As jitprof_register_code. It copies the texts, and takes a reference to the image. */
+JP_EXPORT jitprof_region *jp_code_register(const jitprof_code *code, const jp_code_extras *extras);
+
+/* Private from here on: Python does not see the rest. */
+
 /* Under JP_LOCK_CODE. */
 struct jitprof_region {
     jp_region *current;

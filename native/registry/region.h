@@ -9,13 +9,22 @@
 #include "registry/annotations.h"
 #include "tables/cfi/cfi.h"
 
-/* An object file, shared by the regions in it. */
-typedef struct jp_image {
-    _Atomic size_t references;
+/* A copy of an object file, shared by the regions in it. */
+typedef struct jp_image jp_image;
+
+/* The first returns one reference, or NULL when out of memory. The second drops one, and takes
+ * NULL. Not for handlers. */
+JP_EXPORT jp_image *jp_image_new(const uint8_t *bytes, size_t size);
+JP_EXPORT void jp_image_release(jp_image *image);
+
+/* Private from here on: Python does not see the rest. */
+
+struct jp_image {
+    _Atomic size_t references; /* the last release orders all use before the free */
     uint64_t id;
     size_t size;
     uint8_t bytes[];
-} jp_image;
+};
 
 enum jp_lifetime {
     JP_PERMANENT,  /* a library that came with the process */
@@ -92,9 +101,8 @@ typedef struct jp_region {
 JP_EXPORT jp_region *jp_region_new(size_t extra);
 void jp_region_free(jp_region *region);
 
-JP_EXPORT jp_image *jp_image_new(const uint8_t *bytes, size_t size);
+/* Adds a reference, unless `image` is NULL, and returns `image`. */
 jp_image *jp_image_retain(jp_image *image);
-JP_EXPORT void jp_image_release(jp_image *image);
 
 /* Handler-safe. */
 
@@ -124,11 +132,6 @@ jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool int
 /* A library's rule as its machine code alone shows it. */
 jp_rule jp_region_rule_from_code(const jp_region *region, uintptr_t address, bool interrupted,
                                  jp_rule_scratch *scratch);
-
-/* The rule for a frame whose region has a hook. If the hook disowns the frame and another region
- * lies under the hook's, the frame is that one's, and *region is changed to it. */
-jp_rule jp_region_ask_hook(const jp_region **region, const jitprof_registers *at, jp_memory *memory,
-                           jp_rule_scratch *scratch);
 
 /* False for a library that has been unloaded. */
 bool jp_region_is_present(const jp_region *region, jp_memory *memory);

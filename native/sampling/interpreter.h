@@ -3,24 +3,7 @@
 #define JP_SAMPLING_INTERPRETER_H
 
 #include "sampling/ring.h"
-#include "unwind/unwind.h"
-
-typedef struct {
-    uint64_t code;    /* an id that the interpreter has defined, or a virtual function's */
-    uintptr_t anchor; /* an address inside the native frame that runs this one */
-    uint32_t offset;  /* for a virtual function, its line */
-    bool is_function;
-    bool is_gap;             /* the offset is its reason */
-    bool names_native_frame; /* it is no guest, but the name of the native frame */
-} jp_guest_frame;
-
-typedef struct {
-    jp_guest_frame *frames; /* leaf first */
-    size_t capacity, count;
-    enum jp_gap doubt; /* why they may not be the whole truth */
-    jitprof_state state;
-    uintptr_t lock_holder; /* the interpreter's name for the thread if it holds the GIL, or 0 */
-} jp_guest_stack;
+#include "unwind/guest_frames.h"
 
 /* The interpreter's global lock at one moment. */
 typedef struct {

@@ -3,8 +3,8 @@
 #define JP_SAMPLING_SAMPLE_SLOT_H
 
 #include "sampling/launch.h"
-#include "sampling/region_hooks.h"
 #include "sampling/sampler.h"
+#include "unwind/region_hooks.h"
 
 enum {
     JP_DEEPEST_WALK = 1 << 15,

@@ -20,9 +20,9 @@
 
 #include <string.h>
 
-#include "api/binding.h"
 #include "base/errors.h"
 #include "os/os.h"
+#include "registry/generated_code.h"
 
 enum { PUSHED = 1, FRAMED = 4, RESERVED = 8, CALLED = 14, LEFT = 15 }; /* places in a slot */
 enum { SHADOW_BYTES = 32, PAGE_BYTES = 4096 };

@@ -1,9 +1,9 @@
 /* Hands out the slots of the pool, each as a region that shows as its function. */
-#include "api/binding.h"
 #include "base/errors.h"
 #include "include/jitprof.h"
 #include "os/os.h"
 #include "registry/functions.h"
+#include "registry/generated_code.h"
 #include "trampolines/pool.h"
 
 enum {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "registry/registry.h"
+#include "unwind/region_hooks.h"
 #include "unwind/signal_frame.h"
 
 /* As a stamp, this is compared with the one that stays 0. */
@@ -198,7 +199,7 @@ static jp_rule rule_by_hook(jp_unwinder *unwinder, const jp_region **region, con
                                    .fp = at->has_fp ? at->fp : 0,
                                    .lr = jp_without_signature(at->lr),
                                    .interrupted = at->interrupted};
-    return jp_region_ask_hook(region, &registers, memory, &unwinder->scratch);
+    return jp_hooks_find_rule(region, &registers, memory, &unwinder->scratch);
 }
 
 /* Replaces a frame's registers by its caller's, keeping as many as its rules can recover. */

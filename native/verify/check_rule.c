@@ -1,4 +1,5 @@
 #include "verify/check_rule.h"
+#include "unwind/region_hooks.h"
 
 /* What a rule makes of a frame. */
 typedef struct {
@@ -92,7 +93,7 @@ static jp_rule find_rule(const jp_region **region, const jp_true_frame *frame,
     const uintptr_t *value = frame->registers->value, address = address_of(frame);
     jitprof_registers at = {value[JP_IP], value[JP_SP], value[JP_FP], 0, frame->interrupted};
     jp_rule rule = jp_region_find_rule(*region, address, frame->interrupted, scratch);
-    return rule.kind == JP_RULE_HOOK ? jp_region_ask_hook(region, &at, frame->memory, scratch)
+    return rule.kind == JP_RULE_HOOK ? jp_hooks_find_rule(region, &at, frame->memory, scratch)
                                      : rule;
 }
 

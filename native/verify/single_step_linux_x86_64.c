@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "arch/x86_64/context_linux.h"
-#include "clocks/signal_linux.h"
 #include "os/os.h"
+#include "os/signals_linux.h"
 
 enum { TRAP_FLAG = 0x100, SYSCALL_LENGTH = 2, SYS_CLONE3 = 435 };
 
@@ -26,10 +26,6 @@ static JP_THREAD_LOCAL volatile struct {
     bool is_stopping, got_away;
     bool blocks_trap, has_trap_pending; /* as far as the program can tell */
 } self;
-
-static long set_mask(int how, const jp_signal_set *set, jp_signal_set *old) {
-    return syscall(SYS_rt_sigprocmask, how, set, old, sizeof *set);
-}
 
 static long set_trap_action(const jp_signal_action *action, jp_signal_action *old) {
     return syscall(SYS_rt_sigaction, SIGTRAP, action, old, sizeof(jp_signal_set));
@@ -61,13 +57,13 @@ static void forward(siginfo_t *info, ucontext_t *context) {
         set_trap_action(&action, NULL);
         raise(SIGTRAP);
     } else if (action.handler.plain != SIG_IGN) {
-        jp_signal_set during = programs_mask(context) | action.mask | TRAP_BIT, ours;
-        set_mask(SIG_SETMASK, &during, &ours);
+        jp_signal_set during = programs_mask(context) | action.mask | TRAP_BIT;
+        jp_signal_set ours = jp_signal_mask(SIG_SETMASK, during);
         if (action.flags & SA_SIGINFO)
             action.handler.with_context(SIGTRAP, info, context);
         else
             action.handler.plain(SIGTRAP);
-        set_mask(SIG_SETMASK, &ours, NULL);
+        jp_signal_mask(SIG_SETMASK, ours);
     }
 }
 
@@ -86,7 +82,7 @@ static bool emulate_sigprocmask(ucontext_t *context, int how, const jp_signal_se
         release_pending_trap();
     after &= ~TRAP_BIT;
     memcpy(&context->uc_sigmask, &after, sizeof after);
-    *result = set_mask(SIG_BLOCK, NULL, old) ? -errno : 0;
+    *result = syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, old, sizeof *old) ? -errno : 0;
     if (old && *result == 0)
         *old = before;
     return true;
@@ -250,13 +246,11 @@ bool jp_stepping_start(jp_step_observer observe, void *data) {
     if (self.observe)
         return false;
     claim_signal();
-    jp_signal_set mask;
-    set_mask(SIG_BLOCK, NULL, &mask);
-    self.blocks_trap = mask & TRAP_BIT;
+    self.blocks_trap = jp_signal_mask(SIG_BLOCK, 0) & TRAP_BIT;
     self.is_stopping = self.got_away = false;
     self.data = data;
     self.observe = observe;
-    set_mask(SIG_UNBLOCK, &TRAP_BIT, NULL);
+    jp_signal_mask(SIG_UNBLOCK, TRAP_BIT);
     __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);
     return true;
 }
@@ -267,7 +261,7 @@ bool jp_stepping_stop(void) {
         self.got_away = true;
         self.observe = NULL;
         if (self.blocks_trap)
-            set_mask(SIG_BLOCK, &TRAP_BIT, NULL);
+            jp_signal_mask(SIG_BLOCK, TRAP_BIT);
         release_pending_trap();
     }
     release_signal();

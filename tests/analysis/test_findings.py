@@ -10,6 +10,7 @@ from jitprof.analysis.findings.evidence import RunTime
 from jitprof.analysis.options import Options
 from jitprof.reports.views.findings import findings
 from support.kernels import NUMBA, REPEAT, program
+from support.profiles import with_frames
 from support.programs import command, profile_program, run_program
 
 # One process compiles them all, and then records each by itself.
@@ -212,7 +213,9 @@ def test_spinning_must_itself_take_a_tenth_and_not_only_its_region(folder):
     for share, is_found in (0.1001, True), (0.0999, False):
         padding = spinning / share - RunTime(profile).seconds
         frames = (jitprof.Frame("other", "python"),)
-        other = replace(profile.stacks[0], frames=frames, state="interpreter", seconds=padding)
+        other = replace(
+            with_frames(profile.stacks[0], frames), state="interpreter", seconds=padding
+        )
         diluted = replace(profile, stacks=(*profile.stacks, other))
         assert ("spinning" in found_in(diluted)) == is_found
 

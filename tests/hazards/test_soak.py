@@ -9,6 +9,7 @@ import pytest
 
 import jitprof
 from support.compilers import ROOT
+from support.profiles import with_frames
 
 pytestmark = pytest.mark.xdist_group("soak")
 
@@ -68,7 +69,7 @@ def test_a_planted_wrong_stack_is_caught(soak, short_run, function, spoil):
     tally = soak.Tally()
     tally.add([stack])
     assert tally.has_passed
-    tally.add([replace(stack, frames=tuple(spoil(stack.frames)))])
+    tally.add([with_frames(stack, spoil(stack.frames))])
     assert tally.wrong.total() == stack.samples
     assert not tally.has_passed
 

@@ -10,6 +10,7 @@ from jitprof.analysis.options import Options
 from jitprof.binary import elf
 from jitprof.machine.instruction import Flow
 from jitprof.machine.listing import listing
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Stack
 from jitprof.model.sampled_code import Code, CodeSamples, Place
 from jitprof.reports.annotate.asm import annotate_asm
@@ -92,8 +93,10 @@ def main_loop(code):
 
 
 def spent_in_main_loop(code):
-    stack = Stack((FRAME,), 100, 1.0, 1, 1, "main", "jit", True)
-    samples = CodeSamples(stack, (Place(code, main_loop(code).header),), True, 100, 1.0)
+    tree, places = CallTree(), CallTree()
+    stack = Stack(tree, tree.add([FRAME]), 100, 1.0, 1, 1, "main", "jit", True)
+    place = places.add([Place(code, main_loop(code).header)])
+    samples = CodeSamples(stack, places, place, True, 100, 1.0)
     return Profile((stack,), _code_samples=(samples,))
 
 

@@ -10,9 +10,10 @@ import jitprof
 from jitprof.analysis.memory_sites import margin_of, margin_text, sites, size_text
 from jitprof.analysis.options import Options
 from jitprof.base.margins import Margins
-from jitprof.model.profile import Allocations, Frame, MemoryReading, function_key
+from jitprof.model.profile import Frame, MemoryReading, function_key
 from jitprof.reports.html.numbering import FunctionsByName
 from jitprof.reports.html.page import profile_page
+from support import profiles
 from support.browser import chromium, drawn, opened, table
 from support.profiles import EVAL, library_frame, profile_of, stack
 from support.programs import profile_program
@@ -40,9 +41,9 @@ STEP = {
 }
 SAMPLED = Margins(3 * MB, 50, 2 * MB, 1000, MB)
 ALLOCATIONS = (
-    Allocations(BUILD, "numpy", 7, 200 * MB, 1, 200 * MB, 0, margins=Margins()),
-    Allocations(STEP[8], "python", 7, 50 * MB, 900, 50 * MB, 20 * MB, margins=SAMPLED),
-    Allocations(STEP[7], "numpy", 7, 4500 * MB, 12_000, 0, 0),
+    profiles.allocations(BUILD, "numpy", 7, 200 * MB, 1, 200 * MB, 0, margins=Margins()),
+    profiles.allocations(STEP[8], "python", 7, 50 * MB, 900, 50 * MB, 20 * MB, margins=SAMPLED),
+    profiles.allocations(STEP[7], "numpy", 7, 4500 * MB, 12_000, 0, 0),
 )
 READINGS = tuple(
     MemoryReading(seconds, resident * MB, tracked * MB)
@@ -159,7 +160,9 @@ def test_sizes_are_written_as_the_terminal_writes_them(show):
     sizes = [digits * 10**power // 1000 for power in range(1, 14) for digits in (1000, 1250, 9996)]
     sizes += [1125 * MB, 1_350_000, 150_000, 99_950_000, 100_500_000, 101_500_000]
     allocations = tuple(
-        Allocations((Frame(f"f{at}", "python", FILE, 1, 1),), "python", 7, size, 1, size, 0)
+        profiles.allocations(
+            (Frame(f"f{at}", "python", FILE, 1, 1),), "python", 7, size, 1, size, 0
+        )
         for at, size in enumerate(sizes)
     )
     with show(with_memory(allocations=allocations)) as page:

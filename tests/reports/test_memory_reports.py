@@ -10,12 +10,13 @@ from jitprof.analysis.memory_sites import sites, size_text
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.loading.load import profile_of
-from jitprof.model.profile import Allocations, Frame, Profile
+from jitprof.model.profile import Frame, Profile
 from jitprof.model.selection import Selection
 from jitprof.recording.source import decompress
 from jitprof.reports.views.by_name import write_json, write_text
 from jitprof.reports.views.memory import live_holders, memory
 from jitprof.reports.views.summary import summary
+from support import profiles
 from support.mutations import show_in_every_way
 from support.programs import command, profile_program
 from support.recordings import VERSION_2_MEMORY, Recording
@@ -40,7 +41,7 @@ ZONE = Frame("zone", "virtual")
 
 
 def held(*frames, size=MB, heap="numpy", pid=1):
-    return Allocations(frames, heap, pid, size, 1, size, size)
+    return profiles.allocations(frames, heap, pid, size, 1, size, size)
 
 
 def sites_of(*allocations, **options):

@@ -2,7 +2,11 @@
 
 from dataclasses import replace
 
-from jitprof.model.profile import Frame, Profile, Run, Stack
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import Allocations, Frame, Profile, Run, Stack
+
+TREE = CallTree()
+"""That of all hand-built rows, so that any of them can be put in one profile."""
 
 RATE = 1000
 SITE_PACKAGES = "/env/lib/python3.12/site-packages"
@@ -30,8 +34,18 @@ def virtual_frame(name, **fields):
 
 def stack(samples, *frames, state="jit", **fields):
     complete = all(frame.kind != "unknown" for frame in frames)
-    usual = Stack(frames, samples, samples / RATE, 7, 7, "MainThread", state, complete)
+    usual = Stack(
+        TREE, TREE.add(frames), samples, samples / RATE, 7, 7, "MainThread", state, complete
+    )
     return replace(usual, **fields)
+
+
+def allocations(frames, *fields, **more):
+    return Allocations(TREE, TREE.add(frames), *fields, **more)
+
+
+def with_frames(row, frames):
+    return row._moved(row._tree, row._tree.add(frames))
 
 
 def profile_of(*stacks, **run_fields):

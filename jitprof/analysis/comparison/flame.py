@@ -5,29 +5,27 @@ from dataclasses import replace
 
 from jitprof.analysis.comparison.matching import Sighting
 from jitprof.analysis.comparison.tallies import Tallies
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Stack, function_key
 
 
 def matched_sides(tallies: Tallies) -> tuple[Profile, Profile]:
     """Frames that match are equal, and seconds are means per run."""
     old, new = range(tallies.first_new), range(tallies.first_new, len(tallies.runs))
+    tree = CallTree[Frame]()
     before, after = (
-        tuple(stack for run in side for stack in _matched(tallies, run, len(side)))
+        tuple(stack for run in side for stack in _matched(tallies, run, len(side), tree))
         for side in (old, new)
     )
     return Profile(before), Profile(after, tuple(r for at in new for r in tallies.runs[at]._runs))
 
 
-def _matched(tallies: Tallies, run: int, repeats: int) -> Iterator[Stack]:
-    stacks = tallies.runs[run].stacks
-    frames = {id(frame): frame for stack in stacks for frame in stack.frames}
-    shown = {at: _shown(tallies, run, frame) for at, frame in frames.items()}
-    for stack in stacks:
-        yield replace(
-            stack,
-            frames=tuple(shown[id(frame)] for frame in stack.frames),
-            seconds=stack.seconds / repeats / tallies.units[run],
-        )
+def _matched(tallies: Tallies, run: int, repeats: int, tree: CallTree[Frame]) -> Iterator[Stack]:
+    profile = tallies.runs[run]
+    shown = profile._tree.rewrite(tree, lambda frame: _shown(tallies, run, frame))
+    for stack in profile.stacks:
+        seconds = stack.seconds / repeats / tallies.units[run]
+        yield replace(stack._moved(tree, shown[stack._node]), seconds=seconds)
 
 
 def _shown(tallies: Tallies, run: int, frame: Frame) -> Frame:

@@ -15,7 +15,7 @@ from jitprof.analysis.comparison.calls import (
 from jitprof.analysis.comparison.intervals import Measure, Series, total
 from jitprof.analysis.comparison.matching import Matching, Sighting
 from jitprof.analysis.compiles import is_own_recompile
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_CHORES, user_frames
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_CHORES, fold_stack
 from jitprof.errors import UsageError
 from jitprof.loading.foreign.imported import check_units
 from jitprof.model.profile import Frame, Profile, Stack, function_key
@@ -77,9 +77,9 @@ class Tallies:
             if stack.frames and stack.samples and not is_own_recompile(stack):
                 measure = _measure(stack, profile, units)
                 measure.by_round = [each / units for each in by_round.get(id(stack), ())]
-                frames = user_frames(stack.frames, stack.state)
-                shown = replace(stack, frames=frames) if self._folded else stack
-                timed.append(_Timed(shown, measure, frames[-1] if frames[-1] in APART else None))
+                folded = fold_stack(stack)
+                shown, leaf = folded if self._folded else stack, folded._leaf
+                timed.append(_Timed(shown, measure, leaf if leaf in APART else None))
         return timed
 
     def _count(self, run: int, stacks: Sequence[_Timed]) -> None:

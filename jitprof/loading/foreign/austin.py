@@ -17,10 +17,10 @@ from jitprof.loading.foreign.imported import (
     stack_of,
 )
 from jitprof.loading.foreign.text import check_total, numbered_lines, skipped_lines
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Run
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
 from jitprof.recording.format import Gap
-from jitprof.recording.limits import Expansion
 from jitprof.symbols.frames import GAP_FRAMES
 
 MOJO_MAGIC = b"MOJ"
@@ -44,7 +44,7 @@ def is_austins(data: bytes) -> bool:
     return any((found := _METADATA.fullmatch(line)) and found[1] == "austin" for line in lines)
 
 
-def read(data: bytes, path: str, expansion: Expansion) -> Imported:
+def read(data: bytes, path: str, tree: CallTree[Frame]) -> Imported:
     metadata: dict[str, str] = {}
     samples: Counter[tuple[str, bool]] = Counter()
     microseconds: Counter[tuple[str, bool]] = Counter()
@@ -74,13 +74,14 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
     frame_of = cache(_frame)
     stacks = []
     for (text, is_idle), time in (+microseconds).items():
-        check_depth(depth := text.count(";"))
-        expansion.stacks.spend(depth)
+        check_depth(text.count(";"))
         head = _HEAD.fullmatch(text)
         assert head is not None
         labels = head[3].split(";") if head[3] else []
-        frames = tuple(frame_of(each) for each in labels if each != _COLLECTING) or (_NO_FRAME,)
-        stack = stack_of(frames, samples[text, is_idle], time * _US, *_thread(head[2]), may_wait)
+        node = tree.add([frame_of(each) for each in labels if each != _COLLECTING] or [_NO_FRAME])
+        stack = stack_of(
+            tree, node, samples[text, is_idle], time * _US, *_thread(head[2]), may_wait
+        )
         state = "gc" if _COLLECTING in labels[-1:] else stack.state
         stacks.append(replace(stack, pid=int(head[1]), state="idle" if is_idle else state))
     interval = _number(metadata.get("interval", ""))

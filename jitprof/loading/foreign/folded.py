@@ -16,10 +16,10 @@ from jitprof.loading.foreign.imported import (
     stack_of,
 )
 from jitprof.loading.foreign.text import check_total, numbered_lines, skipped_lines
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Kind, Run
 from jitprof.recording import limits
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
-from jitprof.recording.limits import Expansion
 
 _COUNT = re.compile(r"(\d++\.?\d*+|\.\d++)([eE][-+]?\d++)?", re.ASCII)
 _RATE = re.compile(r"#\s*rate:\s*([1-9]\d{0,5})\s*Hz", re.ASCII | re.IGNORECASE)
@@ -51,7 +51,7 @@ def check_head(head: bytes, path: str) -> None:
         raise _no_stacks(path, "hardly any of its first lines is")
 
 
-def read(data: bytes, path: str, expansion: Expansion) -> Imported:
+def read(data: bytes, path: str, tree: CallTree[Frame]) -> Imported:
     check_head(data, path)
     counts, skipped, first_skipped = _counts(data, path)
     if not counts:
@@ -61,12 +61,11 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
     frame_of = cache(_frame)
     stacks = []
     for text, count in counts.items():
-        check_depth(depth := text.count(";") + 1)
-        expansion.stacks.spend(depth)
+        check_depth(text.count(";") + 1)
         if count:
-            frames = tuple(map(frame_of, _LINE_AS_A_FRAME.sub(r":\1)", text).split(";")))
+            node = tree.add(map(frame_of, _LINE_AS_A_FRAME.sub(r":\1)", text).split(";")))
             samples = max(1, round(count))
-            stacks.append(stack_of(frames, samples, count / (rate or 1), NO_ID, "all threads"))
+            stacks.append(stack_of(tree, node, samples, count / (rate or 1), NO_ID, "all threads"))
     run = Run(
         path=path,
         pid=NO_ID,

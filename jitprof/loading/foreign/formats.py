@@ -7,6 +7,8 @@ from typing import BinaryIO
 from jitprof.errors import RecordingError
 from jitprof.loading.foreign import austin, folded, vmprof
 from jitprof.loading.foreign.imported import Imported
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import Frame
 from jitprof.recording import limits
 from jitprof.recording.limits import Expansion
 
@@ -27,12 +29,12 @@ def check_head(head: bytes, path: str) -> None:
         folded.check_head(head, path)
 
 
-def read(data: bytes, path: str, expansion: Expansion) -> Imported:
+def read(data: bytes, path: str, tree: CallTree[Frame], expansion: Expansion) -> Imported:
     expansion.grow(len(data))
     if not _is_vmprof(data):
-        return (austin.read if austin.is_austins(data) else folded.read)(data, path, expansion)
+        return (austin.read if austin.is_austins(data) else folded.read)(data, path, tree)
     return vmprof.read(
-        _inflated(data, path) if data.startswith(_GZIP_MAGIC) else data, path, expansion
+        _inflated(data, path) if data.startswith(_GZIP_MAGIC) else data, path, tree, expansion
     )
 
 

@@ -1,10 +1,11 @@
 """What every reader of another profiler's file gives."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from jitprof.errors import UsageError
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Run, Stack
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording import limits
@@ -58,7 +59,8 @@ def check_depth(depth: int) -> None:
 
 
 def stack_of(
-    frames: tuple[Frame, ...],
+    tree: CallTree[Frame],
+    node: int,
     samples: int,
     seconds: float,
     thread: int,
@@ -66,9 +68,13 @@ def stack_of(
     may_wait: bool = False,
 ) -> Stack:
     """With `may_wait`, the file does not say whether the thread was running."""
-    leaf = frames[-1]
+    leaf = tree.frames[node]
     state = "interpreter" if leaf.kind == "python" or leaf.plumbing else leaf.kind
     if leaf.kind == "virtual" or (may_wait and leaf.kind != "jit"):
         state = "unknown"
-    complete = not any(frame.name in GAPS for frame in frames)
-    return Stack(frames, samples, seconds, NO_ID, thread, thread_name, state, complete)
+    complete = not tree.derived(_gaps)[node]
+    return Stack(tree, node, samples, seconds, NO_ID, thread, thread_name, state, complete)
+
+
+def _gaps(tree: CallTree[Frame]) -> Mapping[int, int]:
+    return tree.innermost(lambda frame: frame.name in GAPS)

@@ -17,7 +17,8 @@ from jitprof.loading.foreign.imported import (
 )
 from jitprof.loading.foreign.times import thread_samples
 from jitprof.loading.foreign.vmprof_frames import Frames
-from jitprof.model.profile import Run
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import Frame, Run
 from jitprof.recording import limits
 from jitprof.recording.limits import Expansion
 
@@ -63,7 +64,7 @@ class _DamagedError(Exception):
     pass
 
 
-def read(data: bytes, path: str, expansion: Expansion) -> Imported:
+def read(data: bytes, path: str, tree: CallTree[Frame], expansion: Expansion) -> Imported:
     try:
         file = _File(data, path)
     except _TornError:
@@ -77,23 +78,24 @@ def read(data: bytes, path: str, expansion: Expansion) -> Imported:
         warnings.append(f"{path} is damaged at byte {file.at:,}; what follows was not read")
 
     frames = Frames(file.names, file.is_pypy, bool(file.mode & _HAS_LINES))
-    traces = [frames.of(memoryview(each).cast(file.address_type)) for each in file.traces]
+    nodes = []
+    for trace in file.traces:
+        size = len(tree.parents)
+        nodes.append(tree.add(frames.of(memoryview(trace).cast(file.address_type))))
+        expansion.tree.spend(len(tree.parents) - size)
     first_ns = min((each.ends_ns[0] for each in file.threads.values() if each.ends_ns), default=0)
     is_wall = bool(file.mode & _IS_REAL_TIME)
     stacks, timed = [], []
     for thread, samples in file.threads.items():
         numbers: dict[int, int] = {}
-        indices = array("I", (numbers.setdefault(traces[x], len(numbers)) for x in samples.traces))
+        indices = array("I", (numbers.setdefault(nodes[x], len(numbers)) for x in samples.traces))
         counts, lengths = Counter(indices), [0] * len(numbers)
         for index, length in zip(indices, samples.lengths_ns, strict=True):
             lengths[index] += length
-        expansion.stacks.spend(sum(len(frames.stacks[number]) for number in numbers))
         name = f"thread {thread:#x}" if thread else "main thread"
         own = [
-            stack_of(
-                frames.stacks[number], counts[index], lengths[index] * _NS, thread, name, is_wall
-            )
-            for number, index in numbers.items()
+            stack_of(tree, node, counts[index], lengths[index] * _NS, thread, name, is_wall)
+            for node, index in numbers.items()
         ]
         stacks += own
         if file.has_wall_times:

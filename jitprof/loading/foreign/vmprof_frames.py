@@ -25,21 +25,15 @@ class Frames:
         self._named = cache(self._find_named)
         self._on_line = cache(self._find_on_line)
         self._jitted = cache(self._find_jitted)
-        self._numbers: dict[tuple[int, ...], int] = {}
-        self._interned: dict[Frame, Frame] = {}
-        self.stacks: list[tuple[Frame, ...]] = []
 
-    def of(self, words: "memoryview[int]") -> int:
-        """The index in `stacks`. Samples that differ only in their addresses share one."""
+    def of(self, words: "memoryview[int]") -> list[Frame]:
+        """The frames of one sample, root first; never empty."""
         check_depth(len(words) // (2 if self._is_pypy or self._has_lines else 1))
         backwards = words.tolist()[::-1]
         frames = self._pypy(backwards) if self._is_pypy else list(self._cpython(backwards))
         if words.nbytes >= _FULL_SAMPLE_BYTES:
             frames.insert(0, GAP_FRAMES[Gap.TOO_DEEP])
-        number = self._numbers.setdefault(tuple(map(id, frames)), len(self.stacks))
-        if number == len(self.stacks):
-            self.stacks.append(tuple(frames) or (NOT_RECORDED,))
-        return number
+        return frames or [NOT_RECORDED]
 
     def _cpython(self, words: Sequence[int]) -> Iterator[Frame]:
         if self._has_lines:
@@ -73,12 +67,12 @@ class Frames:
     def _find_on_line(self, address: int, line: int) -> Frame:
         frame = self._named(address, bool(address & 1))  # an odd address is native code's
         has_line = frame.kind == "python" and 0 < line < 2**31
-        return self._intern(replace(frame, line=line)) if has_line else frame
+        return replace(frame, line=line) if has_line else frame
 
     def _find_jitted(self, address: int, inlined: bool) -> Frame:
         frame = self._named(address, False)
         is_named = frame.kind == "python"
-        return self._intern(replace(frame, kind="jit", inlined=inlined)) if is_named else frame
+        return replace(frame, kind="jit", inlined=inlined) if is_named else frame
 
     def _find_named(self, address: int, is_native: bool) -> Frame:
         """A name reads `language:function:first line:file`."""
@@ -89,11 +83,8 @@ class Frames:
         name, first_line = name or "?", max(0, int(line)) or None
         file = None if file in ("", "-") else file
         if language != "n":
-            return self._intern(Frame(name, "python", file, first_line))
+            return Frame(name, "python", file, first_line)
         plumbing = bool(_CPYTHONS_OWN.match(name))
         if file and LIBRARY.search(file):
-            return self._intern(Frame(name, "native", library=file, plumbing=plumbing))
-        return self._intern(Frame(name, "native", file, plumbing=plumbing))
-
-    def _intern(self, frame: Frame) -> Frame:
-        return self._interned.setdefault(frame, frame)
+            return Frame(name, "native", library=file, plumbing=plumbing)
+        return Frame(name, "native", file, plumbing=plumbing)

@@ -36,7 +36,7 @@ def flat(profile: Profile, options: Options) -> Flat:
 
 def ranked(profile: Profile) -> Sequence[Function]:
     """Like `profile.functions`, but of the frames as they stand, plumbing or not."""
-    return rank_functions((stack.frames, stack.seconds) for stack in profile.stacks)
+    return rank_functions(profile._tree, ((stack._node, stack.seconds) for stack in profile.stacks))
 
 
 def function_table(

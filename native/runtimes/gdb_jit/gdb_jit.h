@@ -8,7 +8,26 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "api/binding.h"
+#include "base/platform.h"
+
+/* Follows the list of each library that was loaded since the last call. The worker calls it too. */
+JP_EXPORT void jp_gdb_search(void);
+
+/* One list may be an adapter's to read. */
+JP_EXPORT void jp_gdb_leave_to_adapter(uintptr_t descriptor);
+
+/* Says what the libraries in this folder are compiling now. The two strings may be NULL. */
+JP_EXPORT void jp_gdb_name_source(const char *folder, const char *name, const char *file,
+                                  int first_line);
+
+/* Describes a list that is in use and could not be followed, each one once. */
+JP_EXPORT bool jp_gdb_take_refusal(char *text, size_t capacity);
+
+/* Returns the descriptor of a list of what JITLink links from now on, or 0. Call it only once, and
+ * while no thread is in LLVM. */
+JP_EXPORT uintptr_t jp_jitlink_follow(uintptr_t emit_slot);
+
+/* Private from here on: Python does not see the rest. */
 
 enum { JP_GDB_VERSION = 1, JP_GDB_REGISTER = 1, JP_GDB_UNREGISTER = 2 };
 

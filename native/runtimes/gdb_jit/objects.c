@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "binary/elf.h"
-#include "registry/region.h"
+#include "registry/generated_code.h"
 
 /* What one symbol or one unwind record says of a function. */
 typedef struct {

@@ -3,8 +3,8 @@
 #ifndef JP_GDB_JIT_OBJECTS_H
 #define JP_GDB_JIT_OBJECTS_H
 
-#include "api/binding.h"
 #include "base/buffer.h"
+#include "registry/region.h"
 
 /* The function of some language that an object was compiled from. */
 typedef struct {

@@ -10,10 +10,6 @@ const char *jp_luajit_follow(uintptr_t lua_loadx) {
 void jp_luajit_leave(void) {
 }
 
-void jp_luajit_adopt(uintptr_t start, uintptr_t end) {
-    (void)start, (void)end;
-}
-
 void jp_luajit_look(int is_wanted) {
     (void)is_wanted;
 }

@@ -4,12 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/binding.h"
+#include "os/mappings_linux.h"
 #include "os/os.h"
 #include "patch/imports.h"
+#include "registry/generated_code.h"
 #include "registry/registry.h"
 #include "runtimes/luajit/vm.h"
-#include "sampling/region_hooks.h"
+#include "unwind/region_hooks.h"
 
 jp_luajit_offsets jp_luajit_layout = {
     .vm_state = 184, .trace_base = 384, .dispatch = 4000, .traces = 1128};
@@ -109,22 +110,25 @@ static int load(lua_thread *thread, void *reader, void *data, const char *chunk,
 /* The record names a function of the library, which handles errors in traces. */
 static void adopt(void *context) {
     enum { AUGMENTATION_AT = 9, HANDLER_AT = 18 };
-    const uintptr_t *mapping = context;
-    for (uintptr_t start = mapping[0], size; start < mapping[1]; start += size) {
+    const jp_mapping *mapping = context;
+    for (uintptr_t start = mapping->start, size; start < mapping->end; start += size) {
         uintptr_t record = start + sizeof(area_head), handler = word_at(record + HANDLER_AT);
         char augmentation[4];
         size = word_at(start + offsetof(area_head, size));
         if (!copy_from(record + AUGMENTATION_AT, augmentation, sizeof augmentation) ||
             memcmp(augmentation, "zPR", sizeof augmentation) || handler < library[0] ||
-            handler >= library[1] || !size || size % JP_PAGE || size > mapping[1] - start)
+            handler >= library[1] || !size || size % JP_PAGE || size > mapping->end - start)
             return;
         add_area(start, size, "LuaJIT traces"); /* refused if it is known */
     }
 }
 
-void jp_luajit_adopt(uintptr_t start, uintptr_t end) {
+static void adopt_older_areas(const jp_mapping *mapping, void *context) {
+    (void)context;
+    if (mapping->path[0] || mapping->access[0] != 'r')
+        return;
     jp_os_lock(JP_LOCK_LUAJIT); /* which keeps a known area from being unmapped */
-    jp_hooks_with_reads(adopt, (uintptr_t[]){start, end});
+    jp_hooks_with_reads(adopt, (void *)mapping);
     jp_os_unlock(JP_LOCK_LUAJIT);
 }
 
@@ -169,6 +173,7 @@ const char *jp_luajit_follow(uintptr_t lua_loadx) {
         !jp_import_redirect(any_address, &registering) ||
         !jp_import_redirect(any_address, &loading))
         return "its calls cannot be redirected";
+    jp_mappings_visit(adopt_older_areas, NULL);
     return NULL;
 }
 

@@ -15,12 +15,10 @@ typedef struct {
 
 JP_EXPORT extern jp_luajit_offsets jp_luajit_layout;
 
-/* Follows every VM of the library that has this `lua_loadx`. Returns NULL, or why it cannot. */
+/* Follows every VM of the library that has this `lua_loadx`, with the traces that it has already.
+ * Returns NULL, or why it cannot. */
 JP_EXPORT const char *jp_luajit_follow(uintptr_t lua_loadx);
 JP_EXPORT void jp_luajit_leave(void);
-
-/* Registers the areas of traces in this readable mapping, which are older than the following. */
-JP_EXPORT void jp_luajit_adopt(uintptr_t start, uintptr_t end);
 
 /* For a probe to call through the FFI. If `is_wanted`, the first notes the caller's Lua frames and
  * their native frame, which the second returns as text. */

@@ -1,5 +1,6 @@
 /* Stands in for `numba_parallel_for`, by which Numba's code starts a loop on any of its pools. */
-#include "api/binding.h"
+#include "runtimes/numba/parallel_for.h"
+
 #include "arch/capture.h"
 #include "clocks/clock.h"
 #include "sampling/launch.h"

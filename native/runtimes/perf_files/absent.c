@@ -1,8 +1,6 @@
 /* Perf maps and jitdumps are Linux's. */
 #include "runtimes/perf_files/perf_files.h"
 
-#include "api/binding.h"
-
 void jp_announced_add_writer(void) {
 }
 

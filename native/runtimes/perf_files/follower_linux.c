@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/binding.h"
 #include "os/fork.h"
 #include "os/mappings_linux.h"
 #include "os/os_posix.h"

@@ -1,9 +1,20 @@
 /* Code that a runtime announces in a perf map or a jitdump. Not for handlers, nor between entering
- * the registry and leaving it. binding.h has more functions. */
+ * the registry and leaving it. */
 #ifndef JP_PERF_FILES_PERF_FILES_H
 #define JP_PERF_FILES_PERF_FILES_H
 
 #include "runtimes/perf_files/evidence.h"
+
+/* While anything records, this reads the perf map and every jitdump now. Call it when a runtime has
+ * opened one, or is about to close one that it has deleted. */
+JP_EXPORT void jp_announced_expect_change(void);
+
+/* Between these two, V8's deleted jitdump is read and freed even while nothing records. They nest,
+ * and the jitdump is open throughout. */
+JP_EXPORT void jp_announced_add_writer(void);
+JP_EXPORT void jp_announced_remove_writer(void);
+
+/* Private from here on: Python does not see the rest. */
 
 /* Reads what has been added to the files, for a few milliseconds at most. */
 void jp_announced_follow(void);

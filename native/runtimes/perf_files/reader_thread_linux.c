@@ -1,6 +1,5 @@
 /* V8 goes on writing its jitdump while nothing records, and only what has been read can be freed.
  */
-#include "api/binding.h"
 #include "arch/protection_keys.h"
 #include "os/fork.h"
 #include "os/os.h"

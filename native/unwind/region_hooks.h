@@ -1,8 +1,8 @@
 /* Calling the hooks of regions, and serving what they call. All of it is handler-safe. */
-#ifndef JP_SAMPLING_REGION_HOOKS_H
-#define JP_SAMPLING_REGION_HOOKS_H
+#ifndef JP_UNWIND_REGION_HOOKS_H
+#define JP_UNWIND_REGION_HOOKS_H
 
-#include "sampling/interpreter.h"
+#include "unwind/guest_frames.h"
 
 /* What hooks have said of one thread's stack. */
 typedef struct jp_hooks_visit {
@@ -28,8 +28,10 @@ void jp_hooks_begin(jp_hooks_visit *visit, jp_memory *memory);
 uintptr_t jp_hooks_finish(jp_hooks_visit *visit, const jp_registers *leaf, const jp_walk *walk,
                           jp_guest_stack *stack);
 
-intptr_t jp_hooks_ask_offset(const jp_region *region, const jitprof_registers *at,
-                             jitprof_saved *saved, jp_memory *memory);
+/* The rule for a frame whose region has an offset hook. If the hook disowns the frame and another
+ * region lies under the hook's, the frame is that one's, and *region is changed to it. */
+jp_rule jp_hooks_find_rule(const jp_region **region, const jitprof_registers *at, jp_memory *memory,
+                           jp_rule_scratch *scratch);
 
 /* Lets `function` use jitprof_read, outside any walk. */
 void jp_hooks_with_reads(void (*function)(void *data), void *data);

@@ -1,9 +1,10 @@
-#include "sampling/region_hooks.h"
+#include "unwind/region_hooks.h"
 
 #include <string.h>
 
 #include "os/os.h"
 #include "registry/interned.h"
+#include "registry/registry.h"
 
 /* Only the thread and its own handler use these, and a handler puts back what it found. */
 static JP_THREAD_LOCAL jp_hooks_visit *volatile current;
@@ -22,8 +23,8 @@ void jp_hooks_begin(jp_hooks_visit *visit, jp_memory *memory) {
     current = visit;
 }
 
-intptr_t jp_hooks_ask_offset(const jp_region *region, const jitprof_registers *at,
-                             jitprof_saved *saved, jp_memory *memory) {
+static intptr_t ask_offset(const jp_region *region, const jitprof_registers *at,
+                           jitprof_saved *saved, jp_memory *memory) {
     jp_hooks_visit *visit = current;
     if (region->read_frames && visit && visit->memory == memory &&
         visit->asked_count < JP_COUNT(visit->asked))
@@ -33,6 +34,41 @@ intptr_t jp_hooks_ask_offset(const jp_region *region, const jitprof_registers *a
     intptr_t offset = region->hook.ask(at, saved, region->hook.data);
     readable = before;
     return offset;
+}
+
+static jp_rule rule_under_hook(const jp_region **region, uintptr_t address, bool interrupted,
+                               jp_memory *memory, jp_rule_scratch *scratch) {
+    const jp_region *hooked = *region, *under = jp_registry_find_under(hooked, address);
+    if (under && jp_region_is_present(under, memory)) {
+        *region = under;
+        return jp_region_find_rule(under, address, interrupted, scratch);
+    }
+    /* The range may be a whole arena, and parts of it gone, so read only what lies near. */
+    enum { REACH = 2 * JP_PAGE };
+    uintptr_t start = address - hooked->start > REACH ? address - REACH : hooked->start;
+    uintptr_t end = hooked->end - address > REACH ? address + REACH : hooked->end;
+    if (!jp_memory_is_readable(memory, start, end - start))
+        return (jp_rule){.kind = JP_RULE_NONE};
+    return jp_code_look_ahead((const uint8_t *)start, end - start, address - start + !interrupted,
+                              scratch->look_ahead);
+}
+
+jp_rule jp_hooks_find_rule(const jp_region **region, const jitprof_registers *at, jp_memory *memory,
+                           jp_rule_scratch *scratch) {
+    if (memory->mirror && !(*region)->read_frames) /* others read the stack in place */
+        return (jp_rule){.kind = JP_RULE_NONE};
+    jitprof_saved saved = {0};
+    intptr_t offset = ask_offset(*region, at, &saved, memory);
+    if (offset == JITPROF_NOT_MINE && !memory->mirror)
+        return rule_under_hook(region, at->ip - !at->interrupted, at->interrupted, memory, scratch);
+    if (offset < JP_RETURN_ADDRESS_DEPTH || offset > INT32_MAX || saved.fp < 0 ||
+        saved.fp > INT32_MAX || (JP_HAS_LINK_REGISTER && (saved.lr < 0 || saved.lr > INT16_MAX)))
+        return (jp_rule){.kind = JP_RULE_NONE};
+    return (jp_rule){.kind = JP_RULE_OFFSET,
+                     .base = JP_SP,
+                     .stack_offset = (int32_t)offset,
+                     .saved_fp = (int32_t)saved.fp,
+                     .saved_lr = JP_HAS_LINK_REGISTER ? (int16_t)saved.lr : 0};
 }
 
 void jp_hooks_with_reads(void (*function)(void *data), void *data) {

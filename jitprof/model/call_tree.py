@@ -1,0 +1,213 @@
+"""A call tree kept as columns, and the general passes over it.
+
+Stacks can be thousands of frames deep, so nothing here recurses, and each pass visits a node once.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import cache
+from typing import Any, Generic, Protocol, Self, TypeVar, cast
+
+ROOT = 0
+"""The empty stack: the parent of all outermost frames, and the only node that is false."""
+
+
+class Summable(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+F = TypeVar("F", bound=Hashable)
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+W = TypeVar("W", bound=Summable)
+
+
+class CallTree(Generic[F]):
+    """Stacks that share their callers. A node is a number, and stands for the path down to it.
+
+    Equal paths have one node, and a parent's number is below its children's. Nodes are only ever
+    added, by one thread at a time, so a tree may hold some that no sample reaches. `F` is a `Frame`
+    or what stands in for one, such as its function.
+
+    The passes that return a mapping fill it on demand: index it with any node, and do not iterate.
+    """
+
+    def __init__(self) -> None:
+        self.parents = [ROOT]
+        self.frames = [cast(F, None)]
+        self._children: dict[tuple[int, F], int] = {}
+        self._derived: dict[object, Any] = {}
+
+    def child(self, parent: int, frame: F) -> int:
+        """The node for `frame` below `parent`, which is added if it is new."""
+        node = self._children.setdefault((parent, frame), len(self.parents))
+        if node == len(self.parents):
+            self.parents.append(parent)
+            self.frames.append(frame)
+        return node
+
+    def add(self, frames: Iterable[F], parent: int = ROOT) -> int:
+        """The node for `frames`, outermost first, below `parent`."""
+        for frame in frames:
+            parent = self.child(parent, frame)
+        return parent
+
+    def with_parent(self, node: int, parent: int) -> int:
+        """The node for the frame of `node` below `parent`."""
+        return node if self.parents[node] == parent else self.child(parent, self.frames[node])
+
+    def path(self, node: int) -> tuple[F, ...]:
+        """The whole stack, outermost first. This alone takes time in proportion to its depth."""
+        frames, parents, found = self.frames, self.parents, []
+        while node:
+            found.append(frames[node])
+            node = parents[node]
+        return tuple(reversed(found))
+
+    def reached(self, nodes: Iterable[int]) -> list[int]:
+        """Each node on the paths of `nodes` once, in the order in which those paths list them."""
+        parents, seen, found = self.parents, {ROOT}, list[int]()
+        for node in nodes:
+            new = []
+            while node not in seen:
+                seen.add(node)
+                new.append(node)
+                node = parents[node]
+            found += reversed(new)
+        return found
+
+    def inherit(self, start: V, step: Callable[[V, int], V]) -> Mapping[int, V]:
+        """A value carried down: `start` at the root, and `step(the parent's value, node)` below."""
+        return _Inherited(self.parents, start, step)
+
+    def innermost(self, test: Callable[[F], object]) -> Mapping[int, int]:
+        """The last node of each path whose frame passes `test`, or `ROOT`."""
+        return _Innermost(self.parents, self.frames, cache(test))
+
+    def outermost(
+        self, test: Callable[[F], object], below: Callable[[F], object] = lambda _: False
+    ) -> Mapping[int, int]:
+        """The first node of each path whose frame passes `test`, or `ROOT`.
+
+        The search starts after the last frame that passes `below`.
+        """
+        frames, judge = self.frames, cache(lambda frame: (below(frame), test(frame)))
+
+        def step(found: int, node: int) -> int:
+            restarts, passes = judge(frames[node])
+            return ROOT if restarts else found or (node if passes else ROOT)
+
+        return self.inherit(ROOT, step)
+
+    def rewrite(
+        self, into: "CallTree[K]", change: Callable[[F], K | None], under: int = ROOT
+    ) -> Mapping[int, int]:
+        """Each path as a node of `into`, below `under`, with `change(frame)` for each frame.
+
+        None drops the frame. `into` may be this tree.
+        """
+        frames, changed = self.frames, cache(change)
+
+        def step(parent: int, node: int) -> int:
+            frame = changed(frames[node])
+            return parent if frame is None else into.child(parent, frame)
+
+        return self.inherit(under, step)
+
+    def without(self, test: Callable[[F], object]) -> Mapping[int, int]:
+        """Each path without the frames that pass `test`, as a node of this tree."""
+        frames, drops, keep = self.frames, cache(test), self.with_parent
+        return self.inherit(ROOT, lambda up, node: up if drops(frames[node]) else keep(node, up))
+
+    def subtree_totals(self, weights: Iterable[tuple[int, W]]) -> dict[int, W]:
+        """The sum of the (node, weight) pairs at and below each node, in the order of `reached`."""
+        sums: dict[int, W] = {}
+        for node, weight in weights:
+            sums[node] = sums[node] + weight if node in sums else weight
+        nodes = self.reached(sums)
+        for node in reversed(nodes):
+            parent = self.parents[node]
+            sums[parent] = sums[parent] + sums[node] if parent in sums else sums[node]
+        return {node: sums[node] for node in nodes}
+
+    def totals(
+        self, weights: Iterable[tuple[int, W]], key: Callable[[int], K | None]
+    ) -> dict[K, W]:
+        """For each `key(node)` but None, the sum of the weights whose paths have that key.
+
+        A key counts once for a path, however often it recurs. The order is that of `reached`.
+        """
+        below = self.subtree_totals(weights)
+        keys = {node: key(node) for node in below}
+        outermost = self._first_on_their_paths(keys)
+        sums: dict[K, W] = {}
+        for node, found in keys.items():
+            if found is not None and node in outermost:
+                sums[found] = sums[found] + below[node] if found in sums else below[node]
+        return sums
+
+    def derived(self, make: Callable[[Self], V]) -> V:
+        """`make(tree)`, made once and kept with the tree: for a pass that several callers share."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return cast(V, self._derived[make])
+
+    def _first_on_their_paths(self, keys: Mapping[int, Hashable]) -> set[int]:
+        """The nodes whose key no ancestor has. `keys` holds the ancestors of each of its nodes."""
+        children = defaultdict(list)
+        for node in keys:
+            children[self.parents[node]].append(node)
+        first: set[int] = set()
+        open_keys: set[Hashable] = set()
+        pending = children[ROOT]
+        while pending:
+            node = pending.pop()
+            if node < 0:  # the walk leaves this node's subtree
+                open_keys.remove(keys[-node])
+                continue
+            if keys[node] not in open_keys:
+                open_keys.add(keys[node])
+                first.add(node)
+                pending.append(-node)
+            pending += children.get(node, ())
+        return first
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_derived": {}}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # a node never changes, so copies of a profile's rows can share their tree
+
+
+class _Inherited(dict[int, V]):
+    def __init__(self, parents: list[int], start: V, step: Callable[[V, int], V]) -> None:
+        super().__init__({ROOT: start})
+        self._parents, self._step = parents, step
+
+    def __missing__(self, node: int) -> V:
+        parents, step, pending = self._parents, self._step, []
+        while node not in self:
+            pending.append(node)
+            node = parents[node]
+        value = self[node]
+        for node in reversed(pending):
+            self[node] = value = step(value, node)
+        return value
+
+
+class _Innermost(dict[int, int], Generic[F]):
+    """Unlike `_Inherited`, it reads no frame above the one that it finds."""
+
+    def __init__(self, parents: list[int], frames: list[F], test: Callable[[F], object]) -> None:
+        super().__init__({ROOT: ROOT})
+        self._parents, self._frames, self._test = parents, frames, test
+
+    def __missing__(self, node: int) -> int:
+        parents, frames, test, pending = self._parents, self._frames, self._test, []
+        while node not in self and not test(frames[node]):
+            pending.append(node)
+            node = parents[node]
+        found = self.setdefault(node, node)
+        for node in pending:
+            self[node] = found
+        return found
