@@ -10,7 +10,7 @@ from typing import Any
 from jitprof.errors import warn_once
 
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED
-_ADAPTERS = f"{__package__}."
+_ADAPTERS = (__name__, "jitprof.runtimes.")
 _BLIND = "cannot watch for runtimes, so their code may show as unknown"
 
 After = Callable[[Any, BaseException | None], None]
