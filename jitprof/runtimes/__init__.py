@@ -31,18 +31,18 @@ _IS_LINUX_X86_64 = _IS_LINUX and host.MACHINE == "x86_64"
 
 # Each adapter, by the module that it waits for. Numba comes first: it names what llvmlite loads.
 _awaited = {
-    "numba.core.dispatcher": "numba",
-    "llvmlite.binding.ffi": "llvmlite",
-    "lupa.luajit20": "luajit",
-    "lupa.luajit21": "luajit",
-    "wasmtime": "wasmtime",
-    "llvmlite.binding.orcjit": "jitlink" if _IS_LINUX_X86_64 else "unlisted_orc",
-    "jax._src.interpreters.pxla": "jax",
-    "py_mini_racer._dll": "v8",
+    "numba.core.dispatcher": "numba.adapter",
+    "llvmlite.binding.ffi": "llvmlite.listed",
+    "lupa.luajit20": "luajit.adapter",
+    "lupa.luajit21": "luajit.adapter",
+    "wasmtime": "wasmtime.adapter",
+    "llvmlite.binding.orcjit": "llvmlite.jitlink" if _IS_LINUX_X86_64 else "llvmlite.unlisted_orc",
+    "jax._src.interpreters.pxla": "jax.adapter",
+    "py_mini_racer._dll": "v8.adapter",
 }
 _AWAITED_ON_MACOS = {
-    "llvmlite.binding.executionengine": "mcjit",
-    "llvmlite.binding.orcjit": "mcjit",
+    "llvmlite.binding.executionengine": "llvmlite.mcjit",
+    "llvmlite.binding.orcjit": "llvmlite.mcjit",
 }
 if sys.platform == "darwin":
     del _awaited["llvmlite.binding.ffi"]
@@ -51,10 +51,10 @@ if sys.platform == "darwin":
 _LACKING = {
     adapter: (name, where)
     for adapter, name, where, is_here in (
-        ("luajit", "LuaJIT", "Linux x86-64", _IS_LINUX_X86_64),
-        ("v8", "V8", "Linux x86-64", _IS_LINUX_X86_64),
-        ("wasmtime", "wasmtime", "Linux x86-64", _IS_LINUX_X86_64),
-        ("jax", "JAX", "Linux", _IS_LINUX),
+        ("luajit.adapter", "LuaJIT", "Linux x86-64", _IS_LINUX_X86_64),
+        ("v8.adapter", "V8", "Linux x86-64", _IS_LINUX_X86_64),
+        ("wasmtime.adapter", "wasmtime", "Linux x86-64", _IS_LINUX_X86_64),
+        ("jax.adapter", "JAX", "Linux", _IS_LINUX),
     )
     if not is_here
 }

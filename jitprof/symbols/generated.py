@@ -13,10 +13,10 @@ from jitprof.binary.elf import ElfError
 from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Code
 from jitprof.recording.contents import Contents, GeneratedCode
+from jitprof.symbols.bytecode_lines import WasmLines
 from jitprof.symbols.recorded_object import NO_CODE, MachineCode, RecordedObject
 from jitprof.symbols.source_frames import SourceFrames
 from jitprof.symbols.source_map import SourceMap
-from jitprof.symbols.wasm_lines import WasmLines
 
 if TYPE_CHECKING:
     from jitprof.symbols.dwarf import DebugInfo

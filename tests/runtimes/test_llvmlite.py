@@ -105,7 +105,7 @@ def test_the_stub_that_leads_to_a_far_function_is_stepped_over(tmp_path):
 @pytest.mark.only_on("windows")
 def test_a_list_that_llvmlite_does_not_export_is_found(tmp_path):
     source = """
-        from jitprof.runtimes.loaded_library import LoadedLibrary
+        from jitprof.runtimes.llvm.loaded_library import LoadedLibrary
         LoadedLibrary.find = lambda library, name: None  # as with llvmlite 0.43
         with jitprof.Profiler(sys.argv[1]):
             owner, driver = with_mcjit(driver_ir(), "driver")

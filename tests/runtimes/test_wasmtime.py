@@ -12,7 +12,7 @@ from jitprof.authoring import registry
 from jitprof.binary.elf import Elf
 from jitprof.runtimes.wasmtime import images
 from jitprof.runtimes.wasmtime import names as naming
-from jitprof.symbols.wasm_lines import address_rows
+from jitprof.symbols.bytecode_lines import address_rows
 from support.programs import command, profile_program, run_program
 from support.stacks import assert_complete, assert_share, names, samples, under
 

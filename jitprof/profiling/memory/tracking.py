@@ -4,7 +4,7 @@ import os
 
 from jitprof._native import ffi, lib
 from jitprof.errors import StateError
-from jitprof.profiling.memory import arrays
+from jitprof.runtimes import heaps as arrays
 
 users: set[str] = set()
 

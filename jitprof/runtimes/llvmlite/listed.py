@@ -8,8 +8,8 @@ from jitprof._native import lib
 from jitprof.authoring.unwind.objects import ObjectFunction
 from jitprof.base.labels import Label
 from jitprof.core.hooks import surviving
-from jitprof.runtimes.gdb_jit import DESCRIPTOR_SYMBOL, JitList, Labeler
-from jitprof.runtimes.loaded_library import LoadedLibrary
+from jitprof.runtimes.llvm.gdb_jit import DESCRIPTOR_SYMBOL, JitList, Labeler
+from jitprof.runtimes.llvm.loaded_library import LoadedLibrary
 
 # Whoever holds LLVM's lock for longer will update the list as it lets go. In the child of a fork,
 # the holder may be gone for good.
@@ -94,7 +94,7 @@ class _Seeker:
 def install() -> Follower | _Seeker:
     ffi = sys.modules["llvmlite.binding.ffi"]
     if sys.platform == "win32" and not library(ffi).find(DESCRIPTOR_SYMBOL):
-        from jitprof.runtimes.unexported_list import ListSearch
+        from jitprof.runtimes.llvm.unexported_list import ListSearch
 
         return _Seeker(ffi, ListSearch(ffi.lib._lib).find)
     descriptor = library(ffi).address_of(DESCRIPTOR_SYMBOL)

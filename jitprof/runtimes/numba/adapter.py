@@ -1,7 +1,7 @@
 """Numba: names, lines and launches for the code that the llvmlite adapter registers."""
 
 from jitprof.core.hooks import surviving
-from jitprof.runtimes import llvmlite
+from jitprof.runtimes.llvmlite import listed as llvmlite
 from jitprof.runtimes.numba import cache, compile_times, debug_info, parallel
 from jitprof.runtimes.numba.catalog import Catalog
 from jitprof.runtimes.numba.compiler import CompilerWatcher

@@ -9,8 +9,8 @@ from functools import cache
 
 from jitprof.core.hooks import After, plain_method, surrounded
 from jitprof.errors import warn_once
-from jitprof.runtimes import llvmlite
-from jitprof.runtimes.gdb_jit import DESCRIPTOR_SYMBOL
+from jitprof.runtimes.llvm.gdb_jit import DESCRIPTOR_SYMBOL
+from jitprof.runtimes.llvmlite import listed as llvmlite
 
 _LOSS = "code from llvmlite's ORC may show as unknown"
 _DESCRIPTOR_SIZE = 24

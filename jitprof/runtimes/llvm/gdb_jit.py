@@ -19,7 +19,7 @@ from jitprof.authoring.unwind.objects import ObjectFunction, RegisteredObject, r
 from jitprof.base import host
 from jitprof.base.labels import Label
 from jitprof.core.hooks import surviving
-from jitprof.runtimes import call_stubs
+from jitprof.runtimes.llvm import call_stubs
 
 Labeler = Callable[[Sequence[ObjectFunction]], Sequence[Label]]
 """Labels functions that were found together, given oldest first."""

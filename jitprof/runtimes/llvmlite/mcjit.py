@@ -20,7 +20,7 @@ from jitprof.binary.macho.file import MAGIC, MachO, Section, reader_of
 from jitprof.core import own_memory
 from jitprof.core.hooks import After, observe, surrounded, surviving
 from jitprof.errors import warn_once
-from jitprof.runtimes import llvmlite
+from jitprof.runtimes.llvmlite import listed as llvmlite
 
 _LOSS = "some of llvmlite's code will show as unknown"
 _VECTOR = struct.Struct("=QII")  # a SmallVector: its elements, their number, and its room

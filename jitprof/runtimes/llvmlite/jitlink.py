@@ -11,9 +11,9 @@ from typing import Any
 from jitprof._native import lib
 from jitprof.binary import elf
 from jitprof.core.hooks import observe
-from jitprof.runtimes import llvmlite
-from jitprof.runtimes.gdb_jit import JitList
-from jitprof.runtimes.loaded_library import LoadedLibrary
+from jitprof.runtimes.llvm.gdb_jit import JitList
+from jitprof.runtimes.llvm.loaded_library import LoadedLibrary
+from jitprof.runtimes.llvmlite import listed as llvmlite
 
 _LAYER = "N4llvm3orc18ObjectLinkingLayer"
 _EMIT = (

@@ -1,0 +1,1 @@
+"""What the runtimes that are built on LLVM share."""
