@@ -24,11 +24,13 @@ class StateError(JitprofError, RuntimeError):
     """A call came at the wrong time."""
 
 
+_IS_FUNCTION = 0x1  # CO_OPTIMIZED
+
 _already_said: set[str] = set()
 
 
-def warn_once(message: str) -> None:
-    """Say something on stderr, once per process.
+def warn_once(message: str, cause: str = "") -> None:
+    """Write a message to stderr, once per process whatever its cause. It never raises.
 
     This avoids `warnings` and `sys.stderr`: they belong to the profiled program, which may turn
     warnings into errors or capture its own output.
@@ -37,7 +39,8 @@ def warn_once(message: str) -> None:
         return
     _already_said.add(message)
     try:
-        line = f"jitprof: {printable(message)}\n".encode()
+        text = f"{message} ({cause})" if cause else message
+        line = f"jitprof: {printable(text)}\n".encode()
         if sys.platform == "win32":  # a console takes UTF-8 only through Python's own class for it
             with open(2, "wb", closefd=False) as stderr:
                 stderr.write(line)
@@ -48,7 +51,40 @@ def warn_once(message: str) -> None:
 
 
 def count_as_said(message: str) -> None:
+    """Have `warn_once` skip a message that the user has had in another way."""
     _already_said.add(message)
+
+
+class warn_on_failure:
+    """A reusable context that swallows an exception, and gives `message` to `warn_once` instead.
+
+    What a signal handler raises, and whatever is not an `Exception`, is the program's and passes.
+    """
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception) or is_from_signal_handler(error):
+            return False
+        warn_once(self._message, f"{type(error).__name__}: {error}")
+        return True
+
+
+def is_from_signal_handler(error: Exception) -> bool:
+    """Whether a signal handler raised it. One is known by having its caller's frame as a local."""
+    step = error.__traceback__
+    while step:
+        frame, step = step.tb_frame, step.tb_next
+        if frame.f_back and frame.f_code.co_flags & _IS_FUNCTION:
+            for value in frame.f_locals.values():
+                arguments = value if type(value) is tuple else [value]
+                if any(each is frame.f_back for each in arguments):
+                    return True
+    return False
 
 
 def printable(text: str) -> str:

@@ -1,170 +1,206 @@
-"""Ways to watch a runtime without changing what it does."""
+"""Watching the program's Python objects and imports, without changing what they do.
+
+Folding knows this file's wrappers by its name and by those of the functions that make them.
+"""
 
 import functools
 import sys
 from _thread import get_ident
-from collections.abc import Callable, Collection
-from types import FrameType, FunctionType
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from types import FrameType, FunctionType, ModuleType
+from typing import Any, Self
 
-from jitprof.errors import warn_once
-
-_IS_FUNCTION = 0x1  # CO_OPTIMIZED
-_ADAPTERS = (__name__, "jitprof.runtimes.")
-_BLIND = "cannot watch for runtimes, so their code may show as unknown"
+from jitprof.errors import warn_on_failure
 
 After = Callable[[Any, BaseException | None], None]
+"""Gets the result of a call and None, or None and the error that it raised."""
+Before = Callable[..., After | None]
+"""Gets the arguments of a call, and may return what is to be called after it."""
 
-_reported: set[str] = set()
+surviving = warn_on_failure
 
-
-class surviving:
-    """A context that turns an adapter's failure into one warning, which starts with `loss`."""
-
-    def __init__(self, loss: str) -> None:
-        self._loss = loss
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, Exception) or is_from_signal_handler(error):
-            return False
-        if self._loss not in _reported:
-            _reported.add(self._loss)
-            warn_once(f"{self._loss} ({type(error).__name__}: {error})")
-        return True
+_INHERITED = object()
+_watching_imports = warn_on_failure("cannot watch for runtimes, so their code may show as unknown")
 
 
-def is_from_signal_handler(error: Exception) -> bool:
-    """Such an error, a time-out say, is the program's. A handler is handed its caller's frame."""
-    step = error.__traceback__
-    while step:
-        frame, step = step.tb_frame, step.tb_next
-        if frame.f_back and frame.f_code.co_flags & _IS_FUNCTION:
-            for value in frame.f_locals.values():
-                arguments = value if type(value) is tuple else [value]
-                if any(each is frame.f_back for each in arguments):
-                    return True
-    return False
+class Patch:
+    """Replaces an attribute of a class, module or instance with `wrap(original)`.
+
+    It may be applied and undone any number of times, by any thread. If someone else has patched the
+    attribute since, `undo` leaves that in place. They may go on calling the wrapper, so it must be
+    harmless once it is not wanted.
+    """
+
+    def __init__(self, owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+        self._owner, self._name, self._wrap = owner, name, wrap
+        self._wrappers: dict[int, tuple[object, object]] = {}
+        """By its id, each that may be in use, with what it replaced."""
+
+    def apply(self) -> Self:
+        """Does nothing if the attribute is one of this patch's wrappers already."""
+        current = self._current()
+        if id(current) not in self._wrappers:
+            is_inherited = current is _INHERITED
+            wrapper = self._wrap(getattr(self._owner, self._name) if is_inherited else current)
+            self._wrappers[id(wrapper)] = wrapper, current
+            setattr(self._owner, self._name, wrapper)
+        return self
+
+    def undo(self) -> None:
+        """Does nothing unless the attribute is one of this patch's wrappers."""
+        if ours := self._wrappers.pop(id(self._current()), None):
+            if ours[1] is _INHERITED:
+                delattr(self._owner, self._name)
+            else:
+                setattr(self._owner, self._name, ours[1])
+
+    def _current(self) -> object:
+        if hasattr(self._owner, "__dict__"):
+            return vars(self._owner).get(self._name, _INHERITED)
+        return getattr(self._owner, self._name)
 
 
-def observe(owner: Any, method: str, observer: Callable[..., After | None], loss: str) -> None:
-    """Call `observer` with the arguments of a method, just before each call of it."""
-    setattr(owner, method, surrounded(plain_method(owner, method), observer, loss))
+def observe(owner: Any, name: str, before: Before, warning: str) -> Patch:
+    """Call `before` at each call of a function. If it or its `After` fails, warn and carry on."""
+    require_functions(owner, name)
+    return Patch(owner, name, lambda original: surrounded(original, before, warning)).apply()
 
 
-def attempt(owner: Any, method: str, substitute: Callable[..., bool], loss: str) -> None:
-    """Let `substitute` do the work of a method that returns nothing, and say whether it did.
+def replace(owner: Any, name: str, substitute: Callable[..., Any]) -> Patch:
+    """Call `substitute(original, *arguments)` in place of a function. Its errors pass through."""
+    require_functions(owner, name)
+    return Patch(owner, name, lambda original: replaced(original, substitute)).apply()
 
-    It is given the method and its arguments. If it declines or fails, the method runs as ever.
+
+def attempt(owner: Any, name: str, substitute: Callable[..., bool], warning: str) -> Patch:
+    """As `replace`, for a function that returns nothing. `substitute` says whether it did the work.
+
+    If it declines or fails, the original is called.
     """
 
     def either(original: FunctionType, /, *args: object, **kwargs: object) -> object:
-        with surviving(loss):
+        with warn_on_failure(warning):
             if substitute(original, *args, **kwargs):
                 return None
         return original(*args, **kwargs)
 
-    setattr(owner, method, replaced(plain_method(owner, method), either))
+    return replace(owner, name, either)
 
 
-def plain_method(owner: Any, name: str) -> FunctionType:
-    method = vars(owner)[name]
-    if not isinstance(method, FunctionType):
-        raise TypeError(f"{owner.__name__}.{name} is not a plain method")
-    return method
+def require_functions(owner: Any, *names: str) -> None:
+    """Raise unless a class or module itself defines each of these as a plain Python function."""
+    for name in names:
+        if not isinstance(vars(owner)[name], FunctionType):
+            raise TypeError(f"{owner.__name__}.{name} is not a plain function")
 
 
-def surrounded(
-    original: FunctionType, before: Callable[..., After | None], loss: str
-) -> Callable[..., Any]:
-    """`before` gets the arguments. What it returns, if anything, gets the result and the error."""
+def surrounded(original: Callable[..., Any], before: Before, warning: str) -> Callable[..., Any]:
+    """The wrapper that `observe` makes, for a `Patch` of any callable."""
 
     @functools.wraps(original)
     def method(*args: object, **kwargs: object) -> Any:
         after = None
-        with surviving(loss):
+        with warn_on_failure(warning):
             after = before(*args, **kwargs)
         try:
             result = original(*args, **kwargs)
         except BaseException as error:
-            _hide_hooks(error)
+            _hide_wrappers(error)
             if after:
-                with surviving(loss):
+                with warn_on_failure(warning):
                     after(None, error)
             raise
         if after:
-            with surviving(loss):
+            with warn_on_failure(warning):
                 after(result, None)
         return result
 
     return method
 
 
-def replaced(original: FunctionType, substitute: Callable[..., Any]) -> Callable[..., Any]:
-    """`substitute` gets `original`, and then the arguments."""
+def replaced(original: Callable[..., Any], substitute: Callable[..., Any]) -> Callable[..., Any]:
+    """The wrapper that `replace` makes, for a `Patch` of any callable."""
 
     @functools.wraps(original)
     def method(*args: object, **kwargs: object) -> Any:
         try:
             return substitute(original, *args, **kwargs)
         except BaseException as error:
-            _hide_hooks(error)
+            _hide_wrappers(error)
             raise
 
     return method
 
 
-def is_adapters(frame: FrameType) -> bool:
-    """It goes by the module's name, since an import hook may respell a path."""
-    return str(frame.f_globals.get("__name__")).startswith(_ADAPTERS)
+def is_own_frame(frame: FrameType) -> bool:
+    """Whether it is jitprof's. That goes by its module, since an import hook may respell a path."""
+    return str(frame.f_globals.get("__name__")).startswith("jitprof.")
 
 
-def _hide_hooks(error: BaseException) -> None:
-    """Start the traceback at the runtime's first frame. A bare `raise` puts none back."""
+def _hide_wrappers(error: BaseException) -> None:
+    """Start the traceback at the wrapped function's frame. A bare `raise` adds no frame to it."""
     step = error.__traceback__
-    while step and is_adapters(step.tb_frame):
+    while step and is_own_frame(step.tb_frame):
         step = step.tb_next
     error.__traceback__ = step
 
 
 class ImportWatcher:
-    """Calls back before any module is searched for, and as the import of an `awaited` one ends.
+    """Calls `on_arrival(key, module)` once for each awaited module, as soon as it is imported.
 
-    It finds nothing and wraps no loader, so imports go as they would without it. The end of an
-    import shows in its module's lock, which is let go of just before the importer carries on.
+    It finds nothing and wraps no loader, so imports go as they would without it. It learns of the
+    end of an import from the module's lock, which is released just before the importer carries on.
     """
 
-    def __init__(self, callback: Callable[[], None], awaited: Collection[str] = ()) -> None:
-        self._callback = callback
-        self._awaited = awaited
-        self._watching = False
+    def __init__(
+        self,
+        on_arrival: Callable[[str, ModuleType], None],
+        after_arrivals: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`after_arrivals` follows each batch of arrivals, except those that `start` finds."""
+        self._on_arrival, self._after_arrivals = on_arrival, after_arrivals
+        self._awaited: dict[str, str] = {}
+        self._is_watching = False
+
+    def await_modules(self, names_by_key: Mapping[str, Iterable[str]]) -> None:
+        """Modules that are found together arrive in this order."""
+        self._awaited |= {name: key for key, names in names_by_key.items() for name in names}
 
     def start(self) -> None:
-        self._watching = True
+        """Report the modules that are imported already, and then watch for the others."""
+        # Reporting takes long enough for another thread to finish an import.
+        while self._report_arrivals():
+            pass
+        self._is_watching = True
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
         for name in list(self._awaited):
             self._await_end(name)
 
     def stop(self) -> None:
-        # Leaving sys.meta_path would make an import under way in another thread skip a finder.
-        self._watching = False
+        """It stays in `sys.meta_path`, or an import in another thread could skip a finder."""
+        self._is_watching = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if self._watching and name in self._awaited:
+        if self._is_watching and name in self._awaited:
             self._await_end(name)
-        self._call_back()
+        self._check()
 
-    def _call_back(self) -> None:
-        if self._watching:
-            with surviving(_BLIND):
-                self._callback()
+    def _check(self) -> None:
+        with _watching_imports:
+            if self._is_watching and self._report_arrivals():
+                self._after_arrivals()
+
+    def _report_arrivals(self) -> bool:
+        arrived = [name for name in list(self._awaited) if _is_imported(name)]
+        for name in arrived:
+            if key := self._awaited.pop(name, None):  # of two threads, only one gets it
+                self._on_arrival(key, sys.modules[name])
+        return bool(arrived)
 
     def _await_end(self, name: str) -> None:
         """Does nothing unless the module is being imported."""
-        with surviving(_BLIND):
+        with _watching_imports:
             reference = sys.modules["_frozen_importlib"]._module_locks.get(name)
             lock = reference and reference()
             if lock is None or lock.owner is None:
@@ -174,6 +210,11 @@ class ImportWatcher:
                 type(lock).release(lock)
                 if lock.owner != get_ident():  # a circular import takes the lock a second time
                     vars(lock).pop("release", None)
-                    self._call_back()
+                    self._check()
 
             lock.release = release
+
+
+def _is_imported(name: str) -> bool:
+    module = sys.modules.get(name)
+    return module is not None and not getattr(module.__spec__, "_initializing", False)

@@ -1,62 +1,38 @@
-"""NumPy's and Numba's arrays and containers, from whenever the program imports those."""
+"""Hooking the allocators that runtimes have of their own, while memory is tracked.
 
-import sys
+A runtime that has one has a `heap.py`. Its `install(module)` is called with each module that is
+listed for it here, once the program has imported that, and returns what removes its hooks.
+"""
+
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
-from jitprof._native import lib
-from jitprof.core.hooks import ImportWatcher, surviving
-from jitprof.runtimes import is_imported
+from jitprof.core.hooks import ImportWatcher
+from jitprof.runtimes import part_of
 
-
-def _hook_numpy(module: Any) -> None:
-    with surviving("cannot follow NumPy's allocator, so its arrays will be missing"):
-        if not lib.jp_numpy_hook(id(module._ARRAY_API)):
-            raise LookupError("it has no default handler")
-
-
-def _locate_numba(module: Any) -> None:
-    """Numba takes its blocks from CPython's raw allocator, so only their stacks tell them apart."""
-    with surviving("cannot find Numba's runtime, so its arrays will count as Python's"):
-        lib.jp_heap_locate_numba(module.c_helpers["Allocate"])
-
-
-def _hook_containers(module: Any) -> None:
-    with surviving("cannot follow Numba's typed containers, so their storage will be missing"):
-        if not lib.jp_numba_containers_hook(module.c_helpers["list_new"]):
-            raise LookupError("its calls to malloc cannot be redirected")
-
-
-_Adapter = Callable[[Any], None]
-_ADAPTERS: dict[str, _Adapter] = {
-    "numpy._core._multiarray_umath": _hook_numpy,
-    "numpy.core._multiarray_umath": _hook_numpy,
-    "numba.core.runtime._nrt_python": _locate_numba,
-    "numba._helperlib": _hook_containers,
+_HEAPS = {
+    "numpy": ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath"),
+    "numba": ("numba.core.runtime._nrt_python", "numba._helperlib"),
 }
-_awaited: dict[str, _Adapter] = {}
+
+_removers: list[Callable[[], None]] = []
 
 
 def follow() -> None:
-    _awaited.update(_ADAPTERS)
+    """Hook the heap of each runtime that the program has imported, or imports until `unfollow`."""
+    _imports.await_modules(_HEAPS)
     _imports.start()
-    _meet_arrivals()
 
 
 def unfollow() -> None:
+    """Remove all the hooks."""
     _imports.stop()
-    lib.jp_numpy_unhook()
-    lib.jp_numba_containers_unhook()
+    while _removers:
+        _removers.pop()()
 
 
-def _meet_arrivals() -> None:
-    for name in list(_awaited):
-        # Of two threads that get here, only one pops the name.
-        if is_imported(name) and (adapter := _awaited.pop(name, None)):
-            module = sys.modules[name]
-            # Each NumPy has a stand-in, written in Python, under the other versions' name.
-            if not (module.__file__ or "").endswith((".py", ".pyc")):
-                adapter(module)
+def _install(runtime: str, module: ModuleType) -> None:
+    _removers.append(part_of(runtime, "heap").install(module))
 
 
-_imports = ImportWatcher(_meet_arrivals)
+_imports = ImportWatcher(_install)

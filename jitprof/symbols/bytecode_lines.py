@@ -1,20 +1,13 @@
-"""Lines of compiled WebAssembly: wasmtime maps code to bytecode, and DWARF maps that to source.
+"""Lines of code that was compiled from bytecode: a map leads to that, and DWARF on to source."""
 
-address map:  u32 rows, u32 blocks | per block: u32 code offset, u32 offset of its rows | rows
-row:          2 * the step in the code + 1 if it has no origin; or else the origin follows, whole
-              for the first of a block, and as a signed step for the others
-"""
-
-import struct
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
-from jitprof.binary.leb128 import Reader
+from jitprof.runtimes.wasmtime.address_map import rows as address_rows
 from jitprof.symbols.source_map import Ranges, Scope, SourceFunction, SourceLine, SourceMap
 
-_PAIR = struct.Struct("<II")
 _NO_LINE = SourceLine(None, 0)
 
 
@@ -67,24 +60,3 @@ class WasmLines:
             lines.append((*span, line or _NO_LINE))
             scopes.append((*span, own if origin is None else moved(source.scopes.at(origin))))
         return SourceMap(Ranges(lines), Ranges(scopes))
-
-
-def address_rows(data: bytes) -> Iterator[tuple[int, int | None]]:
-    """Offsets in the code, each with the offset in the module that it was compiled from."""
-    expected, block_count = _PAIR.unpack_from(data)
-    body = _PAIR.size * (1 + block_count)
-    blocks = [*_PAIR.iter_unpack(data[_PAIR.size : body]), (0, len(data) - body)]
-    reader = Reader(data, body)
-    for (offset, start), (_, end) in pairwise(blocks):
-        if reader.at != body + start:
-            raise ValueError("the address map has another layout")
-        origin = None
-        while reader.at < body + end:
-            step, has_none = divmod(reader.unsigned(), 2)
-            offset += step
-            if not has_none:
-                origin = reader.unsigned() if origin is None else origin + reader.signed()
-            expected -= 1
-            yield offset, None if has_none else origin
-    if expected:
-        raise ValueError("the address map has another layout")

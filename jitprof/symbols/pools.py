@@ -7,25 +7,16 @@ from functools import cache
 
 from jitprof.base.paths import library_name
 from jitprof.model.profile import WAITING_STATES, Frame
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 
 _LAUNCH = re.compile(r"<parallel region, (\d+) threads?>")
 
-# Runtimes that wait for work, and for each other, in a busy loop.
-_SPINNING_LIBRARY = re.compile(r"lib(gomp|omp|iomp5|tbb)[-.]|(vcomp\d+|libiomp5md|tbb\d*)\.dll")
-_SPINNING_FUNCTIONS = frozenset({"blas_thread_server", "exec_blas_async_wait"})
-_NUMBA_POOL = re.compile(r"(omppool|tbbpool|workqueue)\.")
 _SYSTEM_LIBRARY = re.compile(
     r"(libc|libpthread|ld-linux|linux-vdso|libjitprof)[-.]|\[vdso\]"
     r"|(ntdll|kernel32|kernelbase|ucrtbase|msvcp140|jitprof)\.dll"
     r"|libsystem_(kernel|pthread|platform|c|malloc)\.|libdyld\.|dyld$"
 )
-# Where the threads of wasmtime and XLA sleep until there is work.
-_AWAITS_WORK = re.compile(
-    r"<?rayon_core::sleep::Sleep>?::sleep|Eigen::ThreadPoolTempl<.*>::WaitForWork"
-    r"|xla::SlowOperationAlarm::AlarmLoop"
-)
-# Its DLL does not export the function in which its threads do.
-_OPENBLAS_DLL = re.compile(r".*openblas.*\.dll")
 _BLOCKING = re.compile(
     r"futex|cond_(timed|clock)?wait|sem_(timed)?wait|sleep|^syscall$"
     r"|^(Nt|Zw)(WaitFor|DelayExecution)|psynch_(cv|mutex)wait|ulock_wait|semaphore_(timed)?wait"
@@ -57,15 +48,7 @@ def innermost_launch(frames: Sequence[Frame]) -> int | None:
 
 
 def is_pools(frame: Frame) -> bool:
-    return frame.library is not None and (
-        frame.name in _SPINNING_FUNCTIONS or _is_pool_library(frame.library)
-    )
-
-
-@cache
-def _is_pool_library(path: str) -> bool:
-    name = _library_name(path)
-    return bool(_SPINNING_LIBRARY.match(name) or _NUMBA_POOL.match(name))
+    return has_role(frame, FrameRole.POOL_SPIN) or has_role(frame, FrameRole.POOL_SCHEDULER)
 
 
 def is_systems(frame: Frame) -> bool:
@@ -77,35 +60,25 @@ def is_idle_worker(frames: Sequence[Frame], state: str) -> bool:
     return (
         state in WAITING_STATES
         and all(frame.kind == "native" for frame in frames)
-        and any(map(_awaits_work, frames))
+        and any(has_role(frame, FrameRole.POOL_IDLE) for frame in frames)
     )
-
-
-def _awaits_work(frame: Frame) -> bool:
-    return bool(_AWAITS_WORK.match(frame.name) or _OPENBLAS_DLL.match(_library_name(frame.library)))
 
 
 def chore_of(leaf_first: Iterable[Frame], state: str = "") -> Chore | None:
     """None unless the stack ends in a pool's own code, or in a call of that to the system."""
     is_blocked = state in WAITING_STATES
     for frame in leaf_first:
-        name = _library_name(frame.library)
         if is_systems(frame):
             is_blocked |= bool(_BLOCKING.search(frame.name))
-        elif frame.name.startswith("omp_"):  # the work asks which thread it is on
+        elif has_role(frame, FrameRole.POOL_QUERY):
             break
-        elif _spins(frame):
+        elif has_role(frame, FrameRole.POOL_SPIN):
             return Chore.WAITING if is_blocked else Chore.SPINNING
-        elif _NUMBA_POOL.match(name):
+        elif has_role(frame, FrameRole.POOL_SCHEDULER):
             return Chore.WAITING if is_blocked else Chore.SCHEDULING
         else:
             break
     return None
-
-
-def _spins(frame: Frame) -> bool:
-    name = _library_name(frame.library)
-    return bool(name) and (frame.name in _SPINNING_FUNCTIONS or bool(_SPINNING_LIBRARY.match(name)))
 
 
 @cache

@@ -13,10 +13,9 @@ pytestmark = pytest.mark.also_on("aarch64", "macos")
 
 ADAPTER = """
     import sys, jitprof
-    from jitprof import runtimes
+    from jitprof.runtimes.llvmlite import adapter
 
-    runtimes._awaited.pop("llvmlite.binding.ffi", None)
-    runtimes._awaited |= runtimes._AWAITED_ON_MACOS
+    adapter.LINKS_MACH_O = True
 """
 MACH_O = """
     import llvmlite.binding as llvm

@@ -3,11 +3,9 @@
 import importlib
 import sys
 import traceback
-from types import ModuleType
 
 import pytest
 
-from jitprof import runtimes
 from jitprof.core.hooks import ImportWatcher
 
 pytestmark = pytest.mark.short
@@ -30,7 +28,9 @@ def write_module(tmp_path, monkeypatch):
 def watch(name):
     """Returns a list that is empty until the watcher has seen the module whole."""
     met = []
-    ImportWatcher(lambda: runtimes.is_imported(name) and met.append(name), [name]).start()
+    watcher = ImportWatcher(lambda key, module: met.append(module.__name__))
+    watcher.await_modules({"key": [name]})
+    watcher.start()
     return met
 
 
@@ -66,22 +66,18 @@ def test_a_failed_import_shows_the_same_traceback_and_a_later_one_is_met(write_m
     assert met
 
 
-def test_an_adapter_of_several_modules_is_installed_once_and_meets_each(write_module, monkeypatch):
-    calls = []
-    adapter = ModuleType("jitprof.runtimes.twins")
-    adapter.install = lambda: calls.append("install")
-    adapter.meet = lambda module: calls.append(module.__name__)
-    monkeypatch.setitem(sys.modules, adapter.__name__, adapter)
-    monkeypatch.setattr(runtimes, "_installed", dict(runtimes._installed))
-    monkeypatch.setattr(runtimes, "_imports", ImportWatcher(runtimes._on_import, runtimes._awaited))
-    for name in ("first_twin", "second_twin"):
+def test_each_module_of_a_runtime_arrives_once_and_not_while_the_watcher_is_stopped(write_module):
+    arrivals = []
+    watcher = ImportWatcher(lambda key, module: arrivals.append((key, module.__name__)))
+    watcher.await_modules({"twins": ["first_twin", "second_twin"]})
+    for name in ("first_twin", "second_twin", "bystander"):
         write_module(name)
-        monkeypatch.setitem(runtimes._awaited, name, "twins")
-    runtimes.attach("test")
-    try:
-        __import__("second_twin")
-        assert calls == ["install", "second_twin"]
-        __import__("first_twin")
-        assert calls == ["install", "second_twin", "first_twin"]
-    finally:
-        runtimes.detach("test")
+    watcher.start()
+    __import__("second_twin")
+    __import__("bystander")
+    watcher.stop()
+    __import__("first_twin")
+    assert arrivals == [("twins", "second_twin")]
+    watcher.start()
+    watcher.stop()
+    assert arrivals == [("twins", "second_twin"), ("twins", "first_twin")]

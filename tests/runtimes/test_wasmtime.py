@@ -12,7 +12,7 @@ from jitprof.authoring import registry
 from jitprof.binary.elf import Elf
 from jitprof.runtimes.wasmtime import images
 from jitprof.runtimes.wasmtime import names as naming
-from jitprof.symbols.bytecode_lines import address_rows
+from jitprof.runtimes.wasmtime.address_map import rows as address_rows
 from support.programs import command, profile_program, run_program
 from support.stacks import assert_complete, assert_share, names, samples, under
 
@@ -154,16 +154,14 @@ def test_a_name_comes_from_the_name_section_or_else_an_export_or_else_the_index(
     assert guest_calls(stacks) - {("all",)} == {("all", name) for name in functions.values()}
 
 
-def test_a_description_in_another_layout_costs_only_the_export_names(monkeypatch, regions):
+def test_a_description_in_another_layout_costs_only_the_export_names(monkeypatch, regions, capfd):
     monkeypatch.setattr(naming.Names, "_info", b"\x07" * 64)
-    monkeypatch.setattr("jitprof.core.hooks._reported", set())
-    warnings = []
-    monkeypatch.setattr("jitprof.core.hooks.warn_once", warnings.append)
+    monkeypatch.setattr("jitprof.errors._already_said", set())
     with jitprof.Profiler():
         regions.clear()
         loaded('(module (func (export "one")) (func (export "two")) (func $three))')
     assert {"module[0]", "module[1]", "three"} <= regions.keys()
-    assert len(warnings) == 1
+    assert len(capfd.readouterr().err.splitlines()) == 1
 
 
 @pytest.mark.parametrize("when", ["before", "during"])

@@ -4,7 +4,7 @@ import os
 
 from jitprof._native import ffi, lib
 from jitprof.errors import StateError
-from jitprof.runtimes import heaps as arrays
+from jitprof.runtimes import heaps
 
 users: set[str] = set()
 
@@ -15,7 +15,7 @@ def start(user: str) -> None:
         cause = os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))
         raise StateError(f"cannot track memory: {cause}")
     users.add(user)
-    arrays.follow()
+    heaps.follow()
     lib.jp_allocators_hook()
 
 
@@ -24,4 +24,4 @@ def stop(user: str) -> None:
     if not users:
         lib.jp_heap_sink_stop(lib.JP_FOR_PYTHON_API)
         lib.jp_allocators_unhook()
-        arrays.unfollow()
+        heaps.unfollow()

@@ -1,15 +1,16 @@
-"""JAX on CPU. Its kernels come through a GDB JIT list; this says which function they belong to."""
+"""Naming XLA's kernels, which come through a GDB JIT list, after their JAX functions."""
 
 import os
 import sys
+from types import ModuleType
 from typing import Any
 
 from jitprof._native import ffi, lib
 from jitprof.base import host
-from jitprof.core.hooks import After, plain_method, surrounded
+from jitprof.core.hooks import After, observe
 from jitprof.core.native_calls import c_string
 
-_LOSS = "JAX's kernels will show without the names of their functions"
+_WARNING = "JAX's kernels will show without the names of their functions"
 
 
 class _Compiles:
@@ -52,8 +53,7 @@ def _source_of(computation: Any) -> tuple[Any, Any, int]:
     return c_string(name), c_string(file), int(line)
 
 
-def install() -> None:
+def install(pxla: ModuleType) -> None:
     lib.jp_gdb_search()
     compiles = _Compiles(sys.modules["jaxlib"].__path__[0])
-    computation = sys.modules["jax._src.interpreters.pxla"].MeshComputation
-    computation.compile = surrounded(plain_method(computation, "compile"), compiles.begin, _LOSS)
+    observe(pxla.MeshComputation, "compile", compiles.begin, _WARNING)

@@ -18,7 +18,7 @@ from jitprof.authoring.registry import Image
 from jitprof.authoring.unwind.objects import ObjectFunction, RegisteredObject, read_functions
 from jitprof.base import host
 from jitprof.base.labels import Label
-from jitprof.core.hooks import surviving
+from jitprof.errors import warn_on_failure
 from jitprof.runtimes.llvm import call_stubs
 
 Labeler = Callable[[Sequence[ObjectFunction]], Sequence[Label]]
@@ -64,7 +64,7 @@ class JitList:
         if version != _VERSION:
             raise ValueError(f"its JIT list is version {version}, not {_VERSION}")
         self._labeler = labeler
-        self._surviving = surviving(f"some of {runtime}'s code will show as unknown")
+        self._guard = warn_on_failure(f"some of {runtime}'s code will show as unknown")
         self._seen = b""
         """The descriptor when the list was last read; empty if all of it must be read again."""
         self._registered: dict[int, RegisteredObject] = {}
@@ -88,7 +88,7 @@ class JitList:
 
     def update(self) -> None:
         if self._descriptor.raw != self._seen:
-            with self._surviving:
+            with self._guard:
                 self._follow_change()
 
     def _follow_change(self) -> None:
@@ -183,18 +183,18 @@ class JitList:
             registered = self._registered[entry] = RegisteredObject()
             del self._waiting[entry]
             for function in functions[entry]:
-                with self._surviving:
+                with self._guard:
                     registered._add(function.register(next(labels), image, found=True))
             if host.MACHINE == "aarch64" and sys.platform == "linux":
                 self._register_stubs(data, registered)
 
     def _register_stubs(self, data: bytes, registered: RegisteredObject) -> None:
-        with self._surviving:
+        with self._guard:
             for stubs in call_stubs.find(data):
                 registered._add(stubs.register(call_stubs.LABEL, Image(b""), found=True))
 
     def _functions_in(self, data: bytes) -> list[ObjectFunction]:
-        with self._surviving:
+        with self._guard:
             return read_functions(data)
         return []
 

@@ -31,7 +31,7 @@ class _LinkedList(JitList):
     def _copy_object(self, entry: int) -> bytes:
         address, size = _CODE_SPAN.unpack(self._copy(entry, _CODE_SPAN.size))
         data, code = super()._copy_object(entry), self._copy(address, size)
-        with self._surviving:
+        with self._guard:
             return _placed(data, code, address)
         return b""
 
@@ -109,8 +109,9 @@ class _Follower:
             self._follower.pause()
 
 
-def install() -> _Follower:
+def install(orcjit: Any) -> _Follower:
+    """Given the module `llvmlite.binding.orcjit`."""
     follower = _Follower()
-    builder = sys.modules["llvmlite.binding.orcjit"].JITLibraryBuilder
-    observe(builder, "link", follower.before_linking, "any code from JITLink will show as unknown")
+    warning = "any code from JITLink will show as unknown"
+    observe(orcjit.JITLibraryBuilder, "link", follower.before_linking, warning)
     return follower

@@ -1,4 +1,4 @@
-"""llvmlite: everything that MCJIT and ORC load, for Numba or for anyone else."""
+"""Following the GDB JIT list in which LLVM announces the ELF objects that it loads."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from jitprof._native import lib
 from jitprof.authoring.unwind.objects import ObjectFunction
 from jitprof.base.labels import Label
-from jitprof.core.hooks import surviving
+from jitprof.errors import warn_on_failure
 from jitprof.runtimes.llvm.gdb_jit import DESCRIPTOR_SYMBOL, JitList, Labeler
 from jitprof.runtimes.llvm.loaded_library import LoadedLibrary
 
@@ -26,7 +26,7 @@ def set_labeler(labeler: Labeler) -> None:
 
 def label(functions: Sequence[ObjectFunction]) -> Sequence[Label]:
     if _labeler:
-        with surviving("some compiled functions will show under their symbols"):
+        with warn_on_failure("some compiled functions will show under their symbols"):
             return _labeler(functions)
     return [function.plain_label() for function in functions]
 
@@ -67,7 +67,7 @@ class _Seeker:
     def _look(self) -> None:
         if self._follower or sys.is_finalizing():
             return
-        with surviving("llvmlite's code will show as unknown"):
+        with warn_on_failure("llvmlite's code will show as unknown"):
             # A finalizer may have come here too, meanwhile.
             if (descriptor := self._find()) and not self._follower:
                 self._follower = Follower(self._ffi, descriptor)
@@ -91,8 +91,8 @@ class _Seeker:
             self._follower.pause()
 
 
-def install() -> Follower | _Seeker:
-    ffi = sys.modules["llvmlite.binding.ffi"]
+def install(ffi: Any) -> Follower | _Seeker:
+    """Given the module `llvmlite.binding.ffi`."""
     if sys.platform == "win32" and not library(ffi).find(DESCRIPTOR_SYMBOL):
         from jitprof.runtimes.llvm.unexported_list import ListSearch
 

@@ -7,10 +7,9 @@ of. The address of one symbol then says where an object's code went.
 import ctypes
 import gc
 import struct
-import sys
 import weakref
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from functools import partial
 from typing import Any
 
 from jitprof.authoring.registry import Image
@@ -18,11 +17,11 @@ from jitprof.authoring.unwind.objects import ObjectFunction, RegisteredObject, r
 from jitprof.binary.macho.as_elf import as_elf
 from jitprof.binary.macho.file import MAGIC, MachO, Section, reader_of
 from jitprof.core import own_memory
-from jitprof.core.hooks import After, observe, surrounded, surviving
-from jitprof.errors import warn_once
+from jitprof.core.hooks import After, Before, Patch, surrounded
+from jitprof.errors import warn_on_failure
 from jitprof.runtimes.llvmlite import listed as llvmlite
 
-_LOSS = "some of llvmlite's code will show as unknown"
+_WARNING = "some of llvmlite's code will show as unknown"
 _VECTOR = struct.Struct("=QII")  # a SmallVector: its elements, their number, and its room
 # Three in a row end an engine: archives (of which llvmlite adds none), buffers and object files.
 _VECTORS = struct.Struct("=QII32x8xI4x16x8xI4x")
@@ -60,7 +59,7 @@ class _Engine:
         files = []
         # Of two objects that define a name, the engine remembers the newer.
         for address, size, _, _ in reversed(new):
-            with surviving(_LOSS):
+            with warn_on_failure(_WARNING):
                 data = own_memory.read(address, size)
                 if data.startswith(MAGIC):
                     addresses = dict(self._place(data, lambda name: look_up(engine, name)))
@@ -70,12 +69,12 @@ class _Engine:
     def register(self, files: list[bytes]) -> None:
         found: list[tuple[ObjectFunction, Image]] = []
         for data in files:
-            with surviving(_LOSS):
+            with warn_on_failure(_WARNING):
                 image = Image(data)
                 found += [(function, image) for function in read_functions(data)]
         labels = llvmlite.label([function for function, _ in found])
         for (function, image), label in zip(found, labels, strict=True):
-            with surviving(_LOSS):
+            with warn_on_failure(_WARNING):
                 if not self._is_closed:  # a finalizer may do that at any moment
                     self._registered._add(function.register(label, image, found=True))
         if self._is_closed:
@@ -150,10 +149,7 @@ class _Follower:
             ("GetFunctionAddress", self._before_finalizing),
             ("GetGlobalValueAddress", self._before_finalizing),
         ):
-            call = getattr(library, f"LLVMPY_{name}")
-            hooked: Any = surrounded(call._cfn, before, _LOSS)
-            hooked.argtypes, hooked.restype = call.argtypes, call.restype
-            call._cfn = hooked
+            Patch(getattr(library, f"LLVMPY_{name}"), "_cfn", partial(_observed, before)).apply()
 
     def recall(self, engine_class: type) -> None:
         """Learn of the engines that were made before the hooks."""
@@ -172,7 +168,7 @@ class _Follower:
     def _with_lock(self, work: Callable[[Any], None], subject: object) -> None:
         if self._lock.acquire(timeout=llvmlite.LOCK_WAIT_SECONDS):
             try:
-                with surviving(_LOSS):
+                with warn_on_failure(_WARNING):
                     work(subject)
             finally:
                 self._lock.release()
@@ -215,17 +211,14 @@ class _Follower:
         return after
 
 
-def install() -> _Follower:
-    module = sys.modules["llvmlite.binding.executionengine"]
+def _observed(before: Before, function: Any) -> Any:
+    wrapper: Any = surrounded(function, before, _WARNING)
+    wrapper.argtypes, wrapper.restype = function.argtypes, function.restype
+    return wrapper
+
+
+def install(module: Any) -> _Follower:
+    """Given the module `llvmlite.binding.executionengine`."""
     follower = _Follower(module.ffi.lib)
     follower.recall(module.ExecutionEngine)
     return follower
-
-
-def meet(module: ModuleType) -> None:
-    if builder := getattr(module, "JITLibraryBuilder", None):
-        observe(builder, "link", _tell_of_orc, _LOSS)
-
-
-def _tell_of_orc(*_arguments: object, **_options: object) -> None:
-    warn_once("on macOS, code from llvmlite's ORC shows as unknown; that from MCJIT has names")

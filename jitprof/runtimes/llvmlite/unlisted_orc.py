@@ -6,13 +6,14 @@ LLVM lists only ELF objects, and only those that RuntimeDyld has linked.
 import ctypes
 import sys
 from functools import cache
+from typing import Any
 
-from jitprof.core.hooks import After, plain_method, surrounded
+from jitprof.core.hooks import After, observe
 from jitprof.errors import warn_once
 from jitprof.runtimes.llvm.gdb_jit import DESCRIPTOR_SYMBOL
 from jitprof.runtimes.llvmlite import listed as llvmlite
 
-_LOSS = "code from llvmlite's ORC may show as unknown"
+_WARNING = "code from llvmlite's ORC may show as unknown"
 _DESCRIPTOR_SIZE = 24
 
 
@@ -31,11 +32,16 @@ def _before_linking(*_arguments: object, **_options: object) -> After:
 
     def check(_library: object, error: BaseException | None) -> None:
         if error is None and _state_of_list() == before:
-            warn_once(f"{_LOSS}: on this platform, use MCJIT to have it named")
+            warn_once(f"{_WARNING}: on this platform, use MCJIT to have it named")
 
     return check
 
 
-def install() -> None:
-    builder = sys.modules["llvmlite.binding.orcjit"].JITLibraryBuilder
-    builder.link = surrounded(plain_method(builder, "link"), _before_linking, _LOSS)
+def _before_linking_mach_o(*_arguments: object, **_options: object) -> None:
+    warn_once("on macOS, code from llvmlite's ORC shows as unknown; that from MCJIT has names")
+
+
+def install(orcjit: Any, links_mach_o: bool) -> None:
+    """Given the module `llvmlite.binding.orcjit`."""
+    before = _before_linking_mach_o if links_mach_o else _before_linking
+    observe(orcjit.JITLibraryBuilder, "link", before, _WARNING)

@@ -1,4 +1,4 @@
-"""LuaJIT 2.1, as lupa builds it. The work is done in native/luajit; this starts and checks it."""
+"""Starting native/runtimes/luajit, which does the work, and checking it against known code."""
 
 import ctypes
 import os
@@ -31,20 +31,16 @@ _SEEN_BY_COUNT = {
 }
 
 
-def install() -> None:
-    """Everything waits for `meet`, which knows the build."""
-
-
-def meet(module: ModuleType) -> None:
-    surprise: str | None = "it has not been checked"
+def install(module: ModuleType) -> None:
+    mismatch: str | None = "it has not been checked"
     is_known = module.__name__ == "lupa.luajit21"
     try:
-        surprise = _follow(module) if is_known else "only LuaJIT 2.1 is known"
+        mismatch = _follow(module) if is_known else "only LuaJIT 2.1 is known"
     finally:
-        if surprise and is_known:
+        if mismatch and is_known:
             lib.jp_luajit_leave()
-    if surprise:
-        warn_once(f"cannot follow {module.__name__}, so Lua functions will not show ({surprise})")
+    if mismatch:
+        warn_once(f"cannot follow {module.__name__}, so Lua functions will not show", mismatch)
 
 
 def _follow(module: ModuleType) -> str | None:

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 from jitprof import runtimes
-from jitprof.core.hooks import is_from_signal_handler, plain_method, replaced, surrounded, surviving
-from jitprof.errors import warn_once
+from jitprof.core.hooks import observe, replace, require_functions
+from jitprof.errors import is_from_signal_handler, warn_on_failure, warn_once
 from jitprof.runtimes.numba import debug_info, recompile
 from jitprof.runtimes.numba.cache_entries import Slot, digest, object_code, our_file, unpickled
 from jitprof.runtimes.numba.catalog import Catalog, label_of
@@ -24,7 +24,7 @@ from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.sources import capture
 
 _RELIED_ON = {
-    "Cache": ("_index_key",),
+    "Cache": ("_index_key", "_load_overload", "_save_overload", "flush"),
     "IndexDataCacheFile": ("load", "save", "flush", "_load_index", "_data_path", "_dump"),
     "CacheImpl": ("reduce", "rebuild", "check_cachable"),
 }
@@ -33,14 +33,12 @@ _RELIED_ON = {
 def install(catalog: Catalog) -> None:
     caching = sys.modules["numba.core.caching"]
     for owner, names in _RELIED_ON.items():
-        for name in names:
-            plain_method(getattr(caching, owner), name)
+        require_functions(getattr(caching, owner), *names)
     recompile.install()
-    cache, keeper = caching.Cache, _Keeper(catalog)
-    load = replaced(plain_method(cache, "_load_overload"), keeper.load)
-    save = replaced(plain_method(cache, "_save_overload"), keeper.save)
-    flush = surrounded(plain_method(cache, "flush"), _flush_ours, SURPRISE)
-    cache._load_overload, cache._save_overload, cache.flush = load, save, flush
+    hooks = _Keeper(catalog)
+    replace(caching.Cache, "_load_overload", hooks.load)
+    replace(caching.Cache, "_save_overload", hooks.save)
+    observe(caching.Cache, "flush", _flush_ours, SURPRISE)
 
 
 class _Keeper:
@@ -53,11 +51,11 @@ class _Keeper:
         self._has_skipped_recompile = False
 
     def load(self, load_users: Callable[..., Any], cache: Any, sig: Any, context: Any) -> Any:
-        with surviving(SURPRISE):
+        with warn_on_failure(SURPRISE):
             recompile.on_look_up()
         if cache._enabled and (runtimes.wants_lines() or self._ours):
             kernel = None
-            with surviving(SURPRISE):
+            with warn_on_failure(SURPRISE):
                 request = current_request()
                 kernel = self._kernel_of(request)
                 if (found := self._load_ours(cache, sig, context, request, kernel)) is not None:
@@ -72,7 +70,7 @@ class _Keeper:
             return
         library = _library_of(data)
         is_ours, kernel = True, None
-        with surviving(SURPRISE):
+        with warn_on_failure(SURPRISE):
             kernel = self._kernel_of(current_request()) if self._ours else None
             is_ours = bool(kernel) or debug_info.has_our_lines(library)
         if not is_ours:
@@ -82,7 +80,7 @@ class _Keeper:
             cache._impl.locator.ensure_cache_path()
             key = cache._index_key(sig, data.codegen)
             payload = cache._impl.reduce(data)
-            with surviving(SURPRISE):
+            with warn_on_failure(SURPRISE):
                 self._ours[library] = digest(object_code(payload))
                 Slot(cache, key, kernel).save(library, payload, not self._has_skipped_recompile)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from jitprof import runtimes
 from jitprof.base import __version__
-from jitprof.core.hooks import is_from_signal_handler
+from jitprof.errors import is_from_signal_handler
 from jitprof.runtimes.numba.catalog import is_numbas, label_of
 
 _SOURCE_FILE = re.compile(rb'!DIFile\(filename: "([^"<][^"]*)", directory: "([^"]*)"')

@@ -14,7 +14,8 @@ from typing import Any
 
 from jitprof import runtimes
 from jitprof.base.labels import Label
-from jitprof.core.hooks import After, plain_method, replaced, surrounded, surviving
+from jitprof.core.hooks import After, Before, observe, replace, require_functions
+from jitprof.errors import warn_on_failure
 from jitprof.recording.compiles import Trait
 from jitprof.runtimes.numba.catalog import Catalog, is_numbas, label_of
 from jitprof.runtimes.numba.requests import Request, current_request
@@ -27,7 +28,7 @@ _ADDRESS = re.compile(r" at 0x|jitclass\.\w+#")
 
 
 def install(catalog: Catalog) -> None:
-    hooks: tuple[tuple[str, str, str, Any], ...] = (
+    hooks: tuple[tuple[str, str, str, Before], ...] = (
         ("caching", "NullCache", "load_overload", _on_look_up),
         ("caching", "Cache", "_load_overload", _on_look_up),
         ("compiler", "CompilerBase", "_compile_core", functools.partial(_on_pipeline, catalog)),
@@ -40,15 +41,13 @@ def install(catalog: Catalog) -> None:
     )
     # Some of the hooks without the rest would give wrong times, so find them all first.
     lock = _core("compiler_lock")._CompilerLock
-    methods = [
-        (lock, name, replaced(plain_method(lock, name), substitute))
-        for name, substitute in (("acquire", _acquire), ("release", _release))
-    ]
-    for module, class_name, name, hook in hooks:
-        owner = getattr(_core(module), class_name)
-        methods.append((owner, name, surrounded(plain_method(owner, name), hook, SURPRISE)))
-    for owner, name, method in methods:
-        setattr(owner, name, method)
+    require_functions(lock, "acquire", "release")
+    for module, owner, name, _ in hooks:
+        require_functions(getattr(_core(module), owner), name)
+    replace(lock, "acquire", _acquire)
+    replace(lock, "release", _release)
+    for module, owner, name, before in hooks:
+        observe(getattr(_core(module), owner), name, before, SURPRISE)
 
 
 def _acquire(acquire: Callable[[Any], None], lock: Any) -> None:
@@ -65,7 +64,7 @@ def _release(release: Callable[[Any], None], lock: Any) -> None:
     if spans := timeline.spans:
         depth = timeline.lock_depth = timeline.lock_depth - 1
         while spans and spans[-1].lock_depth > depth:
-            with surviving(SURPRISE):
+            with warn_on_failure(SURPRISE):
                 timeline.close(spans[-1])
 
 

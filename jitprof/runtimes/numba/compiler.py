@@ -7,7 +7,8 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from jitprof.base.labels import Label
-from jitprof.core.hooks import observe, surviving
+from jitprof.core.hooks import observe
+from jitprof.errors import warn_on_failure
 from jitprof.runtimes.numba import identity
 from jitprof.runtimes.numba.catalog import Catalog, generated_body, label_of, part_of
 from jitprof.runtimes.numba.signatures import signature_text
@@ -42,7 +43,7 @@ class CompilerWatcher:
             ("caching", "Cache", "load_overload", self._on_cache_lookup),
             ("caching", "CompileResultCacheImpl", "rebuild", self._on_cache_hit),
         ):
-            with surviving(SURPRISE):
+            with warn_on_failure(SURPRISE):
                 observe(getattr(_core(module), owner), method, observer, SURPRISE)
 
     def recall_earlier_work(self) -> None:
@@ -54,12 +55,12 @@ class CompilerWatcher:
         callbacks = _class_family("numba.core.ccallback", "CFunc")
         # An instance refers to its class. Unlike gc.get_objects(), this holds on to little else.
         for found in gc.get_referrers(*dispatchers, *callbacks):
-            with surviving(SURPRISE):
+            with warn_on_failure(SURPRISE):
                 if type(found) in dispatchers:
                     self._recall_dispatcher(found)
                 elif type(found) in callbacks:
                     self._recall_callback(found)
-        with surviving(SURPRISE):
+        with warn_on_failure(SURPRISE):
             self._recall_jitclass_getters()
 
     def _recall_dispatcher(self, dispatcher: Any) -> None:

@@ -4,6 +4,8 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
+PYTHON_ENTRY_PREFIX = "_ZN7cpython"
+
 Path = tuple[str, ...]
 """A module's name and a qualified name, split at the dots and escaped as in a symbol."""
 
@@ -26,7 +28,7 @@ class Wrapper(NamedTuple):
 
 # Each prefix, and what takes its place in the symbol of the wrapped function.
 _WRAPPERS = (
-    (re.compile(r"_ZN7cpython"), "_ZN", Role.PYTHON_ENTRY),
+    (re.compile(PYTHON_ENTRY_PREFIX), "_ZN", Role.PYTHON_ENTRY),
     (re.compile(r"cfunc\."), "", Role.C_ENTRY),
     (re.compile(r"__gufunc__\.(?=\w*__numba_parfor_gufunc_)"), "", Role.WORKER_ENTRY),
     (re.compile(r"__g?ufunc__\."), "", Role.UFUNC_LOOP),
@@ -54,6 +56,17 @@ def as_wrapper(symbol: str) -> Wrapper | None:
         if found := prefix.match(symbol):
             return Wrapper(role, replacement + symbol[found.end() :])
     return None
+
+
+def readable(symbol: str) -> str | None:
+    """The dotted name of the function that a symbol is of, or wraps. None if it is not Numba's."""
+    if wrapper := as_wrapper(symbol):
+        return f"<{wrapper.role.value} of {_dotted_name(wrapper.wrapped) or wrapper.wrapped}>"
+    return _dotted_name(symbol)
+
+
+def _dotted_name(symbol: str) -> str | None:
+    return ".".join(unescape(x) for x in path_in(symbol) or () if x != "__main__") or None
 
 
 def helper_name(symbol: str) -> str | None:

@@ -4,12 +4,13 @@ Numba's code reaches its pool through one symbol, which gets a stand-in. Code th
 earlier has the pool's own address in it, and is left alone.
 """
 
-import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from jitprof._native import lib
-from jitprof.core.hooks import surviving
+from jitprof.core.hooks import replace
+from jitprof.errors import warn_on_failure
 from jitprof.runtimes.numba.surprise import SURPRISE
 
 _SYMBOL = "numba_parallel_for"
@@ -25,19 +26,17 @@ _DECLARATIONS = (
 
 def install() -> None:
     binding: Any = sys.modules["llvmlite.binding"]
-    add_symbol = binding.add_symbol
-
-    @functools.wraps(add_symbol)
-    def add_symbol_or_stand_in(name: str, address: int) -> None:
-        add_symbol(name, _stand_in_for(address) if name == _SYMBOL else address)
-
-    binding.add_symbol = add_symbol_or_stand_in
+    replace(binding, "add_symbol", _add_symbol)
     if getattr(sys.modules.get(_MODULE), "_is_initialized", False):
         binding.add_symbol(_SYMBOL, binding.address_of_symbol(_SYMBOL))
 
 
+def _add_symbol(original: Callable[[str, int], None], name: str, address: int) -> None:
+    original(name, _stand_in_for(address) if name == _SYMBOL else address)
+
+
 def _stand_in_for(address: int) -> int:
-    with surviving(SURPRISE):
+    with warn_on_failure(SURPRISE):
         with open(sys.modules[_MODULE].__file__ or "", "rb") as file:
             source = b"".join(file.read().split())
         if not all(declaration in source for declaration in _DECLARATIONS):

@@ -13,7 +13,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from jitprof.core.hooks import observe, plain_method, surviving
+from jitprof.core.hooks import Patch, observe, require_functions
+from jitprof.errors import warn_on_failure
 from jitprof.recording.compiles import Trait
 from jitprof.runtimes.numba import identity
 from jitprof.runtimes.numba.catalog import is_numbas
@@ -62,7 +63,7 @@ _withdrawn: list[Any] = []
 
 
 def install() -> None:
-    plain_method(sys.modules["numba.core.dispatcher"]._DispatcherBase, "_reset_overloads")
+    require_functions(sys.modules["numba.core.dispatcher"]._DispatcherBase, "_reset_overloads")
     observe(sys.modules["numba.core.caching"].NullCache, "load_overload", on_look_up, SURPRISE)
 
 
@@ -77,25 +78,26 @@ def as_our_own(request: Request) -> Iterator[None]:
     A compile in it may raise `IrreversibleError`.
     """
     identities: Any = sys.modules["numba.core.bytecode"].FunctionIdentity
-    programs_ids = identities._unique_ids
+    # Symbols are numbered from 1 in every process. If the user's entry has to be loaded after all,
+    # LLVM would bind its calls to any symbols of the same name that this compile left behind.
+    own_ids = itertools.count(2**40 + int.from_bytes(os.urandom(5)))
+    numbering = Patch(identities, "_unique_ids", lambda _: own_ids)
     span = None
     if timeline.spans:
         span = timeline.open(request.label(), Trait.OWN_RECOMPILE)
         span.awaits_pipeline = not request.kernel
     _under_way.append(request)
     try:
-        # Symbols are numbered from 1 in every process. If the user's entry has to be loaded after
-        # all, LLVM would bind its calls to any namesakes that this compile left behind.
-        identities._unique_ids = itertools.count(2**40 + int.from_bytes(os.urandom(5)))
+        numbering.apply()
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        identities._unique_ids = programs_ids
+        numbering.undo()
         _under_way.pop()
         if span:
             timeline.close(span)
         while _snapshots and not _under_way:
-            with surviving(SURPRISE):
+            with warn_on_failure(SURPRISE):
                 _snapshots.pop().restore()
 
 

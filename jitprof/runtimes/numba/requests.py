@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from jitprof.base.labels import Label
-from jitprof.core.hooks import is_adapters
+from jitprof.core.hooks import is_own_frame
 from jitprof.runtimes.numba.catalog import label_of
 from jitprof.runtimes.numba.signatures import signature_text
 
@@ -34,7 +34,9 @@ class Request(NamedTuple):
 def current_request() -> Request | None:
     """From within a hook on a cache. None if the asker is not one of Numba's CPU compilers."""
     frame: FrameType | None = sys._getframe()
-    while frame and (is_adapters(frame) or frame.f_globals.get("__name__") == "numba.core.caching"):
+    while frame and (
+        is_own_frame(frame) or frame.f_globals.get("__name__") == "numba.core.caching"
+    ):
         frame = frame.f_back
     if frame is None:
         return None

@@ -1,33 +1,32 @@
-"""V8, as mini-racer embeds it.
+"""Having V8 write a jitdump, which the core follows as it does any other.
 
-V8 is told to write a jitdump, which the core follows as it does any other. V8 deletes the file as
-soon as it has opened it, and the core frees what it has read. V8 opens a new one with the first
-context, and closes it with the last.
+V8 deletes the file as soon as it has opened it, and the core frees what it has read. V8 opens a new
+one with the first context, and closes it with the last.
 """
 
 import ctypes
 import os
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 from jitprof._native import lib
-from jitprof.core.hooks import After, surrounded, surviving
-from jitprof.errors import warn_once
+from jitprof.core.hooks import After, Patch, observe
+from jitprof.errors import warn_on_failure, warn_once
 
-_LOSS = "cannot follow V8, so JavaScript may show as unknown code"
+_WARNING = "cannot follow V8, so JavaScript may show as unknown code"
 _OLDEST_V8 = 14  # V8 drops all the flags after one that it does not know
 _JITDUMP = "_ZN2v88internal13PerfJitLogger19perf_output_handle_E"
 _PERF_MAP = "_ZN2v88internal15PerfBasicLogger19perf_output_handle_E"
 _UNBUFFERED = 2  # _IONBF
 
 
-def install() -> None:
-    loader: Any = sys.modules["py_mini_racer._dll"]
+def install(loader: ModuleType) -> None:
     if (library := loader._dll_handle) is None:
-        loader._build_dll_handle = surrounded(loader._build_dll_handle, _await_library, _LOSS)
+        observe(loader, "_build_dll_handle", _await_library, _WARNING)
     elif not (_stream(library, _JITDUMP) or _stream(library, _PERF_MAP)):
         warn_once(
             "V8 started before jitprof, so JavaScript shows as unknown code. Use `jitprof run`, "
@@ -36,11 +35,11 @@ def install() -> None:
 
 
 def _await_library(*args: object, **kwargs: object) -> After:
-    def take_over(library: Any, error: BaseException | None) -> None:
+    def wrap_library(library: Any, error: BaseException | None) -> None:
         if error is None:
             _Engine(library).install()
 
-    return take_over
+    return wrap_library
 
 
 class _Engine:
@@ -48,9 +47,6 @@ class _Engine:
 
     def __init__(self, library: Any) -> None:
         self._library = library
-        self._start: Callable[..., Any] = library.mr_init_v8
-        self._open: Callable[..., Any] = library.mr_init_context
-        self._close: Callable[..., Any] = library.mr_free_context
         self._core = lib  # a context may outlive this module
         self._folder = _choose_folder()
         self._opening = threading.RLock()
@@ -61,40 +57,47 @@ class _Engine:
             raise RuntimeError(f"V8 {version} is too old; upgrade mini-racer")
         if not os.access("/tmp", os.W_OK):  # V8 would then print its log
             raise RuntimeError("/tmp is not writable")
-        self._library.mr_init_v8 = self.start
-        self._library.mr_init_context = self.open_context
-        self._library.mr_free_context = self.close_context
+        methods: dict[str, Callable[..., Any]] = {
+            "mr_init_v8": self.start,
+            "mr_init_context": self.open_context,
+            "mr_free_context": self.close_context,
+        }
+        for name in methods:
+            getattr(self._library, name)  # all of them, or none
+        # Not `replace`, whose wrapper needs a module that may be emptied before a context is freed.
+        for name, method in methods.items():
+            Patch(self._library, name, partial(partial, method)).apply()
 
-    def start(self, flags: bytes, *rest: object) -> Any:
-        with surviving(_LOSS):
+    def start(self, original: Callable[..., Any], flags: bytes, *rest: object) -> Any:
+        with warn_on_failure(_WARNING):
             # The last flag wins, so the program's come last.
-            flags = b" ".join([*map(os.fsencode, flags_to_add(flags, self._folder)), flags])
-        return self._start(flags, *rest)
+            flags = b" ".join([*map(os.fsencode, _flags_to_add(flags, self._folder)), flags])
+        return original(flags, *rest)
 
-    def open_context(self, *args: object) -> Any:
+    def open_context(self, original: Callable[..., Any], *args: object) -> Any:
         with self._opening:
-            with surviving(_LOSS):
+            with warn_on_failure(_WARNING):
                 os.mkdir(self._folder, 0o700)
             try:
-                context = self._open(*args)
+                context = original(*args)
             finally:
                 with suppress(OSError):
                     os.rmdir(self._folder)
-        with surviving(_LOSS):
-            # Or V8 would keep its news to itself until it had megabytes of it.
+        with warn_on_failure(_WARNING):
+            # Unbuffered, since V8 otherwise delays its records until it has megabytes.
             if stream := _stream(self._library, _JITDUMP):
                 ctypes.CDLL(None).setvbuf(stream, None, _UNBUFFERED, ctypes.c_size_t(0))
             self._core.jp_announced_expect_change()
             self._core.jp_announced_add_writer()
         return context
 
-    def close_context(self, *args: object) -> Any:
+    def close_context(self, original: Callable[..., Any], *args: object) -> Any:
         self._core.jp_announced_expect_change()
         self._core.jp_announced_remove_writer()
-        return self._close(*args)
+        return original(*args)
 
 
-def flags_to_add(programs_flags: bytes, folder: str) -> list[str]:
+def _flags_to_add(programs_flags: bytes, folder: str) -> list[str]:
     given = {
         flag.lstrip("-").partition("=")[0].replace("_", "-")
         for flag in os.fsdecode(programs_flags).split()

@@ -1,15 +1,15 @@
-"""wasmtime: the code of modules and components, followed at the binding's calls of the C API."""
+"""Following the code of modules and components, at the binding's calls of the C API."""
 
 import ctypes
 import sys
 from collections.abc import Callable
+from functools import partial
+from types import ModuleType
 from typing import Any
 
-from jitprof.core.hooks import After, plain_method, surrounded
+from jitprof.core.hooks import After, Before, Patch, observe, require_functions, surrounded
 from jitprof.runtimes.wasmtime.binary import DebugSections, debug_sections
-from jitprof.runtimes.wasmtime.images import LoadedImages
-
-_LOSS = "some of wasmtime's code will show as unknown"
+from jitprof.runtimes.wasmtime.images import WARNING, LoadedImages
 
 _COMPONENT_MAKERS = (
     "wasmtime_component_new",
@@ -34,7 +34,7 @@ class _Binding:
     def __init__(self, ffi: Any, images: LoadedImages) -> None:
         self._images = images
         self._image_range = ffi.wasmtime_module_image_range
-        hooks: dict[str, Callable[..., After | None]] = {
+        hooks: dict[str, Before] = {
             "wasmtime_module_new": self._before_compiling,
             "wasmtime_module_deserialize": self._before_loading,
             "wasmtime_module_deserialize_file": self._before_loading,
@@ -44,12 +44,12 @@ class _Binding:
         present = vars(ffi).keys()
         hooks |= dict.fromkeys(present & _COMPONENT_MAKERS, self._before_component)
         hooks |= dict.fromkeys(present & _RELEASERS, lambda *_: self._after_release)
-        hooked = {
-            name: surrounded(plain_method(ffi, name), hook, _LOSS) for name, hook in hooks.items()
-        }
-        for name, function in hooked.items():
-            is_deleter = name.endswith("_delete")
-            setattr(ffi, name, _until_exit(function, vars(ffi)[name]) if is_deleter else function)
+        require_functions(ffi, *hooks)
+        for name, before in hooks.items():
+            if name.endswith("_delete"):
+                Patch(ffi, name, partial(_until_exit, before)).apply()
+            else:
+                observe(ffi, name, before, WARNING)
 
     def _before_compiling(self, engine: object, wasm: Any, size: int, made: Any) -> After:
         return self._adder(made, lambda: debug_sections(memoryview(wasm).cast("B")[:size]))
@@ -85,9 +85,9 @@ class _Binding:
         return start.value or 0
 
 
-def _until_exit(hooked: Callable[..., None], plain: Callable[..., None]) -> Callable[..., None]:
+def _until_exit(before: Before, plain: Callable[..., None]) -> Callable[..., None]:
     """Finalizers delete things even after Python has emptied jitprof's modules."""
-    is_finalizing = sys.is_finalizing
+    hooked, is_finalizing = surrounded(plain, before, WARNING), sys.is_finalizing
 
     def delete(pointer: object) -> None:
         (plain if is_finalizing() else hooked)(pointer)
@@ -95,7 +95,7 @@ def _until_exit(hooked: Callable[..., None], plain: Callable[..., None]) -> Call
     return delete
 
 
-def install() -> LoadedImages:
+def install(module: ModuleType) -> LoadedImages:
     images = LoadedImages()
     _Binding(sys.modules["wasmtime._ffi"], images)
     return images

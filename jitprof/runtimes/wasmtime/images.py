@@ -13,13 +13,13 @@ from jitprof.authoring.unwind.rules import FRAME_POINTER
 from jitprof.base import host
 from jitprof.binary import elf
 from jitprof.binary.elf import Elf, Section
-from jitprof.core.hooks import surviving
+from jitprof.errors import warn_on_failure
 from jitprof.runtimes.wasmtime.binary import DebugSections
 from jitprof.runtimes.wasmtime.extract import extract
 from jitprof.runtimes.wasmtime.memory_linux import ImageBytes, Memory
 from jitprof.runtimes.wasmtime.names import Names
 
-_LOSS = "some of wasmtime's code will show as unknown"
+WARNING = "some of wasmtime's code will show as unknown"
 
 # Looking at a few images costs little. Looking at more may have 1/100 of the time, after a burst.
 _FEW_IMAGES = 4
@@ -37,7 +37,7 @@ class _LoadedImage:
         return memory.header_at(self.start) == self._header
 
     def register(self, memory: Memory) -> None:
-        with surviving(_LOSS):
+        with warn_on_failure(WARNING):
             try:
                 data: Any = ImageBytes(memory, self.start, self._header)
                 file = Elf(data)
@@ -96,7 +96,7 @@ class LoadedImages:
     def resume(self) -> None:
         self._is_paused = False
         self._checks_paid_at = 0.0
-        with surviving(_LOSS):
+        with warn_on_failure(WARNING):
             self.forget_freed()
             self._catch_up()
 

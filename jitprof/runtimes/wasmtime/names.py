@@ -12,7 +12,7 @@ from functools import cached_property
 from jitprof.base.labels import Label
 from jitprof.binary.elf import Elf, Symbol
 from jitprof.binary.leb128 import Reader, encoded
-from jitprof.core.hooks import surviving
+from jitprof.errors import warn_on_failure
 
 _GUEST_SYMBOL = re.compile(r"wasm\[(\d+)\]::function\[(\d+)\](?:::(.+))?")
 _LONGEST_IN_SYMBOL = 96
@@ -38,7 +38,7 @@ class Names:
             return Label(symbol, plumbing=True, symbol=symbol)
         index, name = int(guest[2]), guest[3]
         if name and ("?" in name or len(name) == _LONGEST_IN_SYMBOL):
-            with surviving("some WebAssembly functions will show under shortened names"):
+            with warn_on_failure("some WebAssembly functions will show under shortened names"):
                 name = self._whole_name(index, name)
         if not name:
             module, exports = (f"module{guest[1]}", {}) if self._is_component else self._interface
@@ -76,7 +76,7 @@ class Names:
 
     @cached_property
     def _interface(self) -> tuple[str, dict[int, str]]:
-        with surviving("some WebAssembly functions will show under their numbers"):
+        with warn_on_failure("some WebAssembly functions will show under their numbers"):
             return _read_interface(Reader(self._info))
         return "module", {}
 
