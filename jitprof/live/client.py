@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 from jitprof.base.rates import DEFAULT_RATE
 from jitprof.live.errors import CutOffError, OtherUserError, UnreachableError
+from jitprof.live.protocol import MARK, REPLY, REQUEST
 from jitprof.live.transport import check_running, exchange
-from jitprof.live.wire import MARK, REPLY, REQUEST
 from jitprof.recording.format import Fields, Tag
 from jitprof.recording.framing import Records
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 import jitprof
-from jitprof.integrations.dask_recordings import Recordings
-from jitprof.integrations.dask_sources import ClientSources
+from jitprof.integrations.dask.recordings import Recordings
+from jitprof.integrations.dask.sources import ClientSources
 from support.programs import WATCHDOG_SECONDS, command, python, write_program
 
 distributed = pytest.importorskip("distributed", reason="the dask extra is not installed")
@@ -309,7 +309,7 @@ def test_workers_may_join_die_restart_and_retire(client, tmp_path, capfd):
 
 
 def test_workers_in_one_process_share_a_recording_under_an_asynchronous_client(capfd, monkeypatch):
-    monkeypatch.setattr("jitprof.integrations.dask_worker._PIECE_BYTES", 1000)
+    monkeypatch.setattr("jitprof.integrations.dask.worker._PIECE_BYTES", 1000)
 
     async def main():
         options = {**LOCAL, "n_workers": 2, "processes": False, "asynchronous": True}

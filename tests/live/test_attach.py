@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import jitprof
-from jitprof.live.transport_posix import address_of
+from jitprof.live.transport.posix import address_of
 from jitprof.recording.contents import parse
 from support.live import RECORDING, running, started, wait_for
 from support.programs import WATCHDOG_SECONDS, command, write_program
@@ -252,7 +252,7 @@ HELD_IMPORT = """
 import os, sys, time
 
 def hold(event, arguments):
-    if event == "import" and arguments[0] == "jitprof.live.visit.script":
+    if event == "import" and arguments[0] == "jitprof.live.injection.script":
         open("held", "w").close()
         while not os.path.exists("go"):
             time.sleep(0.01)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from jitprof.live import client
 from jitprof.live.client import MARK, REPLY, REQUEST, Option, Status, Verb
 from jitprof.live.errors import UnreachableError
-from jitprof.live.transport_posix import address_of
+from jitprof.live.transport.posix import address_of
 from jitprof.loading.load import profile_of
 from support.kernels import program
 from support.live import answered, running, wait_for

@@ -13,8 +13,8 @@ import pytest
 
 from jitprof.live import client
 from jitprof.live.errors import GoneError, NotListeningError, UnreachableError
+from jitprof.live.protocol import MARK, REPLY, REQUEST
 from jitprof.live.transport import program_behind
-from jitprof.live.wire import MARK, REPLY, REQUEST
 from jitprof.loading.load import profile_of
 from support.live import answered, running, started, wait_for
 from support.programs import command, write_program
@@ -26,7 +26,7 @@ if sys.platform == "win32":
     import psutil
 
     from jitprof.live.private_file_windows import claim
-    from jitprof.live.transport_windows import address_of, connected, has_pipe, receive, send
+    from jitprof.live.transport.windows import address_of, connected, has_pipe, receive, send
 
 pytestmark = pytest.mark.only_on("windows")
 

@@ -41,7 +41,7 @@ void serve(void) {
 
 PROGRAM = """
     import ctypes, os, socket, sys, threading
-    from jitprof.live.transport_linux import exchange
+    from jitprof.live.transport.linux import exchange
 
     channel = ctypes.CDLL(sys.argv[1], os.RTLD_LAZY)  # it never needs the rest of the core
 

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from jitprof.live.client import Option
-from jitprof.live.following import Follower
-from jitprof.live.top import sums, watch
+from jitprof.live.stream_reader import Follower
+from jitprof.live.top import aggregator as watch
+from jitprof.live.top import sums
 from jitprof.live.top.view import Choices, screen
 from jitprof.model.profile import Function
 from support.live import running, wait_for

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from jitprof.analysis.memory_sites import margin_of, margin_text, size_text
 from jitprof.analysis.places import place
+from jitprof.live.top.aggregator import Sight
 from jitprof.live.top.sums import Site, ThreadKey
-from jitprof.live.top.watch import Sight
 from jitprof.model.profile import FunctionKey
 from jitprof.reports.layout import BARS_IN_ASCII, Column, coloured, cut, percent, table, text
 from jitprof.reports.views.flat import NAME_COLUMNS

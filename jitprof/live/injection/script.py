@@ -69,7 +69,7 @@ def _arrive(script: str, homes: dict[str, str]) -> None:
     sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
     try:
         from jitprof.base.shadowing import make_way
-        from jitprof.live.visit import stay
+        from jitprof.live.injection import listener as stay
 
         stay.begin(script)
         make_way(finder.found & sys.modules.keys(), sys.path[0] if sys.path else "")

@@ -5,7 +5,7 @@ import socket
 import struct
 
 from jitprof.live.process_psutil import check_process
-from jitprof.live.transport_posix import address_of, exchange_at
+from jitprof.live.transport.posix import address_of, exchange_at
 
 # From <sys/un.h>, and `struct xucred`: a version, the user, and up to 16 groups.
 _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from jitprof.base.rates import DEFAULT_RATE
 from jitprof.errors import StateError, UsageError
-from jitprof.integrations.dask_recordings import Recordings
-from jitprof.integrations.dask_roster import Roster
-from jitprof.integrations.dask_sources import ClientSources
+from jitprof.integrations.dask.recordings import Recordings
+from jitprof.integrations.dask.roster import Roster
+from jitprof.integrations.dask.sources import ClientSources
 from jitprof.profiling.profiler import Profiler
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class ClusterProfiler:
     async def _connect(self) -> Any:
         import cloudpickle
 
-        from jitprof.integrations import dask_plugins
+        from jitprof.integrations.dask import plugins as dask_plugins
 
         client, key = self._client, f"jitprof-{os.urandom(8).hex()}"
         cloudpickle.register_pickle_by_value(dask_plugins)
@@ -146,7 +146,7 @@ class ClusterProfiler:
 
     async def _listen(self, ready: asyncio.Event) -> str:
         """Returns why any worker that is still unheard of is so."""
-        from jitprof.integrations.dask_plugins import NEXT
+        from jitprof.integrations.dask.plugins import NEXT
 
         try:
             while (note := await self._comm.read())["kind"] != "done":
@@ -162,7 +162,7 @@ class ClusterProfiler:
         return "no answer before the block ended"
 
     async def _stop(self) -> None:
-        from jitprof.integrations.dask_plugins import STOP
+        from jitprof.integrations.dask.plugins import STOP
 
         try:
             with suppress(OSError):

@@ -49,7 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "jitprof(record=True, fail_over=PERCENT, rate=HZ, mode='cpu'): how to profile this test",
     )
     if config.option.jitprof or config.option.jitprof_save or config.option.jitprof_compare:
-        from jitprof.integrations.pytest_run import ProfiledRun
+        from jitprof.integrations.pytest_plugin.hooks import ProfiledRun
 
         config.pluginmanager.register(ProfiledRun(config), RECORDER)
 
@@ -57,6 +57,6 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def jitprof(request: pytest.FixtureRequest) -> Callable[..., Any]:
     """Call it like `jitprof.benchmark`. With --jitprof, its steady state is what is recorded."""
-    from jitprof.integrations.pytest_recording import recording_of
+    from jitprof.integrations.pytest_plugin.recording import recording_of
 
     return recording_of(request.node).benchmark

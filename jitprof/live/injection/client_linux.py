@@ -15,9 +15,9 @@ from typing import BinaryIO
 from jitprof.errors import warn_once
 from jitprof.live.client import check_listening, tracks_memory
 from jitprof.live.errors import CutOffError, GoneError, NotListeningError, UnreachableError
+from jitprof.live.injection import script
 from jitprof.live.process_linux import check_process, own_id
-from jitprof.live.transport_posix import address_of
-from jitprof.live.visit import script
+from jitprof.live.transport.posix import address_of
 
 _PATIENCE_SECONDS = 3
 _POLL_SECONDS = 0.02

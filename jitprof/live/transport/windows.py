@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ctypes import wintypes
 
 from jitprof.live.errors import NotListeningError
-from jitprof.live.wire import LARGEST_REPLY, PATIENCE_SECONDS, REPLY
+from jitprof.live.protocol import LARGEST_REPLY, PATIENCE_SECONDS, REPLY
 
 assert sys.platform == "win32"
 

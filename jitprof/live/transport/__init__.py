@@ -6,13 +6,13 @@ from jitprof.live.errors import CutOffError, NotListeningError, StoppedError, Un
 
 if sys.platform == "win32":
     from jitprof.live import process_psutil as _process
-    from jitprof.live import transport_windows as _channel
+    from jitprof.live.transport import windows as _channel
 elif sys.platform == "darwin":
     from jitprof.live import process_psutil as _process
-    from jitprof.live import transport_macos as _channel
+    from jitprof.live.transport import macos as _channel
 else:
     from jitprof.live import process_linux as _process
-    from jitprof.live import transport_linux as _channel
+    from jitprof.live.transport import linux as _channel
 
 origin_of = _process.origin_of
 

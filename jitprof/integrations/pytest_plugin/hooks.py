@@ -9,8 +9,8 @@ import pytest
 
 from jitprof import runtimes
 from jitprof.errors import JitprofError, printable
-from jitprof.integrations import pytest_baseline
-from jitprof.integrations.pytest_recording import (
+from jitprof.integrations.pytest_plugin import baseline as pytest_baseline
+from jitprof.integrations.pytest_plugin.recording import (
     BASELINE,
     DEFAULTS,
     FOLDER,

@@ -210,7 +210,7 @@ class Recorder(WorkerPlugin):  # type: ignore[misc]
     async def _record(self, worker: Any, line: Line) -> str | None:
         """Returns why it failed, if it did."""
         try:
-            from jitprof.integrations.dask_worker import record
+            from jitprof.integrations.dask.worker import record
         except Exception as error:
             return f"jitprof is not installed there, or is too old ({error})"
         try:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 __all__ = ["can_be_visited", "reaching"]
 
 if sys.platform == "linux":
-    from jitprof.live.visit.caller_linux import can_be_visited, reaching
+    from jitprof.live.injection.client_linux import can_be_visited, reaching
 else:
 
     def can_be_visited(pid: int) -> bool:

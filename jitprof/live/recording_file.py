@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Self
 
 from jitprof.errors import FileAccessError, RecordingError
-from jitprof.live.their_source import TheirSource
+from jitprof.live.remote_source import TheirSource
 from jitprof.profiling.finish import symbol_records
 from jitprof.recording import earlier, format
 from jitprof.recording.contents import Contents, parse, read_file

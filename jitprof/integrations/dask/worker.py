@@ -11,7 +11,7 @@ from jitprof import runtimes
 from jitprof.profiling.profiler import Profiler
 
 if TYPE_CHECKING:
-    from jitprof.integrations.dask_plugins import Line
+    from jitprof.integrations.dask.plugins import Line
 
 _PIECE_BYTES = 2**20
 _SECONDS_BETWEEN_SENDS = 1

@@ -5,7 +5,7 @@ import socket
 import struct
 
 from jitprof.live.process_linux import own_id
-from jitprof.live.transport_posix import address_of, exchange_at
+from jitprof.live.transport.posix import address_of, exchange_at
 
 _CREDENTIALS = struct.Struct("iII")
 

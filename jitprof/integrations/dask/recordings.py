@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from jitprof.errors import FileAccessError, warn_once
-from jitprof.integrations.dask_sources import ClientSources
+from jitprof.integrations.dask.sources import ClientSources
 from jitprof.profiling.process_info import payloads
 from jitprof.recording.contents import Contents
 from jitprof.recording.family import is_recording

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 
 from jitprof.live.errors import NotListeningError
-from jitprof.live.wire import LARGEST_REPLY, PATIENCE_SECONDS
+from jitprof.live.protocol import LARGEST_REPLY, PATIENCE_SECONDS
 
 PeerOf = Callable[[socket.socket], tuple[int, int]]
 """The process and the user at a socket's other end."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from jitprof._native import lib
 from jitprof.errors import StateError
-from jitprof.live.visit.script import WANTS_MEMORY, remove_if_unwanted
+from jitprof.live.injection.script import WANTS_MEMORY, remove_if_unwanted
 from jitprof.profiling import server, threads
 from jitprof.profiling.memory import tracking
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitprof.errors import warn_once
-from jitprof.integrations.dask_recordings import Recordings
+from jitprof.integrations.dask.recordings import Recordings
 
 _MOST_NAMED = 5
 

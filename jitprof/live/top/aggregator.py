@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jitprof.analysis.memory_sites import Site
-from jitprof.live.following import Break, Follower
+from jitprof.live.stream_reader import Break, Follower
 from jitprof.live.top.holders import Holders
 from jitprof.live.top.sums import Sums, sum_of, sums_of
 from jitprof.loading.load import sampled_stacks

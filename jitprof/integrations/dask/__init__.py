@@ -1,0 +1,1 @@
+"""`jitprof.profile_cluster`: plugins record each Dask worker and send the file to the client."""
