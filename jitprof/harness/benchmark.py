@@ -16,11 +16,11 @@ from jitprof.harness.recording import recorder_for
 from jitprof.harness.result import Benchmark
 from jitprof.harness.rounds import RoundCounter, at_varying_depth
 
-_USUAL_SECONDS = 1.0
-# A kept recording may be compared. These give the samples that it takes to tell 15% from 10% in a
+_DEFAULT_SECONDS = 1.0
+# A saved recording may be compared. These give enough samples to tell a change of 15% from 10% in a
 # function with a third of the time.
-_KEPT_RATE, _KEPT_SECONDS = 4999, 2.5
-_LONGEST_KEPT_SECONDS = 3 * _KEPT_SECONDS
+_SAVED_RATE, _SAVED_SECONDS = 4999, 2.5
+_LONGEST_SAVED_SECONDS = 3 * _SAVED_SECONDS
 _FEWEST_CALLS = 3
 _LONGEST_WARM_UP = 0.1
 # Timing a batch costs some 0.3 µs.
@@ -33,7 +33,7 @@ class _Limits(NamedTuple):
     seconds: float
     calls: int | None
     cpu_seconds: float = 0.0
-    """On a busy machine the calls go on past `seconds` for a while, until they have had these."""
+    """On a busy machine the calls go on past `seconds`, until they have had this CPU time."""
 
 
 def benchmark(
@@ -55,22 +55,22 @@ def benchmark(
     """
     _check(function, kwargs, seconds, calls)
     if rate is None:
-        rate = DEFAULT_RATE if path is None else _KEPT_RATE
+        rate = DEFAULT_RATE if path is None else _SAVED_RATE
     keywords = dict(kwargs or {})
 
     def time_calls(count: int) -> float:
         return _time_calls(function, args, keywords, count)
 
     with recorder_for(path, rate, mode) as recorder, CompileWatch() as watch:
-        limits = _limits(seconds, calls, mode, recorder.keeps_file)
-        with recorder.stretch():
+        limits = _limits(seconds, calls, mode, recorder.saves_file)
+        with recorder.phase():
             value = function(*args, **keywords)
         timed = None
         while timed is None:
-            with recorder.stretch():
+            with recorder.phase():
                 batch = _warm_up(time_calls, watch, limits.seconds, calls)
-            with recorder.stretch():
-                counter = RoundCounter() if recorder.keeps_file else None
+            with recorder.phase():
+                counter = RoundCounter() if recorder.saves_file else None
                 timed = _measure(time_calls, watch, limits, batch, counter)
                 rounds = counter.finish() if counter else []
         times, count, total = timed
@@ -79,25 +79,25 @@ def benchmark(
         return Benchmark(name, tuple(times), count, total / count, value, recorded)
 
 
-def _limits(seconds: float | None, calls: int | None, mode: str, is_kept: bool) -> _Limits:
+def _limits(seconds: float | None, calls: int | None, mode: str, is_saved: bool) -> _Limits:
     if seconds is not None or calls is not None:
         return _Limits(math.inf if seconds is None else seconds, calls)
-    if not is_kept:
-        return _Limits(_USUAL_SECONDS, None)
-    return _Limits(_KEPT_SECONDS, None, _KEPT_SECONDS if mode == "cpu" else 0.0)
+    if not is_saved:
+        return _Limits(_DEFAULT_SECONDS, None)
+    return _Limits(_SAVED_SECONDS, None, _SAVED_SECONDS if mode == "cpu" else 0.0)
 
 
 def _time_calls(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], count: int
 ) -> float:
     """The default views fold this frame and its callers away."""
-    turns = repeat(None, count)
+    iterations = repeat(None, count)
     start = perf_counter()
     if kwargs:
-        for _ in turns:
+        for _ in iterations:
             function(*args, **kwargs)
     else:
-        for _ in turns:
+        for _ in iterations:
             function(*args)
     return perf_counter() - start
 
@@ -135,7 +135,7 @@ def _measure(
     def has_time_left() -> bool:
         passed = perf_counter() - began
         return passed < limits.seconds or (
-            limits.cpu_seconds > 0 and passed < _LONGEST_KEPT_SECONDS and process_time() < cpu_end
+            limits.cpu_seconds > 0 and passed < _LONGEST_SAVED_SECONDS and process_time() < cpu_end
         )
 
     while made != calls and (made < _FEWEST_CALLS or has_time_left()):

@@ -1,4 +1,4 @@
-"""Recording a benchmark in stretches, of which the last is the steady state."""
+"""Recording a benchmark in phases: the first call, the warm-up and the timed calls."""
 
 import os
 import time
@@ -14,12 +14,12 @@ from jitprof.profiling import session
 from jitprof.profiling.profiler import Profiler
 from jitprof.recording.compiles import Compile, Trait
 from jitprof.recording.contents import parse, read_file, start_of
-from jitprof.recording.format import Tag, pack_record, pack_text
+from jitprof.recording.info import info_record
 from jitprof.recording.rounds import CALLS_KEY, Round, rounds_record
 
 
 class Recorded(NamedTuple):
-    """The first two are put off until they are wanted: an outer profiler would record the work."""
+    """The first two are computed on demand, or an outer profiler would record that work."""
 
     compile_seconds: Callable[[], float]
     profile: Callable[[], Profile]
@@ -27,18 +27,18 @@ class Recorded(NamedTuple):
 
 
 class OwnRecorder:
-    """Each stretch is a recording, which replaces the one before."""
+    """Each phase is a recording, which replaces the one before."""
 
     def __init__(self, profiler: Profiler, path: str | None) -> None:
         self._profiler, self._path = profiler, path
-        self.keeps_file = path is not None
+        self.saves_file = path is not None
         self._compile_seconds = 0.0
 
     @contextmanager
-    def stretch(self) -> Iterator[None]:
+    def phase(self) -> Iterator[None]:
         if self._path is not None and self._profiler._session is not None:
             with suppress(FileNotFoundError):
-                os.unlink(self._path)  # or the last stretch would push the user's own out of FILE~
+                os.unlink(self._path)  # so that FILE~ stays the user's, and not the last phase
         with self._profiler:
             yield
         path, data = self._profiler._recording()
@@ -46,21 +46,21 @@ class OwnRecorder:
 
     def finish(self, calls: int, rounds: Sequence[Round]) -> Recorded:
         if self._path is not None:
-            note_calls(self._path, calls, rounds)
+            append_calls(self._path, calls, rounds)
         return Recorded(lambda: self._compile_seconds, lambda: self._profiler.profile, self._path)
 
 
 class BorrowedRecorder:
-    """Each stretch is a range of time in the recording of a profiler that was running already."""
+    """Each phase is a range of time in the recording of a profiler that was running already."""
 
-    keeps_file = False
+    saves_file = False
 
     def __init__(self, path: str) -> None:
         self._path = path
         self._first_ns = self._start_ns = self._end_ns = time.time_ns()
 
     @contextmanager
-    def stretch(self) -> Iterator[None]:
+    def phase(self) -> Iterator[None]:
         self._start_ns = time.time_ns()
         yield
         self._end_ns = time.time_ns()
@@ -93,7 +93,8 @@ class BorrowedRecorder:
 def recorder_for(
     path: str | os.PathLike[str] | None, rate: int, mode: str
 ) -> Iterator[OwnRecorder | BorrowedRecorder]:
-    # The function may change the working directory between two stretches.
+    """A recorder with its own profiler or, if one is running already, with that one."""
+    # The function may change the working directory between two phases.
     file = None if path is None else os.path.abspath(os.fsdecode(path))
     profiler = Profiler(file, rate, mode)
     outer = session._running.get("session")
@@ -111,11 +112,10 @@ def recorder_for(
         runtimes.choices.recompiles_cached = chosen
 
 
-def note_calls(path: str, calls: int, rounds: Sequence[Round]) -> None:
-    """Add to a finished recording its rounds, and how many calls it holds unless that is 0."""
+def append_calls(path: str, calls: int, rounds: Sequence[Round]) -> None:
+    """Append to a finished recording its rounds and, unless it is 0, its number of calls."""
     records = rounds_record(rounds) if rounds else b""
-    if calls:
-        records += pack_record(Tag.INFO, pack_text(CALLS_KEY) + pack_text(str(calls)))
+    records += info_record(CALLS_KEY, str(calls)) if calls else b""
     try:
         with open(path, "ab") as file:
             file.write(records)

@@ -1,4 +1,4 @@
-"""What a benchmark found."""
+"""The result of a benchmark."""
 
 import statistics
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Benchmark:
-    """The result of `benchmark`. All call times are seconds per call, on the wall."""
+    """The result of `benchmark`. All call times are seconds per call, in wall time."""
 
     name: str
     times: tuple[float, ...]
@@ -65,15 +65,15 @@ class Benchmark:
         return f"<Benchmark of {printable(self.name)}: {self._figures()}>"
 
     def _figures(self) -> str:
-        compiling = f", {duration(self.compile_seconds)} compiling" if self.compile_seconds else ""
+        compiling = f", {_duration(self.compile_seconds)} compiling" if self.compile_seconds else ""
         return (
-            f"median {duration(self.median)}, "
-            f"quartiles {duration(self.quantile(0.25))} to {duration(self.quantile(0.75))}, "
+            f"median {_duration(self.median)}, "
+            f"quartiles {_duration(self.quantile(0.25))} to {_duration(self.quantile(0.75))}, "
             f"{self.calls:,} call{'s' * (self.calls != 1)}{compiling}"
         )
 
 
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3), ("s", 1)):
         if seconds * scale < 999.5:
             return f"{seconds * scale:.3g} {unit}"

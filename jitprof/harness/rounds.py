@@ -14,7 +14,7 @@ _INTERVAL = 0.01
 _MOST_REPEATS = 25
 _MOST_KEPT = 1000
 _DEPTHS = 8
-# Other work needs another REFERENCE_VERSION.
+# Changing this work needs a new REFERENCE_VERSION.
 _INTERPRETED_NUMBERS = range(1000, 2200)
 _ATTEMPTS = 3
 
@@ -24,7 +24,7 @@ class RoundCounter:
 
     def __init__(self) -> None:
         self._rounds: list[Round] = []
-        self._interval, self._turns = _INTERVAL, count()
+        self._interval, self._steps = _INTERVAL, count()
         self._begin_round()
 
     def add(self, calls: int) -> None:
@@ -50,7 +50,7 @@ class RoundCounter:
             times = _means([self._time_reference() for _ in range(repeats)])
             # The record must be in order, even if the system's clock is set back.
             now = max([time.time_ns(), *(each.end_ns for each in self._rounds[-1:])])
-            if all(times):  # or the clock is too coarse to time them
+            if all(times):  # a coarse clock may give 0
                 row = now, self._calls, lap.wall_ns, lap.cpu_ns, *times, lap.waited_ns
                 self._rounds.append(Round._make(row))
             if len(self._rounds) == _MOST_KEPT:
@@ -62,19 +62,19 @@ class RoundCounter:
 
     def _time_reference(self) -> tuple[int, int, int]:
         native = lib.jp_reference_run()
-        interpreted = at_varying_depth(next(self._turns), _time_interpreter, _ATTEMPTS)
+        interpreted = at_varying_depth(next(self._steps), _time_interpreter, _ATTEMPTS)
         return native.latency_ns, native.throughput_ns, round(interpreted * 1e9)
 
 
-def at_varying_depth(turn: int, timed: Callable[[int], float], argument: int) -> float:
-    """`timed(argument)`, under a number of native frames that changes with `turn`.
+def at_varying_depth(step: int, timed: Callable[[int], float], argument: int) -> float:
+    """`timed(argument)`, under a number of native frames that changes with `step`.
 
     Where the stack lies can slow a loop by a fifth, and differs from process to process. Calls at
     several depths average that out.
     """
-    if not turn % _DEPTHS:
+    if not step % _DEPTHS:
         return timed(argument)
-    [seconds] = map(at_varying_depth, [turn - 1], [timed], [argument])
+    [seconds] = map(at_varying_depth, [step - 1], [timed], [argument])
     return seconds
 
 

@@ -1,4 +1,4 @@
-"""`%%jitprof` and `%jitprof`, and how a `Profile` shows itself in a notebook."""
+"""The `%%jitprof` and `%jitprof` magics."""
 
 import ast
 import shlex
@@ -26,15 +26,15 @@ def load_ipython_extension(shell: Any) -> None:
             if cell is None:
                 return _profile(shell, [], line)
             return _profile(shell, shlex.split(line), cell)
-        except _Refusal as refusal:
-            raise UsageError(str(refusal)) from None
+        except _MagicError as error:
+            raise UsageError(str(error)) from None
 
     enable_lines()
     shell.register_magic_function(jitprof, "line_cell")
 
 
-class _Refusal(Exception):
-    """Of the magic itself. A cell's own errors stay what they are."""
+class _MagicError(Exception):
+    """An error of the magic itself. The cell's own errors pass through unchanged."""
 
 
 def _profile(shell: Any, arguments: list[str], cell: str) -> object:
@@ -50,10 +50,10 @@ def _profile(shell: Any, arguments: list[str], cell: str) -> object:
         profiler._title = f"In [{shell.execution_count}]"
         profiler.start()
     except JitprofError as error:
-        raise _Refusal(error) from None
+        raise _MagicError(error) from None
     try:
         return _execute(statements, last_expression, shell.user_global_ns, shell.user_ns)
-    finally:  # An interrupted cell is just when its profile is wanted.
+    finally:  # The profile of an interrupted cell is shown too.
         profiler.stop()
         if flags.name:
             shell.user_ns[flags.name] = profiler.profile

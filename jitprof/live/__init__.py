@@ -1,1 +1,1 @@
-"""Looking into a running process: its side of the control channel, and a client's."""
+"""The client of the control channel, which `dump`, `top` and `attach` use."""

@@ -6,10 +6,10 @@ from jitprof.errors import JitprofError
 
 
 class UnreachableError(JitprofError):
-    pass
+    """A request to a running process failed. The message says why, and what to do."""
 
 
-class GoneError(UnreachableError):
+class NoSuchProcessError(UnreachableError):
     def __init__(self, pid: int) -> None:
         super().__init__(f"there is no process {pid}")
 
@@ -32,9 +32,14 @@ class StoppedError(UnreachableError):
         super().__init__(f"process {pid} is stopped; resume it first")
 
 
-class CutOffError(UnreachableError):
-    """It may be for a moment only: the channel steps aside for some forks."""
+class DisconnectedError(UnreachableError):
+    """The connection closed early. That may be brief: the channel closes during some forks."""
 
     def __init__(self, pid: int) -> None:
         remains = "" if sys.platform == "win32" else "; its socket is stale"
         super().__init__(f"process {pid} has stopped listening{remains}")
+
+
+def has_exited(error: UnreachableError) -> bool:
+    """Whether a process that was listening has ended. It stops listening just before it does."""
+    return isinstance(error, NoSuchProcessError | NotListeningError | DisconnectedError)

@@ -1,17 +1,17 @@
-"""Where another process's source files are to be found."""
+"""How another process was started, which tells where its source files are."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 
 class Origin(NamedTuple):
-    """What the system will not say is left empty."""
+    """Fields that the system does not report keep their defaults."""
 
     started: int = 0
-    """In ns since the epoch: before it, or the ancestor that it is a fork of, loaded any code."""
+    """When it, or the ancestor that it is a fork of, started; in ns since the epoch."""
     command: Sequence[str] = ()
     directory: str = ""
     root: str = ""
-    """What goes before its paths, if it is in a container."""
+    """The prefix of its paths, if it is in a container."""
     forked: int = 0
     """If that ancestor has ended, so that `started` is far too early: when it forked."""

@@ -21,6 +21,6 @@ def claim(path: str) -> int:
 
 
 def restrict_to_owner(descriptor: int, path: str) -> None:
-    """For a file that was there before."""
+    """Make an existing file private. `claim` does so only for one that it creates."""
     with suppress(PermissionError):  # a file system that keeps no modes
         os.fchmod(descriptor, _OWNER_ONLY)

@@ -1,4 +1,4 @@
-"""The names of private_file_posix.py. The rights and sharing are those of output_windows.c."""
+"""private_file_posix.py for Windows. Rights and sharing match the recorder's own files."""
 
 import ctypes
 import msvcrt
@@ -37,7 +37,7 @@ def claim(path: str) -> int:
         )
         if file == -1 and ctypes.get_last_error() == _SHARING_VIOLATION:
             raise BlockingIOError
-        _check(file != -1)
+        _check_result(file != -1)
     return msvcrt.open_osfhandle(file, os.O_APPEND | os.O_NOINHERIT)
 
 
@@ -50,7 +50,7 @@ def restrict_to_owner(descriptor: int, path: str) -> None:
 def _owner_only() -> Iterator[wintypes.LPVOID]:
     rights = wintypes.LPVOID()
     convert = _security.ConvertStringSecurityDescriptorToSecurityDescriptorW
-    _check(convert(f"D:P(A;;GA;;;{_this_user()})", _SDDL_REVISION, byref(rights), None))
+    _check_result(convert(f"D:P(A;;GA;;;{_this_user()})", _SDDL_REVISION, byref(rights), None))
     try:
         yield rights
     finally:
@@ -60,15 +60,17 @@ def _owner_only() -> Iterator[wintypes.LPVOID]:
 def _this_user() -> str | None:
     # A TOKEN_USER begins with a pointer to the user's id, which follows it.
     user, size, text = (wintypes.LPVOID * 16)(), wintypes.DWORD(), wintypes.LPWSTR()
-    ask = _security.GetTokenInformation
-    _check(ask(_THIS_PROCESS_TOKEN, _TOKEN_USER, user, ctypes.sizeof(user), byref(size)))
-    _check(_security.ConvertSidToStringSidW(wintypes.LPVOID(user[0]), byref(text)))
+    get_information = _security.GetTokenInformation
+    _check_result(
+        get_information(_THIS_PROCESS_TOKEN, _TOKEN_USER, user, ctypes.sizeof(user), byref(size))
+    )
+    _check_result(_security.ConvertSidToStringSidW(wintypes.LPVOID(user[0]), byref(text)))
     try:
         return text.value
     finally:
         _kernel.LocalFree(text)
 
 
-def _check(is_done: object) -> None:
-    if not is_done:
+def _check_result(succeeded: object) -> None:
+    if not succeeded:
         raise ctypes.WinError(ctypes.get_last_error())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jitprof.base.system.linux import creation_time, process_start
 from jitprof.errors import JitprofError
-from jitprof.live.errors import GoneError, OtherUserError, UnreachableError
+from jitprof.live.errors import NoSuchProcessError, OtherUserError, UnreachableError
 from jitprof.live.origin import Origin
 
 
@@ -19,9 +19,9 @@ def check_process(pid: int) -> dict[str, list[str]]:
     except PermissionError:
         raise OtherUserError(pid) from None
     except OSError:
-        raise GoneError(pid) from None
+        raise NoSuchProcessError(pid) from None
     if status["State"][0] in "ZX" and status["Threads"] == ["1"]:
-        raise GoneError(pid)
+        raise NoSuchProcessError(pid)
     if status["Tgid"] != [str(pid)]:
         raise UnreachableError(f"{pid} is a thread of process {status['Tgid'][0]}; name that")
     if int(status["Uid"][1]) != os.geteuid():
@@ -30,16 +30,17 @@ def check_process(pid: int) -> dict[str, list[str]]:
 
 
 def is_stopped(pid: int, or_traced: bool = False) -> bool:
-    """It raises like `check_process`."""
+    """Whether a signal, or optionally a debugger, has stopped it. Raises like `check_process`."""
     return check_process(pid)["State"][0] in ("Tt" if or_traced else "T")
 
 
-def own_id(pid: int) -> int:
-    """A container has other numbers for its processes. It raises like `check_process`."""
+def namespace_pid(pid: int) -> int:
+    """Its id inside its own container. Raises like `check_process`."""
     return int(check_process(pid).get("NSpid", [str(pid)])[-1])
 
 
 def origin_of(pid: int) -> Origin:
+    """As much as can be read; it never raises."""
     command, directory, root = [], "", ""
     with suppress(OSError):
         command = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from jitprof.live.errors import GoneError, OtherUserError
+from jitprof.live.errors import NoSuchProcessError, OtherUserError
 from jitprof.live.origin import Origin
 
 # Clocks may move in ticks, and Python takes longer than one to reach the program's first file.
@@ -19,18 +19,19 @@ def check_process(pid: int) -> None:
 
 
 def is_stopped(pid: int, or_traced: bool = False) -> bool:
-    """It raises like `check_process`. Here a process that a debugger holds counts in any case."""
-    with _explaining(pid):
+    """Whether a signal or a debugger has stopped it. Raises like `check_process`."""
+    with _translating_errors(pid):
         process = psutil.Process(pid)
         status: str = process.status()
         if status == psutil.STATUS_ZOMBIE:
-            raise GoneError(pid)
+            raise NoSuchProcessError(pid)
         if _user_of(process) != _user_of(psutil.Process()):
             raise OtherUserError(pid)
         return bool(status == psutil.STATUS_STOPPED)
 
 
 def origin_of(pid: int) -> Origin:
+    """As much as can be read; it never raises."""
     with suppress(psutil.Error, OSError):
         first = process = psutil.Process(pid)
         command = process.cmdline()
@@ -41,16 +42,18 @@ def origin_of(pid: int) -> Origin:
     return Origin()
 
 
-def stood_in_for(pid: int) -> Iterator[int]:
-    """Its child, if it only passes its arguments on to that one; then that one's, and so on."""
+def launched_by(pid: int) -> Iterator[int]:
+    """If it is only a launcher, the child that got its arguments; then that one's, and so on."""
     with suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
-        while len(children := [x for x in process.children() if _is_passed_on(process, x)]) == 1:
+        while (
+            len(children := [x for x in process.children() if _has_same_arguments(process, x)]) == 1
+        ):
             (process,) = children
             yield process.pid
 
 
-def _is_passed_on(parent: psutil.Process, child: psutil.Process) -> bool:
+def _has_same_arguments(parent: psutil.Process, child: psutil.Process) -> bool:
     """Launchers add and remove arguments at the front."""
     with suppress(psutil.Error, OSError):
         return bool(parent.cmdline()[1:][-1:] == child.cmdline()[1:][-1:])
@@ -62,10 +65,10 @@ def _user_of(process: psutil.Process) -> object:
 
 
 @contextmanager
-def _explaining(pid: int) -> Iterator[None]:
+def _translating_errors(pid: int) -> Iterator[None]:
     try:
         yield
     except (psutil.NoSuchProcess, OverflowError):
-        raise GoneError(pid) from None
+        raise NoSuchProcessError(pid) from None
     except psutil.AccessDenied:
         raise OtherUserError(pid) from None

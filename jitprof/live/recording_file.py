@@ -1,4 +1,4 @@
-"""Writing the recording that a process makes for a client to a file of the client's."""
+"""Writing a stream from a running process to a file, for `attach`."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Self
 
 from jitprof.errors import FileAccessError, RecordingError
-from jitprof.live.remote_source import TheirSource
+from jitprof.live.remote_source import RemoteSource
 from jitprof.profiling.finish import symbol_records
 from jitprof.recording import earlier, format
 from jitprof.recording.contents import Contents, parse, read_file
@@ -29,10 +29,13 @@ else:
 _PROGRESS_FLAGS = struct.Struct("<24xI")
 
 
-class Copy:
-    """Making one claims the path. An earlier recording becomes FILE~ when the first bytes come."""
+class RecordingFile:
+    """Creating one locks the path. An earlier recording becomes FILE~ when the first bytes come.
 
-    def __init__(self, path: str, source: TheirSource, with_source: bool) -> None:
+    All methods raise `FileAccessError` or `RecordingError` if the file cannot be written.
+    """
+
+    def __init__(self, path: str, source: RemoteSource, with_source: bool) -> None:
         self._path, self._source, self._with_source = path, source, with_source
         self._is_new = not os.path.lexists(path)
         self.has_begun = False
@@ -52,7 +55,7 @@ class Copy:
                 raise
 
     def add(self, data: bytes) -> None:
-        """Only whole records are written, since a torn one would swallow those of `finish`."""
+        """Append the stream's next bytes, but no partial record: it would swallow later ones."""
         self._unread += data
         if not self.has_begun:
             if len(self._unread) < format.HEADER_SIZE:
@@ -60,10 +63,11 @@ class Copy:
             self._begin(self._unread[: format.HEADER_SIZE])
             self._unread = self._unread[format.HEADER_SIZE :]
         records = Records(self._unread, 0)
-        self._write(b"".join(self._as_kept(tag, payload) for tag, payload in records))
+        self._write(b"".join(self._filtered(tag, payload) for tag, payload in records))
         self._unread = self._unread[records.end :]
 
     def finish(self, children_cpu_ns: int) -> None:
+        """Append what the process does not send: the end of the recording, symbols and source."""
         self._write(self._stopped_progress() + info_record(ATTACHED_KEY, "1"))
         if children_cpu_ns > 0:
             self._write(info_record(CHILDREN_CPU_KEY, str(children_cpu_ns)))
@@ -96,7 +100,7 @@ class Copy:
         self._write(header)
         self.has_begun = True
 
-    def _as_kept(self, tag: int, payload: memoryview) -> bytes:
+    def _filtered(self, tag: int, payload: memoryview) -> bytes:
         if tag == Tag.PROGRESS:
             self._last_progress = bytes(payload)
         is_code = not self._with_source and self._source.command_code is not None
@@ -105,7 +109,7 @@ class Copy:
         return pack_record(tag, bytes(payload))
 
     def _stopped_progress(self) -> bytes:
-        """A process that has ended could not say that the recording stops here."""
+        """The final progress record, if the process ended before it could send one."""
         last = self._last_progress
         (flags,) = _PROGRESS_FLAGS.unpack_from(last) if last else (format.STOPPED,)
         if flags & format.STOPPED:

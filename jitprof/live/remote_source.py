@@ -1,4 +1,4 @@
-"""The source text of another process. Its code is out of reach, so mostly files' times decide."""
+"""The source text of another process, checked mostly by the files' modification times."""
 
 import os
 
@@ -14,8 +14,8 @@ from jitprof.sources.sampled_files import sampled_files
 from jitprof.symbols.inlined_places import inlined_places
 
 
-class TheirSource:
-    """Make it while the process lives."""
+class RemoteSource:
+    """Create it while the process lives. It can still be used after the process has ended."""
 
     def __init__(self, pid: int) -> None:
         self._origin = origin_of(pid)
@@ -30,7 +30,7 @@ class TheirSource:
         return text if text and self._is_unchanged(contents, file, text, sampled) else None
 
     def records(self, contents: Contents) -> bytes:
-        """The text of what was sampled, and word of the files that have changed."""
+        """Records with the text of what was sampled, and the names of files that have changed."""
         records, changed = [], set()
         has_moved = self._origin.directory != contents.info.get("directory")
         for file, sampled in sampled_files(contents, inlined_places(contents)).items():
@@ -55,9 +55,9 @@ class TheirSource:
         changed = reading.change_time(self._path_of(file))
         if changed is None:
             return False
-        # A fork remembers when its program began, which the system forgets with the parent.
-        if told := number_in(contents.info.get(STARTED_KEY, "")):
-            return changed < told
+        # A fork records when its program began. The system forgets that when the parent ends.
+        if started_ns := number_in(contents.info.get(STARTED_KEY, "")):
+            return changed < started_ns
         if changed < self._origin.started:
             return True
         layouts = [key for key in sampled if key[2]]

@@ -1,52 +1,45 @@
-"""Reading a process's samples for as long as it lives, on a thread that nothing else holds up."""
+"""Reading a process's stream on a background thread, so that a slow display cannot stall it."""
 
-import enum
 import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Self
 
-from jitprof.live.client import Option, Tap, TapLostError
-from jitprof.live.errors import CutOffError, GoneError, NotListeningError, UnreachableError
+from jitprof.live.client import Option, Stream, StreamLostError
+from jitprof.live.errors import UnreachableError, has_exited
 
 _READ_SECONDS = 0.1
-# While nobody takes the bytes, as when a terminal is on hold, the tap is left to lapse.
-_MOST_WAITING_PIECES = 600
+# While nobody takes the bytes, as when a terminal is on hold, the stream is left to time out.
+_MOST_WAITING_CHUNKS = 600
 
 
-class Break(enum.Enum):
-    NEW_RECORDING = enum.auto()
+class StreamReader:
+    """Opens a stream, or raises `UnreachableError`, and reopens it whenever it is lost."""
 
-
-def has_left(error: UnreachableError) -> bool:
-    """Of a process that was listening. It stops that a moment before it ends."""
-    return isinstance(error, GoneError | NotListeningError | CutOffError)
-
-
-class Follower:
     def __init__(self, pid: int, options: Option, rate: int) -> None:
         self._pid, self._options, self._rate = pid, options, rate
-        self._tap = Tap(pid, options, rate)
-        self._pieces: deque[bytes | Break] = deque()
+        self._stream = Stream(pid, options, rate)
+        self._chunks: deque[bytes | None] = deque()
         self._is_done = threading.Event()
-        self._wants_renewal = False
+        self._wants_restart = False
         self.has_ended = False
-        self.trouble: str | None = None
+        self.error_message: str | None = None
         """Why nothing arrives, for as long as that lasts."""
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
-    def take(self) -> Iterator[bytes | Break]:
-        for _ in range(len(self._pieces)):
-            yield self._pieces.popleft()
+    def take(self) -> Iterator[bytes | None]:
+        """The chunks that have arrived since the last call. None marks a new recording's start."""
+        for _ in range(len(self._chunks)):
+            yield self._chunks.popleft()
 
-    def renew(self) -> None:
-        """Go on with a new recording, so that both sides can forget the old one's stacks."""
-        self._wants_renewal = True
+    def restart(self) -> None:
+        """Continue with a new recording, so that both sides can free the old one's stacks."""
+        self._wants_restart = True
 
     def finish(self) -> None:
-        """End the sampling, and leave the last of it to be taken."""
+        """End the sampling. The last chunks are then ready for `take`."""
         self._is_done.set()
         self._thread.join()
 
@@ -60,26 +53,26 @@ class Follower:
     def _run(self) -> None:
         while not (self.has_ended or self._is_done.wait(_READ_SECONDS)):
             try:
-                if len(self._pieces) < _MOST_WAITING_PIECES:
+                if len(self._chunks) < _MOST_WAITING_CHUNKS:
                     self._read()
-                self.trouble = None
-            except TapLostError:
-                self._wants_renewal = self._tap.has_ended = True
+                self.error_message = None
+            except StreamLostError:
+                self._wants_restart = self._stream.has_ended = True
             except UnreachableError as error:
-                self.has_ended = has_left(error)
-                self.trouble = None if self.has_ended else str(error)
+                self.has_ended = has_exited(error)
+                self.error_message = None if self.has_ended else str(error)
         if not self.has_ended:
-            with suppress(UnreachableError), self._tap as tap:
-                tap.stop()
-                self._pieces.append(tap.read_to_end())
+            with suppress(UnreachableError), self._stream as stream:
+                stream.stop()
+                self._chunks.append(stream.read_to_end())
 
     def _read(self) -> None:
-        if not self._tap.has_ended:
-            if self._wants_renewal:
-                self._tap.stop()
-            self._pieces.append(self._tap.read())
+        if not self._stream.has_ended:
+            if self._wants_restart:
+                self._stream.stop()
+            self._chunks.append(self._stream.read())
             return
-        self._tap.close()
-        self._tap = Tap(self._pid, self._options, self._rate)
-        self._wants_renewal = False
-        self._pieces.append(Break.NEW_RECORDING)
+        self._stream.close()
+        self._stream = Stream(self._pid, self._options, self._rate)
+        self._wants_restart = False
+        self._chunks.append(None)

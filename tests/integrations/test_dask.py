@@ -309,7 +309,7 @@ def test_workers_may_join_die_restart_and_retire(client, tmp_path, capfd):
 
 
 def test_workers_in_one_process_share_a_recording_under_an_asynchronous_client(capfd, monkeypatch):
-    monkeypatch.setattr("jitprof.integrations.dask.worker._PIECE_BYTES", 1000)
+    monkeypatch.setattr("jitprof.integrations.dask.worker._CHUNK_BYTES", 1000)
 
     async def main():
         options = {**LOCAL, "n_workers": 2, "processes": False, "asynchronous": True}

@@ -49,7 +49,7 @@ def footprint(pid):
 
 
 def script_of(pid):
-    return Path(address_of(pid)).with_name(f"visit-{pid}.py")
+    return Path(address_of(pid)).with_name(f"inject-{pid}.py")
 
 
 def without_jitprof(folder, source, *flags):
@@ -214,7 +214,7 @@ def test_on_an_older_python_it_says_what_to_do(tmp_path):
 
 @needs_remote_exec
 @pytest.mark.short
-def test_it_visits_a_process_that_has_no_jitprof_and_leaves_again(tmp_path):
+def test_it_injects_itself_into_a_process_that_has_no_jitprof_and_leaves_again(tmp_path):
     write_program(tmp_path, "print('the program has not asked for me')", "struct.py")
     path = tmp_path / "attached.jitprof"
     with without_jitprof(tmp_path, WORK) as target:
@@ -232,7 +232,7 @@ def test_it_visits_a_process_that_has_no_jitprof_and_leaves_again(tmp_path):
 
 
 @needs_remote_exec
-def test_a_visit_lasts_until_its_last_client_has_gone_even_if_killed(tmp_path):
+def test_an_injection_lasts_until_its_last_client_has_gone_even_if_killed(tmp_path):
     paths = tmp_path / "first", tmp_path / "second"
     with without_jitprof(tmp_path, WORK) as target:
         before = footprint(target.pid)
@@ -252,11 +252,11 @@ HELD_IMPORT = """
 import os, sys, time
 
 def hold(event, arguments):
-    if event == "import" and arguments[0] == "jitprof.live.injection.script":
+    if event == "import" and arguments[0] == "jitprof.profiling.server":
         open("held", "w").close()
         while not os.path.exists("go"):
             time.sleep(0.01)
-    elif event == "open" and "/visit-" in str(arguments[0]):
+    elif event == "open" and "/inject-" in str(arguments[0]):
         open("called", "w").close()
 
 sys.addaudithook(hold)
@@ -308,7 +308,7 @@ def test_the_summary_says_that_earlier_memory_is_not_counted(tmp_path):
 
 
 @needs_remote_exec
-def test_a_fork_during_a_visit_does_not_warn_and_the_child_does_not_listen(tmp_path):
+def test_a_fork_during_an_injection_does_not_warn_and_the_child_does_not_listen(tmp_path):
     path = tmp_path / "attached.jitprof"
     child = "os._exit(len(os.listdir('/proc/self/task')))"
     with without_jitprof(tmp_path, WORK) as target, attaching(target, path):
@@ -350,7 +350,7 @@ def test_a_failure_is_told_by_the_client_and_not_by_the_process(tmp_path, openin
 
 
 @needs_remote_exec
-def test_numba_code_compiled_before_the_visit_has_names_and_stacks(tmp_path):
+def test_numba_code_compiled_before_the_injection_has_names_and_stacks(tmp_path):
     pytest.importorskip("numba")
     source = """
         import time, numba

@@ -48,7 +48,7 @@ def host(tmp_path_factory):
 
 
 def answers(pid):
-    profile = profile_of([("roll call", client.roll_call(pid))])
+    profile = profile_of([("roll call", client.thread_dump(pid))])
     ids = {stack.thread_id for stack in profile.stacks}
     return (pid in ids if sys.platform == "linux" else bool(ids)) and profile._runs[0].pid == pid
 
@@ -119,13 +119,13 @@ def test_it_answers_after_the_program_has_closed_every_descriptor(tmp_path):
 @pytest.mark.short
 @pytest.mark.parametrize("run", [None, []], ids=["listen", "run"])
 @pytest.mark.also_on("macos")
-def test_the_socket_is_removed_at_exit_even_with_a_tap_open(tmp_path, run):
+def test_the_socket_is_removed_at_exit_even_with_a_stream_open(tmp_path, run):
     with running(tmp_path, HOST, run=run) as target:
-        tap = client.Tap(target.pid, Option.WALL_MODE)
+        stream = client.Stream(target.pid, Option.WALL_MODE)
         target.finish()
     assert not os.path.exists(address_of(target.pid))
     with pytest.raises(UnreachableError, match="there is no process"):
-        tap.read()
+        stream.read()
 
 
 def test_a_program_that_may_queue_no_signal_still_exits(tmp_path):
@@ -160,7 +160,7 @@ def test_the_socket_that_an_exec_leaves_is_called_stale_and_can_be_taken_over(tm
 
 @pytest.mark.short
 @pytest.mark.parametrize("run", [None, []], ids=["listen", "run"])
-def test_a_forked_child_has_its_own_socket_with_no_warning_and_a_tap_survives(tmp_path, run):
+def test_a_forked_child_has_its_own_socket_with_no_warning_and_a_stream_survives(tmp_path, run):
     source = """
         import os, sys, time, warnings, jitprof
         warnings.simplefilter("always")
@@ -179,14 +179,14 @@ def test_a_forked_child_has_its_own_socket_with_no_warning_and_a_tap_survives(tm
         print("alone")
         sys.stdin.read()
     """
-    with running(tmp_path, source, run=run) as target, client.Tap(target.pid) as tap:
+    with running(tmp_path, source, run=run) as target, client.Stream(target.pid) as stream:
         child = int(target.ask())
-        data = tap.read()
+        data = stream.read()
         assert answers(child)
-        data += tap.read()
+        data += stream.read()
         assert target.ask() == "alone"
-        tap.stop()
-        functions = profile_of([("tap", data + tap.read_to_end())]).functions
+        stream.stop()
+        functions = profile_of([("stream", data + stream.read_to_end())]).functions
         assert "after_the_fork" in {function.name for function in functions}
         assert not os.path.exists(address_of(child))
         assert answers(target.pid)
@@ -253,7 +253,7 @@ def test_the_peer_check_turns_away_even_root_whom_the_folder_lets_in(tmp_path, s
             assert REPLY.unpack(reply) == (MARK, Status.OTHER_USER, 0, 0, 0)
         assert "jitprof" not in thread_names(target.pid)
         with pytest.raises(UnreachableError, match="another user's"):
-            client.roll_call(target.pid)
+            client.thread_dump(target.pid)
 
 
 @needs_root
@@ -288,19 +288,19 @@ def test_rubbish_gets_a_refusal_or_nothing(host, rubbish):
     reply = reply_to(address_of(host.pid), rubbish)
     assert bool(reply) == (len(rubbish) >= REQUEST.size)
     if reply:
-        mark, status, tap, _, _ = REPLY.unpack(reply)
+        mark, status, stream, _, _ = REPLY.unpack(reply)
         assert mark == MARK
         assert rubbish.startswith(MARK) or status == Status.NOT_UNDERSTOOD
-        if status == Status.DONE and REQUEST.unpack_from(rubbish)[1] == Verb.OPEN_TAP:
-            reply_to(address_of(host.pid), request(Verb.CLOSE_TAP, tap))
+        if status == Status.DONE and REQUEST.unpack_from(rubbish)[1] == Verb.OPEN_STREAM:
+            reply_to(address_of(host.pid), request(Verb.CLOSE_STREAM, stream))
 
 
 @pytest.mark.also_on("aarch64", "macos")
-def test_a_tap_cannot_be_read_beyond_what_it_holds(host):
-    with client.Tap(host.pid) as tap:
-        reply = reply_to(address_of(host.pid), request(Verb.READ_TAP, tap._id, offset=2**63))
+def test_a_stream_cannot_be_read_beyond_what_it_holds(host):
+    with client.Stream(host.pid) as stream:
+        reply = reply_to(address_of(host.pid), request(Verb.READ_STREAM, stream._id, offset=2**63))
         assert REPLY.unpack(reply)[1] == Status.NOT_UNDERSTOOD
-        assert tap.read()
+        assert stream.read()
 
 
 @pytest.mark.also_on("aarch64", "macos")
@@ -320,25 +320,25 @@ def test_hundreds_of_clients_that_stall_never_read_or_vanish_block_nobody(host):
         assert host.ask("section.close()") == "None"
 
 
-def test_a_stalled_client_is_dismissed_and_an_abandoned_tap_ends_by_itself(host):
-    tap = client.Tap(host.pid, Option.WALL_MODE)
+def test_a_stalled_client_is_dismissed_and_an_abandoned_stream_ends_by_itself(host):
+    stream = client.Stream(host.pid, Option.WALL_MODE)
     assert "jitprof" in thread_names(host.pid)
     with connected(address_of(host.pid)) as channel:
         channel.sendall(MARK)
         assert channel.recv(1) == b""
     wait_for(lambda: "jitprof" not in thread_names(host.pid))
-    with pytest.raises(client.TapLostError):
-        tap.read()
+    with pytest.raises(client.StreamLostError):
+        stream.read()
     assert Path(f"/proc/{host.pid}/timers").read_text() == ""
 
 
 @pytest.mark.also_on("macos")
-def test_a_ninth_tap_is_refused_until_one_is_closed(host):
+def test_a_ninth_stream_is_refused_until_one_is_closed(host):
     with ExitStack() as stack:
-        taps = [stack.enter_context(client.Tap(host.pid)) for _ in range(8)]
+        streams = [stack.enter_context(client.Stream(host.pid)) for _ in range(8)]
         with pytest.raises(UnreachableError, match="too many clients"):
-            client.Tap(host.pid)
-        taps[0].close()
+            client.Stream(host.pid)
+        streams[0].close()
         assert answers(host.pid)
 
 

@@ -58,7 +58,7 @@ def dumped(pid, *flags):
 
 def stacks_now(pid):
     """The names in each thread's stack, and its state, by the thread's name."""
-    profile = Options().apply(profile_of_recordings([("roll call", client.roll_call(pid))]))
+    profile = Options().apply(profile_of_recordings([("roll call", client.thread_dump(pid))]))
     return {x.thread_name: ([frame.name for frame in x.frames], x.state) for x in profile.stacks}
 
 
@@ -232,15 +232,15 @@ def test_a_dump_works_after_the_duration_and_adds_nothing_to_the_recording(tmp_p
     assert not under(jitprof.load(tmp_path / RECORDING).stacks, "unwanted")
 
 
-def test_the_program_starts_and_stops_its_own_profiler_under_an_open_tap(tmp_path):
+def test_the_program_starts_and_stops_its_own_profiler_under_an_open_stream(tmp_path):
     parts = []
-    with running(tmp_path, LISTEN + WORKER) as target, client.Tap(target.pid) as tap:
+    with running(tmp_path, LISTEN + WORKER) as target, client.Stream(target.pid) as stream:
         for task in ("start", "wanted", "stop", "unwanted"):
             target.tell(task)
-            wait_for(lambda: parts.append(tap.read()) or target.has_output())
+            wait_for(lambda: parts.append(stream.read()) or target.has_output())
             assert target.read_line() == "done"
-        tap.stop()
-        tapped = profile_of_recordings([("tap", b"".join(parts) + tap.read_to_end())]).stacks
+        stream.stop()
+        tapped = profile_of_recordings([("stream", b"".join(parts) + stream.read_to_end())]).stacks
     own = jitprof.load(tmp_path / "own.jitprof").stacks
     found = [seconds(under(each, x)) for each in (own, tapped) for x in ("wanted", "unwanted")]
     assert found == pytest.approx([0.4, 0, 0.4, 0.4], abs=0.1)

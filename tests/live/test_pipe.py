@@ -12,9 +12,9 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from jitprof.live import client
-from jitprof.live.errors import GoneError, NotListeningError, UnreachableError
-from jitprof.live.protocol import MARK, REPLY, REQUEST
+from jitprof.live.errors import NoSuchProcessError, NotListeningError, UnreachableError
 from jitprof.live.transport import program_behind
+from jitprof.live.wire import MARK, REPLY, REQUEST
 from jitprof.loading.load import profile_of
 from support.live import answered, running, started, wait_for
 from support.programs import command, write_program
@@ -55,7 +55,7 @@ def host(tmp_path_factory):
 
 
 def answers(pid):
-    profile = profile_of([("roll call", client.roll_call(pid))])
+    profile = profile_of([("roll call", client.thread_dump(pid))])
     return "MainThread" in {x.thread_name for x in profile.stacks} and profile._runs[0].pid == pid
 
 
@@ -99,7 +99,7 @@ def test_a_pipe_that_another_process_has_made_is_neither_believed_nor_shared(tmp
         taken = _winapi.CreateNamedPipe(address, _winapi.PIPE_ACCESS_DUPLEX, 0, 17, 64, 64, 0, 0)
         try:
             with pytest.raises(NotListeningError):
-                client.roll_call(target.pid)
+                client.thread_dump(target.pid)
             with pytest.raises(BrokenPipeError):  # the client has left, and has sent nothing
                 _winapi.ReadFile(taken, 1)
             assert target.ask("listen()") == f"cannot listen on {address}: File exists"
@@ -155,22 +155,22 @@ def test_a_suspended_process_is_called_stopped_or_silent(host):
     try:
         is_known = process.status() == psutil.STATUS_STOPPED  # Wine does not say
         with pytest.raises(UnreachableError, match="is stopped" if is_known else "does not answer"):
-            client.roll_call(host.pid)
+            client.thread_dump(host.pid)
     finally:
         process.resume()
 
 
 @pytest.mark.parametrize("ending", ["sys.exit()", "os._exit(0)"])
-def test_the_process_ends_and_its_pipe_goes_with_a_tap_and_a_client_open(tmp_path, ending):
+def test_the_process_ends_and_its_pipe_goes_with_a_stream_and_a_client_open(tmp_path, ending):
     with running(tmp_path, HOST) as target:
         target.ask("listen()")
-        tap = client.Tap(target.pid, client.Option.WALL_MODE)
+        stream = client.Stream(target.pid, client.Option.WALL_MODE)
         with connected(target.pid):
             target.tell(ending)
             assert target.finish() == ""
     assert not has_pipe(target.pid)
-    with pytest.raises(GoneError):
-        wait_for(tap.read)
+    with pytest.raises(NoSuchProcessError):
+        wait_for(stream.read)
 
 
 def test_the_pid_of_a_venvs_redirector_leads_through_the_launcher_to_the_program(tmp_path):

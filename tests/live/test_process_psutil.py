@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from jitprof.live.errors import GoneError
+from jitprof.live.errors import NoSuchProcessError
 from support.live import started, wait_for
 
 pytest.importorskip("psutil", reason="on Linux it comes with the test extra")
@@ -42,9 +42,9 @@ def test_a_process_is_running_then_stopped_then_gone(tmp_path):
         os.kill(target.pid, signal.SIGSTOP)
         wait_for(lambda: is_stopped(target.pid))
         os.kill(target.pid, signal.SIGKILL)
-        with pytest.raises(GoneError):  # though it has not been reaped
+        with pytest.raises(NoSuchProcessError):  # though it has not been reaped
             wait_for(lambda: check_process(target.pid))
     for pid in (target.pid, 9_999_999_999):
-        with pytest.raises(GoneError):
+        with pytest.raises(NoSuchProcessError):
             check_process(pid)
     assert not origin_of(target.pid).started

@@ -6,10 +6,9 @@ import sys
 import pytest
 
 from jitprof.live.client import Option
-from jitprof.live.stream_reader import Follower
-from jitprof.live.top import aggregator as watch
-from jitprof.live.top import sums
-from jitprof.live.top.view import Choices, screen
+from jitprof.live.stream_reader import StreamReader
+from jitprof.live.top import aggregator, sums
+from jitprof.live.top.view import ViewState, screen
 from jitprof.model.profile import Function
 from support.live import running, wait_for
 from support.programs import command
@@ -148,31 +147,31 @@ def test_wall_mode_shows_where_an_idle_process_waits(tmp_path):
     assert re.search(r"wait_for_input +python +program.py:5", result.stdout)
 
 
-def test_it_goes_on_after_its_tap_was_closed_and_after_a_renewal(busy, monkeypatch):
-    with Follower(busy.pid, Option.NONE, 997) as follower:
-        watching = watch.Watch(busy.pid, follower, 5)
+def test_it_goes_on_after_its_stream_was_closed_and_after_a_restart(busy, monkeypatch):
+    with StreamReader(busy.pid, Option.NONE, 997) as reader:
+        summing = aggregator.Aggregator(busy.pid, reader, 5)
 
         def samples():
-            watching.catch_up()
-            return watching.sight().whole.samples
+            summing.catch_up()
+            return summing.snapshot().whole.samples
 
-        def await_new_samples(old_tap):
-            wait_for(lambda: samples() and follower._tap is not old_tap)
+        def await_new_samples(old_stream):
+            wait_for(lambda: samples() and reader._stream is not old_stream)
             before = samples()
             wait_for(lambda: samples() > before)
 
-        tap = follower._tap
+        stream = reader._stream
         wait_for(samples)
-        tap.close()
-        await_new_samples(tap)
-        tap = follower._tap
-        monkeypatch.setattr(watch, "_MOST_NODES", 0)
-        await_new_samples(tap)
-        sight = watching.sight()
-    own = sight.whole.functions.own
+        stream.close()
+        await_new_samples(stream)
+        stream = reader._stream
+        monkeypatch.setattr(aggregator, "_MOST_NODES", 0)
+        await_new_samples(stream)
+        snapshot = summing.snapshot()
+    own = snapshot.whole.functions.own
     assert max(own, key=own.get)[0].name == "hot"
     for width, height in [(1, 1), (20, 3), (80, 9), (200, 60)]:
-        assert len(screen(sight, Choices(), width, height, has_bars=True)) == height
+        assert len(screen(snapshot, ViewState(), width, height, has_bars=True)) == height
 
 
 def test_sums_stay_small_and_keep_what_is_hot():

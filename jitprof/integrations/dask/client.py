@@ -42,12 +42,14 @@ def profile_cluster(
     is_number = isinstance(timeout, int | float) and not isinstance(timeout, bool)
     if not is_number or not 0 < timeout < math.inf:
         raise UsageError(f"the timeout must be a number of seconds above 0, not {timeout!r}")
-    Profiler(rate=rate, mode=mode)  # so that bad ones are refused here, and once
+    Profiler(rate=rate, mode=mode)  # checks them here, and not once in each worker
     options = {"rate": int(rate), "mode": mode, "memory": bool(memory), "source": bool(source)}
     return ClusterProfiler(client, None if path is None else os.fsdecode(path), options, timeout)
 
 
 class ClusterProfiler:
+    """The context manager that `profile_cluster` returns."""
+
     def __init__(
         self, client: Any, folder: str | None, options: dict[str, Any], timeout: float
     ) -> None:
@@ -131,26 +133,26 @@ class ClusterProfiler:
     async def _connect(self) -> Any:
         import cloudpickle
 
-        from jitprof.integrations.dask import plugins as dask_plugins
+        from jitprof.integrations.dask import plugins
 
         client, key = self._client, f"jitprof-{os.urandom(8).hex()}"
-        cloudpickle.register_pickle_by_value(dask_plugins)
+        cloudpickle.register_pickle_by_value(plugins)
         try:
-            relay = cloudpickle.dumps(dask_plugins.Relay(key, client.id))
-            recorder = cloudpickle.dumps(dask_plugins.Recorder(key, self._options, self._timeout))
+            relay = cloudpickle.dumps(plugins.Relay(key, client.id))
+            recorder = cloudpickle.dumps(plugins.Recorder(key, self._options, self._timeout))
         finally:
-            cloudpickle.unregister_pickle_by_value(dask_plugins)
+            cloudpickle.unregister_pickle_by_value(plugins)
         await client.scheduler.register_scheduler_plugin(plugin=relay, name=key, idempotent=False)
         address, arguments = client.scheduler.address, client.connection_args
-        return await dask_plugins.open_line(address, arguments, key, plugin=recorder)
+        return await plugins.open_connection(address, arguments, key, plugin=recorder)
 
     async def _listen(self, ready: asyncio.Event) -> str:
-        """Returns why any worker that is still unheard of is so."""
+        """Handle messages until the end. Returns why any worker has not reported by then."""
         from jitprof.integrations.dask.plugins import NEXT
 
         try:
-            while (note := await self._comm.read())["kind"] != "done":
-                self._roster.hear(note)
+            while (message := await self._comm.read())["kind"] != "done":
+                self._roster.handle(message)
                 if self._roster.is_ready:
                     ready.set()
                 await self._comm.write(NEXT)

@@ -1,11 +1,11 @@
 """The plugins that carry workers' recordings through the scheduler to the client.
 
-They travel by value, and so import nothing of jitprof's at the top: the scheduler need not have it,
-and a worker that cannot unpickle a plugin fails to start.
+They are pickled by value, and so import nothing of jitprof's at the top: the scheduler need not
+have it, and a worker that cannot unpickle a plugin fails to start.
 
-Each worker and the client hold a connection of their own to the scheduler. Its closing tells the
-other end of a death, whereupon that end cleans up. A worker sends notes, which are passed on to the
-client, and is sent `NEXT` for each, so that none pile up on the way.
+Each worker and the client has its own connection to the scheduler. When one end dies, the
+connection closes and the other end cleans up. A worker's messages are forwarded to the client, and
+each is acknowledged with `NEXT`, so that none pile up on the way.
 """
 
 import asyncio
@@ -17,14 +17,14 @@ from distributed.comm import connect
 from distributed.core import Status
 
 NEXT, STOP = "next", "stop"
-_MOST_NOTES_UNREAD = 16
+_MOST_UNREAD_MESSAGES = 16
 _RETRY_SECONDS = 1
 
-Note = dict[str, Any]
+Message = dict[str, Any]
 
 
-async def open_line(address: str, arguments: dict[str, Any], key: str, **hello: Any) -> Any:
-    """A connection to the `Relay` called `key`. It raises `OSError` if that takes no more."""
+async def open_connection(address: str, arguments: dict[str, Any], key: str, **hello: Any) -> Any:
+    """Connect to the `Relay` called `key`. Raises `OSError` if its profile has ended."""
     comm = await connect(address, **arguments)
     try:
         await comm.write({"op": key, **hello})
@@ -37,6 +37,8 @@ async def open_line(address: str, arguments: dict[str, Any], key: str, **hello: 
 
 
 class Relay(SchedulerPlugin):  # type: ignore[misc]
+    """Installs the workers' plugin, and forwards their messages to the client."""
+
     def __init__(self, key: str, client: str) -> None:
         self.name, self._client = key, client
 
@@ -45,16 +47,16 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
         self._to_client: Any = None
         self._to_workers: set[Any] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._room = asyncio.Semaphore(_MOST_NOTES_UNREAD)
+        self._window = asyncio.Semaphore(_MOST_UNREAD_MESSAGES)
         self._is_stopping = False
         scheduler.handlers[self.name] = self._serve
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         if client == self._client:
-            self._leave()
+            self._shut_down()
 
     async def close(self) -> None:
-        self._leave()
+        self._shut_down()
 
     async def _serve(self, comm: Any, plugin: bytes = b"", worker: str = "") -> Any:
         serving = self._serve_client(comm, plugin) if plugin else self._serve_worker(comm, worker)
@@ -72,21 +74,21 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
         self._to_client = comm
         try:
             await comm.write(NEXT)
-            self._spawn(self._enrol(plugin))
+            self._spawn(self._add_to_workers(plugin))
             while True:
                 if await comm.read() == NEXT:
-                    self._room.release()
+                    self._window.release()
                 else:
                     await self._stop()
         finally:
-            self._leave()
+            self._shut_down()
 
-    async def _enrol(self, plugin: bytes) -> None:
+    async def _add_to_workers(self, plugin: bytes) -> None:
         """As `register_worker_plugin`, which gives up at the first worker that is out of reach."""
         scheduler = self._scheduler
         scheduler.worker_plugins[self.name] = plugin
         names = {address: str(worker.name) for address, worker in scheduler.workers.items()}
-        await self._tell({"kind": "expected", "names": names})
+        await self._forward({"kind": "expected", "names": names})
         message = {"op": "plugin-add", "plugin": plugin, "name": self.name}
 
         async def add_to(address: str) -> None:
@@ -99,26 +101,26 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
 
     def remove_worker(self, scheduler: Any, worker: str, **details: Any) -> None:
         if self._to_client is not None:
-            self._spawn(self._tell({"kind": "left", "worker": worker}))
+            self._spawn(self._forward({"kind": "left", "worker": worker}))
 
     async def _serve_worker(self, comm: Any, worker: str) -> None:
         if self._is_stopping:
             await comm.write(STOP)
             return
         self._to_workers.add(comm)
-        line = {"worker": worker, "line": f"{worker} {id(comm)}"}
+        sender = {"worker": worker, "connection": f"{worker} {id(comm)}"}
         with suppress(OSError):
             while True:
                 await comm.write(NEXT)
-                await self._tell(await comm.read() | line)
-        await self._tell({"kind": "closed"} | line)
+                await self._forward(await comm.read() | sender)
+        await self._forward({"kind": "closed"} | sender)
         self._to_workers.remove(comm)
         await self._end_if_done()
 
-    async def _tell(self, note: Note) -> None:
-        await self._room.acquire()
+    async def _forward(self, message: Message) -> None:
+        await self._window.acquire()
         with suppress(OSError):  # `_serve_client` sees it too
-            await self._to_client.write(note)
+            await self._to_client.write(message)
 
     async def _stop(self) -> None:
         self._is_stopping = True
@@ -138,25 +140,25 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
         for registry in (scheduler.worker_plugins, scheduler.handlers, scheduler.plugins):
             registry.pop(self.name, None)
 
-    def _leave(self) -> None:
+    def _shut_down(self) -> None:
         self._unregister()
         for task in self._tasks:
             task.cancel()
 
 
-class Line:
+class Connection:
     """A worker's end of its connection."""
 
     def __init__(self, comm: Any, stop: asyncio.Event) -> None:
-        self._comm, self.stop = comm, stop
-        self._answers = asyncio.Semaphore(0)
+        self._comm, self._stop = comm, stop
+        self._acknowledgements = asyncio.Semaphore(0)
         self._listener = asyncio.create_task(self._listen())
 
     async def send(self, kind: str, **fields: Any) -> None:
         if self._listener.done():
             raise ConnectionResetError("the profile has ended")
         await self._comm.write({"kind": kind, **fields})
-        await self._answers.acquire()
+        await self._acknowledgements.acquire()
 
     def close(self) -> None:
         self._listener.cancel()
@@ -166,23 +168,25 @@ class Line:
         with suppress(OSError):
             while True:
                 if await self._comm.read() == NEXT:
-                    self._answers.release()
+                    self._acknowledgements.release()
                 else:
-                    self.stop.set()
-        self.stop.set()
-        self._answers.release()
+                    self._stop.set()
+        self._stop.set()
+        self._acknowledgements.release()
 
 
 class Recorder(WorkerPlugin):  # type: ignore[misc]
+    """Records the worker that it is installed in."""
+
     def __init__(self, key: str, options: dict[str, Any], timeout: float) -> None:
         self.name, self._options, self._timeout = key, options, timeout
 
     async def setup(self, worker: Any) -> None:
         """A worker that joins takes no task until this returns."""
         self._stop = asyncio.Event()
-        self._settled = asyncio.get_running_loop().create_future()
+        self._started = asyncio.get_running_loop().create_future()
         self._task = asyncio.create_task(self._run(worker))
-        either = [self._settled, self._task]
+        either = [self._started, self._task]
         await asyncio.wait(either, timeout=self._timeout, return_when=asyncio.FIRST_COMPLETED)
 
     async def teardown(self, worker: Any) -> None:
@@ -192,29 +196,29 @@ class Recorder(WorkerPlugin):  # type: ignore[misc]
         self._task.cancel()
 
     async def _run(self, worker: Any) -> None:
-        line = None
+        connection = None
         try:
-            with suppress(OSError):  # nobody is left to tell
+            with suppress(OSError):  # the scheduler is gone, so there is nobody to report to
                 address, arguments = worker.scheduler.address, worker.connection_args
-                comm = await open_line(address, arguments, self.name, worker=worker.address)
-                line = Line(comm, self._stop)
-                await line.send("hello", name=str(worker.name))
-                if cause := await self._record(worker, line):
-                    await line.send("failed", cause=cause.encode(errors="replace").decode())
+                comm = await open_connection(address, arguments, self.name, worker=worker.address)
+                connection = Connection(comm, self._stop)
+                await connection.send("hello", name=str(worker.name))
+                if cause := await self._record(worker, connection.send):
+                    await connection.send("failed", cause=cause.encode(errors="replace").decode())
         finally:
             if worker.plugins.get(self.name) is self:
                 del worker.plugins[self.name]
-            if line:
-                line.close()
+            if connection:
+                connection.close()
 
-    async def _record(self, worker: Any, line: Line) -> str | None:
+    async def _record(self, worker: Any, send: Any) -> str | None:
         """Returns why it failed, if it did."""
         try:
             from jitprof.integrations.dask.worker import record
         except Exception as error:
             return f"jitprof is not installed there, or is too old ({error})"
         try:
-            await record(worker, line, self.name, self._options, self._settled)
+            await record(worker, self.name, self._options, send, self._stop, self._started)
         except Exception as error:
             return str(error) or repr(error)
         return None

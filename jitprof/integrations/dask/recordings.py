@@ -36,23 +36,26 @@ class _Part:
 
 
 class Recordings:
+    """Kept in memory and, with a `folder`, in files. A bad folder raises `FileAccessError`."""
+
     def __init__(self, folder: str | None, sources: ClientSources) -> None:
         self._folder = None if folder is None else _usable(folder)
         self._sources = sources
         self._parts: dict[str, _Part] = {}
 
     def begin(self, recording: str, name: str, pid: int) -> None:
+        """Note that the worker `name` takes part in a recording. Those of one process share it."""
         if self._folder and not self._parts:
             _keep_earlier_run(self._folder)
         self._parts.setdefault(recording, _Part(pid)).names.append(name)
 
-    def add(self, recording: str, piece: bytes) -> None:
+    def add(self, recording: str, chunk: bytes) -> None:
         part = self._parts[recording]
-        part.data += piece
-        self._write(part, piece, "ab")
+        part.data += chunk
+        self._write(part, chunk, "ab")
 
     def finish(self) -> list[tuple[str, bytes]]:
-        """Each one's path, or else a name for it, and its bytes."""
+        """Complete each recording. Returns its path, or else a name for it, and its bytes."""
         finished = []
         seen: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
         while self._parts:
@@ -67,11 +70,11 @@ class Recordings:
             info = {"worker": ", ".join(sorted(set(part.names)))}
             host = contents.info.get("host", "")
             # Containers may share both their host's name and a pid.
-            namesakes = seen[host, part.pid]
-            if info["worker"] not in namesakes:
-                namesakes.append(info["worker"])
-            if place := namesakes.index(info["worker"]):
-                info["host"] = f"{host}#{place + 1}"
+            workers = seen[host, part.pid]
+            if info["worker"] not in workers:
+                workers.append(info["worker"])
+            if index := workers.index(info["worker"]):
+                info["host"] = f"{host}#{index + 1}"
             data = self._with_sources(data, contents)
             data += b"".join(pack_record(Tag.INFO, payload) for payload in payloads(info))
             self._write(part, data, "wb")
@@ -79,7 +82,7 @@ class Recordings:
         return finished
 
     def _with_sources(self, data: bytes, contents: Contents) -> bytes:
-        """The client's text takes the place of a worker's old copy of the same file."""
+        """The client's text takes the index of a worker's old copy of the same file."""
         files = self._sources.files_in(contents)
         own = set(files)
         if own & contents.sources.keys():
@@ -121,7 +124,7 @@ def _usable(folder: str) -> str:
 
 
 def _keep_earlier_run(folder: str) -> None:
-    """Its recordings move to a folder of their own, in place of those of the run before it."""
+    """Its recordings move to a folder of their own, in index of those of the run before it."""
     kept = os.path.join(folder, _EARLIER)
     try:
         if last := _recordings_in(folder):

@@ -25,7 +25,7 @@ class ClientSources:
             capture.remember(file)
 
     def files_in(self, contents: Contents) -> dict[str, Sampled]:
-        """What a worker has sampled of them. Older cloudpickles send a file's name along."""
+        """Those of the client's files that a worker has sampled."""
         found = sampled_files(contents, inlined_places(contents))
         own = {SENT_FILE, *self._files, *filter(reading.typed_text, found)}
         return {file: sampled for file, sampled in found.items() if file in own}

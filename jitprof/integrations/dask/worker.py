@@ -2,19 +2,19 @@
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from distributed.diskutils import WorkSpace
 
 from jitprof import runtimes
 from jitprof.profiling.profiler import Profiler
 
-if TYPE_CHECKING:
-    from jitprof.integrations.dask.plugins import Line
-
-_PIECE_BYTES = 2**20
+_CHUNK_BYTES = 2**20
 _SECONDS_BETWEEN_SENDS = 1
+
+_Send = Callable[..., Awaitable[None]]
 
 
 class _Recording:
@@ -23,7 +23,7 @@ class _Recording:
     def __init__(self, options: dict[str, Any]) -> None:
         self.id = os.urandom(8).hex()
         self.users = 0
-        self.turn = asyncio.Lock()
+        self.lock = asyncio.Lock()
         self._options = options
         self._profiler: Profiler | None = None
         self._folder: Any = None
@@ -55,47 +55,55 @@ class _Recording:
             if self._folder:
                 self._folder.release()
 
-    async def send_news(self, line: "Line") -> None:
-        async with self.turn:
+    async def send_new_bytes(self, send: _Send) -> None:
+        async with self.lock:
             with open(self._path, "rb") as file:
                 file.seek(self._sent)
-                while piece := file.read(_PIECE_BYTES):
-                    await line.send("piece", data=piece)
-                    self._sent += len(piece)
+                while chunk := file.read(_CHUNK_BYTES):
+                    await send("chunk", data=chunk)
+                    self._sent += len(chunk)
 
 
 _recordings: dict[object, _Recording] = {}
 
 
 async def record(
-    worker: Any, line: "Line", key: str, options: dict[str, Any], started: "asyncio.Future[None]"
+    worker: Any,
+    key: str,
+    options: dict[str, Any],
+    send: _Send,
+    stop: asyncio.Event,
+    started: "asyncio.Future[None]",
 ) -> None:
-    """Until `line.stop` is set. What is slow runs in a thread, so that the worker still answers."""
-    place = key, asyncio.get_running_loop()
-    recording = _recordings.setdefault(place, _Recording(options))
+    """Record until `stop` is set, and `send(kind, **fields)` the file's bytes as they come.
+
+    Starting and stopping run in a thread, so that the worker's event loop stays responsive.
+    """
+    slot = key, asyncio.get_running_loop()
+    recording = _recordings.setdefault(slot, _Recording(options))
     recording.users += 1
     is_last = False
     try:
         try:
-            async with recording.turn:
+            async with recording.lock:
                 await _in_thread(recording.start, os.path.dirname(worker.local_directory))
-            await line.send("started", recording=recording.id, pid=os.getpid())
+            await send("started", recording=recording.id, pid=os.getpid())
             started.set_result(None)
-            while not line.stop.is_set():
-                await recording.send_news(line)
+            while not stop.is_set():
+                await recording.send_new_bytes(send)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(line.stop.wait(), _SECONDS_BETWEEN_SENDS)
+                    await asyncio.wait_for(stop.wait(), _SECONDS_BETWEEN_SENDS)
         finally:
             recording.users -= 1
             if is_last := not recording.users:
-                del _recordings[place]
+                del _recordings[slot]
                 await _in_thread(recording.stop)
         if is_last:
-            await recording.send_news(line)
+            await recording.send_new_bytes(send)
     finally:
         if is_last:
             recording.discard()
-    await line.send("ended")
+    await send("ended")
 
 
 async def _in_thread(function: Any, *arguments: Any) -> None:

@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
     slower: Sequence[str] = ()
     """The names of the functions that regressed."""
     undecided: Sequence[str] = ()
-    """If there is no verdict, what is in doubt and what would decide it."""
+    """If there is no verdict, what is uncertain and what would decide it."""
     table: Sequence[str] = ()
 
 
@@ -41,21 +41,18 @@ def judge(file: Path, baseline: Path, percent: float) -> Verdict:
         comparison, judgement = gate.judge(tallies, percent)
     except JitprofError as error:
         return Verdict(False, undecided=[f"{error}; save the baseline again"])
-    doubts = [*map(_in_short, judgement.undecided), *judgement.advice]
-    table = (
-        []
-        if judgement.verdict == "pass"
-        else [line.plain for line in ComparisonView(comparison).draw(None)]
-    )
+    reasons = [*map(_short_text, judgement.undecided), *judgement.advice]
+    drawn = () if judgement.verdict == "pass" else ComparisonView(comparison).draw(None)
+    table = [line.plain for line in drawn]
     # Without its count, this warning takes one line of the summary for all tests.
     notes = [
         re.sub(r"^\w+: (too few samples) \(\d+\)", r"\1", each) for each in comparison.warnings
     ]
-    return Verdict(True, notes, [each.name for each in judgement.failures], doubts, table)
+    return Verdict(True, notes, [each.name for each in judgement.failures], reasons, table)
 
 
 def save(file: Path, baseline: Path) -> None:
-    # An interrupted run must not leave half a baseline.
+    """Copy a recording into the baseline folder, atomically. Raises `FileAccessError`."""
     draft = baseline / f"{file.name}.{os.getpid()}.part"
     try:
         shutil.copyfile(file, draft)
@@ -71,7 +68,7 @@ def _is_too_short(profile: Profile) -> bool:
     return is_whole and profile.samples < _FEWEST_SAMPLES and seconds < _SHORTEST_TEST_SECONDS
 
 
-def _in_short(change: Change) -> str:
+def _short_text(change: Change) -> str:
     if not change.old_seconds:
         return f"{change.name} has no samples in the baseline"
     return f"{change.name} {change.percent:+.0f}% +-{change.margin / change.old_seconds:.0%}"

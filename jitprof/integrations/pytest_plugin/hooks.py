@@ -9,7 +9,7 @@ import pytest
 
 from jitprof import runtimes
 from jitprof.errors import JitprofError, printable
-from jitprof.integrations.pytest_plugin import baseline as pytest_baseline
+from jitprof.integrations.pytest_plugin import baseline
 from jitprof.integrations.pytest_plugin.recording import (
     BASELINE,
     DEFAULTS,
@@ -28,6 +28,8 @@ _MOST_LINES = 20
 
 
 class ProfiledRun:
+    """Records each test, compares it with the baseline, and writes the summary."""
+
     def __init__(self, config: pytest.Config) -> None:
         option, here = config.option, config.invocation_params.dir
         self._folder: Path = (here / option.jitprof_dir).resolve()
@@ -80,7 +82,7 @@ class ProfiledRun:
         is_undecided = "undecided" in outcome["done"]
         if not (is_undecided and self._save_to == self._baseline):  # it may be a regression
             self._save(recording, outcome)
-        if is_undecided:  # to every other plugin, this is no pass
+        if is_undecided:  # a skip, so that no other plugin counts it as a pass
             pytest.skip(f"jitprof: {outcome['lines'][-1]}")
         return result
 
@@ -88,15 +90,13 @@ class ProfiledRun:
         percent = recording.settings.fail_over
         if self._baseline is None or percent is None:
             return
-        verdicts = [
-            pytest_baseline.judge(file, self._baseline, percent) for file in recording.files
-        ]
+        verdicts = [baseline.judge(file, self._baseline, percent) for file in recording.files]
         outcome["notes"] += (note for verdict in verdicts for note in verdict.notes)
         outcome["done"] += ["compared"] * any(verdict.is_compared for verdict in verdicts)
         if slower := [name for verdict in verdicts for name in verdict.slower]:
             done, headline = "slower", f"{', '.join(slower)} got more than {percent:g}% slower"
-        elif doubts := [doubt for verdict in verdicts for doubt in verdict.undecided]:
-            done, headline = "undecided", f"undecided at {percent:g}%: {'; '.join(doubts)}"
+        elif reasons := [reason for verdict in verdicts for reason in verdict.undecided]:
+            done, headline = "undecided", f"undecided at {percent:g}%: {'; '.join(reasons)}"
         else:
             return
         headline = printable(headline)
@@ -111,7 +111,7 @@ class ProfiledRun:
             return
         try:
             for file in recording.files:
-                pytest_baseline.save(file, self._save_to)
+                baseline.save(file, self._save_to)
         except JitprofError as error:
             outcome["notes"].append(f"not saved: {error}")
         else:

@@ -14,7 +14,7 @@ import pytest
 from jitprof.base.rates import DEFAULT_RATE, HIGHEST_RATE
 from jitprof.errors import JitprofError, UsageError
 from jitprof.harness import benchmark as harness
-from jitprof.harness.recording import note_calls
+from jitprof.harness.recording import append_calls
 from jitprof.harness.result import Benchmark
 from jitprof.harness.rounds import RoundCounter
 from jitprof.profiling.profiler import Profiler
@@ -47,7 +47,7 @@ DEFAULTS = pytest.StashKey[Settings]()
 
 
 class Recording:
-    """Of the test's whole call or, if it has any, of each of its benchmarks."""
+    """One recording of the test's whole call or, if it has benchmarks, one of each."""
 
     def __init__(self, item: pytest.Item) -> None:
         self.settings = _settings_of(item)
@@ -82,7 +82,7 @@ class Recording:
         try:
             profiler.stop()
             if keep:
-                note_calls(str(file), self._calls, rounds)
+                append_calls(str(file), self._calls, rounds)
         except JitprofError as error:
             self.notes.append(f"not recorded: {error}")
             return
@@ -147,7 +147,7 @@ class Recording:
         earlier = str(self._baseline / self._next_file().name)
         try:
             return min(start_of(read_file(earlier), earlier).rate, HIGHEST_RATE)
-        except JitprofError:  # the comparison tells of it
+        except JitprofError:  # the comparison reports it
             return None
 
     def _step_aside(self) -> Callable[[], None]:
@@ -165,13 +165,14 @@ RECORDING = pytest.StashKey[Recording]()
 
 
 def recording_of(item: pytest.Item) -> Recording:
+    """The test's recording, created on first use. A bad marker fails the test."""
     if RECORDING not in item.stash:
         item.stash[RECORDING] = Recording(item)
     return item.stash[RECORDING]
 
 
 def file_stem(test_id: str) -> str:
-    """The digest tells apart the ids that differ only in case, or in what is left out."""
+    """A file name for a test. Its digest separates ids that would otherwise get the same one."""
     readable = re.sub(r"[^A-Za-z0-9_]+", "-", test_id)[-_LONGEST_STEM:].strip("-")
     return f"{readable or 'test'}-{hashlib.sha256(ascii(test_id).encode()).hexdigest()[:12]}"
 

@@ -1,6 +1,6 @@
-"""Having a process that never imported jitprof listen for a while, through `sys.remote_exec`.
+"""Making a process that never imported jitprof listen for a while, through `sys.remote_exec`.
 
-caller_linux.py  the client leaves a script for the process, and holds a shared lock on it
+client_linux.py  writes a script for the process, and holds a shared lock on it
 script.py        that script, which imports jitprof
-stay.py          listens until no client holds the lock, however the last one ended
+listener.py      listens until no client holds the lock, however the last one ended
 """

@@ -1,19 +1,19 @@
-"""Visits, on the system that has them."""
+"""The client's side of an injection. Only Linux has one."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-__all__ = ["can_be_visited", "reaching"]
+__all__ = ["can_inject", "ensure_listening"]
 
 if sys.platform == "linux":
-    from jitprof.live.injection.client_linux import can_be_visited, reaching
+    from jitprof.live.injection.client_linux import can_inject, ensure_listening
 else:
 
-    def can_be_visited(pid: int) -> bool:
+    def can_inject(pid: int) -> bool:
         return False
 
     @contextmanager
-    def reaching(pid: int, memory: bool = False) -> Iterator[None]:
+    def ensure_listening(pid: int, memory: bool = False) -> Iterator[None]:
         """The process must be listening already."""
         yield

@@ -1,33 +1,39 @@
-"""Listening for as long as a client holds the script's lock. It runs in the visited process."""
+"""Listening for as long as a client holds the script's lock. It runs in the target process."""
 
 import _thread
 import atexit
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from jitprof._native import lib
 from jitprof.errors import StateError
-from jitprof.live.injection.script import WANTS_MEMORY, remove_if_unwanted
 from jitprof.profiling import server, threads
 from jitprof.profiling.memory import tracking
 
-_USER = "visit"
+_USER = "injection"
 _POLL_SECONDS = 0.05
 
+_Remover = Callable[[str, Callable[[], None]], bool]
 
-class _visit:
+
+class _state:
     script: str | None = None
+    remove_if_unlocked: _Remover
+    wants_memory: bytes
     tracks_memory = False
     lock = _thread.RLock()
     watchers: list[tuple[Any, _thread.LockType]] = []  # noqa: RUF012
     """The thread, if it runs, and the lock whose release ends it."""
 
 
-def begin(script: str) -> None:
+def start(script: str, remove_if_unlocked: _Remover, wants_memory: bytes) -> None:
+    """Listen until `script` is unlocked. Track memory once it contains `wants_memory`."""
     if server.is_listening():
         return
-    _visit.script = script
+    _state.remove_if_unlocked, _state.wants_memory = remove_if_unlocked, wants_memory
+    _state.script = script
     try:
         _track_memory_if_wanted(script)
         server.start()
@@ -38,49 +44,49 @@ def begin(script: str) -> None:
 
 
 def _track_memory_if_wanted(script: str) -> None:
-    with _visit.lock:
-        if _visit.script and not _visit.tracks_memory:
+    with _state.lock:
+        if _state.script and not _state.tracks_memory:
             with open(script, "rb") as file:
-                if WANTS_MEMORY not in file.read():
+                if _state.wants_memory not in file.read():
                     return
             tracking.start(_USER)
-            _visit.tracks_memory = True
+            _state.tracks_memory = True
 
 
 def _end() -> None:
-    with _visit.lock:
-        if _visit.script is None:
+    with _state.lock:
+        if _state.script is None:
             return
-        _visit.script = None
+        _state.script = None
         server.stop_unless_for_good()
-        if _visit.tracks_memory:
-            _visit.tracks_memory = False
+        if _state.tracks_memory:
+            _state.tracks_memory = False
             tracking.stop(_USER)
 
 
 def _start_watcher() -> None:
-    if script := _visit.script:
-        dismissal = _thread.allocate_lock()
-        dismissal.acquire()
+    if script := _state.script:
+        stop_lock = _thread.allocate_lock()
+        stop_lock.acquire()
         # Not from `threading`, where the program would see it, and might wait for it.
-        start = _thread.start_joinable_thread  # type: ignore[attr-defined]
-        _visit.watchers.append((start(lambda: _watch(script, dismissal), daemon=True), dismissal))
+        spawn = _thread.start_joinable_thread  # type: ignore[attr-defined]
+        _state.watchers.append((spawn(lambda: _watch(script, stop_lock), daemon=True), stop_lock))
 
 
 def _stop_watcher() -> None:
     with suppress(IndexError):
         while True:
-            thread, dismissal = _visit.watchers.pop()
-            dismissal.release()
+            thread, stop_lock = _state.watchers.pop()
+            stop_lock.release()
             thread.join()
 
 
-def _watch(script: str, dismissal: _thread.LockType) -> None:
+def _watch(script: str, stop_lock: _thread.LockType) -> None:
     lib.jp_sampler_exclude_thread()
-    threads.give_name(_thread.get_native_id(), "jitprof visit")
-    while _visit.script and not dismissal.acquire(timeout=_POLL_SECONDS):
+    threads.give_name(_thread.get_native_id(), "jitprof attach")
+    while _state.script and not stop_lock.acquire(timeout=_POLL_SECONDS):
         try:
-            remove_if_unwanted(script, _end)
+            _state.remove_if_unlocked(script, _end)
             _track_memory_if_wanted(script)
         except (FileNotFoundError, PermissionError):
             _end()
@@ -90,15 +96,15 @@ def _watch(script: str, dismissal: _thread.LockType) -> None:
 
 def _end_at_exit() -> None:
     _stop_watcher()
-    if script := _visit.script:
+    if script := _state.script:
         _end()
         with suppress(OSError):
             os.unlink(script)
 
 
 def _end_in_child() -> None:
-    _visit.lock = type(_visit.lock)()
-    _visit.watchers = []
+    _state.lock = type(_state.lock)()
+    _state.watchers = []
     _end()
 
 

@@ -1,6 +1,7 @@
-"""What another process's main thread runs, at any point of its program, with a call of `arrive`.
+"""The text that another process's main thread runs, at any point of its program.
 
-It may print nothing and raise nothing. The process may have no jitprof on its path.
+The client appends a call of `main`. It must print nothing and raise nothing, and the process may
+have no jitprof on its path.
 """
 
 import _thread
@@ -16,12 +17,12 @@ WANTS_MEMORY = b"\n# track memory"
 
 
 class _Finder:
-    """For this thread alone, since the others would notice a change of `sys.path`."""
+    """Finds jitprof for this thread alone. Other threads would notice a change of `sys.path`."""
 
-    is_jitprof_arriving = True
+    is_loading_jitprof = True
 
-    def __init__(self, homes: dict[str, str]) -> None:
-        self._homes = homes
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._folders = folders
         self._thread = _thread.get_ident()
         self.found: set[str] = set()
 
@@ -31,9 +32,9 @@ class _Finder:
         self.found.add(name)
         files = sys.modules["_frozen_importlib_external"].PathFinder
         if name == "jitprof":
-            return files.find_spec(name, [self._homes[name]])
-        if name in self._homes:  # the program's cffi works only with its own backend
-            return files.find_spec(name, [*sys.path, self._homes[name]])
+            return files.find_spec(name, [self._folders[name]])
+        if name in self._folders:  # the program's cffi works only with its own backend
+            return files.find_spec(name, [*sys.path, self._folders[name]])
         if name in sys.stdlib_module_names and name not in sys.builtin_module_names:
             return files.find_spec(name, _standard_folders())  # not the program's own types.py
         return None
@@ -44,9 +45,10 @@ def _standard_folders() -> list[str]:
     return [each for each in sys.path if standard in each and not each.endswith("-packages")]
 
 
-def arrive(script: str, homes: dict[str, str]) -> None:
+def main(script: str, folders: dict[str, str]) -> None:
+    """Start the listener. A failure is appended to the file `script`, for the client to read."""
     try:
-        _arrive(script, homes)
+        _load(script, folders)
     except BaseException as error:
         try:
             with open(script, "r+b") as file:
@@ -59,26 +61,26 @@ def arrive(script: str, homes: dict[str, str]) -> None:
             _thread.start_new_thread(_thread.interrupt_main, ())
 
 
-def _arrive(script: str, homes: dict[str, str]) -> None:
+def _load(script: str, folders: dict[str, str]) -> None:
     # A second call can come in the middle of the first one's imports, which will serve for both.
-    if any("is_jitprof_arriving" in vars(type(each)) for each in sys.meta_path):
+    if any("is_loading_jitprof" in vars(type(each)) for each in sys.meta_path):
         return
-    if remove_if_unwanted(script, lambda: None):
+    if _remove_if_unlocked(script, lambda: None):
         return
-    finder = _Finder(homes)
+    finder = _Finder(folders)
     sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
     try:
         from jitprof.base.shadowing import make_way
-        from jitprof.live.injection import listener as stay
+        from jitprof.live.injection import listener
 
-        stay.begin(script)
+        listener.start(script, _remove_if_unlocked, WANTS_MEMORY)
         make_way(finder.found & sys.modules.keys(), sys.path[0] if sys.path else "")
     finally:
         sys.meta_path.remove(finder)  # type: ignore[arg-type]
 
 
-def remove_if_unwanted(script: str, first: "Callable[[], None]") -> bool:
-    """Unless a client holds the script's lock, call `first` and remove it. Clients wait."""
+def _remove_if_unlocked(script: str, before_removal: "Callable[[], None]") -> bool:
+    """Remove the script unless a client holds its lock. New clients wait meanwhile."""
     import fcntl
 
     with open(script, "rb") as file:
@@ -86,6 +88,6 @@ def remove_if_unwanted(script: str, first: "Callable[[], None]") -> bool:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
-        first()
+        before_removal()
         os.unlink(script)
     return True

@@ -1,1 +1,1 @@
-"""`jitprof top`: sums of what arrives, a view of them, and the terminal that shows it."""
+"""`jitprof top`: sums of the samples that arrive, a view of them, and the terminal."""

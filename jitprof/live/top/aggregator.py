@@ -1,4 +1,4 @@
-"""From a process's bytes, as they arrive, to what `top` shows of it."""
+"""From a process's stream, as it arrives, to the numbers that `top` shows."""
 
 import math
 import time
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jitprof.analysis.memory_sites import Site
-from jitprof.live.stream_reader import Break, Follower
+from jitprof.live.stream_reader import StreamReader
 from jitprof.live.top.holders import Holders
 from jitprof.live.top.sums import Sums, sum_of, sums_of
 from jitprof.loading.load import sampled_stacks
@@ -24,7 +24,9 @@ _LONGEST_RECORDING_NS = 600 * 10**9
 
 
 @dataclass(frozen=True)
-class Sight:
+class Snapshot:
+    """What `top` shows at one moment. `whole` covers all the time since it began."""
+
     pid: int
     command: str
     has_waits: bool
@@ -33,45 +35,45 @@ class Sight:
     resident: Sequence[tuple[float, int]]
     """Seconds and bytes, oldest first."""
     holders: Sequence[Site]
-    trouble: str | None
+    error_message: str | None
 
 
-class Watch:
-    def __init__(self, pid: int, follower: Follower, recent_seconds: float) -> None:
-        self._pid, self._follower, self._recent_seconds = pid, follower, recent_seconds
+class Aggregator:
+    """Sums a stream's samples, over the last `recent_seconds` and over all time."""
+
+    def __init__(self, pid: int, reader: StreamReader, recent_seconds: float) -> None:
+        self._pid, self._reader, self._recent_seconds = pid, reader, recent_seconds
         self._recent: deque[Sums] = deque()
         self._whole = Sums()
         self._resident: deque[tuple[float, int]] = deque()
-        self._holders = Holders(pid)
+        self.holders = Holders(pid)
         self._command = ""
         self._has_waits = False
         self._begin_recording()
 
     def catch_up(self) -> None:
-        for piece in self._follower.take():
-            if piece is Break.NEW_RECORDING:
-                self._digest()
+        """Add what has arrived since the last call."""
+        for chunk in self._reader.take():
+            if chunk is None:
+                self._parse_unread()
                 self._begin_recording()
             else:
-                self._unread += piece
-        self._digest()
+                self._unread += chunk
+        self._parse_unread()
         contents = self._contents
         if len(contents.nodes) > _MOST_NODES or self._counted.elapsed_ns > _LONGEST_RECORDING_NS:
-            self._follower.renew()
+            self._reader.restart()
 
-    def refresh_holders(self) -> None:
-        self._holders.refresh()
-
-    def sight(self) -> Sight:
-        return Sight(
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
             self._pid,
             self._command,
             self._has_waits,
             sum_of(self._recent),
             sum_of([self._whole], with_threads=False),
             tuple(self._resident),
-            self._holders.latest(),
-            self._follower.trouble,
+            self.holders.latest(),
+            self._reader.error_message,
         )
 
     def _begin_recording(self) -> None:
@@ -79,7 +81,7 @@ class Watch:
         self._unread = b""
         self._counted = Progress()
 
-    def _digest(self) -> None:
+    def _parse_unread(self) -> None:
         contents = self._contents
         start = 0 if contents.start else format.HEADER_SIZE
         end = contents.add_records(self._unread, start)

@@ -1,6 +1,7 @@
-"""Drawing on the whole of a terminal."""
+"""What the POSIX and Windows terminals share: drawing on the whole screen."""
 
 import os
+from contextlib import ExitStack
 from typing import TextIO
 
 from rich.console import Console, Group
@@ -10,13 +11,19 @@ from rich.text import Text
 
 
 class Display:
+    """A subclass's `__enter__` takes over the terminal, and leaves in `_undo` what restores it."""
+
     def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+        self.ending_signal = 0
+        self._stream, self._undo = stream, ExitStack()
         self._console = Console(file=stream, legacy_windows=False)
+
+    def __exit__(self, *exception: object) -> None:
+        self._undo.close()
 
     @property
     def size(self) -> tuple[int, int]:
-        """Asked of the terminal itself: $COLUMNS does not follow it."""
+        """Columns and lines, from the terminal itself: $COLUMNS does not follow a resize."""
         columns, lines = os.get_terminal_size(self._stream.fileno())
         return columns or 80, lines or 24
 

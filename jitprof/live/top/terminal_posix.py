@@ -1,4 +1,4 @@
-"""Taking over a terminal, reading its keys, and giving it back on every way out."""
+"""Taking over a terminal, reading its keys, and restoring it however the command ends."""
 
 import errno
 import os
@@ -7,7 +7,7 @@ import select
 import signal
 import termios
 import tty
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any, Self, TextIO
 
 from rich.console import Console
@@ -22,22 +22,19 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*.|O.)?")
 
 
 def is_interactive(stream: TextIO) -> bool:
+    """Whether `stream` and standard input are a terminal that can show the live view."""
     return stream.isatty() and os.isatty(_STDIN) and not Console(file=stream).is_dumb_terminal
 
 
 class Terminal(Display):
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__(stream)
-        self._modes: list[Any] | None = None
-        self._undo = ExitStack()
-        self.ending_signal = 0
+    _modes: list[Any] | None = None
 
     def keys(self, seconds: float) -> str:
-        """Those pressed within that time. It returns sooner for a key or a signal."""
+        """The keys pressed within that time. It returns early for a key or a signal."""
         ready = select.select([_STDIN, self._signals], [], [], max(0, seconds))[0]
         if self._signals in ready:
             for number in os.read(self._signals, 256):
-                self._obey(number)
+                self._handle_signal(number)
             return ""
         typed = b""
         with suppress(OSError):
@@ -55,27 +52,24 @@ class Terminal(Display):
             undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(wake))
             for each in _HANDLED:
                 undo.callback(signal.signal, each, signal.signal(each, lambda *_: None))
-            undo.callback(self._give_back)
-            self._take()
+            undo.callback(self._restore)
+            self._take_over()
             self._undo = undo.pop_all()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._undo.close()
-
-    def _obey(self, number: int) -> None:
+    def _handle_signal(self, number: int) -> None:
         if number in _ENDING:
             self.ending_signal = number
         elif number == signal.SIGTSTP:
-            self._give_back()
+            self._restore()
             handler = signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
             signal.signal(number, handler)
-            self._take()
+            self._take_over()
         elif number == signal.SIGCONT:  # the shell has had the terminal meanwhile
-            self._take()
+            self._take_over()
 
-    def _take(self) -> None:
+    def _take_over(self) -> None:
         while True:
             try:
                 termios.tcdrain(_STDIN)  # in the background this waits for `fg`
@@ -90,7 +84,7 @@ class Terminal(Display):
         tty.setcbreak(_STDIN, termios.TCSANOW)
         self._console.show_cursor(False)
 
-    def _give_back(self) -> None:
+    def _restore(self) -> None:
         modes, self._modes = self._modes, None
         if modes is not None:
             with suppress(OSError, termios.error):  # it may have hung up

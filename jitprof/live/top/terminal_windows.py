@@ -1,11 +1,10 @@
-"""Taking over a console, reading its keys, and giving it back on every way out."""
+"""terminal_posix.py for a Windows console."""
 
 import ctypes
 import msvcrt
 import signal
 import sys
 import time
-from contextlib import ExitStack
 from ctypes import wintypes
 from typing import Self, TextIO
 
@@ -14,7 +13,7 @@ from jitprof.live.top.display import Display
 assert sys.platform == "win32"
 
 _STDIN = 0
-_OBEYS_ESCAPES = 0x1 | 0x4  # ENABLE_PROCESSED_OUTPUT, ENABLE_VIRTUAL_TERMINAL_PROCESSING
+_ESCAPE_CODE_MODE = 0x1 | 0x4  # ENABLE_PROCESSED_OUTPUT, ENABLE_VIRTUAL_TERMINAL_PROCESSING
 _POLL_SECONDS = 0.02
 # An arrow or a function key is one of these, and then a letter that is no key press.
 _PREFIXES = (b"\x00", b"\xe0")
@@ -29,17 +28,12 @@ def is_interactive(stream: TextIO) -> bool:
     mode = _mode_of(output)
     if mode is None or _mode_of(_STDIN) is None:
         return False
-    return _set_mode(output, mode | _OBEYS_ESCAPES) and _set_mode(output, mode)
+    return _set_mode(output, mode | _ESCAPE_CODE_MODE) and _set_mode(output, mode)
 
 
 class Terminal(Display):
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__(stream)
-        self._undo = ExitStack()
-        self.ending_signal = 0
-
     def keys(self, seconds: float) -> str:
-        """Those pressed within that time. It returns sooner for a key or a signal."""
+        """The keys pressed within that time. It returns early for a key or a signal."""
         deadline = time.monotonic() + seconds
         while not (msvcrt.kbhit() or self.ending_signal) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
@@ -61,16 +55,13 @@ class Terminal(Display):
                 undo.callback(signal.signal, each, signal.signal(each, self._end))
             mode = _mode_of(output) or 0
             undo.callback(_set_mode, output, mode)
-            _set_mode(output, mode | _OBEYS_ESCAPES)
+            _set_mode(output, mode | _ESCAPE_CODE_MODE)
             undo.callback(self._console.show_cursor, True)
             undo.callback(self._console.set_alt_screen, False)
             self._console.set_alt_screen(True)
             self._console.show_cursor(False)
             self._undo = undo.pop_all()
         return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._undo.close()
 
     def _end(self, number: int, frame: object) -> None:
         self.ending_signal = number

@@ -1,4 +1,4 @@
-"""What `top` draws: a pure function of a sight, the user's choices and the room."""
+"""What `top` draws: a pure function of a snapshot, the view's state and the screen's size."""
 
 import enum
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from rich.text import Text
 
 from jitprof.analysis.memory_sites import margin_of, margin_text, size_text
 from jitprof.analysis.places import place
-from jitprof.live.top.aggregator import Sight
+from jitprof.live.top.aggregator import Snapshot
 from jitprof.live.top.sums import Site, ThreadKey
 from jitprof.model.profile import FunctionKey
 from jitprof.reports.layout import BARS_IN_ASCII, Column, coloured, cut, percent, table, text
@@ -21,7 +21,7 @@ _TREND_CELLS = 20
 _BARS = "▁▂▃▄▅▆▇█"
 # A change of less than this share of the memory fills less than the bars' height.
 _FLAT_TREND = 0.05
-# Answering a client takes a little.
+# Serving a client takes a little CPU time, even in an idle process.
 _IDLE_SHARE = 0.02
 
 
@@ -35,12 +35,13 @@ class Order(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Choices:
+class ViewState:
     order: Order = Order.SELF
     by_line: bool = False
     is_paused: bool = False
 
-    def after(self, key: str) -> "Choices":
+    def after(self, key: str) -> "ViewState":
+        """The state after that key is pressed."""
         orders = list(Order)
         if key == "s":
             return replace(self, order=orders[(orders.index(self.order) + 1) % len(orders)])
@@ -49,60 +50,64 @@ class Choices:
         return replace(self, is_paused=not self.is_paused) if key in "p " else self
 
 
-def screen(sight: Sight, choices: Choices, width: int, height: int, has_bars: bool) -> list[Text]:
+def screen(
+    snapshot: Snapshot, state: ViewState, width: int, height: int, has_bars: bool
+) -> list[Text]:
     """Exactly `height` lines."""
-    lines = list(_header(sight, width, has_bars, choices.is_paused))
+    lines = list(_header(snapshot, width, has_bars, state.is_paused))
     room = height - len(lines) - 1
     rows_each = room // 3 - 2
     below = []
     if rows_each > 0:
-        below = [*_threads(sight, rows_each, width), *_holders(sight, rows_each, width)]
+        below = [*_threads(snapshot, rows_each, width), *_holders(snapshot, rows_each, width)]
     for line in () if has_bars else below:
         line.plain = line.plain.translate(BARS_IN_ASCII)
-    lines += _ranking(sight, choices, list(Order), room - len(below) - 2, width)
+    lines += _ranking(snapshot, state, list(Order), room - len(below) - 2, width)
     lines = [*lines, *[Text()] * height][: height - 1 - len(below)]
-    return [*lines, *below, _footer(choices)]
+    return [*lines, *below, _footer(state)]
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """All of a sight at once, with no keys to press."""
+class PlainView:
+    """A snapshot as plain text, for a pipe."""
 
-    sight: Sight
+    snapshot: Snapshot
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        sight, orders = self.sight, [Order.SELF, Order.TOTAL]
-        yield from _header(sight, width, has_bars=False, is_paused=False)
-        yield from _ranking(sight, Choices(), orders, _PLAIN_ROWS, width)
-        yield from _ranking(sight, Choices(by_line=True), orders, _PLAIN_ROWS, width)
-        yield from _threads(sight, _PLAIN_ROWS, width)
-        yield from _holders(sight, _PLAIN_ROWS, width)
+        snapshot, orders = self.snapshot, [Order.SELF, Order.TOTAL]
+        yield from _header(snapshot, width, has_bars=False, is_paused=False)
+        yield from _ranking(snapshot, ViewState(), orders, _PLAIN_ROWS, width)
+        yield from _ranking(snapshot, ViewState(by_line=True), orders, _PLAIN_ROWS, width)
+        yield from _threads(snapshot, _PLAIN_ROWS, width)
+        yield from _holders(snapshot, _PLAIN_ROWS, width)
 
 
-def _header(sight: Sight, width: int | None, has_bars: bool, is_paused: bool) -> Iterator[Text]:
-    recent, watched = sight.recent, timedelta(seconds=round(sight.whole.elapsed))
-    tail = Text.assemble(f"  pid {sight.pid}, watched for {watched}")
+def _header(
+    snapshot: Snapshot, width: int | None, has_bars: bool, is_paused: bool
+) -> Iterator[Text]:
+    recent, watched = snapshot.recent, timedelta(seconds=round(snapshot.whole.elapsed))
+    tail = Text.assemble(f"  pid {snapshot.pid}, watched for {watched}")
     if is_paused:
         tail.append("  ").append(" paused ", "reverse")
-    command = text(sight.command, "bold")
+    command = text(snapshot.command, "bold")
     yield (cut(command, max(12, width - tail.cell_len)) if width else command) + tail
 
     cpu = f"{recent.cpu_seconds / recent.elapsed if recent.elapsed else 0:.0%}"
     span = f" in the last {recent.elapsed:.1f} s, with {recent.samples:,} samples"
     yield _labelled("CPU", text(cpu), text(span, "dim"))
-    yield _labelled("States", _states(sight))
-    if sight.resident:
-        yield _labelled("Memory", *_memory(sight.resident, has_bars))
+    yield _labelled("States", _states(snapshot))
+    if snapshot.resident:
+        yield _labelled("Memory", *_memory(snapshot.resident, has_bars))
 
 
 def _labelled(label: str, *parts: Text) -> Text:
     return Text.assemble(text(f"{label:8}", "bold"), *parts)
 
 
-def _states(sight: Sight) -> Text:
-    recent = sight.recent
-    if sight.trouble:
-        return text(sight.trouble, "yellow")
+def _states(snapshot: Snapshot) -> Text:
+    recent = snapshot.recent
+    if snapshot.error_message:
+        return text(snapshot.error_message, "yellow")
     if not recent.elapsed:
         return text("waiting for the first samples", "dim")
     if not recent.samples:
@@ -111,9 +116,8 @@ def _states(sight: Sight) -> Text:
         unsampled = "no samples: it does little, or runs only in short bursts"
         return text(idle if is_idle else unsampled, "yellow")
     ranked = sorted(recent.states.items(), key=lambda item: -item[1])
-    return Text("  ").join(
-        coloured(f"{state} {percent(seconds, recent.seconds)}", state) for state, seconds in ranked
-    )
+    shares = (coloured(f"{name} {percent(time, recent.seconds)}", name) for name, time in ranked)
+    return Text("  ").join(shares)
 
 
 def _memory(resident: Sequence[tuple[float, int]], has_bars: bool) -> Iterator[Text]:
@@ -133,22 +137,23 @@ def _memory(resident: Sequence[tuple[float, int]], has_bars: bool) -> Iterator[T
 
 
 def _ranking(
-    sight: Sight, choices: Choices, orders: list[Order], rows: int, width: int | None
+    snapshot: Snapshot, state: ViewState, orders: list[Order], rows: int, width: int | None
 ) -> Iterator[Text]:
     recent, whole = (
-        each.lines if choices.by_line else each.functions for each in (sight.recent, sight.whole)
+        each.lines if state.by_line else each.functions
+        for each in (snapshot.recent, snapshot.whole)
     )
     columns = {
-        Order.SELF: (recent.own, sight.recent.seconds),
-        Order.TOTAL: (recent.total, sight.recent.seconds),
-        Order.ALL_SELF: (whole.own, sight.whole.seconds),
-        Order.ALL_TOTAL: (whole.total, sight.whole.seconds),
+        Order.SELF: (recent.own, snapshot.recent.seconds),
+        Order.TOTAL: (recent.total, snapshot.recent.seconds),
+        Order.ALL_SELF: (whole.own, snapshot.whole.seconds),
+        Order.ALL_TOTAL: (whole.total, snapshot.whole.seconds),
     }
     has_all = Order.ALL_SELF in orders
     sites = {**whole.total, **recent.total} if has_all else recent.total
     if not sites:
         return
-    deciding = [columns[each][0] for each in (choices.order, *orders)]
+    deciding = [columns[each][0] for each in (state.order, *orders)]
     hottest = sorted(sites, key=lambda site: [-each.get(site, 0.0) for each in deciding])
     has_kinds = width is None or width >= _WIDTH_FOR_KINDS
 
@@ -157,7 +162,7 @@ def _ranking(
         shares = (
             text(
                 percent(columns[each][0].get(site, 0.0), columns[each][1]),
-                "" if each is choices.order else "dim",
+                "" if each is state.order else "dim",
             )
             for each in orders
         )
@@ -165,7 +170,7 @@ def _ranking(
             *shares,
             coloured(function.name, function.kind),
             *[text(function.kind, "dim")] * has_kinds,
-            text(place(function.file, line, function.library), "" if choices.by_line else "dim"),
+            text(place(function.file, line, function.library), "" if state.by_line else "dim"),
         ]
 
     name, kind, location = NAME_COLUMNS
@@ -173,14 +178,14 @@ def _ranking(
         *(Column(each.value, numeric=True) for each in orders),
         name,
         *[kind] * has_kinds,
-        location._replace(title="line") if choices.by_line else location,
+        location._replace(title="line") if state.by_line else location,
     ]
     yield Text()
     yield from table(titles, [row(site) for site in hottest[: max(rows, 1)]], width)
 
 
-def _threads(sight: Sight, rows: int, width: int | None) -> Iterator[Text]:
-    recent = sight.recent
+def _threads(snapshot: Snapshot, rows: int, width: int | None) -> Iterator[Text]:
+    recent = snapshot.recent
     if not recent.running or not recent.elapsed:
         return
     hottest: dict[ThreadKey, FunctionKey] = dict(
@@ -189,7 +194,7 @@ def _threads(sight: Sight, rows: int, width: int | None) -> Iterator[Text]:
     busiest = sorted(recent.running, key=lambda thread: -recent.running[thread])
     more = f" ({len(busiest) - rows:,} more)" if len(busiest) > rows else ""
     columns = [
-        Column("running" if sight.has_waits else "CPU", numeric=True),
+        Column("running" if snapshot.has_waits else "CPU", numeric=True),
         Column("id", numeric=True),
         Column(f"thread{more}"),
         Column("hottest function"),
@@ -207,8 +212,8 @@ def _threads(sight: Sight, rows: int, width: int | None) -> Iterator[Text]:
     yield from table(columns, cells, width)
 
 
-def _holders(sight: Sight, rows: int, width: int | None) -> Iterator[Text]:
-    if not sight.holders:
+def _holders(snapshot: Snapshot, rows: int, width: int | None) -> Iterator[Text]:
+    if not snapshot.holders:
         return
     columns = [
         *(Column(x, numeric=True) for x in ("holds", "margin")),
@@ -223,18 +228,18 @@ def _holders(sight: Sight, rows: int, width: int | None) -> Iterator[Text]:
             coloured(each.function, each.kind),
             text(place(each.file, each.line, each.library), "dim"),
         ]
-        for each in sight.holders[:rows]
+        for each in snapshot.holders[:rows]
     ]
     yield Text()
     yield from table(columns, cells, width)
 
 
-def _footer(choices: Choices) -> Text:
+def _footer(state: ViewState) -> Text:
     keys = {
         "q": "quit",
-        "p": "resume" if choices.is_paused else "pause",
-        "l": "functions" if choices.by_line else "lines",
-        "s": f"sort: {choices.order.value}",
+        "p": "resume" if state.is_paused else "pause",
+        "l": "functions" if state.by_line else "lines",
+        "s": f"sort: {state.order.value}",
     }
     parts = [Text.assemble((f" {key} ", "reverse"), f" {does}") for key, does in keys.items()]
     return Text("  ").join([*parts, text("all: since top began", "dim")])

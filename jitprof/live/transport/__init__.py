@@ -1,8 +1,8 @@
-"""Reaching another process on this system, and saying why that has failed."""
+"""Exchanging bytes with another process on this system, and explaining a failure."""
 
 import sys
 
-from jitprof.live.errors import CutOffError, NotListeningError, StoppedError, UnreachableError
+from jitprof.live.errors import DisconnectedError, NotListeningError, StoppedError, UnreachableError
 
 if sys.platform == "win32":
     from jitprof.live import process_psutil as _process
@@ -18,23 +18,27 @@ origin_of = _process.origin_of
 
 
 def program_behind(pid: int) -> int:
-    """Windows has no exec, so `jitprof run` and a venv's python.exe stay as its parents."""
+    """The id of the Python process that `pid` stands for, which is `pid` except on Windows.
+
+    Windows has no exec, so `jitprof run` and a venv's python.exe remain as the program's parents.
+    """
     if sys.platform == "win32" and not _channel.has_pipe(pid):
-        return next(filter(_channel.has_pipe, _process.stood_in_for(pid)), pid)
+        return next(filter(_channel.has_pipe, _process.launched_by(pid)), pid)
     return pid
 
 
 def check_running(pid: int) -> None:
+    """Raises `UnreachableError` unless it is a living process of this user's, and not stopped."""
     if _process.is_stopped(pid):
         raise StoppedError(pid)
 
 
 def exchange(pid: int, request: bytes) -> bytes:
-    """All that the process sends in reply."""
+    """Send a request and return the whole reply. Raises `UnreachableError`."""
     try:
         return _channel.exchange(pid, request)
     except ConnectionError:
-        raise CutOffError(pid) from None
+        raise DisconnectedError(pid) from None
     except (TimeoutError, BlockingIOError):
         if _process.is_stopped(pid, or_traced=True):
             raise StoppedError(pid) from None

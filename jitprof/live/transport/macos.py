@@ -1,4 +1,4 @@
-"""The client's end of native/channel_macos.c."""
+"""The client's end of native/live/channel_macos.c."""
 
 import errno
 import socket
@@ -13,6 +13,7 @@ _CREDENTIALS = struct.Struct("IIh16I")
 
 
 def exchange(pid: int, request: bytes) -> bytes:
+    """Send a request and return the whole reply. Raises `OSError`."""
     check_process(pid)  # one that was killed leaves its socket
     try:
         return exchange_at(address_of(pid), pid, request, _peer_of)

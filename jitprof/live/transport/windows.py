@@ -1,4 +1,4 @@
-"""The client's end of native/channel_windows.c."""
+"""The client's end of native/live/channel_windows.c."""
 
 import _winapi
 import ctypes
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ctypes import wintypes
 
 from jitprof.live.errors import NotListeningError
-from jitprof.live.protocol import LARGEST_REPLY, PATIENCE_SECONDS, REPLY
+from jitprof.live.wire import LARGEST_REPLY, REPLY, TIMEOUT_SECONDS
 
 assert sys.platform == "win32"
 
@@ -27,6 +27,7 @@ def address_of(pid: int) -> str:
 
 
 def has_pipe(pid: int) -> bool:
+    """Whether a pipe with that process's name exists, busy or not."""
     try:
         _winapi.WaitNamedPipe(address_of(pid), 1)
     except OSError as error:
@@ -35,6 +36,7 @@ def has_pipe(pid: int) -> bool:
 
 
 def exchange(pid: int, request: bytes) -> bytes:
+    """Send a request and return the whole reply. Raises `OSError`."""
     with connected(pid) as pipe:
         if _server_of(pipe) != pid:  # anyone may take a name that is free
             raise NotListeningError(pid)
@@ -73,7 +75,7 @@ def receive(pipe: int, size: int) -> bytes:
 def _open(address: str) -> int:
     access = _winapi.GENERIC_READ | _winapi.GENERIC_WRITE
     flags = _winapi.FILE_FLAG_OVERLAPPED | _ANONYMOUSLY
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         try:
             return _winapi.CreateFile(address, access, 0, 0, _winapi.OPEN_EXISTING, flags, 0)
@@ -94,7 +96,7 @@ def _server_of(pipe: int) -> int:
 def _finish(transfer: _winapi.Overlapped) -> None:
     try:
         # Of the waits, this is the one that Ctrl-C ends.
-        if _winapi.WaitForMultipleObjects([transfer.event], False, PATIENCE_SECONDS * 1000):
+        if _winapi.WaitForMultipleObjects([transfer.event], False, TIMEOUT_SECONDS * 1000):
             raise TimeoutError
     except BaseException:
         transfer.cancel()

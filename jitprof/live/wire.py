@@ -7,5 +7,5 @@ REQUEST = struct.Struct("<4sIIII4xQ")
 REPLY = struct.Struct("<4sIIIQ")
 
 LARGEST_REPLY = 2**28
-PATIENCE_SECONDS = 4
+TIMEOUT_SECONDS = 4
 """For each step of an exchange."""
