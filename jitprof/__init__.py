@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jitprof.errors import JitprofError
     from jitprof.harness.benchmark import benchmark
     from jitprof.harness.result import Benchmark
-    from jitprof.integrations.dask import profile_cluster
+    from jitprof.integrations.dask.client import profile_cluster
     from jitprof.loading.load import load
     from jitprof.model.profile import Allocations, Frame, Function, Profile, Stack
     from jitprof.profiling.lines import enable_lines
@@ -89,7 +89,7 @@ _HOMES = {
     "errors": ("JitprofError",),
     "harness.benchmark": ("benchmark",),
     "harness.result": ("Benchmark",),
-    "integrations.dask": ("profile_cluster",),
+    "integrations.dask.client": ("profile_cluster",),
     "integrations.ipython": ("load_ipython_extension",),
     "loading.load": ("load",),
     "model.profile": ("Allocations", "Frame", "Function", "Profile", "Stack"),

@@ -14,13 +14,12 @@ from jitprof.commands.output import open_output
 from jitprof.commands.progress import working_on
 from jitprof.commands.sampling import checked_options, sampling_parser
 from jitprof.errors import UsageError, warn_once
-from jitprof.live.client import Option, Tap
-from jitprof.live.copying import Copy
-from jitprof.live.errors import UnreachableError
-from jitprof.live.following import has_left
-from jitprof.live.their_source import TheirSource
+from jitprof.live.client import Option, Stream
+from jitprof.live.errors import UnreachableError, has_exited
+from jitprof.live.injection.client import ensure_listening
+from jitprof.live.recording_file import RecordingFile
+from jitprof.live.remote_source import RemoteSource
 from jitprof.live.transport import program_behind
-from jitprof.live.visit.caller import reaching
 
 _READ_SECONDS = 0.05
 if sys.platform == "win32":
@@ -36,18 +35,18 @@ def main(arguments: list[str]) -> None:
     options = checked_options(flags) | (Option.MEMORY if flags.memory else Option.NONE)
     path = _path(flags.output, flags.pid)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Copy(path, TheirSource(flags.pid), not flags.no_source) as copy:
+    with RecordingFile(path, RemoteSource(flags.pid), not flags.no_source) as file:
         with (
-            reaching(flags.pid, flags.memory),
+            ensure_listening(flags.pid, flags.memory),
             _noting_signals() as signals,
-            Tap(flags.pid, options, flags.rate) as tap,
+            Stream(flags.pid, options, flags.rate) as stream,
         ):
             if not flags.quiet and sys.stderr and sys.stderr.isatty():
                 span = f"for {flags.duration:g} s" if flags.duration else "until Ctrl-C"
                 warn_once(f"recording process {flags.pid} to {path} {span}")
-            children_ns = _record(tap, copy, flags.duration or math.inf, signals)
+            children_ns = _record(stream, file, flags.duration or math.inf, signals)
         with working_on("Finishing the recording"):
-            copy.finish(children_ns)
+            file.finish(children_ns)
     if not flags.quiet:
         _summarize(path)
         if flags.memory:
@@ -57,22 +56,22 @@ def main(arguments: list[str]) -> None:
             )
 
 
-def _record(tap: Tap, copy: Copy, seconds: float, signals: list[int]) -> int:
+def _record(stream: Stream, file: RecordingFile, seconds: float, signals: list[int]) -> int:
     """Returns the CPU time that the process's children took meanwhile, in ns."""
     deadline = time.monotonic() + seconds
-    first_ns = highest_ns = children_cpu_ns(tap.pid)
+    first_ns = highest_ns = children_cpu_ns(stream.pid)
     try:
-        while not (signals or tap.has_ended) and time.monotonic() < deadline:
-            copy.add(tap.read())
+        while not (signals or stream.has_ended) and time.monotonic() < deadline:
+            file.add(stream.read())
             time.sleep(max(0, min(_READ_SECONDS, deadline - time.monotonic())))
-            highest_ns = max(highest_ns, children_cpu_ns(tap.pid))  # it is 0 once the process ends
-        tap.stop()
-        copy.add(tap.read_to_end())
+            highest_ns = max(highest_ns, children_cpu_ns(stream.pid))  # 0 once the process ends
+        stream.stop()
+        file.add(stream.read_to_end())
     except UnreachableError as error:
-        if not copy.has_begun:
+        if not file.has_begun:
             raise
-        ended = f"process {tap.pid} has ended"
-        warn_once(ended if has_left(error) else f"the recording ends early: {error}")
+        ended = f"process {stream.pid} has ended"
+        warn_once(ended if has_exited(error) else f"the recording ends early: {error}")
     return highest_ns - first_ns
 
 

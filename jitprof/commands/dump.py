@@ -8,9 +8,9 @@ from jitprof.commands.output import open_output
 from jitprof.commands.parsing import positive_count, process_id
 from jitprof.live import client
 from jitprof.live.errors import NotListeningError, UnreachableError
-from jitprof.live.their_source import TheirSource
+from jitprof.live.injection.client import can_inject
+from jitprof.live.remote_source import RemoteSource
 from jitprof.live.transport import program_behind
-from jitprof.live.visit.caller import can_be_visited
 from jitprof.loading.load import profile_of
 from jitprof.recording.contents import parse
 from jitprof.reports.views.by_name import Report, write_json, write_text
@@ -29,9 +29,9 @@ def main(arguments: list[str]) -> None:
     try:
         report = make(program_behind(flags.pid), options)
     except NotListeningError as error:
-        if not can_be_visited(flags.pid):
+        if not can_inject(flags.pid):
             raise
-        # A visit waits until the main thread has moved on, so it would show another moment.
+        # Injection waits until the main thread has moved on, so it would show another moment.
         others = "`jitprof attach --memory`" if flags.memory else "`jitprof top` and `attach`"
         raise UnreachableError(f"{error}; {others} can reach it as it is") from None
     with open_output() as stream:
@@ -43,15 +43,15 @@ def main(arguments: list[str]) -> None:
 
 def _stacks(pid: int, options: Options) -> Report:
     # Stacks first, or they would show the sections' callbacks.
-    recording, sections = client.roll_call(pid), client.sections(pid)
+    recording, sections = client.thread_dump(pid), client.sections(pid)
     name = f"process {pid}"
     profile = profile_of([(name, recording)])
-    text_of = partial(TheirSource(pid).text_of, parse(recording, name))
+    text_of = partial(RemoteSource(pid).text_of, parse(recording, name))
     return dump(profile, options, sections, text_of)
 
 
 def _holders(pid: int, options: Options) -> Report:
-    recording, sections = client.holders(pid), client.sections(pid)
+    recording, sections = client.heap_dump(pid), client.sections(pid)
     return memory_dump(profile_of([(f"process {pid}", recording)]), options, sections)
 
 

@@ -45,7 +45,7 @@ def sampled(size):
 
 
 def holders(pid):
-    return profile_of([("holders", client.holders(pid))])
+    return profile_of([("holders", client.heap_dump(pid))])
 
 
 def tracked(work):
@@ -449,7 +449,7 @@ ON_REQUEST = """
 @pytest.mark.also_on("macos")
 def test_a_tap_counts_only_the_blocks_of_its_own_time(tmp_path):
     with running(tmp_path, ON_REQUEST, run=["--memory"]) as target:
-        with client.Tap(target.pid, client.Option.MEMORY) as tap:
+        with client.Stream(target.pid, client.Option.MEMORY) as tap:
             target.ask()
             tap.stop()
             profile = profile_of([("tap", tap.read_to_end())])
@@ -471,7 +471,7 @@ def test_dumps_go_on_after_the_recording_has_reached_its_limit(tmp_path):
 @pytest.mark.also_on("macos")
 def test_a_process_that_tracks_nothing_says_so(tmp_path):
     with running(tmp_path, ON_REQUEST, run=[]) as target:
-        for option, rate in ((client.Option.HOLDERS, 0), (client.Option.MEMORY, 100)):
+        for option, rate in ((client.Option.HEAP_DUMP, 0), (client.Option.MEMORY, 100)):
             with pytest.raises(UnreachableError, match="does not track its memory"):
-                client.Tap(target.pid, option, rate)
+                client.Stream(target.pid, option, rate)
         target.finish()

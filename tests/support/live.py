@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from unittest import mock
 
 from jitprof.live import client
-from jitprof.live.transport_posix import address_of
+from jitprof.live.transport.posix import address_of
 from support.programs import WATCHDOG_SECONDS, write_program
 
 RECORDING = "out.jitprof"
@@ -79,9 +79,9 @@ def started(arguments, cwd, env=None):
             first = target.read_line()
             assert first == "ready", first or process.stderr.read().decode()
             if sys.platform == "win32":
-                from jitprof.live.process_psutil import stood_in_for
+                from jitprof.live.process_psutil import launched_by
 
-                *_, target.pid = process.pid, *stood_in_for(process.pid)
+                *_, target.pid = process.pid, *launched_by(process.pid)
             yield target
         finally:
             if sys.platform == "win32":
