@@ -16,7 +16,7 @@ from jitprof.binary.elf import Elf, Section
 from jitprof.errors import warn_on_failure
 from jitprof.runtimes.wasmtime.binary import DebugSections
 from jitprof.runtimes.wasmtime.extract import extract
-from jitprof.runtimes.wasmtime.memory_linux import ImageBytes, Memory
+from jitprof.runtimes.wasmtime.memory import ImageBytes, Memory
 from jitprof.runtimes.wasmtime.names import Names
 
 WARNING = "some of wasmtime's code will show as unknown"
