@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from jitprof.base import host
+from jitprof.base.paths import slashed
 from jitprof.core.hooks import ImportWatcher
 from jitprof.errors import warn_on_failure, warn_once
 
@@ -50,6 +51,8 @@ class choices:
     """Shared by the processes of one run, which may load what another of them has compiled."""
 
 
+_RUNTIME_OF_PACKAGE = {x.partition(".")[0]: key for key, names in RUNTIMES.items() for x in names}
+
 _followers: list[Follower] = []
 _users: set[str] = set()
 
@@ -81,6 +84,19 @@ def detach(user: str = "profiler") -> None:
             follower.pause()
 
 
+def compiler_versions() -> dict[str, str]:
+    """The version of each `compiler_package` that the program has imported."""
+    imported = (each for each in _RUNTIME_OF_PACKAGE if each in sys.modules and _is_compiler(each))
+    found = {each: getattr(sys.modules[each], "__version__", None) for each in imported}
+    return {each: version for each, version in found.items() if isinstance(version, str)}
+
+
+def is_compiler_source(file: str) -> bool:
+    """Whether a file is part of an installed `compiler_package`."""
+    packages = (part.partition("/")[0] for part in slashed(file).split("-packages/")[1:])
+    return any(map(_is_compiler, packages))
+
+
 def table_of(runtime: str) -> "Runtime":
     """The table of one of `RUNTIMES`."""
     table: Runtime = _load(runtime).RUNTIME
@@ -91,6 +107,12 @@ def part_of(runtime: str, part: str) -> Any:
     """Import a module of a runtime's folder. A runtime that is one file has all its parts there."""
     home = _load(runtime)
     return _load(f"{runtime}.{part}") if hasattr(home, "__path__") else home
+
+
+def _is_compiler(package: str) -> bool:
+    """It loads no table but that of the package's own runtime."""
+    runtime = _RUNTIME_OF_PACKAGE.get(package)
+    return runtime is not None and table_of(runtime).compiler_package == package
 
 
 def _load(name: str) -> Any:

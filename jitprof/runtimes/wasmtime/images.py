@@ -16,7 +16,7 @@ from jitprof.binary.elf import Elf, Section
 from jitprof.errors import warn_on_failure
 from jitprof.runtimes.wasmtime.binary import DebugSections
 from jitprof.runtimes.wasmtime.extract import extract
-from jitprof.runtimes.wasmtime.memory import ImageBytes, Memory
+from jitprof.runtimes.wasmtime.memory import ImageBytes, header_at, possible_starts
 from jitprof.runtimes.wasmtime.names import Names
 
 WARNING = "some of wasmtime's code will show as unknown"
@@ -33,20 +33,20 @@ class _LoadedImage:
         self._regions: list[Region] = []
         self._is_closed = False
 
-    def is_there(self, memory: Memory) -> bool:
-        return memory.header_at(self.start) == self._header
+    def is_there(self) -> bool:
+        return header_at(self.start) == self._header
 
-    def register(self, memory: Memory) -> None:
+    def register(self) -> None:
         with warn_on_failure(WARNING):
             try:
-                data: Any = ImageBytes(memory, self.start, self._header)
+                data: Any = ImageBytes(self.start, self._header)
                 file = Elf(data)
                 text = file.section(".text")
                 # Pulley's bytecode, and code for another machine, is never run as it is.
                 if text and text.flags & elf.SHF_EXECINSTR and file.machine == elf.EM_X86_64:
                     self._register_functions(file, text)
             except Exception:
-                if not self._is_closed and self.is_there(memory):
+                if not self._is_closed and self.is_there():
                     raise
                 self._is_closed = True
             finally:
@@ -106,9 +106,7 @@ class LoadedImages:
             self.forget_freed()  # the thread that freed this memory may not have got that far
             if stale := self._known.get(start):
                 self._forget(stale)
-            with Memory() as memory:
-                header = memory.header_at(start)
-            if not header:
+            if not (header := header_at(start)):
                 raise ValueError("a module's image is not the ELF file that it used to be")
             self._known[start] = self._waiting[start] = _LoadedImage(start, header, debug)
             self._catch_up()
@@ -137,11 +135,9 @@ class LoadedImages:
             self._checks_paid_at = max(self._checks_paid_at, now) + cost * _CHECK_SHARE
 
     def forget_freed(self) -> None:
-        if self._unowned:
-            with Memory() as memory:
-                for image in self._unowned.copy().values():
-                    if not image.is_there(memory):
-                        self._forget(image)
+        for image in self._unowned.copy().values():
+            if not image.is_there():
+                self._forget(image)
 
     def _forget(self, image: _LoadedImage) -> None:
         image.close()
@@ -152,17 +148,17 @@ class LoadedImages:
     def _catch_up(self) -> None:
         if self._is_paused or not (self._must_search or self._waiting):
             return
-        with self._lock, Memory() as memory:
+        with self._lock:
             if self._must_search:
                 self._must_search = False
                 self.forget_freed()
-                for start in memory.image_starts():
-                    if start not in self._known and (header := memory.header_at(start)):
+                for start in possible_starts():
+                    if start not in self._known and (header := header_at(start)):
                         image = _LoadedImage(start, header, None)
                         self._known[start] = self._unowned[start] = self._waiting[start] = image
             for start in list(self._waiting):
                 if waiting := self._waiting.pop(start, None):
-                    waiting.register(memory)
+                    waiting.register()
 
     def _renew_lock(self) -> None:
         self._lock = RLock()
