@@ -4,7 +4,7 @@ from jitprof._native import ffi, lib
 
 
 def read(address: int, size: int) -> bytes:
-    """Empty unless all of it can be read. It cannot fault, even if the memory is unmapped meanwhile.
+    """Empty unless all of it can be read. It never faults, even on memory unmapped meanwhile.
 
     On Linux it needs two free descriptors, and raises OSError without them.
     """
