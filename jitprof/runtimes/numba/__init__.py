@@ -65,6 +65,9 @@ RUNTIME = Runtime(
         "division_check": 'Each division checks for zero. Try error_model="numpy".',
         "object_mode": "Compile it with @njit alone, and keep objmode blocks out of hot loops.",
         "imbalance": "Even out its iterations, or try numba.set_parallel_chunksize.",
+        "noncontiguous": "Unless it has a loop-carried dependency, try contiguous arrays:"
+        " a [:] array may be strided.",
+        "cache": "cache=True would save that in later runs; the compile view has the details.",
     },
     symbol=r"B\d{1,2}v\d",  # the ABI tag that numbers each version of a function
     entry_symbol=mangling.PYTHON_ENTRY_PREFIX,
