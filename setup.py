@@ -11,6 +11,7 @@ from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, "native")
 from build_binding import HEADERS
+from generate_python import generate
 from targets import CORE_DEFINES, this_machine
 
 TARGET = this_machine()
@@ -79,6 +80,7 @@ class BuildCoreFirst(build_ext):
         self.build_extension(module)
 
 
+generate()  # before setuptools lists the package's files
 setup(
     ext_modules=[CORE],
     cffi_modules=["native/build_binding.py:builder"],

@@ -15,6 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, "native")
 from build_binding import builder
+from generate_python import generate
 from targets import BIND_AT_LOAD_ON_MACOS, CORE_DEFINES, Target
 
 RULES = """
@@ -88,6 +89,7 @@ def update(source: str, copy: str) -> None:
 def main(system: str, machine: str, python: str, folder_name: str) -> None:
     target, folder = Target(system, machine), Path(os.path.relpath(folder_name))
     package = folder / "jitprof"
+    generate()
     copy_package(package)
     tools = Toolchain(target, Path(python), folder)
     binding = folder / "binding.c"

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from common import HERE, build, median_and_margin, paired_ratios
 
-from jitprof.recording.format import MAGIC, U32, VERSION, Tag, pack_record, pack_text
+from jitprof.recording.constants import FORMAT_VERSION, MAGIC, Tag
+from jitprof.recording.format import U32, pack_record, pack_text
 
 HOUR = 3_600_000
 STACKS, FUNCTIONS = 10_000, 2_000
@@ -53,7 +54,7 @@ def write_recording(path: Path, replay: Path, stacks: Stacks, samples: int) -> l
         records.append(
             pack_record(Tag.PYTHON_CODE, struct.pack("<Qi", code, code) + strings + line_table)
         )
-    path.write_bytes(MAGIC + U32.pack(VERSION) + b"".join(records))
+    path.write_bytes(MAGIC + U32.pack(FORMAT_VERSION) + b"".join(records))
     listing = path.with_suffix(".stacks")
     listing.write_bytes(b"".join(struct.pack(f"<{len(s) + 1}Q", len(s), *s) for s in stacks))
     printed = subprocess.check_output([replay, str(samples), listing, path])

@@ -8,9 +8,9 @@ from jitprof.base.wording import counted
 from jitprof.loading.foreign.imported import FOLDED, VMPROF, is_imported
 from jitprof.loading.runs import SAMPLER_THREAD
 from jitprof.model.profile import Profile, Run
+from jitprof.recording.constants import Gap
 from jitprof.recording.ending import BY_EXEC, EXITED_KEY
 from jitprof.recording.family import CPU_BEFORE_KEY
-from jitprof.recording.format import Gap
 from jitprof.symbols.frames import GAP_FRAMES
 
 _NOTABLE_SECONDS, _NOTABLE_SHARE = 0.1, 0.25

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from jitprof.errors import FileAccessError, RecordingError
 from jitprof.loading.foreign.formats import is_vmprofs
-from jitprof.recording.format import MAGIC
+from jitprof.recording.constants import MAGIC
 from jitprof.reports.exports import marks
 
 _READ_WRITE, _OWNERS, _GROUPS = 0o666, 0o600, 0o060

@@ -12,7 +12,8 @@ from jitprof.base.rates import DEFAULT_RATE
 from jitprof.live.errors import DisconnectedError, OtherUserError, UnreachableError
 from jitprof.live.transport import check_running, exchange
 from jitprof.live.wire import MARK, REPLY, REQUEST
-from jitprof.recording.format import Fields, Tag
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import Fields
 from jitprof.recording.framing import Records
 
 _RETRY_SECONDS = 1.0

@@ -11,11 +11,12 @@ from typing import Self
 from jitprof.errors import FileAccessError, RecordingError
 from jitprof.live.remote_source import RemoteSource
 from jitprof.profiling.finish import symbol_records
-from jitprof.recording import earlier, format
+from jitprof.recording import constants, earlier, format
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents, parse, read_file
 from jitprof.recording.ending import ATTACHED_KEY
 from jitprof.recording.family import CHILDREN_CPU_KEY
-from jitprof.recording.format import Fields, Tag, pack_record
+from jitprof.recording.format import Fields, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.info import info_record
 from jitprof.recording.source import NO_SOURCE_KEY
@@ -85,7 +86,7 @@ class RecordingFile:
 
     def _check_replaceable(self) -> None:
         os.lseek(self._descriptor, 0, os.SEEK_SET)
-        if os.read(self._descriptor, len(format.MAGIC)) not in (b"", format.MAGIC):
+        if os.read(self._descriptor, len(constants.MAGIC)) not in (b"", constants.MAGIC):
             cause = "it exists and is not a recording; choose another name"
             raise RecordingError(f"cannot write {self._path}: {cause}")
 
@@ -111,11 +112,13 @@ class RecordingFile:
     def _stopped_progress(self) -> bytes:
         """The final progress record, if the process ended before it could send one."""
         last = self._last_progress
-        (flags,) = _PROGRESS_FLAGS.unpack_from(last) if last else (format.STOPPED,)
-        if flags & format.STOPPED:
+        (flags,) = _PROGRESS_FLAGS.unpack_from(last) if last else (constants.STOPPED,)
+        if flags & constants.STOPPED:
             return b""
         before, after = last[: _PROGRESS_FLAGS.size - format.U32.size], last[_PROGRESS_FLAGS.size :]
-        return pack_record(Tag.PROGRESS, before + format.U32.pack(flags | format.STOPPED) + after)
+        return pack_record(
+            Tag.PROGRESS, before + format.U32.pack(flags | constants.STOPPED) + after
+        )
 
     def _source_records(self, contents: Contents) -> bytes:
         if self._with_source and NO_SOURCE_KEY not in contents.info:

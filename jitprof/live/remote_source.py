@@ -3,8 +3,9 @@
 import os
 
 from jitprof.live.transport import origin_of
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents
-from jitprof.recording.format import Tag, pack_record
+from jitprof.recording.format import pack_record
 from jitprof.recording.info import number_in
 from jitprof.recording.source import STARTED_KEY, changed_payload
 from jitprof.sources import reading

@@ -21,10 +21,10 @@ from jitprof.model.profile import WAITING_STATES, Frame, Profile, Run, Stack
 from jitprof.model.sampled_code import CodeSamples, Place
 from jitprof.model.selection import EVERYTHING, Selection, checked_selection
 from jitprof.model.timeline import ThreadSamples
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents, is_foreign, parse, read_file, start_of
 from jitprof.recording.earlier import replaced_by
 from jitprof.recording.family import children_of
-from jitprof.recording.format import Tag
 from jitprof.recording.limits import Expansion, LimitError
 from jitprof.recording.vetting import vet
 from jitprof.symbols.tally import Tally

@@ -8,8 +8,8 @@ from collections.abc import Hashable
 from functools import lru_cache
 
 from jitprof.base import host
+from jitprof.recording.constants import LIBRARY_HAS_BUILD_ID
 from jitprof.recording.contents import Contents, Library, Node
-from jitprof.recording.format import LIBRARY_HAS_BUILD_ID
 from jitprof.symbols.libraries import NativeNames, cached_by_dyld
 
 # Files in these look regular, but opening or mapping one can block or have effects.

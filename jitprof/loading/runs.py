@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from jitprof.model.profile import MemoryReading, Run
 from jitprof.model.selection import compiles_in
-from jitprof.recording import format
+from jitprof.recording import constants
 from jitprof.recording.contents import Contents, Progress
 from jitprof.recording.ending import is_finished
 from jitprof.recording.memory import live_bytes_at, peak_ns_in
@@ -18,9 +18,9 @@ SAMPLER_THREAD = "sampler_thread"
 _NS = 1e-9
 _WITHIN_A_FLUSH_NS = 5_000_000
 _CLOCKS = {
-    format.USED_PERF_EVENT: "perf_event",
-    format.USED_CPU_TIMER: "cpu_timer",
-    format.USED_SAMPLER_THREAD: SAMPLER_THREAD,
+    constants.USED_PERF_EVENT: "perf_event",
+    constants.USED_CPU_TIMER: "cpu_timer",
+    constants.USED_SAMPLER_THREAD: SAMPLER_THREAD,
 }
 
 
@@ -60,7 +60,7 @@ def run_of(
         compiles=tuple(
             compiles if span == ALL_TIME else compiles_in(compiles, span, start.wall_ns)
         ),
-        mode="wall" if last.flags & format.WALL_TIME else "cpu",
+        mode="wall" if last.flags & constants.WALL_TIME else "cpu",
         put_off=max(0, after.put_off - before.put_off),
         damaged_parts=contents.damaged_parts,
         readings=tuple(_readings(contents, span)),

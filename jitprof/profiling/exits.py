@@ -32,7 +32,8 @@ def watch(finish: Callable[[], Undo | None], waits_for_threads: bool) -> None:
     """
     before = partial(_finish_if_leaving, finish)
     with _rehashing():
-        lib.jp_exits_watch(*map(id, _EXITS), id(before), waits_for_threads)
+        exit, execv, execve = map(id, _EXITS)
+        lib.jp_exits_watch(exit, execv, execve, id(before), waits_for_threads)
 
 
 def unwatch() -> None:

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from jitprof.errors import FileAccessError, JitprofError
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents, NativeSymbol, parse, read_file
-from jitprof.recording.format import HEADER_SIZE, Tag, pack_record, pack_text
+from jitprof.recording.format import HEADER_SIZE, pack_record, pack_text
 from jitprof.sources import capture
 from jitprof.symbols.libraries import NativeNames
 

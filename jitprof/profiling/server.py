@@ -9,7 +9,7 @@ from jitprof._native import ffi, lib
 from jitprof.base import host
 from jitprof.errors import StateError
 from jitprof.profiling import process_info, threads
-from jitprof.recording.format import Tag
+from jitprof.recording.constants import Tag
 from jitprof.sources import capture
 
 _USER = "listener"

@@ -25,9 +25,9 @@ from jitprof.errors import (
 from jitprof.profiling import exits, process_info, threads
 from jitprof.profiling.finish import finish
 from jitprof.recording import earlier
+from jitprof.recording.constants import Tag
 from jitprof.recording.ending import EXCEPTION_KEY, TIME_LIMIT_KEY
 from jitprof.recording.family import CHILDREN_CPU_KEY, CPU_BEFORE_KEY, FAMILY_KEY, is_recording
-from jitprof.recording.format import Tag
 from jitprof.recording.info import append_info
 from jitprof.recording.rounds import UNQUEUED_KEY
 from jitprof.sources import capture

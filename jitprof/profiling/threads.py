@@ -9,7 +9,8 @@ from typing import Any
 
 from jitprof._native import lib
 from jitprof.base import host
-from jitprof.recording.format import THREAD_NAMED_BY_PROGRAM, Tag, pack_text
+from jitprof.recording.constants import THREAD_NAMED_BY_PROGRAM, Tag
+from jitprof.recording.format import pack_text
 
 # A thread calls these on itself, first and last. Neither is on the stack while the thread's target
 # runs, so wrapping them shows in no traceback.

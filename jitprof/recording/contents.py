@@ -13,9 +13,10 @@ from typing import NamedTuple
 from jitprof.base import variants
 from jitprof.base.labels import Label
 from jitprof.errors import FileAccessError, RecordingError
-from jitprof.recording import format, limits
+from jitprof.recording import constants, format, limits
 from jitprof.recording.compiles import Compile, read_compile
-from jitprof.recording.format import Fields, MalformedError, Tag
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import Fields, MalformedError
 from jitprof.recording.framing import Records
 from jitprof.recording.memory import MemoryRecord, read_memory
 from jitprof.recording.rounds import Round, read_rounds
@@ -213,7 +214,7 @@ def start_of(data: bytes, path: str) -> Start:
 
 
 def is_foreign(data: bytes) -> bool:
-    return not format.MAGIC.startswith(data[: len(format.MAGIC)])
+    return not constants.MAGIC.startswith(data[: len(constants.MAGIC)])
 
 
 def read_file(path: str, check_foreign: Callable[[bytes, str], None] | None = None) -> bytes:
@@ -282,7 +283,7 @@ def _read_info(contents: Contents, fields: Fields) -> None:
 
 def _read_thread(contents: Contents, fields: Fields) -> None:
     thread, flags = fields.numbers("II")
-    by_program = flags & format.THREAD_NAMED_BY_PROGRAM
+    by_program = flags & constants.THREAD_NAMED_BY_PROGRAM
     names = contents.program_thread_names if by_program else contents.system_thread_names
     names[thread] = fields.text()
 
@@ -301,7 +302,7 @@ def _read_library(contents: Contents, fields: Fields) -> None:
 def _read_region(contents: Contents, fields: Fields) -> None:
     code, image, address, size, first_line, flags = fields.numbers("QQQIiI")
     name, file, symbol = fields.text(), fields.text(), fields.text()
-    plumbing = bool(flags & format.REGION_IS_PLUMBING)
+    plumbing = bool(flags & constants.REGION_IS_PLUMBING)
     label = Label(name, file or None, first_line or None, plumbing, symbol or None)
     lines, inlined = [], []
     if fields.has_more():

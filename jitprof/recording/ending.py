@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from jitprof.recording.constants import STOPPED
 from jitprof.recording.contents import Contents
-from jitprof.recording.format import STOPPED
 from jitprof.recording.info import number_in
 
 EXITED_KEY = "exited"

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from jitprof.recording.constants import MAGIC, Tag
 from jitprof.recording.contents import Contents
 from jitprof.recording.ending import failure, is_finished
-from jitprof.recording.format import HEADER_SIZE, MAGIC, Tag
+from jitprof.recording.format import HEADER_SIZE
 
 FAMILY_KEY = "family"
 """The info record that ties the recordings of one run together."""

@@ -1,67 +1,18 @@
-"""The recording's framing and fields. docs/format.md describes them; native/format.h agrees."""
+"""The recording's framing and fields. docs/format.md describes them."""
 
-import enum
 import struct
 import zlib
 from typing import Any
 
 from jitprof.errors import RecordingError
-
-MAGIC = b"\x89jitprof\r\n\x1a\n"
-VERSION = 2
+from jitprof.recording.constants import FORMAT_VERSION, MAGIC
 
 U32 = struct.Struct("<I")
 MARK = b"\xa7J"
 FRAME = struct.Struct("<2sHII")
 CHECKED_BYTES = 8
 HEADER_SIZE = len(MAGIC) + U32.size
-
-
-class Tag(enum.IntEnum):
-    START = 1
-    PROGRESS = 2
-    INFO = 3
-    THREAD = 4
-    IMAGE = 5
-    LIBRARY = 6
-    REGION = 7
-    PYTHON_CODE = 8
-    NODES = 9
-    SAMPLES = 10
-    SYMBOLS = 11
-    FUNCTION = 12
-    STATE = 13
-    SOURCE = 14
-    COMPILE = 15
-    LEAVES = 16
-    LEAF_SAMPLES = 17
-    MEMORY = 18
-    SECTION = 19
-    MAPPING = 20
-    LATE_NAME = 21
-    WITHDRAWN = 22
-    EXCERPT = 24
-    ORIGIN = 25
-    ROUNDS = 28
-
-
-class Gap(enum.IntEnum):
-    UNKNOWN_CODE = 1
-    NO_RULE = 2
-    BAD_STACK = 3
-    TOO_DEEP = 4
-    NATIVE_FRAMES = 5
-    THREAD_START = 6
-    PYTHON_FRAMES = 7
-    OVERFLOW = 8
-    NOT_SEEN = 9
-    GUEST_FRAMES = 10
-
-
-GAP_CODE, LAUNCH_CODE = 0, 2**64 - 1
-LINE_IS_INLINED, LINE_LIMIT = 2**31, 2**30
-USED_PERF_EVENT, USED_CPU_TIMER, STOPPED, WALL_TIME, USED_SAMPLER_THREAD = 1, 2, 4, 8, 16
-REGION_IS_PLUMBING = LIBRARY_HAS_BUILD_ID = THREAD_NAMED_BY_PROGRAM = 1
+GAP_CODE = 0
 
 
 class MalformedError(ValueError):
@@ -125,7 +76,8 @@ def check_header(data: bytes, path: str) -> None:
     if len(data) < HEADER_SIZE:
         raise RecordingError(f"{path} is cut short before its first record")
     (version,) = U32.unpack_from(data, len(MAGIC))
-    if version > VERSION:
+    if version > FORMAT_VERSION:
         raise RecordingError(
-            f"{path} is format {version}; this jitprof reads up to {VERSION}. Upgrade jitprof."
+            f"{path} is format {version}; this jitprof reads up to {FORMAT_VERSION}. "
+            "Upgrade jitprof."
         )

@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Iterator
 from itertools import islice
 
-from jitprof.recording.format import CHECKED_BYTES, FRAME, MARK, Tag
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import CHECKED_BYTES, FRAME, MARK
 from jitprof.recording.limits import LARGEST_RECORD
 
 _LIKELY_START = re.compile(re.escape(MARK) + rb"[^\0]\0")

@@ -1,7 +1,8 @@
 """Writing info records, and reading their numbers."""
 
 from jitprof.errors import FileAccessError
-from jitprof.recording.format import Tag, pack_record, pack_text
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import pack_record, pack_text
 
 _MOST_DIGITS = 20
 

@@ -9,12 +9,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from jitprof.base.margins import STANDARD_ERRORS, Margins
+from jitprof.recording.constants import HEAP_NUMBA, HEAP_NUMPY, HEAP_PYTHON, HEAP_RUNTIME
 from jitprof.recording.format import Fields, MalformedError
 from jitprof.recording.samples import ALL_TIME, Span
 
 _ROW = struct.Struct("<IIQQQQ")
 _ERRORS = struct.Struct("<QQQQ")
-_HEAPS = {1: "python", 2: "numpy", 3: "numba", 4: "runtime"}
+_HEAPS = {HEAP_PYTHON: "python", HEAP_NUMPY: "numpy", HEAP_NUMBA: "numba", HEAP_RUNTIME: "runtime"}
 _ELAPSED = attrgetter("elapsed_ns")
 
 NodeAndHeap = tuple[int, int]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from jitprof.recording.format import Fields, MalformedError, Tag, pack_record
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import Fields, MalformedError, pack_record
 
 CALLS_KEY = "calls"
 """Of the info record that says how many calls a benchmark made."""

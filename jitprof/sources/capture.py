@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from jitprof._native import lib
 from jitprof.core.hooks import surviving
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents
-from jitprof.recording.format import Tag, encode_text, pack_record
+from jitprof.recording.format import encode_text, pack_record
 from jitprof.recording.source import (
     SENT_FILE,
     changed_files,

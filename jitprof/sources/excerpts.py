@@ -12,7 +12,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from jitprof.recording.format import Tag, encode_text, pack_record
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import encode_text, pack_record
 from jitprof.recording.source import LEFT_OUT, MASK, Excerpt, excerpt_payload, written_in
 from jitprof.sources.freshness import Layout, compile_quietly, layouts_in
 from jitprof.sources.pruning import pruned

@@ -17,8 +17,8 @@ from jitprof.base.paths import slashed
 from jitprof.base.variants import plain_name
 from jitprof.binary.elf import Elf, ElfError
 from jitprof.binary.line_table import LineTable
+from jitprof.recording.constants import LINE_LIMIT
 from jitprof.recording.contents import Contents, Function, GeneratedCode, PythonCode
-from jitprof.recording.format import LINE_LIMIT
 from jitprof.recording.memory import amounts_in
 from jitprof.recording.source import SENT_FILE
 from jitprof.sources.excerpts import Position, Sampled

@@ -13,8 +13,9 @@ from jitprof.binary.demangle import demangled, readable_name
 from jitprof.binary.line_table import LineTable
 from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Code
+from jitprof.recording.constants import LINE_IS_INLINED, LINE_LIMIT, Gap
 from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
-from jitprof.recording.format import GAP_CODE, LINE_IS_INLINED, LINE_LIMIT, Gap
+from jitprof.recording.format import GAP_CODE
 from jitprof.recording.limits import Expansion
 from jitprof.recording.source import SENT_FILE
 from jitprof.symbols.generated import GeneratedRegions

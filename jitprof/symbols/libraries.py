@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from jitprof.base import host
+from jitprof.recording.constants import LIBRARY_HAS_BUILD_ID
 from jitprof.recording.contents import Contents, Library, NativeSymbol
-from jitprof.recording.format import LIBRARY_HAS_BUILD_ID
 from jitprof.symbols.elf_functions import DebugFile, ElfLibrary
 from jitprof.symbols.library_file import FunctionTable, LibraryFile
 

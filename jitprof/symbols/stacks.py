@@ -8,8 +8,9 @@ from jitprof.base.paths import library_name, slashed
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Place
+from jitprof.recording.constants import LAUNCH_CODE, Gap
 from jitprof.recording.contents import Contents, Function, GeneratedCode, State
-from jitprof.recording.format import GAP_CODE, LAUNCH_CODE, Gap
+from jitprof.recording.format import GAP_CODE
 from jitprof.recording.limits import DEEPEST_STACK, Expansion, check
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED, FrameResolver
 from jitprof.symbols.pool_activity import pool_activity

@@ -7,8 +7,8 @@ from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import WAITING_STATES, Allocations, Frame, Stack
 from jitprof.model.sampled_code import CodeSamples, Place
 from jitprof.model.timeline import ThreadSamples
+from jitprof.recording.constants import WALL_TIME
 from jitprof.recording.contents import Contents
-from jitprof.recording.format import WALL_TIME
 from jitprof.recording.limits import Expansion
 from jitprof.recording.memory import Amounts, amounts_in, heap_name
 from jitprof.recording.samples import ALL_TIME, Batch, Span, totals_of

@@ -11,7 +11,7 @@ from jitprof.analysis.comparison.calls import seconds_by_round
 from jitprof.analysis.comparison.gate import More, judge
 from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.loading.load import profile_of
-from jitprof.recording.format import WALL_TIME, Tag
+from jitprof.recording.constants import WALL_TIME, Tag
 from jitprof.recording.rounds import Round, rounds_record
 from support.programs import command
 from support.recordings import MS, Recording

@@ -10,8 +10,8 @@ import pytest
 
 from jitprof.binary.macho.file import MachO, reader_of
 from jitprof.loading.local_symbols import LocalSymbols
+from jitprof.recording.constants import LIBRARY_HAS_BUILD_ID
 from jitprof.recording.contents import Contents, Library, Node
-from jitprof.recording.format import LIBRARY_HAS_BUILD_ID
 from jitprof.symbols import shared_cache
 from jitprof.symbols.frames import FrameResolver
 from jitprof.symbols.libraries import NativeNames

@@ -16,7 +16,7 @@ from jitprof.analysis.process_names import program_name
 from jitprof.commands.dispatch import dispatch
 from jitprof.loading.load import profile_of
 from jitprof.model.selection import Selection
-from jitprof.recording.format import STOPPED, WALL_TIME, Gap, Tag
+from jitprof.recording.constants import STOPPED, WALL_TIME, Gap, Tag
 from jitprof.reports.views.by_name import VIEWS
 from support.recordings import MS, VERSION_1, VERSION_2, Recording, milliseconds
 

@@ -20,9 +20,10 @@ from jitprof.analysis.process_names import program_name
 from jitprof.base import host, paths
 from jitprof.commands import main
 from jitprof.loading import local_symbols
-from jitprof.recording import format
+from jitprof.recording import constants
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import parse
-from jitprof.recording.format import Tag, pack_text
+from jitprof.recording.format import pack_text
 from jitprof.recording.source import decompress
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.views.by_name import VIEWS
@@ -324,7 +325,7 @@ def test_only_this_platforms_libraries_are_looked_for_here(
 
 def test_unsampled_time_is_not_blamed_on_signals_where_none_are_used(tmp_path):
     recording = Recording(system="windows", python="3.12.0").samples(("a", 1))
-    flags = format.STOPPED | format.USED_SAMPLER_THREAD
+    flags = constants.STOPPED | constants.USED_SAMPLER_THREAD
     recording.add(Tag.PROGRESS, struct.pack("<QQQI", 10**9, 10**9, 0, flags))
     assert notes_on(jitprof.load(recording.write(tmp_path / "made.jitprof"))) == [
         "much time is unsampled: threads live only milliseconds, or the sampler's thread had to"

@@ -16,8 +16,9 @@ import jitprof
 from jitprof.binary.demangle import demangled
 from jitprof.loading.load import profile_of
 from jitprof.recording import framing, limits
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import parse
-from jitprof.recording.format import FRAME, MARK, U32, Tag, pack_record, pack_text
+from jitprof.recording.format import FRAME, MARK, U32, pack_record, pack_text
 from jitprof.recording.source import LARGEST_SOURCE
 from jitprof.symbols import libraries
 from support.mutations import mutated, show_in_every_way

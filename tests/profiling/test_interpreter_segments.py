@@ -5,7 +5,8 @@ import struct
 import pytest
 
 import jitprof
-from jitprof.recording.format import Tag, pack_text
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import pack_text
 from support.recordings import Recording
 
 pytestmark = pytest.mark.portable

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 import jitprof
 from jitprof.analysis.folding import user_frames
-from jitprof.recording import format
-from jitprof.recording.format import Tag, pack_record, pack_text
+from jitprof.recording import constants
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import pack_record, pack_text
 from jitprof.recording.source import decompress
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 from support.compilers import CORE, NATIVE, NATIVE_TESTS, compile_c
@@ -45,7 +46,7 @@ def load_bytes(tmp_path_factory):
 
 
 def beginning(function_names=()):
-    header = format.MAGIC + struct.pack("<I", format.VERSION)
+    header = constants.MAGIC + struct.pack("<I", constants.FORMAT_VERSION)
     records = [pack_record(Tag.START, struct.pack("<IIQ", 7, 1000, 0) + pack_text("x86_64"))]
     for code, name in enumerate(function_names, 1):
         numbers = struct.pack("<QQQIiI", code, 0, 0, 1, 0, 0)
@@ -154,9 +155,12 @@ def test_code_that_the_file_never_defines_makes_a_stack_incomplete(encoder, load
     [
         (b"", "is empty"),
         (b"main;work\n", "is not a jitprof recording"),
-        (format.MAGIC[:5], "is cut short"),
-        (format.MAGIC + struct.pack("<I", 1), "is cut short"),
-        (format.MAGIC + struct.pack("<I", 3), "is format 3; this jitprof reads up to 2. Upgrade"),
+        (constants.MAGIC[:5], "is cut short"),
+        (constants.MAGIC + struct.pack("<I", 1), "is cut short"),
+        (
+            constants.MAGIC + struct.pack("<I", 3),
+            "is format 3; this jitprof reads up to 2. Upgrade",
+        ),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(load_bytes, data, cause):
@@ -220,7 +224,7 @@ def test_a_recording_is_its_owners_alone_and_opens_while_it_is_written(tmp_path)
 
 def test_c_and_python_give_gaps_the_same_names():
     in_c = re.findall(r'\[JP_GAP_(\w+)\] = "(.*)"', (NATIVE / "recorder/named_stack.c").read_text())
-    in_python = {gap.name: GAP_FRAMES[gap].name for gap in format.Gap}
+    in_python = {gap.name: GAP_FRAMES[gap].name for gap in constants.Gap if gap}
     assert dict(in_c) == {"NONE": NOT_RECORDED.name, **in_python}
 
 
@@ -231,10 +235,3 @@ def test_loading_several_recordings_adds_them_up(tmp_path):
     assert (twice.samples, len(twice.stacks)) == (2 * once.samples, len(once.stacks))
     assert twice.seconds == pytest.approx(2 * once.seconds)
     assert twice.duration == pytest.approx(once.duration, abs=1e-5)
-
-
-def test_the_reader_and_the_writer_number_things_alike():
-    header = (NATIVE / "base/format.h").read_text()
-    assert re.findall(r"^    JP_TAG_(\w+)", header, re.MULTILINE) == [tag.name for tag in Tag]
-    gaps = re.findall(r"^    JP_GAP_(\w+)", header, re.MULTILINE)
-    assert dict(enumerate(gaps)) == {0: "NONE", **{gap: gap.name for gap in format.Gap}}

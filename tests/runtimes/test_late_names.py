@@ -8,7 +8,8 @@ import pytest
 
 import jitprof
 from jitprof.recording import contents
-from jitprof.recording.format import GAP_CODE, Gap, Tag
+from jitprof.recording.constants import Gap, Tag
+from jitprof.recording.format import GAP_CODE
 from support.compilers import NATIVE, compile_c, link_to_core, run_executable
 from support.executable import FRAME_OF_32, LEAF, keep_calling
 from support.perf_files import Jitdump, append, jit_names, line, memory_with

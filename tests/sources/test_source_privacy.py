@@ -8,8 +8,8 @@ import pytest
 
 import jitprof
 from jitprof.analysis.options import Options
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import parse
-from jitprof.recording.format import Tag
 from jitprof.recording.framing import Records
 from jitprof.reports.html.data import profile_data
 from support.live import RECORDING, running, wait_for

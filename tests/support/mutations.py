@@ -7,7 +7,8 @@ from jitprof import JitprofError
 from jitprof.analysis.options import Options
 from jitprof.loading.load import profile_of
 from jitprof.model.selection import EVERYTHING, Selection
-from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import HEADER_SIZE, Fields, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.source import decompress
 from jitprof.reports.annotate.asm import annotate_asm

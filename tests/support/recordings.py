@@ -4,13 +4,14 @@ import struct
 from itertools import pairwise
 from pathlib import Path
 
-from jitprof.recording import format
+from jitprof.recording import constants
 from jitprof.recording.compiles import Compile, Trait, pack_compile
-from jitprof.recording.format import Tag, pack_record, pack_text
+from jitprof.recording.constants import Tag
+from jitprof.recording.format import pack_record, pack_text
 
 VERSION_1, VERSION_2 = (Path(__file__).parents[1] / f"fixtures/version-{n}.jitprof" for n in (1, 2))
 VERSION_2_MEMORY = VERSION_2.with_name("version-2-memory.jitprof")
-HEADER = format.MAGIC + struct.pack("<I", format.VERSION)
+HEADER = constants.MAGIC + struct.pack("<I", constants.FORMAT_VERSION)
 MS = 10**6
 
 
@@ -69,8 +70,8 @@ class Recording:
         record = Compile(number, parent, thread, Trait(0), *times, 1, f"f{number}", "f.py", "()")
         return self.add(Tag.COMPILE, pack_compile(record))
 
-    def progress(self, elapsed, cpu=0, lost=0, put_off=0, flags=format.STOPPED, resident=0):
-        numbers = elapsed * MS, cpu * MS, lost, flags | format.USED_PERF_EVENT, put_off, resident
+    def progress(self, elapsed, cpu=0, lost=0, put_off=0, flags=constants.STOPPED, resident=0):
+        numbers = elapsed * MS, cpu * MS, lost, flags | constants.USED_PERF_EVENT, put_off, resident
         return self.add(Tag.PROGRESS, struct.pack("<QQQIQQ", *numbers))
 
     def memory(self, elapsed, *rows, peak_at=0, errors=()):

@@ -8,7 +8,8 @@ import pytest
 
 import jitprof
 from jitprof.recording import contents
-from jitprof.recording.format import GAP_CODE, Gap, Tag
+from jitprof.recording.constants import Gap, Tag
+from jitprof.recording.format import GAP_CODE
 from support.executable import JUNK_IN_RBP, Memory, arm64, keep_calling, profile_of
 from support.platforms import IS_ARM
 from support.programs import command

@@ -10,9 +10,10 @@ from itertools import count
 from jitprof.errors import FileAccessError, warn_once
 from jitprof.integrations.dask.sources import ClientSources
 from jitprof.profiling.process_info import payloads
+from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents
 from jitprof.recording.family import is_recording
-from jitprof.recording.format import HEADER_SIZE, Fields, Tag, pack_record
+from jitprof.recording.format import HEADER_SIZE, Fields, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.source import changed_files, changed_payload
 from jitprof.sources.capture import records_of_own

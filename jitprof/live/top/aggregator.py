@@ -12,7 +12,7 @@ from jitprof.live.top.holders import Holders
 from jitprof.live.top.sums import Sums, sum_of, sums_of
 from jitprof.loading.load import sampled_stacks
 from jitprof.model.profile import Profile
-from jitprof.recording import format
+from jitprof.recording import constants, format
 from jitprof.recording.contents import Contents, Progress
 from jitprof.symbols.libraries import NativeNames
 
@@ -91,7 +91,7 @@ class Aggregator:
             return
         now, before = contents.progress, self._counted
         self._command = contents.info.get("command", self._command)
-        self._has_waits = bool(now.flags & format.WALL_TIME)
+        self._has_waits = bool(now.flags & constants.WALL_TIME)
         if contents.batches:
             contents.add_symbols(self._names.find_missing(contents))
         part = sums_of(

@@ -19,8 +19,8 @@ from jitprof.loading.foreign.imported import (
 from jitprof.loading.foreign.text import check_total, numbered_lines, skipped_lines
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Run
+from jitprof.recording.constants import Gap
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
-from jitprof.recording.format import Gap
 from jitprof.symbols.frames import GAP_FRAMES
 
 MOJO_MAGIC = b"MOJ"

@@ -7,7 +7,7 @@ from functools import cache
 
 from jitprof.loading.foreign.imported import LIBRARY, check_depth
 from jitprof.model.profile import Frame
-from jitprof.recording.format import Gap
+from jitprof.recording.constants import Gap
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 
 _NAME = re.compile(r"(\w++):(.*?):(-?\d{1,9}):(.*)", re.DOTALL)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from jitprof.base.system import has_ended, is_being_recorded
 from jitprof.errors import FileAccessError, JitprofError
 from jitprof.profiling.finish import finish_abandoned
+from jitprof.recording.constants import MAGIC
 from jitprof.recording.ending import EXITED_KEY
 from jitprof.recording.family import is_described, is_member, namesakes, pid_in
-from jitprof.recording.format import MAGIC
 from jitprof.recording.info import append_info
 from jitprof.symbols.libraries import NativeNames
 

@@ -46,7 +46,7 @@ def install(module: ModuleType) -> None:
 def _follow(module: ModuleType) -> str | None:
     """Returns what is not as expected, if anything is."""
     library = ctypes.CDLL(module.__file__, os.RTLD_NOLOAD)
-    if refusal := lib.jp_luajit_follow(ctypes.cast(library.lua_loadx, ctypes.c_void_p).value):
+    if refusal := lib.jp_luajit_follow(ctypes.cast(library.lua_loadx, ctypes.c_void_p).value or 0):
         return os.fsdecode(ffi.string(refusal))
     return None if _passes_probe(module) else "its VM is not laid out as expected"
 

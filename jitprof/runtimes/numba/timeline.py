@@ -8,7 +8,7 @@ from time import monotonic_ns, thread_time_ns, time_ns
 from jitprof._native import lib
 from jitprof.base.labels import Label
 from jitprof.recording.compiles import Compile, Trait, pack_compile
-from jitprof.recording.format import Tag
+from jitprof.recording.constants import Tag
 
 SET_UP = Label("[Numba's set-up]")
 # Numba checks that it is set up before every compile, which is no news.
