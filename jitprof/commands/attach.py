@@ -14,9 +14,10 @@ from jitprof.commands.output import open_output
 from jitprof.commands.progress import working_on
 from jitprof.commands.sampling import checked_options, sampling_parser
 from jitprof.errors import UsageError, warn_once
-from jitprof.live.client import Option, Stream
+from jitprof.live.client import Stream
 from jitprof.live.errors import UnreachableError, has_exited
 from jitprof.live.injection.client import ensure_listening
+from jitprof.live.protocol import Option
 from jitprof.live.recording_file import RecordingFile
 from jitprof.live.remote_source import RemoteSource
 from jitprof.live.transport import program_behind
@@ -32,7 +33,7 @@ _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, _HANG_UP)
 def main(arguments: list[str]) -> None:
     flags = _parser().parse_args(arguments)
     flags.pid = program_behind(flags.pid)
-    options = checked_options(flags) | (Option.MEMORY if flags.memory else Option.NONE)
+    options = checked_options(flags) | (Option.MEMORY if flags.memory else Option(0))
     path = _path(flags.output, flags.pid)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with RecordingFile(path, RemoteSource(flags.pid), not flags.no_source) as file:

@@ -5,7 +5,7 @@ import argparse
 from jitprof.base.argument_parser import Parser
 from jitprof.base.rates import DEFAULT_RATE, MODES, check_rate
 from jitprof.commands.parsing import positive_seconds, process_id
-from jitprof.live.client import Option
+from jitprof.live.protocol import Option
 
 
 def sampling_parser(command: str, description: str, duration_help: str) -> Parser:
@@ -30,4 +30,4 @@ def sampling_parser(command: str, description: str, duration_help: str) -> Parse
 
 def checked_options(flags: argparse.Namespace) -> Option:
     check_rate(flags.rate)
-    return Option.WALL_MODE if flags.mode == "wall" else Option.NONE
+    return Option.WALL if flags.mode == "wall" else Option(0)

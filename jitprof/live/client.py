@@ -3,15 +3,14 @@
 docs/live.md describes the protocol.
 """
 
-import enum
 import time
 from contextlib import suppress
 from typing import NamedTuple, Self
 
 from jitprof.base.rates import DEFAULT_RATE
 from jitprof.live.errors import DisconnectedError, OtherUserError, UnreachableError
+from jitprof.live.protocol import CONTROL_MARK, REPLY, REQUEST, Option, Status, Verb
 from jitprof.live.transport import check_running, exchange
-from jitprof.live.wire import MARK, REPLY, REQUEST
 from jitprof.recording.constants import Tag
 from jitprof.recording.format import Fields
 from jitprof.recording.framing import Records
@@ -20,33 +19,6 @@ _RETRY_SECONDS = 1.0
 _SAFE_POINT_SECONDS = 1.0
 _END_SECONDS = 30.0
 _POLL_SECONDS = 0.02
-
-
-class Verb(enum.IntEnum):
-    OPEN_STREAM = 1
-    READ_STREAM = 2
-    STOP_STREAM = 3
-    CLOSE_STREAM = 4
-    ASK_SECTIONS = 5
-    READ_SECTIONS = 6
-
-
-class Status(enum.IntEnum):
-    DONE = 0
-    NOT_UNDERSTOOD = 1
-    OTHER_USER = 2
-    NO_SUCH_STREAM = 3
-    TOO_MANY_STREAMS = 4
-    FAILED = 5
-    TRACKS_NO_MEMORY = 6
-
-
-class Option(enum.IntFlag):
-    NONE = 0
-    WALL_MODE = 2
-    MEMORY = 8
-    THREAD_DUMP = 16
-    HEAP_DUMP = 32
 
 
 class StreamLostError(UnreachableError):
@@ -72,7 +44,7 @@ class _Reply(NamedTuple):
 class Stream:
     """A recording that the process makes for this client. Call `read` every second or sooner."""
 
-    def __init__(self, pid: int, options: Option = Option.NONE, rate: int = DEFAULT_RATE) -> None:
+    def __init__(self, pid: int, options: int = 0, rate: int = DEFAULT_RATE) -> None:
         check_running(pid)  # a stopped one would open the stream later, with no client to read it
         self.pid = pid
         self.has_ended = False
@@ -159,10 +131,11 @@ def _section(fields: Fields) -> Section:
 def _request(
     pid: int, verb: Verb, id: int = 0, options: int = 0, rate: int = 0, offset: int = 0
 ) -> _Reply:
+    request = REQUEST.pack(CONTROL_MARK, verb, id, options, rate, 0, offset)
     deadline = time.monotonic() + _RETRY_SECONDS
     while True:
         try:
-            return _unpack(pid, exchange(pid, REQUEST.pack(MARK, verb, id, options, rate, offset)))
+            return _unpack(pid, exchange(pid, request))
         except DisconnectedError:
             if time.monotonic() > deadline:
                 raise
@@ -174,10 +147,10 @@ def _unpack(pid: int, reply: bytes) -> _Reply:
         raise DisconnectedError(pid)
     mark, status, id, is_last, size = REPLY.unpack_from(reply)
     data = reply[REPLY.size :]
-    if mark == MARK and len(data) < size:
+    if mark == CONTROL_MARK and len(data) < size:
         raise DisconnectedError(pid)
-    if mark != MARK or status != Status.DONE:
-        raise _error_for(pid, status if mark == MARK else Status.NOT_UNDERSTOOD, data)
+    if mark != CONTROL_MARK or status != Status.DONE:
+        raise _error_for(pid, status if mark == CONTROL_MARK else Status.NOT_UNDERSTOOD, data)
     return _Reply(id, bool(is_last), data)
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Self
 
-from jitprof.live.client import Option, Stream, StreamLostError
+from jitprof.live.client import Stream, StreamLostError
 from jitprof.live.errors import UnreachableError, has_exited
+from jitprof.live.protocol import Option
 
 _READ_SECONDS = 0.1
 # While nobody takes the bytes, as when a terminal is on hold, the stream is left to time out.

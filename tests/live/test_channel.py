@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitprof.live import client
-from jitprof.live.client import MARK, REPLY, REQUEST, Option, Status, Verb
 from jitprof.live.errors import UnreachableError
+from jitprof.live.protocol import CONTROL_MARK, REPLY, REQUEST, Option, Status, Verb
 from jitprof.live.transport.posix import address_of
 from jitprof.loading.load import profile_of
 from support.kernels import program
@@ -78,7 +78,7 @@ def reply_to(address, request):
 
 
 def request(verb, id=0, options=0, rate=0, offset=0):
-    return REQUEST.pack(MARK, verb, id, options, rate, offset)
+    return REQUEST.pack(CONTROL_MARK, verb, id, options, rate, 0, offset)
 
 
 @pytest.mark.short
@@ -121,7 +121,7 @@ def test_it_answers_after_the_program_has_closed_every_descriptor(tmp_path):
 @pytest.mark.also_on("macos")
 def test_the_socket_is_removed_at_exit_even_with_a_stream_open(tmp_path, run):
     with running(tmp_path, HOST, run=run) as target:
-        stream = client.Stream(target.pid, Option.WALL_MODE)
+        stream = client.Stream(target.pid, Option.WALL)
         target.finish()
     assert not os.path.exists(address_of(target.pid))
     with pytest.raises(UnreachableError, match="there is no process"):
@@ -250,7 +250,7 @@ def test_the_peer_check_turns_away_even_root_whom_the_folder_lets_in(tmp_path, s
     with running(tmp_path, as_user(uid, source) + WAIT) as target:
         for verb in Verb:
             reply = reply_to(f"{folder}/{target.pid}", request(verb, rate=997))
-            assert REPLY.unpack(reply) == (MARK, Status.OTHER_USER, 0, 0, 0)
+            assert REPLY.unpack(reply) == (CONTROL_MARK, Status.OTHER_USER, 0, 0, 0)
         assert "jitprof" not in thread_names(target.pid)
         with pytest.raises(UnreachableError, match="another user's"):
             client.thread_dump(target.pid)
@@ -277,6 +277,7 @@ def test_a_folder_that_is_not_private_is_refused(tmp_path, short_folder, strange
     assert not list(folder.iterdir())
 
 
+MARK = CONTROL_MARK.to_bytes(4, "little")
 WORDS = st.integers(0, 70) | st.integers(0, 2**32 - 1)
 NEAR_MISSES = st.builds(request, st.integers(0, 7), WORDS, WORDS, WORDS, st.integers(0, 2**64 - 1))
 
@@ -289,7 +290,7 @@ def test_rubbish_gets_a_refusal_or_nothing(host, rubbish):
     assert bool(reply) == (len(rubbish) >= REQUEST.size)
     if reply:
         mark, status, stream, _, _ = REPLY.unpack(reply)
-        assert mark == MARK
+        assert mark == CONTROL_MARK
         assert rubbish.startswith(MARK) or status == Status.NOT_UNDERSTOOD
         if status == Status.DONE and REQUEST.unpack_from(rubbish)[1] == Verb.OPEN_STREAM:
             reply_to(address_of(host.pid), request(Verb.CLOSE_STREAM, stream))
@@ -321,7 +322,7 @@ def test_hundreds_of_clients_that_stall_never_read_or_vanish_block_nobody(host):
 
 
 def test_a_stalled_client_is_dismissed_and_an_abandoned_stream_ends_by_itself(host):
-    stream = client.Stream(host.pid, Option.WALL_MODE)
+    stream = client.Stream(host.pid, Option.WALL)
     assert "jitprof" in thread_names(host.pid)
     with connected(address_of(host.pid)) as channel:
         channel.sendall(MARK)

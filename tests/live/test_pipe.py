@@ -13,8 +13,8 @@ import pytest
 
 from jitprof.live import client
 from jitprof.live.errors import NoSuchProcessError, NotListeningError, UnreachableError
+from jitprof.live.protocol import CONTROL_MARK, REPLY, REQUEST, Option, Status, Verb
 from jitprof.live.transport import program_behind
-from jitprof.live.wire import MARK, REPLY, REQUEST
 from jitprof.loading.load import profile_of
 from support.live import answered, running, started, wait_for
 from support.programs import command, write_program
@@ -112,13 +112,13 @@ def test_a_pipe_that_another_process_has_made_is_neither_believed_nor_shared(tmp
 def test_rubbish_is_refused(host):
     with connected(host.pid) as pipe:
         send(pipe, bytes(range(REQUEST.size)))
-        assert REPLY.unpack(receive(pipe, REPLY.size))[:2] == (MARK, client.Status.NOT_UNDERSTOOD)
+        assert REPLY.unpack(receive(pipe, REPLY.size))[:2] == (CONTROL_MARK, Status.NOT_UNDERSTOOD)
 
 
 def test_clients_that_stall_never_read_or_vanish_block_nobody(host):
     host.ask("(section := jitprof.dump_section('big', lambda: 'x' * 10**6)) and None")
     assert answered(host.pid) == {"big": "x" * 10**6}
-    whole = REQUEST.pack(MARK, client.Verb.READ_SECTIONS, 0, 0, 0, 0)
+    whole = REQUEST.pack(CONTROL_MARK, Verb.READ_SECTIONS, 0, 0, 0, 0, 0)
     with ExitStack() as staying:
         for number in range(90):
             with suppress(ConnectionError), ExitStack() as one:
@@ -140,7 +140,7 @@ def test_a_stalled_client_is_dismissed(host):
             return True
 
     with connected(host.pid) as pipe:
-        send(pipe, MARK)
+        send(pipe, CONTROL_MARK.to_bytes(4, "little"))
         wait_for(is_dismissed)
 
 
@@ -164,7 +164,7 @@ def test_a_suspended_process_is_called_stopped_or_silent(host):
 def test_the_process_ends_and_its_pipe_goes_with_a_stream_and_a_client_open(tmp_path, ending):
     with running(tmp_path, HOST) as target:
         target.ask("listen()")
-        stream = client.Stream(target.pid, client.Option.WALL_MODE)
+        stream = client.Stream(target.pid, Option.WALL)
         with connected(target.pid):
             target.tell(ending)
             assert target.finish() == ""

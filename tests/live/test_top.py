@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from jitprof.live.client import Option
+from jitprof.live.protocol import Option
 from jitprof.live.stream_reader import StreamReader
 from jitprof.live.top import aggregator, sums
 from jitprof.live.top.view import ViewState, screen
@@ -148,7 +148,7 @@ def test_wall_mode_shows_where_an_idle_process_waits(tmp_path):
 
 
 def test_it_goes_on_after_its_stream_was_closed_and_after_a_restart(busy, monkeypatch):
-    with StreamReader(busy.pid, Option.NONE, 997) as reader:
+    with StreamReader(busy.pid, Option(0), 997) as reader:
         summing = aggregator.Aggregator(busy.pid, reader, 5)
 
         def samples():

@@ -13,6 +13,7 @@ import jitprof
 from jitprof.errors import UsageError
 from jitprof.live import client
 from jitprof.live.errors import UnreachableError
+from jitprof.live.protocol import Option
 from jitprof.loading.load import profile_of
 from support.compilers import guest_library
 from support.live import RECORDING, running, wait_for
@@ -449,7 +450,7 @@ ON_REQUEST = """
 @pytest.mark.also_on("macos")
 def test_a_tap_counts_only_the_blocks_of_its_own_time(tmp_path):
     with running(tmp_path, ON_REQUEST, run=["--memory"]) as target:
-        with client.Stream(target.pid, client.Option.MEMORY) as tap:
+        with client.Stream(target.pid, Option.MEMORY) as tap:
             target.ask()
             tap.stop()
             profile = profile_of([("tap", tap.read_to_end())])
@@ -471,7 +472,7 @@ def test_dumps_go_on_after_the_recording_has_reached_its_limit(tmp_path):
 @pytest.mark.also_on("macos")
 def test_a_process_that_tracks_nothing_says_so(tmp_path):
     with running(tmp_path, ON_REQUEST, run=[]) as target:
-        for option, rate in ((client.Option.HEAP_DUMP, 0), (client.Option.MEMORY, 100)):
+        for option, rate in ((Option.HEAP_DUMP, 0), (Option.MEMORY, 100)):
             with pytest.raises(UnreachableError, match="does not track its memory"):
                 client.Stream(target.pid, option, rate)
         target.finish()

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 
 from jitprof.live.errors import NotListeningError
-from jitprof.live.wire import LARGEST_REPLY, TIMEOUT_SECONDS
+from jitprof.live.transport.limits import LARGEST_REPLY, TIMEOUT_SECONDS
 
 PeerOf = Callable[[socket.socket], tuple[int, int]]
 """The process and the user at a socket's other end."""

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from ctypes import wintypes
 
 from jitprof.live.errors import NotListeningError
-from jitprof.live.wire import LARGEST_REPLY, REPLY, TIMEOUT_SECONDS
+from jitprof.live.protocol import REPLY
+from jitprof.live.transport.limits import LARGEST_REPLY, TIMEOUT_SECONDS
 
 assert sys.platform == "win32"
 
