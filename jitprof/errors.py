@@ -5,7 +5,7 @@ import sys
 
 
 class JitprofError(Exception):
-    """A refusal whose message is one line that names the cause."""
+    """The base of jitprof's errors. Its message is one line that names the cause."""
 
 
 class RecordingError(JitprofError, ValueError):
@@ -17,11 +17,11 @@ class FileAccessError(JitprofError, OSError):
 
 
 class UsageError(JitprofError, ValueError):
-    """An argument makes no sense."""
+    """An argument is invalid."""
 
 
 class StateError(JitprofError, RuntimeError):
-    """A call came at the wrong time."""
+    """A call is not allowed in the present state."""
 
 
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED

@@ -1,4 +1,7 @@
-"""What an author says of some code, as a `jitprof_code`. This checks types; the core, sense."""
+"""An author's description of code, as a `jitprof_code`.
+
+A value of the wrong type raises `UsageError` here. The core checks that the values are consistent.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -14,14 +17,14 @@ Lines: TypeAlias = Iterable[tuple[int, int | None]] | None
 Inlined: TypeAlias = Iterable[tuple[int, int, Iterable[tuple[VirtualFunction, int | None]]]] | None
 
 Fields: TypeAlias = dict[str, Any]
-"""Fields of a `jitprof_code`, and under `_OWNED` the memory that they point to at second hand."""
+"""Fields of a `jitprof_code`, and under `_OWNED` the memory that they point to indirectly."""
 
 _OWNED = "owned"
 _BASES = {"sp": lib.JITPROF_SP, "fp": lib.JITPROF_FP}
 
 
 class Description(NamedTuple):
-    """It must outlive any use of `to_c`'s result."""
+    """The parts of a `jitprof_code`, kept apart so that an update can replace some."""
 
     address: int
     size: int
@@ -31,6 +34,7 @@ class Description(NamedTuple):
     inlined: Fields
 
     def to_c(self) -> Any:
+        """A `jitprof_code *`, which is valid only while this description lives."""
         fields = self.label | self.rules | self.lines | self.inlined
         fields.pop(_OWNED, None)
         fields["address"] = ffi.cast("void *", word(self.address, "the address"))
@@ -39,11 +43,13 @@ class Description(NamedTuple):
 
 
 def label_fields(label: Label) -> Fields:
+    """The fields for the name, file and first line."""
     name, file = c_string(label.name), c_string(label.file)
     return {"name": name, "file": file, "first_line": label.first_line or 0}
 
 
 def rule_fields(stack: RuleSource) -> Fields:
+    """The fields for the `stack` of `register_code`."""
     if stack is None:
         return {}
     if stack is FRAME_POINTER:
@@ -64,6 +70,7 @@ def rule_fields(stack: RuleSource) -> Fields:
 
 
 def line_fields(lines: Lines) -> Fields:
+    """The fields for its `lines`."""
     rows = [
         (_code_offset(offset), line_number(line))
         for offset, line in _rows(lines, "lines", "code_offset", "line")
@@ -72,6 +79,7 @@ def line_fields(lines: Lines) -> Fields:
 
 
 def inline_fields(inlined: Inlined) -> Fields:
+    """The fields for its `inlined`."""
     ranges = []
     for start, end, chain in _rows(inlined, "inlined", "start_offset", "end_offset", "calls"):
         calls = [

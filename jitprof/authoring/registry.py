@@ -1,9 +1,9 @@
-"""Telling the native registry of generated code. It works whether or not a profiler runs."""
+"""Registering generated code. It works whether or not a profiler runs."""
 
 import os
 from _thread import RLock
 from types import EllipsisType
-from typing import Any, Self
+from typing import Any
 
 from jitprof._native import ffi, lib
 from jitprof.authoring.code_description import (
@@ -17,7 +17,7 @@ from jitprof.authoring.code_description import (
 )
 from jitprof.authoring.unwind.rules import RuleSource
 from jitprof.base.labels import Label
-from jitprof.core.native_calls import c_string, check, file_name, line_number, name_of
+from jitprof.core.native_calls import Handle, c_string, check, file_name, line_number, name_of
 from jitprof.errors import StateError
 
 
@@ -31,13 +31,13 @@ class Image:
         self.pointer = ffi.gc(image, lib.jp_image_release)
 
 
-class Region:
+class Region(Handle):
     """Registered code. It stays registered until it is closed, even if this handle is dropped."""
 
     __slots__ = ("__weakref__", "_description", "_is_closed", "_label", "_lock", "_open", "_pid")
 
     def __init__(self, pointer: Any, label: Label, description: Description) -> None:
-        # The lock keeps other threads out. A finalizer on this one finds the pointer taken.
+        # The lock keeps other threads out. A finalizer on this thread finds `_open` empty.
         self._lock, self._pid = RLock(), os.getpid()
         self._open = [pointer]
         self._is_closed = False
@@ -57,7 +57,7 @@ class Region:
         """Describe the code anew, once it has been patched or moved.
 
         What is not given stays as it was, and rules that were derived are derived again. Earlier
-        samples keep their meaning. After a refusal the region is unchanged.
+        samples keep their meaning. After an error the region is unchanged.
         """
         with self._own_lock():
             old = self._description
@@ -98,7 +98,7 @@ class Region:
                 self.close()
 
     def _own_lock(self) -> RLock:
-        if self._pid != os.getpid():  # its holder may not have come through the fork
+        if self._pid != os.getpid():  # the thread that held it may not exist after a fork
             self._lock, self._pid = RLock(), os.getpid()
         return self._lock
 
@@ -107,12 +107,6 @@ class Region:
             return pointer
         reason = "closed" if self._is_closed else "being updated"
         raise StateError(f"the region {self._label.name!r} is {reason}")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         place = f"at {self._description.address:#x}, {self._description.size} bytes"
@@ -139,7 +133,7 @@ def register_code(
     label = Label(name_of(name, "a region"), file_name(file), line_number(first_line))
     tables = rule_fields(stack), line_fields(lines), inline_fields(inlined)
     description = Description(address, size, label_fields(label), *tables)
-    return _opened(lib.jitprof_register_code(description.to_c()), label, description)
+    return _new_region(lib.jitprof_register_code(description.to_c()), label, description)
 
 
 def add_region(
@@ -151,9 +145,10 @@ def add_region(
     found: bool = False,
     copy: bytes | None = None,
 ) -> Region:
-    """Code that an adapter has `found` gives way to whatever the program registers over it.
+    """Register a function of an object file. Raises `UsageError` if the core rejects it.
 
-    Rules come from a `copy` of its `size` bytes, if given: another thread may be freeing the code.
+    Code that an adapter has `found` is hidden by whatever the program registers over it. Rules come
+    from a `copy` of its `size` bytes, if given, since another thread may be freeing the code.
     """
     description = Description(address, size, label_fields(label), rule_fields(stack), {}, {})
     extras = {
@@ -165,8 +160,8 @@ def add_region(
         "copy": ffi.NULL if copy is None else ffi.from_buffer("uint8_t[]", copy),
     }
     pointer = lib.jp_code_register(description.to_c(), ffi.new("jp_code_extras *", extras))
-    return _opened(pointer, label, description)
+    return _new_region(pointer, label, description)
 
 
-def _opened(pointer: Any, label: Label, description: Description) -> Region:
+def _new_region(pointer: Any, label: Label, description: Description) -> Region:
     return Region(check(pointer, f"cannot register {label.name!r}"), label, description)

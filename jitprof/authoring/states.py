@@ -11,12 +11,12 @@ class _Blocks:
     """The `with` blocks that one thread has open, and its state before the first of them."""
 
     def __init__(self) -> None:
-        self.thread_number: int = lib.jp_guest_thread_number()
+        self.thread_number = lib.jp_guest_thread_number()
         self.open: list[State] = []  # the newest first
         self.before = 0
 
     def state(self) -> int:
-        newest = self.open[:1]  # another thread may be taking it away
+        newest = self.open[:1]  # another thread may be removing it
         return newest[0]._number if newest else self.before
 
 
@@ -32,6 +32,8 @@ def _own_blocks() -> _Blocks:
 
 
 class State:
+    """What `state` returns. It is reentrant, and may be left on another thread."""
+
     def __init__(self, number: int) -> None:
         self._number = number
         self._entered_in: list[_Blocks] = []

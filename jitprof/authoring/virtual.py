@@ -16,7 +16,7 @@ from jitprof.errors import UsageError
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 # These enter and leave a context for their callers.
-_AGENTS = {"__enter__", "__exit__", "__aenter__", "__aexit__"}
+_CONTEXT_METHODS = {"__enter__", "__exit__", "__aenter__", "__aexit__"}
 
 
 class VirtualFunction:
@@ -24,7 +24,7 @@ class VirtualFunction:
 
     def __init__(self, id: int, name: str, file: str | None, line: int | None) -> None:
         self._id, self._name, self._file, self._line = id, name, file, line
-        # The zones that are open, with their threads. Holding a frame keeps its address its own.
+        # The open zones, with their threads. Holding a frame prevents reuse of its address.
         self._zones: dict[FrameType, list[tuple[Any, int]]] = {}
 
     @property
@@ -106,15 +106,15 @@ def _owner(frame: FrameType) -> FrameType:
     """The frame whose `with` statement this is, past `contextlib` and other context managers."""
     # An `__enter__` that does not call one by name has a `with` statement of its own.
     if (
-        frame.f_code.co_name in _AGENTS
-        and _AGENTS.isdisjoint(frame.f_code.co_names)
+        frame.f_code.co_name in _CONTEXT_METHODS
+        and _CONTEXT_METHODS.isdisjoint(frame.f_code.co_names)
         and not _is_contextlib(frame)
     ):
         return frame
     while (caller := frame.f_back) and (
-        frame.f_code.co_name in _AGENTS
+        frame.f_code.co_name in _CONTEXT_METHODS
         or _is_contextlib(frame)
-        or (_is_contextlib(caller) and caller.f_code.co_name in _AGENTS)
+        or (_is_contextlib(caller) and caller.f_code.co_name in _CONTEXT_METHODS)
     ):
         frame = caller
     return frame
@@ -167,7 +167,7 @@ def _wrapped(zone: VirtualFunction, function: Callable[..., Any]) -> Callable[..
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
-    """The event loop must not hear of `inner`, or it would close it while its wrapper does."""
+    """Hide `inner` from the event loop, which would otherwise close it as its wrapper does."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(None, lambda generator: None)
     try:

@@ -1,6 +1,6 @@
 """The host system, paths, labels and other small things that every layer uses."""
 
-# A profiled program should not pay for importing `typing`, or anything else it does not use.
+# This spares the launcher the import of `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -1,10 +1,24 @@
-"""The parts of a Python's command line. The launcher uses this, so it imports nothing."""
+"""The parts of a Python's command line. The launcher uses this, so it imports little."""
+
+import os
 
 
 def is_resource_tracker(words: list[str]) -> bool:
-    """Whether what follows `python` runs that of multiprocessing, or of a fork such as loky."""
+    """Whether what follows `python` runs the resource tracker of multiprocessing or of loky."""
+    return ".resource_tracker import main" in (code_of(words) or "")
+
+
+def code_of(words: list[str]) -> str | None:
+    """The code after `-c` in what follows `python`, or None if it runs something else."""
     program = split(words)[1]
-    return program[:1] == ["-c"] and ".resource_tracker import main" in program[1]
+    return program[1] if len(program) == 2 and program[0] == "-c" else None
+
+
+def script_folder(script: str) -> str:
+    """What Python puts first on `sys.path` when its `sys.argv[0]` is `script`."""
+    if script in ("", "-", "-c", "-m"):
+        return os.curdir
+    return script if os.path.isdir(script) else os.path.dirname(os.path.realpath(script))
 
 
 def split(words: list[str]) -> tuple[list[str], list[str], list[str]]:

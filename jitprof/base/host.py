@@ -7,11 +7,7 @@ PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SYSTEM = {"win32": "windows", "darwin": "macos"}.get(sys.platform, sys.platform)
 
 if sys.platform == "win32":
-    MACHINE = "x86_64"
-    LIBRARY = "jitprof.dll"
-
-    def name() -> str:
-        return os.environ.get("COMPUTERNAME", "localhost")
+    MACHINE, LIBRARY = "x86_64", "jitprof.dll"
 
     def register_at_fork(**hooks: object) -> None:
         """Windows has no fork."""
@@ -19,11 +15,20 @@ if sys.platform == "win32":
 else:
     MACHINE = os.uname().machine.replace("arm64", "aarch64")
     LIBRARY = "libjitprof.dylib" if sys.platform == "darwin" else "libjitprof.so"
-
-    def name() -> str:
-        return os.uname().nodename
-
     register_at_fork = os.register_at_fork
+
+
+def name() -> str:
+    """This machine's host name."""
+    if sys.platform == "win32":
+        return os.environ.get("COMPUTERNAME", "localhost")
+    return os.uname().nodename
+
+
+def forking_module() -> object:
+    """The name of the module that has called `os.fork`. Only a fork hook itself may call this."""
+    caller = sys._getframe(1).f_back
+    return caller and caller.f_globals.get("__name__")
 
 
 def changed_ns(status: os.stat_result) -> int:

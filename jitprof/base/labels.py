@@ -1,9 +1,11 @@
-"""What a region of generated code is called."""
+"""The name and source location of a region of generated code."""
 
 from typing import NamedTuple
 
 
 class Label(NamedTuple):
+    """What a region is registered with, and what a recording keeps of it."""
+
     name: str
     file: str | None = None
     first_line: int | None = None

@@ -8,35 +8,38 @@ _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 
 
 def is_of_windows(path: str) -> bool:
-    """Whether it starts at a drive or a share."""
+    """Whether a path starts at a drive or a network share."""
     return _WINDOWS_ROOT.match(path) is not None
 
 
 def slashed(path: str | None) -> str:
-    """For matching and for short forms. A frame keeps its path as its program spelled it."""
+    """With forward slashes, for matching and display. A frame keeps its original spelling."""
     return (path or "").replace("\\", "/")
 
 
 def base_name(path: str) -> str:
+    """The last component, after either kind of slash."""
     return slashed(path).rpartition("/")[2]
 
 
 def library_name(path: str) -> str:
-    """A name to match against. Windows spells a DLL as whoever loaded it first did."""
+    """The base name, in lower case for Windows, where a DLL's spelling varies by loader."""
     name = base_name(path)
     return name.lower() if is_of_windows(path) else name
 
 
 def normal(path: str) -> str:
+    """`normpath`, by the rules of the path's own system."""
     return ntpath.normpath(path) if is_of_windows(path) else posixpath.normpath(path)
 
 
 def joined(*parts: str) -> str:
+    """`join`, by the rules of the paths' own system."""
     return ntpath.join(*parts) if any(map(is_of_windows, parts)) else posixpath.join(*parts)
 
 
 def is_same_file(full: str, other: str) -> bool:
-    """`other` may be relative, to a folder that is not known."""
+    """Whether two paths can name one file. `other` may be relative to an unknown folder."""
     if is_of_windows(full):
         full, other = (slashed(ntpath.normpath(path)).lower() for path in (full, other))
     else:

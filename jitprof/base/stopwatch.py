@@ -1,4 +1,4 @@
-"""Timing a thread, and telling its own waits from a busy machine's."""
+"""Timing a thread, and separating its blocked time from its time in the run queue."""
 
 from _thread import get_ident
 from time import perf_counter_ns, thread_time_ns
@@ -11,11 +11,11 @@ class Lap(NamedTuple):
     wall_ns: int
     cpu_ns: int
     waited_ns: int
-    """Off the CPU, less the time that it is known to have been ready to run."""
+    """Time off the CPU, less any that it is known to have spent in the run queue."""
 
 
 class Stopwatch:
-    """Of the thread that makes it."""
+    """Times the thread that makes it. Only that thread may `read` it."""
 
     def __init__(self) -> None:
         self._thread = get_ident()
@@ -23,14 +23,15 @@ class Stopwatch:
         self._wall_ns, self._cpu_ns = perf_counter_ns(), thread_time_ns()
 
     @property
-    def is_this_threads(self) -> bool:
+    def is_on_own_thread(self) -> bool:
         return get_ident() == self._thread
 
     def read(self) -> Lap:
+        """The times since it was made."""
         wall_ns, cpu_ns = perf_counter_ns() - self._wall_ns, thread_time_ns() - self._cpu_ns
         waited_ns = wall_ns - cpu_ns
         if (before := self._scheduling) and (now := thread_scheduling()):
             queued_ns, blocks = now[0] - before[0], now[1] - before[1]
-            # If it never blocked, the rest went to a hypervisor.
+            # If it never blocked, the rest is steal time.
             waited_ns = waited_ns - queued_ns if blocks else 0
         return Lap(wall_ns, cpu_ns, max(0, waited_ns))

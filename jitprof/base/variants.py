@@ -1,7 +1,7 @@
 """Variants: different functions that have one name, file and first line.
 
-A generator's kernels are such, and so are two lambdas on a line. Each has a digest of what makes
-it, the same in every process. A profile that has several shows them as `name#digest`.
+Examples are the kernels of a factory function, and two lambdas on a line. Each has a digest of its
+inputs, the same in every process. A profile that has several shows them as `name#digest`.
 
 An adapter that records a function which may have variants adds a tag to its name: `#`, a digest of
 what the variants share, and the digest of this one. So the tag goes wherever the name does, into
@@ -19,16 +19,17 @@ _TAG_OR_DIGEST = re.compile(r"#[0-9a-f]{8}(-[0-9a-f]{8})?\b")
 
 
 def digest(data: bytes) -> str:
+    """Eight hexadecimal digits that are the same in every process."""
     return f"{zlib.crc32(data):08x}"
 
 
 def tagged(name: str, place: str, own: str) -> str:
-    """`place` and `name` are what the variants share, and `own` is this one's `digest`."""
+    """`name` with its tag. The variants share `name` and `place`; `own` is this one's `digest`."""
     return f"{name}#{digest(ascii((name, place)).encode())}-{own}"
 
 
 def shown_name(recorded: str, ambiguous: Container[object]) -> str:
-    """Keeps the variant's digest of each tag whose shared digest is in `ambiguous`."""
+    """A recorded name for display. Only tags whose shared digest is `ambiguous` leave a suffix."""
     return _TAG.sub(lambda tag: f"#{tag[2]}" if tag[1] in ambiguous else "", recorded)
 
 

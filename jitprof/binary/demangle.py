@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pycxxfilt
 
-from jitprof.binary.rust_names import legacy_rust_name, most_v0_text
+from jitprof.binary.rust_names import legacy_rust_name, v0_size_bound
 
 _LONGEST_SYMBOL = 4096
 _LARGEST_EXPANSION = 2**25
@@ -55,7 +55,7 @@ def _msvc_name(symbol: str) -> str:
 
 
 def demangled(name: str, spend: Spend = int) -> str:
-    """`name` itself unless it is a C++ or Rust symbol. `spend` hears how much text that made."""
+    """`name` itself unless it is a C++ or Rust symbol. `spend` gets the size of the text made."""
     if not _MANGLED.fullmatch(name):
         return name
     if rust_name := legacy_rust_name(name):
@@ -78,18 +78,18 @@ def _safe_parts(symbol: str) -> Iterator[str]:
 
     Most repeats are in the parameters, and a C++ name is a symbol without those too.
     """
-    if _most_text(symbol) <= _LARGEST_EXPANSION:
+    if _size_bound(symbol) <= _LARGEST_EXPANSION:
         yield symbol
     elif symbol.startswith("_Z"):
         ends = [match.end() for match in re.finditer("E", symbol)]
-        safe = bisect_right(ends, _LARGEST_EXPANSION, key=lambda end: _most_text(symbol[:end]))
+        safe = bisect_right(ends, _LARGEST_EXPANSION, key=lambda end: _size_bound(symbol[:end]))
         yield from (symbol[:end] for end in ends[:safe])
 
 
-def _most_text(symbol: str) -> int:
+def _size_bound(symbol: str) -> int:
     """A bound on its expansion: a part that is named n times is at most all that came before."""
     if symbol.startswith("_R"):
-        return most_v0_text(symbol)
+        return v0_size_bound(symbol)
     most = len(symbol) * math.prod(n + 1 for n in _repeats(_SUBSTITUTION, symbol))
     scopes = len(_TEMPLATE_SCOPE.findall(symbol))  # in each, a parameter is another part
     for count in _repeats(_TEMPLATE_PARAMETER, symbol):

@@ -14,7 +14,6 @@ ET_REL = 1
 EM_X86_64 = 62
 EM_AARCH64 = 183
 PT_LOAD = 1
-PT_NOTE = 4
 SHT_SYMTAB = 2
 SHT_RELA = 4
 SHT_NOBITS = 8
@@ -28,7 +27,6 @@ STT_NOTYPE = 0
 STT_OBJECT = 1
 STT_FUNC = 2
 STT_SECTION = 3
-STT_GNU_IFUNC = 10
 
 _SHN_XINDEX = 0xFFFF
 _MAGIC = b"\x7fELF"
@@ -37,8 +35,8 @@ _HEADER = struct.Struct("<16xHH12xQQ6xH2xHHH")
 _SECTION = struct.Struct("<IIQQQQII16x")
 _SECTION_ADDRESS_AT, _SECTION_ALIGNMENT_AT = 16, 48
 _SEGMENT = struct.Struct("<IIQQ8xQQ8x")
-_SYMBOL = struct.Struct("<IBxHQQ")
-_RELOCATION = struct.Struct("<QIIq")
+SYMBOL = struct.Struct("<IBxHQQ")
+RELOCATION = struct.Struct("<QIIq")
 # Names may share their bytes, so without a limit a small file could stand for any amount of text.
 _MOST_COPIES_OF_NAMES = 16
 
@@ -102,12 +100,15 @@ class Elf:
         self.sections = self._read_sections(sections_at, *section_counts) if sections_at else []
 
     def section(self, name: str) -> Section | None:
+        """The first section with this name."""
         return next((section for section in self.sections if section.name == name), None)
 
     def contents(self, section: Section) -> bytes:
+        """A section's bytes, which are empty if it has none in the file."""
         return b"" if section.type == SHT_NOBITS else self._read(section.offset, section.size)
 
     def alignment(self, section_index: int) -> int:
+        """A section's `sh_addralign`."""
         header = self._sections_at + section_index * _SECTION.size
         return int.from_bytes(self._read(header + _SECTION_ALIGNMENT_AT, 8), "little")
 
@@ -125,7 +126,7 @@ class Elf:
         if table is None:
             return []
         names = _Names(self.contents(self._section_at(table.link)), len(self._data))
-        return [_symbol(names.at(name), *fields) for name, *fields in self._table(_SYMBOL, table)]
+        return [_symbol(names.at(name), *fields) for name, *fields in self._table(SYMBOL, table)]
 
     def find_symbol(self, name: str) -> Symbol | None:
         """A defined symbol, local or not, without decoding the others."""
@@ -135,9 +136,9 @@ class Elf:
             # A linker may store one name as the tail of another, so every match is a candidate.
             for name_offset in self._matches(self._section_at(table.link), name.encode() + b"\0"):
                 for offset in self._matches(table, struct.pack("<I", name_offset)):
-                    if offset % _SYMBOL.size:
+                    if offset % SYMBOL.size:
                         continue
-                    _, *fields = _SYMBOL.unpack(self._read(table.offset + offset, _SYMBOL.size))
+                    _, *fields = SYMBOL.unpack(self._read(table.offset + offset, SYMBOL.size))
                     symbol = _symbol(name, *fields)
                     if symbol.section_index != SHN_UNDEF:
                         return symbol
@@ -148,11 +149,11 @@ class Elf:
         return [
             Relocation(*row)
             for table in self._relocation_tables.get(section_index, ())
-            for row in self._table(_RELOCATION, table)
+            for row in self._table(RELOCATION, table)
         ]
 
     def check_section_sizes(self) -> None:
-        """Call it before reading every section: ones that overlap could make that endless."""
+        """Raise if sections overlap so much that reading them all could take unbounded time."""
         if sum(each.size for each in self.sections if each.type != SHT_NOBITS) > len(self._data):
             raise ElfError("the ELF file's sections overlap, or it is cut short")
 
@@ -184,7 +185,7 @@ class Elf:
     def _matches(self, section: Section, wanted: bytes) -> Iterator[int]:
         """The offsets in `section` at which `wanted` occurs, last first.
 
-        Linkers put late the symbols that they have hidden, and those are the ones looked for.
+        Linkers put hidden symbols near the end, and those are the ones that callers want.
         """
         end = section.offset + section.size
         self._check_bounds(end)

@@ -8,11 +8,9 @@ from jitprof.binary import elf
 
 _HEADER = struct.Struct("<16sHHI16xQ4xH4xHHH")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
-_SYMBOL = struct.Struct("<IBxHQQ")
-_RELOCATION = struct.Struct("<QIIq")
 _IDENTITY = b"\x7fELF\x02\x01\x01"
 _SHT_PROGBITS, _SHT_STRTAB = 1, 3
-_ROW_SIZES = {elf.SHT_SYMTAB: _SYMBOL.size, elf.SHT_RELA: _RELOCATION.size}
+_ROW_SIZES = {elf.SHT_SYMTAB: elf.SYMBOL.size, elf.SHT_RELA: elf.RELOCATION.size}
 
 
 class NewSection(NamedTuple):
@@ -26,13 +24,13 @@ class NewSection(NamedTuple):
 def relocatable_file(
     machine: int, sections: Sequence[NewSection], symbols: Sequence[elf.Symbol]
 ) -> bytes:
-    """The sections are numbered from 1. Local symbols must come first."""
+    """The bytes of an object file. Sections are numbered from 1; local symbols must come first."""
     file = _File()
     for each in sections:
         file.add(each.name, _SHT_PROGBITS, each.data, each.flags, each.address)
     symbol_table, names = len(sections) + 1, len(sections) + 2
     rows = b"".join(
-        _SYMBOL.pack(file.name(name), binding << 4 | kind, *place)
+        elf.SYMBOL.pack(file.name(name), binding << 4 | kind, *place)
         for name, kind, binding, *place in symbols
     )
     locals_count = sum(each.binding == elf.STB_LOCAL for each in symbols)
@@ -40,7 +38,7 @@ def relocatable_file(
     tables = {number: each for number, each in enumerate(sections, 1) if each.relocations}
     file.add_names([f".rela{each.name}" for each in tables.values()])
     for number, each in tables.items():
-        rows = b"".join(_RELOCATION.pack(*row) for row in each.relocations)
+        rows = b"".join(elf.RELOCATION.pack(*row) for row in each.relocations)
         file.add(f".rela{each.name}", elf.SHT_RELA, rows, link=symbol_table, info=number)
     return file.finish(machine, names)
 
@@ -74,8 +72,8 @@ class _File:
         self._headers.append(_SECTION.pack(*fields))
         self._body += data
 
-    def add_names(self, still_to_come: Sequence[str]) -> None:
-        for name in (".strtab", *still_to_come):
+    def add_names(self, later_names: Sequence[str]) -> None:
+        for name in (".strtab", *later_names):
             self.name(name)
         self.add(".strtab", _SHT_STRTAB, bytes(self._names))
 

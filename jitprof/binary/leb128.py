@@ -1,4 +1,4 @@
-"""Numbers of seven bits a byte, least significant first."""
+"""LEB128: numbers of seven bits a byte, least significant first."""
 
 _MOST_BITS = 70
 
@@ -27,6 +27,7 @@ class Reader:
         return (value ^ sign) - sign
 
     def counted_bytes(self) -> bytes:
+        """A length, and then that many bytes."""
         size = self.unsigned()
         self.at += size
         if self.at > len(self._data):
@@ -35,5 +36,6 @@ class Reader:
 
 
 def encoded(value: int) -> bytes:
+    """An unsigned number as LEB128."""
     low, rest = value & 0x7F, value >> 7
     return bytes([low | 0x80]) + encoded(rest) if rest else bytes([low])

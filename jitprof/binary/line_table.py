@@ -20,7 +20,7 @@ _VARINT = re.compile(rb"[\x40-\x7f]{0,5}[\0-\x3f]")
 
 
 class LineTable:
-    """A compile samples thousands of functions, so whole tables are decoded a column at a time."""
+    """Lines and columns by instruction. It decodes in bulk, since there may be thousands."""
 
     def __init__(self, table: bytes, first_line: int) -> None:
         self._table = table

@@ -77,16 +77,17 @@ class Pe:
         )
 
     def at(self, address: int, size: int) -> bytes:
+        """The bytes at an address."""
         return self._read(self._offset_of(address), size) if size else b""
 
     def directory(self, index: int) -> bytes:
-        """Empty if the file has no such table."""
+        """The table with this index in the data directory, or empty if the file has none."""
         if (index + 1) * _DIRECTORY.size > len(self._directories):
             return b""
         return self.at(*_DIRECTORY.unpack_from(self._directories, index * _DIRECTORY.size))
 
     def exports(self) -> Iterator[tuple[int, Name]]:
-        """Those of data too. One that is forwarded has the address of its text."""
+        """The address and name of each export, data included. A forwarder points to text."""
         header = self.directory(EXPORTS)
         if len(header) < _EXPORT_TABLES.size:
             return
@@ -99,7 +100,7 @@ class Pe:
                 yield addresses[ordinal], Name(self._offset_of(name))
 
     def function_symbols(self) -> Iterator[tuple[int, Name]]:
-        """From the COFF symbol table, which MinGW leaves in a DLL and MSVC does not."""
+        """Addresses and names from the COFF symbol table, which MinGW keeps and MSVC does not."""
         table = self._read(self._symbols_at, self.symbol_count * _SYMBOL.size)
         strings_at = self._symbols_at + len(table)
         row = 0

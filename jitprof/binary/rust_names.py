@@ -51,7 +51,7 @@ def _unescaped(escape: re.Match[str]) -> str:
     return escape[0] if unicodedata.category(character).startswith("C") else character
 
 
-def most_v0_text(symbol: str) -> int:
+def v0_size_bound(symbol: str) -> int:
     """A bound on the expansion of a v0 symbol, up to a small constant factor.
 
     A reference to a plain path adds identifiers. One to anything else may repeat all before it.

@@ -1,1 +1,1 @@
-"""The binding to libjitprof, the one patcher of Python objects and the one checked reader."""
+"""Calling libjitprof, patching Python objects and reading this process's memory."""

@@ -2,19 +2,18 @@
 
 import atexit
 import os
-from typing import Self
 
 from jitprof import runtimes
 from jitprof._native import ffi, lib
 from jitprof.base import host
-from jitprof.core.native_calls import last_error
+from jitprof.core.native_calls import Handle, last_error
 from jitprof.errors import FileAccessError, StateError, UsageError, warn_once
 
 # The process's one export. `setdefault` claims it atomically.
 _running: dict[str, "PerfExport"] = {}
 
 
-class PerfExport:
+class PerfExport(Handle):
     """It runs until it is closed or the process exits, even if this handle is dropped."""
 
     def __init__(self, map_path: str | None, jitdump_path: str | None) -> None:
@@ -28,12 +27,6 @@ class PerfExport:
         if lib.jitprof_stop_perf_export():
             warn_once(last_error())
         _forget()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 def export_to_perf(

@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 from jitprof._native import ffi, lib
 from jitprof.base import host
-from jitprof.core.native_calls import c_string, check, name_of
+from jitprof.core.native_calls import Handle, c_string, check, name_of
 from jitprof.errors import UsageError
 from jitprof.profiling import threads
 
@@ -27,7 +27,7 @@ class _shared:
     is_answering = is_forking = False
 
 
-class DumpSection:
+class DumpSection(Handle):
     """A section of each dump, until it is closed. Dropping the handle removes nothing."""
 
     def __init__(self, callback: Callable[[], object]) -> None:
@@ -39,12 +39,6 @@ class DumpSection:
                 lib.jitprof_remove_section(handle)
             if not _shared.sections:
                 lib.jp_sections_ask()  # which wakes the thread, to end
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 def dump_section(name: str, callback: Callable[[], object]) -> DumpSection:

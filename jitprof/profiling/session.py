@@ -146,7 +146,7 @@ class Session:
             lib.jp_exit_record_to(os.fsencode(self.absolute_path))
 
     def _note_unqueued_time(self) -> None:
-        if self.stopwatch and self.stopwatch.is_this_threads:
+        if self.stopwatch and self.stopwatch.is_on_own_thread:
             lap = self.stopwatch.read()
             self._last_info[UNQUEUED_KEY] = str(lap.cpu_ns + lap.waited_ns)
 

@@ -16,7 +16,7 @@ from jitprof.authoring.trampolines.layout import (
 )
 from jitprof.authoring.trampolines.signatures import CType
 
-_REGISTERS_OF_A_KIND = 8
+_REGISTERS_PER_CLASS = 8
 _MOST_FLOATS = 4
 _WIDEST_FLOAT = 16
 _LARGEST_BY_VALUE = 2 * WORD
@@ -33,16 +33,16 @@ class _Argument(NamedTuple):
 def stack_arguments(function: CType, *, is_apple: bool = False) -> StackArguments:
     """Apple packs the stack, and lets a pair of registers begin at an odd one."""
     used = {False: 0, True: 0}
-    least_room = 1 if is_apple else WORD
+    smallest_slot = 1 if is_apple else WORD
     size, alignment = 0, WORD
     for argument in map(_classify, function.args):
         kind = argument.is_floating
         if not kind and argument.alignment > WORD and not is_apple:
             used[kind] = round_up(used[kind], 2)
-        # Once an argument has not fitted, no later one of its kind takes what it left.
+        # Once an argument has not fitted, no later one of its class gets a register.
         used[kind] += argument.registers
-        if used[kind] > _REGISTERS_OF_A_KIND:
-            size = round_up(size, argument.alignment) + round_up(argument.size, least_room)
+        if used[kind] > _REGISTERS_PER_CLASS:
+            size = round_up(size, argument.alignment) + round_up(argument.size, smallest_slot)
             alignment = max(alignment, argument.alignment)
     return StackArguments(size, alignment)
 

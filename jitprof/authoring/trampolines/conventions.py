@@ -11,6 +11,7 @@ from jitprof.base import host
 
 @functools.lru_cache(maxsize=1024)
 def stack_arguments(function: CType) -> StackArguments:
+    """What a call of this function type puts on the stack. Raises `UsageError` if unknown."""
     if host.MACHINE == "aarch64":
         return aarch64.stack_arguments(function, is_apple=sys.platform == "darwin")
     if sys.platform == "win32":

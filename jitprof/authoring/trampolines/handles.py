@@ -1,20 +1,20 @@
 """Making and closing trampolines."""
 
 import sys
-from typing import Any, Self
+from typing import Any
 
 from jitprof._native import ffi, lib
 from jitprof.authoring.trampolines.conventions import stack_arguments
 from jitprof.authoring.trampolines.signatures import CType, function_type
 from jitprof.authoring.virtual import VirtualFunction
-from jitprof.core.native_calls import check, word
+from jitprof.core.native_calls import Handle, check, word
 from jitprof.errors import UsageError
 
 # A target may be a callback, whose code is freed with it.
 _open: set["Trampoline"] = set()
 
 
-class Trampoline:
+class Trampoline(Handle):
     """Call `address` in place of the target. It lasts until closed, even if this is dropped."""
 
     def __init__(self, address: int, function: VirtualFunction, target: object) -> None:
@@ -32,12 +32,6 @@ class Trampoline:
         check(lib.jitprof_close_trampoline(ffi.cast("void *", self.address)))
 
     release = close
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         closed = "" if self in _open else ", closed"

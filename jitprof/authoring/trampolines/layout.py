@@ -1,4 +1,4 @@
-"""What calling conventions ask of a type, and what they answer."""
+"""The layout of C types, as far as calling conventions depend on it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +13,8 @@ _FLOATS = {name: name for name in ("float", "double", "long double")} | _COMPLEX
 
 
 class StackArguments(NamedTuple):
+    """The total size, in bytes, of the arguments on the stack, and their largest alignment."""
+
     size: int
     alignment: int
 
@@ -27,10 +29,12 @@ class Scalar(NamedTuple):
 
 
 def is_aggregate(ctype: CType) -> bool:
+    """Whether it is a struct or a union."""
     return ctype.kind in ("struct", "union")
 
 
 def scalars_in(ctype: CType, offset: int = 0) -> Iterator[Scalar]:
+    """The scalars of a value at `offset`, through any nesting of arrays and aggregates."""
     if ctype.kind == "array":
         for index in range(ctype.length or 0):
             yield from scalars_in(ctype.item, offset + index * ffi.sizeof(ctype.item))
@@ -48,6 +52,7 @@ def scalars_in(ctype: CType, offset: int = 0) -> Iterator[Scalar]:
 
 
 def unnamed_members(ctype: CType) -> UsageError:
+    """The error for a type that cffi knows only in part."""
     return UsageError(f"how {ctype.cname!r} is passed depends on members that it does not name")
 
 

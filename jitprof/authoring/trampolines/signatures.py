@@ -20,7 +20,7 @@ _FOR_VARIADICS = (
 
 
 def function_type(signature: object) -> CType:
-    """The type of a function that takes a fixed list of arguments."""
+    """The cffi type of a signature. Raises `UsageError` if it is variadic or incomplete."""
     ctype: CType = _parse(signature) if isinstance(signature, str) else signature
     if not isinstance(ctype, ffi.CType) or ctype.kind != "function":
         raise UsageError(

@@ -1,7 +1,7 @@
-"""Telling call-frame information that holds at every instruction from the kind for exceptions.
+"""Telling asynchronous unwind tables, which hold at every instruction, from synchronous ones.
 
 Exceptions pass only through calls. For arm64 without `uwtable`, and for Darwin, LLVM therefore
-describes a frame once it is whole, and never takes it down again.
+describes a frame once it is complete, and leaves out its epilogues.
 """
 
 import re
@@ -13,12 +13,12 @@ _PROLOGUE_STEP = (
     rb"[\x0d\x0e\x13\x2e\x80-\xbf]N|[\x05\x09\x0c\x11\x12]NN"
 ).replace(b"N", _NUMBER)
 # The frame is empty again (def_cfa_offset 0, def_cfa sp+0), or a register is restored.
-_TAKES_DOWN = rb"\x0e\x00|\x0c\x1f\x00|[\x06\xc0-\xff]"
+_EPILOGUE_STEP = rb"\x0e\x00|\x0c\x1f\x00|[\x06\xc0-\xff]"
 _EXACT = re.compile(
-    rb"(?s)\x00*\Z|(?:(?!%b)(?:%b))*+(?:%b)" % (_TAKES_DOWN, _PROLOGUE_STEP, _TAKES_DOWN)
+    rb"(?s)\x00*\Z|(?:(?!%b)(?:%b))*+(?:%b)" % (_EPILOGUE_STEP, _PROLOGUE_STEP, _EPILOGUE_STEP)
 )
 
 
 def describes_epilogues(instructions: bytes) -> bool:
-    """Whether an arm64 FDE's instructions take the frame down again, or never build one."""
+    """Whether an arm64 FDE's instructions describe an epilogue, or build no frame at all."""
     return _EXACT.match(instructions) is not None

@@ -8,11 +8,13 @@ from jitprof.binary import elf
 
 
 class Machine(NamedTuple):
+    """The byte patterns and relocation types of one architecture."""
+
     name: str
     wide_relocations: frozenset[int]
     """The relocation types that fill eight bytes."""
     address_relocations: frozenset[int]
-    """The relocation types whose symbol and addend add up to the very place that is meant."""
+    """The relocation types whose symbol and addend add up to exactly the target."""
     padding: re.Pattern[bytes]
     function_end: re.Pattern[bytes]
     """A return, jump or trap, and then nothing but padding."""

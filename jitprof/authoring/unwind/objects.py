@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from jitprof.authoring.registry import Image, Region, add_region
 from jitprof.authoring.unwind.epilogues import describes_epilogues
@@ -17,16 +17,19 @@ from jitprof.base import host
 from jitprof.base.labels import Label
 from jitprof.binary import elf
 from jitprof.binary.elf import Elf, ElfError, Relocation, Section, Symbol
+from jitprof.core.native_calls import Handle
 from jitprof.errors import UsageError
 
 # A piece split off a function is entered by a jump, with a frame that its own code does not show.
 _FRAGMENT = re.compile(r"\.(cold|__part\.\d+)\Z")
-# As in native/cfi/entries.c. Each function gets a copy.
+# The core accepts no larger CIE, and each function gets a copy of its own.
 _LARGEST_CIE = 512
 _LONGEST_FUNCTION_END = 32
 
 
 class ObjectFunction(NamedTuple):
+    """A function at its load address. Without an `fde`, its rules are derived from its code."""
+
     symbol: str | None
     address: int
     size: int
@@ -35,13 +38,15 @@ class ObjectFunction(NamedTuple):
     """The symbols that its code calls or takes the address of."""
 
     def plain_label(self) -> Label:
+        """A label that has only its symbol."""
         return Label(self.symbol or f"<unnamed code at {self.address:#x}>", symbol=self.symbol)
 
     def register(self, label: Label, image: Image, found: bool = False) -> Region:
+        """See `add_region`."""
         return add_region(self.address, self.size, label, self.fde, image, found)
 
 
-class RegisteredObject:
+class RegisteredObject(Handle):
     """The regions of one object file. Close it before the code is freed."""
 
     def __init__(self) -> None:
@@ -53,12 +58,6 @@ class RegisteredObject:
     def close(self) -> None:
         for region in self._regions:
             region.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 def register_object(elf_bytes: bytes | bytearray | memoryview) -> RegisteredObject:
@@ -83,7 +82,10 @@ def register_object(elf_bytes: bytes | bytearray | memoryview) -> RegisteredObje
 
 
 def read_functions(data: bytes, for_machine: str | None = None) -> list[ObjectFunction]:
-    """The functions of a loaded object file, with or without a symbol. None overlap."""
+    """The functions of a loaded object file, with or without a symbol. None overlap.
+
+    Raises `UsageError` if the file is malformed, not loaded, or not `for_machine`.
+    """
     file = Elf(data)
     machine = MACHINES.get(file.machine)
     if machine is None or for_machine not in (None, machine.name):
@@ -154,7 +156,7 @@ def _unwind_records(file: Elf, symbols: list[Symbol], machine: Machine) -> Itera
 
 
 def _instructions(after_size: bytes) -> bytes:
-    """Those of an FDE, which follow its augmentation data and the length of that."""
+    """An FDE's instructions, which follow its length-prefixed augmentation data."""
     return after_size[1 + after_size[0] :] if after_size else b""
 
 
@@ -191,9 +193,7 @@ class _CodeSection:
         for (start, end), references in zip(spans, self._references(spans), strict=True):
             name = self._symbols[start].name if start in self._symbols else None
             record = described.get(start)
-            fde = record.fde if record and record.size >= end - start else None
-            if not (record and record.is_exact):
-                fde = None
+            fde = record.fde if record and record.is_exact and record.size >= end - start else None
             is_data = start in self._data_starts and not (name or record)
             if fde or not (is_data or _FRAGMENT.search(name or "")):
                 address = self._address + start
@@ -231,8 +231,8 @@ class _CodeSection:
         targets = self._targets
         for target in targets[bisect_right(targets, start) : bisect_left(targets, end)]:
             if target % alignment == 0:
-                look_from = max(start, target - _LONGEST_FUNCTION_END)
-                follows_end = self._machine.function_end.search(self._code, look_from, target)
+                search_from = max(start, target - _LONGEST_FUNCTION_END)
+                follows_end = self._machine.function_end.search(self._code, search_from, target)
                 if follows_end or target in self._code_starts:
                     yield start, target
                     start = target

@@ -39,6 +39,8 @@ class OffsetHook(NamedTuple):
 
 
 class Convention(enum.Enum):
+    """Rules that a calling convention implies."""
+
     FRAME_POINTER = enum.auto()
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ from jitprof.authoring.unwind.rules import Rule
 from jitprof.core.native_calls import last_error
 from jitprof.errors import JitprofError, StateError, UsageError
 
-Result = TypeVar("Result")
+_Result = TypeVar("_Result")
 
 
 class VerifyError(JitprofError):
@@ -32,7 +32,7 @@ class VerifyError(JitprofError):
         """None if no rule can be right, because the code has lost its caller's frame pointer."""
 
 
-def verify(region: Region, call: Callable[[], Result]) -> Result:
+def verify(region: Region, call: Callable[[], _Result]) -> _Result:
     """Single-step `call()` and return its result, or raise at the first wrong rule in `region`.
 
     The call always runs to its end, at about 10 µs an instruction.
@@ -50,11 +50,11 @@ def verify(region: Region, call: Callable[[], Result]) -> Result:
     finally:
         has_failed = verifier[0] and end(verifier[0], verdict)
     if has_failed:
-        raise _describe(verdict, last_error(), region)
+        raise _error_for(verdict, last_error(), region)
     return result
 
 
-def _describe(verdict: Any, problem: str, region: Region) -> VerifyError:
+def _error_for(verdict: Any, problem: str, region: Region) -> VerifyError:
     if verdict.finding in (lib.JITPROF_NEVER_ENTERED, lib.JITPROF_NOT_FOLLOWED):
         return VerifyError(f"{region!r}: {problem}")
     offset = verdict.right.code_offset

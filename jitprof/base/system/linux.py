@@ -1,4 +1,4 @@
-"""Linux answers through /proc."""
+"""On Linux, from /proc."""
 
 import os
 import sys
@@ -13,9 +13,8 @@ _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 
 
 def process_start(pid: int | str = "self") -> int:
-    """In ns since the epoch; 0 if unknown, as after a fork, which brings older code along."""
     try:
-        is_fork = int(_status(pid)[6]) & _FORKED_WITHOUT_EXEC
+        is_fork = int(_stat(pid)[6]) & _FORKED_WITHOUT_EXEC
     except (OSError, ValueError, IndexError):
         return 0
     return 0 if is_fork else creation_time(pid)
@@ -24,7 +23,7 @@ def process_start(pid: int | str = "self") -> int:
 def creation_time(pid: int | str) -> int:
     """When a process was forked, in ns since the epoch; 0 if unknown."""
     try:
-        ticks = int(_status(pid)[19])
+        ticks = int(_stat(pid)[19])
     except (OSError, ValueError, IndexError):
         return 0
     # A delay between the two readings makes it too early.
@@ -35,22 +34,19 @@ def creation_time(pid: int | str) -> int:
 
 def has_ended(pid: int) -> bool:
     try:
-        return _status(pid)[:1] == [b"Z"]
+        return _stat(pid)[:1] == [b"Z"]
     except (FileNotFoundError, ProcessLookupError):
         return True
 
 
 def children_cpu_ns(pid: int | str = "self") -> int:
-    """The CPU time of a process's descendants: those that live, and those that were waited for.
-
-    Resource trackers, which are never recorded, do not count while they live.
-    """
+    """It counts living and reaped descendants, less living resource trackers (never recorded)."""
     ticks, seen, waiting = 0, {pid}, [pid]
     while waiting:
         process = waiting.pop()
         # A parent is read first, so a child that it waits for meanwhile does not count twice.
         with suppress(OSError, ValueError):
-            user, system, *of_waited_for = map(int, _status(process)[11:15])
+            user, system, *of_waited_for = map(int, _stat(process)[11:15])
             is_counted = process != pid and not is_resource_tracker(_command(process)[1:])
             ticks += sum(of_waited_for) + (user + system if is_counted else 0)
             children = _children(process) - seen
@@ -73,14 +69,12 @@ def _children(pid: int | str) -> set[int | str]:
 
 
 def thread_scheduling() -> tuple[int, int] | None:
-    """The ns that the calling thread has queued for a CPU, and how often it has blocked."""
     try:
         with open("/proc/thread-self/schedstat", "rb") as file:
             queued_ns = int(file.read().split()[1])
         with open("/proc/thread-self/status", "rb") as file:
-            return queued_ns, int(
-                file.read().partition(b"\nvoluntary_ctxt_switches:")[2].split()[0]
-            )
+            switches = file.read().partition(b"\nvoluntary_ctxt_switches:")[2]
+        return queued_ns, int(switches.split()[0])
     except (OSError, ValueError, IndexError):
         return None
 
@@ -94,7 +88,7 @@ def cpu_name() -> str:
     return os.fsdecode(model.partition(b":")[2].strip())
 
 
-def _status(pid: int | str) -> list[bytes]:
-    """The fields that follow the name."""
+def _stat(pid: int | str) -> list[bytes]:
+    """The fields of /proc/PID/stat that follow the name."""
     with open(f"/proc/{pid}/stat", "rb") as file:
         return file.read().rpartition(b")")[2].split()

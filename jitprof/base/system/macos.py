@@ -1,4 +1,4 @@
-"""macOS answers through libSystem."""
+"""On macOS, from libSystem."""
 
 import ctypes
 import errno
@@ -14,24 +14,21 @@ _LONGEST_CPU_NAME = 256
 
 
 def process_start() -> int:
-    """In ns since the epoch; 0 if unknown, as after a fork, which brings older code along."""
     flags, seconds, microseconds = _info(os.getpid()) or (0, 0, 0)
     return seconds * 10**9 + microseconds * 1000 if flags & _HAS_CALLED_EXEC else 0
 
 
 def has_ended(pid: int) -> bool:
-    """A zombie is not found either."""
     return _info(pid) is None and ctypes.get_errno() == errno.ESRCH
 
 
 def children_cpu_ns(pid: int | None = None) -> int:
-    """Of those that were waited for. It is known only for this process, and is 0 for any other."""
+    """It is known only for the children that this process has waited for."""
     times = os.times()
     return 0 if pid else round((times.children_user + times.children_system) * 1e9)
 
 
 def thread_scheduling() -> tuple[int, int] | None:
-    """None, for not known."""
     return None
 
 

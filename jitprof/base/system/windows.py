@@ -1,4 +1,4 @@
-"""Windows answers through handles and the registry."""
+"""On Windows, from process handles and the registry."""
 
 import sys
 
@@ -15,7 +15,6 @@ _FIRST_PROCESSOR = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
 
 
 def process_start() -> int:
-    """In ns since the epoch; 0 if unknown."""
     times = [ctypes.c_uint64() for _ in ("began", "ended", "kernel", "user")]
     this_process = ctypes.c_void_p(_winapi.GetCurrentProcess())
     if not ctypes.WinDLL("kernel32").GetProcessTimes(this_process, *map(ctypes.byref, times)):
@@ -34,22 +33,12 @@ def has_ended(pid: int) -> bool:
         _winapi.CloseHandle(process)
 
 
-def is_being_recorded(path: str) -> bool:
-    """The recorder lets nobody else write."""
-    try:
-        with open(path, "r+b"):
-            return False
-    except PermissionError:
-        return True
-
-
 def children_cpu_ns(pid: int | None = None) -> int:
-    """0, for not known: Windows sums it only for a job, and the program would notice one."""
+    """Windows sums it only for a job object, and the program would notice one."""
     return 0
 
 
 def thread_scheduling() -> tuple[int, int] | None:
-    """None, for not known."""
     return None
 
 

@@ -1,4 +1,4 @@
-"""A Mach-O object file as the ELF file that says the same, so that one reader serves both.
+"""A Mach-O object file as an equivalent ELF file, so that one reader serves both.
 
 Sections keep their numbers. A relocation's addend moves from the bytes that it patches to its row.
 Compact unwind entries hold only in a function's body, and so do the FDEs for x86-64: they give
@@ -53,7 +53,7 @@ _MOST_SECTIONS = 255
 
 
 def as_elf(data: bytes, addresses: Mapping[int, int]) -> bytes:
-    """`addresses` has the load address of sections, by their numbers. Raises `MachOError`."""
+    """The ELF file, with sections at these `addresses`, by their numbers. Raises `MachOError`."""
     return _Translation(data).file(addresses)
 
 
@@ -111,7 +111,9 @@ class _Translation:
             for index, symbol in enumerate(self._symbols)
             if (name := self._name(symbol))
         }
-        bounds = sorted([*tables, *(each.address for each, _ in named.values() if _starts(each))])
+        bounds = sorted(
+            [*tables, *(each.address for each, _ in named.values() if _starts_atom(each))]
+        )
         sizes = dict(self._read_compact_entries()) | {start: size for _, start, size in self._fdes}
         for index in sorted(named, key=lambda index: named[index][0].is_external):
             self._rows[index] = len(self._table)
@@ -137,7 +139,7 @@ class _Translation:
             raise MachOError("a symbol of the Mach-O file lies outside its section")
         after = bisect_right(bounds, symbol.address)
         size = min([section.address + section.size, *bounds[after : after + 1]]) - symbol.address
-        if not _starts(symbol):
+        if not _starts_atom(symbol):
             return elf.Symbol(name, elf.STT_OBJECT, binding, symbol.section_number, offset, 0)
         if section.is_code:
             size = min(size, sizes.get(symbol.address, size))
@@ -160,7 +162,7 @@ class _Translation:
             at += 4 + length
 
     def _linked(self, name: str) -> tuple[bytes, int]:
-        """A section's bytes and address, were the file loaded at the addresses that it has."""
+        """A section's bytes and address, as if the file were loaded at its own addresses."""
         section = next((each for each in self._sections.values() if each.name == name), None)
         if section is None:
             return b"", 0
@@ -230,7 +232,7 @@ class _Translation:
         return self._symbols[relocation.target]
 
 
-def _starts(symbol: Symbol) -> bool:
+def _starts_atom(symbol: Symbol) -> bool:
     return symbol.is_defined and not symbol.is_inner_entry
 
 

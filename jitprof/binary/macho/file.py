@@ -127,7 +127,7 @@ class MachO:
         """From the offsets that load commands give to those that `read` takes."""
 
     def lie_as_loaded(self) -> None:
-        """Say that `read` counts in memory, where segments are not as far apart as in a file."""
+        """Take `read` to use offsets in memory, where segments are spaced unlike in the file."""
         if not {"__TEXT", "__LINKEDIT"} <= self.segments.keys():
             raise MachOError("the Mach-O file lacks a segment")
         text, linkedit = self.segments["__TEXT"], self.segments["__LINKEDIT"]
@@ -159,11 +159,14 @@ class MachO:
 
     @property
     def lists_its_exports(self) -> bool:
-        """Whether the symbol table has them too."""
+        """Whether the symbol table has the exports too."""
         return self._pair(_LC_DYSYMTAB, 1)[1] > 0
 
     def name(self, symbol: Symbol) -> bytes:
-        """Empty if it has no end. In dyld's cache, all libraries share one vast table of names."""
+        """A symbol's name, or empty if it is unterminated.
+
+        It is read in chunks, since all libraries in dyld's cache share one vast table of names.
+        """
         size = _NAME_CHUNK
         while size <= _LONGEST_NAME and symbol.name_at < self._names_size:
             wanted = min(size, self._names_size - symbol.name_at)
@@ -195,7 +198,7 @@ class MachO:
         return [address for (address,) in _DATA_IN_CODE.iter_unpack(rows[:whole])]
 
     def exports(self) -> list[tuple[int, bytes]]:
-        """The address and name of each."""
+        """The address and name of each export."""
         place = self._pair(_LC_DYLD_EXPORTS_TRIE, 0)
         trie = self._linkedit(*(place if place[1] else self._pair(_LC_DYLD_INFO, 4)))
         try:
@@ -227,6 +230,7 @@ class MachO:
 
 
 def reader_of(data: bytes | mmap, start: int = 0) -> Read:
+    """A `Read` of the file that begins at `start` in `data`."""
     return lambda offset, size: data[start + offset : start + offset + size]
 
 
@@ -243,7 +247,7 @@ def slices(data: bytes | mmap) -> Iterator[Read]:
 
 
 def source_name(symbol: bytes) -> str:
-    """Compilers for macOS put an underscore before each name."""
+    """A symbol without the underscore that compilers for macOS put before each name."""
     return symbol.removeprefix(b"_").decode(errors="replace")
 
 
@@ -260,7 +264,7 @@ def _commands(data: bytes, count: int) -> Iterator[tuple[int, bytes]]:
 def _walk_trie(trie: bytes) -> Iterator[tuple[int, bytes]]:
     """A node is what it exports, if anything, and then edges, each with the next part of a name."""
     waiting = [(0, b"")] if trie else []
-    bytes_left = _MOST_COPIES_OF_NAMES * len(trie)  # a damaged one may go round in circles
+    bytes_left = _MOST_COPIES_OF_NAMES * len(trie)  # a damaged one may have cycles
     while waiting:
         at, name = waiting.pop()
         node = leb128.Reader(trie, at)
