@@ -7,8 +7,8 @@
 #include "os/os.h"
 #include "registry/registry.h"
 #include "require.h"
-#include "runtimes/perf_files/announced_code.h"
 #include "runtimes/perf_files/jitdump_format.h"
+#include "runtimes/perf_files/regions.h"
 #include "runtimes/v8/code_names.h"
 #include "runtimes/v8/frames.h"
 

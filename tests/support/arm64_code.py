@@ -18,7 +18,7 @@ from elftools.elf.elffile import ELFFile
 from support.compilers import NATIVE, compile_c
 from support.machine_code import LOST, SCRATCH_BYTES, UNCHANGED, CRow, CRule, Rows
 
-MODULES = ("call_site", "decode", "derive", "frame_edges", "look_ahead", "machine", "trial", "walk")
+MODULES = ("call_site", "decode", "derive", "frame_edges", "path", "machine", "trial", "edges")
 SOURCES = [NATIVE / "base/buffer.c", *(NATIVE / "arch/aarch64" / f"{name}.c" for name in MODULES)]
 TRIPLE = "aarch64-unknown-linux-gnu"
 FLOWS = ("next", "call", "branch", "jump", "computed", "linked", "return", "trap")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 NATIVE = Path(__file__).parents[2] / "native"
-MODULES = "body call_site decode derive encoding look_ahead machine trial walk writes"
+MODULES = "body call_site decode derive encoding path machine trial edges writes"
 SCRATCH_BYTES = 64 * 1024
 
 REGISTERS = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp")

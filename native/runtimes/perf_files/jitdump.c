@@ -1,7 +1,7 @@
 /* Records are not aligned, and those for lines and unwinding come before their code's. */
 #include <string.h>
 
-#include "runtimes/perf_files/announcement.h"
+#include "runtimes/perf_files/code_record.h"
 #include "runtimes/perf_files/jitdump_format.h"
 
 enum { RECORD_HEADER_SIZE = 16 };

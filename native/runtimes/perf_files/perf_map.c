@@ -1,7 +1,7 @@
 /* A line is "START SIZE NAME", with both numbers in hexadecimal. */
 #include <string.h>
 
-#include "runtimes/perf_files/announcement.h"
+#include "runtimes/perf_files/code_record.h"
 
 static bool is_blank(uint8_t letter) {
     return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\0';

@@ -2,7 +2,7 @@
 #ifndef JP_V8_CODE_NAMES_H
 #define JP_V8_CODE_NAMES_H
 
-#include "runtimes/perf_files/announcement.h"
+#include "runtimes/perf_files/code_record.h"
 
 typedef struct {
     char name[JP_LONGEST_NAME], file[JP_LONGEST_NAME]; /* the same in every tier */

@@ -1,10 +1,10 @@
-#include "runtimes/perf_files/writers_linux.h"
+#include "runtimes/perf_files/stdio_flush.h"
 
 #include <stdio_ext.h>
 #include <unistd.h>
 
 #include "os/os.h"
-#include "runtimes/perf_files/file_names_linux.h"
+#include "runtimes/perf_files/file_names.h"
 
 /* glibc exports these, but no header declares them. */
 void _IO_list_lock(void), _IO_list_unlock(void);

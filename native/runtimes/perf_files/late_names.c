@@ -1,12 +1,12 @@
 /* An entry names a sample if it was the last one written for that address before the sample. If
  * there is no such entry, a later one does, provided that it is of the very code that was sampled.
  */
-#include "runtimes/perf_files/review.h"
+#include "runtimes/perf_files/late_names.h"
 
 #include <string.h>
 
 #include "os/os.h"
-#include "runtimes/perf_files/announced_code.h"
+#include "runtimes/perf_files/regions.h"
 #include "runtimes/v8/frames.h"
 
 /* Of an entry that is too large to have digests, by the memory as it is now. */

@@ -1,6 +1,6 @@
 /* The two formats, read one item at a time from bytes that may be anything. Not for handlers. */
-#ifndef JP_PERF_FILES_ANNOUNCEMENT_H
-#define JP_PERF_FILES_ANNOUNCEMENT_H
+#ifndef JP_PERF_FILES_CODE_RECORD_H
+#define JP_PERF_FILES_CODE_RECORD_H
 
 #include "base/buffer.h"
 #include "base/cursor.h"

@@ -1,6 +1,6 @@
 /* What bounds a search through the paths of machine code, on any machine. Handler-safe. */
-#ifndef JP_ARCH_SEARCH_BUDGET_H
-#define JP_ARCH_SEARCH_BUDGET_H
+#ifndef JP_ARCH_PATH_H
+#define JP_ARCH_PATH_H
 
 #include <stdbool.h>
 #include <stddef.h>

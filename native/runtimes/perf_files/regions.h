@@ -1,9 +1,9 @@
 /* The regions that announcements make. All of it needs JP_LOCK_ANNOUNCED, and none of it is for
  * handlers. */
-#ifndef JP_PERF_FILES_ANNOUNCED_CODE_H
-#define JP_PERF_FILES_ANNOUNCED_CODE_H
+#ifndef JP_PERF_FILES_REGIONS_H
+#define JP_PERF_FILES_REGIONS_H
 
-#include "runtimes/perf_files/announcement.h"
+#include "runtimes/perf_files/code_record.h"
 #include "runtimes/perf_files/entry.h"
 #include "runtimes/perf_files/perf_files.h"
 

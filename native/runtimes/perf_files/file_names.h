@@ -1,6 +1,6 @@
 /* The names by which a process's perf map and jitdumps are known. Not for handlers. */
-#ifndef JP_PERF_FILES_FILE_NAMES_LINUX_H
-#define JP_PERF_FILES_FILE_NAMES_LINUX_H
+#ifndef JP_PERF_FILES_FILE_NAMES_H
+#define JP_PERF_FILES_FILE_NAMES_H
 
 #include <inttypes.h>
 #include <stdbool.h>

@@ -1,11 +1,11 @@
 /* One perf map or jitdump, read as it grows. It is open only while it is read, so any thread may do
  * that, under JP_LOCK_ANNOUNCED. Not for handlers. */
-#ifndef JP_PERF_FILES_FOLLOWED_FILE_LINUX_H
-#define JP_PERF_FILES_FOLLOWED_FILE_LINUX_H
+#ifndef JP_PERF_FILES_FOLLOWED_FILE_H
+#define JP_PERF_FILES_FOLLOWED_FILE_H
 
 #include <sys/stat.h>
 
-#include "runtimes/perf_files/announcement.h"
+#include "runtimes/perf_files/code_record.h"
 
 /* The first `size` bytes of a file, and a hash by which to tell that they are still there. */
 typedef struct {

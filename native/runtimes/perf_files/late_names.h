@@ -1,6 +1,6 @@
 /* Giving a sample the names that held when it was taken. Not for handlers. */
-#ifndef JP_PERF_FILES_REVIEW_H
-#define JP_PERF_FILES_REVIEW_H
+#ifndef JP_PERF_FILES_LATE_NAMES_H
+#define JP_PERF_FILES_LATE_NAMES_H
 
 #include "runtimes/perf_files/evidence.h"
 

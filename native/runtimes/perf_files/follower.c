@@ -9,12 +9,12 @@
 #include "os/mappings_linux.h"
 #include "os/os_posix.h"
 #include "registry/registry.h"
-#include "runtimes/perf_files/announced_code.h"
-#include "runtimes/perf_files/file_names_linux.h"
-#include "runtimes/perf_files/followed_file_linux.h"
+#include "runtimes/perf_files/file_names.h"
+#include "runtimes/perf_files/followed_file.h"
+#include "runtimes/perf_files/late_names.h"
 #include "runtimes/perf_files/perf_files.h"
-#include "runtimes/perf_files/review.h"
-#include "runtimes/perf_files/writers_linux.h"
+#include "runtimes/perf_files/regions.h"
+#include "runtimes/perf_files/stdio_flush.h"
 
 enum {
     ROUND_NS = 10000000,

@@ -1,14 +1,14 @@
-/* A depth-first search for a return. Any path will do, since all must leave the stack alike. */
+/* A depth-first search for a return. Any path will do, since all must leave the stack alike. One
+ * that runs on from a call into the next function is harmless: it never gets the link back. */
+#include "arch/path.h"
+#include "arch/aarch64/machine.h"
 #include "arch/machine_code.h"
-#include "arch/search_budget.h"
-#include "arch/x86_64/machine.h"
 
-enum { MOST_PATHS = 96 };
+enum { MOST_PATHS = 72 };
 
 typedef struct {
     size_t offset;
-    jp_value sp_at_call; /* at the latest call, if there was one */
-    bool jumped_far;
+    bool has_called, jumped_far;
     jp_machine machine;
 } path;
 
@@ -22,7 +22,6 @@ typedef struct {
     size_t size;
     jp_search_budget budget;
     path current;
-    jp_machine loop;
     path_stack branches;    /* the ways not taken */
     path_stack after_calls; /* tried last, because a call may never return */
 } search;
@@ -39,52 +38,15 @@ static path *postpone(path_stack *stack, const path *current) {
     return &stack->paths[stack->count++];
 }
 
-/* A function keeps rsp aligned at its calls, as its caller did. Code entered by running on from a
- * call that never returns lacks a return address, so it comes out a word off. */
-static bool is_aligned(const path *p, uint16_t base, int32_t offset) {
-    return p->sp_at_call.kind != JP_VALUE_RELATIVE || p->sp_at_call.base != base ||
-           (offset - p->sp_at_call.offset) % JP_STACK_ALIGNMENT == 0;
-}
-
-/* Notes that a call has just returned to p->offset. Fails if that cannot have happened. */
-static bool resume_after_call(const search *s, path *p) {
-    jp_value sp = p->machine.registers[JP_RSP];
-    if (p->jumped_far)
-        return false;
-    if (sp.kind == JP_VALUE_RELATIVE) {
-        if (!is_aligned(p, sp.base, sp.offset))
-            return false;
-        p->sp_at_call = sp;
-    }
-    /* Unoptimised code has one-byte nops of its own. */
-    jp_instruction next;
-    return jp_decode_at(s->code, s->size, p->offset, &next) &&
-           (next.operation != JP_OP_PADDING || next.next == p->offset + 1);
-}
-
-/* Stricter than jp_code_ends_in_call, since a direct call's target can be checked here. */
-static bool follows_call(const search *s, size_t offset) {
-    for (size_t length = 2; length < JP_LONGEST_CALL && length <= offset; length++) {
-        uint8_t opcode = s->code[offset - length];
-        jp_instruction call;
-        if ((opcode == 0xe8 || opcode == 0xff) &&
-            jp_decode_at(s->code, s->size, offset - length, &call) && call.next == offset &&
-            call.flow == JP_FLOW_CALL && (opcode == 0xff || call.target < s->size))
-            return true;
-    }
-    return false;
-}
-
-/* Nobody knows how often a loop runs, so one that moves rsp leaves it unknown. */
-static bool loop_moves_sp(search *s, const jp_instruction *branch) {
+/* Nobody knows how often a loop runs, so one that moves sp leaves it unknown. */
+static bool loop_moves_sp(const search *s, const jp_instruction *branch) {
     if (branch->next - branch->target > JP_LONGEST_PUSH_LOOP)
         return false;
-    jp_machine_start(&s->loop);
+    bool moves = false;
     jp_instruction in = {.next = branch->target};
     while (jp_decode_at(s->code, branch->next, in.next, &in) && in.flow == JP_FLOW_NEXT)
-        jp_machine_step(&s->loop, &in);
-    int32_t growth;
-    return in.next == branch->next && (!jp_machine_growth(&s->loop, &growth) || growth != 0);
+        moves |= jp_decode_writes(&in, JP_SP);
+    return moves && in.next == branch->next;
 }
 
 static bool go_to_target(path *p, const jp_instruction *jump) {
@@ -92,12 +54,12 @@ static bool go_to_target(path *p, const jp_instruction *jump) {
     if (!jp_jump_is_far(jump->next, jump->target))
         return true;
     p->jumped_far = true;
-    jp_value sp = p->machine.registers[JP_RSP];
-    return is_aligned(p, sp.base, sp.offset + JP_RETURN_ADDRESS_DEPTH);
+    return !p->has_called || p->machine.registers[JP_LR].kind == JP_VALUE_LOADED;
 }
 
 static bool go_one_way(path *p, const jp_instruction *branch, bool taken) {
-    jp_machine_branch(&p->machine, branch, taken);
+    if (!taken)
+        jp_machine_fall_through(&p->machine, branch);
     return !taken || go_to_target(p, branch);
 }
 
@@ -106,11 +68,24 @@ static bool take_branch(search *s, const jp_instruction *branch) {
     path *p = &s->current;
     bool taken = branch->target >= branch->next;
     if (!taken && loop_moves_sp(s, branch))
-        p->machine.registers[JP_RSP] = (jp_value){.kind = JP_VALUE_UNKNOWN};
+        p->machine.registers[JP_SP] = (jp_value){.kind = JP_VALUE_UNKNOWN};
     path *other = postpone(&s->branches, p);
     if (other && !go_one_way(other, branch, !taken))
         s->branches.count--;
     return go_one_way(p, branch, taken);
+}
+
+/* The first entry of a PLT leaves two words on the stack for the loader, which removes them. */
+static jp_rule leave_by_stub(search *s, const jp_instruction *jump) {
+    static const uint32_t PUSH_X16_AND_LINK = 0xa9bf7bf0;
+    static const jp_instruction POP = {.operation = JP_OP_COPY,
+                                       .destination = JP_SP,
+                                       .source = JP_SP,
+                                       .other = JP_NO_REGISTER,
+                                       .number = 16};
+    if (jp_word_before(s->code, jump->next, 5) == PUSH_X16_AND_LINK)
+        jp_machine_step(&s->current.machine, &POP);
+    return jp_machine_rule_at_start(&s->current.machine);
 }
 
 static jp_rule follow_path(search *s) {
@@ -122,7 +97,6 @@ static jp_rule follow_path(search *s) {
         p->offset = in.next;
         switch (in.flow) {
         case JP_FLOW_NEXT:
-        case JP_FLOW_UNLINKED: /* a library has been relocated */
             break;
         case JP_FLOW_BRANCH:
             if (!jp_budget_take_jump(&s->budget, in.next) || !take_branch(s, &in))
@@ -133,14 +107,14 @@ static jp_rule follow_path(search *s) {
                 return NO_RULE;
             break;
         case JP_FLOW_CALL:
-            if (in.operation == JP_OP_PROBE || resume_after_call(s, p))
+            p->has_called = true;
+            if (!p->jumped_far)
                 postpone(&s->after_calls, p);
             return NO_RULE;
         case JP_FLOW_RETURN:
-        case JP_FLOW_LINKED: {
-            jp_rule rule = jp_machine_rule_at_start(&p->machine, &in);
-            return is_aligned(p, rule.base, rule.stack_offset) ? rule : NO_RULE;
-        }
+            return jp_machine_rule_at_start(&p->machine);
+        case JP_FLOW_LINKED:
+            return leave_by_stub(s, &in);
         default:
             return NO_RULE;
         }
@@ -159,10 +133,8 @@ jp_rule jp_code_look_ahead(const uint8_t *code, size_t size, size_t offset, void
 
     s->current.offset = offset;
     s->current.jumped_far = false;
-    s->current.sp_at_call = (jp_value){.kind = JP_VALUE_UNKNOWN};
+    s->current.has_called = jp_code_ends_in_call(code + offset, offset);
     jp_machine_start(&s->current.machine);
-    if (follows_call(s, offset) && !resume_after_call(s, &s->current))
-        return NO_RULE;
     for (;;) {
         jp_rule rule = follow_path(s);
         path_stack *stack = s->branches.count > 0 ? &s->branches : &s->after_calls;

@@ -1,4 +1,4 @@
-#include "runtimes/perf_files/followed_file_linux.h"
+#include "runtimes/perf_files/followed_file.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #include "os/proc_linux.h"
 #include "os/time_posix.h"
 #include "runtimes/perf_export/perf_export.h"
-#include "runtimes/perf_files/announced_code.h"
+#include "runtimes/perf_files/regions.h"
 
 enum { CHUNK = 2 * JP_LONGEST_LINE };
 

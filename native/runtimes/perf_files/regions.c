@@ -1,4 +1,4 @@
-#include "runtimes/perf_files/announced_code.h"
+#include "runtimes/perf_files/regions.h"
 
 #include <stdlib.h>
 
