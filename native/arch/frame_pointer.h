@@ -11,6 +11,6 @@ size_t jp_frame_pointer_rows(const uint8_t *code, size_t size, jp_row **rows);
 
 /* The same for code of which nothing is known. There are no rows unless it shows that it is a
  * function, by starting with the usual prologue or by returning. */
-size_t jp_rows_of_stranger(const uint8_t *code, size_t size, jp_row **rows);
+size_t jp_rows_of_unknown_code(const uint8_t *code, size_t size, jp_row **rows);
 
 #endif

@@ -25,7 +25,7 @@ jp_rule jp_code_look_ahead(const uint8_t *code, size_t size, size_t offset, void
 #ifdef JP_ON_AARCH64
 /* Corrects what CFI tells of code[offset], where the instructions around it show a frame that is
  * half built or half gone. Handler-safe. */
-jp_rule jp_code_mend_rule(jp_rule told, const uint8_t *code, size_t size, size_t offset);
+jp_rule jp_code_correct_rule(jp_rule stated, const uint8_t *code, size_t size, size_t offset);
 #endif
 
 enum { JP_LONGEST_CALL = 8 };

@@ -39,6 +39,8 @@ typedef struct {
     uint8_t kind;     /* enum jp_rule_kind */
 } jp_rule;
 
+#define JP_NO_RULE ((jp_rule){.kind = JP_RULE_NONE})
+
 /* Bytes from the return address up to the caller's stack pointer; 0 for the link register. */
 static inline int32_t jp_rule_return_depth(jp_rule rule) {
     return JP_HAS_LINK_REGISTER ? rule.saved_lr : JP_RETURN_ADDRESS_DEPTH;

@@ -89,13 +89,13 @@ static jp_rule find_row(const jp_region *region, uintptr_t offset) {
         else
             above = middle;
     }
-    return at_or_below ? region->table.rows[at_or_below - 1].rule : (jp_rule){.kind = JP_RULE_NONE};
+    return at_or_below ? region->table.rows[at_or_below - 1].rule : JP_NO_RULE;
 }
 
 jp_rule jp_region_rule_from_code(const jp_region *region, uintptr_t address, bool interrupted,
                                  jp_rule_scratch *scratch) {
     if (region->source != JP_FROM_LIBRARY)
-        return (jp_rule){.kind = JP_RULE_NONE};
+        return JP_NO_RULE;
     return jp_code_look_ahead((const uint8_t *)region->start, region->end - region->start,
                               address - region->start + !interrupted, scratch->look_ahead);
 }
@@ -116,7 +116,7 @@ jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool int
     } else { /* such as the assembly kernels of OpenBLAS */
         return jp_region_rule_from_code(region, address, interrupted, scratch);
     }
-    return (jp_rule){.kind = JP_RULE_NONE};
+    return JP_NO_RULE;
 }
 
 bool jp_region_is_present(const jp_region *region, jp_memory *memory) {

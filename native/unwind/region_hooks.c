@@ -48,7 +48,7 @@ static jp_rule rule_under_hook(const jp_region **region, uintptr_t address, bool
     uintptr_t start = address - hooked->start > REACH ? address - REACH : hooked->start;
     uintptr_t end = hooked->end - address > REACH ? address + REACH : hooked->end;
     if (!jp_memory_is_readable(memory, start, end - start))
-        return (jp_rule){.kind = JP_RULE_NONE};
+        return JP_NO_RULE;
     return jp_code_look_ahead((const uint8_t *)start, end - start, address - start + !interrupted,
                               scratch->look_ahead);
 }
@@ -56,14 +56,14 @@ static jp_rule rule_under_hook(const jp_region **region, uintptr_t address, bool
 jp_rule jp_hooks_find_rule(const jp_region **region, const jitprof_registers *at, jp_memory *memory,
                            jp_rule_scratch *scratch) {
     if (memory->mirror && !(*region)->read_frames) /* others read the stack in place */
-        return (jp_rule){.kind = JP_RULE_NONE};
+        return JP_NO_RULE;
     jitprof_saved saved = {0};
     intptr_t offset = ask_offset(*region, at, &saved, memory);
     if (offset == JITPROF_NOT_MINE && !memory->mirror)
         return rule_under_hook(region, at->ip - !at->interrupted, at->interrupted, memory, scratch);
     if (offset < JP_RETURN_ADDRESS_DEPTH || offset > INT32_MAX || saved.fp < 0 ||
         saved.fp > INT32_MAX || (JP_HAS_LINK_REGISTER && (saved.lr < 0 || saved.lr > INT16_MAX)))
-        return (jp_rule){.kind = JP_RULE_NONE};
+        return JP_NO_RULE;
     return (jp_rule){.kind = JP_RULE_OFFSET,
                      .base = JP_SP,
                      .stack_offset = (int32_t)offset,

@@ -87,7 +87,8 @@ static jp_rule find_rule(jp_unwinder *unwinder, const jp_region *region, uintptr
 }
 
 #ifdef JP_ON_AARCH64
-static void mend_cfi(const jp_region *region, uintptr_t address, jp_memory *memory, jp_rule *rule) {
+static void correct_cfi(const jp_region *region, uintptr_t address, jp_memory *memory,
+                        jp_rule *rule) {
     enum { REACH = 96 };
     bool is_from_dwarf = region->source == JP_FROM_FDES ||
                          (region->source == JP_FROM_LIBRARY && !region->library.format);
@@ -97,7 +98,7 @@ static void mend_cfi(const jp_region *region, uintptr_t address, jp_memory *memo
     size_t size = (region->end - address > REACH ? address + REACH : region->end) - start;
     const uint8_t *code = (const uint8_t *)start;
     if (region->lifetime != JP_REGISTERED || (code = jp_memory_view(memory, code, size)))
-        *rule = jp_code_mend_rule(*rule, code, size, address - start);
+        *rule = jp_code_correct_rule(*rule, code, size, address - start);
 }
 #endif
 
@@ -119,7 +120,7 @@ JP_NOINLINE static enum jp_gap fill_entry(jp_unwinder *unwinder, uintptr_t addre
     jp_rule *rule = &entry->rule;
 #ifdef JP_ON_AARCH64
     if (interrupted)
-        mend_cfi(region, address, memory, rule);
+        correct_cfi(region, address, memory, rule);
 #endif
     int32_t depth = jp_rule_return_depth(*rule);
     if (rule->kind == JP_RULE_OFFSET && rule->base == JP_SP && rule->saved_fp >= 0 &&

@@ -148,7 +148,7 @@ int main(void) {
         jp_rule told = {.kind = JP_RULE_OFFSET,
                         .base = round % 3 ? JP_SP : JP_FP,
                         .stack_offset = round % 2 * 16};
-        check_rule(jp_code_mend_rule(told, code, size, random_below(size)));
+        check_rule(jp_code_correct_rule(told, code, size, random_below(size)));
 #endif
         looking_ahead_ignores_what_scratch_held(code, size, random_below(size + 2));
         a_call_is_still_found_when_more_bytes_are_shown(code, size);

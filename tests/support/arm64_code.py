@@ -16,12 +16,20 @@ from elftools.dwarf.callframe import FDE
 from elftools.elf.elffile import ELFFile
 
 from support.compilers import NATIVE, compile_c
-from support.machine_code import LOST, SCRATCH_BYTES, UNCHANGED, CRow, CRule, Rows
+from support.machine_code import (
+    COMMON_SOURCES,
+    FLOWS,
+    LOST,
+    SCRATCH_BYTES,
+    UNCHANGED,
+    CRow,
+    CRule,
+    Rows,
+)
 
-MODULES = ("call_site", "decode", "derive", "frame_edges", "path", "machine", "trial", "edges")
-SOURCES = [NATIVE / "base/buffer.c", *(NATIVE / "arch/aarch64" / f"{name}.c" for name in MODULES)]
+MODULES = ("call_site", "decode", "derive", "edges", "frame_edges", "machine", "path", "trial")
+SOURCES = [*COMMON_SOURCES, *(NATIVE / "arch/aarch64" / f"{name}.c" for name in MODULES)]
 TRIPLE = "aarch64-unknown-linux-gnu"
-FLOWS = ("next", "call", "branch", "jump", "computed", "linked", "return", "trap")
 FP, LR, SP = 29, 30, 31
 NOP = bytes.fromhex("1f2003d5")
 NEGATE_RA_STATE = 0x2D  # changes no rule, and pyelftools may not know it
@@ -70,7 +78,7 @@ def _library():
         (library.jp_code_derive_rows, size, pointer, size, ctypes.c_int32, pointer),
         (library.jp_frame_pointer_rows, size, pointer, size, pointer),
         (library.jp_code_look_ahead, CRule, pointer, size, size, pointer),
-        (library.jp_code_mend_rule, CRule, CRule, pointer, size, size),
+        (library.jp_code_correct_rule, CRule, CRule, pointer, size, size),
         (library.free, None, pointer),
     ]:
         function.restype, function.argtypes = result, arguments
@@ -114,7 +122,7 @@ def look_ahead(code, offset):
 
 def mend(told, code, offset):
     given = CRule(told.stack_offset, told.saved_fp, told.saved_lr, told.base, kind=1)
-    return _rule(_library().jp_code_mend_rule(given, code, len(code), offset))
+    return _rule(_library().jp_code_correct_rule(given, code, len(code), offset))
 
 
 def _cfi_rule(row):

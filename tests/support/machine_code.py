@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 NATIVE = Path(__file__).parents[2] / "native"
+COMMON_SOURCES = [
+    NATIVE / f"{name}.c" for name in ("base/buffer", "arch/dataflow", "arch/look_ahead")
+]
 MODULES = "body call_site decode derive encoding path machine trial edges writes"
 SCRATCH_BYTES = 64 * 1024
 
@@ -79,7 +82,9 @@ def _library():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "machine_code.so"
         flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
-        sources = [NATIVE / "arch/x86_64" / f"{name}.c" for name in MODULES.split()]
+        sources = COMMON_SOURCES + [
+            NATIVE / "arch/x86_64" / f"{name}.c" for name in MODULES.split()
+        ]
         subprocess.run(
             [os.environ.get("CC", "cc"), *flags, f"-I{NATIVE}", *sources, "-o", path], check=True
         )

@@ -8,23 +8,13 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "arch/flow.h"
 #include "base/platform.h"
 
 enum { JP_INSTRUCTION_SIZE = 4, JP_NO_REGISTER = 0xff };
 
 /* mov x8, #139: with the svc after it, this is where Linux has a signal handler return to. */
 #define JP_ASKS_FOR_SIGRETURN 0xd2801168
-
-enum jp_flow {
-    JP_FLOW_NEXT,
-    JP_FLOW_CALL,
-    JP_FLOW_BRANCH,   /* to the target or the next instruction */
-    JP_FLOW_JUMP,     /* to the target */
-    JP_FLOW_COMPUTED, /* to a switch's case, or to another function */
-    JP_FLOW_LINKED,   /* to another function, as a linker's stub does it */
-    JP_FLOW_RETURN,
-    JP_FLOW_TRAP,
-};
 
 enum jp_operation {
     JP_OP_OTHER,

@@ -1,70 +1,69 @@
-/* Turns walks into rows. Where a walk finds no rule, the author's word for the body may give one:
- * its stack offset, or that it keeps a frame pointer. */
+/* Turns the analysis's states into rows. Where the analysis finds no rule, the author's word for
+ * the body may give one: its stack offset, or that it keeps a frame pointer. */
 #include <stdlib.h>
 
-#include "arch/aarch64/walk.h"
+#include "arch/dataflow.h"
 #include "arch/frame_pointer.h"
 #include "arch/machine_code.h"
 
 _Static_assert(JP_RULE_NONE == 0, "calloc makes rules that know nothing");
 
-enum { STEP = JP_INSTRUCTION_SIZE, LONGEST_STRETCH = 32 * STEP /* of a prologue or an epilogue */ };
-
-static const jp_rule NO_RULE = {.kind = JP_RULE_NONE};
+enum { STEP = JP_INSTRUCTION_SIZE, LONGEST_EDGE = 32 * STEP /* of a prologue or an epilogue */ };
 
 /* Code with a rule for each instruction. */
 typedef struct {
     const uint8_t *code;
     size_t size;
     jp_rule *rules;
-} ruled;
+} span;
 
-static ruled part_of(ruled whole, size_t start, size_t end) {
-    return (ruled){whole.code + start, end - start, whole.rules + start / STEP};
+static span part_of(span whole, size_t start, size_t end) {
+    return (span){whole.code + start, end - start, whole.rules + start / STEP};
 }
 
-static bool decode(ruled piece, size_t offset, jp_instruction *in) {
+static bool decode(span piece, size_t offset, jp_instruction *in) {
     return jp_decode_at(piece.code, piece.size, offset, in);
 }
 
 /* A call's rule also stands for its return address, so it relies on nothing that a callee changes.
  */
-static void write_rules(const jp_walk *walk, ruled piece) {
+static void write_rules(const jp_dataflow *dataflow, span piece) {
     jp_instruction in;
-    for (size_t offset = 0; !walk->returns_astray && decode(piece, offset, &in); offset += STEP) {
-        if (!jp_walk_state(walk, offset))
+    for (size_t offset = 0; !dataflow->has_bad_return && decode(piece, offset, &in);
+         offset += STEP) {
+        if (!jp_dataflow_state(dataflow, offset))
             continue;
-        jp_machine machine = *jp_walk_state(walk, offset);
+        jp_machine machine = *jp_dataflow_state(dataflow, offset);
         if (in.flow == JP_FLOW_CALL)
             jp_machine_step(&machine, &in);
         piece.rules[offset / STEP] = jp_machine_rule_now(&machine);
     }
 }
 
-static bool derive(ruled piece, bool *returns) {
-    jp_walk walk;
-    bool is_walked = jp_walk_function(&walk, piece.code, piece.size);
-    if (is_walked)
-        write_rules(&walk, piece);
-    *returns = walk.returns && !walk.returns_astray;
-    jp_walk_free(&walk);
-    return is_walked;
+static bool derive(span piece, bool *returns) {
+    jp_dataflow dataflow;
+    bool is_solved = jp_dataflow_solve(&dataflow, piece.code, piece.size);
+    if (is_solved)
+        write_rules(&dataflow, piece);
+    *returns = dataflow.returns && !dataflow.has_bad_return;
+    jp_dataflow_free(&dataflow);
+    return is_solved;
 }
 
-static jp_rule rule_before_return(ruled piece, size_t offset) {
+static jp_rule rule_before_return(span piece, size_t offset) {
     jp_machine machine;
     jp_machine_start(&machine);
     jp_instruction in = {.next = offset};
-    while (in.next - offset < LONGEST_STRETCH && decode(piece, in.next, &in)) {
+    while (in.next - offset < LONGEST_EDGE && decode(piece, in.next, &in)) {
         if (in.flow != JP_FLOW_NEXT)
-            return in.flow == JP_FLOW_RETURN ? jp_machine_rule_at_start(&machine) : NO_RULE;
+            return in.flow == JP_FLOW_RETURN ? jp_machine_rule_at_start(&machine) : JP_NO_RULE;
         jp_machine_step(&machine, &in);
     }
-    return NO_RULE;
+    return JP_NO_RULE;
 }
 
 /* The body's rule holds up to an epilogue. In one, only its return can say more. */
-static void fill_gaps(ruled piece, jp_rule body) {
+static void fill_gaps(span piece, jp_rule body) {
     bool has_left_body = false;
     jp_instruction in;
     for (size_t offset = 0; decode(piece, offset, &in); offset += STEP) {
@@ -86,13 +85,13 @@ static bool releases_stack(const jp_instruction *in) {
 }
 
 /* Runs the straight code at `start` up to its last step in building a frame, and returns where. */
-static size_t run_prologue(ruled piece, size_t start, jp_machine *built) {
+static size_t run_prologue(span piece, size_t start, jp_machine *built) {
     size_t end = start;
     jp_machine machine;
     jp_machine_enter(&machine);
     *built = machine;
     jp_instruction in = {.next = start};
-    while (in.next - start < LONGEST_STRETCH && decode(piece, in.next, &in) &&
+    while (in.next - start < LONGEST_EDGE && decode(piece, in.next, &in) &&
            in.flow == JP_FLOW_NEXT && !releases_stack(&in)) {
         jp_machine_step(&machine, &in);
         if (jp_decode_writes(&in, JP_SP) || machine.slot_count > built->slot_count ||
@@ -106,7 +105,7 @@ static size_t run_prologue(ruled piece, size_t start, jp_machine *built) {
 
 /* With a stated offset */
 
-static bool ever_writes(ruled piece, unsigned number) {
+static bool ever_writes(span piece, unsigned number) {
     for (jp_instruction in = {.next = 0}; decode(piece, in.next, &in);)
         if (jp_decode_writes(&in, number))
             return true;
@@ -114,7 +113,7 @@ static bool ever_writes(ruled piece, unsigned number) {
 }
 
 /* The prologue shows a slot's distance from sp, whatever the author makes of the frame's size. */
-static int64_t saved_in_body(ruled piece, const jp_machine *built, unsigned number,
+static int64_t saved_in_body(span piece, const jp_machine *built, unsigned number,
                              int32_t body_offset) {
     int32_t depth = jp_machine_saved_at(built, number), growth;
     if (depth <= 0)
@@ -124,7 +123,7 @@ static int64_t saved_in_body(ruled piece, const jp_machine *built, unsigned numb
     return moved >= 8 && moved <= body_offset ? moved : -1;
 }
 
-static bool has_offset(ruled piece, const jp_machine *built, int32_t body_offset) {
+static bool has_offset(span piece, const jp_machine *built, int32_t body_offset) {
     int32_t growth;
     bool is_found = jp_machine_growth(built, &growth) && growth == body_offset;
     for (size_t i = 0; i < piece.size / STEP; i++)
@@ -132,9 +131,9 @@ static bool has_offset(ruled piece, const jp_machine *built, int32_t body_offset
     return is_found;
 }
 
-/* If the walk arrives at the author's number by itself, the number only fills its gaps. If not,
+/* If the analysis arrives at the author's number by itself, the number only fills its gaps. If not,
  * the number holds everywhere but in the prologue and the epilogues. */
-static void apply_body_offset(ruled piece, int32_t body_offset, bool returns) {
+static void apply_body_offset(span piece, int32_t body_offset, bool returns) {
     jp_machine built;
     size_t body_start = run_prologue(piece, 0, &built);
     int32_t growth;
@@ -150,12 +149,12 @@ static void apply_body_offset(ruled piece, int32_t body_offset, bool returns) {
                     .saved_fp = (int32_t)saved_in_body(piece, &built, JP_FP, body_offset),
                     .saved_lr = (int16_t)saved_lr};
     bool is_whole = body_offset > 0 && saved_lr >= 0 && saved_lr <= INT16_MAX;
-    fill_gaps(part_of(piece, body_start, piece.size), is_whole ? body : NO_RULE);
+    fill_gaps(part_of(piece, body_start, piece.size), is_whole ? body : JP_NO_RULE);
 }
 
 /* With a frame pointer */
 
-static bool starts_prologue(ruled piece, size_t offset, jp_rule *body) {
+static bool starts_prologue(span piece, size_t offset, jp_rule *body) {
     jp_instruction in;
     jp_machine built;
     if (!decode(piece, offset, &in) || !jp_decode_writes(&in, JP_SP))
@@ -166,7 +165,7 @@ static bool starts_prologue(ruled piece, size_t offset, jp_rule *body) {
 }
 
 /* Whether a call enters the code at its start: it builds a frame or returns before it uses one. */
-static bool is_called(ruled piece) {
+static bool is_called(span piece) {
     jp_instruction in;
     jp_rule body;
     for (size_t offset = 0; decode(piece, offset, &in); offset += STEP) {
@@ -179,7 +178,7 @@ static bool is_called(ruled piece) {
 }
 
 /* Where the next prologue starts, after the one that may start at `offset`. */
-static size_t next_prologue(ruled piece, size_t offset) {
+static size_t next_prologue(span piece, size_t offset) {
     jp_machine built;
     jp_rule body;
     offset =
@@ -191,14 +190,14 @@ static size_t next_prologue(ruled piece, size_t offset) {
 
 /* The chain gives the caller's fp, but its sp only if the record lies at the top of the frame. So
  * each prologue is read, and only code before the first is taken to have it there. */
-static bool follow_frame_pointers(ruled piece) {
+static bool follow_frame_pointers(span piece) {
     static const jp_rule CHAIN = {
         .kind = JP_RULE_OFFSET, .base = JP_FP, .stack_offset = 16, .saved_fp = 16, .saved_lr = 8};
     bool returns;
     if (is_called(piece) && !derive(piece, &returns))
         return false;
     for (size_t start = 0, end; start < piece.size; start = end) {
-        ruled function = part_of(piece, start, end = next_prologue(piece, start));
+        span function = part_of(piece, start, end = next_prologue(piece, start));
         jp_rule body;
         jp_machine built;
         size_t body_start = 0;
@@ -214,30 +213,21 @@ static bool follow_frame_pointers(ruled piece) {
 
 /* Rows */
 
-static bool begin(const uint8_t *code, size_t size, ruled *piece) {
-    *piece = (ruled){code, size - size % STEP,
-                     size < UINT32_MAX ? calloc(size / STEP + 1, sizeof(jp_rule)) : NULL};
+static bool begin(const uint8_t *code, size_t size, span *piece) {
+    *piece = (span){code, size - size % STEP,
+                    size < UINT32_MAX ? calloc(size / STEP + 1, sizeof(jp_rule)) : NULL};
     return piece->rules != NULL;
 }
 
-static bool starts_row(const jp_rule *rules, size_t i) {
-    return i == 0 || memcmp(&rules[i - 1], &rules[i], sizeof *rules) != 0;
-}
-
-static size_t finish(ruled piece, bool is_done, jp_row **rows) {
-    size_t rule_count = piece.size ? piece.size / STEP : 1, count = 0;
-    for (size_t i = 0; is_done && i < rule_count; i++)
-        count += starts_row(piece.rules, i);
-    jp_row *row = *rows = count ? malloc(count * sizeof **rows) : NULL;
-    for (size_t i = 0; row && i < rule_count; i++)
-        if (starts_row(piece.rules, i))
-            *row++ = (jp_row){(uint32_t)(i * STEP), piece.rules[i]};
+static size_t finish(span piece, bool is_done, jp_row **rows) {
+    *rows = NULL;
+    size_t count = is_done ? jp_rows_from_rules(piece.rules, piece.size, rows) : 0;
     free(piece.rules);
-    return *rows ? count : 0;
+    return count;
 }
 
 size_t jp_code_derive_rows(const uint8_t *code, size_t size, int32_t body_offset, jp_row **rows) {
-    ruled piece;
+    span piece;
     bool returns, is_done = begin(code, size, &piece) && derive(piece, &returns);
     if (is_done && body_offset != 0)
         apply_body_offset(piece, body_offset, returns);
@@ -245,13 +235,13 @@ size_t jp_code_derive_rows(const uint8_t *code, size_t size, int32_t body_offset
 }
 
 size_t jp_frame_pointer_rows(const uint8_t *code, size_t size, jp_row **rows) {
-    ruled piece;
+    span piece;
     bool is_done = begin(code, size, &piece) && follow_frame_pointers(piece);
     return finish(piece, is_done, rows);
 }
 
-size_t jp_rows_of_stranger(const uint8_t *code, size_t size, jp_row **rows) {
-    ruled piece = {code, size, NULL};
+size_t jp_rows_of_unknown_code(const uint8_t *code, size_t size, jp_row **rows) {
+    span piece = {code, size, NULL};
     jp_machine built;
     run_prologue(piece, 0, &built);
     if (jp_machine_has_frame_record(&built))

@@ -1,11 +1,9 @@
 /* Unless it is asked for more, LLVM describes a prologue only at its end, and an epilogue not at
  * all. In an epilogue such a rule would follow the caller's frame pointer, and skip the caller. */
-#include "arch/aarch64/machine.h"
+#include "arch/machine.h"
 #include "arch/machine_code.h"
 
 enum { STEP = JP_INSTRUCTION_SIZE };
-
-static const jp_rule NO_RULE = {.kind = JP_RULE_NONE};
 
 /* Decodes the instruction before *offset, if it leads straight there, and moves to it. */
 static bool step_back(const uint8_t *code, size_t *offset, jp_instruction *in) {
@@ -22,7 +20,7 @@ static int64_t move_of_sp(const jp_instruction *in) {
     return in->write_back ? in->write_back : in->number;
 }
 
-static jp_rule rule_in_prologue(jp_rule told, const uint8_t *code, size_t offset) {
+static jp_rule rule_in_prologue(jp_rule stated, const uint8_t *code, size_t offset) {
     size_t start = offset;
     jp_instruction in;
     for (size_t at = offset; step_back(code, &at, &in);) {
@@ -32,7 +30,7 @@ static jp_rule rule_in_prologue(jp_rule told, const uint8_t *code, size_t offset
             break;
     }
     if (start == offset)
-        return told;
+        return stated;
     jp_machine machine;
     jp_machine_enter(&machine);
     for (in.next = start; jp_decode_at(code, offset, in.next, &in);)
@@ -41,7 +39,7 @@ static jp_rule rule_in_prologue(jp_rule told, const uint8_t *code, size_t offset
 }
 
 /* Whether the latest change to sp or fp, as `base` says, was a step in taking down a frame. */
-static bool has_let_go_of(unsigned base, const uint8_t *code, size_t offset) {
+static bool has_released(unsigned base, const uint8_t *code, size_t offset) {
     for (jp_instruction in; step_back(code, &offset, &in);)
         if (jp_decode_writes(&in, base))
             return base == JP_SP ? move_of_sp(&in) > 0 : in.operation == JP_OP_LOAD;
@@ -60,23 +58,24 @@ static jp_rule rule_in_epilogue(const uint8_t *code, size_t size, size_t offset,
             break;
         jp_machine_step(&machine, &in);
     }
-    return NO_RULE;
+    return JP_NO_RULE;
 }
 
-jp_rule jp_code_mend_rule(jp_rule told, const uint8_t *code, size_t size, size_t offset) {
-    if (told.base == JP_SP && told.stack_offset == 0)
-        return rule_in_prologue(told, code, offset);
-    if (told.base == JP_FP)
-        return has_let_go_of(JP_FP, code, offset) ? rule_in_epilogue(code, size, offset, true)
-                                                  : told;
-    if (told.base != JP_SP)
-        return told;
+jp_rule jp_code_correct_rule(jp_rule stated, const uint8_t *code, size_t size, size_t offset) {
+    if (stated.base == JP_SP && stated.stack_offset == 0)
+        return rule_in_prologue(stated, code, offset);
+    if (stated.base == JP_FP)
+        return has_released(JP_FP, code, offset) ? rule_in_epilogue(code, size, offset, true)
+                                                 : stated;
+    if (stated.base != JP_SP)
+        return stated;
     jp_rule found = rule_in_epilogue(code, size, offset, false);
     if (found.kind != JP_RULE_NONE && found.base == JP_SP)
         return found;
-    if (!has_let_go_of(JP_SP, code, offset))
-        return told;
+    if (!has_released(JP_SP, code, offset))
+        return stated;
     /* Before a jump, this may as well be a body that has dropped a call's arguments. */
     found = rule_in_epilogue(code, size, offset, true);
-    return found.kind == JP_RULE_NONE || found.stack_offset == told.stack_offset ? told : NO_RULE;
+    return found.kind == JP_RULE_NONE || found.stack_offset == stated.stack_offset ? stated
+                                                                                   : JP_NO_RULE;
 }

@@ -1,9 +1,8 @@
-#include "arch/aarch64/machine.h"
+#include "arch/machine.h"
 
 enum { WORD = 8, LOST = -1 };
 
 static const jp_value UNKNOWN = {.kind = JP_VALUE_UNKNOWN};
-static const jp_rule NO_RULE = {.kind = JP_RULE_NONE};
 
 static jp_value value_of(enum jp_value_kind kind, unsigned base, int64_t offset) {
     bool fits = offset > INT32_MIN && offset <= INT32_MAX;
@@ -143,8 +142,8 @@ void jp_machine_step(jp_machine *machine, const jp_instruction *in) {
             remove_slot(machine, i);
 }
 
-void jp_machine_fall_through(jp_machine *machine, const jp_instruction *branch) {
-    if (branch->operation == JP_OP_UNTIL_SP)
+void jp_machine_branch(jp_machine *machine, const jp_instruction *branch, bool taken) {
+    if (!taken && branch->operation == JP_OP_UNTIL_SP)
         machine->registers[JP_SP] = held_by(machine, branch->source);
 }
 
@@ -191,7 +190,7 @@ bool jp_machine_has_frame_record(const jp_machine *machine) {
 
 static jp_rule rule_of(unsigned base, int32_t stack_offset, int64_t saved_fp, int64_t saved_lr) {
     if (stack_offset < 0 || saved_lr < 0 || saved_lr > INT16_MAX)
-        return NO_RULE;
+        return JP_NO_RULE;
     return (jp_rule){.kind = JP_RULE_OFFSET,
                      .base = (uint8_t)base,
                      .stack_offset = stack_offset,
@@ -206,7 +205,7 @@ jp_rule jp_machine_rule_now(const jp_machine *machine) {
     while (base >= 0 && !is_relative_to(machine->registers[base], JP_SP))
         base--;
     if (base < 0 || base == JP_LR)
-        return NO_RULE;
+        return JP_NO_RULE;
     return rule_of((unsigned)base, -machine->registers[base].offset,
                    jp_machine_saved_at(machine, JP_FP), jp_machine_saved_at(machine, JP_LR));
 }
@@ -225,7 +224,7 @@ jp_rule jp_machine_rule_at_start(const jp_machine *machine) {
     jp_value sp = machine->registers[JP_SP];
     if (sp.kind != JP_VALUE_RELATIVE || sp.base == JP_LR ||
         (sp.base == JP_SP && sp.offset % JP_STACK_ALIGNMENT))
-        return NO_RULE;
+        return JP_NO_RULE;
     return rule_of(sp.base, sp.offset, restored_from(machine, JP_FP),
                    restored_from(machine, JP_LR));
 }

@@ -15,8 +15,9 @@ bool jp_trial_agree(const jp_machine *a, const jp_machine *b) {
     return rule.kind != JP_RULE_NONE && rule.base >= JP_FP;
 }
 
-static enum jp_verdict judge_arrival(const jp_walk *walk, size_t offset, const jp_machine *state) {
-    const jp_machine *known = jp_walk_state(walk, offset);
+static enum jp_verdict judge_arrival(const jp_dataflow *dataflow, size_t offset,
+                                     const jp_machine *state) {
+    const jp_machine *known = jp_dataflow_state(dataflow, offset);
     if (!known || !has_rule(known))
         return JP_OPEN;
     return jp_trial_agree(known, state) ? JP_CONFIRMED : JP_REFUTED;
@@ -31,8 +32,8 @@ static bool stores_link(const jp_instruction *in) {
     return in->operation == JP_OP_STORE && (in->words[0] == JP_LR || in->words[1] == JP_LR);
 }
 
-static enum jp_verdict step(const jp_walk *walk, const jp_machine *start, jp_machine *machine,
-                            const jp_instruction *in) {
+static enum jp_verdict step(const jp_dataflow *dataflow, const jp_machine *start,
+                            jp_machine *machine, const jp_instruction *in) {
     jp_machine_step(machine, in);
     int32_t growth, first_growth;
     bool has_grown = jp_machine_growth(machine, &growth) &&
@@ -46,7 +47,7 @@ static enum jp_verdict step(const jp_walk *walk, const jp_machine *start, jp_mac
     case JP_FLOW_RETURN:
         return can_leave(machine) ? JP_CONFIRMED : JP_REFUTED;
     case JP_FLOW_BRANCH:
-        return judge_arrival(walk, in->target, machine);
+        return judge_arrival(dataflow, in->target, machine);
     default: /* an epilogue that fits the frame, as before a tail call */
         return can_leave(machine) && !can_leave(start) && jp_decode_ends_block(in) &&
                        in->flow != JP_FLOW_TRAP
@@ -55,19 +56,19 @@ static enum jp_verdict step(const jp_walk *walk, const jp_machine *start, jp_mac
     }
 }
 
-enum jp_verdict jp_trial_run(const jp_walk *walk, size_t offset, const jp_machine *state) {
+enum jp_verdict jp_trial_run(const jp_dataflow *dataflow, size_t offset, const jp_machine *state) {
     if (!has_rule(state))
         return JP_OPEN;
     jp_machine machine = *state;
     jp_instruction in;
-    for (unsigned i = 0; i < LONGEST_TRIAL && jp_decode_at(walk->code, walk->size, offset, &in);
-         i++) {
-        enum jp_verdict verdict = judge_arrival(walk, offset, &machine);
+    for (unsigned i = 0;
+         i < LONGEST_TRIAL && jp_decode_at(dataflow->code, dataflow->size, offset, &in); i++) {
+        enum jp_verdict verdict = judge_arrival(dataflow, offset, &machine);
         if (verdict == JP_OPEN)
-            verdict = step(walk, state, &machine, &in);
+            verdict = step(dataflow, state, &machine, &in);
         if (verdict != JP_OPEN || in.flow > JP_FLOW_JUMP)
             return verdict;
-        jp_machine_fall_through(&machine, &in);
+        jp_machine_branch(&machine, &in, false);
         offset = in.flow == JP_FLOW_JUMP ? in.target : in.next;
     }
     return JP_OPEN;

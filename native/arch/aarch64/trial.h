@@ -2,7 +2,7 @@
 #ifndef JP_ARCH_AARCH64_TRIAL_H
 #define JP_ARCH_AARCH64_TRIAL_H
 
-#include "arch/aarch64/walk.h"
+#include "arch/dataflow.h"
 
 /* From the worst to the best. */
 enum jp_verdict {
@@ -15,6 +15,6 @@ enum jp_verdict {
 bool jp_trial_agree(const jp_machine *a, const jp_machine *b);
 
 /* Follows one path from offset, for a bounded number of instructions. */
-enum jp_verdict jp_trial_run(const jp_walk *walk, size_t offset, const jp_machine *state);
+enum jp_verdict jp_trial_run(const jp_dataflow *dataflow, size_t offset, const jp_machine *state);
 
 #endif

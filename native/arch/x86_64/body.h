@@ -2,9 +2,9 @@
 #ifndef JP_ARCH_X86_64_BODY_H
 #define JP_ARCH_X86_64_BODY_H
 
-#include "arch/x86_64/walk.h"
+#include "arch/dataflow.h"
 
-/* Amends the derived rules, one for each byte of the walk's code. */
-void jp_body_apply(const jp_walk *walk, int32_t body_offset, jp_rule *rules);
+/* Amends the derived rules, one for each byte of the analysis's code. */
+void jp_body_apply(const jp_dataflow *dataflow, int32_t body_offset, jp_rule *rules);
 
 #endif

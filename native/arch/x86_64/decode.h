@@ -6,17 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum jp_flow {
-    JP_FLOW_NEXT,
-    JP_FLOW_CALL,
-    JP_FLOW_UNLINKED, /* a jump by 0: to the next instruction, or not yet relocated */
-    JP_FLOW_BRANCH,   /* to target, or to the next instruction */
-    JP_FLOW_JUMP,     /* to target */
-    JP_FLOW_COMPUTED, /* to the address in source, or in memory if there is no source */
-    JP_FLOW_LINKED,   /* to another function, through the GOT */
-    JP_FLOW_RETURN,
-    JP_FLOW_TRAP,
-};
+#include "arch/flow.h"
 
 enum jp_operation {
     JP_OP_OTHER,    /* nothing is known of the registers it writes */

@@ -82,7 +82,7 @@ static bool sweep(const uint8_t *code, size_t size, jp_buffer *rows) {
             entry = entry == UNDECIDED ? CALLED : entry;
         } else if (is_leaving && (in.flow != JP_FLOW_NEXT || in.writes & 1u << JP_RSP)) {
             bool has_left = in.flow == JP_FLOW_JUMP || jp_decode_ends_path(&in);
-            add_row(rows, in.next, has_left ? CHAIN : (jp_rule){.kind = JP_RULE_NONE});
+            add_row(rows, in.next, has_left ? CHAIN : JP_NO_RULE);
             is_leaving = !has_left;
         }
     }
@@ -133,7 +133,7 @@ static bool has_return(const uint8_t *code, size_t size, const jp_row *rows, siz
     return false;
 }
 
-size_t jp_rows_of_stranger(const uint8_t *code, size_t size, jp_row **rows) {
+size_t jp_rows_of_unknown_code(const uint8_t *code, size_t size, jp_row **rows) {
     size_t pushed, end;
     if (find_prologue(code, size, 0, &pushed, &end))
         return jp_frame_pointer_rows(code, size, rows);

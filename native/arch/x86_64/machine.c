@@ -1,4 +1,4 @@
-#include "arch/x86_64/machine.h"
+#include "arch/machine.h"
 
 #include <string.h>
 
@@ -12,7 +12,6 @@ enum {
 
 static const jp_value UNKNOWN = {.kind = JP_VALUE_UNKNOWN};
 static const jp_value FIRST_FP = {.kind = JP_VALUE_RELATIVE, .base = JP_RBP};
-static const jp_rule NO_RULE = {.kind = JP_RULE_NONE};
 
 static bool same(jp_value a, jp_value b) {
     return a.kind == b.kind && a.base == b.base && a.offset == b.offset;
@@ -120,6 +119,10 @@ void jp_machine_start(jp_machine *machine) {
         machine->registers[i] = (jp_value){.kind = JP_VALUE_RELATIVE, .base = (uint16_t)i};
 }
 
+void jp_machine_enter(jp_machine *machine) {
+    jp_machine_start(machine);
+}
+
 void jp_machine_step(jp_machine *machine, const jp_instruction *in) {
     jp_value *registers = machine->registers;
     switch (in->operation) {
@@ -216,7 +219,7 @@ jp_rule jp_machine_rule_now(const jp_machine *machine) {
     };
     const jp_value *registers = machine->registers;
     if (is_on_stack(registers[JP_RSP]) && registers[JP_RSP].offset > 0)
-        return NO_RULE; /* the return address has been popped */
+        return JP_NO_RULE; /* the return address has been popped */
     jp_rule rule = {.kind = JP_RULE_OFFSET, .saved_fp = jp_machine_saved_fp(machine)};
     /* A frame pointer holds even if a path that nobody saw has moved rsp. */
     bool has_frame_pointer = is_on_stack(registers[JP_RBP]) && registers[JP_RBP].offset == -WORD &&
@@ -228,14 +231,14 @@ jp_rule jp_machine_rule_now(const jp_machine *machine) {
             return rule;
         }
     }
-    return NO_RULE;
+    return JP_NO_RULE;
 }
 
 jp_rule jp_machine_rule_at_start(const jp_machine *machine, const jp_instruction *exit) {
     jp_value caller_sp = plus(machine->registers[JP_RSP], exit->number + JP_RETURN_ADDRESS_DEPTH);
     if (caller_sp.kind != JP_VALUE_RELATIVE ||
         (caller_sp.base == JP_RSP && caller_sp.offset < JP_RETURN_ADDRESS_DEPTH))
-        return NO_RULE;
+        return JP_NO_RULE;
     jp_rule rule = {
         .kind = JP_RULE_OFFSET,
         .base = (uint8_t)caller_sp.base,

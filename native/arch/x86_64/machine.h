@@ -1,9 +1,4 @@
-/* An abstract processor. It knows values only in terms of what the registers held when it started,
- * and of memory it knows only where rbp was stored.
- *
- * It takes the calling convention on trust: a callee restores rsp and the callee-saved registers,
- * and nothing overwrites a saved rbp that is still needed.
- */
+/* x86-64's part of arch/machine.h. Of memory it knows only where rbp was stored. */
 #ifndef JP_ARCH_X86_64_MACHINE_H
 #define JP_ARCH_X86_64_MACHINE_H
 
@@ -41,24 +36,7 @@ typedef struct {
     uint16_t slots_overflowed;
 } jp_machine;
 
-/* All of these are handler-safe. */
-
-void jp_machine_start(jp_machine *machine);
-
-/* Runs one instruction; for a call, up to its return. */
-void jp_machine_step(jp_machine *machine, const jp_instruction *instruction);
-
-/* Learns what it can from the way that a branch went. */
-void jp_machine_branch(jp_machine *machine, const jp_instruction *branch, bool taken);
-
-/* Forgets whatever is not also true of other. Returns whether there was any such thing. */
-bool jp_machine_join(jp_machine *machine, const jp_machine *other);
-
-/* Whether rsp is at a known distance from where it started; *growth is how far below. */
-bool jp_machine_growth(const jp_machine *machine, int32_t *growth);
-
-/* The rule now, and its saved_fp alone, for a machine that started at a function's entry. */
-jp_rule jp_machine_rule_now(const jp_machine *machine);
+/* The saved_fp of jp_machine_rule_now, even where that gives no rule. */
 int32_t jp_machine_saved_fp(const jp_machine *machine);
 
 /* The rule where the machine started, given that it now stands at a return or a JP_FLOW_LINKED. */

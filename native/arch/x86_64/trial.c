@@ -3,7 +3,7 @@
 enum { LONGEST_TRIAL = 256 }; /* instructions */
 
 typedef struct {
-    const jp_walk *walk;
+    const jp_dataflow *dataflow;
     enum jp_guess guess;
     const jp_machine *start;
     jp_machine machine;
@@ -27,7 +27,7 @@ bool jp_trial_agree(const jp_machine *a, const jp_machine *b) {
 }
 
 static enum jp_verdict judge_arrival(const trial *t, size_t offset) {
-    const jp_machine *known = jp_walk_state(t->walk, offset);
+    const jp_machine *known = jp_dataflow_state(t->dataflow, offset);
     if (!known || !has_rule(known) || !has_rule(&t->machine))
         return JP_OPEN;
     return jp_trial_agree(known, &t->machine) ? JP_CONFIRMED : JP_REFUTED;
@@ -58,14 +58,14 @@ static enum jp_verdict step(trial *t, const jp_instruction *in) {
     return in->flow == JP_FLOW_BRANCH ? judge_arrival(t, in->target) : JP_OPEN;
 }
 
-enum jp_verdict jp_trial_run(const jp_walk *walk, size_t offset, const jp_machine *state,
+enum jp_verdict jp_trial_run(const jp_dataflow *dataflow, size_t offset, const jp_machine *state,
                              enum jp_guess guess) {
-    trial t = {.walk = walk, .guess = guess, .start = state, .machine = *state};
+    trial t = {.dataflow = dataflow, .guess = guess, .start = state, .machine = *state};
     bool sure_of_path = true;
     enum jp_verdict verdict = judge_arrival(&t, offset);
     for (unsigned i = 0; i < LONGEST_TRIAL && verdict == JP_OPEN; i++) {
         jp_instruction in;
-        if (!jp_decode_at(walk->code, walk->size, offset, &in))
+        if (!jp_decode_at(dataflow->code, dataflow->size, offset, &in))
             break;
         verdict = step(&t, &in);
         if (verdict != JP_OPEN || jp_decode_ends_path(&in))

@@ -2,7 +2,7 @@
 #ifndef JP_ARCH_X86_64_TRIAL_H
 #define JP_ARCH_X86_64_TRIAL_H
 
-#include "arch/x86_64/walk.h"
+#include "arch/dataflow.h"
 
 enum jp_guess {
     JP_GUESS_RETURN,    /* a call returns here; this is tried only as far as the next call */
@@ -22,7 +22,7 @@ enum jp_verdict {
 bool jp_trial_agree(const jp_machine *a, const jp_machine *b);
 
 /* Follows one path from offset, for a bounded number of instructions. */
-enum jp_verdict jp_trial_run(const jp_walk *walk, size_t offset, const jp_machine *state,
+enum jp_verdict jp_trial_run(const jp_dataflow *dataflow, size_t offset, const jp_machine *state,
                              enum jp_guess guess);
 
 #endif

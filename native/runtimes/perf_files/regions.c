@@ -163,7 +163,7 @@ static void load_with_code(const jp_announcement *news, const uint8_t *code, jp_
     if (!region)
         return;
     if (!take_rules_from_cfi(region) && code)
-        region->table.count = jp_rows_of_stranger(code, news->size, &region->table.rows);
+        region->table.count = jp_rows_of_unknown_code(code, news->size, &region->table.rows);
     begin_region(region);
 }
 

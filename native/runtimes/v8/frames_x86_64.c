@@ -27,7 +27,6 @@ enum {
     INT3 = 0xcc,
 };
 
-static const jp_rule NO_RULE = {.kind = JP_RULE_NONE};
 static const jp_rule CHAIN = {
     .kind = JP_RULE_OFFSET, .base = JP_RBP, .stack_offset = 16, .saved_fp = 16};
 
@@ -112,7 +111,7 @@ static jp_rule without_frame(path *path) {
         return (jp_rule){
             .kind = JP_RULE_OFFSET, .base = JP_RSP, .stack_offset = (place + 1) * WORD};
     if (place == NOWHERE)
-        return NO_RULE;
+        return JP_NO_RULE;
     return (jp_rule){.kind = JP_RULE_IN_REGISTER, .base = (uint8_t)(place - IN_REGISTER)};
 }
 
@@ -268,7 +267,7 @@ static jp_rule read_ahead(reading *reading, size_t offset) {
         if (outcome == HAS_NO_FRAME)
             return without_frame(&path);
         if (outcome == HAS_PUSHED_FP)
-            return count ? NO_RULE
+            return count ? JP_NO_RULE
                          : (jp_rule){.kind = JP_RULE_OFFSET, .base = JP_RSP, .stack_offset = 16};
         if (outcome == DEAD_END && reading->fork_count == 0)
             break;
@@ -277,7 +276,8 @@ static jp_rule read_ahead(reading *reading, size_t offset) {
     }
     /* A function lacks a frame only near its ends, and a builtin needs one to throw. It needs none
      * to abort, but then the process is ending. */
-    return reading->region->layer != JP_LAYER_BUILTINS || reading->has_met_call ? CHAIN : NO_RULE;
+    return reading->region->layer != JP_LAYER_BUILTINS || reading->has_met_call ? CHAIN
+                                                                                : JP_NO_RULE;
 }
 
 /* Sparkplug's code starts by calling a builtin, which builds its frame. */
@@ -295,7 +295,7 @@ jp_rule jp_v8_find_rule(const jp_region *region, uintptr_t address, bool interru
     reading reading = {.region = region, .has_met_call = !interrupted};
     size_t offset = address - region->start + !interrupted;
     if (!is_readable(&reading, address))
-        return NO_RULE;
+        return JP_NO_RULE;
     if (region->layer == JP_LAYER_ANNOUNCED && offset < LONGEST_BASELINE_ENTRY &&
         is_before_first_call(&reading, offset))
         return (jp_rule){.kind = JP_RULE_OFFSET, .base = JP_RSP, .stack_offset = WORD};
