@@ -1,5 +1,7 @@
 #include "os/memory.h"
 
+#include "os/os.h"
+
 /* Bounds the probing in one sample. Stacks are 8 MB by default. */
 enum { LARGEST_STACK = 256 << 20, LARGEST_FOREIGN_STACK = 16 << 20 };
 
@@ -73,4 +75,9 @@ JP_READS_ANYTHING bool jp_memory_read(jp_memory *memory, uintptr_t address, uint
     if (word)
         *value = *word;
     return word != NULL;
+}
+
+bool jp_os_is_range_readable(uintptr_t address, size_t size) {
+    jp_memory memory = {.own = &(jp_stack){0}, .probe = jp_os_is_readable};
+    return jp_memory_is_readable(&memory, address, size);
 }

@@ -15,6 +15,8 @@
 
 #include "os/mappings_linux.h"
 #include "os/os_posix.h"
+#include "os/other_threads_linux.h"
+#include "os/own_threads.h"
 #include "os/proc_linux.h"
 #include "os/time_posix.h"
 
@@ -67,10 +69,35 @@ int jp_os_list_numbered(const char *folder, void (*visit)(uint32_t number, void 
     return 0;
 }
 
-/* Through a pipe, since sandboxes deny process_vm_readv. */
-bool jp_os_copy(uintptr_t address, size_t size, void *copy) {
+/* A checked read is a write to a pipe, since sandboxes deny process_vm_readv. */
+static JP_THREAD_LOCAL struct {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
+    bool is_open;
+} kept;
+
+static bool open_pipe(int ends[2]) {
+    return pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0;
+}
+
+static void close_pipe(const int ends[2]) {
+    close(ends[0]);
+    close(ends[1]);
+}
+
+/* Only with descriptors of its own can the worker be sure that the program leaves these alone. */
+void jp_other_open(void) {
+    kept.is_open = jp_own_has_descriptors(JP_WORKER) && open_pipe(kept.ends);
+}
+
+void jp_other_close(void) {
+    if (kept.is_open)
+        close_pipe(kept.ends);
+    kept.is_open = false;
+}
+
+bool jp_os_copy(uintptr_t address, size_t size, void *copy) {
+    int ends[2] = {kept.ends[0], kept.ends[1]};
+    if (!kept.is_open && !open_pipe(ends))
         return false;
     size_t done = 0;
     while (done < size) {
@@ -79,8 +106,8 @@ bool jp_os_copy(uintptr_t address, size_t size, void *copy) {
             break;
         done += (size_t)part;
     }
-    close(ends[0]);
-    close(ends[1]);
+    if (!kept.is_open)
+        close_pipe(ends);
     return done == size;
 }
 

@@ -20,7 +20,4 @@ typedef struct {
 
 jp_schedule jp_other_schedule(uint32_t thread);
 
-/* False, and no fault, if the page is not readable. */
-bool jp_other_copy_page(uintptr_t page, void *copy);
-
 #endif

@@ -1,6 +1,5 @@
 #include "os/other_threads_linux.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -9,34 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "os/memory.h"
-#include "os/own_threads.h"
 #include "os/proc_linux.h"
 #include "os/sandbox_linux.h"
 #include "os/signals_linux.h"
 #include "os/time_posix.h"
-
-/* A write to a pipe is a checked read that no sandbox denies. Only with descriptors of its own can
- * the worker be sure that the program has not given these numbers to a file. */
-static int pipe_ends[2];
-static bool has_pipe;
-
-void jp_other_open(void) {
-    has_pipe = jp_own_has_descriptors(JP_WORKER) && pipe2(pipe_ends, O_CLOEXEC | O_NONBLOCK) == 0;
-}
-
-void jp_other_close(void) {
-    for (int end = 0; has_pipe && end < 2; end++)
-        close(pipe_ends[end]);
-}
-
-bool jp_other_copy_page(uintptr_t page, void *copy) {
-    if (has_pipe) {
-        ssize_t size = syscall(SYS_write, pipe_ends[1], page, JP_PAGE);
-        return size > 0 && read(pipe_ends[0], copy, JP_PAGE) == JP_PAGE;
-    }
-    return jp_os_copy(page, JP_PAGE, copy);
-}
 
 uint64_t jp_other_cpu_ns(uint32_t thread) {
     return jp_time_read(jp_thread_clock(thread, JP_EXACT_CPU_TIME));

@@ -5,7 +5,7 @@
 #include "arch/registers.h"
 #include "os/other_threads.h"
 
-/* Around any copying of pages. */
+/* Between these two, the worker's jp_os_copy keeps its pipe open. */
 void jp_other_open(void);
 void jp_other_close(void);
 

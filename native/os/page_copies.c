@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "os/other_threads.h"
+#include "os/os.h"
 
 void jp_mirror_clear(jp_mirror *mirror) {
     memset(mirror->known, 0, sizeof mirror->known);
@@ -13,7 +13,7 @@ static const uint8_t *copy_pages(jp_mirror *mirror, uintptr_t first, size_t coun
     if (count > JP_MIRROR_PAGES - mirror->pages_used)
         return NULL;
     for (size_t i = 0; i < count; i++)
-        if (!jp_other_copy_page(first + i * JP_PAGE, mirror->pages[mirror->pages_used + i]))
+        if (!jp_os_copy(first + i * JP_PAGE, JP_PAGE, mirror->pages[mirror->pages_used + i]))
             return NULL;
     mirror->pages_used += count;
     return mirror->pages[mirror->pages_used - count];

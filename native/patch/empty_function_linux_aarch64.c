@@ -142,7 +142,7 @@ static uintptr_t place_in_reach(const stub *stub, uintptr_t from) {
 const char *jp_empty_function_divert(uintptr_t address, size_t size, void (*notice)(void *),
                                      void *data) {
     if (!size || size > LONGEST || (address | size) % JP_INSTRUCTION_SIZE ||
-        !jp_os_is_readable(address) || !jp_os_is_readable(address + size - 1))
+        !jp_os_is_range_readable(address, size))
         return "it is not empty";
     const uint32_t *start = (const uint32_t *)address;
     const uint32_t *site = body_if_empty(start, start + size / sizeof *start);

@@ -123,8 +123,9 @@ static bool place(const stub *stub, uintptr_t address) {
 
 /* A library that is loaded again where it was leads to the stub that it had before. */
 static bool place_exactly(const stub *stub, uintptr_t address) {
-    bool is_ours = jp_os_is_readable(address) && jp_os_is_readable(address + sizeof *stub - 1) &&
-                   !memcmp((const void *)address, stub, offsetof(__typeof__(*stub), data));
+    uint8_t old[sizeof *stub];
+    bool is_ours = jp_os_copy(address, sizeof old, old) &&
+                   !memcmp(old, stub, offsetof(__typeof__(*stub), data));
     return is_ours ? jp_overwrite(address, stub, sizeof *stub) : place(stub, address);
 }
 
@@ -148,8 +149,7 @@ static bool can_save_registers(void) {
 
 const char *jp_empty_function_divert(uintptr_t address, size_t size, void (*notice)(void *),
                                      void *data) {
-    if (!size || size > LONGEST || !jp_os_is_readable(address) ||
-        !jp_os_is_readable(address + size - 1))
+    if (!size || size > LONGEST || !jp_os_is_range_readable(address, size))
         return "it is not empty";
     const uint8_t *start = (const uint8_t *)address, *end = start + size;
     const uint8_t *site = body_if_empty(start, end);

@@ -14,12 +14,10 @@ static int check_range(const jitprof_code *code) {
     uintptr_t start = (uintptr_t)code->address;
     if (code->size == 0 || code->size > LARGEST_REGION)
         return jp_fail("it has %zu bytes; a region has 1 to %d", code->size, LARGEST_REGION);
-    bool is_mapped = start <= UINTPTR_MAX - code->size - JP_PAGE;
-    for (uintptr_t at = start; is_mapped && at < start + code->size; at = (at | (JP_PAGE - 1)) + 1)
-        is_mapped = jp_os_is_readable(at);
-    return is_mapped ? 0
-                     : jp_fail("its %zu bytes at %#zx are not all mapped and readable", code->size,
-                               (size_t)start);
+    if (!jp_os_is_range_readable(start, code->size))
+        return jp_fail("its %zu bytes at %#zx are not all mapped and readable", code->size,
+                       (size_t)start);
+    return 0;
 }
 
 static int check_distance(const char *what, uint32_t at, int32_t distance, int least) {

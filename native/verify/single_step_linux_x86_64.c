@@ -31,10 +31,6 @@ static long set_trap_action(const jp_signal_action *action, jp_signal_action *ol
     return syscall(SYS_rt_sigaction, SIGTRAP, action, old, sizeof(jp_signal_set));
 }
 
-static bool is_readable(const void *start, size_t size) {
-    return jp_os_is_readable((uintptr_t)start) && jp_os_is_readable((uintptr_t)start + size - 1);
-}
-
 /* The program's own SIGTRAP */
 
 static jp_signal_set programs_mask(const ucontext_t *context) {
@@ -72,7 +68,8 @@ static void forward(siginfo_t *info, ucontext_t *context) {
 
 static bool emulate_sigprocmask(ucontext_t *context, int how, const jp_signal_set *set,
                                 jp_signal_set *old, greg_t *result) {
-    if (set && (!is_readable(set, sizeof *set) || how < SIG_BLOCK || how > SIG_SETMASK))
+    if (set && (!jp_os_is_range_readable((uintptr_t)set, sizeof *set) || how < SIG_BLOCK ||
+                how > SIG_SETMASK))
         return false;
     jp_signal_set before = programs_mask(context), after = before;
     if (set)
@@ -90,7 +87,8 @@ static bool emulate_sigprocmask(ucontext_t *context, int how, const jp_signal_se
 
 static bool emulate_sigaction(int signal, const jp_signal_action *action, jp_signal_action *old,
                               greg_t *result) {
-    if (signal != SIGTRAP || (action && !is_readable(action, sizeof *action)))
+    if (signal != SIGTRAP ||
+        (action && !jp_os_is_range_readable((uintptr_t)action, sizeof *action)))
         return false;
     jp_signal_action before = programs_action;
     if (action)

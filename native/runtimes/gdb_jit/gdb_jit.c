@@ -40,12 +40,10 @@ typedef struct list {
 static list *lists;
 static uintptr_t left_to_adapter, interpreter_base;
 
+/* For an entry, or a library while it is held: neither can go away, but its address may be wrong.
+ */
 static bool is_readable(const void *start, size_t size) {
-    uintptr_t end = (uintptr_t)start + size;
-    for (uintptr_t at = (uintptr_t)start; at < end; at = (at | (JP_PAGE - 1)) + 1)
-        if (!jp_os_is_readable(at))
-            return false;
-    return end > (uintptr_t)start;
+    return size && jp_os_is_range_readable((uintptr_t)start, size);
 }
 
 static bool copy(void *to, const void *from, size_t size) {
@@ -234,7 +232,7 @@ void jp_gdb_name_source(const char *folder, const char *name, const char *file, 
 
 static bool has_been_used(const list *list) {
     jp_gdb_descriptor now;
-    return copy(&now, list->descriptor, sizeof now) && (now.first || now.action);
+    return jp_os_copy((uintptr_t)list->descriptor, sizeof now, &now) && (now.first || now.action);
 }
 
 /* If the interpreter exports a list too, the loader binds the library to that one. It cannot be

@@ -126,8 +126,7 @@ static void add_lines(jp_perf_file *file, const jp_region *region, const char *s
 
 void jp_jitdump_add(jp_perf_file *file, const jp_region *region, const char *name) {
     size_t size = region->end - region->start, name_size = strlen(name) + 1;
-    jp_memory memory = {.own = &(jp_stack){0}, .probe = jp_os_is_readable};
-    if (!jp_memory_is_readable(&memory, region->start, size))
+    if (!jp_os_is_range_readable(region->start, size))
         return; /* it was freed and never closed */
     if (region->annotations->line_count > 0)
         add_lines(file, region, region->annotations->file ? region->annotations->file : name);
