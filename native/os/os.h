@@ -42,7 +42,7 @@ enum jp_lock {
     JP_LOCK_TRAMPOLINES,
     JP_LOCK_JIT_LISTS,
     JP_LOCK_ANNOUNCED,
-    JP_LOCK_LUAJIT,
+    JP_LOCK_ADAPTER, /* a runtime's own list of its regions */
     JP_LOCK_CODE,
     JP_LOCK_LIBRARIES,
     JP_LOCK_REGISTRY,

@@ -14,6 +14,7 @@ typedef struct {
 } own_thread;
 
 static own_thread threads[JP_OWN_THREAD_COUNT];
+JP_ZERO_ON_FORK(threads);
 
 static void raise_flag(_Atomic uint32_t *flag) {
     if (!atomic_exchange(flag, 1))
@@ -83,10 +84,3 @@ bool jp_own_includes(uint32_t thread) {
             return true;
     return false;
 }
-
-static void forget_parent(void) {
-    for (int which = 0; which < JP_OWN_THREAD_COUNT; which++)
-        atomic_store(&threads[which].id, 0);
-}
-
-JP_CALL_ON_FORK(forget_parent);

@@ -48,9 +48,11 @@ static const struct {
 enum verdict { UNTRIED, ALLOWED, FORBIDDEN, UNKNOWN };
 
 /* None of these orders anything. Two threads may try a facility at once, to the same end. */
-static _Atomic unsigned filters_at_load, filters;
-static _Atomic bool has_signal_room;
-static _Atomic uint8_t verdicts[JP_FACILITY_COUNT];
+static struct {
+    _Atomic unsigned filters_at_load, filters;
+    _Atomic bool has_signal_room;
+    _Atomic uint8_t verdicts[JP_FACILITY_COUNT];
+} sandbox;
 
 bool jp_kernel_is_at_least(unsigned major, unsigned minor) {
     struct utsname system;
@@ -69,8 +71,8 @@ void jp_sandbox_refresh(void) {
     sscanf(jp_proc_field(status, "\nSeccomp:"), "%u", &mode);
     sscanf(jp_proc_field(status, "\nSeccomp_filters:"), "%u", &count); /* since Linux 5.9 */
     sscanf(jp_proc_field(status, "\nSigQ:"), "%lu/%lu", &queued, &limit);
-    atomic_store(&filters, count ? count : mode != 0);
-    atomic_store(&has_signal_room, queued + SIGNALS_TO_SPARE < limit);
+    atomic_store(&sandbox.filters, count ? count : mode != 0);
+    atomic_store(&sandbox.has_signal_room, queued + SIGNALS_TO_SPARE < limit);
 }
 
 static int make_calls(void *facility) {
@@ -102,23 +104,23 @@ static enum verdict try_in_child(enum jp_facility facility) {
 }
 
 bool jp_sandbox_allows(enum jp_facility facility) {
-    unsigned count = atomic_load(&filters);
+    unsigned count = atomic_load(&sandbox.filters);
     if (!count)
         return true;
-    uint8_t verdict = atomic_load(&verdicts[facility]);
+    uint8_t verdict = atomic_load(&sandbox.verdicts[facility]);
     /* A program that sandboxes itself may well forbid new processes too, so nothing is tried. */
-    if (count != atomic_load(&filters_at_load))
+    if (count != atomic_load(&sandbox.filters_at_load))
         verdict = verdict == FORBIDDEN ? FORBIDDEN : UNKNOWN;
     else if (verdict == UNTRIED)
-        atomic_store(&verdicts[facility], verdict = try_in_child(facility));
+        atomic_store(&sandbox.verdicts[facility], verdict = try_in_child(facility));
     return verdict == ALLOWED || (verdict == UNKNOWN && facility < JP_PERF_EVENTS);
 }
 
 bool jp_sandbox_has_signal_room(void) {
-    return atomic_load(&has_signal_room);
+    return atomic_load(&sandbox.has_signal_room);
 }
 
 JP_AT_LOAD(count_filters) {
     jp_sandbox_refresh();
-    atomic_store(&filters_at_load, atomic_load(&filters));
+    atomic_store(&sandbox.filters_at_load, atomic_load(&sandbox.filters));
 }

@@ -14,9 +14,11 @@
 #include "registry/registry.h"
 
 /* Under JP_LOCK_CODE. */
-static jitprof_region *newest;
-static void (*observer)(const jp_region *region);
-static bool has_unobserved;
+static struct {
+    jitprof_region *newest;
+    void (*observer)(const jp_region *region);
+    bool has_unobserved;
+} open_code;
 
 /* A region and all that it points to are one block. With `at` NULL this only adds up the size. */
 typedef struct {
@@ -94,8 +96,8 @@ static bool adopt_cfi(jp_region *region, const uint8_t *cfi, size_t size) {
     return is_good;
 }
 
-static bool give_rules(jp_region *region, const jitprof_code *code, const uint8_t *copy,
-                       const uint8_t *kept_cfi) {
+static bool set_rules(jp_region *region, const jitprof_code *code, const uint8_t *copy,
+                      const uint8_t *kept_cfi) {
     if (code->hook) {
         region->source = JP_FROM_HOOK;
         region->hook.ask = code->hook;
@@ -131,7 +133,7 @@ static jp_region *make_region(const jitprof_code *code, const jp_code_extras *ex
     region->frames_data = code->hook_data;
     region->image = jp_image_retain(extras->image);
     region->annotations = keep_annotations(&kept, code, extras);
-    if (give_rules(region, code, extras->copy, keep(&kept, code->cfi, code->cfi_size)))
+    if (set_rules(region, code, extras->copy, keep(&kept, code->cfi, code->cfi_size)))
         return region;
     jp_region_free(region);
     return NULL;
@@ -142,27 +144,28 @@ static bool has_hook(const jp_region *region) {
 }
 
 /* Its author may free what a hook uses as soon as we return. */
-static void outwait_hook(bool had_hook) {
+static void await_hook_calls(bool had_hook) {
     if (had_hook)
         jp_registry_await_readers();
 }
 
-static void observe_those_put_off(void) {
-    for (jitprof_region *handle = newest; has_unobserved && handle; handle = handle->older) {
+static void observe_deferred(void) {
+    for (jitprof_region *handle = open_code.newest; open_code.has_unobserved && handle;
+         handle = handle->older) {
         if (handle->is_unobserved)
-            observer(handle->current);
+            open_code.observer(handle->current);
         handle->is_unobserved = false;
     }
-    has_unobserved = false;
+    open_code.has_unobserved = false;
 }
 
 /* The worker has descriptors of its own, so it cannot write to the observer's files. */
 static void observe(jitprof_region *handle) {
     handle->is_unobserved = jp_os_thread_id() == jp_own_id(JP_WORKER);
-    has_unobserved |= handle->is_unobserved;
+    open_code.has_unobserved |= handle->is_unobserved;
     if (!handle->is_unobserved) {
-        observe_those_put_off();
-        observer(handle->current);
+        observe_deferred();
+        open_code.observer(handle->current);
     }
 }
 
@@ -176,18 +179,18 @@ static int publish(jitprof_region *handle, const jitprof_code *code, const jp_co
     bool had_hook = old && has_hook(old);
     int error = jp_registry_replace(old, region);
     if (!error && !old) {
-        handle->older = newest;
-        if (newest)
-            newest->newer = handle;
-        newest = handle;
+        handle->older = open_code.newest;
+        if (open_code.newest)
+            open_code.newest->newer = handle;
+        open_code.newest = handle;
     }
     if (!error) {
         handle->current = region;
-        if (observer)
+        if (open_code.observer)
             observe(handle);
     }
     jp_os_unlock(JP_LOCK_CODE);
-    outwait_hook(had_hook);
+    await_hook_calls(had_hook);
     if (error == EEXIST)
         return jp_fail("it overlaps a region that is registered; close that one first");
     return error ? jp_fail("out of memory") : 0;
@@ -214,21 +217,22 @@ void jitprof_close_code(jitprof_region *handle) {
     if (!handle)
         return;
     jp_os_lock(JP_LOCK_CODE);
-    *(handle->newer ? &handle->newer->older : &newest) = handle->older;
+    *(handle->newer ? &handle->newer->older : &open_code.newest) = handle->older;
     if (handle->older)
         handle->older->newer = handle->newer;
     bool had_hook = has_hook(handle->current);
     jp_registry_remove(handle->current);
     jp_os_unlock(JP_LOCK_CODE);
-    outwait_hook(had_hook);
+    await_hook_calls(had_hook);
     free(handle);
 }
 
 void jp_code_set_observer(void (*new_observer)(const jp_region *region)) {
     jp_os_lock(JP_LOCK_CODE);
-    observe_those_put_off();
-    observer = new_observer;
-    for (const jitprof_region *handle = newest; observer && handle; handle = handle->older)
-        observer(handle->current);
+    observe_deferred();
+    open_code.observer = new_observer;
+    for (const jitprof_region *handle = open_code.newest; open_code.observer && handle;
+         handle = handle->older)
+        open_code.observer(handle->current);
     jp_os_unlock(JP_LOCK_CODE);
 }

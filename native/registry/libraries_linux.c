@@ -165,29 +165,16 @@ bool jp_libraries_find_unlisted(uintptr_t address, jp_memory *memory, jp_unliste
 
 /* The listed libraries, under JP_LOCK_LIBRARIES */
 
-typedef struct {
-    jp_region **regions;
-    size_t count, capacity;
-} region_list;
-
-static region_list listed;
-static unsigned long long loader_changes;
+static struct {
+    jp_buffer regions; /* of pointers, by address */
+    unsigned long long loader_changes;
+} listed;
 
 typedef struct {
-    region_list found;
+    jp_buffer found;
     bool started, unchanged;
     bool past_loader; /* the loader lists itself after libraries that came with the process */
 } scan;
-
-static bool make_room(region_list *list) {
-    if (list->count < list->capacity)
-        return true;
-    size_t capacity = list->capacity * 2 + 64;
-    jp_region **regions = realloc(list->regions, capacity * sizeof *regions);
-    if (regions)
-        *list = (region_list){regions, list->count, capacity};
-    return regions != NULL;
-}
 
 /* The vDSO has no file, so its names have to travel in the recording. */
 static jp_image *image_if_vdso(const library *library, const Elf64_Phdr *code) {
@@ -206,10 +193,10 @@ static int scan_library(struct dl_phdr_info *info, size_t size, void *data) {
     library library = {info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, info->dlpi_name};
     if (!scan->started) { /* the program comes first, and has no name */
         scan->started = true;
-        scan->unchanged = loader_changes == info->dlpi_adds + info->dlpi_subs;
+        scan->unchanged = listed.loader_changes == info->dlpi_adds + info->dlpi_subs;
         if (scan->unchanged)
             return 1;
-        loader_changes = info->dlpi_adds + info->dlpi_subs;
+        listed.loader_changes = info->dlpi_adds + info->dlpi_subs;
         if (program[0] || readlink("/proc/self/exe", program, sizeof program - 1) > 0)
             library.path = program;
     }
@@ -217,10 +204,12 @@ static int scan_library(struct dl_phdr_info *info, size_t size, void *data) {
     for (size_t i = 0; i < library.segment_count; i++) {
         const Elf64_Phdr *code = &library.segments[i];
         jp_region *region;
-        if (is_code(code) && describe(&library, code, &described) && make_room(&scan->found) &&
+        if (is_code(code) && describe(&library, code, &described) &&
             (region = jp_library_copy(&described, lifetime))) {
             region->image = image_if_vdso(&library, code);
-            scan->found.regions[scan->found.count++] = region;
+            JP_BUFFER_PUSH(&scan->found, region);
+            if (scan->found.failed)
+                jp_region_free(region);
         }
     }
     /* A program that was started by naming the loader has no AT_BASE. */
@@ -235,32 +224,28 @@ static int by_address(const void *left, const void *right) {
 }
 
 /* Makes the registry hold `found`, and keeps the regions that it holds already. */
-static void replace_listed(region_list found) {
-    if (found.count)
-        qsort(found.regions, found.count, sizeof *found.regions, by_address);
-    for (size_t i = 0; i < listed.count; i++) {
-        jp_region *old = listed.regions[i];
-        jp_region **same =
-            found.count ? bsearch(&old, found.regions, found.count, sizeof old, by_address) : NULL;
-        if (same && (*same)->id == old->id) {
+static void replace_listed(jp_buffer found) {
+    jp_region **regions = (jp_region **)found.bytes;
+    size_t count = JP_BUFFER_COUNT(jp_region *, &found), kept = 0;
+    if (count)
+        qsort(regions, count, sizeof *regions, by_address);
+    JP_FOR_EACH(jp_region *, old, &listed.regions) {
+        jp_region **same = count ? bsearch(old, regions, count, sizeof *old, by_address) : NULL;
+        if (same && (*same)->id == (*old)->id) {
             jp_region_free(*same);
-            *same = old;
+            *same = *old;
         } else {
-            jp_registry_remove(old);
-            listed.regions[i] = NULL;
+            jp_registry_remove(*old);
         }
     }
-    size_t kept = 0, old = 0;
-    for (size_t i = 0; i < found.count; i++) {
-        while (old < listed.count && !listed.regions[old])
-            old++;
-        bool is_old = old < listed.count && listed.regions[old] == found.regions[i];
-        old += is_old;
-        if (is_old || jp_registry_replace(NULL, found.regions[i]) == 0)
-            found.regions[kept++] = found.regions[i];
-    }
-    free(listed.regions);
-    listed = (region_list){found.regions, kept, found.capacity};
+    for (size_t i = 0; i < count; i++)
+        if (jp_registry_find_in(JP_LAYER_LIBRARIES, regions[i]->start, regions[i]->end) ==
+                regions[i] ||
+            jp_registry_replace(NULL, regions[i]) == 0)
+            regions[kept++] = regions[i];
+    jp_buffer_free(&listed.regions);
+    listed.regions = found;
+    listed.regions.size = kept * sizeof *regions;
 }
 
 void jp_libraries_refresh(void) {
@@ -276,18 +261,18 @@ void jp_libraries_refresh(void) {
 typedef struct {
     void (*work)(void *);
     void *context;
-} errand;
+} held_call;
 
-static int run_errand(struct dl_phdr_info *info, size_t size, void *data) {
+static int run_held_call(struct dl_phdr_info *info, size_t size, void *data) {
     (void)info, (void)size;
-    const errand *errand = data;
-    errand->work(errand->context);
+    const held_call *held_call = data;
+    held_call->work(held_call->context);
     return 1;
 }
 
 /* The loader unmaps a library under the lock that it holds while it lists them. */
 void jp_libraries_while_held(void (*work)(void *), void *context) {
     jp_os_lock(JP_LOCK_LIBRARIES);
-    dl_iterate_phdr(run_errand, &(errand){work, context});
+    dl_iterate_phdr(run_held_call, &(held_call){work, context});
     jp_os_unlock(JP_LOCK_LIBRARIES);
 }

@@ -82,8 +82,8 @@ static void CALLBACK follow(ULONG reason, const notice *notice, void *context) {
 }
 
 static bool is_among(const jp_buffer *modules, HMODULE module) {
-    for (size_t i = 0; i < modules->size / sizeof module; i++)
-        if (((HMODULE *)modules->bytes)[i] == module)
+    JP_FOR_EACH(HMODULE, each, modules)
+        if (*each == module)
             return true;
     return false;
 }

@@ -7,36 +7,40 @@
 #include "os/os.h"
 #include "registry/range_index.h"
 
-static jp_range_index layers[JP_LAYER_COUNT];
+static struct {
+    jp_range_index layers[JP_LAYER_COUNT];
+    /* Bumped after the index changes, so a reader that sees the new stamp sees the new index. */
+    _Atomic uint64_t changes[JP_LIFETIME_COUNT];
+    jp_region *retired; /* under JP_LOCK_REGISTRY */
+} registry;
 
-/* Bumped after the index changes, so a reader that sees the new stamp sees the new index. */
-static _Atomic uint64_t changes[JP_LIFETIME_COUNT];
-
-/* Readers count themselves on the current side. A writer turns new readers to the other side and
- * waits for this one to empty, so a steady stream of them cannot starve it. */
-static _Atomic unsigned side, readers[2];
-
-/* Under JP_LOCK_REGISTRY. */
-static jp_region *retired;
-static bool is_held;
+/* The readers and the recorder are threads that a forked child does not have. */
+static struct {
+    /* Readers count themselves on the current side, which orders their reads before any free. A
+     * writer sends new ones to the other side and waits for this one to empty, so they cannot
+     * starve it. */
+    _Atomic unsigned side, count[2];
+    bool is_held; /* under JP_LOCK_REGISTRY */
+} readers;
+JP_ZERO_ON_FORK(readers);
 
 unsigned jp_registry_enter(void) {
-    unsigned ticket = atomic_load(&side) & 1;
-    atomic_fetch_add(&readers[ticket], 1);
+    unsigned ticket = atomic_load(&readers.side) & 1;
+    atomic_fetch_add(&readers.count[ticket], 1);
     return ticket;
 }
 
 void jp_registry_leave(unsigned ticket) {
-    atomic_fetch_sub(&readers[ticket], 1);
+    atomic_fetch_sub(&readers.count[ticket], 1);
 }
 
 static void await_readers(void) {
     /* Both sides: a reader may have read `side` long before it counted itself. */
-    for (int turn = 0; turn < 2; turn++) {
-        unsigned old = atomic_fetch_add(&side, 1) & 1;
+    for (int pass = 0; pass < 2; pass++) {
+        unsigned old = atomic_fetch_add(&readers.side, 1) & 1;
         /* A write, not a load: a reader that counts itself later then sees every earlier removal.
          */
-        while (atomic_fetch_add(&readers[old], 0) != 0)
+        while (atomic_fetch_add(&readers.count[old], 0) != 0)
             jp_os_yield();
     }
 }
@@ -50,7 +54,7 @@ void jp_registry_await_readers(void) {
 static const jp_region *find_from(enum jp_layer layer, uintptr_t start, uintptr_t end) {
     const jp_region *region = NULL;
     for (; !region && layer < JP_LAYER_COUNT; layer++)
-        region = jp_range_find(&layers[layer], start, end);
+        region = jp_range_find(&registry.layers[layer], start, end);
     return region;
 }
 
@@ -63,36 +67,36 @@ const jp_region *jp_registry_find_under(const jp_region *region, uintptr_t addre
 }
 
 jp_region *jp_registry_find_in(enum jp_layer layer, uintptr_t start, uintptr_t end) {
-    return jp_range_find(&layers[layer], start, end);
+    return jp_range_find(&registry.layers[layer], start, end);
 }
 
 uint64_t jp_registry_stamp(enum jp_lifetime lifetime) {
-    return (atomic_load(&changes[lifetime]) + 1) * JP_STAMP_STEP + lifetime;
+    return (atomic_load(&registry.changes[lifetime]) + 1) * JP_STAMP_STEP + lifetime;
 }
 
 static jp_region *take_retired(void) {
-    jp_region *taken = retired;
-    retired = NULL;
+    jp_region *taken = registry.retired;
+    registry.retired = NULL;
     if (taken)
         await_readers();
     return taken;
 }
 
 static void unlock_and_free_unless_held(void) {
-    jp_region *taken = is_held ? NULL : take_retired();
+    jp_region *taken = readers.is_held ? NULL : take_retired();
     jp_os_unlock(JP_LOCK_REGISTRY);
     jp_registry_free_retired(taken);
 }
 
 static void retire(jp_region *region) {
-    region->retired_node = jp_range_remove(&layers[region->layer], region);
-    atomic_fetch_add(&changes[region->lifetime], 1);
-    region->next_retired = retired;
-    retired = region;
+    region->retired_node = jp_range_remove(&registry.layers[region->layer], region);
+    atomic_fetch_add(&registry.changes[region->lifetime], 1);
+    region->next_retired = registry.retired;
+    registry.retired = region;
 }
 
 static bool overlaps_another(const jp_region *region, const jp_region *old) {
-    jp_range_index *index = &layers[region->layer];
+    jp_range_index *index = &registry.layers[region->layer];
     const jp_region *first = jp_range_find(index, region->start, region->end);
     return first && (first != old ||
                      (old->end < region->end && jp_range_find(index, old->end, region->end)));
@@ -105,10 +109,10 @@ int jp_registry_replace(jp_region *old, jp_region *region) {
     if (!error) {
         if (old)
             retire(old);
-        jp_range_insert(&layers[region->layer], node);
+        jp_range_insert(&registry.layers[region->layer], node);
         bool hides_others = find_from(region->layer + 1, region->start, region->end);
         for (int lifetime = 0; hides_others && lifetime < JP_LIFETIME_COUNT; lifetime++)
-            atomic_fetch_add(&changes[lifetime], 1);
+            atomic_fetch_add(&registry.changes[lifetime], 1);
     }
     unlock_and_free_unless_held();
     if (error) {
@@ -126,13 +130,13 @@ void jp_registry_remove(jp_region *region) {
 
 void jp_registry_hold(bool held) {
     jp_os_lock(JP_LOCK_REGISTRY);
-    is_held = held;
+    readers.is_held = held;
     unlock_and_free_unless_held();
 }
 
 bool jp_registry_is_held(void) {
     jp_os_lock(JP_LOCK_REGISTRY);
-    bool held = is_held;
+    bool held = readers.is_held;
     jp_os_unlock(JP_LOCK_REGISTRY);
     return held;
 }
@@ -152,12 +156,3 @@ void jp_registry_free_retired(jp_region *region) {
         region = next;
     }
 }
-
-/* The readers and the recorder were threads of the parent. */
-static void forget_other_threads(void) {
-    atomic_store(&readers[0], 0);
-    atomic_store(&readers[1], 0);
-    is_held = false;
-}
-
-JP_CALL_ON_FORK(forget_other_threads);

@@ -19,14 +19,16 @@ _Static_assert(sizeof(jp_route) == JP_ENTRY_BYTES && sizeof(jp_stack_arguments) 
 
 /* Under JP_LOCK_TRAMPOLINES. A call may outlast its trampoline, and would take the name of the
  * slot's next one. So slots wait in a queue, behind all those that were never used. */
-static jitprof_region *regions[JP_SLOT_COUNT];
-static uint32_t queue[JP_SLOT_COUNT];
-static uint64_t taken, returned;
+static struct {
+    jitprof_region *regions[JP_SLOT_COUNT];
+    uint32_t queue[JP_SLOT_COUNT];
+    uint64_t taken, returned;
+} slots;
 
 static size_t next_free_slot(void) {
-    if (taken - returned == JP_SLOT_COUNT)
+    if (slots.taken - slots.returned == JP_SLOT_COUNT)
         return NO_SLOT;
-    return taken < JP_SLOT_COUNT ? taken : queue[taken % JP_SLOT_COUNT];
+    return slots.taken < JP_SLOT_COUNT ? slots.taken : slots.queue[slots.taken % JP_SLOT_COUNT];
 }
 
 static bool is_in_pool(const void *address) {
@@ -35,7 +37,8 @@ static bool is_in_pool(const void *address) {
 
 static size_t open_slot_at(const void *address) {
     size_t slot = ((uintptr_t)address - (uintptr_t)jp_trampoline_pool) / JP_SLOT_BYTES;
-    bool is_open = is_in_pool(address) && address == jp_trampoline_pool[slot] && regions[slot];
+    bool is_open =
+        is_in_pool(address) && address == jp_trampoline_pool[slot] && slots.regions[slot];
     return is_open ? slot : NO_SLOT;
 }
 
@@ -80,9 +83,9 @@ static void *take_slot(uint64_t function_id, const void *target, jp_stack_argume
         jp_fail("all %d trampolines are in use; close some first", JP_SLOT_COUNT);
         return NULL;
     }
-    if (!(regions[slot] = register_slot(slot, function_id, arguments.words > 0)))
+    if (!(slots.regions[slot] = register_slot(slot, function_id, arguments.words > 0)))
         return NULL;
-    taken++;
+    slots.taken++;
     jp_trampoline_arguments[slot] = arguments;
     jp_trampoline_routes[slot] = (jp_route){
         .callee = arguments.words > 0 ? jp_trampoline_copy_arguments : target,
@@ -105,11 +108,11 @@ void *jitprof_make_trampoline(uint64_t function_id, const void *target, size_t s
 
 int jitprof_close_trampoline(void *address) {
     jp_os_lock(JP_LOCK_TRAMPOLINES);
-    size_t slot = taken ? open_slot_at(address) : NO_SLOT;
+    size_t slot = slots.taken ? open_slot_at(address) : NO_SLOT;
     if (slot != NO_SLOT) {
-        jitprof_close_code(regions[slot]);
-        regions[slot] = NULL;
-        queue[returned++ % JP_SLOT_COUNT] = (uint32_t)slot;
+        jitprof_close_code(slots.regions[slot]);
+        slots.regions[slot] = NULL;
+        slots.queue[slots.returned++ % JP_SLOT_COUNT] = (uint32_t)slot;
     }
     jp_os_unlock(JP_LOCK_TRAMPOLINES);
     return slot == NO_SLOT ? jp_fail("no trampoline is open at %#zx", (size_t)address) : 0;

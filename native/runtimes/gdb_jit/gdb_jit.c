@@ -37,8 +37,10 @@ typedef struct list {
 } list;
 
 /* Under JP_LOCK_JIT_LISTS. */
-static list *lists;
-static uintptr_t left_to_adapter, interpreter_base;
+static struct {
+    list *lists;
+    uintptr_t left_to_adapter, interpreter_base;
+} gdb;
 
 /* For an entry, or a library while it is held: neither can go away, but its address may be wrong.
  */
@@ -58,9 +60,8 @@ static int by_entry(const void *left, const void *right) {
 
 static void close_object(void *data) {
     known_object *object = data;
-    jitprof_region **regions = (jitprof_region **)object->regions.bytes;
-    for (size_t i = 0; i < object->regions.size / sizeof *regions; i++)
-        jitprof_close_code(regions[i]);
+    JP_FOR_EACH(jitprof_region *, region, &object->regions)
+        jitprof_close_code(*region);
     jp_buffer_free(&object->regions);
     free(object);
 }
@@ -146,7 +147,7 @@ static void divert_if_loaded(void *data) {
 }
 
 bool jp_gdb_is_known(uintptr_t base) {
-    for (list *list = lists; list; list = list->next)
+    for (list *list = gdb.lists; list; list = list->next)
         if (!list->is_dropped && list->base == base)
             return true;
     return false;
@@ -162,10 +163,10 @@ bool jp_gdb_follow(const jp_gdb_place *place) {
     list->base = place->base;
     list->function = place->function;
     list->is_exported = place->is_exported;
-    list->next = lists;
-    lists = list;
+    list->next = gdb.lists;
+    gdb.lists = list;
     list->is_left_to_adapter =
-        place->descriptor == left_to_adapter || place->base == interpreter_base;
+        place->descriptor == gdb.left_to_adapter || place->base == gdb.interpreter_base;
     if (list->is_left_to_adapter)
         return true;
     approach approach = {.place = place, .list = list};
@@ -187,7 +188,7 @@ static void check_loaded(void *data) {
 }
 
 void jp_gdb_drop_unloaded(void) {
-    for (list *list = lists; list; list = list->next) {
+    for (list *list = gdb.lists; list; list = list->next) {
         if (list->is_dropped || !list->function_size)
             continue;
         jp_libraries_while_held(check_loaded, list);
@@ -198,8 +199,8 @@ void jp_gdb_drop_unloaded(void) {
 
 void jp_gdb_leave_to_adapter(uintptr_t descriptor) {
     jp_os_lock(JP_LOCK_JIT_LISTS);
-    left_to_adapter = descriptor;
-    for (list *list = lists; list; list = list->next) {
+    gdb.left_to_adapter = descriptor;
+    for (list *list = gdb.lists; list; list = list->next) {
         if ((uintptr_t)list->descriptor == descriptor) {
             list->is_left_to_adapter = true;
             forget_all(list);
@@ -213,13 +214,13 @@ void jp_gdb_leave_to_interpreter(const void *address) {
     if (!dladdr(address, &library))
         return;
     jp_os_lock(JP_LOCK_JIT_LISTS);
-    interpreter_base = (uintptr_t)library.dli_fbase;
+    gdb.interpreter_base = (uintptr_t)library.dli_fbase;
     jp_os_unlock(JP_LOCK_JIT_LISTS);
 }
 
 void jp_gdb_name_source(const char *folder, const char *name, const char *file, int first_line) {
     jp_os_lock(JP_LOCK_JIT_LISTS);
-    for (list *list = lists; list; list = list->next) {
+    for (list *list = gdb.lists; list; list = list->next) {
         if (strncmp(list->path, folder, strlen(folder)))
             continue;
         free(list->source.name);
@@ -238,8 +239,8 @@ static bool has_been_used(const list *list) {
 /* If the interpreter exports a list too, the loader binds the library to that one. It cannot be
  * followed, since the interpreter frees entries of its own there without notice. */
 static bool may_fill_interpreters_list(const list *library) {
-    for (const list *list = lists; list && library->is_exported; list = list->next)
-        if (list->base == interpreter_base && list->is_exported)
+    for (const list *list = gdb.lists; list && library->is_exported; list = list->next)
+        if (list->base == gdb.interpreter_base && list->is_exported)
             return has_been_used(list);
     return false;
 }
@@ -254,7 +255,7 @@ static const char *refusal_to_tell(const list *list) {
 
 bool jp_gdb_take_refusal(char *text, size_t capacity) {
     jp_os_lock(JP_LOCK_JIT_LISTS);
-    list *list = lists;
+    list *list = gdb.lists;
     const char *refusal = NULL;
     while (list && !(refusal = refusal_to_tell(list)))
         list = list->next;

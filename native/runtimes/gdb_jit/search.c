@@ -29,8 +29,10 @@ typedef struct {
 } library;
 
 /* Under JP_LOCK_JIT_LISTS. */
-static jp_table without_list; /* by address and identity */
-static unsigned long long loads, unloads;
+static struct {
+    jp_table without_list; /* by address and identity */
+    unsigned long long loads, unloads;
+} searched;
 
 static const jp_elf_symbol *find(const jp_elf *elf, uint32_t table_type, int type, size_t least,
                                  size_t most, const char *name) {
@@ -113,17 +115,17 @@ static int list_library(struct dl_phdr_info *info, size_t size, void *data) {
     const char *path = info->dlpi_name;
     if (!listing->has_begun) { /* the program comes first, and has no name */
         listing->has_begun = true;
-        listing->has_unloads = unloads != info->dlpi_subs;
-        if (loads == info->dlpi_adds && !listing->has_unloads)
+        listing->has_unloads = searched.unloads != info->dlpi_subs;
+        if (searched.loads == info->dlpi_adds && !listing->has_unloads)
             return 1;
-        loads = info->dlpi_adds, unloads = info->dlpi_subs;
+        searched.loads = info->dlpi_adds, searched.unloads = info->dlpi_subs;
         path = "/proc/self/exe";
     }
     library library = {.bias = info->dlpi_addr, .identity = identity_of(path, info)};
     for (size_t i = 0; i < info->dlpi_phnum; i++)
         if (info->dlpi_phdr[i].p_type == PT_LOAD && info->dlpi_phdr[i].p_offset == 0)
             library.base = library.bias + info->dlpi_phdr[i].p_vaddr;
-    if (library.base && !jp_table_find(&without_list, library.base, library.identity) &&
+    if (library.base && !jp_table_find(&searched.without_list, library.base, library.identity) &&
         (library.path = strdup(path)))
         jp_buffer_add(&listing->libraries, &library, sizeof library);
     return 0;
@@ -138,12 +140,10 @@ void jp_gdb_search(void) {
     jp_os_unlock(JP_LOCK_LIBRARIES);
     if (listing.has_unloads)
         jp_gdb_drop_unloaded();
-    library *libraries = (library *)listing.libraries.bytes;
-    for (size_t i = 0; i < listing.libraries.size / sizeof *libraries; i++) {
-        library *library = &libraries[i];
-        if (!jp_gdb_is_known(library->base) && !search(library))
-            jp_table_intern(&without_list, library->base, library->identity, 1);
-        free(library->path);
+    JP_FOR_EACH(library, each, &listing.libraries) {
+        if (!jp_gdb_is_known(each->base) && !search(each))
+            jp_table_intern(&searched.without_list, each->base, each->identity, 1);
+        free(each->path);
     }
     jp_os_unlock(JP_LOCK_JIT_LISTS);
     jp_buffer_free(&listing.libraries);

@@ -26,9 +26,11 @@ typedef struct area {
     struct area *next;
 } area;
 
-/* Under JP_LOCK_LUAJIT. The interpreter's code is in the list too. */
-static area *areas;
-static bool is_following;
+/* Under JP_LOCK_ADAPTER. The interpreter's code is in the list too. */
+static struct {
+    area *areas;
+    bool is_following;
+} luajit;
 
 static uintptr_t library[2], any_address; /* set before any hook can run */
 
@@ -40,10 +42,10 @@ static bool add_area(uintptr_t start, size_t size, const char *name) {
                          .frames_hook = jp_luajit_read_frames,
                          .hook_data = library};
     jp_code_extras extras = {.is_plumbing = true, .was_found = true};
-    area *added = is_following ? malloc(sizeof *added) : NULL;
+    area *added = luajit.is_following ? malloc(sizeof *added) : NULL;
     jitprof_region *region = added ? jp_code_register(&code, &extras) : NULL;
     if (region)
-        *added = (area){start, region, areas}, areas = added;
+        *added = (area){start, region, luajit.areas}, luajit.areas = added;
     else
         free(added);
     return region != NULL;
@@ -51,7 +53,7 @@ static bool add_area(uintptr_t start, size_t size, const char *name) {
 
 /* With a start of 0, all of them. */
 static void remove_areas(uintptr_t start) {
-    for (area **link = &areas, *found; (found = *link);) {
+    for (area **link = &luajit.areas, *found; (found = *link);) {
         if (start && found->start != start) {
             link = &found->next;
             continue;
@@ -64,11 +66,11 @@ static void remove_areas(uintptr_t start) {
 
 static void change_area(uintptr_t start, size_t size) {
     int saved_errno = errno; /* the FFI shows it to the program */
-    jp_os_lock(JP_LOCK_LUAJIT);
+    jp_os_lock(JP_LOCK_ADAPTER);
     remove_areas(start);
     if (size)
         add_area(start, size, "LuaJIT traces");
-    jp_os_unlock(JP_LOCK_LUAJIT);
+    jp_os_unlock(JP_LOCK_ADAPTER);
     errno = saved_errno;
 }
 
@@ -127,9 +129,9 @@ static void adopt_older_areas(const jp_mapping *mapping, void *context) {
     (void)context;
     if (mapping->path[0] || mapping->access[0] != 'r')
         return;
-    jp_os_lock(JP_LOCK_LUAJIT); /* which keeps a known area from being unmapped */
+    jp_os_lock(JP_LOCK_ADAPTER); /* which keeps a known area from being unmapped */
     jp_hooks_with_reads(adopt, (void *)mapping);
-    jp_os_unlock(JP_LOCK_LUAJIT);
+    jp_os_unlock(JP_LOCK_ADAPTER);
 }
 
 /* It is the one function whose first rule is not that of an entry. */
@@ -158,12 +160,12 @@ const char *jp_luajit_follow(uintptr_t lua_loadx) {
     if (!is_found)
         return "its interpreter is not the known one";
 
-    jp_os_lock(JP_LOCK_LUAJIT);
-    is_following = true;
+    jp_os_lock(JP_LOCK_ADAPTER);
+    luajit.is_following = true;
     size_t size = interpreter.end + JP_LUAJIT_FFI_PROLOGUE - interpreter.start;
     bool is_added = add_area(interpreter.start, size, "LuaJIT interpreter") &&
                     add_area(ffi_call.end - 1, 1, "LuaJIT interpreter");
-    jp_os_unlock(JP_LOCK_LUAJIT);
+    jp_os_unlock(JP_LOCK_ADAPTER);
     if (!is_added)
         return jitprof_error();
     any_address = lua_loadx;
@@ -178,10 +180,10 @@ const char *jp_luajit_follow(uintptr_t lua_loadx) {
 }
 
 void jp_luajit_leave(void) {
-    jp_os_lock(JP_LOCK_LUAJIT);
-    is_following = false;
+    jp_os_lock(JP_LOCK_ADAPTER);
+    luajit.is_following = false;
     remove_areas(0);
-    jp_os_unlock(JP_LOCK_LUAJIT);
+    jp_os_unlock(JP_LOCK_ADAPTER);
     jp_import_restore(any_address, &loading);
     jp_import_restore(any_address, &registering);
     jp_import_restore(any_address, &deregistering);

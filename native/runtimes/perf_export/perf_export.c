@@ -14,17 +14,20 @@
 #include "runtimes/perf_export/jitdump_writer.h"
 #include "runtimes/perf_export/perf_export.h"
 
-/* These change under JP_LOCK_CONTROL, and only while `announce` is not the observer. */
-static jp_perf_file map, jitdump;
-static uint32_t exporting_process; /* or 0 */
-
-/* The stretches of the map that were written here, in order. Under JP_LOCK_CODE. */
+/* Consecutive lines of the map that were written here. */
 typedef struct {
     uint64_t start, end;
     uint64_t first_line; /* its hash: a map can be emptied, and a new one can get the same inode */
-} stretch;
-static jp_buffer written;
-static uint64_t written_inode;
+} extent;
+
+static struct {
+    /* These change under JP_LOCK_CONTROL, and only while `announce` is not the observer. */
+    jp_perf_file map, jitdump;
+    uint32_t process; /* that is exporting, or 0 */
+    /* Under JP_LOCK_CODE. */
+    jp_buffer written; /* extents, in order */
+    uint64_t written_inode;
+} export;
 
 /* The map's reader gets a very long line in parts, so only the start of a line counts. */
 static uint64_t hash_line(const void *line, size_t size) {
@@ -32,32 +35,34 @@ static uint64_t hash_line(const void *line, size_t size) {
 }
 
 static void note_written(const char *line, size_t size) {
-    off_t end = map.error ? -1 : lseek(map.descriptor, 0, SEEK_CUR);
+    off_t end = export.map.error ? -1 : lseek(export.map.descriptor, 0, SEEK_CUR);
     if (end < (off_t)size)
         return;
-    stretch new = {(uint64_t)end - size, (uint64_t)end, hash_line(line, size)};
-    stretch *last = written.size ? (stretch *)(written.bytes + written.size) - 1 : NULL;
-    if (last && map.inode == written_inode && last->end == new.start) {
+    extent new = {(uint64_t)end - size, (uint64_t)end, hash_line(line, size)};
+    extent *last =
+        export.written.size ? (extent *)(export.written.bytes + export.written.size) - 1 : NULL;
+    if (last && export.map.inode == export.written_inode && last->end == new.start) {
         last->end = new.end;
         return;
     }
-    if (last && (map.inode != written_inode || last->end > new.start))
-        written.size = 0;
-    written_inode = map.inode;
-    jp_buffer_add(&written, &new, sizeof new);
+    if (last && (export.map.inode != export.written_inode || last->end > new.start))
+        export.written.size = 0;
+    export.written_inode = export.map.inode;
+    jp_buffer_add(&export.written, &new, sizeof new);
 }
 
-static int compare_to_stretch(const void *key, const void *element) {
+static int compare_to_extent(const void *key, const void *element) {
     uint64_t offset = *(const uint64_t *)key;
-    const stretch *stretch = element;
-    return (offset >= stretch->end) - (offset < stretch->start);
+    const extent *extent = element;
+    return (offset >= extent->end) - (offset < extent->start);
 }
 
 bool jp_perf_export_has_written(uint64_t offset, jp_cursor line, bool has_written_previous) {
     jp_os_lock(JP_LOCK_CODE);
-    size_t count = written.size / sizeof(stretch);
-    const stretch *found =
-        count ? bsearch(&offset, written.bytes, count, sizeof *found, compare_to_stretch) : NULL;
+    size_t count = JP_BUFFER_COUNT(extent, &export.written);
+    const extent *found =
+        count ? bsearch(&offset, export.written.bytes, count, sizeof *found, compare_to_extent)
+              : NULL;
     bool has_written = found && has_written_previous;
     if (found && found->start == offset)
         has_written = found->first_line == hash_line(line.at, (size_t)(line.end - line.at));
@@ -66,7 +71,7 @@ bool jp_perf_export_has_written(uint64_t offset, jp_cursor line, bool has_writte
 }
 
 static bool is_exporting(void) {
-    return exporting_process == jp_os_process_id();
+    return export.process == jp_os_process_id();
 }
 
 /* The caller frees it. */
@@ -78,7 +83,8 @@ static char *on_one_line(const char *text) {
     return line;
 }
 
-/* Drops each tag that jitprof/variants.py adds to a name. perf tells code apart by address. */
+/* Drops each variant's tag, such as #0123abcd-4567cdef, from a name. perf tells code apart by
+ * address. */
 static void drop_variant_tags(char *name) {
     static const char hex[] = "0123456789abcdef";
     enum { DIGITS = 8, SECOND = 1 + DIGITS + 1, SIZE = SECOND + DIGITS };
@@ -98,7 +104,7 @@ static void add_to_map(const jp_region *region, const char *name) {
     if (!line)
         return;
     struct iovec whole = {line, strlen(line)};
-    jp_perf_file_append(&map, &whole, 1);
+    jp_perf_file_append(&export.map, &whole, 1);
     note_written(line, strlen(line));
     free(line);
 }
@@ -110,18 +116,18 @@ static void announce(const jp_region *region) {
     char *name = on_one_line(region->annotations->name);
     if (name)
         drop_variant_tags(name);
-    if (name && map.is_open)
+    if (name && export.map.is_open)
         add_to_map(region, name);
-    if (name && jitdump.is_open)
-        jp_jitdump_add(&jitdump, region, name);
+    if (name && export.jitdump.is_open)
+        jp_jitdump_add(&export.jitdump, region, name);
     free(name);
     errno = saved_errno;
 }
 
 static int stop(void) {
     jp_code_set_observer(NULL);
-    exporting_process = 0;
-    return jp_perf_file_close(&map) | jp_perf_file_close(&jitdump);
+    export.process = 0;
+    return jp_perf_file_close(&export.map) | jp_perf_file_close(&export.jitdump);
 }
 
 static int start(bool wants_map, const char *jitdump_folder) {
@@ -132,12 +138,12 @@ static int start(bool wants_map, const char *jitdump_folder) {
     if (is_exporting())
         return jp_fail("this process is already exporting to perf; stop that first");
     stop(); /* a forked child still has its parent's files open */
-    if ((jitdump_folder && jp_jitdump_open(&jitdump, jitdump_folder)) ||
-        (wants_map && jp_perf_file_open(&map, "/tmp", "perf", "map"))) {
+    if ((jitdump_folder && jp_jitdump_open(&export.jitdump, jitdump_folder)) ||
+        (wants_map && jp_perf_file_open(&export.map, "/tmp", "perf", "map"))) {
         stop();
         return -1;
     }
-    exporting_process = jp_os_process_id();
+    export.process = jp_os_process_id();
     jp_code_set_observer(announce);
     return 0;
 }

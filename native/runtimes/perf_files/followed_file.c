@@ -77,9 +77,8 @@ bool jp_followed_file_doubt(jp_followed_file *file) {
 }
 
 static bool is_believed(const jp_followed_file *file, uint64_t address) {
-    const uintptr_t *ends = (const uintptr_t *)file->believed.bytes;
-    for (size_t i = 0; i + 1 < file->believed.size / sizeof *ends; i += 2)
-        if (ends[i] <= address && address < ends[i + 1])
+    JP_FOR_EACH(const jp_address_range, range, &file->believed)
+        if (range->start <= address && address < range->end)
             return true;
     return false;
 }

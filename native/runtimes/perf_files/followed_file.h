@@ -7,6 +7,10 @@
 
 #include "runtimes/perf_files/code_record.h"
 
+typedef struct {
+    uintptr_t start, end;
+} jp_address_range;
+
 /* The first `size` bytes of a file, and a hash by which to tell that they are still there. */
 typedef struct {
     uint64_t size, hash;
@@ -26,7 +30,7 @@ typedef struct {
     jp_file_part read;
     uint64_t freed;       /* how far its blocks have been given back */
     jp_file_part doubted; /* may be of an earlier program with this pid */
-    jp_buffer believed;   /* pairs of addresses: in that part, only code between them counts */
+    jp_buffer believed;   /* of jp_address_range: in that part, only code in them counts */
     struct stat finished; /* as it was when all had last been read */
     uint64_t finished_at;
     jp_perf_map_reader map;

@@ -26,30 +26,38 @@ enum {
 
 /* Under JP_LOCK_ANNOUNCED. An ancestor's files come first, so that this process's entries win. */
 static struct {
-    jp_followed_file *files;
-    size_t count;
+    jp_buffer files;          /* of jp_followed_file */
     uint32_t process, parent; /* the second is 0 unless its jitdumps are still to be found */
     uint64_t time_of_fork, last_read, next_search;
     bool has_searched;
     bool has_unknown_code; /* in any sample so far */
 } follower;
 
+static size_t file_count(void) {
+    return JP_BUFFER_COUNT(jp_followed_file, &follower.files);
+}
+
+static jp_followed_file *file_at(size_t index) {
+    return (jp_followed_file *)follower.files.bytes + index;
+}
+
+/* NULL when out of memory. */
 static jp_followed_file *add_file(const char *path) {
-    jp_followed_file *files = realloc(follower.files, (follower.count + 1) * sizeof *files);
-    if (!files)
-        return NULL;
-    follower.files = files;
-    char *copy = strdup(path);
-    if (!copy)
-        return NULL;
-    follower.files[follower.count] = (jp_followed_file){.path = copy};
-    return &follower.files[follower.count++];
+    jp_followed_file file = {.path = strdup(path)};
+    if (file.path)
+        JP_BUFFER_PUSH(&follower.files, file);
+    if (file.path && !follower.files.failed)
+        return file_at(file_count() - 1);
+    follower.files.failed = false; /* a later search may try again */
+    free(file.path);
+    return NULL;
 }
 
 static void drop_file(size_t index) {
-    jp_followed_file *file = &follower.files[index];
+    jp_followed_file *file = file_at(index);
     jp_followed_file_free(file);
-    memmove(file, file + 1, (--follower.count - index) * sizeof *file);
+    follower.files.size -= sizeof *file;
+    memmove(file, file + 1, (file_count() - index) * sizeof *file);
 }
 
 static jp_followed_file *add_perf_map(void) {
@@ -61,8 +69,8 @@ static jp_followed_file *add_perf_map(void) {
 
 static void read_files(uint64_t for_ns) {
     uint64_t now = jp_os_monotonic_ns();
-    for (size_t i = 0; i < follower.count; i++) {
-        jp_followed_file *file = &follower.files[i];
+    for (size_t i = 0; i < file_count(); i++) {
+        jp_followed_file *file = file_at(i);
         bool is_there = jp_followed_file_read(file, jp_os_monotonic_ns() + for_ns);
         bool is_done = file->time_of_fork && file->finished_at > file->time_of_fork;
         if (is_done || (!is_there && file->is_jitdump))
@@ -74,8 +82,8 @@ static void read_files(uint64_t for_ns) {
 /* Jitdumps */
 
 static bool is_followed(uint64_t inode) {
-    for (size_t i = 0; i < follower.count; i++)
-        if (follower.files[i].is_jitdump && follower.files[i].inode == inode)
+    JP_FOR_EACH(jp_followed_file, file, &follower.files)
+        if (file->is_jitdump && file->inode == inode)
             return true;
     return false;
 }
@@ -95,17 +103,18 @@ static void add_jitdump(const char *path, uint64_t inode, uint32_t process, bool
         return;
     jp_followed_file parents = *file;
     parents.time_of_fork = follower.time_of_fork;
-    memmove(follower.files + 1, follower.files, (follower.count - 1) * sizeof parents);
-    follower.files[0] = parents;
+    memmove(file_at(1), file_at(0), (file_count() - 1) * sizeof parents);
+    *file_at(0) = parents;
 }
 
 typedef struct {
-    jp_buffer anonymous; /* pairs of addresses */
+    jp_buffer anonymous; /* of jp_address_range */
     jp_buffer deleted;   /* the inodes of jitdumps that have no name any more */
 } search;
 
-static void note_range(jp_buffer *ranges, const jp_mapping *mapping) {
-    jp_buffer_add(ranges, (uintptr_t[]){mapping->start, mapping->end}, 2 * sizeof(uintptr_t));
+static void note_range(const jp_mapping *mapping, void *ranges) {
+    jp_address_range range = {mapping->start, mapping->end};
+    JP_BUFFER_PUSH(ranges, range);
 }
 
 static void note_mapping(const jp_mapping *mapping, void *context) {
@@ -113,7 +122,7 @@ static void note_mapping(const jp_mapping *mapping, void *context) {
     bool is_deleted;
     uint32_t process = jp_jitdump_process(mapping->path, &is_deleted);
     if (!mapping->inode)
-        note_range(&search->anonymous, mapping);
+        note_range(mapping, &search->anonymous);
     else if (process && !is_deleted)
         add_jitdump(mapping->path, mapping->inode, process, false);
     else if (process && !is_followed(mapping->inode))
@@ -121,8 +130,8 @@ static void note_mapping(const jp_mapping *mapping, void *context) {
 }
 
 static bool has_inode(const jp_buffer *inodes, uint64_t inode) {
-    for (size_t i = 0; i < inodes->size / sizeof inode; i++)
-        if (((const uint64_t *)inodes->bytes)[i] == inode)
+    JP_FOR_EACH(const uint64_t, each, inodes)
+        if (*each == inode)
             return true;
     return false;
 }
@@ -151,9 +160,8 @@ static void search_and_read(uint64_t for_ns) {
     follower.has_searched = true;
     follower.parent = 0; /* its jitdumps were all mapped by the time of the fork */
     read_files(for_ns);
-    const uintptr_t *ends = (const uintptr_t *)search.anonymous.bytes;
-    for (size_t i = 0; i + 1 < search.anonymous.size / sizeof *ends; i += 2)
-        jp_announced_note_mapping(ends[i], ends[i + 1]);
+    JP_FOR_EACH(jp_address_range, range, &search.anonymous)
+        jp_announced_note_mapping(range->start, range->end);
     jp_buffer_free(&search.anonymous);
     jp_buffer_free(&search.deleted);
 }
@@ -193,8 +201,8 @@ void jp_announced_expect_change(void) {
 static void flush_writers(void) {
     bool has_file = false;
     jp_os_lock(JP_LOCK_ANNOUNCED);
-    for (size_t i = 0; i < follower.count; i++)
-        has_file |= access(follower.files[i].path, F_OK) == 0;
+    JP_FOR_EACH(jp_followed_file, file, &follower.files)
+        has_file |= access(file->path, F_OK) == 0;
     jp_os_unlock(JP_LOCK_ANNOUNCED);
     if (has_file)
         jp_writers_flush();
@@ -240,10 +248,6 @@ JP_AT_LOAD(add_perf_files) {
 
 /* What was there before */
 
-static void believe_mapping(const jp_mapping *mapping, void *believed) {
-    note_range(believed, mapping);
-}
-
 /* The parent's files are read as far as they go now. One with the child's pid is a stale one. */
 static void inherit_files(void) {
     int saved_errno = errno;
@@ -251,8 +255,8 @@ static void inherit_files(void) {
     follower.process = jp_os_process_id();
     follower.time_of_fork = jp_os_monotonic_ns();
     follower.has_searched = false;
-    for (size_t i = 0; i < follower.count; i++) {
-        jp_followed_file *file = &follower.files[i];
+    for (size_t i = 0; i < file_count(); i++) {
+        jp_followed_file *file = file_at(i);
         struct stat status;
         if (file->time_of_fork)
             continue;
@@ -274,7 +278,7 @@ JP_AT_LOAD(prepare_follower) {
     follower.process = jp_os_process_id();
     jp_followed_file *map = add_perf_map();
     if (map && jp_followed_file_doubt(map))
-        jp_mappings_visit(believe_mapping, &map->believed);
+        jp_mappings_visit(note_range, &map->believed);
 }
 
 JP_CALL_ON_FORK(inherit_files);

@@ -9,16 +9,19 @@
 
 enum { REST_NS = 100000000 }; /* V8 writes about 1 MB in that time, at most */
 
-static size_t writer_count; /* these two are under JP_LOCK_CONTROL */
-static bool has_thread;
-static _Atomic bool should_end; /* orders nothing */
+static struct {
+    size_t writer_count; /* these two are under JP_LOCK_CONTROL */
+    bool has_thread;
+    _Atomic bool should_end; /* orders nothing */
+} reader;
+JP_ZERO_ON_FORK(reader);
 
 static void keep_reading(void) {
     jp_keys_allow_reading();
     jp_own_answer(JP_JITDUMP_READER);
     for (bool has_searched = false;;) {
         jp_own_sleep(JP_JITDUMP_READER, REST_NS);
-        if (atomic_load(&should_end))
+        if (atomic_load(&reader.should_end))
             return;
         if (!jp_registry_is_held()) { /* or the worker reads */
             jp_announced_catch_up(!has_searched);
@@ -29,28 +32,21 @@ static void keep_reading(void) {
 
 void jp_announced_add_writer(void) {
     jp_os_lock(JP_LOCK_CONTROL);
-    writer_count++;
-    if (!has_thread) {
-        atomic_store(&should_end, false);
-        has_thread = jp_own_start(JP_JITDUMP_READER, keep_reading) == 0;
+    reader.writer_count++;
+    if (!reader.has_thread) {
+        atomic_store(&reader.should_end, false);
+        reader.has_thread = jp_own_start(JP_JITDUMP_READER, keep_reading) == 0;
     }
     jp_os_unlock(JP_LOCK_CONTROL);
 }
 
 void jp_announced_remove_writer(void) {
     jp_os_lock(JP_LOCK_CONTROL);
-    if (writer_count && --writer_count == 0 && has_thread) {
-        atomic_store(&should_end, true);
+    if (reader.writer_count && --reader.writer_count == 0 && reader.has_thread) {
+        atomic_store(&reader.should_end, true);
         jp_own_wake(JP_JITDUMP_READER);
         jp_own_join(JP_JITDUMP_READER);
-        has_thread = false;
+        reader.has_thread = false;
     }
     jp_os_unlock(JP_LOCK_CONTROL);
 }
-
-static void forget_parent(void) {
-    writer_count = 0;
-    has_thread = false;
-}
-
-JP_CALL_ON_FORK(forget_parent);
