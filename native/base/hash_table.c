@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
-#include "os/os.h"
+#include "base/pages.h"
 
 struct jp_table_entry {
     uint64_t key_a, key_b;

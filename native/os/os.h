@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/platform.h"
+#include "base/pages.h"
 
 /* Whether the page that holds this address is readable now. Handler-safe; it may change errno. */
 JP_EXPORT bool jp_os_is_readable(uintptr_t address);
@@ -87,9 +87,5 @@ uint64_t jp_os_resident_bytes(void); /* 0 if that is not known */
 
 /* Writes a terminated name, which is empty if the thread has ended. */
 void jp_os_thread_name(uint32_t thread, char *name, size_t capacity);
-
-/* Zeroed memory that costs nothing until it is touched; NULL on failure. */
-JP_EXPORT void *jp_os_reserve(size_t size);
-JP_EXPORT void jp_os_release(void *memory, size_t size);
 
 #endif

@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -148,15 +147,6 @@ uint64_t jp_os_resident_bytes(void) {
 
 void jp_os_thread_name(uint32_t thread, char *name, size_t capacity) {
     jp_os_read_about_thread(thread, "comm", name, capacity);
-}
-
-void *jp_os_reserve(size_t size) {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED)
-        return NULL;
-    madvise(memory, size, MADV_NOHUGEPAGE); /* or one touched byte would cost 2 MB */
-    return memory;
 }
 
 bool jp_os_lock_within(pthread_mutex_t *lock, uint64_t ns) {

@@ -7,7 +7,6 @@
 #include <mach/mach.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "os/os_posix.h"
@@ -91,11 +90,6 @@ int jp_os_list_numbered(const char *folder, void (*visit)(uint32_t number, void 
     }
     closedir(listing);
     return 0;
-}
-
-void *jp_os_reserve(size_t size) {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
 }
 
 /* There is no pthread_mutex_timedlock. */

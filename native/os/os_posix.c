@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -75,10 +74,6 @@ void jp_os_at_thread_exit(void (*release)(void *), void *value) {
 void jp_os_yield(void) {
     /* sched_yield would not let a thread of lower priority run. */
     nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
-}
-
-void jp_os_release(void *memory, size_t size) {
-    munmap(memory, size);
 }
 
 /* Locks */

@@ -112,16 +112,6 @@ void jp_os_thread_name(uint32_t thread, char *name, size_t capacity) {
         CloseHandle(handle);
 }
 
-/* It counts against the commit limit at once, but takes no memory until it is touched. */
-void *jp_os_reserve(size_t size) {
-    return VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
-}
-
-void jp_os_release(void *memory, size_t size) {
-    (void)size;
-    VirtualFree(memory, 0, MEM_RELEASE);
-}
-
 /* Locks */
 
 static SRWLOCK locks[JP_LOCK_COUNT];

@@ -7,7 +7,6 @@
 
 #include "arch/x86_64/capture_windows.h"
 #include "os/os.h"
-#include "registry/registry.h"
 
 /* ntdll exports these, and every version since Vista has had them. */
 static struct {
@@ -78,20 +77,14 @@ static const char *const WAITS[] = {
 };
 static uintptr_t waits[JP_COUNT(WAITS)];
 
-/* A thread in the kernel stands between a stub's `syscall` and its `ret`. The registry vouches for
- * those bytes: VirtualQuery would go through all the pages of a large library's code. */
+bool (*jp_windows_library_has_code)(uintptr_t address, const uint8_t *code, size_t size);
+
+/* A thread in the kernel stands between a stub's `syscall` and its `ret`. */
 static bool is_in_system_call(uintptr_t ip) {
     enum { STUB_ALIGNMENT = 16, RETURN_AT = 20, CALL_BYTES = 2 };
     static const uint8_t CALL_AND_RETURN[] = {0x0f, 0x05, 0xc3};
-    if (ip % STUB_ALIGNMENT != RETURN_AT % STUB_ALIGNMENT)
-        return false;
-    unsigned ticket = jp_registry_enter();
-    const jp_region *code = jp_registry_find(ip);
-    bool is_in_stub =
-        code && code->layer == JP_LAYER_LIBRARIES && ip - code->start >= CALL_BYTES &&
-        !memcmp((const void *)(ip - CALL_BYTES), CALL_AND_RETURN, sizeof CALL_AND_RETURN);
-    jp_registry_leave(ticket);
-    return is_in_stub;
+    return ip % STUB_ALIGNMENT == RETURN_AT % STUB_ALIGNMENT &&
+           jp_windows_library_has_code(ip - CALL_BYTES, CALL_AND_RETURN, sizeof CALL_AND_RETURN);
 }
 
 static enum jp_activity activity_at(uintptr_t ip) {

@@ -35,6 +35,11 @@ bool jp_windows_owner_only(SECURITY_ATTRIBUTES *attributes);
 
 uint64_t jp_windows_thread_cpu_ns(HANDLE thread);
 
+/* Whether a library's code has these bytes at `address`. The registry sets it as the core loads,
+ * since VirtualQuery would go through all the pages of a large library. It alone is handler-safe.
+ */
+extern bool (*jp_windows_library_has_code)(uintptr_t address, const uint8_t *code, size_t size);
+
 /* Whether ExitProcess has killed the other threads, with whatever locks they held. */
 bool jp_windows_is_exiting(void);
 

@@ -6,6 +6,7 @@
 
 #include <psapi.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "binary/pe.h"
 #include "os/os.h"
@@ -118,12 +119,22 @@ static void add_those_loaded(void) {
     free(modules);
 }
 
+static bool has_code(uintptr_t address, const uint8_t *code, size_t size) {
+    unsigned ticket = jp_registry_enter();
+    const jp_region *region = jp_registry_find(address + size - 1);
+    bool is_there = region && region->layer == JP_LAYER_LIBRARIES && region->start <= address &&
+                    !memcmp((const void *)address, code, size);
+    jp_registry_leave(ticket);
+    return is_there;
+}
+
 /* The loader's lock is held here, so nothing comes or goes between the listing and the notices. */
 JP_AT_LOAD(follow_the_loader) {
     static const char *const ROOTS[JP_COUNT(jp_pe_roots)] = {
         "RtlUserThreadStart", "LdrInitializeThunk", "RtlUserFiberStart"};
     for (size_t i = 0; i < JP_COUNT(ROOTS); i++)
         jp_pe_roots[i] = (uintptr_t)jp_windows_export(L"ntdll", ROOTS[i]);
+    jp_windows_library_has_code = has_code;
     typedef NTSTATUS(NTAPI * subscriber)(ULONG, void(CALLBACK *)(ULONG, const notice *, void *),
                                          void *, void **);
     subscriber subscribe = (subscriber)jp_windows_export(L"ntdll", "LdrRegisterDllNotification");

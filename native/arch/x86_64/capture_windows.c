@@ -1,7 +1,9 @@
 #include "arch/x86_64/capture_windows.h"
 
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
 #include "binary/pe.h"
-#include "os/system_windows.h"
 
 _Static_assert(sizeof(CONTEXT) == JP_CONTEXT_BYTES, "callers make room for one");
 
