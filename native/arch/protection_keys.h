@@ -1,5 +1,5 @@
-/* V8 guards its code with a memory protection key, which bars signal handlers and most threads from
- * even reading it. Each architecture implements this header. */
+/* A JIT may guard its code with a memory protection key, which bars signal handlers and most
+ * threads from even reading it. Each architecture implements this header. */
 #ifndef JP_ARCH_PROTECTION_KEYS_H
 #define JP_ARCH_PROTECTION_KEYS_H
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
-#include "runtimes/v8/frames.h"
 
 static uint64_t new_id(void) {
     static _Atomic uint64_t last; /* orders nothing */
@@ -104,8 +103,8 @@ jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool int
                             jp_rule_scratch *scratch) {
     if (region->source == JP_FROM_ROWS)
         return find_row(region, address - region->start);
-    if (region->source == JP_FROM_V8)
-        return jp_v8_find_rule(region, address, interrupted);
+    if (region->source == JP_FROM_RUNTIME)
+        return region->find_rule(region, address, interrupted);
     if (region->source == JP_FROM_HOOK)
         return (jp_rule){.kind = JP_RULE_HOOK};
     jp_fde fde;

@@ -38,10 +38,10 @@ enum jp_lifetime {
 enum jp_layer {
     JP_LAYER_STATED,   /* code that its author registered */
     JP_LAYER_FOUND,    /* code that an adapter found */
-    JP_LAYER_BUILTINS, /* V8's announced code that may lie in its library */
+    JP_LAYER_BUILTINS, /* announced code that may lie inside its runtime's library */
     JP_LAYER_LIBRARIES,
-    JP_LAYER_ANNOUNCED, /* code from a perf map or a jitdump, which never tell of its end */
-    JP_LAYER_ARENAS,    /* where V8's next code will be */
+    JP_LAYER_ANNOUNCED, /* code from a perf map or a jitdump, which never report its end */
+    JP_LAYER_ARENAS,    /* where a runtime's next announced code will be */
     JP_LAYER_COUNT,
 };
 
@@ -50,7 +50,7 @@ enum jp_rule_source {
     JP_FROM_FDES,
     JP_FROM_HOOK,
     JP_FROM_LIBRARY,
-    JP_FROM_V8,
+    JP_FROM_RUNTIME, /* an adapter's own analysis of the code */
 };
 
 /* Bytes of a library that tell it from another one loaded at the same address. */
@@ -58,6 +58,11 @@ typedef struct {
     uintptr_t address; /* 0 where the loader tells of each unloading beforehand */
     uintptr_t words[2];
 } jp_fingerprint;
+
+/* As jp_region_find_rule. Handler-safe. */
+struct jp_region;
+typedef jp_rule (*jp_rule_finder)(const struct jp_region *region, uintptr_t address,
+                                  bool interrupted);
 
 typedef struct jp_region {
     uintptr_t start, end;
@@ -78,6 +83,7 @@ typedef struct jp_region {
             jitprof_offset_hook ask;
             void *data;
         } hook;
+        jp_rule_finder find_rule;
         struct {
             jp_cfi_tables tables;
             jp_fingerprint fingerprint;

@@ -48,7 +48,7 @@ static void check_region_at(uintptr_t address) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
-    static jp_announcement news;
+    static jp_code_record record;
     map_pages();
     for (size_t at = 0; size && at < JP_PAGE; at += size)
         memcpy(page + at, input, size < JP_PAGE - at ? size : JP_PAGE - at);
@@ -56,16 +56,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
         jp_perf_map_reader map = {0};
         jp_jitdump_reader jitdump = {.process = PROCESS};
         for (jp_cursor data = {input, input + size, false}; !data.failed;) {
-            size_t used = is_jitdump ? jp_jitdump_read(&jitdump, data, &news)
-                                     : jp_perf_map_read(&map, data, &news);
+            size_t used = is_jitdump ? jp_jitdump_read(&jitdump, data, &record)
+                                     : jp_perf_map_read(&map, data, &record);
             if (used == 0)
                 break;
-            loads += news.kind == JP_CODE_LOADED;
-            moves += news.kind == JP_CODE_MOVED;
-            news.address = (uintptr_t)page + news.address % JP_PAGE;
-            news.old_address = (uintptr_t)page + news.old_address % JP_PAGE;
-            jp_announced_apply(&news, (jp_entry_time){1, 1, 0});
-            check_region_at(news.address);
+            loads += record.kind == JP_CODE_LOADED;
+            moves += record.kind == JP_CODE_MOVED;
+            record.address = (uintptr_t)page + record.address % JP_PAGE;
+            record.old_address = (uintptr_t)page + record.old_address % JP_PAGE;
+            jp_announced_apply(&record, (jp_entry_time){1, 1, 0});
+            check_region_at(record.address);
             jp_cursor_take(&data, used);
         }
         jp_jitdump_reader_clear(&jitdump);

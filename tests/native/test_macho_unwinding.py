@@ -20,7 +20,7 @@ NO_RULE = 2  # JP_GAP_NO_RULE
 # Of each library's functions, one in so many is walked through.
 EVERY = {"ujson": 1, "kiwisolver": 2, "rpds-py": 9, "shapes": 1}
 UNWINDER = {"cfi", "macho", "call_site", "decode", "look_ahead", "path", "machine", "unwind"}
-UNWINDER |= {"region_hooks", "library_description", "range_index", "region", "registry", "v8"}
+UNWINDER |= {"region_hooks", "library_description", "range_index", "region", "registry"}
 UNWINDER |= {"encoding", "frame_edges", "memory", "writes"}
 
 # One worker builds the programs for them all.

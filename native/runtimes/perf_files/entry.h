@@ -21,7 +21,13 @@ typedef struct {
     const jp_chunk_digest *digests; /* NULL if its code could not be read */
     uint64_t name_hash, code_hash;
     jp_entry_time began;
-    bool is_from_jitdump, is_interpreted, is_shared_interpreter;
+    bool is_from_jitdump;
+
+    const struct jp_dialect *dialect; /* or NULL; it alone sets the flags that follow */
+    bool is_builtin;                  /* it may lie inside the runtime's library */
+    bool has_no_rules;
+    bool is_interpreted; /* one function's copy of the interpreter's entry, or its bytecode */
+    bool is_shared_interpreter; /* runs the functions that have no such copy */
 
     /* These change, under JP_LOCK_ANNOUNCED. */
     bool has_ended;

@@ -83,10 +83,10 @@ static bool is_believed(const jp_followed_file *file, uint64_t address) {
     return false;
 }
 
-static bool counts(const jp_followed_file *file, const jp_announcement *news) {
+static bool counts(const jp_followed_file *file, const jp_code_record *record) {
     if (file->is_jitdump)
-        return !file->time_of_fork || news->time <= file->time_of_fork;
-    return (file->read.size >= file->doubted.size || is_believed(file, news->address)) &&
+        return !file->time_of_fork || record->time <= file->time_of_fork;
+    return (file->read.size >= file->doubted.size || is_believed(file, record->address)) &&
            !file->is_own_line;
 }
 
@@ -110,19 +110,19 @@ static void start_over_if_rewritten(jp_followed_file *file, int descriptor,
 /* Reading */
 
 static void read_items(jp_followed_file *file, jp_cursor data, uint64_t deadline) {
-    static jp_announcement news; /* a caller's stack may be small */
+    static jp_code_record record; /* a caller's stack may be small */
     bool is_own_map = !file->is_jitdump && !file->time_of_fork;
     for (uint64_t now; !data.failed && (now = jp_os_monotonic_ns()) < deadline;) {
-        size_t size = file->is_jitdump ? jp_jitdump_read(&file->jitdump, data, &news)
-                                       : jp_perf_map_read(&file->map, data, &news);
+        size_t size = file->is_jitdump ? jp_jitdump_read(&file->jitdump, data, &record)
+                                       : jp_perf_map_read(&file->map, data, &record);
         if (size == 0)
             return;
         jp_entry_time written = {file->finished_at, now, is_own_map ? file->read.size + size : 0};
         jp_cursor item = {data.at, data.at + size, false};
         file->is_own_line = !file->is_jitdump &&
                             jp_perf_export_has_written(file->read.size, item, file->is_own_line);
-        if (news.kind != JP_NO_NEWS && counts(file, &news))
-            jp_announced_apply(&news, written);
+        if (record.kind != JP_NO_CODE && counts(file, &record))
+            jp_announced_apply(&record, written);
         file->read.size += size;
         jp_cursor_take(&data, size);
     }
@@ -151,12 +151,12 @@ static bool read_chunks(jp_followed_file *file, int descriptor, const struct sta
     return true;
 }
 
-/* V8 never stops writing, and a deleted file is of no use to perf. The blocks at both ends of what
- * has been read stay, for is_still_there. */
+/* Such a runtime never stops writing, and a deleted file is of no use to perf. The blocks at both
+ * ends of what has been read stay, for is_still_there. */
 static void free_what_was_read(jp_followed_file *file) {
     enum { BLOCK = 1 << 16, LEAST = 4 * BLOCK };
     uint64_t start = file->freed ? file->freed : BLOCK, blocks = file->read.size / BLOCK;
-    if (!file->is_by_descriptor || !file->jitdump.is_from_v8 || file->time_of_fork ||
+    if (!file->is_by_descriptor || !file->jitdump.has_dialect || file->time_of_fork ||
         blocks * BLOCK < start + LEAST + BLOCK)
         return;
     struct stat status;

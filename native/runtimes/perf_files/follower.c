@@ -226,9 +226,9 @@ static bool finish(void) {
     jp_os_lock(JP_LOCK_ANNOUNCED);
     (follower.has_unknown_code ? search_and_read : read_files)(CATCH_UP_NS);
     follower.next_search = 0; /* the next recording must not wait for this one's search */
-    bool has_news = jp_announced_has_news();
+    bool has_updates = jp_announced_has_updates();
     jp_os_unlock(JP_LOCK_ANNOUNCED);
-    return has_news;
+    return has_updates;
 }
 
 JP_AT_LOAD(add_perf_files) {
@@ -237,11 +237,11 @@ JP_AT_LOAD(add_perf_files) {
                                            [JP_BEFORE_SNAPSHOT] = before_snapshot,
                                            [JP_BEFORE_STOP] = flush_writers}};
     static const jp_late_namer namer = {.gather = jp_evidence_gather,
-                                        .take_updates = jp_announced_take_news,
+                                        .take_updates = jp_announced_take_updates,
                                         .review = jp_announced_review,
                                         .match = jp_announced_match,
                                         .finish = finish,
-                                        .drop_updates = jp_announced_drop_news};
+                                        .drop_updates = jp_announced_drop_updates};
     jp_code_source_add(&source);
     jp_late_names = &namer;
 }

@@ -1,13 +1,12 @@
 /* Records are not aligned, and those for lines and unwinding come before their code's. */
 #include <string.h>
 
-#include "runtimes/perf_files/code_record.h"
+#include "runtimes/perf_files/dialect.h"
 #include "runtimes/perf_files/jitdump_format.h"
 
 enum { RECORD_HEADER_SIZE = 16 };
-static const uint32_t V8_PADDING = 0xdeadbeef;
 
-/* V8 and LLVM add this to a line's address, for the ELF header that perf once put before code. */
+/* Some writers add this to a line's address, for the ELF header that perf once put before code. */
 enum { ELF_HEADER_SIZE = 0x40 };
 
 static jp_cursor cursor_on(const jp_buffer *buffer) {
@@ -48,7 +47,7 @@ static void add_line(jp_jitdump_reader *reader, jitprof_line row, int32_t column
 }
 
 /* A region has one file: that of its first line. */
-static void read_lines(jp_jitdump_reader *reader, jp_announcement *out) {
+static void read_lines(jp_jitdump_reader *reader, jp_code_record *out) {
     jp_cursor data = cursor_on(&reader->debug), first_file = {0};
     if (jp_cursor_unsigned(&data, 8) != out->address)
         return;
@@ -64,15 +63,15 @@ static void read_lines(jp_jitdump_reader *reader, jp_announcement *out) {
             break;
         if (i == 0) {
             first_file = file;
-            jp_announcement_copy_name(out->file, file);
-            if (reader->is_from_v8 ? offset >= ELF_HEADER_SIZE : offset == ELF_HEADER_SIZE)
+            jp_code_record_copy_name(out->file, file);
+            if (reader->has_dialect ? offset >= ELF_HEADER_SIZE : offset == ELF_HEADER_SIZE)
                 shift = ELF_HEADER_SIZE;
         } else if (strcmp((const char *)file.at, "\xff") != 0) { /* that means "as before" */
             is_in_first_file = strcmp((const char *)file.at, (const char *)first_file.at) == 0;
         }
         jitprof_line row = {(uint32_t)(offset - shift), is_in_first_file && line > 0 ? line : 0};
         if (offset - shift < out->size)
-            add_line(reader, row, reader->is_from_v8 ? column : 0);
+            add_line(reader, row, reader->has_dialect ? column : 0);
     }
     out->lines = (const jitprof_line *)reader->lines.bytes;
     out->columns = (const int32_t *)reader->columns.bytes;
@@ -84,8 +83,8 @@ static bool starts_with_cie(jp_cursor data) {
     return jp_cursor_unsigned(&data, 4) > 4 && jp_cursor_unsigned(&data, 4) == 0 && !data.failed;
 }
 
-/* The specification puts .eh_frame_hdr first; perf, V8 and CPython put it last. */
-static void read_unwinding(jp_jitdump_reader *reader, jp_announcement *out) {
+/* The specification puts .eh_frame_hdr first; perf and most writers put it last. */
+static void read_unwinding(jp_jitdump_reader *reader, jp_code_record *out) {
     jp_cursor record = cursor_on(&reader->unwinding);
     uint64_t size = jp_cursor_unsigned(&record, 8), index_size = jp_cursor_unsigned(&record, 8);
     jp_cursor_take(&record, 8);
@@ -97,12 +96,12 @@ static void read_unwinding(jp_jitdump_reader *reader, jp_announcement *out) {
         out->cfi = entries;
 }
 
-static void read_load(jp_jitdump_reader *reader, jp_cursor body, jp_announcement *out) {
+static void read_load(jp_jitdump_reader *reader, jp_cursor body, jp_code_record *out) {
     jp_cursor_take(&body, 16); /* process, thread and virtual address */
     out->address = jp_cursor_unsigned(&body, 8);
     out->size = jp_cursor_unsigned(&body, 8);
     jp_cursor_take(&body, 8);
-    jp_announcement_copy_name(out->name, take_text(&body));
+    jp_code_record_copy_name(out->name, take_text(&body));
     out->code = jp_cursor_take(&body, out->size).at;
     if (!body.failed) {
         out->kind = JP_CODE_LOADED;
@@ -112,12 +111,12 @@ static void read_load(jp_jitdump_reader *reader, jp_cursor body, jp_announcement
     reader->debug.size = reader->unwinding.size = 0;
 }
 
-static void read_move(jp_cursor body, jp_announcement *out) {
+static void read_move(jp_cursor body, jp_code_record *out) {
     jp_cursor_take(&body, 16);
     out->old_address = jp_cursor_unsigned(&body, 8);
     out->address = jp_cursor_unsigned(&body, 8);
     out->size = jp_cursor_unsigned(&body, 8);
-    out->kind = body.failed ? JP_NO_NEWS : JP_CODE_MOVED;
+    out->kind = body.failed ? JP_NO_CODE : JP_CODE_MOVED;
 }
 
 static size_t read_header(jp_jitdump_reader *reader, jp_cursor data) {
@@ -130,12 +129,13 @@ static size_t read_header(jp_jitdump_reader *reader, jp_cursor data) {
                         header.process != reader->process ||
                         header.padding == JP_JITDUMP_BY_JITPROF;
     reader->has_times = !(header.flags & JP_JITDUMP_COUNTS_CYCLES);
-    reader->is_from_v8 = header.padding == V8_PADDING;
+    for (const jp_dialect *dialect = jp_dialects; dialect; dialect = dialect->next)
+        reader->has_dialect |= header.padding == dialect->jitdump_padding;
     return reader->has_ended ? 0 : header.size;
 }
 
-size_t jp_jitdump_read(jp_jitdump_reader *reader, jp_cursor data, jp_announcement *out) {
-    jp_announcement_clear(out);
+size_t jp_jitdump_read(jp_jitdump_reader *reader, jp_cursor data, jp_code_record *out) {
+    jp_code_record_clear(out);
     if (!reader->has_header)
         return read_header(reader, data);
     uint64_t kind = jp_cursor_unsigned(&data, 4), size = jp_cursor_unsigned(&data, 4);

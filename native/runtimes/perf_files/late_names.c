@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "os/os.h"
+#include "runtimes/perf_files/dialect.h"
 #include "runtimes/perf_files/regions.h"
-#include "runtimes/v8/frames.h"
 
 /* Of an entry that is too large to have digests, by the memory as it is now. */
 static enum jp_likeness compare_with_memory(const jp_region *region, const jp_code_window *window) {
@@ -54,9 +54,9 @@ enum jp_match jp_announced_match(jp_unknown_site *site, const jp_region *region)
 }
 
 /* The entry that surely held the address at that moment, of those read since the sample. */
-static const jp_region *find_in_news(jp_code_window window, jp_moment moment) {
+static const jp_region *find_in_updates(jp_code_window window, jp_moment moment) {
     jp_unknown_site site = {.window = window, .first = moment, .last = moment};
-    /* If the handler was preempted, its entry may be older than the news. */
+    /* If the handler was preempted, its entry may be older than the updates. */
     const jp_region *region = jp_announced_find(window.address);
     const jp_region *found =
         region && jp_announced_match(&site, region) == JP_MATCH ? region : NULL;
@@ -73,8 +73,11 @@ static bool held_at(const jp_region *region, jp_moment moment) {
 }
 
 static bool rules_agree(const jp_region *a, const jp_region *b, uintptr_t address) {
+    const jp_dialect *dialect = jp_entry_of(a)->dialect;
+    if (a->source == JP_FROM_RUNTIME && b->source == JP_FROM_RUNTIME)
+        return dialect == jp_entry_of(b)->dialect && dialect->rules_agree(a, b, address);
     if (a->source != JP_FROM_ROWS || b->source != JP_FROM_ROWS)
-        return jp_v8_rules_agree(a, b, address);
+        return false;
     jp_rule rules[] = {jp_region_find_rule(a, address, true, NULL),
                        jp_region_find_rule(b, address, true, NULL)};
     return memcmp(&rules[0], &rules[1], sizeof *rules) == 0;
@@ -87,7 +90,7 @@ static jp_frame true_frame(const jp_frame *frame, const jp_evidence *evidence) {
     uintptr_t address = is_announced ? frame->region->start + frame->offset : frame->code;
     struct jp_unknown_frame seen = jp_evidence_at(evidence, address);
     const jp_region *walked_as = is_announced ? frame->region : seen.walked_as;
-    const jp_region *region = find_in_news(seen.window, evidence->moment);
+    const jp_region *region = find_in_updates(seen.window, evidence->moment);
     if (!region)
         return jp_unknown_code_frame(address);
     bool has_callers = walked_as && rules_agree(walked_as, region, address);

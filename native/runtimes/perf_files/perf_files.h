@@ -9,8 +9,8 @@
  * opened one, or is about to close one that it has deleted. */
 JP_EXPORT void jp_announced_expect_change(void);
 
-/* Between these two, V8's deleted jitdump is read and freed even while nothing records. They nest,
- * and the jitdump is open throughout. */
+/* Between these two, a runtime's deleted jitdump is read and freed even while nothing records. They
+ * nest, and the jitdump is open throughout. */
 JP_EXPORT void jp_announced_add_writer(void);
 JP_EXPORT void jp_announced_remove_writer(void);
 
@@ -23,9 +23,9 @@ void jp_announced_follow(void);
 void jp_announced_catch_up(bool looks_for_jitdumps);
 
 /* The operations of jp_late_namer, which has their contracts. */
-const jp_code_updates *jp_announced_take_news(void);
+const jp_code_updates *jp_announced_take_updates(void);
 void jp_announced_review(jp_sample *sample);
 enum jp_match jp_announced_match(jp_unknown_site *site, const jp_region *entry);
-void jp_announced_drop_news(void);
+void jp_announced_drop_updates(void);
 
 #endif

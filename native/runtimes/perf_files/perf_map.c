@@ -30,18 +30,18 @@ static bool read_number(jp_cursor *line, uint64_t *number) {
     return line->at > start && skip_blanks(line);
 }
 
-static void read_line(jp_cursor line, jp_announcement *out) {
+static void read_line(jp_cursor line, jp_code_record *out) {
     skip_blanks(&line);
     while (line.end > line.at && is_blank(line.end[-1]))
         line.end--;
     if (read_number(&line, &out->address) && read_number(&line, &out->size)) {
-        jp_announcement_copy_name(out->name, line);
+        jp_code_record_copy_name(out->name, line);
         out->kind = JP_CODE_LOADED;
     }
 }
 
-size_t jp_perf_map_read(jp_perf_map_reader *reader, jp_cursor data, jp_announcement *out) {
-    jp_announcement_clear(out);
+size_t jp_perf_map_read(jp_perf_map_reader *reader, jp_cursor data, jp_code_record *out) {
+    jp_code_record_clear(out);
     size_t size = (size_t)(data.end - data.at);
     const uint8_t *end = memchr(data.at, '\n', size < JP_LONGEST_LINE ? size : JP_LONGEST_LINE);
     if (!end && size < JP_LONGEST_LINE)

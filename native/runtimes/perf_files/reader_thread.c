@@ -1,4 +1,5 @@
-/* V8 goes on writing its jitdump while nothing records, and only what has been read can be freed.
+/* A runtime may go on writing its jitdump while nothing records, and only what has been read can be
+ * freed.
  */
 #include "arch/protection_keys.h"
 #include "os/fork.h"
@@ -7,7 +8,7 @@
 #include "registry/registry.h"
 #include "runtimes/perf_files/perf_files.h"
 
-enum { REST_NS = 100000000 }; /* V8 writes about 1 MB in that time, at most */
+enum { REST_NS = 100000000 }; /* about 1 MB may be written in that time */
 
 static struct {
     size_t writer_count; /* these two are under JP_LOCK_CONTROL */

@@ -1,5 +1,5 @@
-/* The regions that announcements make. All of it needs JP_LOCK_ANNOUNCED, and none of it is for
- * handlers. */
+/* The regions that the records of perf maps and jitdumps make. All of it needs JP_LOCK_ANNOUNCED,
+ * and none of it is for handlers. */
 #ifndef JP_PERF_FILES_REGIONS_H
 #define JP_PERF_FILES_REGIONS_H
 
@@ -14,21 +14,23 @@ enum {
 };
 
 /* Replaces whatever it overlaps. A timestamp of its own wins over `written`. */
-void jp_announced_apply(const jp_announcement *announcement, jp_entry_time written);
+void jp_announced_apply(const jp_code_record *record, jp_entry_time written);
 
-/* If V8 keeps code in this executable mapping, its newest code is unwound before it has a name. */
+/* If a runtime with a dialect keeps code in this executable mapping, its newest code is unwound
+ * before it has a name. */
 void jp_announced_note_mapping(uintptr_t start, uintptr_t end);
 
 /* The entry that holds the address now, or NULL. */
 jp_region *jp_announced_find(uintptr_t address);
 
-/* Whether V8 gives each function a copy of the interpreter's entry. */
+/* Whether a runtime gives each function a copy of the interpreter's entry. */
 bool jp_announced_names_interpreted_calls(void);
 
-/* Whether there is any that the worker has not taken. */
-bool jp_announced_has_news(void);
+/* Whether there are updates that the worker has not taken. */
+bool jp_announced_has_updates(void);
 
-/* The entries of the news that was last taken and of that since, in order; NULL after the last. */
+/* The entries of the updates that were last taken and of those since, in order; NULL after the
+ * last. */
 const jp_region *jp_announced_recent_entry(size_t index);
 
 #endif

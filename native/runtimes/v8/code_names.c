@@ -38,7 +38,7 @@ static bool rewrites_stack(const char *builtin) {
     return false;
 }
 
-bool jp_v8_is_telltale(const char *text) {
+bool jp_v8_is_own_name(const char *text) {
     return after("Builtin:DeoptimizationEntry", text) || after("BytecodeHandler:", text) ||
            after("JS:~", text) || after("LazyCompile:~", text) || after("LazyCompile:*", text);
 }

@@ -14,7 +14,7 @@ typedef struct {
 } jp_v8_label;
 
 /* Whether only V8 would have chosen this name. */
-bool jp_v8_is_telltale(const char *text);
+bool jp_v8_is_own_name(const char *text);
 
 /* False if V8 would not have. */
 bool jp_v8_read_name(const char *text, jp_v8_label *label);

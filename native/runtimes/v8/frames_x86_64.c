@@ -303,8 +303,7 @@ jp_rule jp_v8_find_rule(const jp_region *region, uintptr_t address, bool interru
 }
 
 static bool needs_only_what_is_ahead(const jp_region *region, uintptr_t address) {
-    return region->source == JP_FROM_V8 && region->layer != JP_LAYER_BUILTINS &&
-           address - region->start >= LONGEST_BASELINE_ENTRY;
+    return region->layer != JP_LAYER_BUILTINS && address - region->start >= LONGEST_BASELINE_ENTRY;
 }
 
 bool jp_v8_rules_agree(const jp_region *a, const jp_region *b, uintptr_t address) {

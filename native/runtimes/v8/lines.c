@@ -18,23 +18,24 @@ static uint64_t position(int32_t line, int32_t column) {
     return (uint64_t)line << 32 | (uint32_t)column;
 }
 
-void jp_v8_learn_positions(const jp_v8_label *label, const jp_announcement *news) {
+void jp_v8_learn_positions(const jp_v8_label *label, const jp_code_record *record) {
     enum { MOST_POSITIONS = 300000 }; /* 12 MB */
     if (own_positions.count > MOST_POSITIONS)
         jp_table_free(&own_positions);
     uint64_t hash = hash_of(label), function = hash + ++definitions[hash % JP_COUNT(definitions)];
     jp_table_intern(&own_positions, function, position(label->first_line, label->first_column), 1);
-    for (size_t i = 0; i < news->line_count; i++)
-        jp_table_intern(&own_positions, function, position(news->lines[i].line, news->columns[i]),
-                        1);
+    for (size_t i = 0; i < record->line_count; i++)
+        jp_table_intern(&own_positions, function,
+                        position(record->lines[i].line, record->columns[i]), 1);
 }
 
-size_t jp_v8_own_lines(const jp_v8_label *label, const jp_announcement *news, jitprof_line *lines) {
+size_t jp_v8_own_lines(const jp_v8_label *label, const jp_code_record *record,
+                       jitprof_line *lines) {
     uint64_t hash = hash_of(label), function = hash + definitions[hash % JP_COUNT(definitions)];
     size_t count = 0;
-    for (size_t i = 0; i < news->line_count; i++) {
-        jitprof_line row = news->lines[i];
-        if (!jp_table_find(&own_positions, function, position(row.line, news->columns[i])))
+    for (size_t i = 0; i < record->line_count; i++) {
+        jitprof_line row = record->lines[i];
+        if (!jp_table_find(&own_positions, function, position(row.line, record->columns[i])))
             row.line = 0;
         if (count == 0 || lines[count - 1].line != row.line)
             lines[count++] = row;

@@ -8,10 +8,11 @@
 #include "runtimes/v8/code_names.h"
 
 /* Remembers the positions of a function's Sparkplug code. */
-void jp_v8_learn_positions(const jp_v8_label *label, const jp_announcement *news);
+void jp_v8_learn_positions(const jp_v8_label *label, const jp_code_record *record);
 
-/* Writes the lines of a function's optimized code to `lines`, which has room for as many as `news`
- * has, and returns their count. A position that is not known to be its own gets no line. */
-size_t jp_v8_own_lines(const jp_v8_label *label, const jp_announcement *news, jitprof_line *lines);
+/* Writes the lines of a function's optimized code to `lines`, which has room for as many as
+ * `record` has, and returns their count. A position that is not known to be its own gets no line.
+ */
+size_t jp_v8_own_lines(const jp_v8_label *label, const jp_code_record *record, jitprof_line *lines);
 
 #endif
