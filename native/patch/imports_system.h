@@ -9,7 +9,6 @@
 typedef struct {
     jp_import *import;
     bool is_undoing;
-    bool binds;             /* on Linux: a slot that is not bound yet is bound to the original */
     size_t slots, failures; /* the platform counts these */
 } jp_import_change;
 

@@ -1,7 +1,9 @@
-/* The C library's dynamic symbols are pointed at the hooks, which serves every later lookup. Then
- * the slots that are bound already are changed. */
+/* One pass over every library changes the slots that lead to the originals. For the C library's
+ * functions, its dynamic symbols are first pointed at the hooks, which serves every later lookup.
+ */
 #include "patch/interpose_linux.h"
 
+#include <dlfcn.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -10,13 +12,14 @@
 
 #include "base/publish.h"
 #include "binary/loaded_elf_linux.h"
-#include "os/os.h"
+#include "os/loader_linux.h"
 
 typedef struct {
-    jp_import *imports;
+    const jp_import *imports;
     size_t count;
+    uint64_t load_count;   /* or 0 for any */
     jp_loaded_elf libc[2]; /* before glibc 2.34, libpthread has some of the functions too */
-    size_t libc_count;
+    size_t libc_count;     /* 0 unless their symbols are redefined */
     bool is_refused, is_unfinished;
 } patch;
 
@@ -57,11 +60,17 @@ static bool is_writable(void *address) {
                    FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
-static bool leads_into_libc(const patch *patch, uintptr_t address) {
+/* Under redefined symbols, a slot may hold any version of the function, and one that is not bound
+ * yet will find the hook by itself. Otherwise such a slot, which leads into its own library, would
+ * not. */
+static bool leads_to_original(const patch *patch, const jp_loaded_elf *library,
+                              const jp_elf_slot *slot, const jp_import *import, uintptr_t target) {
     for (size_t i = 0; i < patch->libc_count; i++)
-        if (jp_elf_segment_at(&patch->libc[i], PT_LOAD, address))
+        if (jp_elf_segment_at(&patch->libc[i], PT_LOAD, target))
             return true;
-    return false;
+    bool is_unbound = slot->may_be_lazy && jp_elf_segment_at(library, PT_LOAD, target) &&
+                      !jp_elf_is_relro(library, (uintptr_t)slot->place);
+    return !patch->libc_count && (target == (uintptr_t)import->original || is_unbound);
 }
 
 JP_READS_ANYTHING static void rebind(const jp_loaded_elf *library, const jp_elf_slot *found,
@@ -69,15 +78,18 @@ JP_READS_ANYTHING static void rebind(const jp_loaded_elf *library, const jp_elf_
     patch *patch = context;
     const char *name = found->name;
     void **slot = found->place;
-    for (jp_import *import = patch->imports; import < patch->imports + patch->count; import++) {
-        if (*name != *import->name || strcmp(name, import->name) || !import->original ||
-            (uintptr_t)slot % sizeof *slot)
+    for (const jp_import *import = patch->imports; import < patch->imports + patch->count;
+         import++) {
+        /* A program that is not position-independent may lend the original its own PLT entry. */
+        if (!import->original || *name != *import->name || strcmp(name, import->name) ||
+            (uintptr_t)slot % sizeof *slot ||
+            jp_elf_segment_at(library, PT_LOAD, (uintptr_t)import->original))
             continue;
         uintptr_t target = (uintptr_t)*slot;
         /* The loader is still relocating, and is about to protect the page. */
         if (jp_elf_is_relro(library, (uintptr_t)slot) && is_writable(slot))
             patch->is_unfinished = true;
-        else if (leads_into_libc(patch, target))
+        else if (leads_to_original(patch, library, found, import, target))
             patch->is_refused |= !store(library, slot, target, (uintptr_t)import->hook);
     }
 }
@@ -90,29 +102,68 @@ static int find_libc(jp_loaded_elf *library, size_t size, void *data) {
     return 0;
 }
 
-static int rebind_library(jp_loaded_elf *library, size_t size, void *patch) {
+static int rebind_library(jp_loaded_elf *library, size_t size, void *data) {
     (void)size;
-    if (!is_libc(library) && !jp_elf_segment_at(library, PT_LOAD, (uintptr_t)rebind))
+    patch *patch = data;
+    if (patch->load_count && library->dlpi_adds != patch->load_count)
+        return 1;
+    if (!patch->libc_count ||
+        !(is_libc(library) || jp_elf_segment_at(library, PT_LOAD, (uintptr_t)rebind)))
         jp_elf_visit_slots(library, rebind, patch);
     return 0;
 }
 
-static void redefine_all(patch *patch, bool is_ready) {
+static void redefine_all(patch *patch, jp_import *imports, bool is_ready) {
     for (size_t library = 0; library < patch->libc_count; library++)
         for (size_t i = 0; i < patch->count; i++)
-            redefine(patch, &patch->libc[library], &patch->imports[i], is_ready);
+            redefine(patch, &patch->libc[library], &imports[i], is_ready);
 }
 
 enum jp_interposed jp_interpose(jp_import *imports, size_t count) {
     patch patch = {.imports = imports, .count = count};
     jp_os_lock(JP_LOCK_LIBRARIES);
     dl_iterate_phdr(find_libc, &patch);
-    redefine_all(&patch, false);
+    redefine_all(&patch, imports, false);
     jp_publish_for_hook();
-    redefine_all(&patch, true);
+    redefine_all(&patch, imports, true);
     dl_iterate_phdr(rebind_library, &patch);
     jp_os_unlock(JP_LOCK_LIBRARIES);
     if (patch.is_refused || !patch.libc_count)
         return JP_NOT_INTERPOSED;
     return patch.is_unfinished ? JP_INTERPOSED_SO_FAR : JP_INTERPOSED;
+}
+
+bool jp_imports_redirect_everywhere(const jp_import *imports, size_t count, uint64_t load_count) {
+    /* The loader lists a library before it relocates it, but holds the lock that this takes. */
+    dladdr(imports, &(Dl_info){0});
+    patch patch = {.imports = imports, .count = count, .load_count = load_count};
+    return !jp_os_visit_libraries(rebind_library, &patch);
+}
+
+static int read_load_count(jp_loaded_elf *library, size_t size, void *count) {
+    (void)size;
+    *(uint64_t *)count = library->dlpi_adds;
+    return 1;
+}
+
+uint64_t jp_imports_load_count(void) {
+    uint64_t count = 0;
+    jp_os_visit_libraries(read_load_count, &count);
+    return count;
+}
+
+static int stop_at_second_definition(jp_loaded_elf *library, size_t size, void *data) {
+    (void)size;
+    jp_import *first = data;
+    const Elf64_Sym *symbol = jp_elf_next_definition(library, first->name, NULL);
+    if (symbol && first->original)
+        return 1;
+    if (symbol)
+        first->original = (void *)(library->dlpi_addr + symbol->st_value);
+    return 0;
+}
+
+void *jp_imports_only_definition(const char *name) {
+    jp_import first = {.name = name};
+    return jp_os_visit_libraries(stop_at_second_definition, &first) ? NULL : first.original;
 }

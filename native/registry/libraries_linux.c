@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "os/os.h"
+#include "os/loader_linux.h"
 #include "registry/libraries_linux.h"
 #include "registry/library_description.h"
 #include "registry/registry.h"
@@ -265,14 +265,11 @@ typedef struct {
 
 static int run_held_call(struct dl_phdr_info *info, size_t size, void *data) {
     (void)info, (void)size;
-    const held_call *held_call = data;
-    held_call->work(held_call->context);
+    const held_call *call = data;
+    call->work(call->context);
     return 1;
 }
 
-/* The loader unmaps a library under the lock that it holds while it lists them. */
 void jp_libraries_while_held(void (*work)(void *), void *context) {
-    jp_os_lock(JP_LOCK_LIBRARIES);
-    dl_iterate_phdr(run_held_call, &(held_call){work, context});
-    jp_os_unlock(JP_LOCK_LIBRARIES);
+    jp_os_visit_libraries(run_held_call, &(held_call){work, context});
 }

@@ -8,7 +8,7 @@
 #include "arch/setjmp_linux.h"
 #include "base/publish.h"
 #include "os/os.h"
-#include "patch/imports_linux.h"
+#include "patch/interpose_linux.h"
 #include "registry/libraries.h"
 #include "registry/registry.h"
 #include "sampling/guest.h"

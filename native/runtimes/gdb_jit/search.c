@@ -12,8 +12,8 @@
 #include "base/bytes.h"
 #include "base/hash_table.h"
 #include "binary/elf.h"
+#include "os/loader_linux.h"
 #include "os/memory.h"
-#include "os/os.h"
 #include "registry/libraries_linux.h"
 #include "runtimes/gdb_jit/gdb_jit.h"
 #include "sampling/code_source.h"
@@ -134,10 +134,7 @@ static int list_library(struct dl_phdr_info *info, size_t size, void *data) {
 void jp_gdb_search(void) {
     listing listing = {0};
     jp_os_lock(JP_LOCK_JIT_LISTS);
-    /* The lock also keeps a fork from copying the loader's own lock while it is held. */
-    jp_os_lock(JP_LOCK_LIBRARIES);
-    dl_iterate_phdr(list_library, &listing);
-    jp_os_unlock(JP_LOCK_LIBRARIES);
+    jp_os_visit_libraries(list_library, &listing);
     if (listing.has_unloads)
         jp_gdb_drop_unloaded();
     JP_FOR_EACH(library, each, &listing.libraries) {
