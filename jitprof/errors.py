@@ -24,6 +24,9 @@ class StateError(JitprofError, RuntimeError):
     """A call is not allowed in the present state."""
 
 
+ERROR_STATUS = 2
+"""The exit status of a command that ends with a `JitprofError`."""
+
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED
 
 _already_said: set[str] = set()

@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _files_and_function(words: list[str]) -> tuple[list[str], str | None]:
-    """A program or a package may well have the name of a function."""
+    """Whether the last word is a function. A script or a package may have the same name as one."""
     *others, last = words
     is_file = is_recording(last) or (os.path.isfile(last) and not last.isidentifier())
     return (words, None) if is_file or not others else (others, last)
@@ -49,21 +49,13 @@ def _parser() -> Parser:
         usage="%(prog)s [options] FILE... [FUNCTION]",
         description="Show the hottest functions' source, with each line's share of the time.",
     )
-    parser.add_argument(
-        "words",
-        nargs="+",
-        action=AddFiles,
-        metavar="FILE... [FUNCTION]",
-        help="recordings, which are merged; then the only function to show",
-    )
-    parser.add_argument("--asm", action="store_true", help="show machine code and its loops")
-    parser.add_argument(
-        "--signatures", action="store_true", help="show each signature of a function apart"
-    )
-    parser.add_argument(
-        "-n", "--limit", metavar="FUNCTIONS", type=positive_count, help="functions to show"
-    )
-    parser.add_argument("--all", action="store_true", help="show cold functions and lines too")
-    parser.add_argument("--json", action="store_true", help="print the annotation as JSON")
+    add = parser.add_argument
+    purpose = "recordings, which are merged; then the only function to show"
+    add("words", nargs="+", action=AddFiles, metavar="FILE... [FUNCTION]", help=purpose)
+    add("--asm", action="store_true", help="show machine code and its loops")
+    add("--signatures", action="store_true", help="show each signature of a function apart")
+    add("-n", "--limit", metavar="FUNCTIONS", type=positive_count, help="functions to show")
+    add("--all", action="store_true", help="show cold functions and lines too")
+    add("--json", action="store_true", help="print the annotation as JSON")
     add_selection(parser)
     return parser

@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     with RecordingFile(path, RemoteSource(flags.pid), not flags.no_source) as file:
         with (
             ensure_listening(flags.pid, flags.memory),
-            _noting_signals() as signals,
+            _deferring_signals() as signals,
             Stream(flags.pid, options, flags.rate) as stream,
         ):
             if not flags.quiet and sys.stderr and sys.stderr.isatty():
@@ -77,8 +77,8 @@ def _record(stream: Stream, file: RecordingFile, seconds: float, signals: list[i
 
 
 @contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    """An exception could come between reading some bytes and writing them."""
+def _deferring_signals() -> Iterator[list[int]]:
+    """Collect them in a list, since an exception could come between a read and its write."""
     seen: list[int] = []
     before = {each: signal.getsignal(each) for each in _ENDING_SIGNALS}
     for each, handler in before.items():
@@ -118,15 +118,10 @@ def _parser() -> Parser:
         "Record a running process, and leave it as it was.",
         "how long to record (default: until Ctrl-C, or the process ends)",
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="the recording; {pid} and {host} are filled in (default: attach.PID.jitprof)",
-    )
-    parser.add_argument("--memory", action="store_true", help="sample allocations too")
-    parser.add_argument(
-        "--no-source", action="store_true", help="keep source text out of the recording"
-    )
-    parser.add_argument("-q", "--quiet", action="store_true", help="print no summary")
+    add = parser.add_argument
+    purpose = "the recording; {pid} and {host} are filled in (default: attach.PID.jitprof)"
+    add("-o", "--output", metavar="FILE", help=purpose)
+    add("--memory", action="store_true", help="sample allocations too")
+    add("--no-source", action="store_true", help="keep source text out of the recording")
+    add("-q", "--quiet", action="store_true", help="print no summary")
     return parser

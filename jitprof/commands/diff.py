@@ -12,7 +12,7 @@ from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import AddFiles, positive_count
+from jitprof.commands.parsing import AddFiles, positive_count, real_number
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
 from jitprof.errors import UsageError, warn_once
@@ -20,7 +20,7 @@ from jitprof.reports.html.page import comparison_page
 from jitprof.reports.views.by_name import write_json, write_text
 from jitprof.reports.views.comparison import ComparisonView
 
-_USUAL_ROWS = 15
+_DEFAULT_ROWS = 15
 _STATUSES = {None: 0, "pass": 0, "fail": 1, "undecided": 3}
 
 
@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> int:
     if flags.html is not None:
         _write_page(flags.html, tallies, comparison, f"{_named(old)} against {_named(new)}")
     options = Options(abridged=not (flags.all or flags.json), limit=flags.limit)
-    shown = comparison.abridged(options.rows(_USUAL_ROWS))
+    shown = comparison.abridged(options.rows(_DEFAULT_ROWS))
     with open_output() as stream:
         if flags.json:
             judged = _Judged(**vars(shown), **vars(judgement))
@@ -73,10 +73,10 @@ def _parser() -> Parser:
     add(
         "--fail-over",
         metavar="PERCENT",
-        type=_percent,
+        type=real_number("a percentage from 0 up", unit="%"),
         help="exit with 1 if a hot function or the total grew by more, and with 3 if undecided",
     )
-    add("--absolute", action="store_true", help="take the machine's speed never to change")
+    add("--absolute", action="store_true", help="assume that the machine's speed never changes")
     add("--json", action="store_true", help="print the comparison as JSON")
     add("--html", metavar="FILE", help="also write a differential flame graph")
     add("--force", action="store_true", help="replace that FILE even if it is not an export")
@@ -91,15 +91,6 @@ def _sides(flags: argparse.Namespace, parser: Parser) -> tuple[list[str], list[s
     if flags.sides or not (flags.old and flags.new):
         parser.error("name OLD and NEW, or give several files a side with --old and --new")
     return flags.old, flags.new
-
-
-def _percent(text: str) -> float:
-    try:
-        if 0 <= (percent := float(text.removesuffix("%"))) < float("inf"):
-            return percent
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a percentage from 0 up, not {text!r}")
 
 
 def _check_samples(tallies: Tallies) -> None:

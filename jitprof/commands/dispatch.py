@@ -4,7 +4,7 @@ import gc
 import sys
 
 from jitprof.base import __version__
-from jitprof.errors import JitprofError, UsageError, warn_once
+from jitprof.errors import ERROR_STATUS, JitprofError, UsageError, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,23 +23,24 @@ _COMMANDS = {
     "attach": "record a running process",
 }
 
-_REFUSED = 2
 # What a shell reports for a death by SIGINT and by SIGPIPE.
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
 def dispatch(arguments: list[str] | None) -> int:
+    """Run the command with these arguments, or this process's, and return its exit status."""
     return status_of(lambda: _run(sys.argv[1:] if arguments is None else arguments))
 
 
 def status_of(command: "Callable[[], object]") -> int:
-    gc.set_threshold(100_000)  # Nearly all that a command makes stays alive.
+    """Call `command`. Its result, or an error that a user can cause, gives the exit status."""
+    gc.set_threshold(100_000)  # Nearly all that a command allocates stays alive.
     try:
         status = command()
     except JitprofError as error:
         warn_once(str(error))
-        return _REFUSED
+        return ERROR_STATUS
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:

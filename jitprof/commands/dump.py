@@ -5,7 +5,7 @@ from functools import partial
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import open_output
-from jitprof.commands.parsing import positive_count, process_id
+from jitprof.commands.parsing import ALL_HELP, positive_count, process_id
 from jitprof.live import client
 from jitprof.live.errors import NotListeningError, UnreachableError
 from jitprof.live.injection.client import can_inject
@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
     options = Options(
         folded=not flags.all, abridged=not (flags.all or flags.json), limit=flags.limit
     )
-    view, make = ("holders", _holders) if flags.memory else ("dump", _stacks)
+    view, make = ("holders", _allocations) if flags.memory else ("dump", _stacks)
     try:
         report = make(program_behind(flags.pid), options)
     except NotListeningError as error:
@@ -50,22 +50,17 @@ def _stacks(pid: int, options: Options) -> Report:
     return dump(profile, options, sections, text_of)
 
 
-def _holders(pid: int, options: Options) -> Report:
+def _allocations(pid: int, options: Options) -> Report:
     recording, sections = client.heap_dump(pid), client.sections(pid)
     return memory_dump(profile_of([(f"process {pid}", recording)]), options, sections)
 
 
 def _parser() -> Parser:
     parser = Parser(prog="jitprof dump", description="Show a running process's stacks.")
-    parser.add_argument("pid", metavar="PID", type=process_id, help="a process that listens")
-    parser.add_argument("--memory", action="store_true", help="show what holds its memory instead")
-    parser.add_argument(
-        "-n", "--limit", metavar="ROWS", type=positive_count, help="holders to show"
-    )
-    parser.add_argument("--json", action="store_true", help="print it as JSON")
-    parser.add_argument(
-        "--all",
-        action="store_true",
-        help="fold nothing away: show the insides of the interpreter, compiles and imports",
-    )
+    add = parser.add_argument
+    add("pid", metavar="PID", type=process_id, help="a process that listens")
+    add("--memory", action="store_true", help="show its live allocations instead")
+    add("-n", "--limit", metavar="ROWS", type=positive_count, help="allocation sites to show")
+    add("--json", action="store_true", help="print it as JSON")
+    add("--all", action="store_true", help=ALL_HELP)
     return parser

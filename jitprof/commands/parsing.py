@@ -2,11 +2,16 @@
 
 import argparse
 import glob
+import math
 import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from jitprof.base.argument_parser import Parser
+
+ALL_HELP = "fold nothing away: show the internals of the interpreter, compiles and imports"
 
 
 class AddFiles(argparse.Action):
@@ -22,18 +27,9 @@ class AddFiles(argparse.Action):
 
 def add_recordings(parser: Parser) -> None:
     """Add the arguments of a command that reads recordings."""
-    parser.add_argument(
-        "files",
-        nargs="+",
-        action=AddFiles,
-        metavar="FILE",
-        help="recordings; several are merged",
-    )
-    parser.add_argument(
-        "--all",
-        action="store_true",
-        help="fold nothing away: show the insides of the interpreter, compiles and imports",
-    )
+    purpose = "recordings; several are merged"
+    parser.add_argument("files", nargs="+", action=AddFiles, metavar="FILE", help=purpose)
+    parser.add_argument("--all", action="store_true", help=ALL_HELP)
     parser.add_argument(
         "--by-process", action="store_true", help="put each process at the root of its stacks"
     )
@@ -42,35 +38,18 @@ def add_recordings(parser: Parser) -> None:
 
 def add_selection(parser: Parser) -> None:
     """Add the flags that `selection_of` reads."""
-    group = parser.add_argument_group("selecting samples")
-    group.add_argument(
-        "--from",
-        dest="start",
-        metavar="SECONDS",
-        type=_moment,
-        help="from this long after the start of the earliest recording",
-    )
-    group.add_argument("--to", dest="end", metavar="SECONDS", type=_moment, help="up to then")
-    group.add_argument(
-        "--thread", action="append", metavar="NAME_OR_ID", help="of this thread; repeatable"
-    )
-    group.add_argument(
-        "--pid", action="append", type=positive_count, help="of this process; repeatable"
-    )
+    add = parser.add_argument_group("selecting samples").add_argument
+    seconds = real_number("seconds from 0 up")
+    purpose = "from this long after the start of the earliest recording"
+    add("--from", dest="start", metavar="SECONDS", type=seconds, help=purpose)
+    add("--to", dest="end", metavar="SECONDS", type=seconds, help="up to then")
+    add("--thread", action="append", metavar="NAME_OR_ID", help="of this thread; repeatable")
+    add("--pid", action="append", type=positive_count, help="of this process; repeatable")
 
 
 def selection_of(flags: argparse.Namespace) -> dict[str, Any]:
-    """As keywords for `load`."""
+    """The flags of `add_selection`, as keywords for `load`."""
     return {"start": flags.start, "end": flags.end, "threads": flags.thread, "pids": flags.pid}
-
-
-def _moment(text: str) -> float:
-    try:
-        if 0 <= float(text) < float("inf"):
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected seconds from 0 up, not {text!r}")
 
 
 def positive_count(text: str) -> int:
@@ -85,10 +64,17 @@ def process_id(text: str) -> int:
     return int(text)
 
 
-def positive_seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < float("inf"):
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a duration in seconds above 0, not {text!r}")
+def real_number(expected: str, may_be_zero: bool = True, unit: str = "") -> Callable[[str], float]:
+    """An argument type for a finite number that is not negative, and may end with `unit`."""
+
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            number = float(text.removesuffix(unit))
+            if 0 < number < math.inf or (number == 0 and may_be_zero):
+                return number
+        raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}")
+
+    return parse
+
+
+positive_seconds = real_number("a duration in seconds above 0", may_be_zero=False)

@@ -1,4 +1,4 @@
-"""Showing that long work is under way: on a terminal only, and only once it has proved long."""
+"""A spinner for long work. It shows only on a terminal, and only after a delay."""
 
 import sys
 import threading
@@ -7,12 +7,12 @@ from contextlib import contextmanager
 
 from jitprof.errors import printable
 
-_PATIENCE_SECONDS = 0.7
+_DELAY_SECONDS = 0.7
 
 
 @contextmanager
 def working_on(task: str) -> Iterator[None]:
-    """Nothing may be written to the terminal inside this block."""
+    """Show `task` while the block runs. Nothing else may write to the terminal meanwhile."""
     if sys.stderr is None or not sys.stderr.isatty():
         yield
         return
@@ -28,7 +28,7 @@ def working_on(task: str) -> Iterator[None]:
         redirect_stderr=False,
     )
     progress.add_task(printable(task), total=None)
-    timer = threading.Timer(_PATIENCE_SECONDS, progress.start)
+    timer = threading.Timer(_DELAY_SECONDS, progress.start)
     timer.start()
     try:
         yield

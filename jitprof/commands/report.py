@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> None:
             write_json(view, report, stream, profile.unit)
         else:
             write_text(report, stream)
-    if view != "summary":  # It has a place for them.
+    if view != "summary":  # the summary includes them
         for note in notes_on(profile):
             warn_once(note)
 

@@ -29,8 +29,8 @@ _SIGNALLED = 128
 def main(arguments: list[str]) -> int:
     flags = sampling_parser(
         "top",
-        "Aggregator where a running process spends its time. In a pipe, print one snapshot.",
-        f"how long to aggregator (default: until q is pressed; in a pipe, {_SNAPSHOT_SECONDS})",
+        "Watch where a running process spends its time. In a pipe, print one snapshot.",
+        f"how long to watch (default: until q is pressed; in a pipe, {_SNAPSHOT_SECONDS})",
     ).parse_args(arguments)
     flags.pid = program_behind(flags.pid)
     options = checked_options(flags)

@@ -15,18 +15,18 @@ RECORDING = Path(__file__).parents[1] / "fixtures" / "version-2.jitprof"
 HIDE_CURSOR, SHOW_CURSOR, ERASE_LINE = "\x1b[?25l", "\x1b[?25h", "\x1b[2K"
 
 
-def work(task, body="pass", patience=0):
+def work(task, body="pass", delay=0):
     return f"""
         import sys, threading
         from jitprof.commands import progress
 
         class Timer(threading.Timer):
             def cancel(self):
-                if not self.interval:  # Work that outlasts all patience, without a race.
+                if not self.interval:  # Work that outlasts all delay, without a race.
                     self.join()
                 super().cancel()
 
-        threading.Timer, progress._PATIENCE_SECONDS = Timer, {patience}
+        threading.Timer, progress._DELAY_SECONDS = Timer, {delay}
         if sys.argv[1:]:
             from jitprof.__main__ import main
             sys.exit(main())
@@ -68,7 +68,7 @@ def test_a_failure_gives_the_cursor_back_before_its_message(tmp_path):
 
 
 def test_short_work_shows_nothing(tmp_path):
-    assert on_terminal(tmp_path, work("Reading", patience=WATCHDOG_SECONDS)) == ""
+    assert on_terminal(tmp_path, work("Reading", delay=WATCHDOG_SECONDS)) == ""
 
 
 def test_a_pipe_gets_nothing_even_when_colour_is_forced(tmp_path):

@@ -1,14 +1,12 @@
-"""How `jitprof run` stays invisible.
+"""How `jitprof run` starts a program without changing it.
 
-It never imitates Python; it becomes Python, and gets in through `sitecustomize`:
+It executes a plain Python, and gets in through `sitecustomize`:
 
-    flags.py               how it is to be recorded
-    program.py             what is to be run
+    flags.py               parses the flags
     interpreter.py         replaces the launcher by `python PROGRAM`, with site/ on PYTHONPATH
     handover_windows.py    or, with no exec, runs that as its child
     site/sitecustomize.py  undoes that change, inside the new interpreter
     supervisor.py          records from then until the program exits
-    namesakes.py           with the program's own modules left free to load
     summary_process.py     then starts a child process,
     summarize.py           which prints the summary
 

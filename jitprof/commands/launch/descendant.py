@@ -1,15 +1,14 @@
 """Starting to record in a new interpreter that descends from a profiled one."""
 
-import os
 import sys
 
-from jitprof.base.command_line import is_resource_tracker
+from jitprof.base.command_line import is_resource_tracker, script_folder
 from jitprof.base.shadowing import make_way
 from jitprof.errors import warn_once
 
 
-def start(orders: tuple[object, ...]) -> None:
-    script = sys.argv[0]
+def start(settings: tuple[object, ...]) -> None:
+    """`settings` are a `ChildSettings`, flattened. A failure is a warning."""
     # It sleeps until the program has gone, and so would write its file after the summary.
     if is_resource_tracker(sys.orig_argv[1:]):
         return
@@ -17,11 +16,7 @@ def start(orders: tuple[object, ...]) -> None:
     try:
         from jitprof.profiling.children import join
 
-        join(orders, is_in_environment=True)
+        join(settings, is_in_environment=True)
     except Exception as error:
         warn_once(f"cannot record a child process: {error!r}")
-    if script in ("", "-", "-c", "-m"):
-        folder = os.curdir
-    else:
-        folder = script if os.path.isdir(script) else os.path.dirname(os.path.realpath(script))
-    make_way(sys.modules.keys() - loaded_by_python, folder)
+    make_way(sys.modules.keys() - loaded_by_python, script_folder(sys.argv[0]))

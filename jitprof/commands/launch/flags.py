@@ -1,7 +1,7 @@
 """The flags of `jitprof run`.
 
-Loading argparse takes about as long as starting Python, so it is left the calls that need it: help,
-mistakes and rare spellings.
+Loading argparse takes about as long as starting Python, so it parses only the calls that need it:
+help, mistakes and rare spellings.
 """
 
 from jitprof.base.rates import DEFAULT_RATE, MODES
@@ -93,7 +93,7 @@ def _read_plain(arguments: list[str]) -> "dict[str, Any] | None":
             return None
         try:
             values[_key(names)] = flag.get("type", str)(text)
-        except Exception:  # argparse will put it into words
+        except Exception:  # argparse will report it
             return None
     return values
 

@@ -25,7 +25,7 @@ class _JobLimits(ctypes.Structure):
 
 def run_python(arguments: list[str], variables: dict[str, str]) -> tuple[int, int]:
     """The pid of `python *arguments` and its exit status, once it has ended."""
-    # The console tells each of its processes, and it is for the program to say what follows.
+    # The console sends these to all its processes, and the program decides what they do.
     # Unlike on POSIX, a child does not inherit this.
     for key in (signal.SIGINT, signal.SIGBREAK):
         signal.signal(key, signal.SIG_IGN)
@@ -45,7 +45,7 @@ def _skip_redirector() -> str:
 
 
 def _end_with_this_process(process: int) -> None:
-    """Whoever kills the launcher means the program. The program's children are its own affair."""
+    """Have a kill of the launcher end the program too, but not the program's children."""
     kernel = ctypes.WinDLL("kernel32")
     kernel.CreateJobObjectW.restype = wintypes.HANDLE
     job = wintypes.HANDLE(kernel.CreateJobObjectW(None, None))

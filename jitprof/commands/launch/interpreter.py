@@ -9,9 +9,7 @@ from jitprof.errors import FileAccessError, UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
-
-    from jitprof.commands.launch.supervisor import Settings
+    from typing import Any, NoReturn
 
 _SITE_FOLDER = os.path.join(os.path.dirname(__file__), "site")
 
@@ -21,7 +19,7 @@ _BLOCKING_FLAGS = ("-E", "-I", "-S")
 _INSTALLER_FLAGS = (*_BLOCKING_FLAGS, "-P", "-s")
 
 
-def become_python(arguments: list[str], settings: "Settings") -> "NoReturn":
+def become_python(arguments: list[str], settings: "dict[str, Any]") -> "NoReturn":
     """Run `python *arguments` in this very process, recorded as `settings` say.
 
     Signal dispositions survive the exec, so the launcher must leave them all alone.
@@ -35,7 +33,7 @@ def become_python(arguments: list[str], settings: "Settings") -> "NoReturn":
     package_parent = os.path.dirname(host.PACKAGE_FOLDER)
     variables = {
         # marshal is built in, so reading this costs the program no import.
-        "_JITPROF_RUN": marshal.dumps((python_path, package_parent, dict(settings))).hex(),
+        "_JITPROF_RUN": marshal.dumps((python_path, package_parent, settings)).hex(),
         "PYTHONPATH": os.pathsep.join(filter(None, [_SITE_FOLDER, python_path])),
     }
     try:

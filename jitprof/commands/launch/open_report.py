@@ -12,6 +12,7 @@ from jitprof.reports.html.page import profile_page
 
 
 def open_report(profile: Profile, recording: str) -> None:
+    """Write `recording`.html and open it. Raises if that would replace anything but an export."""
     path = f"{recording}.html"
     if problem := why_not_replaceable(path):
         raise RecordingError(f"{path} {problem}; write the report with `jitprof export -f html`")

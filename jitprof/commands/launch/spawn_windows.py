@@ -23,6 +23,7 @@ class _Startup:
 
 
 def run_onto_stderr(command: list[str], environment: dict[str, str]) -> None:
+    """Run `command` with its stdout on our stderr, and wait for it."""
     us = _winapi.GetCurrentProcess()
     stderr = get_osfhandle(_STDERR)
     output = _winapi.DuplicateHandle(us, stderr, us, 0, True, _winapi.DUPLICATE_SAME_ACCESS)

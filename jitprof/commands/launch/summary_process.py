@@ -2,14 +2,22 @@
 
 import os
 import sys
-from os import fstat  # Bound now, before the program can patch it.
+from os import fstat  # Functions are bound now, before the program can patch them.
 
 if sys.platform == "win32":
     from jitprof.commands.launch.spawn_windows import run_onto_stderr
 else:
-    from jitprof.commands.launch.spawn_posix import run_onto_stderr
+    from os import POSIX_SPAWN_DUP2, posix_spawn, waitpid
 
-_STDERR = 2
+    signal = __import__("_signal")  # built in, unlike `signal`, so the program cannot shadow it
+
+    def run_onto_stderr(command: list[str], environment: dict[str, str]) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # the program's handler must not see it end
+        actions = [(POSIX_SPAWN_DUP2, _STDERR, _STDOUT)]
+        waitpid(posix_spawn(command[0], command, environment, file_actions=actions), 0)
+
+
+_STDOUT, _STDERR = 1, 2
 _SUMMARIZE = os.path.join(os.path.dirname(__file__), "summarize.py")
 
 # The others, such as PYTHONINSPECT and PYTHONVERBOSE, were meant for the program alone.
@@ -23,7 +31,7 @@ _SHARED_PYTHON_VARIABLES = (
 
 
 class SummaryProcess:
-    """A child process to be, set up from the state that the program has not yet touched."""
+    """The command that reports on a run. Make it before the program can change the environment."""
 
     def __init__(self, path: str, tasks: list[str]) -> None:
         try:
@@ -41,6 +49,7 @@ class SummaryProcess:
         self._stderr = _identify_stderr()
 
     def show(self) -> None:
+        """Run it to its end, unless the program has closed or replaced stderr."""
         if self._stderr is None or _identify_stderr() != self._stderr:
             return  # The descriptor now belongs to a file of the program's.
         _flush_program_output()

@@ -6,45 +6,22 @@ import sys
 from os import getpid  # Bound now, before the program can patch it.
 
 from jitprof.base.shadowing import make_way
-from jitprof.commands.launch.program import was_not_found
 from jitprof.commands.launch.summary_process import SummaryProcess
-from jitprof.errors import JitprofError, warn_once
+from jitprof.errors import ERROR_STATUS, JitprofError, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import TypedDict
+    from typing import Any
 
     from jitprof.profiling.session import Session
-
-    class Settings(TypedDict):
-        pieces: list[str]
-        """The recording's path is these, joined by the program's pid."""
-        is_named_by_user: bool
-        subprocesses: bool
-        memory: bool
-        listen: bool
-        rate: int
-        mode: str
-        seconds: float | None
-        arguments: bool
-        folder: str
-        module: str | None
-        quiet: bool
-        open: bool
-        perf_map: bool
-        jitdump: str | None
-        recompile: bool
-        source: bool
-
-
-_REFUSED = 2
 
 
 class Supervisor:
     """Records this process. Once the program runs, nothing here raises or changes its status."""
 
-    def __init__(self, settings: "Settings") -> None:
+    def __init__(self, settings: "dict[str, Any]") -> None:
+        """`settings` has the value of each flag, and what commands/run.py adds to those."""
         self._settings = settings
         self._pid = getpid()
         self._path = str(self._pid).join(settings["pieces"])
@@ -56,6 +33,7 @@ class Supervisor:
         _without_collections(self._start)
 
     def finish(self) -> None:
+        """Stop recording and show the summary. In a forked child it does nothing."""
         _without_collections(self._finish)
 
     def _start(self) -> None:
@@ -69,8 +47,8 @@ class Supervisor:
             from jitprof.runtimes import choices
             from jitprof.sources import capture
 
-            choices.recompiles_cached = settings["recompile"]
-            capture.is_enabled = settings["source"]
+            choices.recompiles_cached = not settings["no_recompile"]
+            capture.is_enabled = not settings["no_source"]
             if settings["perf_map"] or settings["jitdump"] is not None:
                 from jitprof.profiling.perf_export import export_to_perf
 
@@ -80,10 +58,10 @@ class Supervisor:
             self._session = Session(
                 self._path,
                 settings["rate"],
-                settings["seconds"],
+                settings["duration"],
                 mode=settings["mode"],
                 memory=settings["memory"],
-                arguments=settings["arguments"],
+                arguments=settings["keep_arguments"],
             )
             self._session.may_be_withdrawn = settings["module"] is not None
             self._session.before_exit.append(self._commit_earlier)
@@ -91,27 +69,27 @@ class Supervisor:
             if settings["subprocesses"]:
                 from jitprof.profiling.children import Family
 
-                pieces = settings["pieces"] if settings["is_named_by_user"] else [self._path]
+                pieces = settings["pieces"] if settings["output"] else [self._path]
                 family = Family(self._session, pieces)
             self._session.start()
-            if settings["listen"]:
-                # Few runs are ever looked into, so it is for the client to say if this failed.
+            if not settings["no_listen"]:
+                # Few runs ever get a client, so a failure here is left for that to report.
                 with suppress(Exception):
-                    server.start_for_run(settings["arguments"], settings["memory"])
+                    server.start_for_run(settings["keep_arguments"], settings["memory"])
             if family:
                 family.follow()
             make_way(sys.modules.keys() - loaded_by_python, settings["folder"])
         except Exception as error:
             expected = isinstance(error, JitprofError)
             warn_once(str(error) if expected else f"cannot start recording: {error!r}")
-            os._exit(_REFUSED)  # `site` would report an exception and run the program anyway.
+            os._exit(ERROR_STATUS)  # `site` would report an exception and run the program anyway.
 
     def _finish(self) -> None:
         if self._session is None or getpid() != self._pid:
             return
         try:
             self._session.stop()
-            self._hand_over_recording(self._session)
+            self._summarize_or_withdraw(self._session)
         except JitprofError as error:
             warn_once(str(error))
         except KeyboardInterrupt:
@@ -125,9 +103,9 @@ class Supervisor:
         if self._session is not None:
             self._session.earlier.commit()
 
-    def _hand_over_recording(self, session: "Session") -> None:
+    def _summarize_or_withdraw(self, session: "Session") -> None:
         module = self._settings["module"]
-        if module is not None and was_not_found(module):
+        if module is not None and _was_not_found(module):
             if not os.path.islink(session.absolute_path):
                 os.remove(session.absolute_path)
             session.earlier.put_back()
@@ -135,8 +113,27 @@ class Supervisor:
             self._summary.show()
 
 
+def _was_not_found(module: str) -> bool:
+    """Whether `python -m module` ended because there is no such module."""
+    if sys.argv[:1] != ["-m"]:  # Python replaces this once it has found the module.
+        return False
+    from importlib.util import find_spec
+
+    # A package above it may have ended the program instead. Look at the first one that is not
+    # loaded: finding that runs no code.
+    parts = [*module.split("."), "__main__"]
+    for length in range(1, len(parts) + 1):
+        name = ".".join(parts[:length])
+        if name not in sys.modules:
+            try:
+                return find_spec(name) is None
+            except (ImportError, ValueError):
+                return True
+    return False
+
+
 def _without_collections(work: "Callable[[], None]") -> None:
-    """Our own objects would bring forward a collection of the program's whole heap."""
+    """Our allocations could otherwise trigger a collection of the program's whole heap."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,6 +1,7 @@
 """The first code to run in each Python that a program starts under `--subprocesses`.
 
-That may be any Python, even 2, so this file has no new syntax. Only the root's own goes further.
+That may be any Python, even 2, so this file has no new syntax.
+Only the same interpreter as the root's is recorded.
 """
 
 import marshal
@@ -14,7 +15,7 @@ sys.path_importer_cache.pop(_folder, None)
 _hexversion, _, _handover = os.environ.get("_JITPROF_CHILDREN", "").partition(":")
 _is_wanted = _hexversion == str(sys.hexversion)
 if _is_wanted:
-    _version, _prefix, _package_parent, _orders = marshal.loads(bytes.fromhex(_handover))
+    _version, _prefix, _package_parent, _settings = marshal.loads(bytes.fromhex(_handover))
     _is_wanted = _version == sys.version and os.path.realpath(_prefix) == os.path.realpath(
         sys.prefix
     )
@@ -22,7 +23,7 @@ if _is_wanted:
     _signal = __import__("_signal")
     try:
         _signal.signal(_signal.SIGINT, None)  # It always fails, but in two ways.
-    except ValueError:  # This is a subinterpreter, which inherits the path that we came by.
+    except ValueError:  # This is a subinterpreter, which inherits our entry in PYTHONPATH.
         _is_wanted = False
     except TypeError:
         _is_wanted = True
@@ -39,6 +40,6 @@ finally:
         del sys.path[0]
         from jitprof.commands.launch.descendant import start
 
-        start(_orders)
+        start(_settings)
         for _entry in set(sys.path_importer_cache) - _searched:
             del sys.path_importer_cache[_entry]

@@ -1,4 +1,4 @@
-"""The first code to run in a profiled interpreter: it covers its tracks and starts recording.
+"""The first code to run in a profiled interpreter: it restores the path and starts recording.
 
 Only modules that are built in or already loaded may be imported here. Any other would take the
 place of a module of the user's with the same name.
@@ -10,7 +10,7 @@ import os
 import sys
 
 
-def _leave_the_path(python_path: str | None) -> None:
+def _restore_path(python_path: str | None) -> None:
     folder = os.path.dirname(__file__)
     sys.path.remove(folder)
     sys.path_importer_cache.pop(folder, None)
@@ -32,20 +32,20 @@ def _forget_finders(keep: set[str]) -> None:
         del sys.path_importer_cache[folder]
 
 
-def _hand_over_to_the_users() -> None:
+def _import_users_sitecustomize() -> None:
     del sys.modules["sitecustomize"]
     # The user's own takes our place. If there is none, `site` expects the ImportError.
     __import__("sitecustomize")
 
 
 def _start() -> None:
-    if "_JITPROF_RUN" not in os.environ:  # A subinterpreter inherits the path that we came by.
+    if "_JITPROF_RUN" not in os.environ:  # A subinterpreter inherits our entry in PYTHONPATH.
         sys.path.remove(os.path.dirname(__file__))
-        _hand_over_to_the_users()
+        _import_users_sitecustomize()
         return
     handover = marshal.loads(bytes.fromhex(os.environ.pop("_JITPROF_RUN")))
     python_path, package_parent, settings = handover
-    _leave_the_path(python_path)
+    _restore_path(python_path)
 
     searched = set(sys.path_importer_cache)
     _import_jitprof_from(package_parent)
@@ -56,7 +56,7 @@ def _start() -> None:
     atexit.register(supervisor.finish)  # The first to be registered is the last to run.
 
     try:
-        _hand_over_to_the_users()
+        _import_users_sitecustomize()
     finally:
         searched = set(sys.path_importer_cache)
         supervisor.start()
