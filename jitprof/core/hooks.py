@@ -17,8 +17,6 @@ After = Callable[[Any, BaseException | None], None]
 Before = Callable[..., After | None]
 """Gets the arguments of a call, and may return what is to be called after it."""
 
-surviving = warn_on_failure
-
 _INHERITED = object()
 _watching_imports = warn_on_failure("cannot watch for runtimes, so their code may show as unknown")
 

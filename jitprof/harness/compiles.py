@@ -1,36 +1,29 @@
-"""Noticing at once that Numba has compiled, through its public events."""
+"""Noticing at once that a runtime has compiled."""
 
-import sys
-from typing import Any, Self
+from contextlib import ExitStack
 
-from jitprof.core.hooks import surviving
 from jitprof.errors import UsageError
+from jitprof.runtimes.lookup import runtimes
 
-# Every compile and every load from a cache takes this lock, in whichever thread.
-_EVENT = "numba:compiler_lock"
 _MOST_COMPILING_CALLS = 100
 
 
-class CompileWatch:
+class CompileWatch(ExitStack):
+    """Watches from when it is made, until it is left as a context."""
+
     def __init__(self) -> None:
-        self._module: Any = None
-        self._listener: Any = None
-        self._events: list[object] = []
+        super().__init__()
+        self._unwatched = [each.watch_compiles for each in runtimes() if each.watch_compiles]
+        self._events: list[list[object]] = []
         self._compiling_calls = 0
-
-    def __enter__(self) -> Self:
-        self._listen()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._listener is not None:
-            self._module.unregister(_EVENT, self._listener)
+        self._watch_new_runtimes()
 
     def has_compiled(self) -> bool:
-        """Since the last time of asking. A call that imported Numba may have compiled unheard."""
-        if not (self._events or (self._module is None and self._listen())):
+        """Since the last time of asking. A call that imported a runtime counts as a compile."""
+        if not (self._watch_new_runtimes() or any(self._events)):
             return False
-        self._events.clear()
+        for events in self._events:
+            events.clear()
         self._compiling_calls += 1
         if self._compiling_calls > _MOST_COMPILING_CALLS:
             raise UsageError(
@@ -39,13 +32,10 @@ class CompileWatch:
             )
         return True
 
-    def _listen(self) -> bool:
-        self._module = sys.modules.get("numba.core.event")
-        if self._module is None:
-            return False
-        with surviving("cannot follow Numba's events, so a benchmark may time a late compile"):
-            listener = self._module.RecordingListener()
-            self._events = listener.buffer
-            self._module.register(_EVENT, listener)
-            self._listener = listener
-        return True
+    def _watch_new_runtimes(self) -> bool:
+        watched = len(self._events)
+        for watch in list(self._unwatched):
+            if (events := watch(self)) is not None:
+                self._unwatched.remove(watch)
+                self._events.append(events)
+        return len(self._events) > watched

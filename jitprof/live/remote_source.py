@@ -8,6 +8,7 @@ from jitprof.recording.contents import Contents
 from jitprof.recording.format import pack_record
 from jitprof.recording.info import number_in
 from jitprof.recording.source import STARTED_KEY, changed_payload
+from jitprof.runtimes import is_compiler_source
 from jitprof.sources import reading
 from jitprof.sources.excerpts import Sampled, excerpt_records
 from jitprof.sources.freshness import compiles_to
@@ -34,7 +35,8 @@ class RemoteSource:
         """Records with the text of what was sampled, and the names of files that have changed."""
         records, changed = [], set()
         has_moved = self._origin.directory != contents.info.get("directory")
-        for file, sampled in sampled_files(contents, inlined_places(contents)).items():
+        files = sampled_files(contents, inlined_places(contents), is_compiler_source)
+        for file, sampled in files.items():
             is_template = any(table for _, _, table in sampled) and not file.endswith(".py")
             if file == reading.COMMAND_FILE:
                 records += excerpt_records(file, self.command_code, sampled)

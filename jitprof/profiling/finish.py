@@ -10,6 +10,7 @@ from jitprof.errors import FileAccessError, JitprofError
 from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents, NativeSymbol, parse, read_file
 from jitprof.recording.format import HEADER_SIZE, pack_record, pack_text
+from jitprof.runtimes import is_compiler_source
 from jitprof.sources import capture
 from jitprof.symbols.libraries import NativeNames
 
@@ -64,9 +65,10 @@ def _complete(
     path: str, contents: Contents, with_source: bool, names: NativeNames, is_finished: bool
 ) -> bytes:
     records = symbol_records(contents, names)
-    records += (capture.sent_records if is_finished else capture.last_records)(
-        contents, with_source
-    )
+    if is_finished:
+        records += capture.sent_records(contents, with_source)
+    else:
+        records += capture.last_records(contents, with_source, is_compiler_source)
     _append(path, records)
     return records
 

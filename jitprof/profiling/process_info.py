@@ -11,8 +11,6 @@ from jitprof.recording.format import pack_text
 from jitprof.recording.source import NO_SOURCE_KEY, STARTED_KEY
 from jitprof.sources.freshness import PROGRAM_STARTED
 
-_RUNTIMES = ("numba", "llvmlite")
-
 lib.jp_cpython_install()
 
 
@@ -44,12 +42,6 @@ def _command(keeps_source: bool, keeps_arguments: bool) -> str:
     if program[:1] == ["-c"] and not (keeps_source and keeps_arguments):
         return "-c ..."
     return shlex.join([*program, *arguments] if keeps_arguments else program)
-
-
-def runtime_versions() -> dict[str, str]:
-    """Of those that the program has imported."""
-    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _RUNTIMES}
-    return {name: version for name, version in found.items() if isinstance(version, str)}
 
 
 def payloads(info: dict[str, str]) -> list[bytes]:

@@ -118,7 +118,7 @@ class Session:
         try:
             self._note_unqueued_time()
             threads.name_all()
-            _add_info(process_info.runtime_versions())
+            _add_info(runtimes.compiler_versions())
             _flush_perf_map()
         finally:
             result = lib.jp_recorder_stop()
@@ -205,7 +205,7 @@ class Session:
         if self._is_child and self.step_aside:
             return self.step_aside()
         self._note_unqueued_time()
-        self._last_info |= process_info.runtime_versions()
+        self._last_info |= runtimes.compiler_versions()
         self.recording, _ = self._finish()
         for call in self.before_exit:
             call()

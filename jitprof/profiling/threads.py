@@ -9,16 +9,11 @@ from typing import Any
 
 from jitprof._native import lib
 from jitprof.base import host
+from jitprof.core.hooks import Patch
 from jitprof.recording.constants import THREAD_NAMED_BY_PROGRAM, Tag
 from jitprof.recording.format import pack_text
 
-# A thread calls these on itself, first and last. Neither is on the stack while the thread's target
-# runs, so wrapping them shows in no traceback.
-_FIRST_CALL, _LAST_CALL = "_set_native_id", "_delete"
-_NAME = "name"
-
 _Method = Callable[[threading.Thread], None]
-_originals: dict[str, Any] = {}
 _users: set[str] = set()
 _kept_for_forks: list[object] = []
 
@@ -26,21 +21,15 @@ _kept_for_forks: list[object] = []
 def follow(user: str) -> None:
     _users.add(user)
     name_all()
-    for method in (_FIRST_CALL, _LAST_CALL, _NAME):
-        # Of two threads that get here, neither wraps the other's wrapper.
-        original = vars(threading.Thread).get(method)
-        if original and _originals.setdefault(method, original) is original:
-            is_name, is_new = method == _NAME, method == _FIRST_CALL
-            ours = _renaming(original) if is_name else _announcing(original, is_new)
-            setattr(threading.Thread, method, ours)
+    for patch in _patches:
+        patch.apply()
 
 
 def unfollow(user: str) -> None:
     _users.discard(user)
-    for method, original in list(_originals.items()):
+    for patch in _patches:
         if not _users:
-            setattr(threading.Thread, method, original)
-            _originals.pop(method, None)
+            patch.undo()
 
 
 def name_all() -> None:
@@ -91,5 +80,18 @@ def step_aside_for_forks(leave: Callable[[], None], come_back: Callable[[], None
         after = partial(lib.jp_cpython_call_after_fork, id(come_back))
         host.register_at_fork(before=leave, after_in_parent=after)
 
+
+# A thread calls the two methods on itself, first and last. Neither is on the stack while the
+# thread's target runs, so wrapping them shows in no traceback.
+_WRAPPERS: dict[str, Callable[[Any], Any]] = {
+    "_set_native_id": partial(_announcing, is_new=True),
+    "_delete": partial(_announcing, is_new=False),
+    "name": _renaming,
+}
+_patches = [
+    Patch(threading.Thread, name, wrap)
+    for name, wrap in _WRAPPERS.items()
+    if name in vars(threading.Thread)
+]
 
 step_aside_for_forks(lib.jp_cpython_before_fork, lib.jp_background_resume)

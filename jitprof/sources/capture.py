@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from jitprof._native import lib
-from jitprof.core.hooks import surviving
+from jitprof.errors import warn_on_failure
 from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import encode_text, pack_record
@@ -26,7 +26,6 @@ from jitprof.sources.sampled_files import (
     Place,
     has_sent_code,
     in_sampled_code,
-    is_compilers_own,
     sampled_files,
 )
 from jitprof.sources.senders import files_of
@@ -45,7 +44,7 @@ class _Kept(NamedTuple):
 
 class _Kernel:
     def __init__(self, codes: list[CodeType]) -> None:
-        self.codes = [code for code in codes if not is_compilers_own(code.co_filename)]
+        self.codes = codes
         self._texts: list[str] = []
         self._payloads: list[bytes] = []
 
@@ -77,23 +76,24 @@ class _recording:
 
 def remember(file: str | None) -> None:
     """Read a file now, in case it is edited before a recording needs it. It never raises."""
-    with surviving(_LOSS):
-        if file and is_enabled and not is_compilers_own(file):
+    with warn_on_failure(_LOSS):
+        if file and is_enabled:
             _keep(file, is_being_loaded=True)
             _note_version(file)
 
 
-def remember_kernel(function: FunctionType) -> None:
+def remember_kernel(function: FunctionType, is_left_out: Callable[[str], bool]) -> None:
     """Have recordings get its text as soon as its machine code is sampled. It never raises.
 
     So they have it even if the process is killed. The kernels that it calls go with it.
     """
-    with surviving(_LOSS):
+    with warn_on_failure(_LOSS):
         code = function.__code__
-        if not is_enabled or is_compilers_own(code.co_filename):
+        if not is_enabled or is_left_out(code.co_filename):
             return
         place = _place_of(code)
-        kernel = _Kernel(reached_from(function, lambda each: _place_of(each) in _kernels))
+        codes = reached_from(function, lambda each: _place_of(each) in _kernels)
+        kernel = _Kernel([each for each in codes if not is_left_out(each.co_filename)])
         for file in {each.co_filename for each in kernel.codes}:
             remember(file)
         if place not in _kernels or _kernels[place].codes != kernel.codes:
@@ -105,7 +105,7 @@ def start_carrying() -> None:
     """For a recording that has just started. It writes no text yet."""
     _recording.texts, _recording.changed = {}, set()
     _recording.wants_source = True
-    with surviving(_LOSS):
+    with warn_on_failure(_LOSS):
         for file in {*_kept, *_main_script()}:
             _keep(file, is_being_loaded=False)
             _note_version(file)
@@ -117,17 +117,19 @@ def stop_carrying() -> None:
     _recording.wants_source = False
 
 
-def last_records(contents: Contents, with_source: bool) -> bytes:
+def last_records(
+    contents: Contents, with_source: bool, is_left_out: Callable[[str], bool]
+) -> bytes:
     """What a stopped recording lacks: sampled text, origins, and word of changed files."""
     if not with_source:
         return sent_records(contents, with_source)
     records: list[bytes] = []
     changed = changed_files(contents.info)
     has_moved = _has_left(contents.info.get("directory", ""))
-    with surviving(_LOSS):
+    with warn_on_failure(_LOSS):
         codes = [each.codes[0] for each in list(_kernels.values())]
         known = (Place(x.co_filename, x.co_qualname, x.co_firstlineno) for x in codes)
-        files = sampled_files(contents, in_sampled_code(contents, known))
+        files = sampled_files(contents, in_sampled_code(contents, known), is_left_out)
         records += _sent_records(contents, files.pop(SENT_FILE, {}), with_source)
         for file, sampled in files.items():
             if file in changed or (has_moved and _is_relative(file)):
@@ -144,7 +146,7 @@ def last_records(contents: Contents, with_source: bool) -> bytes:
 
 def sent_records(contents: Contents, with_source: bool) -> bytes:
     """The origin and text of the functions that this process has sent to the one recorded."""
-    with surviving(_LOSS):
+    with warn_on_failure(_LOSS):
         if has_sent_code(contents):
             found = sampled_files(contents, in_sampled_code(contents))
             return records_of_own(contents, {SENT_FILE: found.get(SENT_FILE, {})}, with_source)
@@ -154,7 +156,7 @@ def sent_records(contents: Contents, with_source: bool) -> bytes:
 def records_of_own(contents: Contents, files: Mapping[str, Sampled], with_source: bool) -> bytes:
     """For another process's recording, of code that came from this process's `files`."""
     records: list[bytes] = []
-    with surviving(_LOSS):
+    with warn_on_failure(_LOSS):
         for file, sampled in files.items():
             if file == SENT_FILE:
                 records += _sent_records(contents, sampled, with_source)

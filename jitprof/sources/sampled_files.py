@@ -8,7 +8,7 @@ import os
 import sys
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from operator import itemgetter
 from typing import NamedTuple
@@ -28,7 +28,6 @@ from jitprof.sources.freshness import Layout
 _NOTABLE_SHARE, _NOTABLE_SAMPLES, _NOTABLE_BYTES = 0.01, 5, 10**7
 _IMPORT_SYSTEM = ("<frozen importlib.", "<frozen zipimport>")
 _INSTALLED = ("/site-packages/", "/dist-packages/")
-_COMPILERS = tuple(root + name for root in _INSTALLED for name in ("numba/", "llvmlite/"))
 _OWN_SPELLINGS = __file__, sys._getframe().f_code.co_filename  # an import hook may respell it
 _STANDARD_AND_OURS = (
     "<frozen ",
@@ -48,18 +47,19 @@ class Place(NamedTuple):
     line: int = 0
 
 
-def is_compilers_own(file: str) -> bool:
-    return any(folder in slashed(file) for folder in _COMPILERS)
-
-
 def _is_librarys(file: str) -> bool:
     return file.startswith(_STANDARD_AND_OURS) or any(root in slashed(file) for root in _INSTALLED)
 
 
-def sampled_files(contents: Contents, inlined: Iterable[Place]) -> dict[str, Sampled]:
+def sampled_files(
+    contents: Contents,
+    inlined: Iterable[Place],
+    is_left_out: Callable[[str], bool] = lambda file: False,
+) -> dict[str, Sampled]:
     """The files that are worth carrying, each with what was sampled in it.
 
-    `inlined` are the functions that only debug information names.
+    `inlined` are the functions that only debug information names. `is_left_out` is for the files
+    that views fold away, such as a compiler's.
     """
     offsets: defaultdict[int, set[int]] = defaultdict(set)
     for _, offset, code_id in contents.nodes.values():
@@ -68,7 +68,7 @@ def sampled_files(contents: Contents, inlined: Iterable[Place]) -> dict[str, Sam
     python = {code_id: code for code_id, code in codes.items() if isinstance(code, PythonCode)}
     files = {code.file for code in python.values()}
     own = {file for file in files if not _is_librarys(file)}
-    folded = {file for file in files if file.startswith(_IMPORT_SYSTEM) or is_compilers_own(file)}
+    folded = {file for file in files if file.startswith(_IMPORT_SYSTEM) or is_left_out(file)}
     wanted = own | _notable_files(contents, own, folded)
 
     found: defaultdict[str, defaultdict[Layout, set[Position]]]
@@ -84,7 +84,7 @@ def sampled_files(contents: Contents, inlined: Iterable[Place]) -> dict[str, Sam
     others = (x for key, code in codes.items() for x in _places(contents, code, offsets[key]))
     for file, name, first_line, line in {*others, *inlined}:
         found[file][plain_name(name), first_line, b""].update([(line, None)] if line > 0 else [])
-    return {file: each for file, each in found.items() if file and not is_compilers_own(file)}
+    return {file: each for file, each in found.items() if file and not is_left_out(file)}
 
 
 def has_sent_code(contents: Contents) -> bool:

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import jitprof
-from jitprof.core.hooks import surviving
+from jitprof.errors import warn_on_failure
 from support.programs import profile_program, python, run_program
 from support.stacks import assert_complete, assert_share, under
 from support.work import count_to
@@ -218,7 +218,7 @@ def test_an_adapter_never_swallows_the_exception_of_a_signal_handler():
 
     before = signal.signal(signal.SIGUSR1, time_out)
     try:
-        with pytest.raises(TimeoutError), surviving("nothing is lost"):
+        with pytest.raises(TimeoutError), warn_on_failure("nothing is lost"):
             signal.raise_signal(signal.SIGUSR1)
     finally:
         signal.signal(signal.SIGUSR1, before)

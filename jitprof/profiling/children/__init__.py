@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 from jitprof._native import lib
 from jitprof.base import host
 from jitprof.base.system import is_being_recorded
-from jitprof.core.hooks import surviving
-from jitprof.errors import JitprofError, warn_once
+from jitprof.errors import JitprofError, warn_on_failure, warn_once
 from jitprof.profiling import exits, server
 from jitprof.profiling.children.files import Files
 from jitprof.profiling.children.handover import tell_new_interpreters, tell_older_forkserver
@@ -137,7 +136,7 @@ def _begin() -> None:
     orders = _here.orders
     if orders is None or orders.are_over():
         return
-    with surviving(_LOSS):
+    with warn_on_failure(_LOSS):
         seconds = None if orders.deadline is None else max(0, orders.deadline - time.time())
         path = None
         try:
@@ -174,7 +173,7 @@ def _end() -> None:
     session, _here.session = _here.session, None
     if session is None or not session.is_running:
         return
-    with surviving("cannot finish a child process's recording"):
+    with warn_on_failure("cannot finish a child process's recording"):
         try:
             session.stop()
         except JitprofError as error:

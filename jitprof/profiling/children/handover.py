@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any
 
 from jitprof.base.host import PACKAGE_FOLDER
+from jitprof.core.hooks import Patch
 
 Undo = Callable[[], None]
 
@@ -63,17 +64,17 @@ def tell_older_forkserver(orders: tuple[object, ...]) -> Undo:
     """One that is running already has an old environment, so each of its children is told."""
     spawn: Any = sys.modules.get("multiprocessing.spawn")
     server = getattr(sys.modules.get("multiprocessing.forkserver"), "_forkserver", None)
-    original = getattr(spawn, "get_preparation_data", None)
-    if original is None or not getattr(server, "_forkserver_pid", None):
+    if not (hasattr(spawn, "get_preparation_data") and getattr(server, "_forkserver_pid", None)):
         return lambda: None
 
-    @wraps(original)
-    def with_invitation(*arguments: object) -> dict[str, object]:
-        data: dict[str, object] = original(*arguments)
-        caller = sys._getframe(1).f_globals.get("__name__")
-        if caller == "multiprocessing.popen_forkserver":
-            data["jitprof"] = _Invitation(orders)
-        return data
+    def wrap(original: Callable[..., dict[str, object]]) -> Callable[..., dict[str, object]]:
+        @wraps(original)
+        def with_invitation(*arguments: object) -> dict[str, object]:
+            data = original(*arguments)
+            if sys._getframe(1).f_globals.get("__name__") == "multiprocessing.popen_forkserver":
+                data["jitprof"] = _Invitation(orders)
+            return data
 
-    spawn.get_preparation_data = with_invitation
-    return lambda: setattr(spawn, "get_preparation_data", original)
+        return with_invitation
+
+    return Patch(spawn, "get_preparation_data", wrap).apply().undo

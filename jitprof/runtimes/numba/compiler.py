@@ -10,7 +10,7 @@ from jitprof.base.labels import Label
 from jitprof.core.hooks import observe
 from jitprof.errors import warn_on_failure
 from jitprof.runtimes.numba import identity
-from jitprof.runtimes.numba.catalog import Catalog, generated_body, label_of, part_of
+from jitprof.runtimes.numba.catalog import Catalog, generated_body, is_numbas, label_of, part_of
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.sources import capture
@@ -111,7 +111,7 @@ class CompilerWatcher:
         else:
             self._catalog.add_function(function)
             self._describe(descriptor, function, self._lifted_blocks.get(descriptor.uid))
-            capture.remember_kernel(function)
+            capture.remember_kernel(function, is_numbas)
 
     def _on_function(self, lowerer: Any) -> None:
         """A generator's body has a symbol of its own."""
@@ -122,7 +122,7 @@ class CompilerWatcher:
     def _on_cache_lookup(self, cache: Any, *_: object, **__: object) -> None:
         self._loading = None
         self._loading = label_of(cache._py_func)
-        capture.remember_kernel(cache._py_func)
+        capture.remember_kernel(cache._py_func, is_numbas)
 
     def _on_cache_hit(self, cache: object, target_context: object, payload: Any) -> None:
         if self._loading:

@@ -14,7 +14,7 @@ from types import FunctionType
 from typing import Any
 
 from jitprof.core.hooks import observe
-from jitprof.runtimes.numba.catalog import generated_body, label_of
+from jitprof.runtimes.numba.catalog import generated_body, is_numbas, label_of
 from jitprof.runtimes.numba.compiler import lowerers_at_work
 from jitprof.runtimes.numba.line_tables import InlinedCall, Place
 from jitprof.runtimes.numba.surprise import SURPRISE
@@ -64,7 +64,8 @@ class Statements:
             place = self._places[id(loc)] = _place(loc, self.origin)
             if place.file not in self._files:  # What Numba inlines is never lowered on its own.
                 self._files.add(place.file)
-                capture.remember(place.file)
+                if not is_numbas(place.file):
+                    capture.remember(place.file)
         return self._places[id(loc)]
 
 
