@@ -11,8 +11,8 @@
 #include <string.h>
 
 #include "os/os.h"
+#include "registry/macho/image_region.h"
 #include "registry/registry.h"
-#include "tables/macho/tables.h"
 
 static void add(const jp_macho_image *image, const char *path, enum jp_lifetime lifetime) {
     jp_region *region = jp_macho_new_region(image, path, lifetime);

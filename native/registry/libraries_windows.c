@@ -11,8 +11,8 @@
 #include "binary/pe.h"
 #include "os/os.h"
 #include "registry/library_description.h"
+#include "registry/pe/image_region.h"
 #include "registry/registry.h"
-#include "tables/pe/tables.h"
 
 static const IMAGE_NT_HEADERS64 *headers_of(const uint8_t *base) {
     return (const IMAGE_NT_HEADERS64 *)jp_pe_headers(base);

@@ -9,8 +9,8 @@
 
 #include "arch/x86_64/decode.h"
 #include "binary/pe.h"
+#include "registry/pe/image_region.h"
 #include "require.h"
-#include "tables/pe/tables.h"
 
 enum { WORD_BYTES = 8, STACK_WORDS = 1 << 20, MOST_TOLD = 10, GENERAL_REGISTERS = 16 };
 

@@ -2,8 +2,8 @@
  * end, and read nothing outside the image. */
 #include "base/bytes.h"
 #include "binary/pe.h"
+#include "registry/pe/image_region.h"
 #include "require.h"
-#include "tables/pe/tables.h"
 
 enum { HEADERS_AT = 64, TABLE_AT = 256, ENTRIES = 8, STEPS_AT = 384, CODE_AT = 512, SIZE = 640 };
 enum { ROUNDS = 2000, ENTRY_BYTES = 12 };

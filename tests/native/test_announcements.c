@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 
 #include "base/bytes.h"
+#include "binary/jitdump.h"
 #include "os/os.h"
 #include "registry/registry.h"
 #include "require.h"
-#include "runtimes/perf_files/jitdump_format.h"
 #include "runtimes/perf_files/regions.h"
 #include "runtimes/v8/code_names.h"
 #include "runtimes/v8/frames.h"

@@ -7,10 +7,10 @@
 #include "base/bytes.h"
 #include "os/fork.h"
 #include "os/os.h"
+#include "registry/macho/image_region.h"
 #include "registry/registry.h"
 #include "require.h"
 #include "tables/macho/index.h"
-#include "tables/macho/tables.h"
 #include "unwind/signal_frame.h"
 #include "unwind/unwind.h"
 

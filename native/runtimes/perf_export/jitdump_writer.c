@@ -10,9 +10,9 @@
 
 #include "base/buffer.h"
 #include "base/errors.h"
+#include "binary/jitdump.h"
 #include "os/mappings_linux.h"
 #include "os/os.h"
-#include "runtimes/perf_files/jitdump_format.h"
 
 #ifdef JP_ON_X86_64
 enum { VERSION = 1, MACHINE = EM_X86_64 };

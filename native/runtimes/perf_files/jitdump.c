@@ -1,8 +1,8 @@
 /* Records are not aligned, and those for lines and unwinding come before their code's. */
 #include <string.h>
 
+#include "binary/jitdump.h"
 #include "runtimes/perf_files/dialect.h"
-#include "runtimes/perf_files/jitdump_format.h"
 
 enum { RECORD_HEADER_SIZE = 16 };
 

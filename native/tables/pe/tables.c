@@ -8,7 +8,7 @@
  *     | allocation     | <- the frame register, if there is one, points in here
  *     +----------------+ <- the frame: saves count from here, and so does `depth`
  */
-#include "tables/pe/tables.h"
+#include "registry/pe/image_region.h"
 
 #include "binary/pe.h"
 #include "tables/pe/leaves.h"

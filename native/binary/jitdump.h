@@ -1,7 +1,7 @@
 /* perf's jitdump: code, names and lines, each with the time from which it holds. The format is in
  * Linux's tools/perf/Documentation/jitdump-specification.txt. */
-#ifndef JP_PERF_FILES_JITDUMP_FORMAT_H
-#define JP_PERF_FILES_JITDUMP_FORMAT_H
+#ifndef JP_BINARY_JITDUMP_H
+#define JP_BINARY_JITDUMP_H
 
 #include <stdint.h>
 

@@ -1,4 +1,4 @@
-#include "tables/macho/tables.h"
+#include "registry/macho/image_region.h"
 
 #include "registry/library_description.h"
 #include "tables/macho/interrupted.h"

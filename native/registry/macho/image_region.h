@@ -1,6 +1,6 @@
 /* The unwind tables of macOS, read without the system's help, which takes a lock. */
-#ifndef JP_TABLES_MACHO_TABLES_H
-#define JP_TABLES_MACHO_TABLES_H
+#ifndef JP_REGISTRY_MACHO_IMAGE_REGION_H
+#define JP_REGISTRY_MACHO_IMAGE_REGION_H
 
 #include "binary/macho/image.h"
 #include "registry/region.h"

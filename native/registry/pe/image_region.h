@@ -1,6 +1,6 @@
 /* The unwind tables of Windows on x86-64, read without the system's help, which takes a lock. */
-#ifndef JP_TABLES_PE_TABLES_H
-#define JP_TABLES_PE_TABLES_H
+#ifndef JP_REGISTRY_PE_IMAGE_REGION_H
+#define JP_REGISTRY_PE_IMAGE_REGION_H
 
 #include "registry/region.h"
 
