@@ -4,7 +4,6 @@
 
 #include <stdatomic.h>
 
-#include "arch/machine_code.h"
 #include "base/format.h"
 #include "registry/annotations.h"
 #include "tables/cfi/cfi.h"
@@ -111,11 +110,6 @@ void jp_region_free(jp_region *region);
 jp_image *jp_image_retain(jp_image *image);
 
 /* Handler-safe. */
-
-typedef struct {
-    jp_cfi_scratch cfi;
-    _Alignas(16) uint8_t look_ahead[JP_LOOK_AHEAD_SCRATCH_BYTES];
-} jp_rule_scratch;
 
 /* Another system's unwind tables, told as DWARF's are. It has the next two functions. */
 typedef struct jp_table_format {

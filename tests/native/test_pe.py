@@ -17,7 +17,7 @@ from support.programs import WATCHDOG_SECONDS
 from support.stacks import assert_complete, samples, under
 
 READER = [
-    *sorted(NATIVE.glob("tables/pe/*.c")),
+    *sorted(NATIVE.glob("*/pe/*.c")),
     *(NATIVE / "arch/x86_64" / f"{name}.c" for name in ("decode", "encoding", "writes")),
 ]
 

@@ -1,4 +1,4 @@
-/* The unwind tables of macOS, read without the system's help, which takes a lock. */
+/* Regions whose rules come from a Mach-O image's tables. The system's own lookup takes a lock. */
 #ifndef JP_REGISTRY_MACHO_IMAGE_REGION_H
 #define JP_REGISTRY_MACHO_IMAGE_REGION_H
 
@@ -9,7 +9,7 @@
 jp_region *jp_macho_new_region(const jp_macho_image *image, const char *path,
                                enum jp_lifetime lifetime);
 
-/* Functions that the tables do not tell the truth about. Set them before any walk. */
+/* Functions that the tables describe wrongly. Set them before any walk. */
 typedef struct {
     uintptr_t roots[3];      /* threads begin in these */
     uintptr_t signal_caller; /* without DWARF, its frame would skip the interrupted function */

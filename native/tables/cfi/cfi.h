@@ -3,8 +3,8 @@
 #ifndef JP_TABLES_CFI_CFI_H
 #define JP_TABLES_CFI_CFI_H
 
+#include "arch/machine_code.h"
 #include "arch/registers.h"
-#include "arch/rule.h"
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "os/memory.h"
@@ -70,6 +70,12 @@ typedef struct {
     jp_cfi_row row, initial, remembered[8];
     uintptr_t row_start, row_end; /* the addresses for which `row` holds */
 } jp_cfi_scratch;
+
+/* Working memory for finding a rule in tables of any format, or in the code itself. */
+typedef struct {
+    jp_cfi_scratch cfi;
+    _Alignas(16) uint8_t look_ahead[JP_LOOK_AHEAD_SCRATCH_BYTES];
+} jp_rule_scratch;
 
 /* The row that holds at `address`, inside `scratch`; NULL if the entry is damaged. */
 const jp_cfi_row *jp_cfi_run(const jp_fde *fde, uintptr_t address, jp_cfi_scratch *scratch);

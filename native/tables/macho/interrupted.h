@@ -2,7 +2,6 @@
 #ifndef JP_TABLES_MACHO_INTERRUPTED_H
 #define JP_TABLES_MACHO_INTERRUPTED_H
 
-#include "registry/region.h"
 #include "tables/macho/index.h"
 
 /* Inside `scratch`, or NULL where the code leaves a doubt. */

@@ -8,7 +8,7 @@
  *     | allocation     | <- the frame register, if there is one, points in here
  *     +----------------+ <- the frame: saves count from here, and so does `depth`
  */
-#include "registry/pe/image_region.h"
+#include "tables/pe/tables.h"
 
 #include "binary/pe.h"
 #include "tables/pe/leaves.h"
@@ -48,10 +48,6 @@ typedef struct {
 
 uintptr_t jp_pe_roots[3];
 
-static const uint8_t *base_of(const jp_region *library) {
-    return (const uint8_t *)library->library.base;
-}
-
 static entry entry_at(const uint8_t *at) {
     return (entry){jp_pe_u32(at), jp_pe_u32(at + 4), jp_pe_u32(at + 8)};
 }
@@ -63,8 +59,8 @@ static bool take_entry(jp_cursor *bytes, entry *found) {
     return !taken.failed;
 }
 
-static bool read_information(const jp_region *library, entry function, information *found) {
-    jp_cursor bytes = jp_pe_at(base_of(library), function.information & ~1u);
+static bool read_information(const jp_pe_code *library, entry function, information *found) {
+    jp_cursor bytes = jp_pe_at((const uint8_t *)library->base, function.information & ~1u);
     /* An odd offset leads to another entry, which says it all. */
     *found = (information){.is_chained = function.information & 1};
     if (!found->is_chained) {
@@ -83,12 +79,12 @@ static bool read_information(const jp_region *library, entry function, informati
 }
 
 /* The last entry that starts at or before the address, or NULL. */
-static const uint8_t *find_nearest(const jp_region *library, uintptr_t address) {
-    const jp_cfi_tables *table = &library->library.tables;
+static const uint8_t *find_nearest(const jp_pe_code *library, uintptr_t address) {
+    const jp_cfi_tables *table = &library->tables;
     size_t low = 0, high = (size_t)(table->header_end - table->header) / ENTRY_BYTES;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (address - library->library.base < entry_at(table->header + middle * ENTRY_BYTES).start)
+        if (address - library->base < entry_at(table->header + middle * ENTRY_BYTES).start)
             high = middle;
         else
             low = middle + 1;
@@ -96,9 +92,9 @@ static const uint8_t *find_nearest(const jp_region *library, uintptr_t address) 
     return low ? table->header + (low - 1) * ENTRY_BYTES : NULL;
 }
 
-static const uint8_t *find_entry(const jp_region *library, uintptr_t address) {
+static const uint8_t *find_entry(const jp_pe_code *library, uintptr_t address) {
     const uint8_t *nearest = find_nearest(library, address);
-    return nearest && address - library->library.base < entry_at(nearest).end ? nearest : NULL;
+    return nearest && address - library->base < entry_at(nearest).end ? nearest : NULL;
 }
 
 /* A prologue's steps, undone one by one. Places are depths above the frame's lowest address. */
@@ -175,7 +171,7 @@ static const jp_cfi_row *finish(undoing *u) {
     return row;
 }
 
-static bool undo_chain(const jp_region *library, entry function, uint64_t done, undoing *u) {
+static bool undo_chain(const jp_pe_code *library, entry function, uint64_t done, undoing *u) {
     information info;
     for (int links = 0; links < LONGEST_CHAIN && read_information(library, function, &info);
          links++) {
@@ -239,7 +235,7 @@ static bool is_root(uintptr_t function) {
 
 /* A jump changes no register, so where one stands the row is that of its target. That tells a tail
  * call from a jump to a cold part of the same function. */
-static const jp_cfi_row *row_of_interrupted(const jp_region *library, uintptr_t address,
+static const jp_cfi_row *row_of_interrupted(const jp_pe_code *library, uintptr_t address,
                                             jp_cfi_row *row) {
     for (int jumps = 0; jumps <= MOST_JUMPS; jumps++) {
         undoing u = begin_undoing(row);
@@ -253,7 +249,7 @@ static const jp_cfi_row *row_of_interrupted(const jp_region *library, uintptr_t 
         if (exit == LEAVES || (exit == JUMPS && u.depth))
             return finish(&u);
         entry function = entry_at(found);
-        uint64_t start = library->library.base + function.start;
+        uint64_t start = library->base + function.start;
         if (exit == STAYS || target - start - 1 < function.end - function.start - 1) {
             u = begin_undoing(row);
             return undo_chain(library, function, address - start, &u) ? finish(&u) : NULL;
@@ -263,9 +259,9 @@ static const jp_cfi_row *row_of_interrupted(const jp_region *library, uintptr_t 
     return NULL;
 }
 
-static const jp_cfi_row *find_row(const jp_region *library, const jp_fde *fde, uintptr_t address,
-                                  bool interrupted, jp_rule_scratch *scratch) {
-    undoing u = begin_undoing(&scratch->cfi.row);
+const jp_cfi_row *jp_pe_find_row(const jp_pe_code *library, const jp_fde *fde, uintptr_t address,
+                                 bool interrupted, jp_cfi_row *row) {
+    undoing u = begin_undoing(row);
     if (is_root(fde->start)) {
         u.row->columns[JP_RIP].location = JP_CFI_UNDEFINED;
         return u.row;
@@ -275,11 +271,11 @@ static const jp_cfi_row *find_row(const jp_region *library, const jp_fde *fde, u
     if (interrupted && !fde->is_signal_frame)
         return row_of_interrupted(library, address, u.row);
     entry function = entry_at(fde->instructions.at);
-    uint64_t done = address - library->library.base - function.start;
+    uint64_t done = address - library->base - function.start;
     return undo_chain(library, function, done, &u) ? finish(&u) : NULL;
 }
 
-static bool is_chained(const jp_region *library, entry function) {
+static bool is_chained(const jp_pe_code *library, entry function) {
     information info;
     return read_information(library, function, &info) && info.is_chained;
 }
@@ -291,9 +287,9 @@ static bool has_machine_frame(information info) {
 }
 
 /* Where a leaf starts is not certain, so its extent is the one address. */
-static bool find_leaf(const jp_region *library, uintptr_t address, jp_fde *fde) {
+static bool find_leaf(const jp_pe_code *library, uintptr_t address, jp_fde *fde) {
     const uint8_t *before = find_nearest(library, address);
-    uintptr_t start = before ? library->library.base + entry_at(before).end : 0;
+    uintptr_t start = before ? library->base + entry_at(before).end : 0;
     start = start > library->start ? start : library->start;
     *fde = (jp_fde){.start = address, .end = address + 1, .return_column = JP_RIP};
     return start <= address && address < library->end &&
@@ -301,7 +297,7 @@ static bool find_leaf(const jp_region *library, uintptr_t address, jp_fde *fde) 
 }
 
 /* The extent runs from the function's own start over the pieces that follow this entry. */
-static bool find_fde(const jp_region *library, uintptr_t address, jp_fde *fde) {
+bool jp_pe_find_fde(const jp_pe_code *library, uintptr_t address, jp_fde *fde) {
     const uint8_t *found = find_entry(library, address);
     if (!found)
         return find_leaf(library, address, fde);
@@ -312,23 +308,15 @@ static bool find_fde(const jp_region *library, uintptr_t address, jp_fde *fde) {
             return false;
         first = info.parent;
     }
-    jp_cursor rest = {found + ENTRY_BYTES, library->library.tables.header_end, false};
+    jp_cursor rest = {found + ENTRY_BYTES, library->tables.header_end, false};
     for (int count = 0; count < LONGEST_RUN && take_entry(&rest, &next) && next.start == last.end &&
                         is_chained(library, next);
          count++)
         last = next;
-    *fde = (jp_fde){.start = library->library.base + first.start,
-                    .end = library->library.base + (last.end > first.end ? last.end : first.end),
+    *fde = (jp_fde){.start = library->base + first.start,
+                    .end = library->base + (last.end > first.end ? last.end : first.end),
                     .instructions = {found, found + ENTRY_BYTES, false},
                     .return_column = JP_RIP,
                     .is_signal_frame = has_machine_frame(info)};
     return true;
-}
-
-void jp_pe_attach(jp_region *library, const uint8_t *base) {
-    static const jp_table_format FORMAT = {find_fde, find_row};
-    jp_cursor table = jp_pe_directory(base, JP_PE_FUNCTIONS);
-    library->library.tables = (jp_cfi_tables){.header = table.at, .header_end = table.end};
-    library->library.format = &FORMAT;
-    library->library.base = (uintptr_t)base;
 }
