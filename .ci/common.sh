@@ -103,9 +103,11 @@ lint() {
     local bin=$work/venv-$main_version/bin
     [ -x "$bin/pip" ] || python3 -m venv "$work/venv-$main_version"
     "$UV" pip install --quiet --python "$bin/python" --requirement pyproject.toml --extra lint
+    "$bin/python" native/generate_python.py
     "$bin/ruff" check .
     "$bin/ruff" format --check .
     "$bin/mypy"
+    "$bin/lint-imports"
     # It passes over the branches for other systems unless it is told to be on one.
     local system
     for system in win32 darwin; do
@@ -115,6 +117,8 @@ lint() {
     npx biome ci
     actionlint
     git ls-files -z '*.c' '*.h' | xargs -0 "$bin/clang-format" --dry-run --Werror
+    "$bin/python" .ci/check_includes.py
+    "$bin/python" .ci/check_handlers.py
 }
 
 # Installs and compiles for the other platforms, and runs no test.
