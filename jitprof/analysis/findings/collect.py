@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from jitprof.analysis.compiles import cacheable_compiles, is_own_recompile
-from jitprof.analysis.findings.arrays import array_findings
-from jitprof.analysis.findings.crossings import crossing_findings
+from jitprof.analysis.findings.allocation import array_findings
 from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding, RunTime
 from jitprof.analysis.findings.loops import loop_findings
-from jitprof.analysis.findings.regions import region_findings
+from jitprof.analysis.findings.parallel import region_findings
+from jitprof.analysis.findings.python_boundary import crossing_findings
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
 
