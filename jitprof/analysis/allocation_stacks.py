@@ -1,27 +1,85 @@
-"""The stacks that allocated, as graphs and other tools show them."""
+"""Which frame of a stack is charged for what the stack allocated."""
 
-from dataclasses import replace
+import re
+from collections.abc import Mapping
+from functools import cache, partial
 
-from jitprof.analysis.folding import user_frames
-from jitprof.analysis.memory_sites import charged_frames
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, folding
 from jitprof.analysis.options import Options
-from jitprof.model.profile import Allocations, Frame, Profile, Stack
+from jitprof.analysis.places import path_in_library
+from jitprof.analysis.process_names import under_processes
+from jitprof.base.paths import slashed
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import Allocations, Frame, Profile, without_plumbing
+from jitprof.runtimes.lookup import has_role, runtimes
+from jitprof.runtimes.table import FrameRole
+
+_MOST_CALLERS = 3
+_TYPED_IN = ("<stdin>", "<python-input", "<ipython-input", "<dynamic-code>")
+_LAUNCHER = re.compile(r"[/\\]bin[/\\][^/\\.]+$|\\Scripts\\[^\\]+\.exe\\__main__\.py$")
+_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\](?!jitprof[/\\])")
 
 
 def shown_allocations(profile: Profile, options: Options) -> list[Allocations]:
-    tree = profile._tree
-    stacks = tuple(
-        Stack(tree, tree.add(_frames(each, options)), 0, 0.0, each.pid, 0, "", "", True, each._host)
-        for each in profile.allocations
-    )
-    shown = replace(options, folded=False).apply(replace(profile, stacks=stacks)).stacks
-    pairs = zip(profile.allocations, shown, strict=True)
-    return [each._moved(tree, stack._node) for each, stack in pairs]
+    """For graphs and exports. A folded stack ends at the frame that the memory view charges."""
+    rows = list(profile.allocations)
+    if options.folded:
+        rows = [each._moved(each._tree, charged_nodes(each)[0]) for each in rows]
+    return under_processes(profile, rows) if options.by_process else rows
 
 
-def _frames(allocations: Allocations, options: Options) -> tuple[Frame, ...]:
-    """A folded stack ends at the line that the memory view charges, so that the two agree."""
-    if not options.folded:
-        return allocations.frames
-    frames = user_frames(allocations.frames, state="allocating")
-    return frames[: len(frames) - frames[::-1].index(charged_frames(allocations)[-1])]
+def charged_nodes(allocations: Allocations, folded: bool = True) -> list[int]:
+    """The node that is charged, and then up to three of its callers that are worth naming."""
+    return allocations._tree.derived(_Charging).nodes(allocations, folded)
+
+
+@cache
+def is_host_heap(heap: str) -> bool:
+    """Whether Python code allocates from it. Any other heap is filled by a guest language."""
+    return heap == "python" or any(runtime.heap == heap for runtime in runtimes())
+
+
+class _Charging:
+    def __init__(self, tree: CallTree[Frame]) -> None:
+        self._tree = tree
+        self._roots = tree.outermost(lambda _: True)
+        self._users = cache(lambda *context: tree.innermost(partial(_is_users, *context)))
+        self._installed = tree.innermost(_is_installed_program)
+        # This skips the allocator's own native frames, which all stacks end in.
+        self._located = tree.innermost(lambda x: x.file or x.kind in ("jit", "virtual"))
+        self._any = tree.innermost(lambda _: True)
+
+    def nodes(self, allocations: Allocations, folded: bool) -> list[int]:
+        tree = self._tree
+        preferred: list[Mapping[int, int]] = []
+        if folded:
+            node = folding(tree).node(allocations._node, "allocating")
+            if tree.frames[node] in (ADAPTING, COMPILING, IMPORTING):
+                return [node]
+            root = tree.frames[self._roots[node]]
+            preferred = [self._users(root, is_host_heap(allocations.heap)), self._installed]
+        else:
+            node = without_plumbing(allocations)._node
+        nearest = next(each for each in (*preferred, self._located, self._any) if each[node])
+        found = [nearest[node]]
+        while len(found) <= _MOST_CALLERS and (caller := nearest[tree.parents[found[-1]]]):
+            found.append(caller)
+        return found
+
+
+def _is_users(root: Frame, is_host: bool, frame: Frame) -> bool:
+    file = frame.file or ""
+    if frame.kind == "virtual":  # a guest's function fills the guest's heap; a zone fills none
+        return not is_host
+    if frame.kind != "python":
+        return frame.kind == "jit" and not has_role(frame, FrameRole.BUILTIN)
+    if file.startswith("<"):  # under `-c` the root is text; elsewhere, libraries make such code
+        return file.startswith(_TYPED_IN) or file == root.file == "<string>"
+    if slashed(file).endswith(("jitprof/profiling/memory/notes.py", "jitprof/memory/notes.py")):
+        return False
+    return path_in_library(file) is None and not (frame == root and _LAUNCHER.search(file))
+
+
+def _is_installed_program(frame: Frame) -> bool:
+    """An installed program has no code of the user's, so its own is charged."""
+    return bool(_INSTALLED.search(frame.file or "")) and not has_role(frame, FrameRole.LIBRARY_CODE)

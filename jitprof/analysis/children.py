@@ -17,15 +17,15 @@ def children_seconds(runs: Iterable[Run]) -> float:
 
 def unrecorded_seconds(runs: Sequence[Run]) -> float:
     """The CPU time of these processes' descendants, less that of the ones that are among them."""
-    return max(0.0, children_seconds(runs) - _followed_seconds(runs))
+    return max(0.0, children_seconds(runs) - _recorded_seconds(runs))
 
 
 def notes_on_children(profile: Profile) -> Iterator[str]:
-    """Sentences for `notes_on`."""
+    """Which children's recordings are included, and how much of their time is missing."""
     runs = profile._runs
-    if brought := sum(not run.is_named for run in runs):
+    if included := sum(not run.is_named for run in runs):
         yield (
-            f"this includes {counted(brought, 'recording')} of the run's child processes;"
+            f"this includes {counted(included, 'recording')} of the run's child processes;"
             " --pid selects one process"
         )
     if profile._selection and list(profile._selection.flags()):
@@ -38,7 +38,7 @@ def notes_on_children(profile: Profile) -> Iterator[str]:
         )
     families = [run for run in runs if FAMILY_KEY in run.info]
     missing = unrecorded_seconds(families)
-    if missing >= max(least, _NOTABLE_SHARE * _followed_seconds(families)):
+    if missing >= max(least, _NOTABLE_SHARE * _recorded_seconds(families)):
         yield (
             f"child processes took {missing:.2f} s more CPU time than is recorded: they ran other"
             " programs than this Python, ended before their first sample, or their recordings are"
@@ -46,7 +46,7 @@ def notes_on_children(profile: Profile) -> Iterator[str]:
         )
 
 
-def _followed_seconds(runs: Sequence[Run]) -> float:
+def _recorded_seconds(runs: Sequence[Run]) -> float:
     """All that the recorded children took, with their start-up, their recorder and their exit."""
     roots = {run.info.get(FAMILY_KEY): run.pid for run in runs if CHILDREN_CPU_KEY in run.info}
     roots.pop(None, None)

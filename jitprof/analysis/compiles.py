@@ -1,12 +1,14 @@
 """Which compiles are the program's, and which a cache would save."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from jitprof.model.profile import Profile, Run, Stack
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import Frame, Profile, Run, Stack
 from jitprof.recording.compiles import Compile, Trait
-
-_RECOMPILER = "_Keeper.recompile_for_lines"
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 
 CompiledFunction = tuple[str, str | None, int | None]
 
@@ -20,8 +22,12 @@ class Cacheable:
 
 
 def is_own_recompile(stack: Stack) -> bool:
-    """Whether a stack, not yet folded, is jitprof's work and not the program's."""
-    return any(frame.name == _RECOMPILER for frame in stack.frames)
+    """Whether an unfolded stack is in jitprof's recompile for lines, not the program's work."""
+    return bool(stack._tree.derived(_own_recompiles)[stack._node])
+
+
+def _own_recompiles(tree: CallTree[Frame]) -> Mapping[int, int]:
+    return tree.innermost(lambda frame: has_role(frame, FrameRole.OWN_RECOMPILE))
 
 
 def cacheable_compiles(profile: Profile) -> list[Cacheable]:
@@ -31,25 +37,25 @@ def cacheable_compiles(profile: Profile) -> list[Cacheable]:
     """
     seconds: defaultdict[CompiledFunction, float] = defaultdict(float)
     for run in profile._runs:
-        savers: dict[int, Compile | None] = {}
+        cached_in: dict[int, Compile | None] = {}
         for record in program_compiles(run):
             if Trait.SET_UP in record.traits:
                 continue
-            saver = savers.get(record.parent)
+            cached = cached_in.get(record.parent)
             can_save = Trait.CACHEABLE in record.traits and Trait.FAILED not in record.traits
             if can_save and Trait.CACHE_MISS in record.traits:
-                saver = record  # A plain run would have saved this much for the next.
-            elif can_save and not saver and not record.traits & (Trait.INTERNAL | Trait.CACHE_HIT):
-                saver = record
-            savers[record.id] = saver
-            if saver and Trait.CACHE_MISS not in saver.traits:
-                seconds[function_of(saver)] += record.seconds
+                cached = record  # A plain run would have saved this much for the next.
+            elif can_save and not cached and not record.traits & (Trait.INTERNAL | Trait.CACHE_HIT):
+                cached = record
+            cached_in[record.id] = cached
+            if cached and Trait.CACHE_MISS not in cached.traits:
+                seconds[function_of(cached)] += record.seconds
     found = [Cacheable(*function, saved) for function, saved in seconds.items()]
     return sorted(found, key=lambda function: -function.seconds)
 
 
 def program_compiles(run: Run) -> list[Compile]:
-    """Each comes after the one that it was nested in."""
+    """The compiles that the program asked for, each after the one that it was nested in."""
     return sorted(record for record in run.compiles if Trait.OWN_RECOMPILE not in record.traits)
 
 

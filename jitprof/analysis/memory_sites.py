@@ -1,29 +1,19 @@
 """Allocations by the user's line that asked for them. Frames fold away; bytes never do."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, user_frames
+from jitprof.analysis.allocation_stacks import charged_nodes, is_host_heap
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING
 from jitprof.analysis.options import Options
-from jitprof.analysis.places import is_numbas, path_in_library
 from jitprof.base.margins import STANDARD_ERRORS, Margins
-from jitprof.base.paths import slashed
-from jitprof.model.profile import Allocations, Frame, Kind, Profile, fold_plumbing
+from jitprof.model.profile import Allocations, Frame, Kind, Profile
 
 Measure = Literal["peak_bytes", "end_bytes", "churned_bytes"]
 
-_CHORES = (ADAPTING, COMPILING, IMPORTING)
 _NO_LINE = Frame("[no line]", "virtual")
-_MOST_CALLERS = 3
-_HOST_HEAPS = ("python", "numpy", "numba")
-_TYPED_IN = ("<stdin>", "<python-input", "<ipython-input", "<dynamic-code>")
-_LAUNCHER = re.compile(r"[/\\]bin[/\\][^/\\.]+$|\\Scripts\\[^\\]+\.exe\\__main__\.py$")
-# An installed program has no code of the user's. Its own is the next best.
-_PACKAGE = re.compile(r"[/\\](site|dist)-packages[/\\](?!numpy[/\\]|numba[/\\]|jitprof[/\\])")
 
 
 @dataclass(frozen=True)
@@ -46,7 +36,7 @@ class Site:
     pid: int | None
     """None unless processes are kept apart."""
     callers: tuple[Caller, ...]
-    """Innermost first: the chain that brings the most, by the measure of the ranking."""
+    """Innermost first. Of all its chains of callers, the largest by the ranking's measure."""
     other_chains: int
     bytes: int
     blocks: int
@@ -56,7 +46,7 @@ class Site:
     churned_blocks: int
     margins: Margins | None
     detection_limit_bytes: int | None
-    """Less than this it may hold with no block sampled. Both are None if they are not known."""
+    """It may hold this much with no block sampled. This and `margins` are None if unknown."""
 
 
 _Charged = list[tuple[tuple[Caller, ...], Allocations]]
@@ -75,6 +65,7 @@ def size_text(size: float) -> str:
 
 
 def margin_of(margins: Margins | None, by: Measure) -> int | None:
+    """The margin of one measure, in bytes, or None if it is not known."""
     return None if margins is None else int(getattr(margins, by))
 
 
@@ -93,26 +84,26 @@ def sites(
 
 
 class Charges:
-    """Folding is the costly part, so this does it once for any number of rankings."""
+    """A profile's allocations grouped by site, for any number of rankings."""
 
     def __init__(self, profile: Profile, options: Options) -> None:
         self._groups: defaultdict[tuple[Frame, str, object], _Charged] = defaultdict(list)
         self._by_process = options.by_process
         for each in profile.allocations:
-            *above, last = charged_frames(each, options.folded)
+            last, *above = (each._tree.frames[node] for node in charged_nodes(each, options.folded))
             is_bare = last.kind == "native" and last.line is None
-            # A runtime in C may have no lines at all, and then its names are what there is.
-            if options.folded and is_bare and each.heap in _HOST_HEAPS:
+            # A guest's runtime in C may have no lines at all, so its functions are kept.
+            if options.folded and is_bare and is_host_heap(each.heap):
                 last = _NO_LINE
-            is_lumped = last in (*_CHORES, _NO_LINE)
-            chain = () if is_lumped else reversed(above[-_MOST_CALLERS:])
-            callers = tuple(Caller(frame.name, frame.file, frame.line) for frame in chain)
-            # Whether a call was inlined makes no other line of it.
+            is_merged = last in (ADAPTING, COMPILING, IMPORTING, _NO_LINE)
+            callers = () if is_merged else tuple(Caller(x.name, x.file, x.line) for x in above)
+            # Without `inlined`, so that inlined and real calls of a line are one site.
             site = Frame(last.name, last.kind, last.file, line=last.line, library=last.library)
             process = (each._host, each.pid) if options.by_process else None
-            self._groups[site, "" if is_lumped else each.heap, process].append((callers, each))
+            self._groups[site, "" if is_merged else each.heap, process].append((callers, each))
 
     def ranked(self, by: Measure) -> list[Site]:
+        """Every site, the largest first by that measure."""
         found = [self._site(frame, group, by) for (frame, _, _), group in self._groups.items()]
         return sorted(found, key=attrgetter(by, "end_bytes", "bytes"), reverse=True)
 
@@ -145,35 +136,6 @@ class Charges:
 
 
 def _detection_limit(allocated: int, margins: Margins) -> int:
-    """Three mean sampling intervals have no sample one time in 20."""
+    """Three mean sampling intervals, which get no sample one time in 20."""
     variance = (margins.bytes / STANDARD_ERRORS) ** 2
     return round(3 * variance / allocated) if allocated else 0
-
-
-def charged_frames(allocations: Allocations, folded: bool = True) -> Sequence[Frame]:
-    """The frame that is charged, after those of its callers that are worth naming."""
-    if not folded:
-        return _up_to_a_line(fold_plumbing(allocations.frames))
-    frames = user_frames(allocations.frames, state="allocating")
-    if frames[-1] in _CHORES:
-        return frames[-1:]
-    # A zone lies under the line that allocates. A guest's function is what fills the guest's heap.
-    has_guests = allocations.heap not in _HOST_HEAPS
-    own = [x for x in frames if (has_guests if x.kind == "virtual" else _is_users(x, frames[0]))]
-    return own or [x for x in frames if _PACKAGE.search(x.file or "")] or _up_to_a_line(frames)
-
-
-def _is_users(frame: Frame, root: Frame) -> bool:
-    file = frame.file or ""
-    if frame.kind != "python":
-        return frame.kind == "jit" and not is_numbas(frame)
-    if file.startswith("<"):  # under `-c` the root is text; elsewhere, libraries make such code
-        return file.startswith(_TYPED_IN) or file == root.file == "<string>"
-    if slashed(file).endswith(("jitprof/profiling/memory/notes.py", "jitprof/memory/notes.py")):
-        return False
-    return path_in_library(file) is None and not (frame is root and _LAUNCHER.search(file))
-
-
-def _up_to_a_line(frames: Sequence[Frame]) -> Sequence[Frame]:
-    """Without the allocator's own native frames, which all stacks end in."""
-    return [each for each in frames if each.file or each.kind in ("jit", "virtual")] or frames

@@ -1,9 +1,9 @@
 """What a user can ask of a view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jitprof.analysis.folding import fold
-from jitprof.analysis.process_names import by_process
+from jitprof.analysis.process_names import under_processes
 from jitprof.model.profile import Profile
 
 
@@ -20,7 +20,9 @@ class Options:
     def apply(self, profile: Profile) -> Profile:
         """The stacks and frames of `profile` that a view should show."""
         shown = fold(profile) if self.folded else profile
-        return by_process(shown) if self.by_process else shown
+        if self.by_process:
+            return replace(shown, stacks=tuple(under_processes(shown, shown.stacks)))
+        return shown
 
     def rows(self, usual: int) -> int | None:
         """How many rows to keep in a view that usually has `usual`; None for all."""

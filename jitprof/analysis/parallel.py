@@ -1,14 +1,15 @@
 """Parallel regions, and how evenly each one's work falls on its threads."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from jitprof.analysis.folding import user_frames
+from jitprof.analysis.folding import folding
 from jitprof.model.profile import Frame, ProcessKey, Profile, Stack
-from jitprof.symbols.pools import Chore, chore_of, innermost_launch, launched_threads
-
-_LOOP_BODY = ".<parallel loop>"
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
+from jitprof.symbols.pool_activity import pool_activity
+from jitprof.symbols.pools import Chore, launched_threads
 
 _Site = tuple[str, str | None, int | None]
 
@@ -20,7 +21,7 @@ class Worker:
     working_seconds: float
     spinning_seconds: float
     waiting_seconds: float
-    """How much less of the processor it used here than the busiest thread."""
+    """How much less CPU time it had here than the busiest thread."""
 
 
 @dataclass(frozen=True)
@@ -42,50 +43,43 @@ class Region:
 
 
 def regions(profile: Profile, most_workers: int | None = None) -> list[Region]:
-    """The longest first. A nested region's time is its own, not the outer one's."""
+    """Each region, the longest first. A nested region's time is not the outer one's too."""
     stacks: defaultdict[_Site, list[tuple[Stack, int]]] = defaultdict(list)
-    for stack in profile.stacks:
-        if launch := _launch_of(stack):
-            site, thread_count = launch
-            stacks[site.name, site.file, site.line].append((stack, thread_count))
+    for stack, site, thread_count in _launched_stacks(profile):
+        stacks[site.name, site.file, site.line].append((stack, thread_count))
     found = [_region(site, own, most_workers) for site, own in stacks.items()]
     return sorted(found, key=lambda region: -region.seconds)
 
 
-def _launch_of(stack: Stack) -> tuple[Frame, int] | None:
-    """The user's frame that launched a stack's work, and the threads it asked for, or 0."""
-    frames = stack.frames
-    if (at := innermost_launch(frames)) is not None:
-        callers = [frame for frame in user_frames(frames[:at]) if frame.kind != "native"]
-        return (callers or frames)[-1], launched_threads(frames[at]) or 0
-    # Code from before the first start does not say who launched it.
-    for frame in reversed(frames):
-        if frame.kind == "jit" and frame.name.endswith(_LOOP_BODY):
-            return replace(frame, line=frame.first_line), 0
-    return None
+def _launched_stacks(profile: Profile) -> Iterator[tuple[Stack, Frame, int]]:
+    """Each stack in a region, the user's frame that launched it, and its thread count or 0."""
+    tree = profile._tree
+    launches = tree.innermost(launched_threads)
+    callers = tree.innermost(lambda frame: frame.kind != "native")
+    bodies = tree.innermost(lambda x: x.kind == "jit" and has_role(x, FrameRole.PARALLEL_LOOP))
+    for stack in profile.stacks:
+        if launch := launches[stack._node]:
+            caller = callers[folding(tree).node(tree.parents[launch])] or stack._node
+            yield stack, tree.frames[caller], launched_threads(tree.frames[launch]) or 0
+        elif body := bodies[stack._node]:  # code compiled before profiling has no launch frame
+            yield stack, replace(tree.frames[body], line=tree.frames[body].first_line), 0
 
 
 def _region(site: _Site, stacks: list[tuple[Stack, int]], most_workers: int | None) -> Region:
     times: defaultdict[tuple[ProcessKey, int], defaultdict[Chore | None, float]]
     times = defaultdict(lambda: defaultdict(float))
     for stack, _ in stacks:
-        times[stack._process, stack.thread_id][chore_of(reversed(stack.frames), stack.state)] += (
-            stack.seconds
-        )
-    longest = max(own[None] + own[Chore.SPINNING] for own in times.values())
+        activity = pool_activity(stack._tree).chore(stack._node, stack.state)
+        times[stack._process, stack.thread_id][activity] += stack.seconds
+    busy = {thread: own[None] + own[Chore.SPINNING] for thread, own in times.items()}
+    longest = max(busy.values())
     workers = [
-        Worker(
-            process.pid,
-            thread,
-            own[None],
-            own[Chore.SPINNING],
-            longest - (own[None] + own[Chore.SPINNING]),
-        )
+        Worker(process.pid, thread, own[None], own[Chore.SPINNING], longest - busy[process, thread])
         for (process, thread), own in times.items()
     ]
     workers.sort(key=lambda worker: -worker.working_seconds)
     working = sum(worker.working_seconds for worker in workers)
-    # Of a line that was run with several counts, the least cannot make it look worse than it is.
+    # If the line ran with several thread counts, the smallest never understates the balance.
     thread_count = min(count for _, count in stacks) or len(workers)
     at_best = thread_count * workers[0].working_seconds
     return Region(

@@ -2,11 +2,12 @@
 
 import re
 import shlex
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import cache
+from typing import TypeVar
 
 from jitprof.base.paths import base_name, slashed
-from jitprof.model.profile import Frame, ProcessKey, Profile
+from jitprof.model.profile import Allocations, Frame, ProcessKey, Profile, Stack
 
 _PYTHON = re.compile(r"pythonw?[\d.]*t?(\.exe)?")
 # A recorded command need not quote the spaces in such a folder.
@@ -14,9 +15,11 @@ _FOLDER_OF_PYTHON = re.compile(r"^[A-Za-z]:/[^:]*?/(?=pythonw?[\d.]*t?\.exe )")
 _LONGEST_PART = 64
 _LONGEST_COMMAND_READ = 4096
 
+_Row = TypeVar("_Row", Stack, Allocations)
+
 
 def program_name(command: str | None) -> str:
-    """Such as "worker.py", "-m pytest" or "-c"."""
+    """A short name for a recorded command line, such as "worker.py", "-m pytest" or "-c"."""
     head = _FOLDER_OF_PYTHON.sub("", slashed((command or "")[:_LONGEST_COMMAND_READ]))
     try:
         words = shlex.split(head)
@@ -31,16 +34,15 @@ def program_name(command: str | None) -> str:
 
 
 def worker_name(name: str | None) -> str:
-    """Of a Dask worker, whose command says nothing; empty for any other process."""
+    """The label of a Dask worker, whose command line says nothing; empty without a `name`."""
     return f"worker {name[:_LONGEST_PART]}" if name else ""
 
 
-def by_process(profile: Profile) -> Profile:
-    """`profile` with a frame for its process at the root of each stack. Fold it first."""
+def under_processes(profile: Profile, rows: Iterable[_Row]) -> list[_Row]:
+    """Stacks or allocations of `profile`, each under a frame for its process. Fold them first."""
     infos = {run.process: run.info for run in reversed(profile._runs)}
     has_hosts = len({process.host for process in infos}) > 1
 
-    @cache
     def root(process: ProcessKey) -> Frame:
         host = f" on {process.host[:_LONGEST_PART]}" if has_hosts and process.host else ""
         info = infos.get(process, {})
@@ -51,5 +53,4 @@ def by_process(profile: Profile) -> Profile:
 
     tree = profile._tree
     below = cache(lambda key: tree.rewrite(tree, lambda x: x, under=tree.add([root(key)])))
-    stacks = (each._moved(tree, below(each._process)[each._node]) for each in profile.stacks)
-    return replace(profile, stacks=tuple(stacks))
+    return [each._moved(tree, below(ProcessKey(each._host, each.pid))[each._node]) for each in rows]

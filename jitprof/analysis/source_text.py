@@ -75,10 +75,10 @@ class WholeFile(SourceFile):
         name, first = plain_name(function.name).rpartition(".")[2], function.first_line
         if name == "<module>" or function.kind == "virtual" or first is None:
             return True
-        namesakes = [each for each in self._definitions if each.name == name]
-        if not namesakes:
+        same_name = [each for each in self._definitions if each.name == name]
+        if not same_name:
             return self._name != COMMAND_FILE or name.startswith(("<parallel", "<array"))
-        return any(first in each.lines for each in namesakes)
+        return any(first in each.lines for each in same_name)
 
     def extent(self, function: FunctionKey) -> range:
         first = function.first_line
@@ -112,6 +112,8 @@ class WholeFile(SourceFile):
 
 
 class Sources:
+    """`of(function)` gives a function's text, or else a sentence on why the recording has none."""
+
     def __init__(self, profile: Profile) -> None:
         self._runs = profile._runs
         self._whole_file = cache(self._find_whole_file)
@@ -119,7 +121,6 @@ class Sources:
         self.of = cache(self._of)
 
     def _of(self, function: FunctionKey) -> SourceFile | str:
-        """A function's text, or else why the recording has none."""
         file = function.file
         if file is None:
             return "its source file is not known"

@@ -7,7 +7,7 @@ from jitprof.model.profile import Stack
 
 
 def seconds_by_state(stacks: Iterable[Stack]) -> dict[str, float]:
-    """Largest first."""
+    """The seconds of these stacks by their threads' state, the largest first."""
     seconds: defaultdict[str, float] = defaultdict(float)
     for stack in stacks:
         seconds[stack.state] += stack.seconds

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from jitprof.analysis.comparison.compare import compare, comparison_of
+from jitprof.analysis.comparison.compare import comparison_of
 from jitprof.analysis.comparison.flame import matched_sides
 from jitprof.analysis.comparison.gate import judge
 from jitprof.analysis.comparison.intervals import student
@@ -36,6 +36,10 @@ def drawn(rng, times, speed=1.0):
     """Each sample is an independent draw: the worst that sampling can do."""
     count = round(sum(times.values()) * speed)
     return exact(Counter(rng.choices(list(times), list(times.values()), k=count)))
+
+
+def compare(old, new):
+    return comparison_of(Tallies(old, new))
 
 
 def failing(old, new, percent=10, folded=True, **options):

@@ -74,8 +74,8 @@ def test_a_child_that_newly_fails_is_undecided(tmp_path_factory, code):
         run(tmp_path_factory.mktemp("run"), start(f"{SPIN}spin(0.05)\n{each}"), "--subprocesses")
         for each in ("", code)
     )
-    assert "mend the child" in judged(good, bad)[1]
-    assert "mend the child" not in judged(bad, bad)[1]
+    assert "fix the child" in judged(good, bad)[1]
+    assert "fix the child" not in judged(bad, bad)[1]
 
 
 def test_an_exec_into_a_recorded_python_leaves_nothing_unseen(tmp_path):

@@ -9,7 +9,6 @@ from jitprof.live.protocol import Option
 from jitprof.live.stream_reader import StreamReader
 from jitprof.live.top import aggregator, sums
 from jitprof.live.top.view import ViewState, screen
-from jitprof.model.profile import Function
 from support.live import running, wait_for
 from support.programs import command
 from support.terminal import in_terminal
@@ -178,9 +177,8 @@ def test_sums_stay_small_and_keep_what_is_hot():
     whole = sums.Times()
     for round in range(30):
         part = sums.Times()
-        part.note(Function("hot", "python", "a.py", 1, None, 1.0, 1.0), 1)
-        for number in range(500):
-            part.note(Function(f"f{round}.{number}", "python", "a.py", 1, None, 0.1, 0.1), 1)
+        for name, seconds in {"hot": 1.0, **{f"f{round}.{n}": 0.1 for n in range(500)}}.items():
+            part.own[name, 1] = part.total[name, 1] = seconds
         whole.add(part)
     assert len(whole.own) == len(whole.total) <= 4000
     assert max(whole.own.values()) == 30

@@ -10,13 +10,13 @@ from jitprof.recording.info import number_in
 from jitprof.recording.rounds import CALLS_KEY, Round
 
 FEWEST_ROUNDS = 3
-"""To tell a spread from."""
+"""Fewer rounds say too little of their spread."""
 
 _RUNNERS = ("_time_calls", "BenchmarkFixture._make_runner.<locals>.runner")
 
 
 def calls_in(profile: Profile) -> int:
-    """How many calls it holds, or 0 if they were not counted."""
+    """How many calls a benchmark's profile holds, or 0 if they were not counted."""
     if len(profile._runs) != 1:
         return 0
     [run] = profile._runs
@@ -27,24 +27,25 @@ def calls_in(profile: Profile) -> int:
 
 
 def rounds_in(profile: Profile) -> Sequence[Round]:
-    """Empty if no reference work was timed."""
+    """A benchmark's rounds; empty if no reference work was timed."""
     return profile._runs[0].rounds if len(profile._runs) == 1 else ()
 
 
 def counted_stacks(profile: Profile) -> Sequence[Stack]:
-    """Without what a harness and its test do between the counted calls."""
+    """The stacks, without those of the harness and the test between the counted calls."""
     if not calls_in(profile):
         return profile.stacks
-    callers = {stack.thread_id for stack in profile.stacks if _is_in_runner(stack)}
+    in_runner = profile._tree.innermost(lambda frame: frame.name in _RUNNERS)
+    callers = {stack.thread_id for stack in profile.stacks if in_runner[stack._node]}
     return [
         stack
         for stack in profile.stacks
-        if stack.thread_id not in callers or not stack.complete or _is_in_runner(stack)
+        if stack.thread_id not in callers or not stack.complete or in_runner[stack._node]
     ]
 
 
 def seconds_by_round(profile: Profile) -> dict[int, list[float]]:
-    """By the id of each stack. A sample that spans rounds, as a long wait does, is shared out."""
+    """Each stack's seconds in each round, by its `id`. A sample that spans rounds is split."""
     rounds = rounds_in(profile)
     if len(rounds) < 2:
         return {}
@@ -61,7 +62,3 @@ def seconds_by_round(profile: Profile) -> dict[int, list[float]]:
                 cells[at] += (cut - start) * 1e-9
                 start = cut
     return dict(seconds)
-
-
-def _is_in_runner(stack: Stack) -> bool:
-    return any(frame.name in _RUNNERS for frame in stack.frames)

@@ -1,6 +1,6 @@
 """Comparing two sets of runs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from jitprof.analysis.comparison.conditions import warnings_on
@@ -8,21 +8,13 @@ from jitprof.analysis.comparison.drift import Estimate, Machine
 from jitprof.analysis.comparison.intervals import CONFIDENCE, Measure, Series, mean
 from jitprof.analysis.comparison.result import Change, Comparison, Verdict
 from jitprof.analysis.comparison.tallies import Tallies
-from jitprof.model.profile import FunctionKey, Profile, function_key
+from jitprof.model.profile import FunctionKey, function_key
 
 _ALL = FunctionKey("[all functions]", "virtual", None, None, None)
 
 
-def compare(old: Sequence[Profile], new: Sequence[Profile], absolute: bool = False) -> Comparison:
-    """Each profile is one run, not yet folded.
-
-    With `absolute`, nothing is put down to a change in the machine's speed.
-    """
-    return comparison_of(Tallies(old, new), absolute)
-
-
 def comparison_of(tallies: Tallies, absolute: bool = False) -> Comparison:
-    """As `compare`, of runs that are tallied already."""
+    """The change of each function and line. With `absolute`, the machine's drift is not removed."""
     matching, least, old, new = tallies.matching, tallies.least_variance, tallies.old, tallies.new
     machine = Machine(old, new, absolute)
 
@@ -34,10 +26,10 @@ def comparison_of(tallies: Tallies, absolute: bool = False) -> Comparison:
         change = change_of(matching.shown(number), series)
         functions.append(replace(change, share=_share(mean(series.new), whole)))
     for key, series in tallies.lines.items():
-        sighting, line = tallies.line_places[key]
-        if line is not None and key[0] not in tallies.lineless:
-            change = change_of(sighting.function, series)
-            lines.append(replace(change, line=line, source=matching.line_text(sighting, line)))
+        occurrence, line = tallies.line_places[key]
+        if line is not None and key[0] not in tallies.without_lines:
+            change = change_of(occurrence.function, series)
+            lines.append(replace(change, line=line, source=matching.line_text(occurrence, line)))
     apart = [change_of(function_key(frame), series) for frame, series in tallies.apart.items()]
     return Comparison(
         old_runs=len(old),

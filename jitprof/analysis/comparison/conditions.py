@@ -10,19 +10,24 @@ from jitprof.model.profile import Profile, Run
 from jitprof.recording.ending import ATTACHED_KEY, TIME_LIMIT_KEY, failure
 from jitprof.recording.family import CPU_BEFORE_KEY
 from jitprof.recording.info import number_in
+from jitprof.runtimes.lookup import runtimes
 
 _BUSY_THREAD_SHARE = 0.05  # of the busiest thread's time
 _FEW_SAMPLES = 100
 _MUCH_UNSAMPLED_SHARE, _MUCH_UNSAMPLED_SECONDS = 0.1, 0.1
 
-_FACTS: dict[str, Callable[[Run], str | None]] = {
-    "the system": lambda run: run.info.get("system"),
-    "the architecture": lambda run: run.info.get("architecture"),
-    "the CPU": lambda run: run.info.get("cpu"),
-    "the version of Python": lambda run: run.info.get("python"),
-    "the version of jitprof": lambda run: run.info.get("jitprof"),
-    "the version of Numba": lambda run: run.info.get("numba"),
-    "the version of llvmlite": lambda run: run.info.get("llvmlite"),
+
+def _info(key: str) -> Callable[[Run], str | None]:
+    return lambda run: run.info.get(key)
+
+
+_CONDITIONS: dict[str, Callable[[Run], str | None]] = {
+    "the system": _info("system"),
+    "the architecture": _info("architecture"),
+    "the CPU": _info("cpu"),
+    "the version of Python": _info("python"),
+    "the version of jitprof": _info("jitprof"),
+    **{f"the version of {x.name}": _info(key) for x in runtimes() if (key := x.compiler_package)},
     "the mode": lambda run: run.mode,
     "the clock": lambda run: run.clock,
     "the rate": lambda run: None if is_imported(run) else f"{run.rate} Hz",
@@ -30,9 +35,10 @@ _FACTS: dict[str, Callable[[Run], str | None]] = {
 
 
 def warnings_on(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]:
-    for subject, fact in _FACTS.items():
+    """Sentences on how the sides' conditions differ, and on what each side's data lacks."""
+    for subject, condition in _CONDITIONS.items():
         before, after = (
-            {value for profile in side for run in profile._runs if (value := fact(run))}
+            {value for profile in side for run in profile._runs if (value := condition(run))}
             for side in (old, new)
         )
         if before and after and len(before | after) > 1:
@@ -54,7 +60,7 @@ def warnings_on(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]
 
 
 def incomparable(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]:
-    """What to mend before a change in time can be put down to the code at all."""
+    """What to fix before any change in time can be attributed to the code."""
     if _mixes_calls_and_runs(old, new):
         yield "record both sides as benchmarks, or neither: only some runs counted their calls"
     if len({run.mode for profile in (*old, *new) for run in profile._runs}) > 1:
@@ -62,19 +68,19 @@ def incomparable(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str
     yield from _partial_runs(old)
 
 
-def unseen_time(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]:
-    """What to mend before the new runs can pass: a regression may be in the time that they lack."""
+def missing_time(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]:
+    """What to fix before the new runs can pass: a regression may be in the time that they lack."""
     yield from _partial_runs(new)
     # A program may expect some children to fail, so only more failures than before count.
     expected = max(len(_failed_children(profile)) for profile in old)
     for profile in new:
         if len(failed := _failed_children(profile)) > expected:
-            yield f"mend the child that wrote {failed[-1]}, so its work may be cut short"
+            yield f"fix the child that wrote {failed[-1]}, so its work may be cut short"
         much = max(_MUCH_UNSAMPLED_SECONDS, _MUCH_UNSAMPLED_SHARE * profile.seconds)
         if profile.unsampled_seconds > much:
             yield (
                 f"{profile.unsampled_seconds:.1f} s of {profile._runs[0].path} are unsampled;"
-                " `jitprof report` tells why"
+                " `jitprof report` shows why"
             )
 
 
@@ -88,7 +94,7 @@ def _partial_runs(side: Sequence[Profile]) -> Iterator[str]:
     for run in (run for profile in side for run in unrecorded_execs(profile)):
         yield f"record the program that {run.path} goes on to, by itself or with --subprocesses"
     for runs in (profile._runs for profile in side if profile._runs):
-        # A family is whole if its parent is: a pool may well kill its workers.
+        # Only the parent must have ended well, since a pool may kill its workers.
         parent = min(runs, key=lambda run: (CPU_BEFORE_KEY in run.info, run.started))
         limit_ns = number_in(parent.info.get(TIME_LIMIT_KEY, ""))
         if damaged := [run for run in runs if run.damaged_parts]:

@@ -1,7 +1,7 @@
-"""Telling a change in the code from a change in the machine's speed.
+"""Separating a change in the code from a change in the machine's speed.
 
 The machine's speed comes from fixed reference work, never from the code under test. Work that is
-bound by latency follows the clock's frequency. Work that is bound by throughput, or interpreted,
+bound by latency follows the CPU's frequency. Work that is bound by throughput, or interpreted,
 also slows under contention: when others use the core's units or its branch predictors. A function
 lies between the two by its sensitivity, which is fitted to how it moved from round to round.
 """
@@ -30,14 +30,14 @@ from jitprof.recording.rounds import Round
 _USUAL_SENSITIVITY, _USUAL_IN_INTERPRETER, _SENSITIVITY_VARIANCE = 0.5, 0.75, 1 / 12
 _HIGHEST_SENSITIVITY = 1.5
 # A thread that shares its CPU comes back to cold caches, which the reference work is too short to
-# feel. This is the contention that is usual if it is nearly always off the CPU.
+# show. This is the usual contention of a thread that is nearly always off the CPU.
 _COLD_CACHES, _COLD_IN_INTERPRETER = 0.04, 0.12
 # A round's reference times are off by this much, which flattens a slope fitted to smaller moves.
 _REFERENCE_ERROR = 0.015
 _LEAST_SLOPE_ERROR = 0.1
 
 # Allowances, as margins and as shares of the time, for what the recordings cannot show.
-_OTHER_PROCESS = 0.04  # whose code and data lie elsewhere
+_OTHER_PROCESS = 0.04  # each process has its code and data at other addresses
 _UNMEASURED_MACHINE, _UNMEASURED_INTERPRETER = 0.1, 0.2
 _OTHER_CPU = 0.5
 _COSTLIEST_SAMPLE_SECONDS = 50e-6
@@ -65,7 +65,7 @@ class _Slowness(NamedTuple):
 
 
 class _Response(NamedTuple):
-    """How something's time follows that of the reference work."""
+    """How a function's or line's time follows that of the reference work."""
 
     running: float
     """The share of its time that is not spent waiting."""
@@ -102,21 +102,21 @@ class Machine:
         if self.is_measured:
             times = list(map(_readings, self._rounds))
             usual = [fmean(kind) for kind in zip(*times[: len(old)], strict=True)]
-            self._by_run = [_against(usual, each, has_one_python) for each in times]
+            self._by_run = [_relative_to(usual, each, has_one_python) for each in times]
             self._by_round = [
-                [_against(own, _readings([each]), has_one_python) for each in rounds]
+                [_relative_to(own, _readings([each]), has_one_python) for each in rounds]
                 for own, rounds in zip(times, self._rounds, strict=True)
             ]
         cpus, rates = {run.info.get("cpu") for run in runs} - {None}, [run.rate for run in runs]
         self.has_one_cpu = len(cpus) < 2 or is_steady
         self.has_one_rate = len(set(rates)) < 2
-        self._for_unlike_conditions = math.hypot(
+        self._allowance_for_conditions = math.hypot(
             0 if self.has_one_cpu else _OTHER_CPU,
             0 if self.has_one_rate else (max(rates) - min(rates)) * _COSTLIEST_SAMPLE_SECONDS,
         )
 
     def estimate(self, series: Series, least_variance: float) -> Estimate:
-        """Something's mean time on each side, and how surely their difference is the code's."""
+        """A series' mean time on each side, the machine's drift, and the change's margin."""
         runs, split = [*series.old, *series.new], self._first_new
         old, new = mean(series.old).seconds, mean(series.new).seconds
         response = self._response(runs)
@@ -137,7 +137,7 @@ class Machine:
         unknown = math.hypot(
             Z * response.sensitivity_error * contention / drift,
             self._allowance_for_one_run(response),
-            self._for_unlike_conditions,
+            self._allowance_for_conditions,
         )
         unknown *= response.running * min(old, new / drift)
         least = math.sqrt(unknown**2 + max(0.0, between**2 - within**2))
@@ -206,7 +206,9 @@ def _readings(rounds: Sequence[Round]) -> list[float]:
     return [*(fmean(kind, [each.calls for each in rounds]) for kind in kinds), off_cpu]
 
 
-def _against(usual: Sequence[float], readings: Sequence[float], has_one_python: bool) -> _Slowness:
+def _relative_to(
+    usual: Sequence[float], readings: Sequence[float], has_one_python: bool
+) -> _Slowness:
     latency, throughput, interpreter = map(truediv, readings[:-1], usual)
     if not has_one_python:  # a slower Python is a change in the program, and not in the machine
         interpreter = throughput

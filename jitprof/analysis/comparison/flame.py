@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jitprof.analysis.comparison.matching import Sighting
+from jitprof.analysis.comparison.matching import Occurrence
 from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Stack, function_key
 
 
 def matched_sides(tallies: Tallies) -> tuple[Profile, Profile]:
-    """Frames that match are equal, and seconds are means per run."""
+    """The old and the new profile. Frames that match are equal, and seconds are means per run."""
     old, new = range(tallies.first_new), range(tallies.first_new, len(tallies.runs))
     tree = CallTree[Frame]()
     before, after = (
@@ -30,10 +30,10 @@ def _matched(tallies: Tallies, run: int, repeats: int, tree: CallTree[Frame]) ->
 
 def _shown(tallies: Tallies, run: int, frame: Frame) -> Frame:
     """The page shows the new source, so an old line is given as its match there, or not at all."""
-    matching, sighting = tallies.matching, Sighting(run, function_key(frame))
-    number, line = matching.numbers[sighting], frame.line
+    matching, occurrence = tallies.matching, Occurrence(run, function_key(frame))
+    number, line = matching.numbers[occurrence], frame.line
     name, kind, file, first_line, library = matching.shown(number)
     if run < tallies.first_new:
-        found = tallies.line_places.get((number, matching.line_key(sighting, line)))
+        found = tallies.line_places.get((number, matching.line_key(occurrence, line)))
         line = found[1] if found and found[0].run >= tallies.first_new else None
     return Frame(name, kind, file, first_line, line, frame.inlined, library)

@@ -7,7 +7,7 @@ from statistics import NormalDist
 from typing import Literal
 
 from jitprof.analysis.comparison.compare import comparison_of
-from jitprof.analysis.comparison.conditions import incomparable, unseen_time
+from jitprof.analysis.comparison.conditions import incomparable, missing_time
 from jitprof.analysis.comparison.drift import Machine
 from jitprof.analysis.comparison.growth import unsampled_growth
 from jitprof.analysis.comparison.intervals import CONFIDENCE, Z, student
@@ -49,8 +49,8 @@ class Judgement:
 def judge(tallies: Tallies, percent: float, absolute: bool = False) -> tuple[Comparison, Judgement]:
     """Judge each function with `GATED_SHARE` of the new time, and the sum of all functions.
 
-    One fails if it is surely slower, and by over `percent` at the best estimate. It passes if it
-    is surely within `percent`. The verdict is "pass" only if all of them pass.
+    One fails if it is significantly slower, and its estimate is over `percent`. It passes if its
+    whole interval is within `percent`. The verdict is "pass" only if all of them pass.
     """
     comparison = comparison_of(tallies, absolute)
     old, new = tallies.old, tallies.new
@@ -58,24 +58,24 @@ def judge(tallies: Tallies, percent: float, absolute: bool = False) -> tuple[Com
         return comparison, Judgement(percent, "undecided", advice=advice)
     hot = [each for each in comparison.functions if (each.share or 0) >= GATED_SHARE]
     gated = [*hot, comparison.total]
-    # However many are judged, noise alone makes any of them surely slower as seldom as it does one.
+    # A Bonferroni correction: noise alone fails any of them as rarely as it would fail one.
     widening = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / 2 / len(gated)) / Z
     if failures := [each for each in gated if _fails(each, percent, widening)]:
         return comparison, Judgement(percent, "fail", _named(failures, comparison))
     advice = [
-        *unseen_time(old, new),
+        *missing_time(old, new),
         *unsampled_growth(tallies, comparison.total, percent, GATED_SHARE),
     ]
     undecided = [each for each in gated if not _passes(each, percent)]
     if not undecided:
         return comparison, Judgement(percent, "undecided" if advice else "pass", advice=advice)
     more = None
-    if unlike := list(_unlike_conditions(Machine(old, new, absolute))):
-        advice += unlike
+    if differences := list(_different_conditions(Machine(old, new, absolute))):
+        advice += differences
     else:
         needs = [_more_for(each, percent, len(old), len(new)) for each in undecided]
         more = More(max(each.runs for each in needs), max(each.times_as_long for each in needs))
-        advice.append(_in_words(more, min(len(old), len(new))))
+        advice.append(_advice_for(more, min(len(old), len(new))))
     return comparison, Judgement(
         percent, "undecided", (), _named(undecided, comparison), more, advice
     )
@@ -95,7 +95,7 @@ def _named(changes: Sequence[Change], comparison: Comparison) -> list[Change]:
     return [each for each in changes if each is not comparison.total] or list(changes)
 
 
-def _unlike_conditions(machine: Machine) -> Iterator[str]:
+def _different_conditions(machine: Machine) -> Iterator[str]:
     if not machine.has_one_cpu:
         yield "record both sides on the same model of CPU"
     if not machine.has_one_rate:
@@ -105,7 +105,7 @@ def _unlike_conditions(machine: Machine) -> Iterator[str]:
 def _more_for(change: Change, percent: float, old_runs: int, new_runs: int) -> More:
     """Longer runs narrow a part of the margin. The rest takes more runs, whose spread shows."""
     allowed = max(percent / 100, _FINEST_THRESHOLD) * change.old_seconds
-    if not change.old_seconds:  # it fails once it is surely there
+    if not change.old_seconds:  # a new function fails once its time is significant
         allowed = change.new_seconds or change.margin
     # A change that is near the threshold needs a narrower margin than it has, whatever that is.
     target = min(_DECISIVE_MARGIN * allowed, change.margin / math.sqrt(2))
@@ -125,9 +125,9 @@ def _more_for(change: Change, percent: float, old_runs: int, new_runs: int) -> M
     return More(_MOST_RUNS, 1)
 
 
-def _in_words(more: More, runs: int) -> str:
+def _advice_for(more: More, runs: int) -> str:
     longer = f"about {more.times_as_long:,} times as long"
     if more.runs <= runs:
         return f"record {longer} on each side"
     each = f", each {longer}" if more.times_as_long > 1 else ""
-    return f"record {more.runs:,} runs a side, old and new in turns{each}"
+    return f"record {more.runs:,} runs a side, alternating old and new{each}"

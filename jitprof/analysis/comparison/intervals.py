@@ -1,4 +1,4 @@
-"""How sure a difference between two sets of runs is."""
+"""Times with their variances, and confidence intervals for a difference between two sides."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ Z = NormalDist().inv_cdf(_LEVEL)
 
 @dataclass(slots=True)
 class Measure:
-    """Something's time in one run."""
+    """The time of a function, a line or the whole in one run."""
 
     seconds: float = 0.0
     variance: float = 0.0
@@ -39,7 +39,7 @@ class Measure:
 
 
 class Series(NamedTuple):
-    """Something's time in each run."""
+    """A `Measure` for each run of each side."""
 
     old: Sequence[Measure]
     new: Sequence[Measure]
@@ -53,12 +53,13 @@ def total(measures: Iterable[Measure]) -> Measure:
 
 
 def mean(runs: Sequence[Measure]) -> Measure:
+    """The mean time of some runs, with the sampling variance of that mean."""
     summed, count = total(runs), len(runs)
     return Measure(summed.seconds / count, summed.variance / count**2, summed.waiting / count)
 
 
 def margin_by_spread(old: Sequence[float], new: Sequence[float]) -> float:
-    """Half the interval for the difference of two means; 0 if there is but one value a side."""
+    """Half the interval for the difference of two means; 0 if there is only one value a side."""
     freedom = len(old) + len(new) - 2
     if not freedom:
         return 0.0

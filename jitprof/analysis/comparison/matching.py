@@ -1,4 +1,4 @@
-"""Telling which functions and lines of different runs are the same."""
+"""Matching the functions and lines of different runs."""
 
 import re
 from bisect import bisect_left
@@ -24,7 +24,7 @@ _LIBRARY_VERSION = re.compile(
 _LIBRARY_AFFIX = re.compile(r"^lib|\.(so|pyd|dll|dylib)$")
 
 
-class Sighting(NamedTuple):
+class Occurrence(NamedTuple):
     """A function as one run has it."""
 
     run: int
@@ -38,75 +38,78 @@ class Matching:
         self._first_new = first_new
         self._sources = [Sources(run) for run in runs]
         self._lines_by_text = cache(_lines_by_text)
-        alike: defaultdict[Hashable, list[Sighting]] = defaultdict(list)
+        alike: defaultdict[Hashable, list[Occurrence]] = defaultdict(list)
         # The new runs come first, so that a function is shown where it is now.
         for at in (*range(first_new, len(runs)), *range(first_new)):
-            frames = {id(frame): frame for stack in runs[at].stacks for frame in stack.frames}
-            for key in dict.fromkeys(map(function_key, frames.values())):
-                alike[_likeness(key)].append(Sighting(at, key))
+            tree = runs[at]._tree
+            nodes = tree.reached(stack._node for stack in runs[at].stacks)
+            for key in dict.fromkeys(function_key(tree.frames[node]) for node in nodes):
+                alike[_match_key(key)].append(Occurrence(at, key))
         self._groups = [
             group
-            for sightings in alike.values()
-            for namesakes in _by_folder(sightings)
-            for part in self._by_variant(namesakes)
+            for occurrences in alike.values()
+            for candidates in _by_folder(occurrences)
+            for part in self._by_variant(candidates)
             for group in self._by_definition(part)
         ]
         self.numbers = {each: at for at, group in enumerate(self._groups) for each in group}
         self._has_text = cache(self._all_have_text)
 
     def shown(self, number: int) -> FunctionKey:
+        """The key to show for a function's number: where it is in the new runs, if it is there."""
         group = self._groups[number]
         key = group[0].function
         if any(each.function.name != key.name for each in group):
-            return key._replace(name=_steady_name(key))
+            return key._replace(name=_stable_name(key))
         return key
 
-    def line_key(self, sighting: Sighting, line: int | None) -> Hashable:
-        """What a line has in common with itself in other runs."""
+    def line_key(self, occurrence: Occurrence, line: int | None) -> Hashable:
+        """A key that is equal for the same line in every run, even if the line has moved."""
         if line is None:
             return None
-        first = sighting.function.first_line or 0
-        source = self._source(sighting)
-        if not (source and self._has_text(self.numbers[sighting])):
+        first = occurrence.function.first_line or 0
+        source = self._source(occurrence)
+        if not (source and self._has_text(self.numbers[occurrence])):
             return line - first
         text = (source.line(line) or "").strip()
-        twins = self._lines_by_text(source).get(text, [])
-        return text, bisect_left(twins, line) - bisect_left(twins, first)
+        duplicates = self._lines_by_text(source).get(text, [])
+        return text, bisect_left(duplicates, line) - bisect_left(duplicates, first)
 
-    def line_text(self, sighting: Sighting, line: int | None) -> str | None:
-        source = self._source(sighting)
+    def line_text(self, occurrence: Occurrence, line: int | None) -> str | None:
+        """The line's source without its indentation, if that was recorded."""
+        source = self._source(occurrence)
         return (source.line(line) or "").strip() or None if source else None
 
-    def _source(self, sighting: Sighting) -> SourceFile | None:
-        source = self._sources[sighting.run].of(sighting.function)
+    def _source(self, occurrence: Occurrence) -> SourceFile | None:
+        source = self._sources[occurrence.run].of(occurrence.function)
         return source if isinstance(source, SourceFile) else None
 
     def _all_have_text(self, number: int) -> bool:
         return all(map(self._source, self._groups[number]))
 
-    def _by_variant(self, namesakes: list[Sighting]) -> Iterator[list[Sighting]]:
+    def _by_variant(self, candidates: list[Occurrence]) -> Iterator[list[Occurrence]]:
         """Each variant that both sides have, and then all the rest."""
-        by_name: defaultdict[str, list[Sighting]] = defaultdict(list)
-        for each in namesakes:
+        by_name: defaultdict[str, list[Occurrence]] = defaultdict(list)
+        for each in candidates:
             by_name[each.function.name].append(each)
         # A run that has only one variant does not say which.
-        unsure = {each.function.first_line for each in namesakes if not _is_variant(each.function)}
+        ambiguous = {x.function.first_line for x in candidates if not _is_variant(x.function)}
         paired = set()
         for name, group in by_name.items():
-            is_sure = unsure.isdisjoint(each.function.first_line for each in group)
-            if is_sure and len(set(map(self._is_new, group))) == 2:
+            is_unambiguous = ambiguous.isdisjoint(each.function.first_line for each in group)
+            if is_unambiguous and len(set(map(self._is_new, group))) == 2:
                 paired.add(name)
                 yield group
-        if rest := [each for each in namesakes if each.function.name not in paired]:
+        if rest := [each for each in candidates if each.function.name not in paired]:
             yield rest
 
-    def _by_definition(self, namesakes: list[Sighting]) -> Iterator[list[Sighting]]:
+    def _by_definition(self, candidates: list[Occurrence]) -> Iterator[list[Occurrence]]:
         """Lambdas and the like pair by their text, then by their order; the rest are summed."""
-        if len({each.run for each in namesakes}) == len(namesakes):
-            yield namesakes
+        if len({each.run for each in candidates}) == len(candidates):
+            yield candidates
             return
-        by_text: defaultdict[str | None, list[Sighting]] = defaultdict(list)
-        for each in namesakes:
+        by_text: defaultdict[str | None, list[Occurrence]] = defaultdict(list)
+        for each in candidates:
             by_text[self._definition(each)].append(each)
         rest = []
         for text, group in by_text.items():
@@ -116,30 +119,30 @@ class Matching:
                 rest += group
         yield from self._by_order(sorted(rest, key=lambda each: not self._is_new(each)))
 
-    def _by_order(self, namesakes: list[Sighting]) -> list[list[Sighting]]:
-        sides: defaultdict[bool, dict[int, list[Sighting]]] = defaultdict(dict)
-        for each in namesakes:
+    def _by_order(self, candidates: list[Occurrence]) -> list[list[Occurrence]]:
+        sides: defaultdict[bool, dict[int, list[Occurrence]]] = defaultdict(dict)
+        for each in candidates:
             sides[self._is_new(each)].setdefault(each.function.first_line or 0, []).append(each)
         ordered = [[side[line] for line in sorted(side)] for side in sides.values()]
         if len(set(map(len, ordered))) > 1:
-            return [namesakes]
+            return [candidates]
         return [[each for part in pair for each in part] for pair in zip(*ordered, strict=True)]
 
-    def _definition(self, sighting: Sighting) -> str | None:
-        if (source := self._source(sighting)) is None:
+    def _definition(self, occurrence: Occurrence) -> str | None:
+        if (source := self._source(occurrence)) is None:
             return None
-        lines = source.extent(sighting.function)
+        lines = source.extent(occurrence.function)
         return "\n".join((source.line(line) or "").strip() for line in lines)
 
-    def _is_new(self, sighting: Sighting) -> bool:
-        return sighting.run >= self._first_new
+    def _is_new(self, occurrence: Occurrence) -> bool:
+        return occurrence.run >= self._first_new
 
 
-def _likeness(key: FunctionKey) -> Hashable:
-    return _steady_name(key), key.kind, _path(key)[-1], _LIBRARY_AFFIX.sub("", _library(key))
+def _match_key(key: FunctionKey) -> Hashable:
+    return _stable_name(key), key.kind, _path(key)[-1], _LIBRARY_AFFIX.sub("", _library(key))
 
 
-def _steady_name(key: FunctionKey) -> str:
+def _stable_name(key: FunctionKey) -> str:
     if key.kind == "native" and _OFFSET.fullmatch(key.name):
         return f"<unnamed code in {_library(key)}>"
     if key.name.startswith("<"):
@@ -163,15 +166,15 @@ def _path(key: FunctionKey) -> tuple[str, ...]:
     return tuple(re.split(r"[/\\]", installed or file))
 
 
-def _by_folder(sightings: list[Sighting]) -> list[list[Sighting]]:
+def _by_folder(occurrences: list[Occurrence]) -> list[list[Occurrence]]:
     """Files of one name are told apart by as few of their folders as every run needs."""
-    paths = [_path(each.function) for each in sightings]
-    files = {(each.run, path) for each, path in zip(sightings, paths, strict=True)}
+    paths = [_path(each.function) for each in occurrences]
+    files = {(each.run, path) for each, path in zip(occurrences, paths, strict=True)}
     depth = 1
     while len({(run, path[-depth:]) for run, path in files}) < len(files):
         depth += 1
     groups = defaultdict(list)
-    for each, path in zip(sightings, paths, strict=True):
+    for each, path in zip(occurrences, paths, strict=True):
         groups[path[-depth:]].append(each)
     return list(groups.values())
 

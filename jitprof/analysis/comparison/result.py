@@ -29,7 +29,7 @@ class Change:
     change_seconds: float
     """`new_seconds / drift - old_seconds`."""
     interval: tuple[float, float]
-    """Of `change_seconds`."""
+    """The confidence interval of `change_seconds`."""
     least_margin_seconds: float
     """What would remain of half the interval, however long these runs were."""
     percent: float | None
@@ -76,14 +76,14 @@ class Comparison:
     functions: Sequence[Change]
     lines: Sequence[Change]
     apart: Sequence[Change]
-    """Imports, compiles and the chores of thread pools."""
+    """Imports, compiles, jitprof's own work and the overhead of thread pools."""
     notes: Sequence[str]
     warnings: Sequence[str]
     omitted_functions: int = 0
     omitted_lines: int = 0
 
     def abridged(self, rows: int | None) -> "Comparison":
-        """For showing only: the gate needs every row."""
+        """With only that many functions and lines, for display. The gate needs every row."""
         functions, lines = self.functions[:rows], self.lines[:rows]
         return replace(
             self,

@@ -12,7 +12,7 @@ _SUFFIX = ".jitprof"
 
 
 def runs_in(paths: Sequence[str]) -> list[Profile]:
-    """A folder stands for its recordings. Those of one `--subprocesses` run are one profile."""
+    """Load one side. A folder stands for its recordings, and a `--subprocesses` run is one."""
     files = {os.path.realpath(file): file for path in paths for file in _files(path)}
     families: dict[tuple[str, str], list[str]] = {}
     for file in files.values():

@@ -1,7 +1,7 @@
 """The self time of each function and line, run by run."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,11 +13,12 @@ from jitprof.analysis.comparison.calls import (
     seconds_by_round,
 )
 from jitprof.analysis.comparison.intervals import Measure, Series, total
-from jitprof.analysis.comparison.matching import Matching, Sighting
+from jitprof.analysis.comparison.matching import Matching, Occurrence
 from jitprof.analysis.compiles import is_own_recompile
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_CHORES, fold_stack
 from jitprof.errors import UsageError
 from jitprof.loading.foreign.imported import check_units
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Stack, function_key
 
 APART = (IMPORTING, COMPILING, ADAPTING, *POOL_CHORES.values())
@@ -28,12 +29,16 @@ LineKey = tuple[int, Hashable]
 class _Timed(NamedTuple):
     stack: Stack
     measure: Measure
-    chore: Frame | None
+    overhead: Frame | None
     """The frame of `APART` that it belongs to."""
 
 
 class Tallies:
-    """Times are per call if every run counted its calls. Functions go by `matching`'s numbers."""
+    """Both sides' times by function and line. Each profile is one run, not yet folded.
+
+    Times are per call if every run counted its calls. Functions go by `matching`'s numbers.
+    Raises `UsageError` if a side is empty, or if the runs' units differ.
+    """
 
     def __init__(self, old: Sequence[Profile], new: Sequence[Profile], folded: bool = True) -> None:
         if not (old and new):
@@ -44,13 +49,13 @@ class Tallies:
         calls = [calls_in(profile) for profile in self.originals]
         self.is_per_call = all(calls)
         self.units = calls if self.is_per_call else [1] * len(calls)
-        self.functions: defaultdict[int, Series] = defaultdict(self._no_time)
-        self.lines: defaultdict[LineKey, Series] = defaultdict(self._no_time)
-        self.apart: defaultdict[Frame, Series] = defaultdict(self._no_time)
-        self.whole = self._no_time()
+        self.functions: defaultdict[int, Series] = defaultdict(self._empty_series)
+        self.lines: defaultdict[LineKey, Series] = defaultdict(self._empty_series)
+        self.apart: defaultdict[Frame, Series] = defaultdict(self._empty_series)
+        self.whole = self._empty_series()
         """All but what is `apart`."""
-        self.line_places: dict[LineKey, tuple[Sighting, int | None]] = {}
-        self.lineless: set[int] = set()
+        self.line_places: dict[LineKey, tuple[Occurrence, int | None]] = {}
+        self.without_lines: set[int] = set()
         """Functions that have time but no lines in some run, so that their lines cannot compare."""
         timed = list(map(self._timed_stacks, self.originals, self.units))
         self.runs = [
@@ -65,7 +70,7 @@ class Tallies:
 
     @property
     def least_variance(self) -> float:
-        """That of one sample: what had none in a run may still have taken that long."""
+        """That of one sample: a function with none in a run may still have taken that long."""
         return max(
             (_sample_seconds(profile) / units) ** 2
             for profile, units in zip(self.runs, self.units, strict=True)
@@ -74,7 +79,7 @@ class Tallies:
     def _timed_stacks(self, profile: Profile, units: int) -> list[_Timed]:
         by_round, timed = seconds_by_round(profile), []
         for stack in counted_stacks(profile):
-            if stack.frames and stack.samples and not is_own_recompile(stack):
+            if stack._node and stack.samples and not is_own_recompile(stack):
                 measure = _measure(stack, profile, units)
                 measure.by_round = [each / units for each in by_round.get(id(stack), ())]
                 folded = fold_stack(stack)
@@ -84,24 +89,25 @@ class Tallies:
 
     def _count(self, run: int, stacks: Sequence[_Timed]) -> None:
         by_owner: defaultdict[Frame, Measure] = defaultdict(Measure)
-        for stack, measure, chore in stacks:
-            if chore:
-                self._in_run(self.apart[chore], run).add(measure)
+        owner_of = _owners(self.runs[run]._tree)
+        for stack, measure, overhead in stacks:
+            if overhead:
+                self._in_run(self.apart[overhead], run).add(measure)
             else:
-                by_owner[_owner(stack.frames) if self._folded else stack.frames[-1]].add(measure)
+                by_owner[owner_of(stack._node) if self._folded else stack._leaf].add(measure)
         has_lines: defaultdict[int, bool] = defaultdict(bool)
         for frame, measure in by_owner.items():
-            sighting = Sighting(run, function_key(frame))
-            number = self.matching.numbers[sighting]
+            occurrence = Occurrence(run, function_key(frame))
+            number = self.matching.numbers[occurrence]
             has_lines[number] |= frame.line is not None
-            line = number, self.matching.line_key(sighting, frame.line)
-            self.line_places.setdefault(line, (sighting, frame.line))
+            line = number, self.matching.line_key(occurrence, frame.line)
+            self.line_places.setdefault(line, (occurrence, frame.line))
             for series in (self.whole, self.functions[number], self.lines[line]):
                 self._in_run(series, run).add(measure)
-        self.lineless.update(number for number, has in has_lines.items() if not has)
+        self.without_lines.update(number for number, has in has_lines.items() if not has)
 
     def _allow_for_known_sum(self, run: int) -> None:
-        """The clock measured the whole, so sampling leaves only each one's share of it in doubt.
+        """The clock measured the whole, so sampling leaves only each part's share uncertain.
 
         This is only for runs whose rounds show how the whole varies: a short one varies widely.
         """
@@ -112,7 +118,7 @@ class Tallies:
             share, rest = part.seconds / (whole.seconds or 1), whole.variance - part.variance
             part.variance = part.variance * (1 - share) ** 2 + max(0.0, rest) * share**2
 
-    def _no_time(self) -> Series:
+    def _empty_series(self) -> Series:
         runs = [Measure() for _ in self.units]
         return Series(runs[: self.first_new], runs[self.first_new :])
 
@@ -120,10 +126,15 @@ class Tallies:
         return series.old[run] if run < self.first_new else series.new[run - self.first_new]
 
 
-def _owner(frames: Sequence[Frame]) -> Frame:
+def _owners(tree: CallTree[Frame]) -> Callable[[int], Frame]:
     """Native code's time is its caller's: `sin` does not get slower, it gets called more."""
-    caller = next((frame for frame in reversed(frames) if frame.kind != "native"), None)
-    return frames[-1] if caller is None or caller.kind == "unknown" else caller
+    frames, callers = tree.frames, tree.innermost(lambda frame: frame.kind != "native")
+
+    def owner(node: int) -> Frame:
+        caller = frames[callers[node] or node]
+        return frames[node] if caller.kind == "unknown" else caller
+
+    return owner
 
 
 def _measure(stack: Stack, profile: Profile, units: float) -> Measure:

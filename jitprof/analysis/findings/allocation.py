@@ -1,59 +1,49 @@
-"""Memory that Numba's runtime allocates, frees or counts in each turn of a loop."""
+"""Arrays that a runtime allocates, frees or counts references to in each iteration of a loop."""
 
-import re
 from collections.abc import Iterator
 
-from jitprof.analysis.findings.evidence import Finding, RunTime, Sums, site_of
+from jitprof.analysis.findings.evidence import Evidence, Finding, Suspects
 from jitprof.machine.listing import listing
 from jitprof.model.profile import Frame, FunctionKey, Profile, function_key
-from jitprof.model.sampled_code import CodeSamples
-
-_ALLOCATES = re.compile(r"NRT_(MemInfo_(alloc|new)|Allocate)|nrt_allocate")
-_FREES = re.compile(r"NRT_(MemInfo_(call_dtor|destroy)|dealloc|Free)")
-# Its DLL exports none of those, and kernels call it for little else. Only allocating has a wrapper.
-_UNNAMED = re.compile(r"_nrt_python\.[\w.-]+\+0x")
-_WRAPPER = "_ol_array_allocate.<locals>.impl"
-_COUNTS = ("<numba incref>", "<numba decref>")
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 
 
-def array_findings(profile: Profile, run_time: RunTime) -> Iterator[Finding]:
-    allocating: Sums[FunctionKey] = Sums()
-    counting: Sums[FunctionKey] = Sums()
+def allocation_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
+    """Those of the kinds "allocation" and "reference_counting", at most one for each function."""
+    allocate, free = evidence.under(FrameRole.ALLOCATE), evidence.under(FrameRole.FREE)
+    unnamed = evidence.under(FrameRole.UNNAMED_ALLOCATOR)
+    wrapper = evidence.under(FrameRole.ALLOCATE_WRAPPER)
+    in_loop = profile._place_tree.innermost(lambda at: listing(at.code).innermost_loop(at.offset))
+    allocating, counting = Suspects[FunctionKey](evidence), Suspects[FunctionKey](evidence)
     sites: dict[FunctionKey, Frame] = {}
     for each in sorted(profile._code_samples, key=lambda each: each.seconds):
-        frames = each.stack.frames
-        allocates = any(_ALLOCATES.match(frame.name) for frame in frames)
-        frees = any(_FREES.match(frame.name) for frame in frames)
-        if any(_UNNAMED.match(frame.name) for frame in frames):
-            allocates = any(frame.name == _WRAPPER for frame in frames)
-            frees = not allocates
-        if (allocates or frees or frames[-1].name in _COUNTS) and _is_in_loop(each):
-            site = site_of(frames)
-            sums = allocating if allocates or frees else counting
-            sums.add(function_key(site), site, each.seconds, each.samples)
-            if allocates:  # An array is freed on the line of its last use, which says less.
+        node = each.stack._node
+        in_allocator = allocate[node] or free[node] or unnamed[node]
+        is_counting = has_role(each.stack._leaf, FrameRole.REFCOUNT)
+        if (in_allocator or is_counting) and in_loop[each.place_node]:
+            site = evidence.site(node)
+            (allocating if in_allocator else counting).add(function_key(site), site, each)
+            # An array is freed on the line of its last use, so the line that allocates says more.
+            if (wrapper if unnamed[node] else allocate)[node]:
                 sites[function_key(site)] = site
 
     allocators = set()
-    for function, site, seconds in allocating.that_matter(run_time):
+    for function, site, seconds in allocating.significant():
         allocators.add(function)
-        yield run_time.finding(
+        yield evidence.finding(
             "allocation",
             seconds,
             sites.get(function, site),
             "arrays are allocated and freed in a loop",
             "Allocate once before the loop, or work on scalars instead of small arrays.",
         )
-    for function, site, seconds in counting.that_matter(run_time):
-        if function not in allocators:  # whose cure is this one's too
-            yield run_time.finding(
+    for function, site, seconds in counting.significant():
+        if function not in allocators:  # fixing the allocation fixes this too
+            yield evidence.finding(
                 "reference_counting",
                 seconds,
                 site,
                 "references to arrays are counted in a loop",
                 "Take slices and container items before the loop, or index the whole array.",
             )
-
-
-def _is_in_loop(samples: CodeSamples) -> bool:
-    return any(listing(code).innermost_loop(offset) for code, offset in samples.places)

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from jitprof.analysis.compiles import cacheable_compiles, is_own_recompile
-from jitprof.analysis.findings.allocation import array_findings
-from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding, RunTime
+from jitprof.analysis.findings.allocation import allocation_findings
+from jitprof.analysis.findings.evidence import LEAST_SHARE, Evidence, Finding
 from jitprof.analysis.findings.loops import loop_findings
-from jitprof.analysis.findings.parallel import region_findings
-from jitprof.analysis.findings.python_boundary import crossing_findings
+from jitprof.analysis.findings.parallel import parallel_findings
+from jitprof.analysis.findings.python_boundary import boundary_findings
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
+from jitprof.runtimes.lookup import advice
 
 _LEAST_COMPILE_SECONDS = 0.25
 # A thread that was left out would look like one that had no work.
@@ -22,14 +23,14 @@ def find_all(profile: Profile) -> tuple[list[Finding], float]:
 
     Those with advice come first, the largest share first.
     """
-    run_time = RunTime(profile)
-    finders = loop_findings, array_findings, crossing_findings, region_findings
-    found = _merged(each for finder in finders for each in finder(profile, run_time))
+    evidence = Evidence(profile)
+    finders = loop_findings, allocation_findings, boundary_findings, parallel_findings
+    found = _merged(each for finder in finders for each in finder(profile, evidence))
     found += _compile_findings(profile)
     found.sort(key=lambda finding: (finding.advice is None, -finding.share))
     if profile._lacks_threads:
         found = [each for each in found if each.kind not in _ABOUT_ALL_THREADS]
-    return found, run_time.seconds
+    return found, evidence.seconds
 
 
 def _merged(found: Iterable[Finding]) -> list[Finding]:
@@ -58,5 +59,5 @@ def _compile_findings(profile: Profile) -> Iterator[Finding]:
             first.file,
             first.first_line,
             f"{first.name}{more} took {seconds:.1f} s to compile (share of all time)",
-            "cache=True would save that in later runs; the compile view has the details.",
+            advice("cache"),
         )

@@ -1,12 +1,15 @@
 """What a finding is, and how much evidence it takes."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, user_frames
-from jitprof.model.profile import Frame, Profile, Stack
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, fold_stack, folding
+from jitprof.model.profile import WAITING_STATES, Frame, Profile, Stack
+from jitprof.model.sampled_code import CodeSamples
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 
 LEAST_SHARE = 0.1
 LEAST_SAMPLES = 30
@@ -16,6 +19,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 @dataclass(frozen=True)
 class Finding:
+    """One cause of slowness at one line. Its fields are the JSON of the findings view."""
+
     kind: str
     seconds: float
     share: float
@@ -27,56 +32,59 @@ class Finding:
     advice: str | None
 
 
-class RunTime:
-    """The time that is left without compiles, imports, waits and pools that have no work."""
+class Evidence:
+    """A profile's run time: its stacks without compiles, imports, waits and idle thread pools."""
 
     def __init__(self, profile: Profile) -> None:
-        self._stacks = [stack for stack in profile.stacks if _is_run_time(stack)]
-        self.seconds = sum(stack.seconds for stack in self._stacks)
+        self.stacks = [stack for stack in profile.stacks if _is_run_time(stack)]
+        self.seconds = sum(stack.seconds for stack in self.stacks)
+        self._tree = profile._tree
+        self._located = self._tree.innermost(lambda frame: frame.file or frame.kind == "jit")
 
-    def __iter__(self) -> Iterator[Stack]:
-        return iter(self._stacks)
+    def site(self, node: int) -> Frame:
+        """The user's innermost frame at `node` that has source, or is generated code."""
+        shown = folding(self._tree).node(node)
+        return self._tree.frames[self._located[shown] or shown]
 
-    def matters(self, seconds: float, samples: int) -> bool:
+    def under(self, role: FrameRole) -> Mapping[int, int]:
+        """For each node, the innermost on its path that has `role`, or `ROOT`."""
+        return self._tree.innermost(lambda frame: has_role(frame, role))
+
+    def is_significant(self, seconds: float, samples: int) -> bool:
+        """Whether that is enough of the run time, in enough samples, to report."""
         return samples >= LEAST_SAMPLES and seconds >= LEAST_SHARE * self.seconds > 0
 
     def finding(
         self, kind: str, seconds: float, site: Frame, message: str, advice: str | None
     ) -> Finding:
+        """A finding at `site`, with its share of the run time."""
         line = site.line or site.first_line
         share = seconds / self.seconds
         return Finding(kind, seconds, share, site.name, site.file, line, message, advice)
 
 
-class Sums(Generic[Key]):
-    """Time by suspect, and within each by the user's line."""
+class Suspects(Generic[Key]):
+    """Time by key, such as a function or a loop, and within each by the user's line."""
 
-    def __init__(self) -> None:
-        self._seconds: defaultdict[Key, defaultdict[Frame, float]]
-        self._seconds = defaultdict(lambda: defaultdict(float))
-        self._samples: defaultdict[Key, int] = defaultdict(int)
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._seconds = defaultdict[Key, dict[Frame, float]](lambda: defaultdict(float))
+        self._samples = Counter[Key]()
 
-    def add(self, key: Key, site: Frame, seconds: float, samples: int) -> None:
-        self._seconds[key][site] += seconds
-        self._samples[key] += samples
+    def add(self, key: Key, site: Frame, row: Stack | CodeSamples) -> None:
+        self._seconds[key][site] += row.seconds
+        self._samples[key] += row.samples
 
-    def that_matter(self, run_time: RunTime) -> Iterator[tuple[Key, Frame, float]]:
-        """Each such suspect, with its hottest line and its time."""
+    def significant(self) -> Iterator[tuple[Key, Frame, float]]:
+        """Each key that has enough time to report, with its hottest line and its time."""
         for key, by_site in self._seconds.items():
             seconds = sum(by_site.values())
-            if run_time.matters(seconds, self._samples[key]):
+            if self._evidence.is_significant(seconds, self._samples[key]):
                 yield key, max(by_site, key=by_site.__getitem__), seconds
 
 
-def site_of(frames: Sequence[Frame]) -> Frame:
-    """The user's innermost frame that has source or, even without, is generated code."""
-    shown = user_frames(frames)
-    sites = (frame for frame in reversed(shown) if frame.file or frame.kind == "jit")
-    return next(sites, shown[-1])
-
-
 def _is_run_time(stack: Stack) -> bool:
-    frames = user_frames(stack.frames, stack.state)
-    is_idle_pool = stack.state == "spin" and len(frames) == 1
-    is_chore = frames[-1] in (ADAPTING, COMPILING, IMPORTING)
-    return not (is_chore or is_idle_pool or stack.state in ("idle", "gil"))
+    shown = fold_stack(stack)
+    is_idle_pool = stack.state == "spin" and not shown._tree.parents[shown._node]
+    is_overhead = shown._leaf in (ADAPTING, COMPILING, IMPORTING)
+    return not (is_overhead or is_idle_pool or stack.state in WAITING_STATES)

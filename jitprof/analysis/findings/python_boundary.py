@@ -1,86 +1,107 @@
-"""The cost of crossing between Python and compiled code, in either direction."""
+"""The cost of calls between Python and compiled code, in either direction."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from jitprof.analysis.findings.evidence import Finding, RunTime, Sums, site_of
-from jitprof.analysis.places import is_numbas
+from jitprof.analysis.findings.evidence import Evidence, Finding, Suspects
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Frame, FunctionKey, Profile, function_key
 from jitprof.model.sampled_code import CodeSamples
+from jitprof.runtimes.lookup import advice, has_role, is_entry_wrapper, runtime_of
+from jitprof.runtimes.table import FrameRole
 
-_DISPATCHER = re.compile(r"[/\\]numba[/\\]_dispatcher\.")
-_PYTHON_ENTRY = "<Python entry of "
-_OBJMODE_BLOCK = ".<objmode block>"
-_WRAPPER_SYMBOL = "_ZN7cpython"
-# What code in nopython mode does not call: CPython, but for its allocator and its lock.
-_OBJECT_WORK = re.compile(r"_?Py(?!Mem_|GILState_|Eval_(Save|Restore)Thread)|_?numba_unpickle")
+# Code that has no Python objects calls nothing of CPython's but its allocator and the GIL.
+_OBJECT_API = re.compile(r"_?Py(?!Mem_|GILState_|Eval_(Save|Restore)Thread)")
 
 
-def crossing_findings(profile: Profile, run_time: RunTime) -> Iterator[Finding]:
-    dispatching: Sums[Frame] = Sums()
-    for stack in run_time:
-        if (caller := _dispatching_caller(stack.frames)) and caller.kind == "python":
-            dispatching.add(caller, caller, stack.seconds, stack.samples)
-    for _, site, seconds in dispatching.that_matter(run_time):
-        yield run_time.finding(
+def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
+    """Those of the kinds "dispatch" and "object_mode"."""
+    tree = profile._tree
+    boundary = _Boundary(tree, evidence)
+    dispatching = Suspects[tuple[Frame, str]](evidence)
+    for stack in evidence.stacks:
+        entry = boundary.dispatch_entry(stack._node)
+        if entry and (runtime := runtime_of(tree.frames[entry], FrameRole.DISPATCH)):
+            caller = evidence.site(tree.parents[entry])
+            if caller.kind == "python":
+                dispatching.add((caller, runtime.name), caller, stack)
+    for (_, name), site, seconds in dispatching.significant():
+        yield evidence.finding(
             "dispatch",
             seconds,
             site,
-            "calls into Numba spend this on dispatch, unboxing and boxing",
+            f"calls into {name} spend this on dispatch, unboxing and boxing",
             "Make fewer, larger calls: compile the calling loop too, and pass arrays.",
         )
 
-    with_objects: Sums[FunctionKey] = Sums()
+    with_objects = Suspects[FunctionKey](evidence)
     for each in profile._code_samples:
-        if each.stack.state != "compiler" and (line := _object_mode_site(each)):
-            with_objects.add(function_key(line), line, each.seconds, each.samples)
-    for _, site, seconds in with_objects.that_matter(run_time):
-        yield run_time.finding(
-            "object_mode",
-            seconds,
-            site,
-            "compiled code works on Python objects (object mode)",
-            "Compile it with @njit alone, and keep objmode blocks out of hot loops.",
-        )
+        if each.stack.state != "compiler" and (line := boundary.object_mode_site(each)):
+            with_objects.add(function_key(line), line, each)
+    for _, site, seconds in with_objects.significant():
+        message = "compiled code works on Python objects (object mode)"
+        yield evidence.finding("object_mode", seconds, site, message, advice("object_mode"))
 
 
-def _dispatching_caller(frames: Sequence[Frame]) -> Frame | None:
-    """Who made the call, if the stack is on its way into or out of a compiled function."""
-    entry = None
-    for at in reversed(range(len(frames))):
-        frame = frames[at]
-        if _DISPATCHER.search(frame.library or "") or frame.name.startswith(_PYTHON_ENTRY):
-            entry = at
-        elif entry is not None and frame.kind in ("python", "jit") and not frame.plumbing:
-            break
-        elif frame.kind == "jit" and not frame.plumbing and not is_numbas(frame):
+class _Boundary:
+    """Where each stack of a tree passes between Python and compiled code."""
+
+    def __init__(self, tree: CallTree[Frame], evidence: Evidence) -> None:
+        self._tree, self._site = tree, evidence.site
+        self._compiled = tree.innermost(lambda frame: frame.kind == "jit")
+        self._callees = tree.outermost(lambda _: True, below=lambda frame: frame.kind == "jit")
+        self._functions = tree.innermost(_is_compiled_function)
+        self._kernels = tree.innermost(_is_kernel)
+        self._object_blocks = tree.outermost(_is_object_block, below=_is_kernel)
+        self._dispatchers = evidence.under(FrameRole.DISPATCH)
+        self._entries = tree.outermost(_is_dispatcher, below=_is_caller)
+
+    def dispatch_entry(self, node: int) -> int:
+        """The dispatcher's first frame, if it has a caller and no kernel runs under it."""
+        dispatcher = self._dispatchers[node]
+        entry = self._entries[dispatcher] if dispatcher >= self._kernels[node] else ROOT
+        return entry if self._tree.parents[entry] else ROOT
+
+    def object_mode_site(self, samples: CodeSamples) -> Frame | None:
+        """The line of compiled code that the interpreter is working for, if there is one."""
+        tree, node, code = self._tree, samples.stack._node, samples.place.code
+        if not self._compiled[node] or code.signature is None:
             return None
-    return site_of(frames[:entry]) if entry else None
-
-
-def _object_mode_site(samples: CodeSamples) -> Frame | None:
-    """The line of compiled code on whose behalf the interpreter is working, if it is."""
-    frames = samples.stack.frames
-    code = samples.places[-1].code
-    # Without lines, a wrapper's boxing cannot be told from the function that it has inlined.
-    is_in_doubt = not code.has_lines and (code.symbol or "").startswith(_WRAPPER_SYMBOL)
-    compiled = [at for at, frame in enumerate(frames) if frame.kind == "jit"]
-    if not compiled or code.signature is None:
+        kernel = self._kernels[node]
+        is_block = kernel and _is_object_block(tree.frames[kernel])
+        if block := kernel if is_block else self._object_blocks[node]:
+            return self._site(self._functions[tree.parents[block]] or block)
+        if entry := self.dispatch_entry(node):
+            caller = self._site(tree.parents[entry])
+            return caller if caller.kind == "jit" else None
+        # Without lines, a wrapper's boxing cannot be told from the function that it has inlined.
+        is_ambiguous = not code.has_lines and is_entry_wrapper(code.symbol or "")
+        callee = self._callees[node]
+        if callee and _is_object_work(tree.frames[callee]) and not is_ambiguous:
+            return self._site(self._compiled[node])
         return None
-    for at in compiled:
-        if frames[at].name.endswith(_OBJMODE_BLOCK) and not frames[at].plumbing:
-            callees = (frame for frame in frames[at + 1 :] if frame.kind == "jit")
-            if all(frame.plumbing or is_numbas(frame) for frame in callees):
-                return site_of(frames[: _last_compiled(frames[:at]) + 1])
-    caller = _dispatching_caller(frames)
-    if caller is not None:
-        return caller if caller.kind == "jit" else None
-    callee = frames[compiled[-1] + 1 : compiled[-1] + 2]
-    if callee and _OBJECT_WORK.match(callee[0].name) and not is_in_doubt:
-        return site_of(frames[: compiled[-1] + 1])
-    return None
 
 
-def _last_compiled(frames: Sequence[Frame]) -> int:
-    own = (at for at, frame in enumerate(frames) if frame.kind == "jit" and not frame.plumbing)
-    return max(own, default=len(frames))
+def _is_compiled_function(frame: Frame) -> bool:
+    return frame.kind == "jit" and not frame.plumbing
+
+
+def _is_kernel(frame: Frame) -> bool:
+    """Whether it is compiled from the user's code."""
+    return _is_compiled_function(frame) and not has_role(frame, FrameRole.BUILTIN)
+
+
+def _is_object_block(frame: Frame) -> bool:
+    return _is_compiled_function(frame) and has_role(frame, FrameRole.OBJECT_MODE)
+
+
+def _is_dispatcher(frame: Frame) -> bool:
+    return has_role(frame, FrameRole.DISPATCH)
+
+
+def _is_caller(frame: Frame) -> bool:
+    return frame.kind in ("python", "jit") and not frame.plumbing and not _is_dispatcher(frame)
+
+
+def _is_object_work(frame: Frame) -> bool:
+    return bool(_OBJECT_API.match(frame.name)) or has_role(frame, FrameRole.OBJECT_WORK)

@@ -1,15 +1,13 @@
-"""What `top` knows of a stretch of time. Its size does not grow with that time."""
+"""Sums of samples over a span of time. Their size does not grow with that time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from jitprof.analysis.folding import fold
-from jitprof.analysis.options import Options
-from jitprof.model.profile import WAITING_STATES, Function, FunctionKey, Profile, function_key
-from jitprof.reports.views.flat import ranked
-from jitprof.reports.views.lines import lines
+from jitprof.model.profile import WAITING_STATES, Frame, FunctionKey, Profile, function_key
 
 _MOST_SITES = 4000
 
@@ -24,23 +22,18 @@ def _seconds() -> defaultdict[Any, float]:
 
 @dataclass
 class Times:
+    """Self and total seconds by site. Once there are too many, the coldest are dropped."""
+
     own: defaultdict[Site, float] = field(default_factory=_seconds)
     total: defaultdict[Site, float] = field(default_factory=_seconds)
 
-    def note(self, function: Function, line: int | None) -> None:
-        key = FunctionKey(
-            function.name, function.kind, function.file, function.first_line, function.library
-        )
-        self.own[key, line] += function.self_seconds
-        self.total[key, line] += function.total_seconds
-
     def add(self, other: "Times") -> None:
-        for site, seconds in other.total.items():
-            self.own[site] += other.own[site]
-            self.total[site] += seconds
+        _add(self.own, other.own)
+        _add(self.total, other.total)
         if len(self.total) > _MOST_SITES:
             for site in sorted(self.total, key=self.total.__getitem__)[: -_MOST_SITES // 2]:
-                del self.own[site], self.total[site]
+                del self.total[site]
+                self.own.pop(site, None)
 
 
 @dataclass
@@ -66,27 +59,22 @@ class Sums:
         self.functions.add(other.functions)
         self.lines.add(other.lines)
         if with_threads:
-            for state, seconds in other.states.items():
-                self.states[state] += seconds
-            for thread, seconds in other.running.items():
-                self.running[thread] += seconds
-            for key, seconds in other.thread_functions.items():
-                self.thread_functions[key] += seconds
+            _add(self.states, other.states)
+            _add(self.running, other.running)
+            _add(self.thread_functions, other.thread_functions)
 
 
 def sums_of(profile: Profile, elapsed: float, cpu_seconds: float, has_waits: bool) -> Sums:
-    sums = Sums(elapsed, cpu_seconds, profile.seconds, profile.samples)
-    folded = fold(profile)
-    for function in ranked(folded):
-        sums.functions.note(function, function.first_line)
-    for line in lines(folded, Options(folded=False, abridged=False)).lines:
-        sums.lines.note(line, line.line)
+    """The sums of an unfolded profile that covers `elapsed` seconds."""
+    sums, folded = Sums(elapsed, cpu_seconds, profile.seconds, profile.samples), fold(profile)
+    sums.functions = _times(folded, lambda frame: (function_key(frame), frame.first_line))
+    sums.lines = _times(folded, lambda frame: (function_key(frame), frame.line))
     for stack in folded.stacks:
         thread = stack.thread_id, stack.thread_name
         is_wait = has_waits and stack.state in WAITING_STATES
         sums.states[stack.state] += stack.seconds
         sums.running[thread] += 0.0 if is_wait else stack.seconds
-        sums.thread_functions[thread, function_key(stack.frames[-1])] += stack.seconds
+        sums.thread_functions[thread, function_key(stack._leaf)] += stack.seconds
     return sums
 
 
@@ -95,3 +83,17 @@ def sum_of(parts: Iterable[Sums], with_threads: bool = True) -> Sums:
     for part in parts:
         whole.add(part, with_threads)
     return whole
+
+
+def _times(profile: Profile, site_of: Callable[[Frame], Site]) -> Times:
+    times, tree, site_of = Times(), profile._tree, cache(site_of)
+    for stack in profile.stacks:
+        times.own[site_of(stack._leaf)] += stack.seconds
+    weights = ((stack._node, stack.seconds) for stack in profile.stacks)
+    times.total.update(tree.totals(weights, lambda node: site_of(tree.frames[node])))
+    return times
+
+
+def _add(seconds: defaultdict[Any, float], more: Mapping[Any, float]) -> None:
+    for key, each in more.items():
+        seconds[key] += each
