@@ -26,7 +26,7 @@ from jitprof.recording.contents import Contents, is_foreign, parse, read_file, s
 from jitprof.recording.earlier import replaced_by
 from jitprof.recording.family import children_of
 from jitprof.recording.limits import Expansion, LimitError
-from jitprof.recording.vetting import vet
+from jitprof.recording.vetting import check_limits
 from jitprof.symbols.tally import Tally
 
 _SAMPLE_TAGS = Tag.NODES, Tag.LEAVES, Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.SYMBOLS, Tag.MEMORY
@@ -125,7 +125,7 @@ class _Loader:
         contents, selection = parse(data, path), self._selection
         assert contents.start is not None
         self._expansion.grow(len(data))
-        vet(contents, self._expansion)
+        check_limits(contents, self._expansion)
         pid, _, started_ns, _ = contents.start
         self._pids_seen.add(pid)
         self._earliest_ns = min([started_ns, *self.starts])

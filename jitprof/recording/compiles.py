@@ -56,5 +56,5 @@ def pack_compile(record: Compile) -> bytes:
 
 
 def read_compile(fields: Fields) -> Compile:
-    record = Compile._make((*fields.numbers(_NUMBERS), fields.text(), fields.text(), fields.text()))
+    record = Compile._make((*fields.numbers(_NUMBERS), fields.name(), fields.name(), fields.name()))
     return record._replace(traits=Trait(record.traits))

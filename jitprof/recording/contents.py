@@ -16,7 +16,7 @@ from jitprof.errors import FileAccessError, RecordingError
 from jitprof.recording import constants, format, limits
 from jitprof.recording.compiles import Compile, read_compile
 from jitprof.recording.constants import Tag
-from jitprof.recording.format import Fields, MalformedError
+from jitprof.recording.format import Fields, MalformedError, cut_name
 from jitprof.recording.framing import Records
 from jitprof.recording.memory import MemoryRecord, read_memory
 from jitprof.recording.rounds import Round, read_rounds
@@ -148,7 +148,7 @@ class Contents:
         self.ambiguous: frozenset[Hashable] = frozenset()
         """The functions whose variants are to be shown apart."""
         self.rounds: tuple[Round, ...] = ()
-        self.damaged_parts = self.damaged_bytes = self.largest_record = 0
+        self.damaged_parts = self.damaged_bytes = 0
 
     @property
     def is_damaged(self) -> bool:
@@ -169,11 +169,10 @@ class Contents:
         readers = {tag: reader for tag, reader in _READERS.items() if tag not in skip}
         records = Records(data, start)
         for tag, payload in records:
-            self.largest_record = max(self.largest_record, len(payload))
             if tag == Tag.START and self.start is not None:  # the rest is another recording
                 self._note_damage(1, len(data) - records.end + format.FRAME.size + len(payload))
                 break
-            if tag in readers and len(payload) <= limits.LARGEST_RECORD:
+            if tag in readers:
                 try:
                     readers[tag](self, Fields(payload))
                 except MalformedError:
@@ -285,7 +284,7 @@ def _read_thread(contents: Contents, fields: Fields) -> None:
     thread, flags = fields.numbers("II")
     by_program = flags & constants.THREAD_NAMED_BY_PROGRAM
     names = contents.program_thread_names if by_program else contents.system_thread_names
-    names[thread] = fields.text()
+    names[thread] = fields.name()
 
 
 def _read_image(contents: Contents, fields: Fields) -> None:
@@ -301,7 +300,7 @@ def _read_library(contents: Contents, fields: Fields) -> None:
 
 def _read_region(contents: Contents, fields: Fields) -> None:
     code, image, address, size, first_line, flags = fields.numbers("QQQIiI")
-    name, file, symbol = fields.text(), fields.text(), fields.text()
+    name, file, symbol = fields.name(), fields.name(), fields.name()
     plumbing = bool(flags & constants.REGION_IS_PLUMBING)
     label = Label(name, file or None, first_line or None, plumbing, symbol or None)
     lines, inlined = [], []
@@ -311,25 +310,25 @@ def _read_region(contents: Contents, fields: Fields) -> None:
             start, end = fields.numbers("II")
             inlined.append(InlinedRange(start, end, fields.rows("Qi")))
     if fields.has_more():
-        label = label._replace(signature=fields.text() or None)
+        label = label._replace(signature=fields.name() or None)
     contents.code[code] = GeneratedCode(image, address, size, label, lines, inlined)
 
 
 def _read_function(contents: Contents, fields: Fields) -> None:
     code, function_id, first_line = fields.numbers("QQi")
-    function = Function(function_id, first_line, fields.text(), fields.text())
+    function = Function(function_id, first_line, fields.name(), fields.name())
     if function.name or code not in contents.code:
         contents.code[code] = function
 
 
 def _read_state(contents: Contents, fields: Fields) -> None:
     (code,) = fields.numbers("Q")
-    contents.code[code] = State(fields.text())
+    contents.code[code] = State(fields.name())
 
 
 def _read_mapping(contents: Contents, fields: Fields) -> None:
     (node,) = fields.numbers("I")
-    contents.mappings.setdefault(node, fields.text())
+    contents.mappings.setdefault(node, fields.name())
 
 
 def _read_late_name(contents: Contents, fields: Fields) -> None:
@@ -374,7 +373,7 @@ def _read_memory(contents: Contents, fields: Fields) -> None:
 def _python_string(fields: Fields) -> str:
     (character_size,) = fields.numbers("B")
     try:
-        return fields.blob().decode(_CHARACTER_ENCODINGS[character_size], "surrogatepass")
+        return cut_name(fields.blob().decode(_CHARACTER_ENCODINGS[character_size], "surrogatepass"))
     except (KeyError, UnicodeDecodeError):
         raise MalformedError from None
 
@@ -418,7 +417,7 @@ def _read_symbols(contents: Contents, fields: Fields) -> None:
     code, count = fields.numbers("QI")
     for _ in range(count):
         address, offset_count = fields.numbers("QI")
-        symbol = NativeSymbol(address, fields.text())
+        symbol = NativeSymbol(address, fields.name())
         contents.symbols[code].update(dict.fromkeys(fields.numbers(f"{offset_count}I"), symbol))
 
 

@@ -13,6 +13,8 @@ FRAME = struct.Struct("<2sHII")
 CHECKED_BYTES = 8
 HEADER_SIZE = len(MAGIC) + U32.size
 GAP_CODE = 0
+LONGEST_NAME = 2**20
+"""A recording's longer names are cut short. Another profiler's file with one is refused."""
 
 
 class MalformedError(ValueError):
@@ -66,6 +68,14 @@ class Fields:
             return blob.decode(errors="surrogatepass")
         except UnicodeDecodeError:  # the system's names for threads and files are any bytes
             return blob.decode(errors="surrogateescape")
+
+    def name(self) -> str:
+        """A text that names a function, a file or a thread, and that views will repeat."""
+        return cut_name(self.text())
+
+
+def cut_name(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}..."
 
 
 def check_header(data: bytes, path: str) -> None:

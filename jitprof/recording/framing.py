@@ -7,13 +7,14 @@ from itertools import islice
 
 from jitprof.recording.constants import Tag
 from jitprof.recording.format import CHECKED_BYTES, FRAME, MARK
-from jitprof.recording.limits import LARGEST_RECORD
 
 _LIKELY_START = re.compile(re.escape(MARK) + rb"[^\0]\0")
 # False starts may all claim the rest of the file. When checking them has cost this many passes over
 # it, only records that are as cheap to check as to find are believed.
 _MOST_WASTED_PASSES = 8
 _SMALL_RECORD = 4096
+# A longer record that runs past the end of the file is taken for damage, and not for a torn tail.
+_LARGEST_TORN_RECORD = 256 * 2**20
 _MOST_ENDS_TRIED = 16
 
 
@@ -101,7 +102,8 @@ class Records:
             return None
         mark, _, size, _ = FRAME.unpack_from(self._data, at)
         end: int = at + FRAME.size + size
-        return end if mark == MARK and (size <= LARGEST_RECORD or end <= len(self._data)) else None
+        is_plausible = size <= _LARGEST_TORN_RECORD or end <= len(self._data)
+        return end if mark == MARK and is_plausible else None
 
     def _end_of_record(self, at: int) -> int | None:
         end = self._stated_end(at)

@@ -1,22 +1,27 @@
-"""How much a recording may hold and stand for. docs/format.md lists the same numbers."""
+"""Limits that only a damaged or hostile file reaches. docs/format.md lists the same numbers."""
+
+import os
+import sys
 
 from jitprof.errors import RecordingError
 
-LARGEST_FILE = 4 * 2**30
-LARGEST_RECORD = 256 * 2**20
 HIGHEST_RATE = 1_000_000
 MOST_NODES = 16_000_000
 DEEPEST_STACK = 16_384
-LONGEST_NAME = 2**20
+"""In recorded nodes, so without inlined calls."""
 LONGEST_LIBRARY_PATH = 8192
+
+# Reading a file takes up to three times its size in memory.
+_MEMORY = 0 if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+LARGEST_FILE = max(4 * 2**30, _MEMORY // 3)
 
 
 class LimitError(RecordingError):
-    """Its message lacks a subject, which is the file's path."""
+    """Its message lacks a subject: the loader puts the file's path before it."""
 
 
 def check(amount: int, limit: int, what: str) -> None:
-    """`what` has a place for the amount."""
+    """Raises `LimitError` if `amount` is over `limit`. `what` has a `{}` for the amount."""
     if amount > limit:
         raise LimitError(f"has {what.format(f'{amount:,}')}; the limit is {limit:,}")
 
@@ -24,14 +29,15 @@ def check(amount: int, limit: int, what: str) -> None:
 class Quota:
     """A limit that grows with the bytes read, so that no file is much more work than its size."""
 
-    def __init__(self, spare: float, per_byte: float, what: str) -> None:
-        self._limit, self._per_byte, self._what = spare, per_byte, what
+    def __init__(self, base: float, per_byte: float, what: str) -> None:
+        self._limit, self._per_byte, self._what = base, per_byte, what
         self._spent = 0
 
     def grow(self, file_size: int) -> None:
         self._limit += self._per_byte * file_size
 
     def spend(self, amount: int) -> None:
+        """Raises `LimitError` once the total is past the limit."""
         self._spent += amount
         if self._spent > self._limit:
             raise LimitError(
@@ -40,13 +46,15 @@ class Quota:
 
 
 class Expansion:
-    """What the files of one load may still expand to, together."""
+    """What the files of one load may expand to, together. A process's own data has no limit."""
 
     def __init__(self, is_limited: bool = True) -> None:
         million = 10**6 if is_limited else float("inf")
-        self.tree = Quota(1 * million, 0.5, "frames in its call tree")
+        # A recorded node takes 16 bytes, so each may stand for 32 inlined calls.
+        self.tree = Quota(1 * million, 2, "frames in its call tree")
         self.text = Quota(8 * million, 32, "bytes of source and demangled names")
 
     def grow(self, file_size: int) -> None:
-        for quota in self.tree, self.text:
-            quota.grow(file_size)
+        """Allow for one more file."""
+        self.tree.grow(file_size)
+        self.text.grow(file_size)

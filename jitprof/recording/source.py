@@ -84,7 +84,7 @@ def origin_payload(name: str, first_line: int, line_table: bytes, file: str) -> 
 
 
 def read_origin(fields: Fields) -> tuple[tuple[str, int, bytes], str]:
-    return (fields.text(), fields.numbers("i")[0], fields.blob()), fields.text()
+    return (fields.text(), fields.numbers("i")[0], fields.blob()), fields.name()
 
 
 def decompress(compressed: bytes) -> str | None:

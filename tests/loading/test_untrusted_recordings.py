@@ -164,6 +164,11 @@ def inline_bomb():
     return made.samples(*((leaf, leaf) for leaf in range(1, 601)))
 
 
+def name_bomb():
+    made = Recording().region(1, "n" * 10**6).nodes([(0, at, 1) for at in range(3000)])
+    return made.samples(*((leaf, leaf) for leaf in range(1, 3001)))
+
+
 def source_bomb():
     made, compressed = Recording(), zlib.compress(b"\n" * LARGEST_SOURCE)
     for file in range(20):
@@ -181,12 +186,10 @@ def library(made, code, path, identity=b"\x7fELF"):
     [
         (lambda: Recording(rate=10**7), "a rate of 10,000,000 Hz; the limit is 1,000,000"),
         (lambda: Recording().nodes([(0, 0, 1)], 2**31), "nodes; the limit is 16,000,000"),
-        (lambda: Recording().region(1, "n" * (2**20 + 1)), "a name of 1,048,577 characters"),
+        (lambda: Recording(host="n" * (2**20 + 1)), "a name of 1,048,577 characters"),
         (lambda: library(Recording(), 1, "/numba" * 2000), "a library path of 12,000"),
-        (lambda: chain(17_000).samples((17_000, 1)), "a stack of 16,385 frames or more"),
-        (lambda: many_threads_on(chain(16_000), 16_000, 2000), "frames in all its stacks"),
-        (lambda: many_threads_on(chain(999, name="n" * 10**5), 999, 9), "frames in all its stacks"),
-        (lambda: many_heaps_on(chain(16_000), 16_000, 2000), "frames in all its stacks"),
+        (lambda: chain(17_000).samples((17_000, 1)), "a stack of 17,000 frames"),
+        (name_bomb, "frames in its call tree"),
         (inline_bomb, "frames in its call tree"),
         (source_bomb, "bytes of source"),
     ],
@@ -201,13 +204,42 @@ def test_the_deepest_stacks_that_are_written_are_well_within_the_limits():
     assert max(len(stack.frames) for stack in opened(made).stacks) == 2041
 
 
-def test_a_huge_file_or_record_is_refused(tmp_path, monkeypatch):
-    path = Recording().add(99, bytes(101)).write(tmp_path / "huge")
-    monkeypatch.setattr(limits, "LARGEST_RECORD", 100)
-    with pytest.raises(jitprof.JitprofError, match="a record of 101 bytes; the limit is 100"):
-        jitprof.load(path)
+@pytest.mark.parametrize(
+    ("make", "rows"),
+    [
+        (lambda: many_threads_on(chain(16_000), 16_000, 2000), 2000),
+        (lambda: many_threads_on(chain(999, name="n" * 10**5), 999, 9), 9),
+        (lambda: many_heaps_on(chain(16_000), 16_000, 2000), 2000),
+    ],
+)
+def test_many_rows_on_one_deep_stack_share_its_nodes(make, rows):
+    profile = opened(make())
+    assert len(profile.stacks or profile.allocations) == rows
+    assert len(profile._tree.parents) <= 16_001
+
+
+def test_a_name_past_the_limit_is_cut_short_and_the_recording_opens():
+    (stack,) = opened(chain(1, name="n" * 2**21).samples((1, 1))).stacks
+    assert stack.frames[0].name == "n" * (2**20 - 3) + "..."
+
+
+def test_inlined_calls_may_make_a_stack_deeper_than_any_that_is_recorded():
+    calls = U32.pack(9) + struct.pack("<Qi", 2, 1) * 9
+    made = Recording().region(1, "a", more=struct.pack("<4I", 0, 1, 0, 9) + calls)
+    (stack,) = opened(made.nodes([(at, 0, 1) for at in range(2048)]).samples((2048, 1))).stacks
+    assert len(stack.frames) == 20_480
+
+
+def test_a_whole_record_of_any_size_is_read(monkeypatch):
+    monkeypatch.setattr(framing, "_LARGEST_TORN_RECORD", 100)
+    profile = opened(Recording().busy("a", 0, 500))
+    assert (profile.samples, profile._runs[0].damaged_parts) == (500, 0)
+
+
+def test_a_file_too_large_for_memory_is_refused(tmp_path):
+    path = Recording().write(tmp_path / "huge")
     os.truncate(path, limits.LARGEST_FILE + 1)
-    with pytest.raises(jitprof.JitprofError, match="larger than the limit of 4,294,967,296 bytes"):
+    with pytest.raises(jitprof.JitprofError, match=f"limit of {limits.LARGEST_FILE:,} bytes"):
         jitprof.load(path)
 
 

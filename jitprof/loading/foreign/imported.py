@@ -9,6 +9,7 @@ from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Run, Stack
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording import limits
+from jitprof.recording.format import LONGEST_NAME
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 
 FOREIGN = AUSTIN, FOLDED, VMPROF = "austin", "folded", "vmprof"
@@ -51,7 +52,7 @@ def check_units(runs: Iterable[Run]) -> None:
 
 
 def check_name(name: str) -> None:
-    limits.check(len(name), limits.LONGEST_NAME, "a name of {} characters")
+    limits.check(len(name), LONGEST_NAME, "a name of {} characters")
 
 
 def check_depth(depth: int) -> None:

@@ -19,7 +19,6 @@ from jitprof.loading.foreign.times import thread_samples
 from jitprof.loading.foreign.vmprof_frames import Frames
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Run
-from jitprof.recording import limits
 from jitprof.recording.limits import Expansion
 
 # A file begins with the C longs 0, 3 and 0.
@@ -31,6 +30,7 @@ _OLDEST_VERSION, _TIMED_VERSION = 6, 7
 _HAS_MEMORY, _HAS_LINES, _IS_RPYTHON, _IS_REAL_TIME = 1, 2, 8, 16
 _LONGEST_PERIOD_US = 10**6
 _LONGEST_GAP_NS = 10**9  # vmprof takes a longer one for a stopped process
+_LONGEST_TEXT = 256 * 2**20
 _LATEST_NS = 2**62
 _DATE = struct.Struct("<qq8x")
 _HEADER = struct.Struct(">BhBB")
@@ -203,7 +203,7 @@ class _File:
 
     def _text(self) -> str:
         (size,) = self._take(self._word)
-        if not 0 <= size <= limits.LARGEST_RECORD:
+        if not 0 <= size <= _LONGEST_TEXT:
             raise _DamagedError
         text = self._bytes(size).decode(errors="backslashreplace")
         check_name(text)
