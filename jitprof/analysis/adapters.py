@@ -1,26 +1,18 @@
 """jitprof's adapters in a stack: their own work, and the program's calls that they pass on."""
 
-import re
 from collections.abc import Mapping, Sequence
-from functools import cache
 
-from jitprof.analysis.places import path_in_library
-from jitprof.base.paths import slashed
+from jitprof.analysis.places import is_user_python
+from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame
-
-_ADAPTER_FILE = re.compile(r"(?:^|/)jitprof/(?:runtimes/|core/(?=hooks))(.+\.py)$")
-# What these call is the program's, unless it is an adapter's function again.
-_WRAPPERS = re.compile(
-    r"hooks\.py:(surrounded|replaced|attempt)\.<locals>\."
-    r"|wasmtime/__init__\.py:_until_exit\.<locals>\."
-    r"|v8\.py:_Engine\.(start|open_context|close_context)$"
-    r"|numba/"
-)
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 
 
-def is_adapters(frame: Frame) -> bool:
-    return frame.kind == "python" and _adapter_file(frame.file) is not None
+def is_adapter(frame: Frame) -> bool:
+    """Whether a frame is in one of jitprof's adapters, or in the code that patches for them."""
+    return frame.kind == "python" and has_own_role(frame.file, frame.name, OwnRole.ADAPTER)
 
 
 def own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
@@ -29,35 +21,19 @@ def own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
 
 
 def _own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
-    def is_work(frame: Frame) -> bool:
-        file = _adapter_file(frame.file)
-        return is_adapters(frame) and not _WRAPPERS.match(f"{file}:{frame.name}")
+    # A finalizer or a signal handler of the user's may run anywhere, and ends the adapter's work.
+    return tree.outermost(_does_own_work, below=is_user_python)
 
-    def is_programs(frame: Frame) -> bool:  # a finalizer or a signal handler may run anywhere
-        return frame.kind == "python" and not is_adapters(frame) and _is_programs(frame.file or "<")
 
-    return tree.outermost(is_work, below=is_programs)
+def _does_own_work(frame: Frame) -> bool:
+    """What a wrapper calls is the program's work, unless it is an adapter's function again."""
+    return is_adapter(frame) and not (
+        has_own_role(frame.file, frame.name, OwnRole.WRAPPER)
+        or has_role(frame, FrameRole.ADAPTER_WRAPPER)
+    )
 
 
 def start_of_own_work(frames: Sequence[Frame]) -> int | None:
-    """The frame from which a stack is an adapter's work, if it ends in such."""
-    start = None
-    for at, frame in enumerate(frames):
-        if frame.kind != "python":
-            continue
-        if file := _adapter_file(frame.file):
-            if start is None and not _WRAPPERS.match(f"{file}:{frame.name}"):
-                start = at
-        elif start is not None and _is_programs(frame.file or "<"):
-            start = None  # a finalizer or a signal handler may run anywhere
-    return start
-
-
-@cache
-def _adapter_file(file: str | None) -> str | None:
-    found = _ADAPTER_FILE.search(slashed(file))
-    return found[1] if found else None
-
-
-def _is_programs(file: str) -> bool:
-    return not file.startswith("<") and path_in_library(file) is None
+    tree = CallTree[Frame]()
+    start = own_work_starts(tree)[tree.add(frames)]
+    return start - 1 if start else None

@@ -1,43 +1,36 @@
 """Reducing a profile to the user's code. Frames fold away; time never does."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from jitprof.analysis.adapters import is_adapters, own_work_starts
-from jitprof.analysis.places import is_numbas, path_in_library
-from jitprof.base.paths import library_name, slashed
+from jitprof.analysis.adapters import is_adapter, own_work_starts
+from jitprof.analysis.places import is_user_python, path_in_library
+from jitprof.base.own_code import OwnRole, has_own_role
+from jitprof.base.paths import slashed
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import WAITING_STATES, Frame, Profile, Stack
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.pool_activity import pool_activity
-from jitprof.symbols.pools import Chore, is_pools, is_systems
-from jitprof.symbols.stacks import enters_compiler
+from jitprof.symbols.pools import Chore, is_pool_code
 
-# Most of a short Numba script's time is in these two, spread over thousands of functions.
+# Most of a short script's time is in these two, spread over thousands of functions.
 COMPILING = Frame("[compiling]", "virtual")
 IMPORTING = Frame("[importing]", "virtual")
 ADAPTING = Frame("[jitprof]", "virtual")
 POOL_CHORES = {chore: Frame(chore.value, "virtual") for chore in Chore}
 
-# These run the user's code, under tens of frames of their own that say nothing.
-_HOSTS: dict[str, str | tuple[str, ...]] = {
+# These run the user's code, under tens of frames of their own that are of no interest.
+_HOSTS = {
     "InteractiveShell.run_code": "IPython/core/interactiveshell.py",
-    "_execute": "jitprof/integrations/ipython.py",
-    "_profile": "jitprof/integrations/ipython.py",
-    "_time_calls": ("jitprof/harness/benchmark.py", "jitprof/harness.py"),
     "pytest_pyfunc_call": "_pytest/python.py",
     "TestCaseFunction.runtest": "_pytest/unittest.py",
     "BenchmarkFixture._make_runner.<locals>.runner": "pytest_benchmark/fixture.py",
 }
-_PROFILER = ("jitprof/profiling/profiler.py", "jitprof/profiler.py")
 _TEXT = "<string>"
 _IMPORT_SYSTEM = ("<frozen importlib.", "<frozen zipimport>")
 _SCAFFOLDING = (*_IMPORT_SYSTEM, "<frozen runpy>")
-_COMPILER_FILE = re.compile(
-    r"[/\\](numba[/\\](core|experimental|np|typed)|llvmlite[/\\]binding)[/\\]"
-)
-_RUNTIME_LIBRARY = re.compile(r"_?(lib)?(wasmtime|jax_common|mini_racer)\.(so|dylib|dll)")
 
 
 def fold(profile: Profile) -> Profile:
@@ -66,20 +59,21 @@ class Folding:
     def __init__(self, tree: CallTree[Frame]) -> None:
         self.tree = tree
         self._pools = pool_activity(tree)
-        self._without_pools = tree.without(is_pools)
-        self._pool_entries = tree.outermost(is_pools, below=lambda frame: frame.kind != "native")
+        self._without_pools = tree.without(is_pool_code)
+        self._pool_entries = tree.outermost(
+            is_pool_code, below=lambda frame: frame.kind != "native"
+        )
         self._without_plumbing = tree.without(lambda frame: frame.plumbing)
         self._below_hosts = tree.inherit(ROOT, self._step_below_host)
-        self._outside_system = tree.innermost(lambda frame: not is_systems(frame))
-        self._compile_calls = tree.innermost(enters_compiler)
+        self._compile_calls = tree.innermost(_has(FrameRole.COMPILE_CALL))
         # A kernel can call back into Python and compile there, so this starts after the last one.
-        self._compilers = tree.outermost(_is_compilers, below=_is_jit_or_virtual)
-        self._own_frames = tree.innermost(_is_own)
+        self._compilers = tree.outermost(_has(FrameRole.COMPILER_FRONT), below=_is_jit_or_virtual)
+        self._user_frames = tree.innermost(_is_user_code)
         self._own_work = own_work_starts(tree)
         # An import may run the user's own modules, or anyone's kernels and zones. Those stay.
-        self._imports = tree.outermost(_is_import, below=_is_own)
+        self._imports = tree.outermost(_is_import, below=_is_user_code)
         self._profiler_calls = tree.outermost(_is_profiler_call)
-        self._without_runtimes = tree.without(lambda frame: _is_runtime(frame.library))
+        self._without_runtimes = tree.without(_has(FrameRole.ENTRY))
         self._without_entries = tree.inherit(ROOT, self._step_without_entry)
         self._without_builtins = tree.inherit((ROOT, False), self._step_without_builtin)
         self._text_frames = tree.innermost(lambda frame: frame.file == _TEXT)
@@ -98,8 +92,8 @@ class Folding:
         node = self._fold_pool(node, state)
         node = self._without_plumbing[node] or self._leaf_alone(node)
         node = self._below_hosts[node] or self._leaf_alone(node)
-        if state in WAITING_STATES:  # which says all that the C library's frames would
-            node = self._outside_system[node] or node
+        if state in WAITING_STATES:  # the state says all that the C library's frames would
+            node = self._pools.outside_system[node] or node
         node = self._fold_overhead(node, state)
         shown, _ = self._without_builtins[self._without_entries[node]]
         return self._without_scaffolding[shown] or self._leaf_alone(node)
@@ -124,9 +118,9 @@ class Folding:
         tree = self.tree
         is_compile = state == "compiler" or (state and self._compile_calls[node])
         if is_compile:
-            node = self._before(self._compilers[node], self._own_frames[node])
+            node = self._before(self._compilers[node], self._user_frames[node])
         work = self._own_work[node]
-        if work or (not is_compile and is_adapters(tree.frames[node])):
+        if work or (not is_compile and is_adapter(tree.frames[node])):
             node = tree.child(self._fold_import(self._before(work, node)), ADAPTING)
         elif is_compile:
             return tree.child(self._fold_import(node), COMPILING)
@@ -153,65 +147,54 @@ class Folding:
         """Drops a runtime's builtins and the libraries that they call. Callbacks and gaps stay."""
         (shown, is_inside), tree = above, self.tree
         frame = tree.frames[node]
-        if is_numbas(frame):
+        if has_role(frame, FrameRole.BUILTIN):
             # With no caller to take its time, it has to keep it.
             has_caller = shown and tree.frames[shown].kind != "unknown"
             return (shown if has_caller else tree.with_parent(node, shown)), True
         # Some builtins are written as text. Under `-c`, the user's code is text too.
-        is_generated = frame.file == _TEXT and not self._text_frames[shown]
-        if is_inside and (is_generated or _is_a_librarys(frame)):
+        is_from_text = frame.file == _TEXT and not self._text_frames[shown]
+        if is_inside and (is_from_text or _is_library_code(frame)):
             return above
         return tree.with_parent(node, shown), False
 
 
-@cache
-def _is_runtime(library: str | None) -> bool:
-    return bool(_RUNTIME_LIBRARY.fullmatch(library_name(library or "")))
-
-
-def _is_a_librarys(frame: Frame) -> bool:
-    is_installed = frame.kind == "python" and path_in_library(_file(frame)) is not None
-    return is_installed or frame.kind == "native"
-
-
-def _is_compilers(frame: Frame) -> bool:
-    return bool(_COMPILER_FILE.search(_file(frame)))
-
-
-def _is_import(frame: Frame) -> bool:
-    return _file(frame).startswith(_IMPORT_SYSTEM)
-
-
-def _is_jit_or_virtual(frame: Frame) -> bool:
-    """These never fold away, whoever made them."""
-    return frame.kind in ("jit", "virtual")
+def _is_host(frame: Frame) -> bool:
+    if frame.name in _HOSTS:
+        return slashed(frame.file).endswith(_HOSTS[frame.name])
+    return has_own_role(frame.file, frame.name, OwnRole.HOST)
 
 
 def _is_profiler_call(frame: Frame) -> bool:
-    return frame.name.startswith("Profiler.") and _is_in(frame, _PROFILER)
+    return has_own_role(frame.file, frame.name, OwnRole.PROFILER)
 
 
-def _is_host(frame: Frame) -> bool:
-    return frame.name in _HOSTS and _is_in(frame, _HOSTS[frame.name])
+def _is_import(frame: Frame) -> bool:
+    return (frame.file or "").startswith(_IMPORT_SYSTEM)
 
 
 def _is_scaffolding(frame: Frame) -> bool:
-    return is_adapters(frame) or (frame.kind == "python" and _file(frame).startswith(_SCAFFOLDING))
+    is_python = frame.kind == "python"
+    return is_adapter(frame) or (is_python and (frame.file or "").startswith(_SCAFFOLDING))
 
 
-def _is_own(frame: Frame) -> bool:
-    return _is_jit_or_virtual(frame) or (frame.kind == "python" and _is_own_file(_file(frame)))
+def _is_library_code(frame: Frame) -> bool:
+    is_installed = frame.kind == "python" and path_in_library(frame.file or "") is not None
+    return is_installed or frame.kind == "native"
 
 
-@cache
-def _is_own_file(file: str) -> bool:
-    # Libraries make code from text too: "<string>" may be a dataclass's.
-    return not file.startswith("<") and path_in_library(file) is None
+def _is_jit_or_virtual(frame: Frame) -> bool:
+    """These count as the user's, whoever made them."""
+    return frame.kind in ("jit", "virtual")
 
 
-def _is_in(frame: Frame, module: str | tuple[str, ...]) -> bool:
-    return slashed(frame.file).endswith(module)
+def _is_user_code(frame: Frame) -> bool:
+    # Python code without a file has no library either.
+    return (
+        _is_jit_or_virtual(frame)
+        or is_user_python(frame)
+        or (frame.kind == "python" and not frame.file)
+    )
 
 
-def _file(frame: Frame) -> str:
-    return frame.file or ""
+def _has(role: FrameRole) -> Callable[[Frame], bool]:
+    return lambda frame: has_role(frame, role)

@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import TypeVar
 
 from jitprof.base import paths, variants
+from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.binary.demangle import demangled, readable_name
 from jitprof.binary.line_table import LineTable
 from jitprof.model.profile import Frame
@@ -18,6 +19,8 @@ from jitprof.recording.contents import Contents, Function, GeneratedCode, Librar
 from jitprof.recording.format import GAP_CODE
 from jitprof.recording.limits import Expansion
 from jitprof.recording.source import SENT_FILE
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.generated import GeneratedRegions
 
 GAP_FRAMES: dict[int, Frame] = {
@@ -35,17 +38,11 @@ GAP_FRAMES: dict[int, Frame] = {
 NOT_RECORDED = Frame("[not recorded]", "unknown")
 
 # Libraries that only carry a call from Python to other code.
-_CALL_GLUE = re.compile(
-    r"(libffi|_ctypes|_cffi_backend|_dispatcher|libjitprof|luajit21)[-.]|(ffi-\d+|jitprof)\.dll"
-)
+_CALL_GLUE = re.compile(r"(libffi|_ctypes|_cffi_backend|libjitprof)[-.]|(ffi-\d+|jitprof)\.dll")
 # The standard library's modules, and the programs that only call CPython's DLL or framework.
 _PART_OF_CPYTHON = re.compile(
     r"/(lib-dynload/[^/]*|DLLs/[^/]*\.pyd|(?i:pythonw?[\d.]*t?\.exe)"
     r"|Python\.app/Contents/MacOS/Python\w*)$"
-)
-# What jitprof itself runs inside `with` statements and decorated functions.
-_OWN_GLUE = tuple(
-    f"/jitprof/{folder}{name}.py" for folder in ("authoring/", "") for name in ("virtual", "states")
 )
 
 _Placed = TypeVar("_Placed", Frame, Code)
@@ -145,6 +142,7 @@ class FrameResolver:
             name = self._readable_name(symbol.name)
         else:
             name = f"{file_name}+{symbol.address if symbol else library.code_address + offset:#x}"
+        plumbing = plumbing or has_role(Frame(name, "native", library=path), FrameRole.PLUMBING)
         return Frame(name, "native", library=path, plumbing=plumbing)
 
     def _describe_library(self, recorded_path: str) -> tuple[str, str, bool]:
@@ -175,7 +173,7 @@ def _mapping_name(mapping: str) -> str:
 
 
 def _python_frame(code: PythonCode, line: int | None, is_ambiguous: bool) -> Frame:
-    plumbing = paths.slashed(code.file).endswith(_OWN_GLUE)
+    plumbing = has_own_role(code.file, code.name, OwnRole.GLUE)
     name = code.name or "?"
     if is_ambiguous and code.variant:
         name = f"{name}#{code.variant}"

@@ -32,7 +32,7 @@ class Chore(enum.Enum):
 
 
 def launch_frame(thread_count: int) -> Frame:
-    """It stands between a launcher's frames and those of the work."""
+    """The frame between those of the thread that launched parallel work, and those of the work."""
     name = f"<parallel region, {thread_count} thread{'' if thread_count == 1 else 's'}>"
     return Frame(name, "native", plumbing=True)
 
@@ -47,28 +47,26 @@ def innermost_launch(frames: Sequence[Frame]) -> int | None:
     return next((at for at in reversed(range(len(frames))) if launched_threads(frames[at])), None)
 
 
-def is_pools(frame: Frame) -> bool:
+def is_pool_code(frame: Frame) -> bool:
+    """Whether a frame is a thread pool's own."""
     return has_role(frame, FrameRole.POOL_SPIN) or has_role(frame, FrameRole.POOL_SCHEDULER)
 
 
-def is_systems(frame: Frame) -> bool:
+def is_system_code(frame: Frame) -> bool:
+    """Whether a frame is in the C library, the system's other libraries, or libjitprof."""
     return bool(_SYSTEM_LIBRARY.match(_library_name(frame.library)))
 
 
-def is_idle_worker(frames: Sequence[Frame], state: str) -> bool:
-    """Whether a thread sleeps in a pool that is linked into a runtime's library."""
-    return (
-        state in WAITING_STATES
-        and all(frame.kind == "native" for frame in frames)
-        and any(has_role(frame, FrameRole.POOL_IDLE) for frame in frames)
-    )
+def is_blocking_call(frame: Frame) -> bool:
+    """Whether a frame is a function of the system in which a thread sleeps."""
+    return is_system_code(frame) and bool(_BLOCKING.search(frame.name))
 
 
 def chore_of(leaf_first: Iterable[Frame], state: str = "") -> Chore | None:
     """None unless the stack ends in a pool's own code, or in a call of that to the system."""
     is_blocked = state in WAITING_STATES
     for frame in leaf_first:
-        if is_systems(frame):
+        if is_system_code(frame):
             is_blocked |= bool(_BLOCKING.search(frame.name))
         elif has_role(frame, FrameRole.POOL_QUERY):
             break

@@ -4,7 +4,7 @@ import dataclasses
 from functools import cache
 from typing import NamedTuple
 
-from jitprof.base.paths import library_name, slashed
+from jitprof.base.paths import library_name
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Place
@@ -12,39 +12,19 @@ from jitprof.recording.constants import LAUNCH_CODE, Gap
 from jitprof.recording.contents import Contents, Function, GeneratedCode, State
 from jitprof.recording.format import GAP_CODE
 from jitprof.recording.limits import DEEPEST_STACK, Expansion, check
+from jitprof.runtimes.lookup import has_role, roles
+from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED, FrameResolver
 from jitprof.symbols.pool_activity import pool_activity
 from jitprof.symbols.pools import Chore, launch_frame
-from jitprof.symbols.v8 import state_under
 
-# Everything under these functions, in these files, is compilation.
-_COMPILER_ENTRIES = {
-    "_CompilerLock.__call__.<locals>._acquire_compile_lock": "numba/core/compiler_lock.py",
-    "_DispatcherBase._compile_for_args": "numba/core/dispatcher.py",
-    "Dispatcher.compile": "numba/core/dispatcher.py",
-    "UFuncDispatcher.compile": "numba/np/ufunc/ufuncbuilder.py",
-    "UFuncBuilder.build_ufunc": "numba/np/ufunc/ufuncbuilder.py",
-    "_build_element_wise_ufunc_wrapper": "numba/np/ufunc/ufuncbuilder.py",
-    "LiftedLoop.compile": "numba/core/dispatcher.py",
-    "LiftedWith.compile": "numba/core/dispatcher.py",
-    "_lib_fn_wrapper.__call__": "llvmlite/binding/ffi.py",
-    "trace_to_jaxpr": "jax/_src/interpreters/partial_eval.py",
-    "lower_sharding_computation": "jax/_src/interpreters/pxla.py",
-    "MeshComputation.compile": "jax/_src/interpreters/pxla.py",
-}
-# XLA compiles on threads of its own, which have no Python frames.
-_XLA_COMPILER_ENTRIES = (
-    "llvm::orc::MaterializationTask::run",
-    "xla::PjRtCpuClient::Compile",
-    "xla::cpu::CpuCompiler::",
-    "xla::cpu::ParallelFusionEmitter::CompileFusion",
-    "xla::ifrt::PjRtLoadedExecutable::Create",
-)
 _START_UP_LIBRARIES = (
     *("libc.so", "libc-", "libpthread"),
     *("ntdll.dll", "kernel32.dll", "ucrtbase.dll"),
     *("libdyld.dylib", "libsystem_pthread.dylib"),
 )
+# Passes search each distinct frame's text, so this many characters count as one more frame.
+_TEXT_PER_FRAME = 512
 
 
 class Resolved(NamedTuple):
@@ -79,11 +59,12 @@ class StackResolver:
         self._contents, self._tree, self._places = contents, tree, places
         self._expansion = expansion
         self._frames = FrameResolver(contents, expansion)
+        self._frames_at = cache(self._metered_frames_at)
         self._resolved = {ROOT: Resolved()}
         self._as_plumbing = cache(lambda frame: dataclasses.replace(frame, plumbing=True))
         self._gaps = tree.innermost(lambda frame: frame.kind == "unknown")
-        self._runtime_work = tree.innermost(state_under)
-        self._compiles = tree.innermost(enters_compiler)
+        self._runtime_work = tree.innermost(_implied_state)
+        self._compiles = tree.innermost(lambda frame: has_role(frame, FrameRole.COMPILE_CALL))
         self._running = tree.innermost(lambda frame: frame.kind != "virtual")
         self._pools = pool_activity(tree)
 
@@ -100,7 +81,7 @@ class StackResolver:
         frames, node = self._tree.frames, stack.node
         if stack.set_state:
             return stack.set_state
-        if (work := self._runtime_work[node]) and (state := state_under(frames[work])):
+        if (work := self._runtime_work[node]) and (state := _implied_state(frames[work])):
             return state
         if self._compiles[node]:
             return "compiler"
@@ -152,7 +133,7 @@ class StackResolver:
         if code_id == GAP_CODE and offset == Gap.UNKNOWN_CODE and recorded in contents.mappings:
             frames = (self._frames.unknown_code_in(contents.mappings[recorded]),)
         else:
-            frames = self._frames.frames_at(code_id, offset)
+            frames = self._frames_at(code_id, offset)
         self._expansion.tree.spend(len(frames))
         for frame in frames:
             is_start_up = is_start_up and self._starts_threads(frame, is_first=node == ROOT)
@@ -165,6 +146,12 @@ class StackResolver:
             is_interrupted = False
         return Resolved(node, place_node, is_interrupted, "", is_start_up, depth + 1)
 
+    def _metered_frames_at(self, code_id: int, offset: int) -> tuple[Frame, ...]:
+        frames = self._frames.frames_at(code_id, offset)
+        text = sum(len(each.name) + len(each.file or each.library or "") for each in frames)
+        self._expansion.tree.spend(text // _TEXT_PER_FRAME)
+        return frames
+
     def _starts_threads(self, frame: Frame, is_first: bool) -> bool:
         if frame.library is None or frame.kind == "unknown":
             return False
@@ -173,11 +160,16 @@ class StackResolver:
         return is_first or in_libc or frame.plumbing or starts_python
 
 
-def enters_compiler(frame: Frame) -> bool:
-    if frame.library is not None:
-        return frame.name.startswith(_XLA_COMPILER_ENTRIES) and "/jaxlib/" in slashed(frame.library)
-    file = _COMPILER_ENTRIES.get(frame.name)
-    return file is not None and slashed(frame.file).endswith(file)
+def _implied_state(frame: Frame) -> str | None:
+    """The state of all that runs under a function of a runtime's collector or compiler."""
+    found = roles(frame)
+    return (
+        "gc"
+        if FrameRole.COLLECTOR in found
+        else "compiler"
+        if FrameRole.COMPILER in found
+        else None
+    )
 
 
 def only_stack(contents: Contents) -> tuple[Frame, ...]:

@@ -1,0 +1,89 @@
+"""The call tree's passes, against the same questions asked of each whole stack."""
+
+import copy
+import pickle
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+import jitprof
+from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.profile import Profile
+from support.profiles import numba_script
+from support.recordings import VERSION_2
+
+
+@pytest.fixture(params=range(5))
+def tree(request):
+    """Its frames are letters."""
+    chance, tree = random.Random(request.param), CallTree()
+    for _ in range(300):
+        tree.child(chance.randrange(len(tree.parents)), chance.choice("abcde"))
+    return tree
+
+
+def stacks_of(tree):
+    """Leaves come first, so that a lazy pass has to walk up."""
+    return [(node, "".join(tree.path(node))) for node in reversed(range(len(tree.parents)))]
+
+
+def test_equal_paths_share_a_node_that_comes_after_its_parent(tree):
+    for node, stack in stacks_of(tree):
+        assert tree.add(stack) == node
+        assert tree.parents[node] == tree.add(stack[:-1]) < max(node, 1)
+
+
+def test_the_searches_find_the_last_and_the_first_frame_of_each_stack(tree):
+    last, first = tree.innermost("a".__eq__), tree.outermost("a".__eq__, below="b".__eq__)
+    for node, stack in stacks_of(tree):
+        assert last[node] == tree.add(stack[: stack.rfind("a") + 1])
+        assert first[node] == tree.add(stack[: stack.find("a", stack.rfind("b") + 1) + 1])
+
+
+def test_rewriting_changes_and_drops_the_frames_of_each_stack(tree):
+    other = CallTree()
+    rewritten = tree.rewrite(other, {"a": "A", "b": "A", "c": "c"}.get, under=other.add("/"))
+    without = tree.without("a".__eq__)
+    for node, stack in stacks_of(tree):
+        expected = stack.translate(str.maketrans("ab", "AA", "de"))
+        assert "".join(other.path(rewritten[node])) == f"/{expected}"
+        assert "".join(tree.path(without[node])) == stack.replace("a", "")
+
+
+def test_totals_count_a_recursive_key_once_for_each_stack_in_order_of_appearance(tree):
+    sampled = stacks_of(tree)[::3] * 2
+    by_frame, by_node = Counter(), Counter()
+    for node, stack in sampled:
+        by_frame.update(dict.fromkeys(stack.replace("e", ""), node))
+        by_node.update({tree.add(stack[: end + 1]): node for end in range(len(stack))})
+    weights = [(node, node) for node, _ in sampled]
+    totals = tree.totals(weights, lambda node: tree.frames[node].strip("e") or None)
+    assert list(totals.items()) == list(by_frame.items())
+    assert list(tree.subtree_totals(weights).items()) == list(by_node.items())
+
+
+def test_no_pass_recurses():
+    tree = CallTree()
+    leaf = tree.add("ab" * 10_000)
+    assert tree.inherit(0, lambda depth, _: depth + 1)[leaf] == len(tree.path(leaf)) == 20_000
+    assert tree.innermost("c".__eq__)[leaf] == ROOT
+    assert tree.totals([(leaf, 3)], tree.frames.__getitem__) == {"a": 3, "b": 3}
+
+
+def test_stacks_are_values_whatever_tree_they_are_in():
+    one, other = jitprof.load(VERSION_2), jitprof.load(VERSION_2)
+    stacks = one.stacks
+    assert one._tree is not other._tree
+    assert stacks == other.stacks == copy.deepcopy(stacks) == pickle.loads(pickle.dumps(stacks))
+    assert set(stacks) == set(other.stacks)
+    assert stacks[0] != stacks[0]._moved(one._tree, one._tree.parents[stacks[0]._node])
+    assert replace(stacks[0], samples=0).frames == stacks[0].frames
+    assert repr(stacks[0]).startswith("Stack(frames=(Frame(")
+
+
+def test_rows_of_two_trees_are_never_read_as_one():
+    mixed = Profile((*numba_script().stacks, *jitprof.load(VERSION_2).stacks))
+    with pytest.raises(ValueError, match="unpack"):
+        _ = mixed.functions
