@@ -1,6 +1,5 @@
 """What the default views make of adapters, and of a runtime's own frames."""
 
-from jitprof.analysis.findings.evidence import site_of
 from jitprof.analysis.folding import user_frames
 from jitprof.model.profile import Frame
 
@@ -48,7 +47,3 @@ def test_a_runtimes_frames_fold_above_generated_code_but_not_below():
 def test_a_runtimes_sleeping_worker_is_a_waiting_pool():
     frames = native("start"), native("<rayon_core::sleep::Sleep>::sleep::<T>")
     assert names(*frames, state="idle") == ["[thread pool waiting]"]
-
-
-def test_a_finding_names_generated_code_that_has_no_file():
-    assert site_of([MAIN, BINDING, GUEST]) == GUEST

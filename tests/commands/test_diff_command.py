@@ -69,7 +69,7 @@ def test_separate_runs_are_repeats(folder, tmp_path):
         shutil.copy(file, tmp_path)
     result = command("diff", tmp_path, "new", "--all", "-n", "1", "--fail-over", "10", cwd=folder)
     assert result.returncode == 3  # the two old runs are far apart
-    assert "runs a side, old and new in turns" in result.stderr
+    assert "runs a side, alternating old and new" in result.stderr
     assert "of 2 old runs and 1 new run" in result.stdout
     assert "more functions; --limit shows more" in result.stdout
 

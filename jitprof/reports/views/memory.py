@@ -6,16 +6,10 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from jitprof.analysis.folding import COMPILING, IMPORTING
-from jitprof.analysis.memory_course import (
-    Step,
-    course,
-    resident_growth,
-    resident_sizes,
-    runs_by_process,
-)
 from jitprof.analysis.memory_sites import Charges, Measure, Site, margin_of, margin_text, size_text
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
+from jitprof.analysis.sizes_over_time import Step, resident_growth, resident_sizes, size_steps
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.layout import Column, coloured, omission, percent, sparkline, table, text
@@ -171,7 +165,7 @@ class Memory:
 
 def memory(profile: Profile, options: Options) -> Memory:
     charges, allocations = Charges(profile, options), profile.allocations
-    measured = runs_by_process([run for run in profile._runs if run.has_memory or run.readings])
+    measured = {run.process for run in profile._runs if run.has_memory or run.readings}
     peaks = [run._began_ns / 1e9 + run.peak_seconds for run in profile._runs if run.has_memory]
     resident_peak, resident_end = resident_sizes(profile)
     by_end = charges.ranked("end_bytes")
@@ -190,7 +184,7 @@ def memory(profile: Profile, options: Options) -> Memory:
         resident_peak_bytes=resident_peak,
         resident_end_bytes=resident_end,
         resident_growth_bytes=resident_growth(profile),
-        course=course(profile),
+        course=size_steps(profile),
         at_peak=at_peak,
         omitted_at_peak=omitted_at_peak,
         at_end=at_end,

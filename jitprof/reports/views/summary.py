@@ -226,7 +226,7 @@ class Summary:
 
 def summary(profile: Profile, options: Options) -> Summary:
     states = seconds_by_state(profile.stacks)
-    notes = notes_on(profile, tells_of_lost=False)  # they have a line of their own
+    notes = notes_on(profile, includes_lost=False)  # they have a line of their own
     shown = options.apply(profile)
     room = _SCREEN_LINES - _FIXED_LINES - len(states) - len(_note_lines(notes))
     virtual = virtual_functions(profile)
