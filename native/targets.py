@@ -129,5 +129,5 @@ def this_machine() -> Target:
         or machine not in MACHINES
         or (system, machine) == ("windows", "aarch64")
     ):
-        raise SystemExit(f"jitprof does not run on {system} {name}; see docs/platforms.md")
+        raise SystemExit(f"jitprof does not run on {system} {name}; see docs/limits.md")
     return Target(system, machine)

@@ -1,4 +1,5 @@
-/* Rules for code that keeps a frame pointer. Each architecture implements this header. */
+/* Rules for code that keeps a frame pointer. Each architecture implements this header. Not for
+ * handlers. */
 #ifndef JP_ARCH_FRAME_POINTER_H
 #define JP_ARCH_FRAME_POINTER_H
 

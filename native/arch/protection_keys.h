@@ -3,7 +3,7 @@
 #ifndef JP_ARCH_PROTECTION_KEYS_H
 #define JP_ARCH_PROTECTION_KEYS_H
 
-/* Lets this thread read, but not write, whatever it was barred from. In a handler that lasts until
+/* Lets this thread read, but not write, memory under any key. In a handler that lasts until
  * it returns. So it is only for handlers and for jitprof's own threads. */
 void jp_keys_allow_reading(void);
 

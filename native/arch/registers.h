@@ -1,4 +1,4 @@
-/* The registers of one frame, as far as they are known. */
+/* The registers of one frame, as far as they are known. Handler-safe. */
 #ifndef JP_ARCH_REGISTERS_H
 #define JP_ARCH_REGISTERS_H
 
@@ -14,6 +14,7 @@ typedef struct {
 
 #define JP_ALL_REGISTERS (((uint64_t)1 << JP_REGISTER_COUNT) - 1)
 
+/* False if the register is unknown, or the machine has none of that number. */
 static inline bool jp_registers_get(const jp_registers *registers, uint64_t number,
                                     uintptr_t *value) {
     if (number >= JP_REGISTER_COUNT || !(registers->known >> number & 1))

@@ -18,10 +18,10 @@
 #include "base/platform.h"
 
 enum jp_rule_kind {
-    JP_RULE_NONE,        /* nobody knows, and the walk ends here */
+    JP_RULE_NONE,        /* unknown, and the walk ends here */
     JP_RULE_OFFSET,      /* as drawn above */
     JP_RULE_ROOT,        /* the thread's first frame: there is no caller */
-    JP_RULE_COMPLEX,     /* only the region's DWARF can say it */
+    JP_RULE_COMPLEX,     /* only the region's full CFI can express it */
     JP_RULE_IN_REGISTER, /* `base` holds the return address; sp and fp will do for the caller */
     JP_RULE_HOOK,        /* the region's hook has to be asked each time */
 };

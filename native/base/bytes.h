@@ -35,6 +35,7 @@ static inline uint64_t jp_mix(uint64_t value) {
     return value ^ value >> 32;
 }
 
+/* Extends `hash` by the bytes. It is not for cryptography. */
 static inline uint64_t jp_hash(uint64_t hash, const void *data, size_t size) {
     const uint8_t *bytes = data;
     for (size_t at = 0; at < size; at += 8) {
@@ -45,7 +46,7 @@ static inline uint64_t jp_hash(uint64_t hash, const void *data, size_t size) {
     return jp_mix(hash);
 }
 
-/* An id that follows from contents. The top bit parts it from the ids that are counted out. */
+/* An id that follows from contents. The top bit keeps it apart from sequential ids. */
 static inline uint64_t jp_content_id(uint64_t hash) {
     return hash | (uint64_t)1 << 63;
 }

@@ -14,7 +14,7 @@
 #define JP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define JP_INLINE __attribute__((always_inline)) static inline
 #define JP_NOINLINE __attribute__((noinline))
-#define JP_SELDOM __attribute__((noinline, cold)) /* its callers run straight past the call */
+#define JP_SELDOM __attribute__((noinline, cold)) /* kept out of its callers' fast path */
 #define JP_MAYBE_UNUSED __attribute__((unused))
 
 #if defined(JP_ON_WINDOWS) && !defined(__clang__)
@@ -30,7 +30,7 @@
 #define JP_JUMPS_AT_END __attribute__((optimize("O2"), no_sanitize("address", "thread")))
 #endif
 
-/* Stacks and code hold bytes that AddressSanitizer has poisoned; reading them is our job. */
+/* Stacks and code hold bytes that AddressSanitizer has poisoned; this reads them all the same. */
 #define JP_READS_ANYTHING __attribute__((no_sanitize("address", "thread")))
 
 /* The stack pointer of whoever called this function, and where this one returns to. */

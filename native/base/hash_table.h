@@ -23,6 +23,7 @@ uint32_t jp_table_find(const jp_table *table, uint64_t key_a, uint64_t key_b);
 /* Whether the next jp_table_intern would forget everything. */
 bool jp_table_is_full(const jp_table *table);
 
+/* Leaves it zeroed, ready for use again. */
 void jp_table_free(jp_table *table);
 
 #endif

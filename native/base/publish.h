@@ -13,7 +13,7 @@
 
 /* Call it between storing what a hook reads and storing the hook. Its callers load the pointer with
  * no barrier, so on arm64 the hook's own loads may run ahead of that. A barrier in each call would
- * be slow; this outwaits every load that is under way instead. Not for handlers. */
+ * be slow; this waits until every load that is under way has finished instead. Not for handlers. */
 static inline void jp_publish_for_hook(void) {
 #ifdef JP_ON_AARCH64
     __asm__ volatile("dmb ish" ::: "memory"); /* GCC refuses C's fence under ThreadSanitizer */

@@ -1,4 +1,5 @@
-/* The tables of a 64-bit ELF file in memory, which may be malformed. */
+/* The tables of a 64-bit ELF file in memory, which may be malformed. Results point into its bytes,
+ * and are NULL where it lacks something. Handler-safe. */
 #ifndef JP_BINARY_ELF_H
 #define JP_BINARY_ELF_H
 

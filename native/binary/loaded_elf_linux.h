@@ -1,4 +1,5 @@
-/* The headers and dynamic tables of a loaded library. Use these inside dl_iterate_phdr. */
+/* The headers and dynamic tables of a loaded library. Use these inside dl_iterate_phdr, so not in a
+ * handler. */
 #ifndef JP_BINARY_LOADED_ELF_LINUX_H
 #define JP_BINARY_LOADED_ELF_LINUX_H
 

@@ -13,6 +13,7 @@ typedef struct {
 /* Empty for anonymous memory, and NULL where there is no code. It lasts until the next call. */
 const char *jp_mapping_names_find(jp_mapping_names *mappings, uintptr_t address);
 
+/* Leaves it zeroed, ready for use again. */
 void jp_mapping_names_free(jp_mapping_names *mappings);
 
 #endif

@@ -9,8 +9,9 @@ static uintptr_t page_of(uintptr_t address) {
     return address & ~(uintptr_t)(JP_PAGE - 1);
 }
 
-/* A thread's stack is all readable from the stack pointer up; a guard page or a gap parts it from
- * whatever lies below. Probing goes upwards, because a read below the main stack would grow it. */
+/* A thread's stack is all readable from the stack pointer up; a guard page or a gap separates it
+ * from whatever lies below. Probing goes upwards, because a read below the main stack would grow
+ * it. */
 static bool is_on_own_stack(jp_memory *memory, uintptr_t sp) {
     jp_stack *own = memory->own;
     if (sp >= own->low)

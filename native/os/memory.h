@@ -11,6 +11,7 @@
 /* No platform protects memory in smaller pieces. */
 enum { JP_PAGE = 4096 };
 
+/* Whether the page that holds the address is readable. */
 typedef bool (*jp_probe)(uintptr_t address);
 
 /* What is known of a thread's own stack. It lasts from one sample to the next. */
@@ -28,7 +29,7 @@ JP_EXPORT const void *jp_mirror_view(jp_mirror *mirror, uintptr_t address, size_
 typedef struct {
     jp_stack *own;
     jp_probe probe;
-    jp_mirror *mirror;   /* for a thread that is only asleep: then nothing is read in place */
+    jp_mirror *mirror;   /* for a blocked thread, which may wake: then nothing is read in place */
     uintptr_t low, high; /* the readable part of the stack being walked */
     uintptr_t limit;     /* how far `high` may grow */
     uintptr_t probed[8]; /* pages that were readable a moment ago */
@@ -37,7 +38,7 @@ typedef struct {
 /* Confines jp_memory_read_stack to the stack that holds `sp`, from its red zone upwards. */
 void jp_memory_enter_stack(jp_memory *memory, uintptr_t sp);
 
-/* Whether the bytes can be read in place; not for a mirror. */
+/* Whether the bytes can be read in place; not with page copies. */
 JP_EXPORT bool jp_memory_is_readable(jp_memory *memory, uintptr_t address, size_t size);
 
 /* Where the bytes can be read, or NULL. */
@@ -55,8 +56,10 @@ static inline const void *jp_memory_view_live(jp_memory *memory, const void *poi
 /* Reads a word from any readable address. */
 JP_EXPORT bool jp_memory_read(jp_memory *memory, uintptr_t address, uintptr_t *value);
 
+/* The slow path of the next function. */
 bool jp_memory_read_more_stack(jp_memory *memory, uintptr_t address, uintptr_t *value);
 
+/* Reads a word of the stack that was last entered. False outside it. */
 JP_READS_ANYTHING static inline bool jp_memory_read_stack(jp_memory *memory, uintptr_t address,
                                                           uintptr_t *value) {
     if (JP_UNLIKELY(address < memory->low || address > memory->high - sizeof *value))

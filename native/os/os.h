@@ -54,6 +54,8 @@ enum jp_lock {
     JP_LOCK_WATCHES,
     JP_LOCK_COUNT,
 };
+
+/* The locks are not recursive. */
 void jp_os_lock(enum jp_lock lock);
 void jp_os_unlock(enum jp_lock lock);
 
@@ -78,8 +80,8 @@ bool jp_os_is_executable(uintptr_t address);
 /* The calling thread's stack, or everything if the system will not say. */
 void jp_os_stack_bounds(uintptr_t *low, uintptr_t *high);
 
-const char *jp_os_program_name(void);
-void jp_os_yield(void);
+const char *jp_os_program_name(void); /* never freed */
+void jp_os_yield(void);               /* lets any other thread run, for a short wait */
 uint32_t jp_os_process_id(void);
 uint64_t jp_os_process_cpu_ns(void);
 uint64_t jp_os_thread_cpu_ns(void);

@@ -14,7 +14,6 @@
 
 #include "os/mappings_linux.h"
 #include "os/os_posix.h"
-#include "os/other_threads_linux.h"
 #include "os/own_threads.h"
 #include "os/proc_linux.h"
 #include "os/time_posix.h"

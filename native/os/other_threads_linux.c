@@ -17,7 +17,7 @@ uint64_t jp_other_cpu_ns(uint32_t thread) {
     return jp_time_read(jp_thread_clock(thread, JP_EXACT_CPU_TIME));
 }
 
-/* gVisor's move in ticks. */
+/* gVisor's clocks advance only in ticks. */
 bool jp_other_has_exact_clocks(void) {
     static _Atomic int steps = -1; /* orders nothing */
     if (atomic_load(&steps) < 0) {

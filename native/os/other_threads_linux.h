@@ -1,16 +1,13 @@
-/* What Linux tells of another thread. Only jitprof's own threads call this. */
+/* What Linux reports of another thread. Only jitprof's own threads call this. */
 #ifndef JP_OS_OTHER_THREADS_LINUX_H
 #define JP_OS_OTHER_THREADS_LINUX_H
 
 #include "arch/registers.h"
 #include "os/other_threads.h"
-
-/* Between these two, the worker's jp_os_copy keeps its pipe open. */
-void jp_other_open(void);
-void jp_other_close(void);
+#include "os/proc_linux.h"
 
 typedef struct {
-    jp_registers registers; /* the stack pointer and the address, both 0 if they are kept secret */
+    jp_registers registers; /* the stack pointer and the address, both 0 if the kernel hides them */
     long call;              /* the system call's number, or -1 */
     int descriptor;         /* the call's first argument, for calls that take a file */
     uintptr_t awaited;      /* the lock that it waits for, or 0 */
@@ -28,6 +25,7 @@ bool jp_other_is_running(uint32_t thread);
 /* False unless the thread is blocked. */
 bool jp_other_is_asleep(uint32_t thread, jp_sleep *sleep);
 
+/* Whether it blocks JP_SIGNAL. */
 bool jp_other_blocks_signal(uint32_t thread);
 
 /* An address in glibc's descriptor of the thread, which is at the top of its stack unless it is the

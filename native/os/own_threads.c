@@ -35,7 +35,8 @@ const char *jp_own_name(enum jp_own_thread which) {
 void jp_own_run(enum jp_own_thread which) {
     own_thread *self = &threads[which];
     atomic_store(&self->id, jp_os_thread_id());
-    while (!await_flag(&self->may_run, 0)) /* or its starter would seem to block signals */
+    while (!await_flag(&self->may_run, 0)) /* until then its creator has all signals blocked, and
+                                              would be taken for a thread that blocks them */
         continue;
     self->run();
 }

@@ -9,7 +9,7 @@
 
 enum jp_own_thread { JP_WORKER, JP_SERVER, JP_SAMPLER, JP_JITDUMP_READER, JP_OWN_THREAD_COUNT };
 
-/* Returns an errno value, or 0 once `run` has answered. */
+/* The first returns an errno value, or 0 once `run` has answered. The second waits for its end. */
 int jp_own_start(enum jp_own_thread which, void (*run)(void));
 void jp_own_join(enum jp_own_thread which);
 
@@ -17,16 +17,17 @@ void jp_own_join(enum jp_own_thread which);
 void jp_own_answer(enum jp_own_thread which);
 void jp_own_await_answer(enum jp_own_thread which);
 
-/* With 0, until it is woken. */
+/* The thread sleeps until it is woken, or for `ns` at most unless that is 0. */
 void jp_own_sleep(enum jp_own_thread which, uint64_t ns);
 void jp_own_wake(enum jp_own_thread which);
 
 /* 0 while it does not run. */
 uint32_t jp_own_id(enum jp_own_thread which);
 bool jp_own_includes(uint32_t thread);
+/* Whether the thread has a descriptor table of its own. */
 bool jp_own_has_descriptors(enum jp_own_thread which);
 
-/* Tells files apart; 0 if the caller has no standard error. */
+/* Identifies the file that is the caller's standard error; 0 if it has none. */
 uint64_t jp_own_stderr_identity(void);
 
 /* The worker writes to the program's standard error, if that is the same file and has room. */

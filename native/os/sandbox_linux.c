@@ -47,7 +47,7 @@ static const struct {
 
 enum verdict { UNTRIED, ALLOWED, FORBIDDEN, UNKNOWN };
 
-/* None of these orders anything. Two threads may try a facility at once, to the same end. */
+/* None of these orders anything. Two threads may try a facility at once, with the same result. */
 static struct {
     _Atomic unsigned filters_at_load, filters;
     _Atomic bool has_signal_room;
@@ -86,7 +86,7 @@ static int make_calls(void *facility) {
     return 0;
 }
 
-/* The child has no exit signal, so the program neither hears of it nor can wait for it. */
+/* The child has no exit signal, so the program neither is notified of it nor can wait for it. */
 static enum verdict try_in_child(enum jp_facility facility) {
     enum { STACK_BYTES = 64 << 10 };
     /* Sharing memory is far cheaper, but a core dump used to kill every process that shared it. */

@@ -32,6 +32,7 @@ bool jp_sandbox_allows(enum jp_facility facility);
 /* Whether the user's queue of real-time signals was far from full at the last refresh. */
 bool jp_sandbox_has_signal_room(void);
 
+/* By the release that uname reports. */
 bool jp_kernel_is_at_least(unsigned major, unsigned minor);
 
 #endif

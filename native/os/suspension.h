@@ -1,4 +1,5 @@
-/* Looking at a thread from another one. Windows and macOS implement this header. */
+/* Suspending a thread and reading it from another one. Windows and macOS implement this header.
+ * Only jp_target_shown and jp_local_of are handler-safe. */
 #ifndef JP_OS_SUSPENSION_H
 #define JP_OS_SUSPENSION_H
 
@@ -34,9 +35,9 @@ typedef struct {
     enum jp_activity activity;
 } jp_standstill;
 
-/* Suspends the thread, calls `look` if its registers can be read, and resumes it in any case. The
- * thread may hold any lock, so `look` must be handler-safe. */
-void jp_target_inspect(const jp_target *target, void (*look)(jp_standstill *, void *context),
+/* Suspends the thread, calls `read` if its registers can be read, and resumes it in any case. The
+ * thread may hold any lock, so `read` must be handler-safe. */
+void jp_target_inspect(const jp_target *target, void (*read)(jp_standstill *, void *context),
                        void *context);
 
 /* The sampler's thread calls the first and the last once, and the second between rounds. The first
@@ -62,6 +63,8 @@ typedef struct {
 /* Finds the place where the caller has `value`, among the slots and then among the thread-local
  * variables of the library that holds `address`. Not for handlers. */
 JP_EXPORT bool jp_local_find(const void *value, uintptr_t address, jp_local *found);
+
+/* The target's value there, or NULL. */
 const void *jp_local_of(const jp_target *target, jp_local local);
 
 #endif

@@ -83,14 +83,14 @@ uint64_t jp_targets_cpu_step_ns(void) {
 typedef struct {
     bool was_waiting;
     uintptr_t stack_start, stack_end;
-} briefing;
+} prior_state;
 
-static briefing brief(const jp_target *target) {
+static prior_state read_prior_state(const jp_target *target) {
     thread_basic_info_data_t basics;
     pthread_t thread = jp_macos_pthread_of(target);
     uintptr_t end = (uintptr_t)pthread_get_stackaddr_np(thread); /* or a small error number */
     size_t size = pthread_get_stacksize_np(thread);
-    return (briefing){
+    return (prior_state){
         .was_waiting =
             read_basics((thread_t)target->handle, &basics) && basics.run_state != TH_STATE_RUNNING,
         .stack_start = size < end ? end - size : 0,
@@ -99,7 +99,7 @@ static briefing brief(const jp_target *target) {
 }
 
 /* The main thread's size is only its limit, so no more than what is in use counts as readable. */
-static jp_stack stack_at(uintptr_t sp, const briefing *before) {
+static jp_stack stack_at(uintptr_t sp, const prior_state *before) {
     bool is_on_it = sp >= before->stack_start + JP_RED_ZONE && sp < before->stack_end;
     return (jp_stack){.low = is_on_it ? sp - JP_RED_ZONE : before->stack_end,
                       .high = before->stack_end,
@@ -107,7 +107,7 @@ static jp_stack stack_at(uintptr_t sp, const briefing *before) {
 }
 
 /* One that waited and is in no system call has woken since, or waits for a page. */
-static enum jp_activity activity_at(uintptr_t ip, const briefing *before) {
+static enum jp_activity activity_at(uintptr_t ip, const prior_state *before) {
     static const uint8_t SYSTEM_CALL[] = JP_SYSTEM_CALL;
     uint8_t code[sizeof SYSTEM_CALL];
     if (!before->was_waiting)
@@ -117,17 +117,17 @@ static enum jp_activity activity_at(uintptr_t ip, const briefing *before) {
     return is_in_call ? JP_WAITS : JP_MAY_WAIT;
 }
 
-void jp_target_inspect(const jp_target *target, void (*look)(jp_standstill *, void *),
+void jp_target_inspect(const jp_target *target, void (*read_state)(jp_standstill *, void *),
                        void *context) {
     thread_t port = (thread_t)target->handle;
-    briefing before = brief(target);
+    prior_state before = read_prior_state(target);
     if (thread_suspend(port) != KERN_SUCCESS)
         return;
-    jp_standstill standstill;
-    if (jp_context_fetch(port, &standstill.registers) && jp_macos_is_intact(target)) {
-        standstill.stack = stack_at(standstill.registers.value[JP_SP], &before);
-        standstill.activity = activity_at(standstill.registers.value[JP_IP], &before);
-        look(&standstill, context);
+    jp_standstill state;
+    if (jp_context_fetch(port, &state.registers) && jp_macos_is_intact(target)) {
+        state.stack = stack_at(state.registers.value[JP_SP], &before);
+        state.activity = activity_at(state.registers.value[JP_IP], &before);
+        read_state(&state, context);
     }
     thread_resume(port);
 }

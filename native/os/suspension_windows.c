@@ -106,30 +106,30 @@ static jp_stack stack_of(const NT_TIB *block) {
     return is_plain ? (jp_stack){.low = low, .high = high} : (jp_stack){0};
 }
 
-static void look_at_suspended(const jp_target *target, bool stood_still,
-                              void (*look)(jp_standstill *, void *), void *context) {
+static void read_suspended(const jp_target *target, bool was_idle,
+                           void (*read_state)(jp_standstill *, void *), void *context) {
     /* Suspension is only asked for. Reading the registers waits until it has happened. */
     CONTEXT registers = {.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
     if (!GetThreadContext((HANDLE)target->handle, &registers) || !jp_os_is_readable(target->block))
         return;
-    jp_standstill standstill = {.stack = stack_of((const NT_TIB *)target->block),
-                                .activity = activity_at(registers.Rip)};
-    if (standstill.activity == JP_MAY_WAIT && stood_still)
-        standstill.activity = JP_WAITS;
-    jp_context_read(&registers, &standstill.registers);
-    look(&standstill, context);
+    jp_standstill state = {.stack = stack_of((const NT_TIB *)target->block),
+                           .activity = activity_at(registers.Rip)};
+    if (state.activity == JP_MAY_WAIT && was_idle)
+        state.activity = JP_WAITS;
+    jp_context_read(&registers, &state.registers);
+    read_state(&state, context);
 }
 
 /* ExitProcess kills every other thread. If that one had just suspended the caller, nobody would
  * resume it. But ExitProcess takes the process's lock first, so that is held here. */
-void jp_target_inspect(const jp_target *target, void (*look)(jp_standstill *, void *),
+void jp_target_inspect(const jp_target *target, void (*read_state)(jp_standstill *, void *),
                        void *context) {
     HANDLE thread = (HANDLE)target->handle;
     uint64_t cpu_ns = jp_targets_cpu_step_ns() ? 0 : jp_windows_thread_cpu_ns(thread);
     nt.lock_process();
-    bool stood_still = cpu_ns && cpu_ns == jp_windows_thread_cpu_ns(thread);
+    bool was_idle = cpu_ns && cpu_ns == jp_windows_thread_cpu_ns(thread);
     if (SuspendThread(thread) != (DWORD)-1) {
-        look_at_suspended(target, stood_still, look, context);
+        read_suspended(target, was_idle, read_state, context);
         ResumeThread(thread);
     }
     nt.unlock_process();

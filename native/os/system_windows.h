@@ -33,6 +33,7 @@ jp_windows_function jp_windows_export(const wchar_t *library, const char *name);
  * LocalFree. */
 bool jp_windows_owner_only(SECURITY_ATTRIBUTES *attributes);
 
+/* By its count of cycles, where the system keeps one. */
 uint64_t jp_windows_thread_cpu_ns(HANDLE thread);
 
 /* Whether a library's code has these bytes at `address`. The registry sets it as the core loads,

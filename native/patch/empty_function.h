@@ -1,4 +1,4 @@
-/* Learning of the calls to a function that is empty so that a debugger can stop in it. Each
+/* Hooking a function that is empty so that a debugger can set a breakpoint in it. Each
  * platform implements this header. None of it is for handlers. */
 #ifndef JP_PATCH_EMPTY_FUNCTION_H
 #define JP_PATCH_EMPTY_FUNCTION_H
@@ -7,11 +7,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Has each later call run `notice(data)`, with every register kept. Other threads may be in the
+/* Has each later call run `callback(data)`, with every register kept. Other threads may be in the
  * function meanwhile, but its library must not be unloaded. Returns NULL, or why it was left alone.
  */
-const char *jp_empty_function_divert(uintptr_t address, size_t size, void (*notice)(void *),
-                                     void *data);
+const char *jp_empty_function_hook(uintptr_t address, size_t size, void (*callback)(void *),
+                                   void *data);
 
 /* Writes to read-only memory as a debugger does, with no change to its protection. */
 bool jp_overwrite(uintptr_t address, const void *bytes, size_t size);

@@ -10,8 +10,8 @@
 #include "arch/aarch64/decode.h"
 #include "os/os.h"
 
-#define NOTHING 0xd503201f
-#define LANDING_MARK 0xd503245f /* bti c */
+#define NOP 0xd503201f
+#define BTI_C 0xd503245f
 #define RETURN 0xd65f03c0
 #define JUMP 0x14000000
 
@@ -21,17 +21,17 @@ enum { LONGEST = 32, REACH = 128 << 20 };
 typedef struct stub {
     uint32_t code[4];
     void (*enter)(struct stub *);
-    void (*keeper)(void);
-    void (*notice)(void *);
+    void (*saver)(void);
+    void (*callback)(void *);
     void *data;
 } stub;
 
 static const uint32_t STUB_CODE[4] = {0x10000010,  /* adr x16, . */
-                                      0xf9400e11,  /* ldr x17, [x16, keeper] */
+                                      0xf9400e11,  /* ldr x17, [x16, saver] */
                                       0xd61f0220}; /* br x17 */
 
 /* A compiler that sees an empty callee keeps values in any other register. */
-void jp_notice_keeping_registers(void);
+void jp_call_saving_registers(void);
 __asm__(".pushsection .text\n"
         ".macro jp_move_registers how\n"
         "  \\how x0, x1, [sp, #16]\n"
@@ -52,10 +52,10 @@ __asm__(".pushsection .text\n"
         ".endr\n"
         ".endm\n"
         ".balign 4\n"
-        ".globl jp_notice_keeping_registers\n"
-        ".hidden jp_notice_keeping_registers\n"
-        ".type jp_notice_keeping_registers, %function\n"
-        "jp_notice_keeping_registers:\n"
+        ".globl jp_call_saving_registers\n"
+        ".hidden jp_call_saving_registers\n"
+        ".type jp_call_saving_registers, %function\n"
+        "jp_call_saving_registers:\n"
         ".cfi_startproc\n"
         "  hint #34\n" /* bti c */
         "  sub sp, sp, #672\n"
@@ -80,32 +80,32 @@ __asm__(".pushsection .text\n"
         ".cfi_def_cfa_offset 0\n"
         "  ret\n"
         ".cfi_endproc\n"
-        ".size jp_notice_keeping_registers, . - jp_notice_keeping_registers\n"
+        ".size jp_call_saving_registers, . - jp_call_saving_registers\n"
         ".popsection\n");
 
-static JP_THREAD_LOCAL bool is_trying;
+static JP_THREAD_LOCAL bool is_testing;
 
 static void enter(stub *stub) {
-    if (is_trying)
-        is_trying = false;
+    if (is_testing)
+        is_testing = false;
     else
-        stub->notice(stub->data);
+        stub->callback(stub->data);
 }
 
 /* An emulator may go on running its translation of the old code. */
-static bool is_diverted(uintptr_t address) {
-    is_trying = true;
+static bool is_hooked(uintptr_t address) {
+    is_testing = true;
     ((void (*)(void))address)();
     atomic_signal_fence(memory_order_seq_cst);
-    bool has_arrived = !is_trying;
-    is_trying = false;
+    bool has_arrived = !is_testing;
+    is_testing = false;
     return has_arrived;
 }
 
-/* Where it starts after any landing mark, or NULL unless it does nothing but return. */
+/* Where it starts after any bti, or NULL unless it does nothing but return. */
 static const uint32_t *body_if_empty(const uint32_t *at, const uint32_t *end) {
-    const uint32_t *body = at += *at == LANDING_MARK;
-    while (at < end && *at == NOTHING)
+    const uint32_t *body = at += *at == BTI_C;
+    while (at < end && *at == NOP)
         at++;
     return at + 1 == end && *at == RETURN ? body : NULL;
 }
@@ -139,8 +139,8 @@ static uintptr_t place_in_reach(const stub *stub, uintptr_t from) {
     return 0;
 }
 
-const char *jp_empty_function_divert(uintptr_t address, size_t size, void (*notice)(void *),
-                                     void *data) {
+const char *jp_empty_function_hook(uintptr_t address, size_t size, void (*callback)(void *),
+                                   void *data) {
     if (!size || size > LONGEST || (address | size) % JP_INSTRUCTION_SIZE ||
         !jp_os_is_range_readable(address, size))
         return "it is not empty";
@@ -150,7 +150,7 @@ const char *jp_empty_function_divert(uintptr_t address, size_t size, void (*noti
         return *start == JP_BREAKPOINT ? "a debugger has a breakpoint in it" : "it is not empty";
 
     stub stub = {
-        .enter = enter, .keeper = jp_notice_keeping_registers, .notice = notice, .data = data};
+        .enter = enter, .saver = jp_call_saving_registers, .callback = callback, .data = data};
     memcpy(stub.code, STUB_CODE, sizeof stub.code);
     uintptr_t placed = place_in_reach(&stub, (uintptr_t)site);
     if (!placed)
@@ -158,7 +158,7 @@ const char *jp_empty_function_divert(uintptr_t address, size_t size, void (*noti
     uint32_t before = *site, jump = JUMP | ((placed - (uintptr_t)site) / sizeof jump & 0x3ffffff);
     if (!jp_overwrite((uintptr_t)site, &jump, sizeof jump))
         return "its code cannot be written to";
-    if (is_diverted(address))
+    if (is_hooked(address))
         return NULL;
     jp_overwrite((uintptr_t)site, &before, sizeof before);
     return "a change to its code has no effect";

@@ -15,24 +15,24 @@ enum { JUMP = 0xe9, JUMP_SIZE = 5, RETURN = 0xc3, PUSH_RBP = 0x55, LONGEST = 32,
 
 typedef struct __attribute__((packed)) {
     uint8_t code[16];
-    void (*notice)(void *);
+    void (*callback)(void *);
     void *data;
-    void (*keeper)(void);
+    void (*saver)(void);
 } stub;
 
 static const uint8_t STUB_CODE[16] = {0x50,                              /* push rax */
-                                      0x48, 0x8d, 0x05, 8,    0,   0, 0, /* lea rax, [notice] */
-                                      0xff, 0x60, 16,                    /* jmp [keeper] */
+                                      0x48, 0x8d, 0x05, 8,    0,   0, 0, /* lea rax, [callback] */
+                                      0xff, 0x60, 16,                    /* jmp [saver] */
                                       0xcc, 0xcc, 0xcc, 0xcc, 0xcc};
 
 /* A compiler that sees an empty callee keeps values in any register, and may not align the stack.
  * The mask takes in the x87, SSE, AVX and AVX-512 state, which fits in 2,688 bytes. */
-void jp_notice_keeping_registers(void);
+void jp_call_saving_registers(void);
 __asm__(".pushsection .text\n"
-        ".globl jp_notice_keeping_registers\n"
-        ".hidden jp_notice_keeping_registers\n"
-        ".type jp_notice_keeping_registers, @function\n"
-        "jp_notice_keeping_registers:\n"
+        ".globl jp_call_saving_registers\n"
+        ".hidden jp_call_saving_registers\n"
+        ".type jp_call_saving_registers, @function\n"
+        "jp_call_saving_registers:\n"
         ".cfi_startproc\n"
         ".cfi_def_cfa_offset 16\n"
         "  push %rbp\n"
@@ -68,7 +68,7 @@ __asm__(".pushsection .text\n"
         ".cfi_def_cfa_offset 8\n"
         "  ret\n"
         ".cfi_endproc\n"
-        ".size jp_notice_keeping_registers, . - jp_notice_keeping_registers\n"
+        ".size jp_call_saving_registers, . - jp_call_saving_registers\n"
         ".popsection\n");
 
 static bool skip(const uint8_t **at, const uint8_t *end, const char *bytes, size_t size) {
@@ -78,7 +78,7 @@ static bool skip(const uint8_t **at, const uint8_t *end, const char *bytes, size
 }
 #define SKIP(at, end, literal) skip(at, end, literal, sizeof literal - 1)
 
-/* Where it starts after any landing mark, or NULL unless it does nothing but return. */
+/* Where it starts after any endbr64, or NULL unless it does nothing but return. */
 static const uint8_t *body_if_empty(const uint8_t *at, const uint8_t *end) {
     SKIP(&at, end, "\xf3\x0f\x1e\xfa");
     const uint8_t *body = at;
@@ -147,8 +147,8 @@ static bool can_save_registers(void) {
     return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_OSXSAVE);
 }
 
-const char *jp_empty_function_divert(uintptr_t address, size_t size, void (*notice)(void *),
-                                     void *data) {
+const char *jp_empty_function_hook(uintptr_t address, size_t size, void (*callback)(void *),
+                                   void *data) {
     if (!size || size > LONGEST || !jp_os_is_range_readable(address, size))
         return "it is not empty";
     const uint8_t *start = (const uint8_t *)address, *end = start + size;
@@ -158,7 +158,7 @@ const char *jp_empty_function_divert(uintptr_t address, size_t size, void (*noti
     if (!can_save_registers())
         return "this CPU cannot save its registers";
 
-    stub stub = {.notice = notice, .data = data, .keeper = jp_notice_keeping_registers};
+    stub stub = {.callback = callback, .data = data, .saver = jp_call_saving_registers};
     memcpy(stub.code, STUB_CODE, sizeof stub.code);
     const char *no_room = "there is no room for a jump", *denied = "its code cannot be written to";
     int32_t distance;

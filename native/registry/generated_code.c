@@ -143,7 +143,7 @@ static bool has_hook(const jp_region *region) {
     return region->source == JP_FROM_HOOK || region->read_frames;
 }
 
-/* Its author may free what a hook uses as soon as we return. */
+/* Its author may free what a hook uses as soon as this returns. */
 static void await_hook_calls(bool had_hook) {
     if (had_hook)
         jp_registry_await_readers();

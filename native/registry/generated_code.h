@@ -28,8 +28,8 @@ struct jitprof_region {
 };
 
 /* `observer` is called, under JP_LOCK_CODE, for every open region now and for each one that is
- * registered or updated from now on. NULL stops it. It hears of the worker's regions at its next
- * call on another thread. */
+ * registered or updated from now on. NULL stops it. Regions that the worker registers are deferred
+ * to its next call on another thread. */
 void jp_code_set_observer(void (*observer)(const jp_region *region));
 
 /* Whether the description makes sense. If not, it sets the error. */

@@ -131,7 +131,7 @@ static bool describe(const library *library, const Elf64_Phdr *code, jp_unlisted
     return true;
 }
 
-/* Libraries that a handler meets first */
+/* Libraries that a handler finds before the next refresh */
 
 /* glibc 2.35's _dl_find_object, declared here so that one binary serves older versions too. */
 typedef struct {

@@ -1,4 +1,4 @@
-/* dyld tells of each image before any of its code runs, and again before it unmaps it. So the
+/* dyld reports each image before any of its code runs, and again before it unmaps it. So the
  * registry is never behind, and a library that a walk has found stays until the walk ends. It holds
  * its own lock meanwhile, so nothing may call it under JP_LOCK_LIBRARIES. */
 #include "registry/libraries.h"
@@ -50,7 +50,7 @@ static void follow_unloading(const struct mach_header *header, intptr_t slide) {
     errno = programs_error;
 }
 
-/* dyld does not tell of itself. Since macOS 12, the main thread begins in it. */
+/* dyld does not report itself. Since macOS 12, the main thread begins in it. */
 static uintptr_t add_loader(void) {
     task_dyld_info_data_t about;
     if (task_info(mach_task_self(), TASK_DYLD_INFO, (task_info_t)&about,
@@ -73,7 +73,7 @@ static uintptr_t find_export(const char *name) {
 
 /* dyld never unloads a library that has given it a callback, so our threads and hooks are safe. */
 JP_AT_LOAD(follow_the_loader) {
-    jp_macho_known = (jp_macho_landmarks){
+    jp_macho_special = (jp_macho_special_functions){
         .roots = {add_loader(), find_export("thread_start"), find_export("start_wqthread")},
         .signal_caller = find_export("_sigtramp"),
     };

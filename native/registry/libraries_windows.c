@@ -1,4 +1,4 @@
-/* The loader tells of each DLL before any of its code runs, and again before it unmaps it. So the
+/* The loader reports each DLL before any of its code runs, and again before it unmaps it. So the
  * registry is never behind, and a library that a walk has found stays until the walk ends. */
 #include "registry/libraries.h"
 

@@ -1,4 +1,4 @@
-/* From what a loader says of a stretch of code, to a region and the record that describes it. */
+/* From what a loader says of a range of code, to a region and the record that describes it. */
 #ifndef JP_REGISTRY_LIBRARY_DESCRIPTION_H
 #define JP_REGISTRY_LIBRARY_DESCRIPTION_H
 

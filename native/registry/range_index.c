@@ -34,7 +34,7 @@ jp_region *jp_range_find(jp_range_index *index, uintptr_t start, uintptr_t end) 
 
 static int height_of(const jp_region *region) {
     int height = 1;
-    for (uint64_t dice = jp_mix(region->start); height < JP_RANGE_LEVELS && !(dice & 3); dice >>= 2)
+    for (uint64_t bits = jp_mix(region->start); height < JP_RANGE_LEVELS && !(bits & 3); bits >>= 2)
         height++;
     return height;
 }

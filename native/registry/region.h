@@ -27,10 +27,11 @@ struct jp_image {
 
 enum jp_lifetime {
     JP_PERMANENT,  /* a library that came with the process */
-    JP_UNLOADABLE, /* a library that may be gone before the registry hears of it */
+    JP_UNLOADABLE, /* a library that may be gone before the registry is updated */
     JP_REGISTERED, /* generated code, alive until its owner closes it */
     JP_LIFETIME_COUNT,
-    JP_UNLISTED = JP_LIFETIME_COUNT, /* a library met by a handler, and good for that sample only */
+    JP_UNLISTED =
+        JP_LIFETIME_COUNT, /* a library that a handler has found, and good for that sample only */
 };
 
 /* Where regions of different layers overlap, the earlier layer hides the later. */
@@ -52,9 +53,9 @@ enum jp_rule_source {
     JP_FROM_RUNTIME, /* an adapter's own analysis of the code */
 };
 
-/* Bytes of a library that tell it from another one loaded at the same address. */
+/* Bytes of a library that distinguish it from another one loaded at the same address. */
 typedef struct {
-    uintptr_t address; /* 0 where the loader tells of each unloading beforehand */
+    uintptr_t address; /* 0 where the loader reports each unloading beforehand */
     uintptr_t words[2];
 } jp_fingerprint;
 
@@ -104,6 +105,8 @@ typedef struct jp_region {
 
 /* A zeroed region with a new id, followed by `extra` bytes for whatever it points to. */
 JP_EXPORT jp_region *jp_region_new(size_t extra);
+
+/* For one that is not in the registry. It frees the rules and releases the image too. */
 void jp_region_free(jp_region *region);
 
 /* Adds a reference, unless `image` is NULL, and returns `image`. */
@@ -111,7 +114,8 @@ jp_image *jp_image_retain(jp_image *image);
 
 /* Handler-safe. */
 
-/* Another system's unwind tables, told as DWARF's are. It has the next two functions. */
+/* Another system's unwind tables, translated into DWARF's entries and rows. It has the next two
+ * functions. */
 typedef struct jp_table_format {
     bool (*find_fde)(const jp_region *library, uintptr_t address, jp_fde *fde);
     const jp_cfi_row *(*find_row)(const jp_region *library, const jp_fde *fde, uintptr_t address,

@@ -7,8 +7,11 @@
 
 /* Readers. Handler-safe. What they find is valid until they leave. */
 
+/* Leave with the ticket that entering gave. They nest. */
 JP_EXPORT unsigned jp_registry_enter(void);
 JP_EXPORT void jp_registry_leave(unsigned ticket);
+
+/* The region of the first layer that has one at this address, or NULL. */
 JP_EXPORT const jp_region *jp_registry_find(uintptr_t address);
 
 /* What `region` hides at this address, or NULL. */
@@ -24,6 +27,8 @@ uint64_t jp_registry_stamp(enum jp_lifetime lifetime);
 /* Adds `region` and removes `old`, which may be NULL, or does neither. It takes `region` over even
  * then. Returns 0, EEXIST for an overlap with any region but `old`, or ENOMEM. */
 int jp_registry_replace(jp_region *old, jp_region *region);
+
+/* The registry frees the region once no reader can hold it. */
 void jp_registry_remove(jp_region *region);
 
 /* The first region of a layer in this range. Whoever alone writes that layer need not enter. */

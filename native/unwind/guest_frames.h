@@ -10,13 +10,13 @@ typedef struct {
     uint32_t offset;  /* for a virtual function, its line */
     bool is_function;
     bool is_gap;             /* the offset is its reason */
-    bool names_native_frame; /* it is no guest, but the name of the native frame */
+    bool names_native_frame; /* it only gives the native frame its name */
 } jp_guest_frame;
 
 typedef struct {
     jp_guest_frame *frames; /* leaf first */
     size_t capacity, count;
-    enum jp_gap doubt; /* why they may not be the whole truth */
+    enum jp_gap doubt; /* why some may be missing or wrong */
     jitprof_state state;
     uintptr_t lock_holder; /* the interpreter's name for the thread if it holds the GIL, or 0 */
 } jp_guest_stack;

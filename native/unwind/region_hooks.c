@@ -15,20 +15,20 @@ void jp_hooks_prepare_thread(void) {
     readable = NULL;
 }
 
-void jp_hooks_begin(jp_hooks_visit *visit, jp_memory *memory) {
-    visit->outer = current;
-    visit->memory = memory;
-    visit->asked_count = visit->noted_count = 0;
-    visit->stack = NULL;
-    current = visit;
+void jp_hooks_begin(jp_hooks_visit *results, jp_memory *memory) {
+    results->outer = current;
+    results->memory = memory;
+    results->asked_count = results->noted_count = 0;
+    results->stack = NULL;
+    current = results;
 }
 
 static intptr_t ask_offset(const jp_region *region, const jitprof_registers *at,
                            jitprof_saved *saved, jp_memory *memory) {
-    jp_hooks_visit *visit = current;
-    if (region->read_frames && visit && visit->memory == memory &&
-        visit->asked_count < JP_COUNT(visit->asked))
-        visit->asked[visit->asked_count++] = *at;
+    jp_hooks_visit *results = current;
+    if (region->read_frames && results && results->memory == memory &&
+        results->asked_count < JP_COUNT(results->asked))
+        results->asked[results->asked_count++] = *at;
     jp_memory *before = readable;
     readable = memory;
     intptr_t offset = region->hook.ask(at, saved, region->hook.data);
@@ -111,19 +111,19 @@ void jitprof_report_state(jitprof_state state) {
 }
 
 /* NULL if the stack has too many different hooks. */
-static void *notes_for(jp_hooks_visit *visit, const jp_region *region) {
-    for (size_t i = 0; i < visit->noted_count; i++) {
-        const jp_region *noted = visit->noted[i].region;
+static void *notes_for(jp_hooks_visit *results, const jp_region *region) {
+    for (size_t i = 0; i < results->noted_count; i++) {
+        const jp_region *noted = results->noted[i].region;
         if (noted->read_frames == region->read_frames && noted->frames_data == region->frames_data)
-            return visit->noted[i].bytes;
+            return results->noted[i].bytes;
     }
-    if (visit->noted_count == JP_COUNT(visit->noted))
+    if (results->noted_count == JP_COUNT(results->noted))
         return NULL;
-    visit->noted[visit->noted_count].region = region;
-    return memset(visit->noted[visit->noted_count++].bytes, 0, JITPROF_NOTES_SIZE);
+    results->noted[results->noted_count].region = region;
+    return memset(results->noted[results->noted_count++].bytes, 0, JITPROF_NOTES_SIZE);
 }
 
-static jitprof_native_frame frame_at(jp_hooks_visit *visit, const jp_registers *leaf,
+static jitprof_native_frame frame_at(jp_hooks_visit *results, const jp_registers *leaf,
                                      const jp_walk *walk, const jp_step *step) {
     bool is_leaf = step->sp == leaf->value[JP_SP] && step->address == leaf->value[JP_IP];
     jitprof_native_frame frame = {
@@ -131,44 +131,44 @@ static jitprof_native_frame frame_at(jp_hooks_visit *visit, const jp_registers *
         .caller_sp = step[1].sp,
         .callee_ip = step > walk->steps ? step[-1].address : 0,
         .registers = is_leaf && leaf->known == JP_ALL_REGISTERS ? leaf->value : NULL,
-        .notes = notes_for(visit, step->region),
+        .notes = notes_for(results, step->region),
     };
     if (frame.registers)
         frame.at.fp = frame.registers[JP_FP];
-    for (size_t i = 0; i < visit->asked_count; i++)
-        if (visit->asked[i].sp == step->sp)
-            frame.at = visit->asked[i];
+    for (size_t i = 0; i < results->asked_count; i++)
+        if (results->asked[i].sp == step->sp)
+            frame.at = results->asked[i];
     return frame;
 }
 
-static void ask_for_frames(jp_hooks_visit *visit, const jitprof_native_frame *frame,
+static void ask_for_frames(jp_hooks_visit *results, const jitprof_native_frame *frame,
                            const jp_region *region, jp_guest_stack *stack) {
     size_t count_before = stack->count;
     jp_memory *before = readable;
-    readable = visit->memory;
-    visit->stack = stack;
-    visit->anchor = frame->at.sp;
-    visit->state = JITPROF_STATE_AUTOMATIC;
+    readable = results->memory;
+    results->stack = stack;
+    results->anchor = frame->at.sp;
+    results->state = JITPROF_STATE_AUTOMATIC;
     if (!frame->notes || region->read_frames(frame, region->frames_data) != 0) {
         stack->count = count_before;
         report((jp_guest_frame){.offset = JP_GAP_GUEST_FRAMES, .is_gap = true});
     }
-    visit->stack = NULL;
+    results->stack = NULL;
     readable = before;
 }
 
-uintptr_t jp_hooks_finish(jp_hooks_visit *visit, const jp_registers *leaf, const jp_walk *walk,
+uintptr_t jp_hooks_finish(jp_hooks_visit *results, const jp_registers *leaf, const jp_walk *walk,
                           jp_guest_stack *stack) {
     uintptr_t stated_at = 0;
-    bool is_state_open = true; /* until some generated code has had its say */
+    bool is_state_open = true; /* until the innermost generated code has been asked */
     for (const jp_step *step = walk->steps; step < walk->steps + walk->count; step++) {
         const jp_region *region = step->region;
         /* A walk that ends in this frame has not found its extent. */
         if (region->read_frames && step[1].sp > step->sp) {
-            jitprof_native_frame frame = frame_at(visit, leaf, walk, step);
-            ask_for_frames(visit, &frame, region, stack);
-            if (is_state_open && visit->state) {
-                stack->state = visit->state;
+            jitprof_native_frame frame = frame_at(results, leaf, walk, step);
+            ask_for_frames(results, &frame, region, stack);
+            if (is_state_open && results->state) {
+                stack->state = results->state;
                 stated_at = step->sp;
                 is_state_open = false;
             }
@@ -176,6 +176,6 @@ uintptr_t jp_hooks_finish(jp_hooks_visit *visit, const jp_registers *leaf, const
             is_state_open = false;
         }
     }
-    current = visit->outer;
+    current = results->outer;
     return stated_at;
 }

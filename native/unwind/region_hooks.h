@@ -1,10 +1,11 @@
-/* Calling the hooks of regions, and serving what they call. All of it is handler-safe. */
+/* Calling regions' offset hooks and frames hooks, and the functions of jitprof.h that those call.
+ * All of it is handler-safe. */
 #ifndef JP_UNWIND_REGION_HOOKS_H
 #define JP_UNWIND_REGION_HOOKS_H
 
 #include "unwind/guest_frames.h"
 
-/* What hooks have said of one thread's stack. */
+/* What hooks have reported of one thread's stack. */
 typedef struct jp_hooks_visit {
     struct jp_hooks_visit *outer; /* a handler may interrupt a snapshot */
     jp_memory *memory;
@@ -24,8 +25,8 @@ void jp_hooks_prepare_thread(void);
 
 /* Call the first before a walk, and the second after it. The second asks the frames hooks, and
  * returns the stack pointer of the frame that gave stack->state. */
-void jp_hooks_begin(jp_hooks_visit *visit, jp_memory *memory);
-uintptr_t jp_hooks_finish(jp_hooks_visit *visit, const jp_registers *leaf, const jp_walk *walk,
+void jp_hooks_begin(jp_hooks_visit *results, jp_memory *memory);
+uintptr_t jp_hooks_finish(jp_hooks_visit *results, const jp_registers *leaf, const jp_walk *walk,
                           jp_guest_stack *stack);
 
 /* The rule for a frame whose region has an offset hook. If the hook disowns the frame and another

@@ -129,16 +129,16 @@ JP_NOINLINE static enum jp_gap fill_entry(jp_unwinder *unwinder, uintptr_t addre
     return JP_GAP_NONE;
 }
 
-/* The address's entry or, if it has none, one that it may have. `guess` is tried first. */
-static jp_cached_rule *entry_for(jp_unwinder *unwinder, uintptr_t address, uint16_t *guess) {
-    if (unwinder->cache[*guess].address != address) {
+/* The address's entry or, if it has none, one that it may have. `prediction` is tried first. */
+static jp_cached_rule *entry_for(jp_unwinder *unwinder, uintptr_t address, uint16_t *prediction) {
+    if (unwinder->cache[*prediction].address != address) {
         uint16_t *indexed =
             &unwinder->index[(uint32_t)address * 0x9e3779b1u >> (31 - JP_RULE_CACHE_BITS)];
         if (unwinder->cache[*indexed].address != address)
             *indexed = ++unwinder->newest_entry % (1 << JP_RULE_CACHE_BITS);
-        *guess = *indexed;
+        *prediction = *indexed;
     }
-    return &unwinder->cache[*guess];
+    return &unwinder->cache[*prediction];
 }
 
 static inline bool has_current_stamp(const jp_unwinder *unwinder, const jp_cached_rule *entry) {
@@ -240,8 +240,8 @@ static bool step_fully(jp_unwinder *unwinder, const jp_step *step, jp_memory *me
 }
 
 /* Steps over the last frame of the walk, whose rule is more than an offset from sp or fp. */
-JP_NOINLINE static bool step_carefully(jp_unwinder *unwinder, const jp_registers *leaf,
-                                       const jp_walk *walk, jp_memory *memory, position *at) {
+JP_NOINLINE static bool step_with_replay(jp_unwinder *unwinder, const jp_registers *leaf,
+                                         const jp_walk *walk, jp_memory *memory, position *at) {
     jp_registers *registers = &unwinder->partial;
     bool interrupted = false;
     registers_of(at, registers);
@@ -263,13 +263,12 @@ JP_NOINLINE static bool step_carefully(jp_unwinder *unwinder, const jp_registers
 }
 
 /* The common case, with nothing else in the loop: the caller is the next entry or the one of last
- * time, its rule is an offset, and its frame lies in what is known to be stack. Guessing the entry
- * lets the processor run ahead; a hash would make each frame wait for the return address of the one
- * before. `entry` is that of the walk's last step, before and after. */
-JP_NOINLINE JP_READS_ANYTHING static jp_cached_rule *follow_guesses(jp_unwinder *unwinder,
-                                                                    jp_cached_rule *entry,
-                                                                    uintptr_t stack_end,
-                                                                    position *at, jp_walk *walk) {
+ * time, its rule is an offset, and its frame lies in what is known to be stack. Predicting the
+ * entry lets the processor run ahead; a hash would make each frame wait for the return address of
+ * the one before. `entry` is that of the walk's last step, before and after. */
+JP_NOINLINE JP_READS_ANYTHING static jp_cached_rule *
+follow_predictions(jp_unwinder *unwinder, jp_cached_rule *entry, uintptr_t stack_end, position *at,
+                   jp_walk *walk) {
     uintptr_t address = at->address, sp = at->sp, fp = at->fp;
     jp_step *step = walk->steps + walk->count, *const last = walk->steps + walk->capacity - 1;
     /* These have been checked in this walk. A library that can be unloaded needs more than that. */
@@ -278,24 +277,24 @@ JP_NOINLINE JP_READS_ANYTHING static jp_cached_rule *follow_guesses(jp_unwinder 
     if (stamp == NEVER_FRESH)
         return entry;
     for (; step < last; step++) {
-        jp_cached_rule *guess = entry + 1;
-        if (JP_UNLIKELY(guess->address != address)) {
-            guess = &unwinder->cache[entry->caller];
-            if (guess->address != address)
+        jp_cached_rule *prediction = entry + 1;
+        if (JP_UNLIKELY(prediction->address != address)) {
+            prediction = &unwinder->cache[entry->caller];
+            if (prediction->address != address)
                 break;
         }
-        if (JP_UNLIKELY(guess->region != region || guess->stamp != stamp)) {
-            region = guess->region;
-            stamp = guess->stamp;
-            if (!has_current_stamp(unwinder, guess) || stamp % JP_STAMP_STEP == JP_UNLOADABLE)
+        if (JP_UNLIKELY(prediction->region != region || prediction->stamp != stamp)) {
+            region = prediction->region;
+            stamp = prediction->stamp;
+            if (!has_current_stamp(unwinder, prediction) || stamp % JP_STAMP_STEP == JP_UNLOADABLE)
                 break;
         }
-        uintptr_t caller_sp = sp + (uintptr_t)guess->rule.stack_offset;
-        uintptr_t saved_fp = (uintptr_t)guess->rule.saved_fp; /* huge if it is lost */
-        uintptr_t depth = (uintptr_t)jp_rule_return_depth(guess->rule);
-        if (JP_UNLIKELY(guess->rule.kind != WITHIN_FRAME)) {
+        uintptr_t caller_sp = sp + (uintptr_t)prediction->rule.stack_offset;
+        uintptr_t saved_fp = (uintptr_t)prediction->rule.saved_fp; /* huge if it is lost */
+        uintptr_t depth = (uintptr_t)jp_rule_return_depth(prediction->rule);
+        if (JP_UNLIKELY(prediction->rule.kind != WITHIN_FRAME)) {
             caller_sp += fp - sp;
-            if (guess->rule.kind != JP_RULE_OFFSET || guess->rule.base != JP_FP ||
+            if (prediction->rule.kind != JP_RULE_OFFSET || prediction->rule.base != JP_FP ||
                 caller_sp <= sp || saved_fp > caller_sp - sp ||
                 (JP_HAS_LINK_REGISTER && (depth < WORD || depth > caller_sp - sp)))
                 break;
@@ -307,7 +306,7 @@ JP_NOINLINE JP_READS_ANYTHING static jp_cached_rule *follow_guesses(jp_unwinder 
             fp = *(const jp_loose_word *)(caller_sp - saved_fp);
         address = jp_without_signature(*(const jp_loose_word *)(caller_sp - depth)) - 1;
         sp = caller_sp;
-        entry = guess;
+        entry = prediction;
     }
     walk->count = (size_t)(step - walk->steps);
     *at = (position){address, sp, fp, .has_fp = true};
@@ -316,8 +315,8 @@ JP_NOINLINE JP_READS_ANYTHING static jp_cached_rule *follow_guesses(jp_unwinder 
 
 /* Adds the frame where the walk stands, and moves on. Returns its entry, or NULL at the end. */
 static jp_cached_rule *take_step(jp_unwinder *unwinder, const jp_registers *leaf, jp_memory *memory,
-                                 uint16_t *guess, position *at, jp_walk *walk) {
-    jp_cached_rule *entry = entry_for(unwinder, at->address, guess);
+                                 uint16_t *prediction, position *at, jp_walk *walk) {
+    jp_cached_rule *entry = entry_for(unwinder, at->address, prediction);
     if (!is_fresh(unwinder, entry, at->address, memory) &&
         (walk->end = fill_entry(unwinder, at->address, at->interrupted, memory, entry)))
         return NULL;
@@ -332,7 +331,8 @@ static jp_cached_rule *take_step(jp_unwinder *unwinder, const jp_registers *leaf
         walk->end = rule.kind == JP_RULE_ROOT ? JP_GAP_NONE : JP_GAP_NO_RULE;
         return NULL;
     }
-    /* The system does not tell a sleeper's frame pointer, but the code may do without it. */
+    /* The system does not report a blocked thread's frame pointer, but the code may do without it.
+     */
     if (memory->mirror && rule.base == JP_FP && !at->has_fp)
         rule = jp_region_rule_from_code(entry->region, at->address, at->interrupted,
                                         &unwinder->scratch);
@@ -340,7 +340,7 @@ static jp_cached_rule *take_step(jp_unwinder *unwinder, const jp_registers *leaf
         rule.kind == JP_RULE_OFFSET && (rule.base == JP_SP || (rule.base == JP_FP && at->has_fp));
     uintptr_t caller_sp = (rule.base == JP_SP ? at->sp : at->fp) + (uintptr_t)rule.stack_offset;
     if (is_plain ? step_by_offset(rule, caller_sp, memory, at)
-                 : step_carefully(unwinder, leaf, walk, memory, at))
+                 : step_with_replay(unwinder, leaf, walk, memory, at))
         return entry;
     walk->end = memory->mirror ? JP_GAP_NATIVE_FRAMES : JP_GAP_BAD_STACK;
     return NULL;
@@ -378,7 +378,7 @@ static void walk_from(jp_unwinder *unwinder, const jp_registers *registers, bool
             callee = &before_leaf;
         }
         if (at.has_fp && !at.interrupted && at.sp >= memory->low + JP_RETURN_ADDRESS_DEPTH)
-            callee = follow_guesses(unwinder, callee, memory->high, &at, walk);
+            callee = follow_predictions(unwinder, callee, memory->high, &at, walk);
     }
     walk->steps[walk->count] = (jp_step){.sp = at.sp};
     walk->stop = at;

@@ -52,7 +52,7 @@ typedef struct {
     /* The interpreter is interrupted at thousands of addresses, but in few rows. */
     jp_cached_row rows[16];
 
-    /* A handler finds every page cold, so entries are handed out in turn, which keeps one stack's
+    /* A handler finds every page cold, so entries are handed out in order, which keeps one stack's
      * together. The index leads from an address's hash to its entry. */
     _Alignas(64) jp_cached_rule cache[(1 << JP_RULE_CACHE_BITS) + 1]; /* the last stays empty */
     uint16_t index[2 << JP_RULE_CACHE_BITS];

@@ -11,7 +11,7 @@ typedef bool (*jp_step_observer)(const jp_registers *registers, void *data);
  * and the threads and processes that it starts, are not stepped. */
 bool jp_stepping_start(jp_step_observer observe, void *data);
 
-/* Not for handlers. False if the thread got away before the observer had seen enough. */
+/* Not for handlers. False if stepping ended before the observer asked for that. */
 bool jp_stepping_stop(void);
 
 #endif

@@ -23,7 +23,7 @@ static size_t stepped_threads; /* under JP_LOCK_CONTROL */
 static JP_THREAD_LOCAL volatile struct {
     jp_step_observer observe; /* NULL unless the thread is being stepped */
     void *data;
-    bool is_stopping, got_away;
+    bool is_stopping, was_lost;
     bool blocks_trap, has_trap_pending; /* as far as the program can tell */
 } self;
 
@@ -111,25 +111,25 @@ static bool emulate_system_call(ucontext_t *context) {
 
 /* New threads and processes
  *
- * They would inherit the trap flag. So the system call is made in a detour, with the flag off. The
- * child jumps back, and the parent traps to be stepped again. A child may start late, so a detour
+ * They would inherit the trap flag. So the system call is made in a stub, with the flag off. The
+ * child jumps back, and the parent traps to be stepped again. A child may start late, so a stub
  * belongs to its call site for good. Only rcx is used, which any system call destroys. */
 
-enum { DETOUR_COUNT = 16, DETOUR_SIZE = 32 };
-__attribute__((used)) _Atomic uintptr_t jp_detour_exits[DETOUR_COUNT]; /* they order nothing */
-extern __attribute__((visibility("hidden"))) const char jp_detours[];
+enum { STUB_COUNT = 16, STUB_SIZE = 32 };
+__attribute__((used)) _Atomic uintptr_t jp_clone_stub_exits[STUB_COUNT]; /* they order nothing */
+extern __attribute__((visibility("hidden"))) const char jp_clone_stubs[];
 
 __asm__(".pushsection .text\n"
         ".balign 32\n"
-        ".globl jp_detours\n"
-        ".hidden jp_detours\n"
-        "jp_detours:\n"
+        ".globl jp_clone_stubs\n"
+        ".hidden jp_clone_stubs\n"
+        "jp_clone_stubs:\n"
         ".irp index, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
         "    syscall\n"
         "    mov %rax, %rcx\n"
         "    jrcxz 1f\n"
         "    int3\n"
-        "1:  mov jp_detour_exits + 8 * \\index(%rip), %rcx\n"
+        "1:  mov jp_clone_stub_exits + 8 * \\index(%rip), %rcx\n"
         "    jmp *%rcx\n"
         "    .balign 32\n"
         ".endr\n"
@@ -139,12 +139,13 @@ static bool starts_a_task(greg_t number) {
     return number == SYS_clone || number == SYS_CLONE3 || number == SYS_fork || number == SYS_vfork;
 }
 
-static bool enter_detour(greg_t *registers) {
+static bool enter_stub(greg_t *registers) {
     uintptr_t next = (uintptr_t)registers[REG_RIP] + SYSCALL_LENGTH;
-    for (size_t i = 0; i < DETOUR_COUNT; i++) {
+    for (size_t i = 0; i < STUB_COUNT; i++) {
         uintptr_t owner = 0;
-        if (atomic_compare_exchange_strong(&jp_detour_exits[i], &owner, next) || owner == next) {
-            registers[REG_RIP] = (greg_t)&jp_detours[i * DETOUR_SIZE];
+        if (atomic_compare_exchange_strong(&jp_clone_stub_exits[i], &owner, next) ||
+            owner == next) {
+            registers[REG_RIP] = (greg_t)&jp_clone_stubs[i * STUB_SIZE];
             registers[REG_EFL] &= ~TRAP_FLAG;
             return true;
         }
@@ -152,11 +153,11 @@ static bool enter_detour(greg_t *registers) {
     return false;
 }
 
-static bool leave_detour(greg_t *registers) {
-    uintptr_t index = ((uintptr_t)registers[REG_RIP] - (uintptr_t)jp_detours) / DETOUR_SIZE;
-    if (index >= DETOUR_COUNT)
+static bool leave_stub(greg_t *registers) {
+    uintptr_t index = ((uintptr_t)registers[REG_RIP] - (uintptr_t)jp_clone_stubs) / STUB_SIZE;
+    if (index >= STUB_COUNT)
         return false;
-    registers[REG_RIP] = (greg_t)atomic_load(&jp_detour_exits[index]);
+    registers[REG_RIP] = (greg_t)atomic_load(&jp_clone_stub_exits[index]);
     return true;
 }
 
@@ -167,7 +168,7 @@ JP_READS_ANYTHING static bool is_system_call(const uint8_t *code) {
            jp_os_is_readable((uintptr_t)code + 1) && code[1] == 0x05;
 }
 
-static bool show_observer(const ucontext_t *context, size_t bytes_ahead) {
+static bool call_observer(const ucontext_t *context, size_t bytes_ahead) {
     jp_registers registers;
     jp_context_read(context, &registers);
     registers.value[JP_IP] += bytes_ahead;
@@ -178,20 +179,20 @@ static bool show_observer(const ucontext_t *context, size_t bytes_ahead) {
 static bool take_step(ucontext_t *context) {
     greg_t *registers = context->uc_mcontext.gregs;
     registers[REG_EFL] |= TRAP_FLAG;
-    for (; show_observer(context, 0); registers[REG_RIP] += SYSCALL_LENGTH) {
+    for (; call_observer(context, 0); registers[REG_RIP] += SYSCALL_LENGTH) {
         if (!is_system_call((const uint8_t *)registers[REG_RIP]))
             return true;
         if (starts_a_task(registers[REG_RAX])) {
-            self.got_away = !enter_detour(registers);
-            return !self.got_away;
+            self.was_lost = !enter_stub(registers);
+            return !self.was_lost;
         }
         if (!emulate_system_call(context)) /* no trap comes right after a real one */
-            return show_observer(context, SYSCALL_LENGTH);
+            return call_observer(context, SYSCALL_LENGTH);
     }
     return false;
 }
 
-static void let_go(ucontext_t *context) {
+static void end_stepping(ucontext_t *context) {
     context->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
     if (self.blocks_trap)
         sigaddset(&context->uc_sigmask, SIGTRAP);
@@ -205,13 +206,13 @@ static void on_trap(int signal, siginfo_t *info, void *data) {
     greg_t *registers = context->uc_mcontext.gregs;
     int saved_errno = errno;
     bool is_ours = self.observe && (info->si_code == TRAP_TRACE ||
-                                    (info->si_code == SI_KERNEL && leave_detour(registers)));
+                                    (info->si_code == SI_KERNEL && leave_stub(registers)));
     if (!is_ours)
         forward(info, context);
     /* The program's own trap takes the place of a step's. */
     bool is_step = is_ours || (self.observe && registers[REG_EFL] & TRAP_FLAG);
     if (is_step && !take_step(context))
-        let_go(context);
+        end_stepping(context);
     errno = saved_errno;
 }
 
@@ -245,7 +246,7 @@ bool jp_stepping_start(jp_step_observer observe, void *data) {
         return false;
     claim_signal();
     self.blocks_trap = jp_signal_mask(SIG_BLOCK, 0) & TRAP_BIT;
-    self.is_stopping = self.got_away = false;
+    self.is_stopping = self.was_lost = false;
     self.data = data;
     self.observe = observe;
     jp_signal_mask(SIG_UNBLOCK, TRAP_BIT);
@@ -256,12 +257,12 @@ bool jp_stepping_start(jp_step_observer observe, void *data) {
 bool jp_stepping_stop(void) {
     self.is_stopping = true;
     if (self.observe) { /* no trap has followed, so the flag was lost */
-        self.got_away = true;
+        self.was_lost = true;
         self.observe = NULL;
         if (self.blocks_trap)
             jp_signal_mask(SIG_BLOCK, TRAP_BIT);
         release_pending_trap();
     }
     release_signal();
-    return !self.got_away;
+    return !self.was_lost;
 }

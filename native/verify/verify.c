@@ -1,4 +1,4 @@
-/* The truth about a frame comes from watching: each call is noted as it is made, and forgotten once
+/* The true frames come from single-stepping: each call is noted as it is made, and forgotten once
  * the stack pointer has risen past it. That holds across tail jumps, longjmp and exceptions. */
 #include "verify/verify.h"
 

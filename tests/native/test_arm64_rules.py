@@ -23,11 +23,11 @@ from support.arm64_code import (
     assemble,
     compare_with_cfi,
     compile_ir,
+    correct,
     decode,
     derive,
     follow_frame_pointers,
     look_ahead,
-    mend,
     read_library,
 )
 from support.compilers import NATIVE_TESTS, compile_c
@@ -69,7 +69,7 @@ def test_generated_functions_get_llvms_own_rules():
 
 
 @pytest.mark.parametrize("attributes", ["", '"frame-pointer"="all"'])
-def test_cfi_that_holds_only_at_calls_is_mended_in_prologues_and_epilogues(attributes):
+def test_cfi_that_holds_only_at_calls_is_corrected_in_prologues_and_epilogues(attributes):
     ir = """
         declare void @use(ptr)
         define i64 @function(i64 %n) {} {{
@@ -82,9 +82,9 @@ def test_cfi_that_holds_only_at_calls_is_mended_in_prologues_and_epilogues(attri
     (exact,) = compile_ir(ir.format(f"uwtable {attributes}"))
     assert rough.code == exact.code
     assert compare_with_cfi(exact, rough.cfi.__getitem__)["wrong"] > 0
-    mended = compare_with_cfi(exact, lambda at: mend(rough.cfi[at], rough.code, at))
-    assert mended.keys() <= {"right", "other base"}
-    assert mend(rough.cfi[len(rough.code) - 4], rough.code, len(rough.code) - 4) == Rule(SP, 0)
+    corrected = compare_with_cfi(exact, lambda at: correct(rough.cfi[at], rough.code, at))
+    assert corrected.keys() <= {"right", "other base"}
+    assert correct(rough.cfi[len(rough.code) - 4], rough.code, len(rough.code) - 4) == Rule(SP, 0)
 
 
 def test_a_numba_kernel_gets_llvms_own_rules():
@@ -108,8 +108,8 @@ def test_libcs_functions_get_the_rules_of_their_cfi_from_either_end():
         ahead += compare_with_cfi(each, lambda at, start=each.start: look_ahead(image, start + at))
     assert_right(ahead, 0.75)
     for each in functions:
-        mended = compare_with_cfi(each, lambda at, f=each: mend(f.cfi[at], f.code, at))
-        assert mended.keys() <= {"right"}
+        corrected = compare_with_cfi(each, lambda at, f=each: correct(f.cfi[at], f.code, at))
+        assert corrected.keys() <= {"right"}
 
 
 def test_the_decoder_sees_each_register_that_capstone_says_is_written():

@@ -115,7 +115,7 @@ static void describe(void) {
 /* ADDRESS ROOT DECOY. Whatever a walk is not given is the decoy, a return address into the root. */
 static void make_stack(void) {
     stack = map_at(number(), STACK_WORDS * sizeof *stack);
-    jp_macho_known.roots[0] = number();
+    jp_macho_special.roots[0] = number();
     decoy = number();
     for (size_t i = 0; i < STACK_WORDS; i++)
         stack[i] = decoy;
@@ -207,7 +207,7 @@ int main(int count, char **arguments) {
         else if (!strcmp(word, "walk"))
             walk();
         else if (!strcmp(word, "signals"))
-            jp_macho_known.signal_caller = number();
+            jp_macho_special.signal_caller = number();
         else if (!strcmp(word, "damage"))
             damage();
         else

@@ -120,7 +120,7 @@ def look_ahead(code, offset):
     return _rule(_library().jp_code_look_ahead(code, len(code), offset, _scratch))
 
 
-def mend(told, code, offset):
+def correct(told, code, offset):
     given = CRule(told.stack_offset, told.saved_fp, told.saved_lr, told.base, kind=1)
     return _rule(_library().jp_code_correct_rule(given, code, len(code), offset))
 

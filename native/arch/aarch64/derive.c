@@ -1,5 +1,5 @@
-/* Turns the analysis's states into rows. Where the analysis finds no rule, the author's word for
- * the body may give one: its stack offset, or that it keeps a frame pointer. */
+/* Turns the analysis's states into rows. Where the analysis finds no rule, what the author states
+ * of the body may give one: its stack offset, or that it keeps a frame pointer. */
 #include <stdlib.h>
 
 #include "arch/dataflow.h"
@@ -138,7 +138,7 @@ static void apply_body_offset(span piece, int32_t body_offset, bool returns) {
     size_t body_start = run_prologue(piece, 0, &built);
     int32_t growth;
     if (!has_offset(piece, &built, body_offset)) {
-        /* With no sign that a call enters this code, nobody knows the offset at its entry. */
+        /* With no sign that a call enters this code, the offset at its entry is unknown. */
         size_t kept = returns || !jp_machine_growth(&built, &growth) ? body_start / STEP : 0;
         memset(piece.rules + kept, 0, (piece.size / STEP - kept) * sizeof *piece.rules);
     }

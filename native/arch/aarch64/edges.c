@@ -6,8 +6,8 @@
 #include "arch/aarch64/trial.h"
 
 typedef struct {
-    bool is_met;      /* a call that has been listed for a decision */
-    bool goes_on;     /* a call that is taken to return */
+    bool is_listed;   /* a call that has been listed for a decision */
+    bool returns;     /* a call that is taken to return */
     bool is_tied;     /* a call and a table both lead here, for all we can tell */
     uint8_t dispatch; /* of a computed jump: 1 + its index */
 } note;
@@ -60,11 +60,11 @@ static void update_successors(solver *s, size_t offset) {
         return;
     if (in.flow == JP_FLOW_JUMP || in.flow == JP_FLOW_BRANCH)
         jp_dataflow_reach(s->dataflow, in.target, &machine);
-    if (in.flow == JP_FLOW_NEXT || in.flow == JP_FLOW_BRANCH || note->goes_on) {
+    if (in.flow == JP_FLOW_NEXT || in.flow == JP_FLOW_BRANCH || note->returns) {
         jp_machine_branch(&machine, &in, false);
         jp_dataflow_reach(s->dataflow, in.next, &machine);
-    } else if (in.flow == JP_FLOW_CALL && !note->is_met) {
-        note->is_met = s->makes_calls = true;
+    } else if (in.flow == JP_FLOW_CALL && !note->is_listed) {
+        note->is_listed = s->makes_calls = true;
         jp_worklist_push(&s->calls, offset);
     } else if (in.flow == JP_FLOW_COMPUTED) {
         note_dispatch(s, offset, &machine);
@@ -97,19 +97,19 @@ static void decide_call(solver *s, size_t offset) {
         return;
     dispatch *from;
     bool is_reached = jp_dataflow_state(s->dataflow, call.next);
-    enum jp_verdict rival = is_reached ? JP_REFUTED : try_dispatches(s, call.next, &after, &from);
+    enum jp_verdict as_case = is_reached ? JP_REFUTED : try_dispatches(s, call.next, &after, &from);
     enum jp_verdict own = jp_trial_run(s->dataflow, call.next, &after);
     if (is_reached && jp_machine_rule_now(&after).kind == JP_RULE_NONE)
-        return; /* it has lost its way back, so it does not mean to return */
-    if (own > rival) {
-        note_at(s, offset)->goes_on = true;
+        return; /* its return address is lost, so it cannot return */
+    if (own > as_case) {
+        note_at(s, offset)->returns = true;
         jp_dataflow_reach(s->dataflow, call.next, &after);
-    } else if (own == rival && own != JP_REFUTED) {
+    } else if (own == as_case && own != JP_REFUTED) {
         note_at(s, call.next)->is_tied = s->lost_path = true;
     }
 }
 
-static void settle(solver *s) {
+static void propagate(solver *s) {
     for (size_t offset;;) {
         if (jp_worklist_pop(&s->dataflow->changed, &offset))
             update_successors(s, offset);
@@ -131,7 +131,7 @@ static void try_case(solver *s, size_t offset, enum jp_verdict least) {
     if (from && verdict >= (needs_proof(s, from) ? JP_CONFIRMED : least)) {
         jp_worklist_push(&from->cases, offset);
         jp_dataflow_reach(s->dataflow, offset, &from->state);
-        settle(s);
+        propagate(s);
     } else if (least == JP_OPEN) {
         s->lost_path = true;
     }
@@ -147,7 +147,7 @@ static void try_unreached_blocks(solver *s, enum jp_verdict least) {
             continue;
         if (starts_block && !is_reached && !is_tied)
             try_case(s, offset, least);
-        starts_block = jp_decode_ends_block(&in) || note_at(s, offset)->is_met;
+        starts_block = jp_decode_ends_block(&in) || note_at(s, offset)->is_listed;
     }
 }
 
@@ -157,7 +157,7 @@ static void run_pass(solver *s) {
         s->dispatches[i].cases.size = 0;
     s->lost_path = false;
     jp_dataflow_restart(s->dataflow);
-    settle(s);
+    propagate(s);
     if (s->dispatch_count > 0) {
         try_unreached_blocks(s, JP_CONFIRMED);
         try_unreached_blocks(s, JP_OPEN);

@@ -1,4 +1,4 @@
-/* Tries out a guess at an instruction's state against the code that follows it. */
+/* Tests a guessed state against the code that follows. Not for handlers. */
 #ifndef JP_ARCH_AARCH64_TRIAL_H
 #define JP_ARCH_AARCH64_TRIAL_H
 
@@ -8,7 +8,7 @@
 enum jp_verdict {
     JP_REFUTED, /* it leads straight to a contradiction */
     JP_OPEN,
-    JP_CONFIRMED, /* it leads to a sound call or exit, or agrees with code already walked */
+    JP_CONFIRMED, /* it leads to a sound call or exit, or agrees with code already analysed */
 };
 
 /* Whether one rule could serve both states. */

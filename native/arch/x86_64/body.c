@@ -118,7 +118,7 @@ static int32_t saved_fp_in_body(const jp_machine *machine, int32_t body_offset) 
 void jp_body_apply(const jp_dataflow *dataflow, int32_t body_offset, jp_rule *rules) {
     size_t prologue_end = find_prologue_end(dataflow);
     bool agrees = analysis_agrees(dataflow, prologue_end, body_offset);
-    /* With no sign that a call enters this code, nobody knows the offset at its entry. */
+    /* With no sign that a call enters this code, the offset at its entry is unknown. */
     if (!agrees && !dataflow->returns)
         fill(rules, 0, prologue_end, JP_NO_RULE);
 

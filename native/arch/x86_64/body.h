@@ -1,4 +1,4 @@
-/* Rules for code whose author has stated the stack offset of its body. */
+/* Rules for code whose author has stated the stack offset of its body. Not for handlers. */
 #ifndef JP_ARCH_X86_64_BODY_H
 #define JP_ARCH_X86_64_BODY_H
 

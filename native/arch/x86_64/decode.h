@@ -1,4 +1,4 @@
-/* What an x86-64 instruction does, as far as finding frames goes. */
+/* What an x86-64 instruction does, as far as finding frames goes. Handler-safe. */
 #ifndef JP_ARCH_X86_64_DECODE_H
 #define JP_ARCH_X86_64_DECODE_H
 
@@ -45,7 +45,7 @@ typedef struct {
 bool jp_decode_at(const uint8_t *code, size_t size, size_t offset, jp_instruction *instruction);
 
 /* Whether the code alone cannot tell if the next instruction runs after this one. */
-static inline bool jp_decode_is_doubtful(const jp_instruction *in) {
+static inline bool jp_decode_may_fall_through(const jp_instruction *in) {
     return in->flow == JP_FLOW_CALL || in->flow == JP_FLOW_UNLINKED;
 }
 

@@ -9,8 +9,8 @@
 enum {
     JUMPED_TO = 1 << 0,
     CERTAIN = 1 << 1, /* reached without a guess */
-    MET = 1 << 2,     /* a call that has been listed for a decision */
-    GOES_ON = 1 << 3, /* a call that is taken to return */
+    LISTED = 1 << 2,  /* a call that has been listed for a decision */
+    RETURNS = 1 << 3, /* a call that is taken to return */
     REFUTED = 1 << 4, /* the call before it seems not to return */
     TIED = 1 << 5,    /* a call and a table both lead here, for all we can tell */
 };
@@ -60,9 +60,9 @@ static void note_dispatch(solver *s, const jp_instruction *in, const jp_machine 
 }
 
 static void note_call(solver *s, size_t offset, const jp_instruction *call) {
-    if (s->notes[offset] & MET)
+    if (s->notes[offset] & LISTED)
         return;
-    s->notes[offset] |= MET;
+    s->notes[offset] |= LISTED;
     s->makes_calls |= call->flow == JP_FLOW_CALL;
     size_t next = skip_padding(s, call->next);
     if (next < s->dataflow->size)
@@ -74,9 +74,9 @@ static void update_successors(solver *s, size_t offset) {
     jp_machine machine;
     if (!jp_dataflow_run(s->dataflow, offset, &in, &machine)) {
         s->lost_path = true;
-    } else if (in.flow == JP_FLOW_NEXT || s->notes[offset] & GOES_ON) {
+    } else if (in.flow == JP_FLOW_NEXT || s->notes[offset] & RETURNS) {
         reach(s, in.next, &machine);
-    } else if (jp_decode_is_doubtful(&in)) {
+    } else if (jp_decode_may_fall_through(&in)) {
         note_call(s, offset, &in);
     } else if (in.flow == JP_FLOW_JUMP) {
         reach(s, in.target, &machine);
@@ -118,15 +118,15 @@ static void decide_call(solver *s, size_t offset) {
         return;
     size_t next = skip_padding(s, call.next);
     const jp_machine *dispatch;
-    enum jp_verdict rival = JP_REFUTED;
+    enum jp_verdict as_case = JP_REFUTED;
     if (!jp_dataflow_state(s->dataflow, next))
-        rival = try_dispatches(s, next, &after, &dispatch);
-    enum jp_guess guess = rival == JP_REFUTED ? JP_GUESS_RETURN : JP_GUESS_CONTESTED;
+        as_case = try_dispatches(s, next, &after, &dispatch);
+    enum jp_guess guess = as_case == JP_REFUTED ? JP_GUESS_RETURN : JP_GUESS_CONTESTED;
     enum jp_verdict own = jp_trial_run(s->dataflow, call.next, &after, guess);
-    if (own > rival) {
-        s->notes[offset] |= GOES_ON;
+    if (own > as_case) {
+        s->notes[offset] |= RETURNS;
         reach(s, call.next, &after);
-    } else if (own == rival && own != JP_REFUTED) {
+    } else if (own == as_case && own != JP_REFUTED) {
         s->notes[next] |= TIED;
         s->lost_path = true;
     } else {
@@ -134,7 +134,7 @@ static void decide_call(solver *s, size_t offset) {
     }
 }
 
-static void settle(solver *s) {
+static void propagate(solver *s) {
     for (size_t offset;;) {
         while (jp_worklist_pop(&s->dataflow->changed, &offset))
             update_successors(s, offset);
@@ -148,7 +148,7 @@ static void settle(solver *s) {
 static void enter_block(solver *s, size_t offset, const jp_machine *state) {
     s->guessing = true;
     reach(s, offset, state);
-    settle(s);
+    propagate(s);
 }
 
 static void enter_if_confirmed(solver *s, size_t offset) {
@@ -173,7 +173,7 @@ static void enter_if_plausible(solver *s, size_t offset) {
 }
 
 /* A block that contradicts the rest may run all the same, so what it leads to is unknown. */
-static void enter_blindly_if_refuted(solver *s, size_t offset) {
+static void enter_unknown_if_refuted(solver *s, size_t offset) {
     static const jp_machine NOTHING_KNOWN;
     const jp_machine *dispatch;
     if (try_dispatches(s, offset, NULL, &dispatch) == JP_REFUTED)
@@ -217,11 +217,11 @@ static void run_pass(solver *s) {
     s->notes[0] |= CERTAIN;
     s->guessing = s->lost_path = false;
     jp_dataflow_restart(s->dataflow);
-    settle(s);
+    propagate(s);
     if (s->dispatch_count > 0) {
         visit_unreached_blocks(s, enter_if_confirmed);
         visit_unreached_blocks(s, enter_if_plausible);
-        visit_unreached_blocks(s, enter_blindly_if_refuted);
+        visit_unreached_blocks(s, enter_unknown_if_refuted);
     }
 }
 

@@ -1,5 +1,5 @@
 /* The chain alone is wrong until a function has set rbp and once it has restored it: there it would
- * skip the caller. So one pass over the instructions finds those stretches.
+ * skip the caller. So one pass over the instructions finds those ranges.
  *
  *     push rbp         rsp + 8
  *     mov rbp, rsp     rsp + 16

@@ -197,7 +197,7 @@ bool jp_machine_growth(const jp_machine *machine, int32_t *growth) {
     return is_on_stack(machine->registers[JP_RSP]);
 }
 
-/* A saved copy is preferred to the register, which a path that nobody saw may have changed. */
+/* A saved copy is preferred to the register, which a path outside the analysis may have changed. */
 int32_t jp_machine_saved_fp(const jp_machine *machine) {
     jp_value sp = machine->registers[JP_RSP];
     bool intact = same(machine->registers[JP_RBP], FIRST_FP);
@@ -221,7 +221,7 @@ jp_rule jp_machine_rule_now(const jp_machine *machine) {
     if (is_on_stack(registers[JP_RSP]) && registers[JP_RSP].offset > 0)
         return JP_NO_RULE; /* the return address has been popped */
     jp_rule rule = {.kind = JP_RULE_OFFSET, .saved_fp = jp_machine_saved_fp(machine)};
-    /* A frame pointer holds even if a path that nobody saw has moved rsp. */
+    /* A frame pointer holds even if a path outside the analysis has moved rsp. */
     bool has_frame_pointer = is_on_stack(registers[JP_RBP]) && registers[JP_RBP].offset == -WORD &&
                              rule.saved_fp == JP_RETURN_ADDRESS_DEPTH + WORD;
     for (unsigned i = has_frame_pointer ? 1 : 0; i < JP_GENERAL_REGISTERS; i++) {

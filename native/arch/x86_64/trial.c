@@ -70,7 +70,7 @@ enum jp_verdict jp_trial_run(const jp_dataflow *dataflow, size_t offset, const j
         verdict = step(&t, &in);
         if (verdict != JP_OPEN || jp_decode_ends_path(&in))
             break;
-        if (jp_decode_is_doubtful(&in)) {
+        if (jp_decode_may_fall_through(&in)) {
             if (guess == JP_GUESS_RETURN)
                 break;
             sure_of_path = false;

@@ -1,4 +1,4 @@
-/* Tries out a guess at an instruction's state against the code that follows it. */
+/* Tests a guessed state against the code that follows. Not for handlers. */
 #ifndef JP_ARCH_X86_64_TRIAL_H
 #define JP_ARCH_X86_64_TRIAL_H
 
@@ -15,7 +15,7 @@ enum jp_verdict {
     JP_REFUTED, /* it leads straight to a contradiction */
     JP_SUSPECT, /* it leads straight to something that no compiler writes */
     JP_OPEN,
-    JP_CONFIRMED, /* it leads to a sound exit, or agrees with code already walked */
+    JP_CONFIRMED, /* it leads to a sound exit, or agrees with code already analysed */
 };
 
 /* Whether one rule could serve both states, by a register that calls preserve. */

@@ -1,4 +1,5 @@
-/* The load commands of a 64-bit Mach-O image that the loader has accepted and laid out. */
+/* The load commands of a 64-bit Mach-O image that the loader has accepted and laid out. It
+ * allocates nothing, and results point into the image. */
 #ifndef JP_BINARY_MACHO_IMAGE_H
 #define JP_BINARY_MACHO_IMAGE_H
 
@@ -7,7 +8,7 @@
 typedef struct {
     uintptr_t start, end;
     uint32_t stub_size; /* 0 unless it holds only stubs, which jump on and leave the stack alone */
-    bool binds_lazily;  /* it pushes words for the loader, and no table tells of that */
+    bool binds_lazily;  /* it pushes words for the loader, and no table describes that */
 } jp_macho_code;
 
 /* What an image lacks is empty. */

@@ -4,7 +4,7 @@
 #include "tables/macho/interrupted.h"
 #include "tables/macho/machine.h"
 
-jp_macho_landmarks jp_macho_known;
+jp_macho_special_functions jp_macho_special;
 
 static jp_macho_index *index_of(const jp_region *library) {
     return (jp_macho_index *)(library + 1);
@@ -22,8 +22,8 @@ static bool find_fde(const jp_region *library, uintptr_t address, jp_fde *fde) {
 }
 
 static bool is_root(uintptr_t function) {
-    for (size_t i = 0; i < JP_COUNT(jp_macho_known.roots); i++)
-        if (function == jp_macho_known.roots[i])
+    for (size_t i = 0; i < JP_COUNT(jp_macho_special.roots); i++)
+        if (function == jp_macho_special.roots[i])
             return true;
     return false;
 }
@@ -65,7 +65,7 @@ static const jp_cfi_row *choose_row(const jp_region *library, uintptr_t address,
     if (is_root(function.start))
         return row_of_root(&scratch->cfi.row);
     bool is_signal_frame = function.has_fde && function.fde.is_signal_frame;
-    if (function.start == jp_macho_known.signal_caller && !is_signal_frame)
+    if (function.start == jp_macho_special.signal_caller && !is_signal_frame)
         return NULL;
     const jp_cfi_row *row = interrupted && !is_signal_frame
                                 ? jp_macho_row_of_interrupted(index_of(library), address, scratch)

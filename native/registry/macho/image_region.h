@@ -13,8 +13,8 @@ jp_region *jp_macho_new_region(const jp_macho_image *image, const char *path,
 typedef struct {
     uintptr_t roots[3];      /* threads begin in these */
     uintptr_t signal_caller; /* without DWARF, its frame would skip the interrupted function */
-} jp_macho_landmarks;
+} jp_macho_special_functions;
 
-extern jp_macho_landmarks jp_macho_known;
+extern jp_macho_special_functions jp_macho_special;
 
 #endif

@@ -1,5 +1,5 @@
 /* The library's own thread registers each object, before its code can run. It cannot free an entry
- * without passing through `notice`, so whoever holds the lock may walk the list. */
+ * without passing through `on_change`, so whoever holds the lock may walk the list. */
 #include "runtimes/gdb_jit/gdb_jit.h"
 
 #include <dlfcn.h>
@@ -27,11 +27,11 @@ typedef struct list {
     struct list *next;
     char *path;
     const jp_gdb_descriptor *descriptor;
-    const char *refusal; /* why its function is not diverted */
+    const char *refusal; /* why its function is not hooked */
     uintptr_t base, function;
     size_t function_size;
     jp_code_unit function_code[LARGEST_FUNCTION]; /* as it was left */
-    bool is_dropped, is_left_to_adapter, is_exported, has_told_refusal;
+    bool is_dropped, is_left_to_adapter, is_exported, has_reported_refusal;
     void *objects; /* a search tree */
     jp_object_source source;
 } list;
@@ -99,7 +99,7 @@ static const jp_gdb_entry *add(list *list, const jp_gdb_entry *address) {
     return entry.next;
 }
 
-static void notice(void *data) {
+static void on_change(void *data) {
     list *list = data;
     int programs_errno = errno;
     jp_os_lock(JP_LOCK_JIT_LISTS);
@@ -121,29 +121,30 @@ static void forget_all(list *list) {
 }
 
 typedef struct {
-    const jp_gdb_place *place;
+    const jp_gdb_location *location;
     list *list;
     jp_gdb_descriptor found;
-} approach;
+} hook_attempt;
 
-static void divert_if_loaded(void *data) {
-    approach *approach = data;
-    const jp_gdb_place *place = approach->place;
-    list *list = approach->list;
-    const void *base = (const void *)place->base;
-    list->is_dropped = !is_readable(base, place->headers_size) ||
-                       memcmp(base, place->headers, place->headers_size) ||
+static void hook_if_loaded(void *data) {
+    hook_attempt *attempt = data;
+    const jp_gdb_location *location = attempt->location;
+    list *list = attempt->list;
+    const void *base = (const void *)location->base;
+    list->is_dropped = !is_readable(base, location->headers_size) ||
+                       memcmp(base, location->headers, location->headers_size) ||
                        !is_readable(list->descriptor, sizeof *list->descriptor);
     if (list->is_dropped)
         return;
-    list->refusal = place->function ? jp_empty_function_divert(list->function, place->function_size,
-                                                               notice, list)
-                                    : "it has no symbol";
+    list->refusal =
+        location->function
+            ? jp_empty_function_hook(list->function, location->function_size, on_change, list)
+            : "it has no symbol";
     if (!list->refusal)
-        copy(&approach->found, list->descriptor, sizeof approach->found);
-    if (place->function_size <= LARGEST_FUNCTION &&
-        copy(list->function_code, (const void *)list->function, place->function_size))
-        list->function_size = place->function_size;
+        copy(&attempt->found, list->descriptor, sizeof attempt->found);
+    if (location->function_size <= LARGEST_FUNCTION &&
+        copy(list->function_code, (const void *)list->function, location->function_size))
+        list->function_size = location->function_size;
 }
 
 bool jp_gdb_is_known(uintptr_t base) {
@@ -153,26 +154,26 @@ bool jp_gdb_is_known(uintptr_t base) {
     return false;
 }
 
-bool jp_gdb_follow(const jp_gdb_place *place) {
+bool jp_gdb_follow(const jp_gdb_location *location) {
     list *list = calloc(1, sizeof *list);
-    if (!list || !(list->path = strdup(place->path))) {
+    if (!list || !(list->path = strdup(location->path))) {
         free(list);
         return false;
     }
-    list->descriptor = (const jp_gdb_descriptor *)place->descriptor;
-    list->base = place->base;
-    list->function = place->function;
-    list->is_exported = place->is_exported;
+    list->descriptor = (const jp_gdb_descriptor *)location->descriptor;
+    list->base = location->base;
+    list->function = location->function;
+    list->is_exported = location->is_exported;
     list->next = gdb.lists;
     gdb.lists = list;
     list->is_left_to_adapter =
-        place->descriptor == gdb.left_to_adapter || place->base == gdb.interpreter_base;
+        location->descriptor == gdb.left_to_adapter || location->base == gdb.interpreter_base;
     if (list->is_left_to_adapter)
         return true;
-    approach approach = {.place = place, .list = list};
-    jp_libraries_while_held(divert_if_loaded, &approach);
-    const jp_gdb_entry *entry = approach.found.first;
-    while (approach.found.version == JP_GDB_VERSION && entry && !find(list, entry))
+    hook_attempt attempt = {.location = location, .list = list};
+    jp_libraries_while_held(hook_if_loaded, &attempt);
+    const jp_gdb_entry *entry = attempt.found.first;
+    while (attempt.found.version == JP_GDB_VERSION && entry && !find(list, entry))
         entry = add(list, entry);
     return !list->is_dropped;
 }
@@ -237,7 +238,7 @@ static bool has_been_used(const list *list) {
 }
 
 /* If the interpreter exports a list too, the loader binds the library to that one. It cannot be
- * followed, since the interpreter frees entries of its own there without notice. */
+ * followed, since the interpreter frees entries of its own there without calling the function. */
 static bool may_fill_interpreters_list(const list *library) {
     for (const list *list = gdb.lists; list && library->is_exported; list = list->next)
         if (list->base == gdb.interpreter_base && list->is_exported)
@@ -245,8 +246,8 @@ static bool may_fill_interpreters_list(const list *library) {
     return false;
 }
 
-static const char *refusal_to_tell(const list *list) {
-    if (list->is_dropped || list->is_left_to_adapter || list->has_told_refusal)
+static const char *refusal_to_report(const list *list) {
+    if (list->is_dropped || list->is_left_to_adapter || list->has_reported_refusal)
         return NULL;
     if (has_been_used(list))
         return list->refusal;
@@ -257,11 +258,11 @@ bool jp_gdb_take_refusal(char *text, size_t capacity) {
     jp_os_lock(JP_LOCK_JIT_LISTS);
     list *list = gdb.lists;
     const char *refusal = NULL;
-    while (list && !(refusal = refusal_to_tell(list)))
+    while (list && !(refusal = refusal_to_report(list)))
         list = list->next;
     if (list) {
         snprintf(text, capacity, "%s (__jit_debug_register_code: %s)", list->path, refusal);
-        list->has_told_refusal = true;
+        list->has_reported_refusal = true;
     }
     jp_os_unlock(JP_LOCK_JIT_LISTS);
     return list != NULL;

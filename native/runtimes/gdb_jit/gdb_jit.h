@@ -13,7 +13,7 @@
 /* Follows the list of each library that was loaded since the last call. The worker calls it too. */
 JP_EXPORT void jp_gdb_search(void);
 
-/* One list may be an adapter's to read. */
+/* Stops following the list with this descriptor, which a Python adapter reads instead. */
 JP_EXPORT void jp_gdb_leave_to_adapter(uintptr_t descriptor);
 
 /* Says what the libraries in this folder are compiling now. The two strings may be NULL. */
@@ -52,11 +52,12 @@ typedef struct {
     const uint8_t *headers;
     size_t headers_size;
     uintptr_t base;
-} jp_gdb_place;
+} jp_gdb_location;
 
 /* All under JP_LOCK_JIT_LISTS. The first keeps the registry in step with a list from now on, and
- * fails if the file is not the one that is loaded. */
-bool jp_gdb_follow(const jp_gdb_place *place);
+ * fails if the file is not the one that is loaded. The last forgets the lists of unloaded
+ * libraries. */
+bool jp_gdb_follow(const jp_gdb_location *location);
 bool jp_gdb_is_known(uintptr_t base);
 void jp_gdb_drop_unloaded(void);
 

@@ -1,4 +1,4 @@
-/* LLVM's JITLink tells no debugger of its code, so this keeps a GDB JIT list in its stead. The
+/* LLVM's JITLink reports its code to no debugger, so this keeps a GDB JIT list for it. The
  * linking layer is handed an object file, maps memory for it at once, and later makes a part of
  * that executable. The list is read between LLVM's calls, under the lock that llvmlite has. */
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 
 typedef struct {
     jp_gdb_entry entry;
-    uintptr_t code, code_size; /* jitprof/runtimes/jitlink.py reads these two */
+    uintptr_t code, code_size; /* the Python adapter reads these two */
     uintptr_t mapping, mapping_size;
     uint8_t bytes[];
 } linked_object;

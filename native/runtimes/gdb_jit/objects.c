@@ -12,13 +12,13 @@ typedef struct {
     const char *symbol; /* or NULL */
     bool is_exported;
     jp_cursor cie, fde;
-} clue;
+} candidate;
 
 typedef struct {
     jp_elf elf;
     const jp_elf_symbol *symbols;
     size_t symbol_count;
-    jp_buffer clues;
+    jp_buffer candidates;
     bool has_unread_records;
 } object;
 
@@ -44,14 +44,14 @@ static void read_symbols(object *object) {
         int type = ELF64_ST_TYPE(symbol->st_info);
         if (!section || !(type == STT_FUNC || (type == STT_NOTYPE && is_exported)))
             continue;
-        clue clue = {.start = address_of(symbol, section),
-                     .size = symbol->st_size,
-                     .section_end = section->sh_addr + section->sh_size,
-                     .symbol = jp_elf_string(elf, table->sh_link, symbol->st_name),
-                     .is_exported = is_exported};
-        if (*clue.symbol && clue.start < clue.section_end &&
-            clue.size <= clue.section_end - clue.start)
-            jp_buffer_add(&object->clues, &clue, sizeof clue);
+        candidate candidate = {.start = address_of(symbol, section),
+                               .size = symbol->st_size,
+                               .section_end = section->sh_addr + section->sh_size,
+                               .symbol = jp_elf_string(elf, table->sh_link, symbol->st_name),
+                               .is_exported = is_exported};
+        if (*candidate.symbol && candidate.start < candidate.section_end &&
+            candidate.size <= candidate.section_end - candidate.start)
+            jp_buffer_add(&object->candidates, &candidate, sizeof candidate);
     }
 }
 
@@ -115,18 +115,19 @@ static void read_unwind_records(object *object) {
         uint64_t back = jp_cursor_unsigned(&(jp_cursor){entry.at + CIE_POINTER, end, false}, 4);
         if (back == 0)
             continue;
-        clue clue = {.fde = entry};
+        candidate candidate = {.fde = entry};
         jp_fde fde;
         if (back <= offset + CIE_POINTER &&
-            jp_cfi_parse(clue.cie = entry_at(entry.at + CIE_POINTER - back, end), entry, &fde)) {
+            jp_cfi_parse(candidate.cie = entry_at(entry.at + CIE_POINTER - back, end), entry,
+                         &fde)) {
             uintptr_t moved =
                 fde.pointer_encoding & IS_FROM_HERE ? section->sh_addr - (uintptr_t)data : 0;
-            clue.start =
+            candidate.start =
                 table.count ? target_at(object, &table, offset + FIRST_ADDRESS) : fde.start + moved;
-            clue.size = fde.end - fde.start;
+            candidate.size = fde.end - fde.start;
         }
-        if (clue.size && is_in_code(&object->elf, clue.start, clue.size))
-            jp_buffer_add(&object->clues, &clue, sizeof clue);
+        if (candidate.size && is_in_code(&object->elf, candidate.start, candidate.size))
+            jp_buffer_add(&object->candidates, &candidate, sizeof candidate);
         else
             object->has_unread_records = true;
     }
@@ -134,15 +135,15 @@ static void read_unwind_records(object *object) {
 
 /* Of several names for one function, an exported one comes last. */
 static int by_start(const void *left, const void *right) {
-    const clue *a = left, *b = right;
+    const candidate *a = left, *b = right;
     return a->start != b->start ? (a->start > b->start) - (a->start < b->start)
                                 : a->is_exported - b->is_exported;
 }
 
-/* Joins the clues that share the first one's start, and returns the one after them. */
-static const clue *join(const clue *next, const clue *end, clue *function) {
-    clue record = {0};
-    *function = (clue){.start = next->start};
+/* Joins the candidates that share the first one's start, and returns the one after them. */
+static const candidate *join(const candidate *next, const candidate *end, candidate *function) {
+    candidate record = {0};
+    *function = (candidate){.start = next->start};
     for (; next < end && next->start == function->start; next++)
         *(next->symbol ? function : &record) = *next;
     if (!function->size)
@@ -158,13 +159,13 @@ static const clue *join(const clue *next, const clue *end, clue *function) {
 
 /* Rules can be derived only for code that is entered by a call. A piece that was split off a
  * function is not, and a record that could not be read may have said the same. */
-static bool can_have_rules(const object *object, const clue *function) {
+static bool can_have_rules(const object *object, const candidate *function) {
     return function->fde.at ||
            (function->symbol && !object->has_unread_records && !strstr(function->symbol, ".cold") &&
             !strstr(function->symbol, ".__part."));
 }
 
-static jitprof_region *register_function(const clue *function, jp_image *image,
+static jitprof_region *register_function(const candidate *function, jp_image *image,
                                          const jp_object_source *source) {
     char unnamed[48], *qualified = NULL;
     snprintf(unnamed, sizeof unnamed, "<unnamed code at %#zx>", (size_t)function->start);
@@ -197,12 +198,12 @@ void jp_object_register(jp_image *image, const jp_object_source *source, jp_buff
         return;
     read_symbols(&object);
     read_unwind_records(&object);
-    size_t count = object.clues.failed ? 0 : object.clues.size / sizeof(clue);
+    size_t count = object.candidates.failed ? 0 : object.candidates.size / sizeof(candidate);
     if (count)
-        qsort(object.clues.bytes, count, sizeof(clue), by_start);
-    const clue *first = (const clue *)object.clues.bytes;
-    for (const clue *next = first; count && next < first + count;) {
-        clue function;
+        qsort(object.candidates.bytes, count, sizeof(candidate), by_start);
+    const candidate *first = (const candidate *)object.candidates.bytes;
+    for (const candidate *next = first; count && next < first + count;) {
+        candidate function;
         next = join(next, first + count, &function);
         jitprof_region *region =
             can_have_rules(&object, &function) ? register_function(&function, image, source) : NULL;
@@ -212,5 +213,5 @@ void jp_object_register(jp_image *image, const jp_object_source *source, jp_buff
         if (regions->failed)
             jitprof_close_code(region);
     }
-    jp_buffer_free(&object.clues);
+    jp_buffer_free(&object.candidates);
 }

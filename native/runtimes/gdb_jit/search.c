@@ -71,7 +71,7 @@ static bool follow_any_list(const library *library, const jp_elf *elf) {
         return false;
     const jp_elf_symbol *function = find(elf, table, STT_FUNC, 1, SMALL, name);
     function = function ? function : find(elf, table, STT_FUNC, SMALL, SIZE_MAX, name);
-    return jp_gdb_follow(&(jp_gdb_place){
+    return jp_gdb_follow(&(jp_gdb_location){
         .path = library->path,
         .descriptor = library->bias + descriptor->st_value,
         .function = function ? library->bias + function->st_value : 0,

@@ -1,5 +1,6 @@
-/* Nothing runs inside a VM. LuaJIT tells the C++ unwinder of each area that it makes for traces,
- * and of its end, and it loads all code through one function: those three calls are redirected. */
+/* Nothing runs inside a VM. LuaJIT registers each area that it makes for traces with the C++
+ * unwinder, and deregisters it, and it loads all code through one function: those three calls are
+ * redirected. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -142,7 +143,7 @@ static bool find_interpreter(const jp_region *region, jp_fde *fde, jp_fde *ffi_c
             jp_region_find_fde(region, at, fde) ? jp_cfi_run(fde, fde->start, &scratch) : NULL;
         if (row && jp_cfi_simplify(fde, row).stack_offset == C_FRAME_SIZE &&
             jp_region_find_fde(region, fde->end, ffi_call) &&
-            jp_luajit_survey(fde->start, fde->end, ffi_call->end))
+            jp_luajit_find_parts(fde->start, fde->end, ffi_call->end))
             return true;
     }
     return false;

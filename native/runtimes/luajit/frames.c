@@ -8,13 +8,13 @@ enum { IN_INTERPRETER, IN_C, IN_COLLECTOR };
 /* Where a thread's frames go on, above the native frames that have been read. */
 typedef struct {
     uintptr_t thread, c_frame;
-    uintptr_t base; /* 0 after a doubt */
-} bookmark;
+    uintptr_t base; /* 0 once it is uncertain */
+} thread_position;
 
 typedef struct {
     jp_luajit_position in_helper; /* a helper leaves its caller's registers alone */
     size_t count;
-    bookmark threads[20];
+    thread_position threads[20];
 } notes;
 
 _Static_assert(sizeof(notes) <= JITPROF_NOTES_SIZE, "the notes must fit");
@@ -71,7 +71,7 @@ static bool report(jp_luajit_place place, const jp_luajit_scope *scope, bool is_
 }
 
 /* Reports `frame` and its callers, up to the one that C called. Returns the base below that one, or
- * 0 in doubt. Each step leads down the stack, so this ends. */
+ * 0 if that is uncertain. Each step leads down the stack, so this ends. */
 static uintptr_t report_chain(const jp_luajit_scope *scope, lua_frame frame) {
     const lua_thread *thread = scope->thread;
     for (;;) {
@@ -190,8 +190,8 @@ static jitprof_state state_of(const jitprof_native_frame *native, enum jp_luajit
 }
 
 /* NULL if there is no room. A thread that is new to the notes is at its newest frame. */
-static bookmark *bookmark_for(notes *notes, uintptr_t address, const lua_thread *thread,
-                              bool *is_new) {
+static thread_position *position_for(notes *notes, uintptr_t address, const lua_thread *thread,
+                                     bool *is_new) {
     for (size_t i = 0; i < notes->count; i++)
         if (notes->threads[i].thread == address)
             return &notes->threads[i];
@@ -199,24 +199,24 @@ static bookmark *bookmark_for(notes *notes, uintptr_t address, const lua_thread 
         return NULL;
     *is_new = true;
     notes->threads[notes->count] =
-        (bookmark){address, thread->c_frame & ~(uintptr_t)C_FRAME_FLAGS, thread->base};
+        (thread_position){address, thread->c_frame & ~(uintptr_t)C_FRAME_FLAGS, thread->base};
     return &notes->threads[notes->count++];
 }
 
-/* The frame may be half made, so only the thread's own word counts for whether it is linked. */
-static void pass_threshold(const jitprof_native_frame *native, uintptr_t address,
-                           const lua_c_frame *c_frame, const lua_thread *thread) {
+/* The frame may be half made, so only the thread's own chain shows whether it is linked. */
+static void pass_transition(const jitprof_native_frame *native, uintptr_t address,
+                            const lua_c_frame *c_frame, const lua_thread *thread) {
     notes *notes = native->notes;
     bool is_new = false;
-    bookmark *mark = bookmark_for(notes, c_frame->thread, thread, &is_new);
+    thread_position *mark = position_for(notes, c_frame->thread, thread, &is_new);
     if (mark && mark->c_frame == address)
         mark->c_frame = c_frame->outer & ~(uintptr_t)C_FRAME_FLAGS;
     else if (is_new)
         notes->count--;
 }
 
-/* The bookmark's base is that below the native frame's Lua frames, or 0. */
-static int pass_c_frame(notes *notes, bookmark *mark, const lua_c_frame *c_frame,
+/* The position's base is that below the native frame's Lua frames, or 0. */
+static int pass_c_frame(notes *notes, thread_position *mark, const lua_c_frame *c_frame,
                         const lua_thread *thread) {
     mark->c_frame = c_frame->outer & ~(uintptr_t)C_FRAME_FLAGS;
     /* A thread's outermost native frame runs its outermost Lua frame. */
@@ -233,7 +233,7 @@ static int pass_callback(const jitprof_native_frame *native, uintptr_t address,
                          const lua_c_frame *c_frame, const lua_thread *thread) {
     notes *notes = native->notes;
     bool is_new = false;
-    bookmark *mark = bookmark_for(notes, c_frame->thread, thread, &is_new);
+    thread_position *mark = position_for(notes, c_frame->thread, thread, &is_new);
     if (!mark)
         return JITPROF_UNKNOWN;
     bool is_linked = mark->c_frame == address;
@@ -268,13 +268,13 @@ int jp_luajit_read_frames(const jitprof_native_frame *native, void *library) {
         jitprof_report_state(state_of(native, part, thread, library));
     if (part == JP_LUAJIT_CALLBACK)
         return thread ? pass_callback(native, address, &c_frame, thread) : 0;
-    if (thread && part == JP_LUAJIT_THRESHOLD)
-        pass_threshold(native, address, &c_frame, thread);
-    if (!thread || part == JP_LUAJIT_THRESHOLD)
-        return part == JP_LUAJIT_THRESHOLD ? 0 : JITPROF_UNKNOWN;
+    if (thread && part == JP_LUAJIT_TRANSITION)
+        pass_transition(native, address, &c_frame, thread);
+    if (!thread || part == JP_LUAJIT_TRANSITION)
+        return part == JP_LUAJIT_TRANSITION ? 0 : JITPROF_UNKNOWN;
 
     bool is_new = false;
-    bookmark *mark = bookmark_for(notes, c_frame.thread, thread, &is_new);
+    thread_position *mark = position_for(notes, c_frame.thread, thread, &is_new);
     if (!mark)
         return JITPROF_UNKNOWN;
     jp_luajit_scope scope = {thread, mark->base};

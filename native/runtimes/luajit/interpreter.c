@@ -62,7 +62,7 @@ static uintptr_t find(pattern wanted, uintptr_t after) {
                              wanted.size);
 }
 
-bool jp_luajit_survey(uintptr_t start, uintptr_t end, uintptr_t ffi_end) {
+bool jp_luajit_find_parts(uintptr_t start, uintptr_t end, uintptr_t ffi_end) {
     code.all = (range){start, end};
     code.ffi_prologue = (range){end, end + JP_LUAJIT_FFI_PROLOGUE};
     code.ffi_return = ffi_end - 1;
@@ -111,7 +111,7 @@ enum jp_luajit_part jp_luajit_part_at(uintptr_t ip) {
     if (is_in(code.returning, ip))
         return JP_LUAJIT_RETURNING;
     if (is_in(code.entering, ip) || is_in(code.leaving, ip) || is_in(code.protecting, ip))
-        return JP_LUAJIT_THRESHOLD;
+        return JP_LUAJIT_TRANSITION;
     if (is_in(code.callback, ip) && !is_in(code.ending_callback, ip))
         return JP_LUAJIT_CALLBACK;
     return JP_LUAJIT_BYTECODE;

@@ -18,6 +18,8 @@ JP_EXPORT extern jp_luajit_offsets jp_luajit_layout;
 /* Follows every VM of the library that has this `lua_loadx`, with the traces that it has already.
  * Returns NULL, or why it cannot. */
 JP_EXPORT const char *jp_luajit_follow(uintptr_t lua_loadx);
+
+/* Closes its regions and restores the library's calls. */
 JP_EXPORT void jp_luajit_leave(void);
 
 /* For a probe to call through the FFI. If `is_wanted`, the first notes the caller's Lua frames and

@@ -1,6 +1,6 @@
-/* A Lua function has no name of its own. It gets one as it is loaded or, if that was before we
- * came, when it is first sampled, and keeps it in the interpreter and in traces. An address is only
- * reused by a load, which names it anew. */
+/* A Lua function has no name of its own. It gets one as it is loaded or, if that was before jitprof
+ * started, when it is first sampled, and keeps it in the interpreter and in traces. An address is
+ * only reused by a load, which names it anew. */
 #include <stdatomic.h>
 
 #include "base/bytes.h"
@@ -103,7 +103,7 @@ static entry entry_for(prototype function, const jp_luajit_scope *scope) {
     if (!*found.name.text && first_line == 0 && function.view->line_count)
         jp_luajit_add_text(&found.name, "<main chunk>");
     if (!*found.name.text)
-        jp_luajit_name_by_holder(function, scope, &found.name);
+        jp_luajit_name_by_variable(function, scope, &found.name);
     if (!*found.name.text)
         name_by_place(function, file, &found.name);
     found.id = jitprof_intern_function(found.name.text, file, first_line > 0 ? first_line : 1);
@@ -145,7 +145,7 @@ int jp_luajit_line_before(prototype function, uintptr_t pc) {
                                                   : 0;
 }
 
-static void name_nest(prototype function, entry *named, int depth) {
+static void name_nested(prototype function, entry *named, int depth) {
     named->key = key_of(function);
     remember(named);
     for (uint32_t index = 1; index < function.view->instruction_count; index++) {
@@ -157,12 +157,12 @@ static void name_nest(prototype function, entry *named, int depth) {
         if (child.view && depth < DEEPEST_NESTING) {
             *named = (entry){0};
             jp_luajit_name_by_definition(function, index, &named->name);
-            name_nest(child, named, depth + 1);
+            name_nested(child, named, depth + 1);
         }
     }
 }
 
 void jp_luajit_name_chunk(prototype chunk) {
     if (chunk.view)
-        name_nest(chunk, &(entry){0}, 0);
+        name_nested(chunk, &(entry){0}, 0);
 }

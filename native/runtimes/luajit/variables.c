@@ -85,8 +85,8 @@ static bool find_local(search *search, uintptr_t base, jp_luajit_name *name) {
     return false;
 }
 
-void jp_luajit_name_by_holder(prototype function, const jp_luajit_scope *scope,
-                              jp_luajit_name *name) {
+void jp_luajit_name_by_variable(prototype function, const jp_luajit_scope *scope,
+                                jp_luajit_name *name) {
     for (int round = 0; round < 2; round++) {
         search search = {code_of(function), .looks_into_tables = round, .budget = BUDGET};
         bool is_found =

@@ -4,13 +4,13 @@
 
 #include "runtimes/luajit/objects.h"
 
-/* interpreter_x86_64.c: the machine code of the interpreter and of traces */
+/* interpreter.c: the machine code of the interpreter and of traces */
 
 /* What the VM is doing at an address. */
 enum jp_luajit_part {
     JP_LUAJIT_TRACE,
     JP_LUAJIT_BYTECODE,
-    JP_LUAJIT_THRESHOLD,  /* it is being entered or left, and has no Lua frame */
+    JP_LUAJIT_TRANSITION, /* it is being entered or left, and has no Lua frame */
     JP_LUAJIT_CALLBACK,   /* the same for an FFI callback, which has its Lua frame for a part */
     JP_LUAJIT_RETURNING,  /* it is about to be left, and the pc's register has the base below */
     JP_LUAJIT_TRACE_EXIT, /* the trace's frame is still there */
@@ -22,14 +22,14 @@ enum jp_luajit_part {
 enum { JP_LUAJIT_FFI_PROLOGUE = 4 };
 
 /* Finds the parts in the interpreter's code. False if one is missing. Not for handlers. */
-bool jp_luajit_survey(uintptr_t start, uintptr_t end, uintptr_t ffi_end);
+bool jp_luajit_find_parts(uintptr_t start, uintptr_t end, uintptr_t ffi_end);
 
 /* The rest of this file is for hooks, unless it says otherwise. */
 
 enum jp_luajit_part jp_luajit_part_at(uintptr_t ip);
 intptr_t jp_luajit_stack_offset(const jitprof_registers *at, jitprof_saved *saved, void *data);
 
-/* What the registers say of the running Lua frame. Each may be junk. */
+/* What the registers say of the running Lua frame. Each may be invalid. */
 typedef struct {
     uintptr_t base, pc;
     bool is_storing_link; /* the frame's link is still only in `pc` */
@@ -92,14 +92,14 @@ int jp_luajit_line_before(prototype function, uintptr_t pc);
 /* Names the functions of a chunk that has just been loaded. */
 void jp_luajit_name_chunk(prototype chunk);
 
-/* definitions.c and holders.c. Each leaves `name` empty if it finds none. */
+/* definitions.c and variables.c. Each leaves `name` empty if it finds none. */
 
 /* By the statement at `index` in `parent`, which makes the function. */
 void jp_luajit_name_by_definition(prototype parent, uint32_t index, jp_luajit_name *name);
 
 /* By a variable or field that holds the function now. */
-void jp_luajit_name_by_holder(prototype function, const jp_luajit_scope *scope,
-                              jp_luajit_name *name);
+void jp_luajit_name_by_variable(prototype function, const jp_luajit_scope *scope,
+                                jp_luajit_name *name);
 
 /* Each adds to `name` as much as fits, and returns false if there is nothing to add. */
 bool jp_luajit_add_text(jp_luajit_name *name, const char *text);

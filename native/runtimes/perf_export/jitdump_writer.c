@@ -58,7 +58,7 @@ static bool is_mapped_here(const jp_perf_file *file) {
 }
 
 /* Returns NULL, or why it cannot. */
-static const char *start_afresh(jp_perf_file *file) {
+static const char *start_new_file(jp_perf_file *file) {
     if (is_mapped_here(file))
         return "this process writes it already; choose another folder";
     if (ftruncate(file->descriptor, 0))
@@ -90,10 +90,10 @@ int jp_jitdump_open(jp_perf_file *file, const char *folder) {
         return -1;
     if (file->device == last.device && file->inode == last.inode)
         return 0;
-    const char *objection = start_afresh(file);
-    if (objection) {
+    const char *refusal = start_new_file(file);
+    if (refusal) {
         jp_perf_file_close(file);
-        return jp_fail("cannot write %s: %s", file->path, objection);
+        return jp_fail("cannot write %s: %s", file->path, refusal);
     }
     last.device = file->device;
     last.inode = file->inode;

@@ -5,9 +5,11 @@
 #include "registry/region.h"
 #include "runtimes/perf_export/shared_file.h"
 
-/* Carries on with this process's last jitdump, if that is the one in `folder`. */
+/* Opens the jitdump in `folder`, or continues it if this process wrote it last. Fails as jp_fail
+ * does. */
 int jp_jitdump_open(jp_perf_file *file, const char *folder);
 
+/* Appends the region's lines and code. A failure is kept in file->error. */
 void jp_jitdump_add(jp_perf_file *file, const jp_region *region, const char *name);
 
 #endif

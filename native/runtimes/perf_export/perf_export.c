@@ -1,4 +1,4 @@
-/* Telling perf of each region as it is registered, in a perf map, a jitdump or both. */
+/* Announcing to perf each region as it is registered, in a perf map, a jitdump or both. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* What jitprof has itself told perf. Not for handlers. */
+/* What jitprof has itself written for perf. Not for handlers. */
 #ifndef JP_PERF_EXPORT_PERF_EXPORT_H
 #define JP_PERF_EXPORT_PERF_EXPORT_H
 

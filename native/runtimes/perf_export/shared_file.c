@@ -21,7 +21,7 @@ static int move_above_standard_streams(int descriptor) {
     return moved;
 }
 
-static const char *find_objection(int descriptor, struct stat *status) {
+static const char *find_refusal(int descriptor, struct stat *status) {
     if (fstat(descriptor, status))
         return strerror(errno);
     if (!S_ISREG(status->st_mode))
@@ -46,10 +46,10 @@ int jp_perf_file_open(jp_perf_file *file, const char *folder, const char *prefix
         return jp_fail("cannot write %s: %s", file->path,
                        errno == ELOOP ? "it is a symbolic link" : strerror(errno));
     struct stat status;
-    const char *objection = find_objection(descriptor, &status);
-    if (objection) {
+    const char *refusal = find_refusal(descriptor, &status);
+    if (refusal) {
         close(descriptor);
-        return jp_fail("cannot write %s: %s", file->path, objection);
+        return jp_fail("cannot write %s: %s", file->path, refusal);
     }
     file->is_open = true;
     file->descriptor = descriptor;

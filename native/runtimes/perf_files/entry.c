@@ -21,7 +21,7 @@ void jp_entry_digest(const uint8_t *code, size_t size, jp_chunk_digest *digests)
         *digests++ = (jp_chunk_digest)jp_hash(0, code + at, chunk_size(at, size));
 }
 
-enum jp_likeness jp_entry_compare(const jp_region *region, const jp_code_window *window) {
+enum jp_code_comparison jp_entry_compare(const jp_region *region, const jp_code_window *window) {
     const jp_chunk_digest *digests = jp_entry_of(region)->digests;
     if (!digests || !window->start)
         return JP_CODE_NOT_COMPARED;

@@ -52,9 +52,9 @@ enum jp_order jp_entry_order(const jp_entry_time *written, jp_moment moment);
 /* Writes one digest for each chunk of the code, of which the last may be short. */
 void jp_entry_digest(const uint8_t *code, size_t size, jp_chunk_digest *digests);
 
-enum jp_likeness { JP_CODE_NOT_COMPARED, JP_CODE_SAME, JP_CODE_PATCHED, JP_CODE_REPLACED };
+enum jp_code_comparison { JP_CODE_NOT_COMPARED, JP_CODE_SAME, JP_CODE_PATCHED, JP_CODE_REPLACED };
 
 /* How the window compares with the entry's code, as far as that reaches. */
-enum jp_likeness jp_entry_compare(const jp_region *region, const jp_code_window *window);
+enum jp_code_comparison jp_entry_compare(const jp_region *region, const jp_code_window *window);
 
 #endif

@@ -41,14 +41,14 @@ JP_READS_ANYTHING static jp_code_window window_at(uintptr_t address, jp_memory *
 
 bool jp_evidence_gather(jp_frame *frames, size_t count, jp_memory *memory, jp_evidence *evidence) {
     bool has_announced = false;
-    size_t looks = evidence->count = 0;
+    size_t windows = evidence->count = 0;
     for (jp_frame *frame = frames; frame < frames + count; frame++) {
         const jp_region *region = jp_frame_is_announced(frame) ? frame->region : NULL;
         has_announced |= region != NULL;
-        if (looks == JP_COUNT(evidence->frames) ||
+        if (windows == JP_COUNT(evidence->frames) ||
             (region ? !jp_entry_of(region)->digests : !jp_frame_is_unknown_code(frame)))
             continue;
-        looks++;
+        windows++;
         jp_code_window window =
             window_at(region ? region->start + frame->offset : frame->code, memory);
         if (region && jp_entry_compare(region, &window) != JP_CODE_REPLACED)

@@ -20,12 +20,12 @@ static bool is_acceptable(const jp_followed_file *file, const struct stat *statu
            (!file->is_jitdump || status->st_ino == file->inode);
 }
 
-static bool look_at(const jp_followed_file *file, struct stat *status) {
+static bool stat_checked(const jp_followed_file *file, struct stat *status) {
     return (file->is_by_descriptor ? stat : lstat)(file->path, status) == 0 &&
            is_acceptable(file, status);
 }
 
-/* Another file may have taken its name since it was looked at. */
+/* Another file may have taken its name since it was checked. */
 static int open_checked(const jp_followed_file *file, int access, struct stat *status) {
     int flags = access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     int descriptor = open(file->path, flags | (file->is_by_descriptor ? 0 : O_NOFOLLOW));
@@ -66,34 +66,35 @@ static bool is_still_there(int descriptor, jp_file_part part) {
     return !part.hash || part_of(descriptor, part.size).hash == part.hash;
 }
 
-bool jp_followed_file_doubt(jp_followed_file *file) {
+bool jp_followed_file_mark_preexisting(jp_followed_file *file) {
     struct stat status;
-    int descriptor = look_at(file, &status) ? open_checked(file, O_RDONLY, &status) : -1;
+    int descriptor = stat_checked(file, &status) ? open_checked(file, O_RDONLY, &status) : -1;
     if (descriptor < 0)
         return false;
-    file->doubted = part_of(descriptor, (uint64_t)status.st_size);
+    file->preexisting = part_of(descriptor, (uint64_t)status.st_size);
     close(descriptor);
     return !is_older_than_process(&status);
 }
 
-static bool is_believed(const jp_followed_file *file, uint64_t address) {
-    JP_FOR_EACH(const jp_address_range, range, &file->believed)
+static bool was_mapped_at_load(const jp_followed_file *file, uint64_t address) {
+    JP_FOR_EACH(const jp_address_range, range, &file->mapped_at_load)
         if (range->start <= address && address < range->end)
             return true;
     return false;
 }
 
-static bool counts(const jp_followed_file *file, const jp_code_record *record) {
+static bool applies(const jp_followed_file *file, const jp_code_record *record) {
     if (file->is_jitdump)
         return !file->time_of_fork || record->time <= file->time_of_fork;
-    return (file->read.size >= file->doubted.size || is_believed(file, record->address)) &&
+    return (file->read.size >= file->preexisting.size ||
+            was_mapped_at_load(file, record->address)) &&
            !file->is_own_line;
 }
 
 static void start_over_if_rewritten(jp_followed_file *file, int descriptor,
                                     const struct stat *status) {
-    if (!is_still_there(descriptor, file->doubted))
-        file->doubted = (jp_file_part){0};
+    if (!is_still_there(descriptor, file->preexisting))
+        file->preexisting = (jp_file_part){0};
     if (!is_still_there(descriptor, file->read)) {
         file->read = (jp_file_part){0};
         file->freed = 0;
@@ -121,7 +122,7 @@ static void read_items(jp_followed_file *file, jp_cursor data, uint64_t deadline
         jp_cursor item = {data.at, data.at + size, false};
         file->is_own_line = !file->is_jitdump &&
                             jp_perf_export_has_written(file->read.size, item, file->is_own_line);
-        if (record.kind != JP_NO_CODE && counts(file, &record))
+        if (record.kind != JP_NO_CODE && applies(file, &record))
             jp_announced_apply(&record, written);
         file->read.size += size;
         jp_cursor_take(&data, size);
@@ -177,7 +178,7 @@ static bool is_same(const struct stat *a, const struct stat *b) {
 bool jp_followed_file_read(jp_followed_file *file, uint64_t deadline) {
     uint64_t now = jp_os_monotonic_ns();
     struct stat status;
-    bool is_there = look_at(file, &status);
+    bool is_there = stat_checked(file, &status);
     if (!is_there || is_same(&status, &file->finished)) {
         file->finished_at = now;
         return is_there;
@@ -200,7 +201,7 @@ bool jp_followed_file_read(jp_followed_file *file, uint64_t deadline) {
 
 void jp_followed_file_free(jp_followed_file *file) {
     free(file->path);
-    jp_buffer_free(&file->believed);
+    jp_buffer_free(&file->mapped_at_load);
     jp_jitdump_reader_clear(&file->jitdump);
     *file = (jp_followed_file){0};
 }

@@ -28,10 +28,10 @@ typedef struct {
     uint64_t size_at_fork, time_of_fork;
 
     jp_file_part read;
-    uint64_t freed;       /* how far its blocks have been given back */
-    jp_file_part doubted; /* may be of an earlier program with this pid */
-    jp_buffer believed;   /* of jp_address_range: in that part, only code in them counts */
-    struct stat finished; /* as it was when all had last been read */
+    uint64_t freed;           /* how far its blocks have been given back */
+    jp_file_part preexisting; /* may be of an earlier program with this pid */
+    jp_buffer mapped_at_load; /* of jp_address_range: in that part, only code in them counts */
+    struct stat finished;     /* as it was when all had last been read */
     uint64_t finished_at;
     jp_perf_map_reader map;
     bool is_own_line; /* jitprof itself exported the line that was read last */
@@ -40,9 +40,11 @@ typedef struct {
 /* Reads on until the deadline. False if there is no such file, or it is not to be read. */
 bool jp_followed_file_read(jp_followed_file *file, uint64_t deadline);
 
-/* Doubts all that the file holds now, and says whether there is any such thing. */
-bool jp_followed_file_doubt(jp_followed_file *file);
+/* Marks what the file holds now as perhaps an earlier program's. True if it may be this one's too.
+ */
+bool jp_followed_file_mark_preexisting(jp_followed_file *file);
 
+/* Frees what it owns, its path included. */
 void jp_followed_file_free(jp_followed_file *file);
 
 #endif

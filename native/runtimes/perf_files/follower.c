@@ -268,17 +268,17 @@ static void inherit_files(void) {
     }
     jp_followed_file *map = add_perf_map();
     if (map)
-        jp_followed_file_doubt(map);
+        jp_followed_file_mark_preexisting(map);
     errno = saved_errno;
 }
 
-/* Nothing tells when the last exec was. But an entry that is in the map already, and is this
+/* The time of the last exec is unknown. But an entry that is in the map already, and is this
  * program's, is of code that is mapped already. */
 JP_AT_LOAD(prepare_follower) {
     follower.process = jp_os_process_id();
     jp_followed_file *map = add_perf_map();
-    if (map && jp_followed_file_doubt(map))
-        jp_mappings_visit(note_range, &map->believed);
+    if (map && jp_followed_file_mark_preexisting(map))
+        jp_mappings_visit(note_range, &map->mapped_at_load);
 }
 
 JP_CALL_ON_FORK(inherit_files);

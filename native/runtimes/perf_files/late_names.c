@@ -10,7 +10,8 @@
 #include "runtimes/perf_files/regions.h"
 
 /* Of an entry that is too large to have digests, by the memory as it is now. */
-static enum jp_likeness compare_with_memory(const jp_region *region, const jp_code_window *window) {
+static enum jp_code_comparison compare_with_memory(const jp_region *region,
+                                                   const jp_code_window *window) {
     uintptr_t end = window->start + sizeof window->bytes;
     uintptr_t start = window->start > region->start ? window->start : region->start;
     size_t size = (end < region->end ? end : region->end) - start;
@@ -25,29 +26,29 @@ enum jp_match jp_announced_match(jp_unknown_site *site, const jp_region *region)
     if (site->window.address < region->start || site->window.address >= region->end)
         return JP_NO_MATCH;
     const jp_entry *entry = jp_entry_of(region);
-    enum jp_likeness likeness = region->end - region->start > JP_LARGEST_ANALYSED
-                                    ? compare_with_memory(region, &site->window)
-                                    : jp_entry_compare(region, &site->window);
+    enum jp_code_comparison comparison = region->end - region->start > JP_LARGEST_ANALYSED
+                                             ? compare_with_memory(region, &site->window)
+                                             : jp_entry_compare(region, &site->window);
     if (jp_entry_order(&entry->began, site->first) == JP_BEFORE) {
         /* A perf map's code is read with its entry, by when other code may have taken its place. */
         bool knows_code = entry->is_from_jitdump || entry->began.latest <= site->first.time;
-        if (knows_code && likeness == JP_CODE_REPLACED)
+        if (knows_code && comparison == JP_CODE_REPLACED)
             return JP_NO_MATCH;
         site->naming = JP_NAMED_BY_ORDER;
         site->name_hash = entry->name_hash;
         return JP_MATCH;
     }
     if (site->naming == JP_UNNAMED) {
-        if (likeness != JP_CODE_SAME)
+        if (comparison != JP_CODE_SAME)
             return JP_NO_MATCH;
         site->naming = JP_NAMED_BY_CODE;
         site->name_hash = entry->name_hash;
         return JP_MATCH;
     }
-    bool is_rival = jp_entry_order(&entry->began, site->last) == JP_AFTER
-                        ? site->naming == JP_NAMED_BY_CODE && likeness == JP_CODE_SAME
-                        : likeness != JP_CODE_REPLACED;
-    if (!is_rival || entry->name_hash == site->name_hash || site->naming == JP_AMBIGUOUS)
+    bool conflicts = jp_entry_order(&entry->began, site->last) == JP_AFTER
+                         ? site->naming == JP_NAMED_BY_CODE && comparison == JP_CODE_SAME
+                         : comparison != JP_CODE_REPLACED;
+    if (!conflicts || entry->name_hash == site->name_hash || site->naming == JP_AMBIGUOUS)
         return JP_NO_MATCH;
     site->naming = JP_AMBIGUOUS;
     return JP_CONFLICT;
@@ -83,7 +84,7 @@ static bool rules_agree(const jp_region *a, const jp_region *b, uintptr_t addres
     return memcmp(&rules[0], &rules[1], sizeof *rules) == 0;
 }
 
-static jp_frame true_frame(const jp_frame *frame, const jp_evidence *evidence) {
+static jp_frame resolve_frame(const jp_frame *frame, const jp_evidence *evidence) {
     bool is_announced = jp_frame_is_announced(frame);
     if (is_announced && held_at(frame->region, evidence->moment))
         return *frame;
@@ -115,7 +116,7 @@ void jp_review_sample(jp_sample *sample) {
     const jp_evidence *evidence = jp_evidence_of(sample);
     for (jp_frame *frame = sample->frames; frame < sample->frames + sample->count; frame++) {
         if (jp_frame_is_announced(frame) || jp_frame_is_unknown_code(frame))
-            *frame = true_frame(frame, evidence);
+            *frame = resolve_frame(frame, evidence);
         if (!has_entry(frame))
             continue;
         jp_entry *entry = jp_entry_of(frame->region);

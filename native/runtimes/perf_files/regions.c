@@ -90,7 +90,8 @@ static void end_region(jp_region *region, const jp_entry *successor) {
     jp_entry *entry = jp_entry_of(region);
     entry->has_ended = true;
     entry->ended = successor->began;
-    /* Samples since then have been written under its name, and cannot be told from the others. */
+    /* Samples since then have been written under its name, and cannot be separated from the others.
+     */
     if (updates.are_kept && entry->last_sampled.time && entry->name_hash != successor->name_hash &&
         jp_entry_order(&entry->ended, entry->last_sampled) == JP_BEFORE)
         jp_buffer_add(&updates.since.withdrawn, &region->id, sizeof region->id);
@@ -123,7 +124,7 @@ jp_region *jp_announced_find(uintptr_t address) {
     return builtin ? builtin : jp_registry_find_in(JP_LAYER_ANNOUNCED, address, address + 1);
 }
 
-/* Runtimes repeat themselves, and one may write both files. The jitdump tells more. */
+/* Runtimes repeat themselves, and one may write both files. The jitdump has more detail. */
 static bool is_known(const jp_code_record *record, const jp_entry *new) {
     const jp_region *region = jp_announced_find(record->address);
     if (!region || region->start != record->address || region->end - region->start != record->size)
@@ -210,14 +211,14 @@ static void move(const jp_code_record *record, const jp_entry *new) {
     begin_region(region);
 }
 
-static bool is_sound(const jp_code_record *record) {
+static bool is_valid(const jp_code_record *record) {
     return record->size > 0 && record->size <= JP_LARGEST_ANNOUNCED && record->address >= JP_PAGE &&
            record->address <= INTPTR_MAX;
 }
 
 void jp_announced_apply(const jp_code_record *record, jp_entry_time written) {
     /* CPython's stubs only repeat the Python frames. */
-    if (record->kind == JP_NO_CODE || !is_sound(record) || strncmp(record->name, "py::", 4) == 0)
+    if (record->kind == JP_NO_CODE || !is_valid(record) || strncmp(record->name, "py::", 4) == 0)
         return;
     if (record->time && record->time <= written.latest) /* or it is another clock's */
         written.earliest = written.latest = record->time;

@@ -16,7 +16,7 @@ typedef struct {
 /* Whether only V8 would have chosen this name. */
 bool jp_v8_is_own_name(const char *text);
 
-/* False if V8 would not have. */
+/* Fills in the label. False if the text is in none of V8's forms. */
 bool jp_v8_read_name(const char *text, jp_v8_label *label);
 
 #endif

@@ -30,7 +30,7 @@ enum {
 static const jp_rule CHAIN = {
     .kind = JP_RULE_OFFSET, .base = JP_RBP, .stack_offset = 16, .saved_fp = 16};
 
-/* Where a value was when the reading began: this many words above rsp, or one of these. */
+/* Where a value was when the search began: this many words above rsp, or one of these. */
 enum { NOWHERE = -1, IN_REGISTER = -32 /* plus its number */ };
 typedef int8_t origin;
 
@@ -52,25 +52,25 @@ typedef struct {
     path forks[MOST_FORKS];
     uint32_t jumps[MOST_JUMPS];
     size_t fork_count, jump_count;
-    bool has_met_call;
-} reading;
+    bool has_passed_call;
+} search;
 
-static bool is_readable(reading *reading, uintptr_t address) {
-    if (address / JP_PAGE != reading->readable_page && !jp_os_is_readable(address))
+static bool is_readable(search *search, uintptr_t address) {
+    if (address / JP_PAGE != search->readable_page && !jp_os_is_readable(address))
         return false;
-    reading->readable_page = address / JP_PAGE;
+    search->readable_page = address / JP_PAGE;
     return true;
 }
 
-static bool decode(reading *reading, size_t offset, jp_instruction *in) {
-    uintptr_t start = reading->region->start;
-    size_t size = reading->region->end - start;
-    if (offset >= size || !is_readable(reading, start + offset))
+static bool decode(search *search, size_t offset, jp_instruction *in) {
+    uintptr_t start = search->region->start;
+    size_t size = search->region->end - start;
+    if (offset >= size || !is_readable(search, start + offset))
         return false;
     /* The decoder looks at the next instruction too. */
     size_t reach = offset + 2 * LONGEST_INSTRUCTION;
     uintptr_t last = start + (reach < size ? reach : size) - 1;
-    if (last / JP_PAGE != reading->readable_page && !jp_os_is_readable(last))
+    if (last / JP_PAGE != search->readable_page && !jp_os_is_readable(last))
         last = (start + offset) | (JP_PAGE - 1);
     const uint8_t *code = (const uint8_t *)start + offset;
     if (!jp_decode_at(code, last + 1 - start - offset, 0, in))
@@ -124,7 +124,7 @@ static void raise_sp(path *path, int64_t bytes) {
     path->is_top_known = false;
 }
 
-/* The value that the instruction moves. The decoder does not tell of `push [rsp + n]`. */
+/* The value that the instruction moves. The decoder does not describe `push [rsp + n]`. */
 static origin value_moved(path *path, const jp_instruction *in, const uint8_t *code) {
     bool is_push = in->operation == JP_OP_PUSH;
     if (is_push && code[0] == 0xff && (code[1] == 0x34 || code[1] == 0x74) && code[2] == 0x24)
@@ -157,21 +157,21 @@ static void step(path *path, const jp_instruction *in, const uint8_t *code) {
     path->offset = in->next;
 }
 
-static bool is_new_target(reading *reading, size_t target) {
-    for (size_t i = 0; i < reading->jump_count; i++)
-        if (reading->jumps[i] == target)
+static bool is_new_target(search *search, size_t target) {
+    for (size_t i = 0; i < search->jump_count; i++)
+        if (search->jumps[i] == target)
             return false;
-    if (reading->jump_count == MOST_JUMPS)
+    if (search->jump_count == MOST_JUMPS)
         return false;
-    reading->jumps[reading->jump_count++] = (uint32_t)target;
+    search->jumps[search->jump_count++] = (uint32_t)target;
     return true;
 }
 
-static bool read_int32(reading *reading, size_t offset, int32_t *value) {
-    uintptr_t address = reading->region->start + offset;
-    size_t size = reading->region->end - reading->region->start;
-    if (offset >= size || size - offset < sizeof *value || !is_readable(reading, address) ||
-        !is_readable(reading, address + sizeof *value - 1))
+static bool read_int32(search *search, size_t offset, int32_t *value) {
+    uintptr_t address = search->region->start + offset;
+    size_t size = search->region->end - search->region->start;
+    if (offset >= size || size - offset < sizeof *value || !is_readable(search, address) ||
+        !is_readable(search, address + sizeof *value - 1))
         return false;
     memcpy(value, (const void *)address, sizeof *value);
     return true;
@@ -179,17 +179,17 @@ static bool read_int32(reading *reading, size_t offset, int32_t *value) {
 
 /* A switch starts with `lea r10, [rip + table]`. This makes its jump one to its first case, or a
  * trap if the table does not hold distances from itself. */
-static void resolve_switch(reading *reading, size_t offset, jp_instruction *in) {
+static void resolve_switch(search *search, size_t offset, jp_instruction *in) {
     enum { LEA_R10 = 0x158d4c, LEA_LENGTH = 7, FURTHEST = 15 };
     for (size_t at = offset - LEA_LENGTH; at != offset - FURTHEST - 1; at--) {
         int32_t opcode, table, first;
-        if (!read_int32(reading, at, &opcode) || (opcode & 0xffffff) != LEA_R10 ||
-            !read_int32(reading, at + 3, &table))
+        if (!read_int32(search, at, &opcode) || (opcode & 0xffffff) != LEA_R10 ||
+            !read_int32(search, at + 3, &table))
             continue;
         in->flow = JP_FLOW_TRAP;
         in->target = at + LEA_LENGTH + (size_t)table;
-        if (in->source != JP_NO_REGISTER && read_int32(reading, in->target, &first) && first < 0 &&
-            (in->target += (size_t)first) < reading->region->end - reading->region->start)
+        if (in->source != JP_NO_REGISTER && read_int32(search, in->target, &first) && first < 0 &&
+            (in->target += (size_t)first) < search->region->end - search->region->start)
             in->flow = JP_FLOW_JUMP;
         return;
     }
@@ -201,17 +201,17 @@ static bool jumps_to_catch(const jp_region *region) {
     return region->annotations && strncmp(region->annotations->name, name, sizeof name - 1) == 0;
 }
 
-static bool is_tail_call(const reading *reading, const jp_instruction *in) {
-    size_t size = reading->region->end - reading->region->start;
-    return reading->region->layer == JP_LAYER_BUILTINS &&
+static bool is_tail_call(const search *search, const jp_instruction *in) {
+    size_t size = search->region->end - search->region->start;
+    return search->region->layer == JP_LAYER_BUILTINS &&
            (in->flow == JP_FLOW_COMPUTED || (in->flow == JP_FLOW_JUMP && in->target >= size)) &&
-           !jumps_to_catch(reading->region);
+           !jumps_to_catch(search->region);
 }
 
-static bool starts_prologue(reading *reading, const jp_instruction *in) {
+static bool starts_prologue(search *search, const jp_instruction *in) {
     jp_instruction next;
-    return in->operation == JP_OP_PUSH && in->source == JP_RBP &&
-           decode(reading, in->next, &next) && copies(&next, JP_RBP, JP_RSP);
+    return in->operation == JP_OP_PUSH && in->source == JP_RBP && decode(search, in->next, &next) &&
+           copies(&next, JP_RBP, JP_RSP);
 }
 
 static bool ends_frame(const jp_instruction *in) {
@@ -220,48 +220,48 @@ static bool ends_frame(const jp_instruction *in) {
            (in->destination == JP_RBP && (in->operation == JP_OP_POP || follows_chain));
 }
 
-enum outcome { GOES_ON, DEAD_END, HAS_FRAME, HAS_NO_FRAME, HAS_PUSHED_FP };
+enum outcome { UNDECIDED, DEAD_END, HAS_FRAME, HAS_NO_FRAME, HAS_PUSHED_FP };
 
-static enum outcome advance(reading *reading, path *path) {
+static enum outcome advance(search *search, path *path) {
     jp_instruction in;
-    if (!decode(reading, path->offset, &in))
+    if (!decode(search, path->offset, &in))
         return DEAD_END;
     if (in.flow == JP_FLOW_COMPUTED)
-        resolve_switch(reading, path->offset, &in);
+        resolve_switch(search, path->offset, &in);
     if (ends_frame(&in))
         return HAS_FRAME;
-    if (in.flow == JP_FLOW_RETURN || is_tail_call(reading, &in) || starts_prologue(reading, &in))
+    if (in.flow == JP_FLOW_RETURN || is_tail_call(search, &in) || starts_prologue(search, &in))
         return HAS_NO_FRAME;
     if (copies(&in, JP_RBP, JP_RSP))
         return HAS_PUSHED_FP;
     /* A builtin may call the write barrier without a frame. A function may not. */
-    if (in.flow == JP_FLOW_CALL && reading->region->layer != JP_LAYER_BUILTINS)
+    if (in.flow == JP_FLOW_CALL && search->region->layer != JP_LAYER_BUILTINS)
         return HAS_FRAME;
-    reading->has_met_call |= in.flow == JP_FLOW_CALL;
-    const uint8_t *code = (const uint8_t *)reading->region->start + path->offset;
+    search->has_passed_call |= in.flow == JP_FLOW_CALL;
+    const uint8_t *code = (const uint8_t *)search->region->start + path->offset;
     if (code[0] == INT3 || jp_decode_ends_path(&in) || in.writes >> JP_RBP & 1)
         return DEAD_END;
     step(path, &in, code);
     if (in.flow == JP_FLOW_JUMP) {
         path->offset = in.target;
-        return is_new_target(reading, in.target) ? GOES_ON : DEAD_END;
+        return is_new_target(search, in.target) ? UNDECIDED : DEAD_END;
     }
-    if (in.flow == JP_FLOW_BRANCH && reading->fork_count < MOST_FORKS &&
-        is_new_target(reading, in.target)) {
-        reading->forks[reading->fork_count] = *path;
-        reading->forks[reading->fork_count++].offset = in.target;
+    if (in.flow == JP_FLOW_BRANCH && search->fork_count < MOST_FORKS &&
+        is_new_target(search, in.target)) {
+        search->forks[search->fork_count] = *path;
+        search->forks[search->fork_count++].offset = in.target;
     }
-    return GOES_ON;
+    return UNDECIDED;
 }
 
-static jp_rule read_ahead(reading *reading, size_t offset) {
+static jp_rule look_ahead(search *search, size_t offset) {
     path path = {.offset = offset};
     for (int index = 0; index < WORDS_BELOW + WORDS_ABOVE; index++)
         path.words[index] = (origin)(index < WORDS_BELOW ? NOWHERE : index - WORDS_BELOW);
     for (int number = 0; number <= JP_R15; number++)
         path.registers[number] = (origin)(IN_REGISTER + number);
     for (int count = 0; count < MOST_INSTRUCTIONS; count++) {
-        enum outcome outcome = advance(reading, &path);
+        enum outcome outcome = advance(search, &path);
         if (outcome == HAS_FRAME)
             return CHAIN;
         if (outcome == HAS_NO_FRAME)
@@ -269,21 +269,21 @@ static jp_rule read_ahead(reading *reading, size_t offset) {
         if (outcome == HAS_PUSHED_FP)
             return count ? JP_NO_RULE
                          : (jp_rule){.kind = JP_RULE_OFFSET, .base = JP_RSP, .stack_offset = 16};
-        if (outcome == DEAD_END && reading->fork_count == 0)
+        if (outcome == DEAD_END && search->fork_count == 0)
             break;
         if (outcome == DEAD_END)
-            path = reading->forks[--reading->fork_count];
+            path = search->forks[--search->fork_count];
     }
     /* A function lacks a frame only near its ends, and a builtin needs one to throw. It needs none
      * to abort, but then the process is ending. */
-    return reading->region->layer != JP_LAYER_BUILTINS || reading->has_met_call ? CHAIN
-                                                                                : JP_NO_RULE;
+    return search->region->layer != JP_LAYER_BUILTINS || search->has_passed_call ? CHAIN
+                                                                                 : JP_NO_RULE;
 }
 
 /* Sparkplug's code starts by calling a builtin, which builds its frame. */
-static bool is_before_first_call(reading *reading, size_t offset) {
+static bool is_before_first_call(search *search, size_t offset) {
     jp_instruction in = {0};
-    for (size_t at = 0; at < LONGEST_BASELINE_ENTRY && decode(reading, at, &in); at = in.next)
+    for (size_t at = 0; at < LONGEST_BASELINE_ENTRY && decode(search, at, &in); at = in.next)
         if (in.flow != JP_FLOW_NEXT || in.writes >> JP_RSP & 1)
             return in.flow == JP_FLOW_CALL && offset <= at;
     return false;
@@ -292,14 +292,14 @@ static bool is_before_first_call(reading *reading, size_t offset) {
 jp_rule jp_v8_find_rule(const jp_region *region, uintptr_t address, bool interrupted) {
     if (!interrupted && region->layer != JP_LAYER_BUILTINS)
         return CHAIN;
-    reading reading = {.region = region, .has_met_call = !interrupted};
+    search search = {.region = region, .has_passed_call = !interrupted};
     size_t offset = address - region->start + !interrupted;
-    if (!is_readable(&reading, address))
+    if (!is_readable(&search, address))
         return JP_NO_RULE;
     if (region->layer == JP_LAYER_ANNOUNCED && offset < LONGEST_BASELINE_ENTRY &&
-        is_before_first_call(&reading, offset))
+        is_before_first_call(&search, offset))
         return (jp_rule){.kind = JP_RULE_OFFSET, .base = JP_RSP, .stack_offset = WORD};
-    return read_ahead(&reading, offset);
+    return look_ahead(&search, offset);
 }
 
 static bool needs_only_what_is_ahead(const jp_region *region, uintptr_t address) {

@@ -26,9 +26,10 @@ typedef struct {
     const uint8_t *header_end;
 } jp_cfi_tables;
 
-/* Where .eh_frame starts, by the header's word; NULL if it does not say. */
+/* Where .eh_frame starts, according to the header; NULL if it does not say. */
 const uint8_t *jp_cfi_frames_start(const jp_cfi_tables *tables);
 
+/* The entry that covers the address. False if there is none, or it is damaged. */
 bool jp_cfi_find(const jp_cfi_tables *tables, uintptr_t address, jp_fde *fde);
 
 /* Parses two whole entries. The FDE's pointer to its CIE is not followed. */
@@ -80,14 +81,15 @@ typedef struct {
 /* The row that holds at `address`, inside `scratch`; NULL if the entry is damaged. */
 const jp_cfi_row *jp_cfi_run(const jp_fde *fde, uintptr_t address, jp_cfi_scratch *scratch);
 
-/* The same row as a rule, which is JP_RULE_COMPLEX if a rule cannot say it. */
+/* The same row as a rule, which is JP_RULE_COMPLEX if a rule cannot express it. */
 jp_rule jp_cfi_simplify(const jp_fde *fde, const jp_cfi_row *row);
 
 /* Recovers what it can of the caller's registers; false without its stack pointer and address. */
 bool jp_cfi_step(const jp_fde *fde, const jp_cfi_row *row, const jp_registers *callee,
                  jp_memory *memory, jp_registers *caller);
 
-/* `cfa`, unless NULL, is on the stack when the expression starts. */
+/* Evaluates a DWARF expression, or returns false. `cfa`, unless NULL, is on the stack when the
+ * expression starts. */
 bool jp_cfi_evaluate(jp_cursor expression, const uintptr_t *cfa, const jp_registers *registers,
                      jp_memory *memory, uintptr_t *result);
 

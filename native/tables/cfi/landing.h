@@ -1,6 +1,7 @@
-/* To land an exception, GCC's unwinder overwrites what its own frame has saved, the return address
- * too, with the registers of the frame that catches. Its CFI does not say so, and would lead to
- * callers that are not its own. Each architecture implements this header. It is handler-safe. */
+/* To enter an exception's landing pad, GCC's unwinder overwrites what its own frame has saved, the
+ * return address too, with the registers of the frame that catches. Its CFI does not say so, and
+ * would lead to callers that are not its own. Each architecture implements this header. It is
+ * handler-safe. */
 #ifndef JP_TABLES_CFI_LANDING_H
 #define JP_TABLES_CFI_LANDING_H
 

@@ -121,19 +121,19 @@ static int by_value(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static size_t count_milestones(const jp_macho_image *image) {
+static size_t count_checkpoints(const jp_macho_image *image) {
     return size_of(image->function_starts) / BYTES_PER_MILESTONE + 1;
 }
 
 size_t jp_macho_index_size(const jp_macho_image *image) {
-    size_t words = count_milestones(image) + list_fdes(image, NULL);
+    size_t words = count_checkpoints(image) + list_fdes(image, NULL);
     return sizeof(jp_macho_index) + words * sizeof(uint64_t);
 }
 
 void jp_macho_index_make(const jp_macho_image *image, jp_macho_index *index) {
     index->image = *image;
-    index->milestone_count = count_milestones(image);
-    _Atomic uint64_t *fdes = index->words + index->milestone_count;
+    index->checkpoint_count = count_checkpoints(image);
+    _Atomic uint64_t *fdes = index->words + index->checkpoint_count;
     index->fde_count = list_fdes(image, fdes);
     qsort((void *)fdes, index->fde_count, sizeof *fdes, by_value);
 }
@@ -157,7 +157,7 @@ static uint64_t search_words(_Atomic uint64_t *words, size_t count, uint32_t off
 static void find_extent(jp_macho_index *index, uintptr_t address, jp_macho_function *function) {
     const jp_macho_image *image = &index->image;
     uint32_t offset = (uint32_t)(address - image->start);
-    uint64_t known = search_words(index->words, index->milestone_count, offset);
+    uint64_t known = search_words(index->words, index->checkpoint_count, offset);
     uint64_t start = known >> 32, distance;
     jp_cursor list = from(image->function_starts, (uint32_t)known);
     for (size_t passed = (uint32_t)known / BYTES_PER_MILESTONE;
@@ -190,7 +190,8 @@ static void find_entry(jp_macho_index *index, uintptr_t address, jp_macho_functi
     entry found = search_table(image->unwind_info, offset);
     function->encoding = found.encoding;
     function->entry_start = image->start + found.offset;
-    uint64_t listed = search_words(index->words + index->milestone_count, index->fde_count, offset);
+    uint64_t listed =
+        search_words(index->words + index->checkpoint_count, index->fde_count, offset);
     if (!listed && jp_macho_mode(found.encoding) != JP_MACHO_DWARF)
         return;
     jp_fde *fde = &function->fde;

@@ -1,5 +1,6 @@
 /* From an address to its function and that function's encoding. The linker gives neighbours with
- * the same encoding one entry, so extents come from another table. Handler-safe but for making. */
+ * the same encoding one entry, so extents come from another table. Lookups are handler-safe; making
+ * the index is not. */
 #ifndef JP_TABLES_MACHO_INDEX_H
 #define JP_TABLES_MACHO_INDEX_H
 
@@ -8,7 +9,7 @@
 
 typedef struct {
     jp_macho_image image;
-    size_t milestone_count, fde_count;
+    size_t checkpoint_count, fde_count;
     /* The first are places in the list of function starts. Any lookup may fill one in, always with
      * the same value, so they order nothing. After them come the FDEs of an image that has no
      * compact table, sorted. Each has an offset into the code above one into its table. */

@@ -86,8 +86,8 @@ static bool run(path *p, const jp_macho_instruction *in) {
         else if (is_on_stack && !store(p, sum, move->subject))
             return false;
     }
-    for (unsigned number = 0; in->spoils >> number; number++)
-        if (in->spoils >> number & 1)
+    for (unsigned number = 0; in->clobbers >> number; number++)
+        if (in->clobbers >> number & 1)
             p->registers[number].kind = UNKNOWN;
     p->address = in->next;
     return true;
@@ -155,7 +155,7 @@ static const jp_cfi_row *row_in_body(search *s, uintptr_t address) {
                : NULL;
 }
 
-/* A call that the row knows nothing of would have spoilt the link register. */
+/* A call that the row knows nothing of would have clobbered the link register. */
 static bool undo_from_call(search *s, const path *p) {
     const jp_cfi_row *row = row_in_body(s, p->address);
     return row && row->columns[JP_CFI_RETURN_COLUMN].location != JP_CFI_UNCHANGED &&
@@ -179,7 +179,7 @@ static enum frame frame_after(uintptr_t at, uintptr_t end, uint64_t base, enum f
         int change = change_of_frame(&in, base);
         if (change)
             frame = change > 0 ? PRESENT : ABSENT;
-        else if (in.flow != JP_MACHO_GOES_ON && in.flow != JP_MACHO_BRANCHES)
+        else if (in.flow != JP_MACHO_FALLS_THROUGH && in.flow != JP_MACHO_BRANCHES)
             frame = UNSURE;
     }
     return frame;
@@ -190,12 +190,12 @@ static enum frame frame_after(uintptr_t at, uintptr_t end, uint64_t base, enum f
 static bool keeps_frame_throughout(const jp_macho_function *function, uint64_t base) {
     uintptr_t end = function->start;
     jp_macho_instruction in;
-    while (jp_macho_decode(end, function->end, &in) && in.flow == JP_MACHO_GOES_ON)
+    while (jp_macho_decode(end, function->end, &in) && in.flow == JP_MACHO_FALLS_THROUGH)
         end = in.next;
     return frame_after(function->start, end, base, ABSENT) == PRESENT;
 }
 
-/* Decoding that begins inside an instruction soon falls into step. */
+/* Decoding that begins inside an instruction soon resynchronises. */
 static uintptr_t instruction_before(const jp_macho_function *function, uintptr_t address) {
     enum { REACH = 512, RUN_UP = 128 };
     if (address - function->start <= REACH + RUN_UP)
@@ -271,12 +271,12 @@ static bool follow(search *s) {
             return undo_from_exit(s, p);
         if (in.flow == JP_MACHO_CALLS)
             return undo_from_call(s, p);
-        if (in.flow == JP_MACHO_JUMPS_BLINDLY)
+        if (in.flow == JP_MACHO_JUMPS_INDIRECTLY)
             return give_up(s);
         int change = change_of_frame(&in, JP_FP);
         if (change < 0 && undo_from_frame_pointer(s, p))
             return true;
-        if (in.flow != JP_MACHO_GOES_ON && !is_new_jump(s, p->address))
+        if (in.flow != JP_MACHO_FALLS_THROUGH && !is_new_jump(s, p->address))
             return give_up(s);
         if (!run(p, &in))
             return false;

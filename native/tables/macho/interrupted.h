@@ -4,7 +4,7 @@
 
 #include "tables/macho/index.h"
 
-/* Inside `scratch`, or NULL where the code leaves a doubt. */
+/* Inside `scratch`, or NULL where the code is ambiguous. */
 const jp_cfi_row *jp_macho_row_of_interrupted(jp_macho_index *index, uintptr_t address,
                                               jp_rule_scratch *scratch);
 

@@ -36,11 +36,11 @@ static inline void jp_macho_begin_row(jp_cfi_row *row, unsigned base, uint64_t o
 bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row);
 
 enum jp_macho_flow {
-    JP_MACHO_GOES_ON,
+    JP_MACHO_FALLS_THROUGH,
     JP_MACHO_CALLS,
     JP_MACHO_BRANCHES, /* to `target`, or on */
     JP_MACHO_JUMPS,    /* to `target` */
-    JP_MACHO_JUMPS_BLINDLY,
+    JP_MACHO_JUMPS_INDIRECTLY,
     JP_MACHO_LEAVES, /* a return, or what is sure to be a tail call */
     JP_MACHO_TRAPS,
 };
@@ -62,7 +62,7 @@ typedef struct {
     uintptr_t next, target;
     unsigned move_count;
     jp_macho_move moves[3];
-    uint64_t spoils; /* registers that get other values, after the moves */
+    uint64_t clobbers; /* registers that get other values, after the moves */
 } jp_macho_instruction;
 
 static inline void jp_macho_add_move(jp_macho_instruction *in, enum jp_macho_action action,

@@ -33,7 +33,7 @@ bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row) {
 static enum jp_macho_flow flow_of(const jp_instruction *in) {
     switch (in->flow) {
     case JP_FLOW_NEXT:
-        return JP_MACHO_GOES_ON;
+        return JP_MACHO_FALLS_THROUGH;
     case JP_FLOW_CALL:
         return JP_MACHO_CALLS;
     case JP_FLOW_BRANCH:
@@ -42,7 +42,7 @@ static enum jp_macho_flow flow_of(const jp_instruction *in) {
         return JP_MACHO_JUMPS;
     case JP_FLOW_COMPUTED:
     case JP_FLOW_LINKED:
-        return JP_MACHO_JUMPS_BLINDLY;
+        return JP_MACHO_JUMPS_INDIRECTLY;
     case JP_FLOW_RETURN:
         return JP_MACHO_LEAVES;
     default:
@@ -56,7 +56,7 @@ static void add_move(jp_macho_instruction *out, enum jp_macho_action action, uns
         return;
     jp_macho_add_move(out, action, subject, base, offset);
     if (action != JP_MACHO_STORE)
-        out->spoils &= ~((uint64_t)1 << subject);
+        out->clobbers &= ~((uint64_t)1 << subject);
 }
 
 static void add_transfer(const jp_instruction *in, jp_macho_instruction *out) {
@@ -76,7 +76,7 @@ bool jp_macho_decode(uintptr_t address, uintptr_t end, jp_macho_instruction *out
     *out = (jp_macho_instruction){.flow = flow_of(&in),
                                   .next = address + in.next,
                                   .target = address + in.target,
-                                  .spoils = in.writes};
+                                  .clobbers = in.writes};
     if (in.operation == JP_OP_COPY)
         add_move(out, JP_MACHO_COPY, in.destination, in.source, in.number);
     else if (in.operation == JP_OP_LOAD || in.operation == JP_OP_STORE)

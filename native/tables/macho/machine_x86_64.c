@@ -66,15 +66,15 @@ static enum jp_macho_flow flow_of(const jp_instruction *in) {
     switch (in->flow) {
     case JP_FLOW_NEXT:
     case JP_FLOW_UNLINKED:
-        return JP_MACHO_GOES_ON;
+        return JP_MACHO_FALLS_THROUGH;
     case JP_FLOW_CALL: /* a probe of the stack comes before the frame is whole */
-        return in->operation == JP_OP_PROBE ? JP_MACHO_GOES_ON : JP_MACHO_CALLS;
+        return in->operation == JP_OP_PROBE ? JP_MACHO_FALLS_THROUGH : JP_MACHO_CALLS;
     case JP_FLOW_BRANCH:
         return JP_MACHO_BRANCHES;
     case JP_FLOW_JUMP:
         return JP_MACHO_JUMPS;
     case JP_FLOW_COMPUTED:
-        return JP_MACHO_JUMPS_BLINDLY;
+        return JP_MACHO_JUMPS_INDIRECTLY;
     case JP_FLOW_LINKED:
     case JP_FLOW_RETURN:
         return JP_MACHO_LEAVES;
@@ -114,7 +114,7 @@ static void add_moves(const jp_instruction *in, jp_macho_instruction *out) {
         add_pop(out, JP_RBP);
         break;
     default:
-        out->spoils = in->writes;
+        out->clobbers = in->writes;
     }
 }
 

@@ -105,9 +105,9 @@ typedef struct {
     unsigned frame_register;
     uint64_t frame_depth, frame_offset;
     bool has_frame_register, has_machine_frame;
-} undoing;
+} prologue_state;
 
-static void note_place(undoing *u, unsigned number, uint64_t depth) {
+static void note_place(prologue_state *u, unsigned number, uint64_t depth) {
     u->row->columns[number] = (jp_cfi_column){JP_CFI_AT_OFFSET, depth, NULL};
     u->saved &= ~(1u << number);
 }
@@ -118,7 +118,7 @@ static uint64_t take_amount(jp_cursor *steps, bool is_far, unsigned scale) {
 }
 
 /* Undoes the steps that had been taken `done` bytes into the prologue. */
-static bool undo(undoing *u, information info, uint64_t done) {
+static bool undo(prologue_state *u, information info, uint64_t done) {
     uint64_t frame = u->depth;
     for (jp_cursor *steps = &info.steps; steps->at < steps->end;) {
         bool is_taken = jp_cursor_unsigned(steps, 1) <= done;
@@ -155,7 +155,7 @@ static bool undo(undoing *u, information info, uint64_t done) {
 }
 
 /* The return address lies at `depth`. DWARF counts from just above it. */
-static const jp_cfi_row *finish(undoing *u) {
+static const jp_cfi_row *finish(prologue_state *u) {
     jp_cfi_row *row = u->row;
     note_place(u, JP_RIP, u->depth);
     uint64_t top = u->depth + WORD;
@@ -171,7 +171,8 @@ static const jp_cfi_row *finish(undoing *u) {
     return row;
 }
 
-static bool undo_chain(const jp_pe_code *library, entry function, uint64_t done, undoing *u) {
+static bool undo_chain(const jp_pe_code *library, entry function, uint64_t done,
+                       prologue_state *u) {
     information info;
     for (int links = 0; links < LONGEST_CHAIN && read_information(library, function, &info);
          links++) {
@@ -184,9 +185,9 @@ static bool undo_chain(const jp_pe_code *library, entry function, uint64_t done,
     return false;
 }
 
-static undoing begin_undoing(jp_cfi_row *row) {
+static prologue_state begin_prologue(jp_cfi_row *row) {
     memset(row, 0, sizeof *row);
-    return (undoing){.row = row};
+    return (prologue_state){.row = row};
 }
 
 enum exit { STAYS, LEAVES, JUMPS };
@@ -212,7 +213,7 @@ static enum exit exit_at(jp_cursor code, uintptr_t *target) {
                                                                                       : STAYS;
 }
 
-static void take_pops(jp_cursor *code, undoing *u) {
+static void take_pops(jp_cursor *code, prologue_state *u) {
     for (int count = 0; count < JP_REGISTER_COUNT; count++) {
         jp_cursor rest = *code;
         unsigned byte = (unsigned)jp_cursor_unsigned(&rest, 1), high = 0;
@@ -238,7 +239,7 @@ static bool is_root(uintptr_t function) {
 static const jp_cfi_row *row_of_interrupted(const jp_pe_code *library, uintptr_t address,
                                             jp_cfi_row *row) {
     for (int jumps = 0; jumps <= MOST_JUMPS; jumps++) {
-        undoing u = begin_undoing(row);
+        prologue_state u = begin_prologue(row);
         const uint8_t *found = find_entry(library, address);
         if (!found || address < library->start || address >= library->end)
             return finish(&u); /* a jump out of the tables is to the start of a leaf */
@@ -251,7 +252,7 @@ static const jp_cfi_row *row_of_interrupted(const jp_pe_code *library, uintptr_t
         entry function = entry_at(found);
         uint64_t start = library->base + function.start;
         if (exit == STAYS || target - start - 1 < function.end - function.start - 1) {
-            u = begin_undoing(row);
+            u = begin_prologue(row);
             return undo_chain(library, function, address - start, &u) ? finish(&u) : NULL;
         }
         address = target;
@@ -261,7 +262,7 @@ static const jp_cfi_row *row_of_interrupted(const jp_pe_code *library, uintptr_t
 
 const jp_cfi_row *jp_pe_find_row(const jp_pe_code *library, const jp_fde *fde, uintptr_t address,
                                  bool interrupted, jp_cfi_row *row) {
-    undoing u = begin_undoing(row);
+    prologue_state u = begin_prologue(row);
     if (is_root(fde->start)) {
         u.row->columns[JP_RIP].location = JP_CFI_UNDEFINED;
         return u.row;
@@ -282,7 +283,7 @@ static bool is_chained(const jp_pe_code *library, entry function) {
 
 static bool has_machine_frame(information info) {
     jp_cfi_row row;
-    undoing u = begin_undoing(&row);
+    prologue_state u = begin_prologue(&row);
     return undo(&u, info, UINT64_MAX) && u.has_machine_frame;
 }
 
