@@ -14,7 +14,7 @@
 #define JP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define JP_INLINE __attribute__((always_inline)) static inline
 #define JP_NOINLINE __attribute__((noinline))
-#define JP_SELDOM __attribute__((noinline, cold)) /* kept out of its callers' fast path */
+#define JP_COLD __attribute__((noinline, cold)) /* kept out of its callers' fast path */
 #define JP_MAYBE_UNUSED __attribute__((unused))
 
 #if defined(JP_ON_WINDOWS) && !defined(__clang__)
@@ -48,7 +48,7 @@
 #define JP_KEPT_IN(place, name) __attribute__((section(place), used))
 
 /* A word at any address, of any type. */
-typedef uintptr_t jp_loose_word __attribute__((aligned(1), may_alias));
+typedef uintptr_t jp_unaligned_word __attribute__((aligned(1), may_alias));
 
 /* The number of the highest set bit. There must be one. */
 static inline unsigned jp_highest_bit(uint64_t bits) {

@@ -10,7 +10,7 @@
 #define JP_UNLIKELY(condition) (!!(condition))
 #define JP_INLINE static __forceinline
 #define JP_NOINLINE __declspec(noinline)
-#define JP_SELDOM __declspec(noinline)
+#define JP_COLD __declspec(noinline)
 #define JP_MAYBE_UNUSED
 #define JP_LIKE_PRINTF
 #define JP_JUMPS_AT_END
@@ -29,7 +29,7 @@
     JP_KEPT_IN(".CRT$XCU", jp_at_load_##name) void (*const jp_at_load_##name)(void) = name;        \
     static void name(void)
 
-typedef uintptr_t jp_loose_word;
+typedef uintptr_t jp_unaligned_word;
 
 static inline unsigned jp_highest_bit(uint64_t bits) {
     unsigned long number;

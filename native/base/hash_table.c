@@ -29,7 +29,7 @@ static bool is_large(size_t capacity) {
 
 static struct jp_table_entry *new_entries(size_t capacity) {
     size_t size = capacity * sizeof(struct jp_table_entry);
-    return is_large(capacity) ? jp_os_reserve(size) : calloc(1, size);
+    return is_large(capacity) ? jp_pages_map(size) : calloc(1, size);
 }
 
 static void make_room(jp_table *table) {
@@ -74,7 +74,7 @@ uint32_t jp_table_find(const jp_table *table, uint64_t key_a, uint64_t key_b) {
 
 void jp_table_free(jp_table *table) {
     if (is_large(table->capacity))
-        jp_os_release(table->entries, table->capacity * sizeof *table->entries);
+        jp_pages_unmap(table->entries, table->capacity * sizeof *table->entries);
     else
         free(table->entries);
     *table = (jp_table){0};

@@ -8,7 +8,7 @@
 
 /* Zeroed pages that cost nothing until they are touched, or NULL. Release them with the same size.
  */
-JP_EXPORT void *jp_os_reserve(size_t size);
-JP_EXPORT void jp_os_release(void *memory, size_t size);
+JP_EXPORT void *jp_pages_map(size_t size);
+JP_EXPORT void jp_pages_unmap(void *memory, size_t size);
 
 #endif

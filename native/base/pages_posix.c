@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-void *jp_os_reserve(size_t size) {
+void *jp_pages_map(size_t size) {
     void *memory =
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
@@ -13,6 +13,6 @@ void *jp_os_reserve(size_t size) {
     return memory;
 }
 
-void jp_os_release(void *memory, size_t size) {
+void jp_pages_unmap(void *memory, size_t size) {
     munmap(memory, size);
 }

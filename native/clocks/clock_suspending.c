@@ -49,7 +49,7 @@ static watch *watch_at(size_t index) {
 
 /* The sampler's side */
 
-static void sample(const jp_standstill *standstill, void *context) {
+static void sample(const jp_suspended_state *standstill, void *context) {
     watch *watch = context;
     watch->was_disturbed = standstill->activity == JP_WAITS;
     if (watch->was_disturbed)

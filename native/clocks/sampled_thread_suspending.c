@@ -19,21 +19,21 @@ jp_thread *jp_thread_current(void) {
     self.guest = jp_guest_this_thread();
     self.duty = &jp_launch_duty;
     atomic_signal_fence(memory_order_release); /* suspension does the rest */
-    jp_target_show(&self);
+    jp_target_publish(&self);
     return &self;
 }
 
 typedef struct {
     const jp_target *target;
     jp_thread *thread;
-    void (*look)(const jp_standstill *, void *);
+    void (*look)(const jp_suspended_state *, void *);
     void *context;
 } errand;
 
-static void introduce(jp_standstill *standstill, void *context) {
+static void introduce(jp_suspended_state *standstill, void *context) {
     static const jp_thread unknown = {0};
     const errand *errand = context;
-    const jp_thread *shown = jp_target_shown(errand->target);
+    const jp_thread *shown = jp_target_published(errand->target);
     shown = shown ? shown : &unknown;
     jp_thread *thread = errand->thread;
     thread->id = errand->target->id;
@@ -45,7 +45,7 @@ static void introduce(jp_standstill *standstill, void *context) {
 }
 
 void jp_subject_inspect(const jp_target *target, jp_thread *thread,
-                        void (*look)(const jp_standstill *, void *), void *context) {
+                        void (*look)(const jp_suspended_state *, void *), void *context) {
     /* A thread's first use of a thread-local may allocate, so that has to come now. */
     jp_hooks_prepare_thread();
     suspended = target;

@@ -8,7 +8,7 @@
 
 /* As jp_target_inspect. Before `look`, `thread` gets the stack and what the target has shown. */
 void jp_subject_inspect(const jp_target *target, jp_thread *thread,
-                        void (*look)(const jp_standstill *, void *context), void *context);
+                        void (*look)(const jp_suspended_state *, void *context), void *context);
 
 /* Handler-safe. */
 JP_EXPORT const void *jp_subject_read(jp_local local);

@@ -62,7 +62,7 @@ static bool is_socket(uint32_t thread, int descriptor) {
 
 /* Whether a handler can make this wait fail, even with SA_RESTART. A futex may always wake early.
  * A call on a socket fails if the socket has a timeout, which cannot be seen from here. */
-static bool ends_with_eintr(uint32_t thread, const jp_sleep *sleep) {
+static bool ends_with_eintr(uint32_t thread, const jp_blocked_state *sleep) {
     enum { IO_URING_ENTER = 426, EPOLL_PWAIT2 = 441 };
     static const long CALLS[] = {
 #ifdef JP_ON_X86_64
@@ -84,8 +84,8 @@ static bool ends_with_eintr(uint32_t thread, const jp_sleep *sleep) {
 
 /* A thread that makes such calls itself has no guard, so it must get another clock. */
 static void note_unguarded_wait(uint32_t thread, jp_thread_slot *slot) {
-    jp_sleep sleep;
-    if (!jp_guard_is_in_call(slot) && jp_other_is_asleep(thread, &sleep) &&
+    jp_blocked_state sleep;
+    if (!jp_guard_is_in_call(slot) && jp_other_read_blocked(thread, &sleep) &&
         ends_with_eintr(thread, &sleep) && jp_other_cpu_ns(thread) == slot->watch.cpu)
         atomic_store(&slot->waits_unguarded, true);
 }

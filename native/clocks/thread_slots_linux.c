@@ -59,7 +59,7 @@ static size_t index_of_new(enum jp_signal_stack_size size) {
     enum { GUARD_INSTALL = 102 }; /* Linux 6.13's advice, which costs no second mapping */
     size_t index = atomic_load(&table.count), page = (size_t)getpagesize();
     size_t below = page + size;
-    char *pages = index < MOST_SLOTS ? jp_os_reserve(below + page) : NULL;
+    char *pages = index < MOST_SLOTS ? jp_pages_map(below + page) : NULL;
     if (!pages)
         return MOST_SLOTS;
     madvise(pages, page, GUARD_INSTALL);

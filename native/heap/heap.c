@@ -49,7 +49,7 @@ _Atomic uint32_t jp_heap_marks[BUCKETS];
 
 static void release(array *old) {
     if (old->items)
-        jp_os_release(old->items, old->capacity);
+        jp_pages_unmap(old->items, old->capacity);
 }
 
 /* Gives it room for `size` bytes, and keeps the first `kept`. A failure leaves it as it was. */
@@ -57,7 +57,7 @@ static bool resize(array *old, size_t size, size_t kept) {
     array fresh = {.capacity = LEAST_ARRAY_BYTES};
     while (fresh.capacity < size)
         fresh.capacity *= 2;
-    if (!(fresh.items = jp_os_reserve(fresh.capacity)))
+    if (!(fresh.items = jp_pages_map(fresh.capacity)))
         return false;
     if (kept)
         memcpy(fresh.items, old->items, kept);
@@ -253,13 +253,13 @@ static void forget_blocks(void) {
     release(&live->slots);
     release(&live->filling);
     release(&live->taken);
-    jp_os_release(live, sizeof *live);
+    jp_pages_unmap(live, sizeof *live);
     live = NULL;
 }
 
 bool jp_heap_open(void) {
     jp_os_lock(JP_LOCK_HEAP);
-    bool is_open = (live = jp_os_reserve(sizeof *live)) && resize(&live->slots, 0, 0);
+    bool is_open = (live = jp_pages_map(sizeof *live)) && resize(&live->slots, 0, 0);
     if (is_open) {
         live->next_wake = EVENTS_TO_WAKE_WORKER;
         jp_odds_start();

@@ -94,7 +94,7 @@ static uint64_t stamp_of(unsigned lifetimes) {
 }
 
 JP_READS_ANYTHING static uintptr_t word_at(uintptr_t address) {
-    return jp_without_signature(*(const jp_loose_word *)address);
+    return jp_without_signature(*(const jp_unaligned_word *)address);
 }
 
 JP_READS_ANYTHING static bool has_same_words(const entry *candidate, uintptr_t at) {

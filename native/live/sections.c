@@ -118,7 +118,7 @@ uint32_t jp_sections_await(uint32_t last) {
 
 uint32_t jp_sections_ask(void) {
     uint32_t question = atomic_fetch_add(&asked, 1) + 1;
-    jp_os_tell_of_change(&asked);
+    jp_os_wake_waiters(&asked);
     return question;
 }
 

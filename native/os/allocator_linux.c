@@ -47,7 +47,7 @@ static header *take_small(size_t *size) {
     lock();
     header *block = *list;
     if (!block && heap.chunk_left < *size)
-        heap.chunk_left = (heap.chunk = jp_os_reserve(CHUNK_BYTES)) ? CHUNK_BYTES : 0;
+        heap.chunk_left = (heap.chunk = jp_pages_map(CHUNK_BYTES)) ? CHUNK_BYTES : 0;
     if (block)
         *list = block->next_free;
     else if (heap.chunk_left >= *size)
@@ -62,7 +62,7 @@ static size_t with_header(size_t size) {
 
 void *__wrap_malloc(size_t wanted) {
     size_t size = with_header(wanted);
-    header *block = size <= LARGEST_SMALL ? take_small(&size) : jp_os_reserve(size);
+    header *block = size <= LARGEST_SMALL ? take_small(&size) : jp_pages_map(size);
     if (!block)
         return NULL;
     block->size = size;
@@ -75,7 +75,7 @@ void __wrap_free(void *bytes) {
     header *block = (header *)bytes - 1;
     size_t size = block->size;
     if (size > LARGEST_SMALL) {
-        jp_os_release(block, size);
+        jp_pages_unmap(block, size);
         return;
     }
     header **list = class_of(&size);

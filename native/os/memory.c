@@ -53,7 +53,7 @@ JP_READS_ANYTHING bool jp_memory_read_more_stack(jp_memory *memory, uintptr_t ad
             return false;
         memory->high = page_of(memory->high) + JP_PAGE;
     }
-    *value = *(const jp_loose_word *)address;
+    *value = *(const jp_unaligned_word *)address;
     return true;
 }
 
@@ -72,7 +72,7 @@ bool jp_memory_is_readable(jp_memory *memory, uintptr_t address, size_t size) {
 }
 
 JP_READS_ANYTHING bool jp_memory_read(jp_memory *memory, uintptr_t address, uintptr_t *value) {
-    const jp_loose_word *word = jp_memory_view(memory, (const void *)address, sizeof *value);
+    const jp_unaligned_word *word = jp_memory_view(memory, (const void *)address, sizeof *value);
     if (word)
         *value = *word;
     return word != NULL;

@@ -20,16 +20,17 @@ typedef struct {
     uintptr_t hole;      /* unreadable and below `low`: anything further down is another stack */
 } jp_stack;
 
-typedef struct jp_mirror jp_mirror;
+typedef struct jp_page_copies jp_page_copies;
 
 /* A copy of these bytes, aligned as they are, or NULL if they cannot be read. Not for handlers. */
-JP_EXPORT const void *jp_mirror_view(jp_mirror *mirror, uintptr_t address, size_t size);
+JP_EXPORT const void *jp_page_copies_view(jp_page_copies *mirror, uintptr_t address, size_t size);
 
 /* Lasts for one sample. Set the first two or three fields and zero the rest. */
 typedef struct {
     jp_stack *own;
     jp_probe probe;
-    jp_mirror *mirror;   /* for a blocked thread, which may wake: then nothing is read in place */
+    jp_page_copies
+        *mirror;         /* for a blocked thread, which may wake: then nothing is read in place */
     uintptr_t low, high; /* the readable part of the stack being walked */
     uintptr_t limit;     /* how far `high` may grow */
     uintptr_t probed[8]; /* pages that were readable a moment ago */
@@ -44,7 +45,7 @@ JP_EXPORT bool jp_memory_is_readable(jp_memory *memory, uintptr_t address, size_
 /* Where the bytes can be read, or NULL. */
 static inline const void *jp_memory_view(jp_memory *memory, const void *pointer, size_t size) {
     if (JP_UNLIKELY(memory->mirror))
-        return jp_mirror_view(memory->mirror, (uintptr_t)pointer, size);
+        return jp_page_copies_view(memory->mirror, (uintptr_t)pointer, size);
     return jp_memory_is_readable(memory, (uintptr_t)pointer, size) ? pointer : NULL;
 }
 
@@ -64,7 +65,7 @@ JP_READS_ANYTHING static inline bool jp_memory_read_stack(jp_memory *memory, uin
                                                           uintptr_t *value) {
     if (JP_UNLIKELY(address < memory->low || address > memory->high - sizeof *value))
         return jp_memory_read_more_stack(memory, address, value);
-    *value = *(const jp_loose_word *)address;
+    *value = *(const jp_unaligned_word *)address;
     return true;
 }
 

@@ -62,7 +62,7 @@ void jp_os_unlock(enum jp_lock lock);
 /* The first sleeps while the word holds `value`, for `ns` at most unless that is 0. It may return
  * early. The second wakes all who do. */
 void jp_os_await_change(_Atomic uint32_t *word, uint32_t value, uint64_t ns);
-void jp_os_tell_of_change(_Atomic uint32_t *word);
+void jp_os_wake_waiters(_Atomic uint32_t *word);
 
 /* Calls `end` as the process exits, while other threads still run. There is one `end`. */
 void jp_os_at_exit(void (*end)(void));

@@ -83,11 +83,11 @@ static void close_pipe(const int ends[2]) {
 }
 
 /* Only with descriptors of its own can the worker be sure that the program leaves these alone. */
-void jp_other_open(void) {
+void jp_os_copy_begin(void) {
     kept.is_open = jp_own_has_descriptors(JP_WORKER) && open_pipe(kept.ends);
 }
 
-void jp_other_close(void) {
+void jp_os_copy_end(void) {
     if (kept.is_open)
         close_pipe(kept.ends);
     kept.is_open = false;
@@ -158,6 +158,6 @@ void jp_os_await_change(_Atomic uint32_t *word, uint32_t value, uint64_t ns) {
     syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, ns ? &timeout : NULL, NULL, 0);
 }
 
-void jp_os_tell_of_change(_Atomic uint32_t *word) {
+void jp_os_wake_waiters(_Atomic uint32_t *word) {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
 }

@@ -112,6 +112,6 @@ void jp_os_await_change(_Atomic uint32_t *word, uint32_t value, uint64_t ns) {
                  microseconds < UINT32_MAX ? (uint32_t)microseconds : UINT32_MAX);
 }
 
-void jp_os_tell_of_change(_Atomic uint32_t *word) {
+void jp_os_wake_waiters(_Atomic uint32_t *word) {
     __ulock_wake(COMPARE_AND_WAIT | WAKE_ALL | KEEP_ERRNO, (void *)word, 0);
 }

@@ -130,7 +130,7 @@ void jp_os_await_change(_Atomic uint32_t *word, uint32_t value, uint64_t ns) {
                   ns ? (DWORD)((ns + NS_PER_MS - 1) / NS_PER_MS) : INFINITE);
 }
 
-void jp_os_tell_of_change(_Atomic uint32_t *word) {
+void jp_os_wake_waiters(_Atomic uint32_t *word) {
     WakeByAddressAll((void *)word);
 }
 

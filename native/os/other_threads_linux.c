@@ -67,7 +67,7 @@ static bool is_blocked(uint32_t thread) {
 
 /* The file says "running", or else the call's number, its six arguments, the stack pointer and the
  * address. Outside a call, as in a page fault, the number is -1 and there are no arguments. */
-bool jp_other_is_asleep(uint32_t thread, jp_sleep *sleep) {
+bool jp_other_read_blocked(uint32_t thread, jp_blocked_state *sleep) {
     char text[256];
     long call = -1;
     uintptr_t words[8] = {0};
@@ -79,7 +79,7 @@ bool jp_other_is_asleep(uint32_t thread, jp_sleep *sleep) {
         return false;
     if (count != 3 && count != 9)
         return false;
-    *sleep = (jp_sleep){
+    *sleep = (jp_blocked_state){
         .call = call, .descriptor = (int)words[0], .awaited = call == SYS_futex ? words[0] : 0};
     jp_registers_set(&sleep->registers, JP_SP, words[count - 3]);
     jp_registers_set(&sleep->registers, JP_IP, words[count - 2]);

@@ -11,7 +11,7 @@ typedef struct {
     long call;              /* the system call's number, or -1 */
     int descriptor;         /* the call's first argument, for calls that take a file */
     uintptr_t awaited;      /* the lock that it waits for, or 0 */
-} jp_sleep;
+} jp_blocked_state;
 
 /* 'R' if it can run, 'S' in a sleep that a signal ends, 0 if it has ended, and so on. */
 char jp_other_state(uint32_t thread);
@@ -23,7 +23,7 @@ uint64_t jp_other_last_ran_ns(uint32_t thread);
 bool jp_other_is_running(uint32_t thread);
 
 /* False unless the thread is blocked. */
-bool jp_other_is_asleep(uint32_t thread, jp_sleep *sleep);
+bool jp_other_read_blocked(uint32_t thread, jp_blocked_state *sleep);
 
 /* Whether it blocks JP_SIGNAL. */
 bool jp_other_blocks_signal(uint32_t thread);

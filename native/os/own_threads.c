@@ -18,7 +18,7 @@ JP_ZERO_ON_FORK(threads);
 
 static void raise_flag(_Atomic uint32_t *flag) {
     if (!atomic_exchange(flag, 1))
-        jp_os_tell_of_change(flag);
+        jp_os_wake_waiters(flag);
 }
 
 static bool await_flag(_Atomic uint32_t *flag, uint64_t ns) {

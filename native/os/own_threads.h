@@ -31,6 +31,6 @@ bool jp_own_has_descriptors(enum jp_own_thread which);
 uint64_t jp_own_stderr_identity(void);
 
 /* The worker writes to the program's standard error, if that is the same file and has room. */
-bool jp_own_say(uint64_t stderr_identity, const char *line);
+bool jp_own_write_stderr(uint64_t stderr_identity, const char *line);
 
 #endif

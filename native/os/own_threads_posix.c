@@ -31,7 +31,7 @@ static bool has_room(int file) {
     return poll(&state, 1, 0) == 1 && state.revents == POLLOUT;
 }
 
-bool jp_own_say(uint64_t stderr_identity, const char *line) {
+bool jp_own_write_stderr(uint64_t stderr_identity, const char *line) {
     int file = jp_own_borrow_stderr();
     if (file < 0)
         return false;

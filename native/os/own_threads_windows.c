@@ -36,7 +36,7 @@ uint64_t jp_own_stderr_identity(void) {
 }
 
 /* Only to a console: a write to a pipe may block, and a file's handle may be another's by now. */
-bool jp_own_say(uint64_t stderr_identity, const char *line) {
+bool jp_own_write_stderr(uint64_t stderr_identity, const char *line) {
     DWORD mode, written;
     HANDLE file = GetStdHandle(STD_ERROR_HANDLE);
     if ((uintptr_t)file != stderr_identity || !GetConsoleMode(file, &mode))

@@ -4,13 +4,13 @@
 
 #include "os/os.h"
 
-void jp_mirror_clear(jp_mirror *mirror) {
+void jp_page_copies_clear(jp_page_copies *mirror) {
     memset(mirror->known, 0, sizeof mirror->known);
     mirror->pages_used = 0;
 }
 
-static const uint8_t *copy_pages(jp_mirror *mirror, uintptr_t first, size_t count) {
-    if (count > JP_MIRROR_PAGES - mirror->pages_used)
+static const uint8_t *copy_pages(jp_page_copies *mirror, uintptr_t first, size_t count) {
+    if (count > JP_MOST_COPIED_PAGES - mirror->pages_used)
         return NULL;
     for (size_t i = 0; i < count; i++)
         if (!jp_os_copy(first + i * JP_PAGE, JP_PAGE, mirror->pages[mirror->pages_used + i]))
@@ -19,7 +19,7 @@ static const uint8_t *copy_pages(jp_mirror *mirror, uintptr_t first, size_t coun
     return mirror->pages[mirror->pages_used - count];
 }
 
-const void *jp_mirror_view(jp_mirror *mirror, uintptr_t address, size_t size) {
+const void *jp_page_copies_view(jp_page_copies *mirror, uintptr_t address, size_t size) {
     size_t offset = address % JP_PAGE;
     uintptr_t page = address - offset;
     if (size > sizeof mirror->pages || address > UINTPTR_MAX - JP_PAGE - size)

@@ -4,19 +4,19 @@
 
 #include "os/memory.h"
 
-enum { JP_MIRROR_PAGES = 2048 };
+enum { JP_MOST_COPIED_PAGES = 2048 };
 
 /* It starts zeroed, and its pages cost nothing until they are used. */
-struct jp_mirror {
+struct jp_page_copies {
     struct {
         uintptr_t page;
         const uint8_t *copy;
     } known[256];
     size_t pages_used;
-    _Alignas(JP_PAGE) uint8_t pages[JP_MIRROR_PAGES][JP_PAGE];
+    _Alignas(JP_PAGE) uint8_t pages[JP_MOST_COPIED_PAGES][JP_PAGE];
 };
 
 /* Drops every copy. */
-void jp_mirror_clear(jp_mirror *mirror);
+void jp_page_copies_clear(jp_page_copies *mirror);
 
 #endif

@@ -10,8 +10,8 @@
 bool jp_os_read_about_thread(uint32_t thread, const char *topic, char *text, size_t capacity);
 
 /* Between these two, the worker's jp_os_copy keeps its pipe open. */
-void jp_other_open(void);
-void jp_other_close(void);
+void jp_os_copy_begin(void);
+void jp_os_copy_end(void);
 
 /* The text after a label such as "\nSigBlk:", which is empty if there is no such label. */
 static inline const char *jp_proc_field(const char *text, const char *label) {

@@ -91,7 +91,7 @@ static enum verdict try_in_child(enum jp_facility facility) {
     enum { STACK_BYTES = 64 << 10 };
     /* Sharing memory is far cheaper, but a core dump used to kill every process that shared it. */
     int flags = jp_kernel_is_at_least(5, 16) ? CLONE_VM | CLONE_VFORK : 0, status = -1;
-    uint8_t *stack = jp_os_reserve(STACK_BYTES);
+    uint8_t *stack = jp_pages_map(STACK_BYTES);
     if (!stack)
         return UNKNOWN;
     jp_signal_set before = jp_signal_mask(SIG_BLOCK, ~(jp_signal_set)0);
@@ -99,7 +99,7 @@ static enum verdict try_in_child(enum jp_facility facility) {
     if (child > 0)
         waitpid(child, &status, __WCLONE);
     jp_signal_mask(SIG_SETMASK, before);
-    jp_os_release(stack, STACK_BYTES);
+    jp_pages_unmap(stack, STACK_BYTES);
     return child <= 0 ? UNKNOWN : status == 0 ? ALLOWED : FORBIDDEN;
 }
 

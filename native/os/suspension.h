@@ -1,5 +1,5 @@
 /* Suspending a thread and reading it from another one. Windows and macOS implement this header.
- * Only jp_target_shown and jp_local_of are handler-safe. */
+ * Only jp_target_published and jp_local_of are handler-safe. */
 #ifndef JP_OS_SUSPENSION_H
 #define JP_OS_SUSPENSION_H
 
@@ -33,11 +33,11 @@ typedef struct {
     jp_registers registers;
     jp_stack stack;
     enum jp_activity activity;
-} jp_standstill;
+} jp_suspended_state;
 
 /* Suspends the thread, calls `read` if its registers can be read, and resumes it in any case. The
  * thread may hold any lock, so `read` must be handler-safe. */
-void jp_target_inspect(const jp_target *target, void (*read)(jp_standstill *, void *context),
+void jp_target_inspect(const jp_target *target, void (*read)(jp_suspended_state *, void *context),
                        void *context);
 
 /* The sampler's thread calls the first and the last once, and the second between rounds. The first
@@ -46,11 +46,11 @@ void jp_pacer_open(void);
 void jp_pacer_sleep(uint64_t ns);
 void jp_pacer_close(void);
 
-/* Has jp_target_shown give `thread` until just before the caller's thread-locals are freed. */
-void jp_target_show(const void *thread);
+/* Has jp_target_published give `thread` until just before the caller's thread-locals are freed. */
+void jp_target_publish(const void *thread);
 
 /* These two are for a thread that is suspended, or the caller's own. */
-const void *jp_target_shown(const jp_target *target);
+const void *jp_target_published(const jp_target *target);
 jp_target jp_target_self(void); /* it needs no closing */
 
 /* Where every thread keeps a value of its own: in one of the system's slots, or in the memory that

@@ -117,13 +117,13 @@ static enum jp_activity activity_at(uintptr_t ip, const prior_state *before) {
     return is_in_call ? JP_WAITS : JP_MAY_WAIT;
 }
 
-void jp_target_inspect(const jp_target *target, void (*read_state)(jp_standstill *, void *),
+void jp_target_inspect(const jp_target *target, void (*read_state)(jp_suspended_state *, void *),
                        void *context) {
     thread_t port = (thread_t)target->handle;
     prior_state before = read_prior_state(target);
     if (thread_suspend(port) != KERN_SUCCESS)
         return;
-    jp_standstill state;
+    jp_suspended_state state;
     if (jp_context_fetch(port, &state.registers) && jp_macos_is_intact(target)) {
         state.stack = stack_at(state.registers.value[JP_SP], &before);
         state.activity = activity_at(state.registers.value[JP_IP], &before);

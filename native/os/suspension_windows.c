@@ -107,13 +107,13 @@ static jp_stack stack_of(const NT_TIB *block) {
 }
 
 static void read_suspended(const jp_target *target, bool was_idle,
-                           void (*read_state)(jp_standstill *, void *), void *context) {
+                           void (*read_state)(jp_suspended_state *, void *), void *context) {
     /* Suspension is only asked for. Reading the registers waits until it has happened. */
     CONTEXT registers = {.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
     if (!GetThreadContext((HANDLE)target->handle, &registers) || !jp_os_is_readable(target->block))
         return;
-    jp_standstill state = {.stack = stack_of((const NT_TIB *)target->block),
-                           .activity = activity_at(registers.Rip)};
+    jp_suspended_state state = {.stack = stack_of((const NT_TIB *)target->block),
+                                .activity = activity_at(registers.Rip)};
     if (state.activity == JP_MAY_WAIT && was_idle)
         state.activity = JP_WAITS;
     jp_context_read(&registers, &state.registers);
@@ -122,7 +122,7 @@ static void read_suspended(const jp_target *target, bool was_idle,
 
 /* ExitProcess kills every other thread. If that one had just suspended the caller, nobody would
  * resume it. But ExitProcess takes the process's lock first, so that is held here. */
-void jp_target_inspect(const jp_target *target, void (*read_state)(jp_standstill *, void *),
+void jp_target_inspect(const jp_target *target, void (*read_state)(jp_suspended_state *, void *),
                        void *context) {
     HANDLE thread = (HANDLE)target->handle;
     uint64_t cpu_ns = jp_targets_cpu_step_ns() ? 0 : jp_windows_thread_cpu_ns(thread);

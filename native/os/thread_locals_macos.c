@@ -61,11 +61,11 @@ bool jp_local_find(const void *value, uintptr_t address, jp_local *found) {
     return find_variable(value, address, found);
 }
 
-void jp_target_show(const void *thread) {
+void jp_target_publish(const void *thread) {
     shown = thread;
 }
 
-const void *jp_target_shown(const jp_target *target) {
+const void *jp_target_published(const jp_target *target) {
     return block_offset ? jp_local_of(target, shown_at) : NULL;
 }
 

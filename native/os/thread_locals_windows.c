@@ -54,12 +54,12 @@ bool jp_local_find(const void *value, uintptr_t address, jp_local *found) {
 static DWORD shown_slot = TLS_OUT_OF_INDEXES;
 static char has_ended; /* its address is the mark */
 
-void jp_target_show(const void *thread) {
+void jp_target_publish(const void *thread) {
     if (in_slot(NtCurrentTeb(), shown_slot) != &has_ended)
         TlsSetValue(shown_slot, (void *)thread);
 }
 
-const void *jp_target_shown(const jp_target *target) {
+const void *jp_target_published(const jp_target *target) {
     const void *shown = in_slot((const TEB *)target->block, shown_slot);
     return shown == &has_ended ? NULL : shown;
 }

@@ -59,7 +59,7 @@ void jp_heap_locate_numba(uintptr_t address) {
 }
 
 jp_ledger *jp_ledger_new(jp_encoder *encoder, bool obeys_pauses) {
-    jp_ledger *ledger = jp_os_reserve(sizeof *ledger);
+    jp_ledger *ledger = jp_pages_map(sizeof *ledger);
     if (!ledger)
         return NULL;
     ledger->encoder = encoder;
@@ -75,7 +75,7 @@ void jp_ledger_free(jp_ledger *ledger) {
     jp_buffer_free(&ledger->rows);
     jp_buffer_free(&ledger->row_of_slot);
     jp_table_free(&ledger->row_numbers);
-    jp_os_release(ledger, sizeof *ledger);
+    jp_pages_unmap(ledger, sizeof *ledger);
 }
 
 void jp_ledger_close(jp_ledger *ledger) {

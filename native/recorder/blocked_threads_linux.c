@@ -9,7 +9,7 @@
 #include "sampling/sample_slot.h"
 
 static struct {
-    jp_mirror mirror;
+    jp_page_copies mirror;
     jp_lane lane;
     const jp_encoder *last_encoder; /* which has the definitions that the interpreter remembers */
 } *workplace;
@@ -19,30 +19,30 @@ static jitprof_state idle, awaits_lock;
 typedef struct {
     jp_encoder *encoder;
     uint32_t thread, node;
-    jp_sleep sleep;
+    jp_blocked_state sleep;
     jp_bookmark *bookmark;
 } look;
 
 bool jp_sleepers_open(void) {
     idle = jitprof_state_named("idle");
     awaits_lock = jitprof_state_named("gil");
-    workplace = jp_os_reserve(sizeof *workplace);
+    workplace = jp_pages_map(sizeof *workplace);
     if (workplace)
-        jp_other_open();
+        jp_os_copy_begin();
     return workplace != NULL;
 }
 
 void jp_sleepers_close(void) {
-    jp_other_close();
-    jp_os_release(workplace, sizeof *workplace);
+    jp_os_copy_end();
+    jp_pages_unmap(workplace, sizeof *workplace);
 }
 
 static void walk(void *context) {
     look *look = context;
-    jp_mirror *mirror = &workplace->mirror;
+    jp_page_copies *mirror = &workplace->mirror;
     const jp_interpreter *interpreter = jp_lane_interpreter();
     jp_sample head = {.thread = look->thread, .state = idle};
-    jp_mirror_clear(mirror);
+    jp_page_copies_clear(mirror);
     if (interpreter) {
         interpreter->before_sleeper();
         *look->bookmark = interpreter->find_sleeper(look->thread, look->bookmark, mirror);
@@ -76,7 +76,7 @@ static void drop(void *context, uint32_t tag, const void *message, size_t size) 
 uint32_t jp_sleepers_look(jp_encoder *encoder, uint32_t thread, uint64_t cpu_ns,
                           jp_bookmark *bookmark) {
     look look = {.encoder = encoder, .thread = thread, .bookmark = bookmark};
-    if (!jp_other_is_asleep(thread, &look.sleep))
+    if (!jp_other_read_blocked(thread, &look.sleep))
         return 0;
     if (workplace->last_encoder != encoder && jp_lane_interpreter())
         jp_lane_interpreter()->forget_sleepers();

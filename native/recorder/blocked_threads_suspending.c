@@ -22,12 +22,12 @@ typedef struct {
 bool jp_sleepers_open(void) {
     idle = jitprof_state_named("idle");
     awaits_lock = jitprof_state_named("gil");
-    workplace = jp_os_reserve(sizeof *workplace);
+    workplace = jp_pages_map(sizeof *workplace);
     return workplace != NULL;
 }
 
 void jp_sleepers_close(void) {
-    jp_os_release(workplace, sizeof *workplace);
+    jp_pages_unmap(workplace, sizeof *workplace);
 }
 
 /* That of a system call has no frame, and may have no entry in the tables. */
@@ -58,7 +58,8 @@ static bool step_out(jp_registers *registers, bool is_leaf, jp_memory *memory) {
 
 /* The system does not say what a thread waits for. But whoever waits for a lock needs its address
  * afterwards, and keeps that in a register that calls preserve. */
-static bool awaits_interpreter(const jp_interpreter *interpreter, const jp_standstill *standstill) {
+static bool awaits_interpreter(const jp_interpreter *interpreter,
+                               const jp_suspended_state *standstill) {
     enum { FRAMES_OF_A_WAIT = 6 };
     jp_stack stack = standstill->stack;
     jp_memory memory = {.own = &stack, .probe = jp_os_is_readable};
@@ -74,7 +75,7 @@ static bool awaits_interpreter(const jp_interpreter *interpreter, const jp_stand
     return false;
 }
 
-static void walk(const jp_standstill *standstill, void *context) {
+static void walk(const jp_suspended_state *standstill, void *context) {
     jp_thread *thread = &((look *)context)->thread;
     if (standstill->activity == JP_RUNS)
         return;

@@ -216,7 +216,7 @@ static void tell_failure(jp_sink *sink) {
     uint64_t identity = sink->stderr_identity;
     snprintf(line, sizeof line, "%s%s\n", sink->failure_opening, jp_recorder_cause(sink->error));
     jp_os_unlock(JP_LOCK_RECORDS);
-    sink->has_told_failure = identity && jp_own_say(identity, line);
+    sink->has_told_failure = identity && jp_own_write_stderr(identity, line);
 }
 
 void jp_sink_end(jp_sink *sink, bool is_asked) {

@@ -24,9 +24,9 @@ typedef struct {
 static table *_Atomic interned;
 
 bool jp_interned_prepare(void) {
-    table *none = NULL, *fresh = interned ? NULL : jp_os_reserve(sizeof *fresh);
+    table *none = NULL, *fresh = interned ? NULL : jp_pages_map(sizeof *fresh);
     if (fresh && !atomic_compare_exchange_strong(&interned, &none, fresh))
-        jp_os_release(fresh, sizeof *fresh);
+        jp_pages_unmap(fresh, sizeof *fresh);
     return interned != NULL;
 }
 

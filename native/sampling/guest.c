@@ -90,16 +90,17 @@ jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread) {
     return (jp_guest_mark){thread->frames->top, thread->unkept != 0, state_of(thread)};
 }
 
-jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_mirror *mirror) {
-    const jp_guest_thread *thread = jp_mirror_view(mirror, (uintptr_t)&self + shift, sizeof self);
+jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_page_copies *mirror) {
+    const jp_guest_thread *thread =
+        jp_page_copies_view(mirror, (uintptr_t)&self + shift, sizeof self);
     const jitprof_private_stack *frames =
-        jp_mirror_view(mirror, (uintptr_t)&FRAMES + shift, sizeof FRAMES);
+        jp_page_copies_view(mirror, (uintptr_t)&FRAMES + shift, sizeof FRAMES);
     if (!thread || !frames || !thread->bottom)
         return (jp_guest_mark){0};
     size_t depth = ((uintptr_t)frames->top - (uintptr_t)thread->bottom) / sizeof(pushed_frame);
     pushed_frame *copy = depth < DEEPEST && (uintptr_t)thread->bottom % JP_PAGE == 0
-                             ? (pushed_frame *)jp_mirror_view(mirror, (uintptr_t)thread->bottom,
-                                                              (depth + 1) * sizeof *copy)
+                             ? (pushed_frame *)jp_page_copies_view(
+                                   mirror, (uintptr_t)thread->bottom, (depth + 1) * sizeof *copy)
                              : NULL;
     if (!copy || copy->anchor != no_frame.anchor)
         return (jp_guest_mark){0};
@@ -134,7 +135,7 @@ static void end_thread(void *value) {
     *link = record->next;
     jp_os_unlock(JP_LOCK_FUNCTIONS);
     if (record->stacks)
-        jp_os_release(record->stacks, sizeof *record->stacks);
+        jp_pages_unmap(record->stacks, sizeof *record->stacks);
     free(record);
 }
 
@@ -169,7 +170,7 @@ void jp_guest_replace_state(uint64_t thread_number, jitprof_state old_state,
 
 static void make_stack(void) {
     thread_record *record = own_record();
-    if (!record || !(record->stacks = jp_os_reserve(sizeof *record->stacks)))
+    if (!record || !(record->stacks = jp_pages_map(sizeof *record->stacks)))
         return;
     pushed_frame *bottom = record->stacks->frames;
     jp_jumps_watch();

@@ -22,7 +22,7 @@ jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread);
 
 /* The same for a sleeping thread, whose thread-locals lie `shift` bytes from the caller's. The mark
  * points into the mirror. Not for handlers. */
-jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_mirror *mirror);
+jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_page_copies *mirror);
 
 /* The calling thread tells of its jumps. `sp` and `address` are where one lands, or may land. */
 void jp_guest_note_setjmp(uintptr_t sp, uintptr_t address);

@@ -62,7 +62,7 @@ typedef struct {
 
     /* The rest is for the worker. `last` is the thread's bookmark of last time, or zeroed. */
     void (*before_sleeper)(void);
-    jp_bookmark (*find_sleeper)(uint32_t thread, const jp_bookmark *last, jp_mirror *mirror);
+    jp_bookmark (*find_sleeper)(uint32_t thread, const jp_bookmark *last, jp_page_copies *mirror);
     void (*forget_sleepers)(void); /* the last one woke, so what was read of it may be torn */
     bool (*is_its_lock)(uintptr_t awaited);
     jp_lock_state (*lock_state)(void);

@@ -19,7 +19,7 @@ typedef struct {
     jp_unwinder unwinder;
     jp_step steps[JP_DEEPEST_WALK];
     jp_guest_frame interpreted[JP_DEEPEST_WALK], pushed[JP_DEEPEST_WALK], reported[JP_DEEPEST_WALK];
-    jp_hooks_visit hooks;
+    jp_hook_results hooks;
     jp_frame frames[2 * JP_DEEPEST_SAMPLE];
 } jp_lane;
 
@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     const jp_registers *registers;
     jp_stack *stack;
-    jp_mirror *mirror;           /* NULL unless the thread may wake at any moment */
+    jp_page_copies *mirror;      /* NULL unless the thread may wake at any moment */
     const jp_bookmark *bookmark; /* NULL for the calling thread */
     jp_guest_mark guest;
     const jp_duty *duty;

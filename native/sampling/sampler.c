@@ -55,7 +55,7 @@ static workplace *place_of(unsigned number) {
 /* NULL for want of memory. Not for handlers. */
 static workplace *map_lane(unsigned number) {
     if (!place_of(number))
-        atomic_store(&claims[number].place, jp_os_reserve(sizeof(workplace)));
+        atomic_store(&claims[number].place, jp_pages_map(sizeof(workplace)));
     return place_of(number);
 }
 
@@ -213,7 +213,7 @@ bool jp_sampler_snapshot(uintptr_t callers_sp, jp_ring_reader reader, void *cont
     jp_libraries_refresh();
     jp_code_sources_notify(JP_BEFORE_SNAPSHOT);
     jp_os_lock(JP_LOCK_SNAPSHOT);
-    bool is_taken = own_lane || (own_lane = jp_os_reserve(sizeof *own_lane));
+    bool is_taken = own_lane || (own_lane = jp_pages_map(sizeof *own_lane));
     if (is_taken) {
         jp_registers registers;
         jp_registers_capture(&registers);
@@ -295,7 +295,7 @@ void jp_sampler_close(void) {
     for (unsigned number = 0; number < LANE_COUNT; number++) {
         workplace *place = atomic_exchange(&claims[number].place, NULL);
         if (place)
-            jp_os_release(place, sizeof *place);
+            jp_pages_unmap(place, sizeof *place);
         atomic_store(&claims[number].busy, false);
     }
 }

@@ -161,12 +161,12 @@ static int publish(pool_block *pool) {
 int jp_trampoline_prepare_pool(void) {
     if (jp_trampoline_pool)
         return 0;
-    pool_block *pool = jp_os_reserve(sizeof *pool);
+    pool_block *pool = jp_pages_map(sizeof *pool);
     if (!pool)
         return jp_fail("out of memory");
     write_pool(pool);
     if (publish(pool)) {
-        jp_os_release(pool, sizeof *pool);
+        jp_pages_unmap(pool, sizeof *pool);
         return -1;
     }
     jp_trampoline_routes = pool->routes;

@@ -7,7 +7,7 @@
 #include "registry/registry.h"
 
 /* Only the thread and its own handler use these, and a handler puts back what it found. */
-static JP_THREAD_LOCAL jp_hooks_visit *volatile current;
+static JP_THREAD_LOCAL jp_hook_results *volatile current;
 static JP_THREAD_LOCAL jp_memory *volatile readable; /* NULL outside a hook */
 
 void jp_hooks_prepare_thread(void) {
@@ -15,7 +15,7 @@ void jp_hooks_prepare_thread(void) {
     readable = NULL;
 }
 
-void jp_hooks_begin(jp_hooks_visit *results, jp_memory *memory) {
+void jp_hooks_begin(jp_hook_results *results, jp_memory *memory) {
     results->outer = current;
     results->memory = memory;
     results->asked_count = results->noted_count = 0;
@@ -25,7 +25,7 @@ void jp_hooks_begin(jp_hooks_visit *results, jp_memory *memory) {
 
 static intptr_t ask_offset(const jp_region *region, const jitprof_registers *at,
                            jitprof_saved *saved, jp_memory *memory) {
-    jp_hooks_visit *results = current;
+    jp_hook_results *results = current;
     if (region->read_frames && results && results->memory == memory &&
         results->asked_count < JP_COUNT(results->asked))
         results->asked[results->asked_count++] = *at;
@@ -111,7 +111,7 @@ void jitprof_report_state(jitprof_state state) {
 }
 
 /* NULL if the stack has too many different hooks. */
-static void *notes_for(jp_hooks_visit *results, const jp_region *region) {
+static void *notes_for(jp_hook_results *results, const jp_region *region) {
     for (size_t i = 0; i < results->noted_count; i++) {
         const jp_region *noted = results->noted[i].region;
         if (noted->read_frames == region->read_frames && noted->frames_data == region->frames_data)
@@ -123,7 +123,7 @@ static void *notes_for(jp_hooks_visit *results, const jp_region *region) {
     return memset(results->noted[results->noted_count++].bytes, 0, JITPROF_NOTES_SIZE);
 }
 
-static jitprof_native_frame frame_at(jp_hooks_visit *results, const jp_registers *leaf,
+static jitprof_native_frame frame_at(jp_hook_results *results, const jp_registers *leaf,
                                      const jp_walk *walk, const jp_step *step) {
     bool is_leaf = step->sp == leaf->value[JP_SP] && step->address == leaf->value[JP_IP];
     jitprof_native_frame frame = {
@@ -141,7 +141,7 @@ static jitprof_native_frame frame_at(jp_hooks_visit *results, const jp_registers
     return frame;
 }
 
-static void ask_for_frames(jp_hooks_visit *results, const jitprof_native_frame *frame,
+static void ask_for_frames(jp_hook_results *results, const jitprof_native_frame *frame,
                            const jp_region *region, jp_guest_stack *stack) {
     size_t count_before = stack->count;
     jp_memory *before = readable;
@@ -157,7 +157,7 @@ static void ask_for_frames(jp_hooks_visit *results, const jitprof_native_frame *
     readable = before;
 }
 
-uintptr_t jp_hooks_finish(jp_hooks_visit *results, const jp_registers *leaf, const jp_walk *walk,
+uintptr_t jp_hooks_finish(jp_hook_results *results, const jp_registers *leaf, const jp_walk *walk,
                           jp_guest_stack *stack) {
     uintptr_t stated_at = 0;
     bool is_state_open = true; /* until the innermost generated code has been asked */

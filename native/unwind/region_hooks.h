@@ -6,8 +6,8 @@
 #include "unwind/guest_frames.h"
 
 /* What hooks have reported of one thread's stack. */
-typedef struct jp_hooks_visit {
-    struct jp_hooks_visit *outer; /* a handler may interrupt a snapshot */
+typedef struct jp_hook_results {
+    struct jp_hook_results *outer; /* a handler may interrupt a snapshot */
     jp_memory *memory;
     size_t asked_count, noted_count;
     jitprof_registers asked[4]; /* a walk keeps no frame pointers */
@@ -18,15 +18,15 @@ typedef struct jp_hooks_visit {
         const jp_region *region;
         _Alignas(16) uint8_t bytes[JITPROF_NOTES_SIZE];
     } noted[4];
-} jp_hooks_visit;
+} jp_hook_results;
 
 /* For a thread that is about to suspend another. It alone is not handler-safe. */
 void jp_hooks_prepare_thread(void);
 
 /* Call the first before a walk, and the second after it. The second asks the frames hooks, and
  * returns the stack pointer of the frame that gave stack->state. */
-void jp_hooks_begin(jp_hooks_visit *results, jp_memory *memory);
-uintptr_t jp_hooks_finish(jp_hooks_visit *results, const jp_registers *leaf, const jp_walk *walk,
+void jp_hooks_begin(jp_hook_results *results, jp_memory *memory);
+uintptr_t jp_hooks_finish(jp_hook_results *results, const jp_registers *leaf, const jp_walk *walk,
                           jp_guest_stack *stack);
 
 /* The rule for a frame whose region has an offset hook. If the hook disowns the frame and another

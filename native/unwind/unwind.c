@@ -303,8 +303,8 @@ follow_predictions(jp_unwinder *unwinder, jp_cached_rule *entry, uintptr_t stack
             break;
         *step = (jp_step){address, sp, region};
         if (saved_fp != JP_FP_UNCHANGED)
-            fp = *(const jp_loose_word *)(caller_sp - saved_fp);
-        address = jp_without_signature(*(const jp_loose_word *)(caller_sp - depth)) - 1;
+            fp = *(const jp_unaligned_word *)(caller_sp - saved_fp);
+        address = jp_without_signature(*(const jp_unaligned_word *)(caller_sp - depth)) - 1;
         sp = caller_sp;
         entry = prediction;
     }

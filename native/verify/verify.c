@@ -155,7 +155,7 @@ static int explain(const jitprof_verdict *verdict) {
 }
 
 int jp_verify_begin(const jitprof_region *region, jp_verifier **started) {
-    jp_verifier *verifier = jp_os_reserve(sizeof *verifier);
+    jp_verifier *verifier = jp_pages_map(sizeof *verifier);
     if (!verifier)
         return jp_fail("there is no memory to verify with");
     jp_os_lock(JP_LOCK_CODE);
@@ -165,7 +165,7 @@ int jp_verify_begin(const jitprof_region *region, jp_verifier **started) {
     verifier->process = jp_os_process_id();
     verifier->verdict.finding = JITPROF_NEVER_ENTERED;
     if (!jp_stepping_start(observe, verifier)) {
-        jp_os_release(verifier, sizeof *verifier);
+        jp_pages_unmap(verifier, sizeof *verifier);
         return jp_fail("this thread is already verifying; verify one region at a time");
     }
     *started = verifier;
@@ -178,7 +178,7 @@ int jp_verify_end(jp_verifier *verifier, jitprof_verdict *verdict) {
         verifier->verdict.finding = JITPROF_NOT_FOLLOWED;
     bool is_forked_child = verifier->process != jp_os_process_id(); /* the parent reports */
     *verdict = is_forked_child ? (jitprof_verdict){0} : verifier->verdict;
-    jp_os_release(verifier, sizeof *verifier);
+    jp_pages_unmap(verifier, sizeof *verifier);
     return explain(verdict);
 }
 

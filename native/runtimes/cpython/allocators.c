@@ -15,7 +15,7 @@ static PyMemAllocatorEx inner[DOMAINS], hooks[DOMAINS];
 
 /* The raw allocator is the innermost, and Numba's too. Its common case ends in a jump. */
 
-JP_SELDOM static void *raw_malloc_due(void *context, size_t size, uintptr_t callers_sp) {
+JP_COLD static void *raw_malloc_due(void *context, size_t size, uintptr_t callers_sp) {
     void *block = inner[RAW].malloc(context, size);
     jp_heap_add(JP_HEAP_RAW, block, size, jp_odds_weigh(JP_HEAP_RAW, size), callers_sp);
     return block;
@@ -27,7 +27,7 @@ static void *raw_malloc(void *context, size_t size) {
     return inner[RAW].malloc(context, size);
 }
 
-JP_SELDOM static void raw_free_marked(void *context, void *block) {
+JP_COLD static void raw_free_marked(void *context, void *block) {
     jp_heap_remove(block);
     inner[RAW].free(context, block);
 }
@@ -96,7 +96,7 @@ static inline bool small_is_due(size_t size) {
     return !JP_UNLIKELY(size > LARGEST_SMALL) && jp_odds_are_due(JP_HEAP_PYTHON, size);
 }
 
-JP_SELDOM static void *pooled_malloc_due(void *context, size_t size, uintptr_t callers_sp) {
+JP_COLD static void *pooled_malloc_due(void *context, size_t size, uintptr_t callers_sp) {
     uint64_t weight = weigh_small(size);
     void *block = inner[OBJ].malloc(context, weight ? LARGEST_SMALL + 1 : size);
     return add_small(block, size, weight, callers_sp);

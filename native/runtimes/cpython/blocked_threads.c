@@ -3,13 +3,15 @@
 
 enum { MOST_THREADS = 1 << 14 };
 
-static const PyThreadState *view_state(const PyThreadState *state, jp_mirror *mirror) {
+static const PyThreadState *view_state(const PyThreadState *state, jp_page_copies *mirror) {
     bool is_aligned = (uintptr_t)state % sizeof state == 0;
-    return state && is_aligned ? jp_mirror_view(mirror, (uintptr_t)state, sizeof *state) : NULL;
+    return state && is_aligned ? jp_page_copies_view(mirror, (uintptr_t)state, sizeof *state)
+                               : NULL;
 }
 
 /* A state that has been freed keeps its thread's id, but its neighbour no longer leads to it. */
-static bool is_listed(const PyThreadState *state, const PyThreadState *view, jp_mirror *mirror) {
+static bool is_listed(const PyThreadState *state, const PyThreadState *view,
+                      jp_page_copies *mirror) {
     const PyThreadState *before = view_state(view->prev, mirror);
     return (before ? before->next : PyInterpreterState_ThreadHead(PyInterpreterState_Main())) ==
            state;
@@ -20,12 +22,12 @@ static bool is_in_use_by(uint32_t thread, const PyThreadState *view) {
     return view->native_thread_id == thread && view->datastack_chunk;
 }
 
-static bool is_of(uint32_t thread, const PyThreadState *state, jp_mirror *mirror) {
+static bool is_of(uint32_t thread, const PyThreadState *state, jp_page_copies *mirror) {
     const PyThreadState *view = view_state(state, mirror);
     return view && is_in_use_by(thread, view) && is_listed(state, view, mirror);
 }
 
-static const PyThreadState *search(uint32_t thread, jp_mirror *mirror) {
+static const PyThreadState *search(uint32_t thread, jp_page_copies *mirror) {
     const PyThreadState *view;
     const PyThreadState *state = PyInterpreterState_ThreadHead(PyInterpreterState_Main());
     for (int count = 0; count < MOST_THREADS && (view = view_state(state, mirror)); count++) {
@@ -39,7 +41,7 @@ static const PyThreadState *search(uint32_t thread, jp_mirror *mirror) {
 /* Threads are asked for oldest first, and listed newest first. So the state before the last one
  * found spares most searches, which would take quadratic time. */
 const PyThreadState *jp_thread_state_of_sleeper(uint32_t thread, const PyThreadState *likely,
-                                                jp_mirror *mirror) {
+                                                jp_page_copies *mirror) {
     static const PyThreadState *following;
     if (is_of(thread, likely, mirror))
         return likely;

@@ -34,7 +34,7 @@ void jp_thread_state_locate(void);
 /* The state of the sleeping thread with this id in the main interpreter, or NULL. `likely` is tried
  * first. For the worker. */
 const PyThreadState *jp_thread_state_of_sleeper(uint32_t thread, const PyThreadState *likely,
-                                                jp_mirror *mirror);
+                                                jp_page_copies *mirror);
 
 #define JP_CODE_HEAD_SIZE offsetof(PyCodeObject, co_code_adaptive)
 

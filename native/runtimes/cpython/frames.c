@@ -269,9 +269,9 @@ static jp_bookmark bookmark_here(void) {
     return bookmark_of(jp_thread_state_find(0));
 }
 
-static jp_bookmark find_sleeper(uint32_t thread, const jp_bookmark *last, jp_mirror *mirror) {
+static jp_bookmark find_sleeper(uint32_t thread, const jp_bookmark *last, jp_page_copies *mirror) {
     const PyThreadState *state = jp_thread_state_of_sleeper(thread, last->thread, mirror);
-    const PyThreadState *copy = jp_mirror_view(mirror, (uintptr_t)state, sizeof *state);
+    const PyThreadState *copy = jp_page_copies_view(mirror, (uintptr_t)state, sizeof *state);
     return copy ? (jp_bookmark){.thread = state, .newest = start_of_chain(copy)} : (jp_bookmark){0};
 }
 

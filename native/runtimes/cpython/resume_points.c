@@ -104,7 +104,7 @@ static void measure_loop(jp_unwinder *unwinder, const jp_registers *registers, j
 }
 
 void jp_footholds_measure(void) {
-    jp_unwinder *unwinder = jp_os_reserve(sizeof *unwinder);
+    jp_unwinder *unwinder = jp_pages_map(sizeof *unwinder);
     if (!unwinder)
         return;
     jp_memory memory = {.own = &(jp_stack){0}, .probe = jp_os_is_readable};
@@ -115,6 +115,6 @@ void jp_footholds_measure(void) {
     unsigned ticket = jp_registry_enter();
     measure_loop(unwinder, &registers, &memory, (uintptr_t)next_anchor(&trail, &memory));
     jp_registry_leave(ticket);
-    jp_os_release(unwinder, sizeof *unwinder);
+    jp_pages_unmap(unwinder, sizeof *unwinder);
     jp_jit_prepare();
 }
