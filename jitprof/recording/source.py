@@ -52,12 +52,14 @@ Source = list[Excerpt] | bytes
 """What a recording has of a file. Earlier releases kept all of its text, compressed."""
 
 
-def written_in(name: str) -> str:
-    """The function of which Numba made a part, such as a parallel loop; or else `name`.
+def without_part(name: str) -> str:
+    """The function of which a compiler made a part, such as a parallel loop; or else `name`."""
+    return _PART.sub("", name)
 
-    That is as it is written, so the same for all its variants.
-    """
-    return _PART.sub("", plain_name(name))
+
+def written_in(name: str) -> str:
+    """Like `without_part`, but the same for all variants of the function."""
+    return without_part(plain_name(name))
 
 
 def shown_line(line: str) -> str:
