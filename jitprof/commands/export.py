@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from collections.abc import Iterable
 
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
@@ -9,11 +10,11 @@ from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import open_output
 from jitprof.commands.parsing import add_recordings, selection_of
 from jitprof.commands.progress import working_on
-from jitprof.commands.saving import check_output, save
+from jitprof.commands.saving import check_output, pieces_of, save
 from jitprof.errors import UsageError, warn_once
 from jitprof.loading.load import load
 
-# Each module has `export(profile, options) -> bytes`, and is imported only when it is chosen.
+# Each is a module of `jitprof.reports.exports`, and is imported only when it is chosen.
 _FORMATS = {
     "folded": "one line per stack, for flame graphs",
     "firefox": "threads on a timeline, for profiler.firefox.com",
@@ -38,10 +39,10 @@ def main(arguments: list[str]) -> None:
     options = Options(folded=not flags.all, by_process=flags.by_process)
     with working_on(f"Converting to {flags.format}"):
         module = importlib.import_module(f"jitprof.reports.exports.{flags.format}")
-        data: bytes = module.export(profile, options)
+        data: bytes | Iterable[bytes] = module.export(profile, options)
     if path is None:
         with open_output() as stream:
-            stream.buffer.write(data)
+            stream.buffer.writelines(pieces_of(data))
     else:
         inputs = [run.path for run in profile._runs]  # children's recordings too
         check_output(path, inputs, force=flags.force)

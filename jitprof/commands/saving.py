@@ -41,9 +41,8 @@ def why_not_replaceable(path: str) -> str | None:
         return None
     try:
         with open(path, "rb") as file:
-            head = file.read(marks.HEAD_BYTES)
-            file.seek(max(0, os.fstat(file.fileno()).st_size - len(marks.TRAILER)))
-            if not head or marks.has_mark(head, file.read()) or _has_stamp(file):
+            head = file.read(len(MAGIC))
+            if not head or _has_mark(file) or _has_stamp(file):
                 return None
             file.seek(0)
             if head.startswith(MAGIC):
@@ -53,23 +52,28 @@ def why_not_replaceable(path: str) -> str | None:
         return f"cannot be read ({error.strerror})"
 
 
-def save(path: str, data: bytes, made_from: Iterable[str]) -> None:
+def pieces_of(data: bytes | Iterable[bytes]) -> Iterable[bytes]:
+    return [data] if isinstance(data, bytes) else data
+
+
+def save(path: str, data: bytes | Iterable[bytes], made_from: Iterable[str]) -> None:
     """Write `path`. If that fails, what it held stays."""
+    pieces = pieces_of(data)
     try:
         sources = list(_statuses(made_from))
         old = next(iter(_statuses([path])), None)
         if (descriptor := _descriptor_at(path)) is not None:
             # Opening it anew would truncate a file that the shell has opened for appending.
             with open(descriptor, "wb", closefd=False) as stream:
-                stream.write(data)
+                stream.writelines(pieces)
         elif path.startswith("/proc/") or (old and not stat.S_ISREG(old.st_mode)):
             with open(path, "wb") as stream:
-                stream.write(data)
+                stream.writelines(pieces)
         elif old and not os.access(path, os.W_OK):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
         else:
             target = os.path.realpath(path) if os.path.islink(path) else path
-            _replace(target, data, [*sources, old] if old else sources)
+            _replace(target, pieces, [*sources, old] if old else sources)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -95,7 +99,7 @@ def _statuses(paths: Iterable[str]) -> Iterable[os.stat_result]:
             yield os.stat(path)
 
 
-def _replace(path: str, data: bytes, limits: list[os.stat_result]) -> None:
+def _replace(path: str, pieces: Iterable[bytes], limits: list[os.stat_result]) -> None:
     """The new file grants nothing that the umask or any of `limits` withholds."""
     mode = _READ_WRITE
     for status in limits:
@@ -105,9 +109,8 @@ def _replace(path: str, data: bytes, limits: list[os.stat_result]) -> None:
     try:
         with open(descriptor, "wb") as stream:
             _limit_group(descriptor, limits)
-            stream.write(data)
-        if not marks.has_mark(data, data):
-            _stamp(draft, data)
+            stream.writelines(pieces)
+        _stamp_unless_marked(draft)
         os.replace(draft, path)
     except BaseException:
         with suppress(OSError):
@@ -115,23 +118,34 @@ def _replace(path: str, data: bytes, limits: list[os.stat_result]) -> None:
         raise
 
 
-def _stamp(path: str, data: bytes) -> None:
+def _has_mark(file: BinaryIO) -> bool:
+    file.seek(0)
+    head = file.read(marks.HEAD_BYTES)
+    file.seek(max(0, os.fstat(file.fileno()).st_size - len(marks.TRAILER)))
+    return marks.has_mark(head, file.read())
+
+
+def _stamp_unless_marked(path: str) -> None:
     with suppress(OSError):  # a file system that lets nobody set times
+        with open(path, "rb") as file:
+            if _has_mark(file):
+                return
+            stamp_ns = _stamp_ns(file)
         status = os.stat(path)
-        earlier_by = (status.st_mtime_ns - _stamp_ns(zlib.crc32(data))) % _STAMP_SPAN_NS
+        earlier_by = (status.st_mtime_ns - stamp_ns) % _STAMP_SPAN_NS
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - earlier_by))
 
 
 def _has_stamp(file: BinaryIO) -> bool:
+    return os.fstat(file.fileno()).st_mtime_ns % _STAMP_SPAN_NS == _stamp_ns(file)
+
+
+def _stamp_ns(file: BinaryIO) -> int:
+    """Never 0, which every file has where times are kept in whole seconds."""
     file.seek(0)
     checksum = 0
     for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
         checksum = zlib.crc32(chunk, checksum)
-    return os.fstat(file.fileno()).st_mtime_ns % _STAMP_SPAN_NS == _stamp_ns(checksum)
-
-
-def _stamp_ns(checksum: int) -> int:
-    """Never 0, which every file has where times are kept in whole seconds."""
     return (1 + checksum % (_STAMP_SPAN_NS // _STAMP_UNIT_NS - 1)) * _STAMP_UNIT_NS
 
 

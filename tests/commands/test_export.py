@@ -11,7 +11,7 @@ def flame_titles(profile):
 
 
 def test_stacks_are_root_first_with_jit_marks_and_visible_gaps():
-    assert folded_lines(fold(numba_script())) == [
+    assert list(folded_lines(fold(numba_script()))) == [
         "main;Grid.step_[j] 40\n",
         "main;[compiling] 400\n",
         "main;[importing] 200\n",
@@ -23,21 +23,23 @@ def test_stacks_are_root_first_with_jit_marks_and_visible_gaps():
 
 def test_an_inlined_call_has_its_own_mark():
     profile = profile_of(stack(1, jit_frame("outer"), jit_frame("inner", inlined=True)))
-    assert folded_lines(profile) == ["outer_[j];inner_[i] 1\n"]
+    assert list(folded_lines(profile)) == ["outer_[j];inner_[i] 1\n"]
 
 
 def test_counts_follow_seconds_when_a_sample_weighs_several_periods():
     profile = profile_of(stack(5, python_frame("a")), stack(5, python_frame("b"), seconds=0.02))
-    assert folded_lines(profile) == ["a 5\n", "b 20\n"]
+    assert list(folded_lines(profile)) == ["a 5\n", "b 20\n"]
 
 
 def test_lines_and_threads_of_one_path_merge():
     first, second = python_frame("main", line=2), python_frame("main", line=3)
-    assert folded_lines(profile_of(stack(1, first), stack(2, second, thread_id=8))) == ["main 3\n"]
+    assert list(folded_lines(profile_of(stack(1, first), stack(2, second, thread_id=8)))) == [
+        "main 3\n"
+    ]
 
 
 def test_an_empty_profile_has_no_lines():
-    assert folded_lines(profile_of()) == []
+    assert list(folded_lines(profile_of())) == []
 
 
 def test_a_stack_thousands_deep_is_kept_whole():

@@ -109,7 +109,7 @@ def test_a_frame_is_what_its_label_says(label, frame):
 def test_an_export_comes_back_with_its_counts_and_its_gaps():
     text = "main;[unknown code];solve_[j];helper_[i] 997\nmain;work 1994\n"
     profile = opened(text)
-    assert export(profile, Options()).decode() == text
+    assert b"".join(export(profile, Options())).decode() == text
     assert [(each.seconds, each.complete) for each in profile.stacks] == [
         (1994, True),
         (997, False),

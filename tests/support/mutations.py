@@ -56,7 +56,7 @@ def show_in_every_way(data, chance):
             write_text(report, io.StringIO())
             write_json("fuzzed", report, io.StringIO())
             list(report.draw(40))
-    folded_lines(options.apply(profile))
+    list(folded_lines(options.apply(profile)))
     assert sum(len(line.ends_ns) for line in profile._timeline()) == profile.samples
     return True
 
