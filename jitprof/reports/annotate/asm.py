@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
 
 from rich.text import Text
 
@@ -13,8 +16,9 @@ from jitprof.analysis.source_text import Sources
 from jitprof.errors import UsageError
 from jitprof.machine.listing import DECODERS, Listing, listing
 from jitprof.machine.loops import Loop
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Frame, Function, FunctionKey, Profile, function_key
-from jitprof.model.sampled_code import Code, CodeSamples
+from jitprof.model.sampled_code import Code
 from jitprof.reports.annotate import layout
 from jitprof.reports.annotate.asm_rows import (
     AnnotatedCode,
@@ -49,85 +53,115 @@ class _Sampled:
     total_seconds: float = 0.0
     heat: float = 0.0
     """The time during which it was the innermost generated code, less compiles."""
-    hits: list[tuple[set[int], int | None, float]] = field(default_factory=list)
-    """The offsets that are on a stack, the one that was running, and the seconds."""
-    functions: dict[FunctionKey, None] = field(default_factory=dict)
-    """Those sampled in it, inlined or not, without plumbing."""
+
+
+class _Times(NamedTuple):
+    """Seconds by the offset of an instruction, and in `total` by loop too."""
+
+    own: defaultdict[int | Loop, float]
+    total: dict[int | Loop, float]
 
 
 def annotate_asm(profile: Profile, options: Options) -> MachineCode:
-    sampled, sources = _sampled(profile._code_samples), Sources(profile)
-    shown = codes = _hottest_first(sampled)
+    sampled = _sampled(profile)
+    shown = codes = list(sampled)
     if options.function is not None:
-        shown = codes = _holding(options.function, codes, sampled, profile)
+        shown = codes = _containing(options.function, codes, profile)
     elif options.abridged and not options.limit:
         least = NOTABLE_SHARE * sum(each.heat for each in sampled.values())
         shown = [code for code in codes if sampled[code].heat >= least]
     shown = shown[: options.rows(USUAL_FUNCTIONS)]
-    annotated = [_annotated(code, sampled[code], sources, options.abridged) for code in shown]
-    return MachineCode(profile.seconds, annotated, len(codes) - len(shown))
+    annotated = _annotate_all(profile, {code: sampled[code] for code in shown}, options.abridged)
+    return MachineCode(profile.seconds, list(annotated.values()), len(codes) - len(shown))
 
 
-def annotated_codes(profile: Profile, count: int) -> Iterator[tuple[Code, AnnotatedCode]]:
-    """The hottest regions, each with its cold stretches marked."""
-    sampled, sources = _sampled(profile._code_samples), Sources(profile)
-    for code in _hottest_first(sampled)[:count]:
-        yield code, _annotated(code, sampled[code], sources, abridged=True)
+def annotated_codes(profile: Profile, count: int) -> dict[Code, AnnotatedCode]:
+    """The `count` hottest regions, in order, each with its cold instructions marked."""
+    return _annotate_all(profile, dict(islice(_sampled(profile).items(), count)), abridged=True)
 
 
-def _hottest_first(sampled: dict[Code, _Sampled]) -> list[Code]:
-    return sorted(sampled, key=lambda code: (-sampled[code].heat, -sampled[code].total_seconds))
+def _weights(profile: Profile) -> list[tuple[int, float]]:
+    return [(each.place_node, each.seconds) for each in profile._code_samples]
 
 
-def _sampled(code_samples: Sequence[CodeSamples]) -> dict[Code, _Sampled]:
+def _sampled(profile: Profile) -> dict[Code, _Sampled]:
+    """The hottest first."""
+    tree = profile._place_tree
     found: defaultdict[Code, _Sampled] = defaultdict(_Sampled)
-    for each in code_samples:
-        offsets: defaultdict[Code, set[int]] = defaultdict(set)
-        for code, offset in each.places:
-            offsets[code].add(offset)
-        last = each.places[-1]
-        found[last.code].heat += each.seconds * (each.stack.state != "compiler")
-        found[last.code].self_seconds += each.seconds * each.is_interrupted
-        for code, on_stack in offsets.items():
-            running = last.offset if each.is_interrupted and code is last.code else None
-            found[code].total_seconds += each.seconds
-            found[code].hits.append((on_stack, running, each.seconds))
-    for code, times in found.items():
-        sampled_offsets = sorted(set[int]().union(*(hit[0] for hit in times.hits)))
-        frames = (frame for offset in sampled_offsets for frame in code.frames_at(offset))
-        times.functions = {function_key(frame): None for frame in frames if not frame.plumbing}
-    return found
+    for each in profile._code_samples:
+        found[each.place.code].heat += each.seconds * (each.stack.state != "compiler")
+        found[each.place.code].self_seconds += each.seconds * each.is_interrupted
+    for code, seconds in tree.totals(_weights(profile), lambda at: tree.frames[at].code).items():
+        found[code].total_seconds = seconds
+    return dict(sorted(found.items(), key=lambda item: (-item[1].heat, -item[1].total_seconds)))
 
 
-def _holding(
-    name: str, codes: Sequence[Code], sampled: dict[Code, _Sampled], profile: Profile
-) -> list[Code]:
+def _containing(name: str, codes: Sequence[Code], profile: Profile) -> list[Code]:
     """The code of a function and of its parallel loops, and the code that it was inlined into."""
-    known = {key for each in sampled.values() for key in each.functions}
-    known |= {FunctionKey(code.name, "jit", code.file, code.first_line, None) for code in codes}
+    tree = profile._place_tree
+    nodes = tree.reached(each.place_node for each in profile._code_samples)
+    inside = {code: {_function_of(code)} for code in codes}
+    for code, offset in {tree.frames[node] for node in nodes}:
+        inside[code] |= {function_key(x) for x in code.frames_at(offset) if not x.plumbing}
+    known = {key for keys in inside.values() for key in keys}
     functions = [*(Function(*key, 0, 0) for key in known), *ranked(fold(profile))]
     names = {each.name for each in layout.named(name, functions)}
 
-    def is_wanted(function: str) -> bool:
-        return function in names or layout.launcher_of(function) in names
-
-    holding = [
-        code
-        for code in codes
-        if is_wanted(code.name) or any(is_wanted(key.name) for key in sampled[code].functions)
-    ]
-    if not holding:
+    found = [code for code in codes if any(layout.is_among(key, names) for key in inside[code])]
+    if not found:
         raise UsageError(
             f"{name} is not generated code, so it has no machine code here; drop --asm"
         )
-    return holding
+    return found
 
 
-def _annotated(code: Code, sampled: _Sampled, sources: Sources, abridged: bool) -> AnnotatedCode:
-    found = listing(code)
-    own, total, loop_total = _times(found, sampled)
+def _function_of(code: Code) -> FunctionKey:
+    return FunctionKey(code.name, "jit", code.file, code.first_line, None)
+
+
+def _annotate_all(
+    profile: Profile, sampled: dict[Code, _Sampled], abridged: bool
+) -> dict[Code, AnnotatedCode]:
+    listings, sources = {code: listing(code) for code in sampled}, Sources(profile)
+    times = _times(profile, listings)
+    return {
+        code: _annotated(code, listings[code], sampled[code], times[code], sources, abridged)
+        for code in sampled
+    }
+
+
+def _times(profile: Profile, listings: dict[Code, Listing]) -> dict[Code, _Times]:
+    """Each place becomes its instruction and the loops around it, so recursion counts once."""
+    places, parts = profile._place_tree, CallTree[tuple[Code, int | Loop]]()
+
+    @cache
+    def parts_at(code: Code, offset: int) -> list[tuple[Code, int | Loop]]:
+        if code not in listings or not (instruction := listings[code].instruction_at(offset)):
+            return []
+        found: list[tuple[Code, int | Loop]] = [(code, instruction.offset)]
+        loop = listings[code].innermost_loop(instruction.offset)
+        while loop:
+            found.append((code, loop))
+            loop = loop.parent
+        return found
+
+    nodes = places.inherit(ROOT, lambda up, node: parts.add(parts_at(*places.frames[node]), up))
+    weights = [(nodes[node], seconds) for node, seconds in _weights(profile)]
+    times = {code: _Times(defaultdict(float), {}) for code in listings}
+    for (code, part), seconds in parts.totals(weights, parts.frames.__getitem__).items():
+        times[code].total[part] = seconds
+    for each in profile._code_samples:
+        if each.is_interrupted and (running := parts_at(*each.place)):
+            times[each.place.code].own[running[0][1]] += each.seconds
+    return times
+
+
+def _annotated(
+    code: Code, found: Listing, sampled: _Sampled, times: _Times, sources: Sources, abridged: bool
+) -> AnnotatedCode:
+    own, total = times
     loop_index = {loop: index for index, loop in enumerate(found.loops)}
-    cold = _cold(found, total, loop_total, sampled) if abridged else set()
+    cold = _cold(found, total, sampled) if abridged else set()
     origins: dict[Origin, int] = {}
     instructions = []
     for row, each in enumerate(found.instructions):
@@ -152,45 +186,21 @@ def _annotated(code: Code, sampled: _Sampled, sources: Sources, abridged: bool) 
             vector_bits=loop.vector_bits,
             lanes=loop.lanes,
             scalable=loop.is_scalable,
-            label=_label(loop, loop_total),
-            total_seconds=loop_total.get(loop, 0.0),
+            label=_label(loop, total),
+            total_seconds=total.get(loop, 0.0),
         )
         for loop in found.loops
     ]
-    key = FunctionKey(code.name, "jit", code.file, code.first_line, None)
-    times = sampled.self_seconds, sampled.total_seconds
+    key = _function_of(code)
+    seconds = sampled.self_seconds, sampled.total_seconds
     note = _note(code, sources.of(key))
-    return AnnotatedCode(*key, *times, code.signature, note, list(origins), loops, instructions)
+    return AnnotatedCode(*key, *seconds, code.signature, note, list(origins), loops, instructions)
 
 
-def _times(
-    found: Listing, sampled: _Sampled
-) -> tuple[dict[int, float], dict[int, float], dict[Loop, float]]:
-    """Self and total by instruction, and total by loop. Recursion counts once."""
-    own: defaultdict[int, float] = defaultdict(float)
-    total: defaultdict[int, float] = defaultdict(float)
-    loop_total: defaultdict[Loop, float] = defaultdict(float)
-    for offsets, running, seconds in sampled.hits:
-        if running is not None and (instruction := found.instruction_at(running)):
-            own[instruction.offset] += seconds
-        loops = set()
-        for start in {each.offset for each in map(found.instruction_at, offsets) if each}:
-            total[start] += seconds
-            loop = found.innermost_loop(start)
-            while loop:
-                loops.add(loop)
-                loop = loop.parent
-        for loop in loops:
-            loop_total[loop] += seconds
-    return own, total, loop_total
-
-
-def _cold(
-    found: Listing, total: dict[int, float], loop_total: dict[Loop, float], sampled: _Sampled
-) -> set[int]:
+def _cold(found: Listing, total: dict[int | Loop, float], sampled: _Sampled) -> set[int]:
     """The rows to elide. A hot innermost loop is shown whole."""
     least = NOTABLE_SHARE * sampled.total_seconds
-    hot_loops = {loop for loop, time in loop_total.items() if time >= least and not loop.inner}
+    hot_loops = {loop for loop in found.loops if total.get(loop, -1) >= least and not loop.inner}
     kept = [
         row
         for row, each in enumerate(found.instructions)
@@ -198,7 +208,7 @@ def _cold(
     ]
     # Without loops, time that is spread thin is still what the reader came for.
     kept = kept or [row for row, each in enumerate(found.instructions) if each.offset in total]
-    return layout.cold_stretches(len(found.instructions), kept)
+    return layout.cold_rows(len(found.instructions), kept)
 
 
 def _origin(frames: Sequence[Frame], sources: Sources) -> Origin | None:
@@ -213,10 +223,10 @@ def _origin(frames: Sequence[Frame], sources: Sources) -> Origin | None:
     return Origin(frame.name, frame.file, frame.line, source)
 
 
-def _label(loop: Loop, loop_total: dict[Loop, float]) -> str:
+def _label(loop: Loop, total: dict[int | Loop, float]) -> str:
     # Once its inner loop is unrolled, a loop may hold only a fallback and do the work itself.
-    inner_seconds = sum(loop_total.get(each, 0.0) for each in loop.inner)
-    if loop.inner and inner_seconds >= loop_total.get(loop, 0.0) / 2:
+    inner_seconds = sum(total.get(each, 0.0) for each in loop.inner)
+    if loop.inner and inner_seconds >= total.get(loop, 0.0) / 2:
         return "outer loop"
     if not loop.vector_bits:
         return "loop: scalar" if loop.is_decoded else "loop: not all decoded"

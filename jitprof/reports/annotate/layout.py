@@ -1,13 +1,13 @@
 """What annotated source and annotated machine code share: headings, shares and elision."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from rich.text import Text
 
 from jitprof.analysis.places import place
 from jitprof.errors import UsageError, printable
-from jitprof.model.profile import Function, Unit
+from jitprof.model.profile import Function, FunctionKey, Unit
 from jitprof.reports.layout import coloured, cut, percent, text
 from jitprof.reports.units import with_unit
 from jitprof.reports.views.callers import functions_named
@@ -31,18 +31,17 @@ def named(name: str, functions: Sequence[Function]) -> Sequence[Function]:
         raise UsageError(str(error).replace("--view flat", "`report --view flat`")) from None
 
 
-def launcher_of(name: str) -> str:
-    """The function in which a parallel loop or array expression is written, or else `name`."""
-    return name.partition(".<parallel")[0].partition(".<array")[0]
+def is_among(function: FunctionKey, names: Container[str]) -> bool:
+    """Whether `names` has a function, or the one that it is a parallel loop or a part of."""
+    host = function.name.partition(".<parallel")[0].partition(".<array")[0]
+    return function.name in names or host in names
 
 
-def cold_stretches(count: int, kept: Iterable[int]) -> set[int]:
-    """Of `count` rows, those in the long stretches that are far from any kept row."""
+def cold_rows(count: int, kept: Iterable[int]) -> set[int]:
+    """Of `count` rows, those in the long runs that are far from any kept row."""
     near = {row + step for row in kept for step in range(-_CONTEXT, _CONTEXT + 1)}
-    stretches = (
-        list(rows) for is_near, rows in groupby(range(count), near.__contains__) if not is_near
-    )
-    return {row for rows in stretches if len(rows) >= _SHORTEST_ELISION for row in rows}
+    runs = (list(rows) for is_near, rows in groupby(range(count), near.__contains__) if not is_near)
+    return {row for rows in runs if len(rows) >= _SHORTEST_ELISION for row in rows}
 
 
 def heading(

@@ -118,11 +118,7 @@ def annotate(profile: Profile, options: Options, by_signature: bool = False) -> 
     if options.function is not None:
         functions = [Function(*each.function, 0, 0) for each in subjects]
         names = {each.name for each in layout.named(options.function, functions)}
-        subjects = [
-            each
-            for each in subjects
-            if names & {each.function.name, layout.launcher_of(each.function.name)}
-        ]
+        subjects = [each for each in subjects if layout.is_among(each.function, names)]
     else:
         subjects = [each for each in subjects if times[each].heat or each.function.file]
     shown = subjects
@@ -130,7 +126,9 @@ def annotate(profile: Profile, options: Options, by_signature: bool = False) -> 
         least = NOTABLE_SHARE * sum(each.heat for each in times.values())
         shown = [each for each in subjects if _is_notable(each.function, times[each], least)]
     shown = shown[: options.rows(USUAL_FUNCTIONS)]
-    codes = {place.code for each in profile._code_samples for place in each.places}
+    places = profile._place_tree
+    nodes = places.reached(each.place_node for each in profile._code_samples)
+    codes = {places.frames[node].code for node in nodes}
     numbas = {code.name for code in codes if code.signature is not None}
     annotated = [
         _annotated(each, times[each], sources, options.abridged, each.function.name in numbas)
@@ -180,7 +178,7 @@ def _lines(
     least = NOTABLE_SHARE * (times.running_seconds or times.total_seconds)
     kept = [row for row, each in enumerate(each_time) if each.total_seconds >= least]
     kept += [] if function.name == "<module>" else [0]
-    cold = layout.cold_stretches(len(numbers), kept) if abridged else set()
+    cold = layout.cold_rows(len(numbers), kept) if abridged else set()
     return [
         SourceLine(
             number,

@@ -1,14 +1,22 @@
 """Each function's time by line, in the frames of the default view."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_CHORES, user_frames
+from jitprof.analysis.folding import (
+    ADAPTING,
+    COMPILING,
+    IMPORTING,
+    POOL_CHORES,
+    fold_stack,
+    folding,
+)
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Frame, FunctionKey, Profile, Stack, function_key
 from jitprof.model.sampled_code import Place
+from jitprof.reports.passes import is_inlined, self_and_total
 from jitprof.sources.reading import COMMAND_FILE
 
 _STAND_INS = (ADAPTING, COMPILING, IMPORTING, *POOL_CHORES.values())
@@ -36,75 +44,86 @@ class FunctionTimes(Times):
     """Its self time and that of the native code that it calls."""
 
 
+class _Site(NamedTuple):
+    frame: Frame
+    subject: Subject
+
+
 def times_by_line(profile: Profile, by_signature: bool) -> dict[Subject, FunctionTimes]:
-    found: defaultdict[Subject, FunctionTimes] = defaultdict(FunctionTimes)
-    for frames, signatures, seconds in _stacks(profile, by_signature):
-        sites = [
-            (Subject(function_key(frame), signature), frame.line)
-            for frame, signature in zip(frames, signatures, strict=True)
-        ]
-        is_running = frames[-1] not in _STAND_INS
-        # Recursion counts once.
-        for subject in dict.fromkeys(subject for subject, _ in sites):
-            found[subject].total_seconds += seconds
-            found[subject].running_seconds += seconds * is_running
-        for subject, line in dict.fromkeys(sites):
-            found[subject].lines[line].total_seconds += seconds
-        subject, line = sites[-1]
-        found[subject].self_seconds += seconds
-        found[subject].lines[line].self_seconds += seconds
-        inner = next((at for at in reversed(range(len(frames))) if _is_a_subject(frames[at])), None)
-        if inner is not None:
-            subject, line = sites[inner]
-            found[subject].heat += seconds * is_running
-            if inner + 1 < len(frames):
-                found[subject].lines[line].below[frames[inner + 1].name] += seconds
+    """`profile` is not folded yet. Unless `by_signature` is set, every signature is None."""
+    tree = _SiteTree(profile)
+    sites, split = tree.frames, profile._code_samples if by_signature else ()
+    covered = {each.stack._node for each in split}
+    weights = [(tree.node_of(each.stack, each.place_node), each.seconds) for each in split]
+    weights += [(tree.node_of(x), x.seconds) for x in profile.stacks if x._node not in covered]
+    running = [(node, time * (sites[node].frame not in _STAND_INS)) for node, time in weights]
+
+    def subject(node: int) -> Subject:
+        return sites[node].subject
+
+    def line(node: int) -> tuple[Subject, int | None]:
+        return sites[node].subject, sites[node].frame.line
+
+    found = {key: FunctionTimes(*x) for key, x in self_and_total(tree, weights, subject).items()}
+    for key, seconds in tree.totals(running, subject).items():
+        found[key].running_seconds = seconds
+    for (key, number), times in self_and_total(tree, weights, line).items():
+        found[key].lines[number] = Times(*times)
+    last_with_source = tree.innermost(_can_have_source)
+    first_below = tree.outermost(lambda _: True, below=_can_have_source)
+    for (node, seconds), (_, running_seconds) in zip(weights, running, strict=True):
+        if inner := last_with_source[node]:
+            key, number = line(inner)
+            found[key].heat += running_seconds
+            if callee := first_below[node]:
+                found[key].lines[number].below[sites[callee].frame.name] += seconds
     return found
 
 
-def _is_a_subject(frame: Frame) -> bool:
-    return frame.kind not in ("native", "unknown") and frame not in _STAND_INS
+def _can_have_source(site: _Site) -> bool:
+    return site.frame.kind not in ("native", "unknown") and site.frame not in _STAND_INS
 
 
-def _stacks(
-    profile: Profile, by_signature: bool
-) -> Iterator[tuple[Sequence[Frame], Sequence[str | None], float]]:
-    """Frames, the signature of each, and seconds."""
-    split = profile._code_samples if by_signature else ()
-    stacks = {id(each.stack): each.stack for each in split}
-    frames_of = {key: _frames(stack) for key, stack in stacks.items()}
-    owner = cache(_owner)
-    for each in split:
-        frames = frames_of[id(each.stack)]
-        yield frames, _signatures(frames, [owner(place) for place in each.places]), each.seconds
-    covered = {stack.frames for stack in stacks.values()}
-    for stack in profile.stacks:
-        if not covered or stack.frames not in covered:
-            frames = _frames(stack)
-            yield frames, [None] * len(frames), stack.seconds
+class _SiteTree(CallTree[_Site]):
+    """A profile's folded stacks, with the signature of each frame."""
+
+    def __init__(self, profile: Profile) -> None:
+        super().__init__()
+        self._folded, self._places = folding(profile._tree).tree, profile._place_tree
+        self._last_python = self._folded.innermost(lambda frame: frame.kind == "python")
+        self._known: dict[tuple[int, int], int] = {}
+        owner = cache(_owner)
+        self._last_place_in = cache(lambda key: self._places.innermost(lambda x: owner(x) == key))
+
+    def node_of(self, stack: Stack, place: int = ROOT) -> int:
+        """`place` is a node of the tree of places. Frames are matched with it from the leaf up."""
+        node, pending = fold_stack(stack)._node, []
+        while node and (node, place) not in self._known:
+            site, outer_place = self._site(node, place)
+            pending.append((node, place, site))
+            node, place = self._folded.parents[node], outer_place
+        parent = self._known.get((node, place), ROOT)
+        for node, place, site in reversed(pending):
+            self._known[node, place] = parent = self.child(parent, site)
+        return parent
+
+    def _site(self, node: int, place: int) -> tuple[_Site, int]:
+        """Also the places that are left for its callers."""
+        frame, signature = self._folded.frames[node], None
+        # Only the outermost is the code after `-c`. Any other came from `exec`.
+        is_command = frame.file == COMMAND_FILE and frame.name == "<module>"
+        if is_command and self._last_python[self._folded.parents[node]]:
+            frame = replace(frame, name="<exec>")
+        function = function_key(frame)
+        # An inlined helper has no place: the recording knows only the signature of its host.
+        if place and frame.kind == "jit" and (own := self._last_place_in(function)[place]):
+            signature = self._places.frames[own].code.signature
+            if not is_inlined(self._folded, node):
+                place = self._places.parents[own]
+        return _Site(frame, Subject(function, signature)), place
 
 
-def _frames(stack: Stack) -> list[Frame]:
-    frames = list(user_frames(stack.frames, stack.state))
-    # Only the outermost is the code after `-c`. Any other came from `exec`, under the same name.
-    first = next((at for at, frame in enumerate(frames) if frame.kind == "python"), len(frames))
-    for at, frame in enumerate(frames[first + 1 :], first + 1):
-        if frame.file == COMMAND_FILE and frame.name == "<module>":
-            frames[at] = replace(frame, name="<exec>")
-    return frames
-
-
-def _owner(place: Place) -> Subject:
+def _owner(place: Place) -> FunctionKey:
     """The function whose signature some code has. LLVM may have inlined it into its wrapper."""
     frames = place.code.frames_at(place.offset)
-    frame = next((frame for frame in frames if not frame.plumbing), frames[0])
-    return Subject(function_key(frame), place.code.signature)
-
-
-def _signatures(frames: Sequence[Frame], owners: Sequence[Subject]) -> list[str | None]:
-    """An inlined helper has none: the recording knows only that of the code around it."""
-    waiting: defaultdict[FunctionKey, list[str | None]] = defaultdict(list)
-    for function, signature in reversed(owners):
-        waiting[function].append(signature)
-    queues = (waiting[function_key(frame)] for frame in frames)
-    return [(queue.pop() if len(queue) > 1 else queue[0]) if queue else None for queue in queues]
+    return function_key(next((frame for frame in frames if not frame.plumbing), frames[0]))

@@ -3,8 +3,6 @@
 from array import array
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
-from gzip import GzipFile
-from io import BytesIO
 from itertools import chain
 
 from jitprof.analysis.options import Options
@@ -19,7 +17,8 @@ from jitprof.reports.exports.firefox_tables import Tables
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import title_of
-from jitprof.reports.exports.tracks import Track, thread_of, tracks_of
+from jitprof.reports.exports.tracks import Track, tracks_of
+from jitprof.reports.passes import thread_of
 
 # The viewer upgrades old versions. This is the first in which threads share their tables.
 _PROCESSED_VERSION, _GECKO_VERSION = 60, 32
@@ -31,14 +30,12 @@ _TEXTS_KEPT = 1 << 17
 
 
 def export(profile: Profile, options: Options) -> bytes:
-    out = BytesIO()
-    with GzipFile(fileobj=out, mode="wb", compresslevel=3, mtime=0) as packed:
-        packed.writelines(_pieces(profile, options))
-    return marked_gzip(out.getvalue())
+    return marked_gzip(_pieces(profile, options), level=3)
 
 
 def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:
-    tables, pids, tids = Tables(), _Distinct(), _Distinct()
+    tree, tracks = tracks_of(profile, options)
+    tables, pids, tids = Tables(tree), _Distinct(), _Distinct()
     origin_ns = firefox_markers.origin_ns(profile)
     compiles = {} if origin_ns is None else firefox_markers.compiles_by_thread(profile)
     commands = {run.process: run.info.get("command") for run in reversed(profile._runs)}
@@ -47,7 +44,7 @@ def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:
     yield b'{"threads":['
     bounds_ns: list[int] = []
     owners: list[ProcessKey] = []  # of the threads written so far
-    for number, track in enumerate(tracks_of(profile, options)):
+    for number, track in enumerate(tracks):
         first = track.stacks[0]
         head = _thread(
             printable(first.thread_name),
@@ -137,7 +134,7 @@ def _empty_thread(process: str, pid: str, tid: str, tables: Tables) -> bytes:
 
 
 def _samples(
-    track: Track, nodes: Sequence[int | None], waits: Sequence[bool], gap_ns: int, profile: Profile
+    track: Track, nodes: Sequence[int], waits: Sequence[bool], gap_ns: int, profile: Profile
 ) -> Iterator[bytes]:
     """The viewer draws a sample up to the next one.
 
@@ -162,7 +159,7 @@ def _samples(
     lengths.append(0)
 
     # The extra cell of each of these is that of _NO_STACK.
-    stack_texts = [b"null" if node is None else b"%d" % node for node in (*nodes, None)]
+    stack_texts = [*(b"%d" % node for node in nodes), b"null"]
     runs = [*(not is_wait for is_wait in waits), False]
     cpu_ns = map(int.__mul__, lengths[:-1], map(runs.__getitem__, indices))
     remembered = lru_cache(_TEXTS_KEPT)

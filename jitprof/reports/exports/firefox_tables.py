@@ -1,14 +1,15 @@
 """The tables that the threads of a Firefox profile share."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from jitprof.base.paths import base_name
 from jitprof.errors import printable
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Frame, Stack
-from jitprof.reports.exports.inlining import is_inlined_into
 from jitprof.reports.exports.names import line_of, name_of
-from jitprof.reports.html.numbering import Numbers
+from jitprof.reports.passes import Numbers, is_inlined
 
 # The viewer takes the first grey one for the default, and knows "Idle" by its name.
 _COLOURS = {
@@ -38,8 +39,19 @@ class _Frame(NamedTuple):
     """What it was inlined into."""
 
 
+class _Caller(NamedTuple):
+    prefix: int | None
+    """Its row in the stack table."""
+    inline_depth: int
+    host: int
+    """The node of the call tree that it was inlined into, or its own."""
+
+
 class Tables:
-    def __init__(self) -> None:
+    """Filled in as the stacks of `tree` are asked for."""
+
+    def __init__(self, tree: CallTree[Frame]) -> None:
+        self._tree = tree
         self.strings: Numbers[str] = Numbers()
         self._libraries: Numbers[str] = Numbers()
         self._sources: Numbers[str] = Numbers()
@@ -48,22 +60,14 @@ class Tables:
         self._frames: Numbers[_Frame] = Numbers()
         self._nodes: Numbers[tuple[int | None, int]] = Numbers()
         self._subcategories = [Numbers({"Other": 0}) for _ in CATEGORIES]
-        # Stacks share their frames, whose ids are far cheaper to hash than their fields.
-        self._known: dict[int, tuple[int, _Frame, Frame]] = {}
+        self._plain_row = cache(self._add_frame)
+        self._callers = tree.inherit(_Caller(None, 0, ROOT), self._add_caller)
 
-    def node_of(self, stack: Stack, is_wait: bool) -> int | None:
-        """The innermost frame, whose category colours the timeline, also tells the state."""
-        node, depth, frames, last = None, 0, stack.frames, len(stack.frames) - 1
-        for at, frame in enumerate(frames):
-            number, row, _ = self._known.get(id(frame)) or self._meet(frame)
-            is_inlined = frame.inlined and at and is_inlined_into(frame, frames[at - 1])
-            depth = depth + 1 if is_inlined else 0
-            if depth:
-                row = _Frame(*row[:4], depth, self._symbol(frames[at - depth]))
-            if at == last:
-                row = self._in_state(row, stack.state, is_wait)
-            node = self._nodes[node, self._frames[row] if depth or at == last else number]
-        return node
+    def node_of(self, stack: Stack, is_wait: bool) -> int:
+        """Its row in the stack table. The leaf, which colours the timeline, also has the state."""
+        caller = self._callers[self._tree.parents[stack._node]]
+        row = self._in_state(self._row(caller, stack._node), stack.state, is_wait)
+        return self._nodes[caller.prefix, self._frames[row]]
 
     def categories(self) -> list[dict[str, object]]:
         return [
@@ -107,7 +111,19 @@ class Tables:
             "stringArray": list(strings),
         }
 
-    def _meet(self, frame: Frame) -> tuple[int, _Frame, Frame]:
+    def _add_caller(self, caller: _Caller, node: int) -> _Caller:
+        row = self._row(caller, node)
+        prefix = self._nodes[caller.prefix, self._frames[row]]
+        return _Caller(prefix, row.inline_depth, caller.host if row.inline_depth else node)
+
+    def _row(self, caller: _Caller, node: int) -> _Frame:
+        row = self._plain_row(self._tree.frames[node])
+        if not is_inlined(self._tree, node):
+            return row
+        symbol = self._symbol(self._tree.frames[caller.host])
+        return row._replace(inline_depth=caller.inline_depth + 1, symbol=symbol)
+
+    def _add_frame(self, frame: Frame) -> _Frame:
         function = self._functions[
             self.strings[name_of(frame)],
             frame.kind != "native",  # so the viewer's "JavaScript" filter hides the native frames
@@ -117,8 +133,8 @@ class Tables:
         ]
         category = CATEGORIES[_OF_KIND.get(frame.kind, "Other")]
         row = _Frame(function, line_of(frame.line) or None, category)
-        self._known[id(frame)] = self._frames[row], row, frame
-        return self._known[id(frame)]
+        self._frames[row]
+        return row
 
     def _symbol(self, frame: Frame) -> int:
         library = self._libraries[printable(frame.library or _NO_LIBRARY)]

@@ -2,37 +2,50 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 
 from jitprof.analysis.options import Options
-from jitprof.errors import printable
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile
+from jitprof.reports.exports.names import name_of
+from jitprof.reports.exports.size_limit import checked_sizes
+from jitprof.reports.passes import depth_first
 
 # flamegraph.pl reads the first as a second count, and the other as a mark.
 _ENDS_IN_A_NUMBER = re.compile(r" (?=\d++\.?\d*+ *+$)")
 _ENDS_IN_A_MARK = re.compile(r"_(?=\[[kwij]\]$)")
 
 
-def export(profile: Profile, options: Options) -> bytes:
-    return "".join(folded_lines(options.apply(profile))).encode(errors="backslashreplace")
+def export(profile: Profile, options: Options) -> Iterator[bytes]:
+    """Line by line, since deep stacks make far more text than the profile takes memory."""
+    return (line.encode(errors="backslashreplace") for line in folded_lines(options.apply(profile)))
 
 
-def folded_lines(profile: Profile) -> list[str]:
-    """One line per distinct path, counted in sampling periods: a sample can weigh several."""
+def folded_lines(profile: Profile) -> Iterator[str]:
+    """One line per distinct path, sorted, and counted in periods: a sample can weigh several."""
     if not profile.seconds:
-        return []
-    label = cache(_label)
-    seconds: defaultdict[str, float] = defaultdict(float)
+        return iter(())
+    # A caller's label ends in ";" and a leaf's does not, so sorted siblings give sorted lines.
+    labels, label = CallTree[str](), cache(_label)
+    callers = profile._tree.rewrite(labels, lambda frame: f"{label(frame)};")
+    seconds: defaultdict[int, float] = defaultdict(float)
     for stack in profile.stacks:
-        seconds[";".join(map(label, stack.frames))] += stack.seconds
+        caller = callers[profile._tree.parents[stack._node]]
+        seconds[labels.child(caller, label(stack._leaf))] += stack.seconds
+    checked_sizes(labels, seconds, len)
     rate = max((run.rate for run in profile._runs), default=0) or profile.samples / profile.seconds
     if profile.unit == "count":
         rate = 1
-    return [f"{path} {max(1, round(seconds[path] * rate))}\n" for path in sorted(seconds)]
+    return (
+        f"{''.join(labels.path(node))} {max(1, round(seconds[node] * rate))}\n"
+        for node in depth_first(labels, seconds, labels.frames.__getitem__)
+        if node in seconds
+    )
 
 
 def _label(frame: Frame) -> str:
-    name = printable(frame.name).replace(";", ":").strip() or "[no name]"
+    name = name_of(frame).replace(";", ":")
     if frame.inlined:
         return f"{name}_[i]"
     if frame.kind == "jit":

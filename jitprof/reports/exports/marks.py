@@ -1,6 +1,9 @@
 """The marks by which an export of jitprof's is told from a user's file."""
 
 import re
+from collections.abc import Iterable
+from gzip import GzipFile
+from io import BytesIO
 
 HEAD_BYTES = 4096
 TRAILER = b"\0exported by jitprof\0"
@@ -16,8 +19,11 @@ _HEADS = re.compile(
 )
 
 
-def marked_gzip(packed: bytes) -> bytes:
-    """Add a comment to a gzip stream whose header has no optional fields."""
+def marked_gzip(pieces: Iterable[bytes], level: int) -> bytes:
+    """Compress `pieces` one at a time, into a gzip stream with jitprof's comment."""
+    with GzipFile(fileobj=(out := BytesIO()), mode="wb", compresslevel=level, mtime=0) as file:
+        file.writelines(pieces)
+    packed = out.getvalue()
     header, rest = packed[:_GZIP_HEADER_BYTES], packed[_GZIP_HEADER_BYTES:]
     return header[:_GZIP_FLAGS] + _HAS_COMMENT + header[_GZIP_FLAGS + 1 :] + b"jitprof\0" + rest
 

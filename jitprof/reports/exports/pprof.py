@@ -1,22 +1,24 @@
 """pprof's gzipped protocol buffer."""
 
-import gzip
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from jitprof.analysis.allocation_stacks import shown_allocations
 from jitprof.analysis.options import Options
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Allocations, Frame, Profile, Stack
-from jitprof.reports.exports.inlining import is_inlined_into
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.exports.pprof_schema import profile_class
-from jitprof.reports.exports.tracks import check_length, nanoseconds_of
-from jitprof.reports.html.numbering import Numbers
+from jitprof.reports.exports.size_limit import checked_sizes
+from jitprof.reports.exports.tracks import check_length
+from jitprof.reports.passes import Numbers, is_inlined
 
 _LARGEST = 2**63 - 1
+_BYTES_PER_LOCATION = 2  # an id of up to 14 bits
 # Without these, pprof looks for the binaries so as to name the frames itself.
 _ALREADY_NAMED = dict.fromkeys(
     ("has_functions", "has_filenames", "has_line_numbers", "has_inline_frames"), True
@@ -32,6 +34,11 @@ _HEAP_TYPES = {
 
 def export(profile: Profile, options: Options) -> bytes:
     check_length(profile)
+    return marked_gzip(_messages(profile, options), level=6)
+
+
+def _messages(profile: Profile, options: Options) -> Iterator[bytes]:
+    """Protocol buffers merge when they are joined, so each sample is written as one of its own."""
     message, tables = profile_class()(), _Tables(title_of(profile))
     strings = tables.strings
     clocks: Sequence[str] = ("cpu", "wall") if profile._has_waits else ("cpu",)
@@ -50,25 +57,20 @@ def export(profile: Profile, options: Options) -> bytes:
         message.time_nanos = min(round(min(run.started for run in runs) * 1e9), _LARGEST)
         message.duration_nanos = min(round(profile.duration * 1e9), _LARGEST)
 
-    def add(frames: Sequence[Frame], values: Sequence[int], labels: dict[str, str]) -> None:
-        sample = message.sample.add(
-            location_id=tables.locations_of(frames), value=[min(x, _LARGEST) for x in values]
-        )
-        for key, text in labels.items():
-            if text:
-                sample.label.add(key=strings[key], str=strings[printable(text)])
-
-    shown, allocations = options.apply(profile), shown_allocations(profile, options)
+    stacks, allocations = options.apply(profile).stacks, shown_allocations(profile, options)
+    rows: list[Stack | Allocations] = [*stacks, *allocations]
+    checked_sizes(tables.stacks, map(tables.node_of, rows), lambda _: _BYTES_PER_LOCATION)
     no_time, no_memory = [0] * (1 + len(clocks)), [0] * len(heap_types)
-    for stack in shown.stacks:
-        time = nanoseconds_of(stack)
+    for stack in stacks:
+        time = round(stack.seconds * 1e9)
         times = {"cpu": 0 if profile._is_wait(stack) else time, "wall": time}
-        add(stack.frames, [stack.samples, *(times[x] for x in clocks), *no_memory], _labels(stack))
+        values = [stack.samples, *(times[clock] for clock in clocks), *no_memory]
+        yield tables.sample(stack, values, _labels(stack))
     for each in allocations:
         values = [getattr(each, field) for _, field in heap_types.values()]
-        add(each.frames, no_time + values, _heap_labels(each))
+        yield tables.sample(each, no_time + values, _heap_labels(each))
     tables.write(message)
-    return marked_gzip(gzip.compress(message.SerializeToString(), compresslevel=6, mtime=0))
+    yield message.SerializeToString()
 
 
 def _labels(stack: Stack) -> dict[str, str]:
@@ -96,22 +98,23 @@ class _Tables:
         """A function, a line and a mapping."""
         self._locations: Numbers[tuple[int, ...]] = Numbers()
         """Lines, outermost first."""
-        # Stacks share their frames, whose ids are far cheaper to hash than their fields.
-        self._line_of_frame: dict[int, int] = {}
+        self.stacks = CallTree[tuple[int, ...]]()
+        """Of locations."""
+        self._nodes_of = cache(self._merge_inlined)
 
-    def locations_of(self, frames: Sequence[Frame]) -> list[int]:
-        """Leaf first. The frames must outlive these tables."""
-        known = self._line_of_frame
-        locations: list[tuple[int, ...]] = []
-        for at, frame in enumerate(frames):
-            line = known.get(id(frame))
-            if line is None:
-                line = known[id(frame)] = self._line(frame)
-            if frame.inlined and at and is_inlined_into(frame, frames[at - 1]):
-                locations[-1] += (line,)
-            else:
-                locations.append((line,))
-        return [self._locations[location] + 1 for location in reversed(locations)]
+    def node_of(self, row: Stack | Allocations) -> int:
+        return self._nodes_of(row._tree)[row._node]
+
+    def sample(self, row: Stack | Allocations, values: list[int], labels: dict[str, str]) -> bytes:
+        locations = map(self._locations.__getitem__, self.stacks.path(self.node_of(row))[::-1])
+        sample = (message := profile_class()()).sample.add(
+            location_id=[number + 1 for number in locations],
+            value=[min(value, _LARGEST) for value in values],
+        )
+        for key, text in labels.items():
+            if text:
+                sample.label.add(key=self.strings[key], str=self.strings[printable(text)])
+        return bytes(message.SerializeToString())
 
     def write(self, message: Any) -> None:
         strings, lines = self.strings, list(self._lines)
@@ -127,6 +130,17 @@ class _Tables:
             for function, line, _ in map(lines.__getitem__, reversed(parts)):
                 location.line.add(function_id=function + 1, line=line)
         message.string_table.extend(list(strings))
+
+    def _merge_inlined(self, tree: CallTree[Frame]) -> Mapping[int, int]:
+        stacks, line_of_frame = self.stacks, cache(self._line)
+
+        def step(parent: int, node: int) -> int:
+            line = line_of_frame(tree.frames[node])
+            if is_inlined(tree, node):
+                return stacks.child(stacks.parents[parent], (*stacks.frames[parent], line))
+            return stacks.child(parent, (line,))
+
+        return tree.inherit(ROOT, step)
 
     def _line(self, frame: Frame) -> int:
         function = self._functions[name_of(frame), file_of(frame), line_of(frame.first_line)]

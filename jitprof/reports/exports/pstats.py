@@ -2,29 +2,20 @@
 
 import marshal
 from collections import defaultdict
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Callable
 
 from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.exports.marks import TRAILER
 from jitprof.reports.exports.names import file_of, line_of, name_of
-from jitprof.reports.html.numbering import Numbers
+from jitprof.reports.passes import K, self_and_total
 
 _Key = tuple[str, int, str]
+_Row = tuple[int, int, float, float]
 _NO_FILE = "~"
 _MARSHAL_VERSION = 4  # which every Python since 3.4 reads
-
-
-@dataclass(slots=True)
-class _Sums:
-    samples: int = 0
-    self_seconds: float = 0.0
-    total_seconds: float = 0.0
-
-    def row(self) -> tuple[int, int, float, float]:
-        return self.samples, self.samples, self.self_seconds, self.total_seconds
 
 
 def export(profile: Profile, options: Options) -> bytes:
@@ -33,33 +24,26 @@ def export(profile: Profile, options: Options) -> bytes:
             "pstats holds only seconds, and these counts have no stated unit; choose another"
             " format, or add a line such as `# rate: 99 Hz` to the file"
         )
-    stacks = options.apply(profile).stacks
-    keys: Numbers[_Key] = Numbers()
-    # Stacks share their frames, whose ids are far cheaper to hash than their fields.
-    frames = {id(frame): frame for stack in stacks for frame in stack.frames}
-    number_of = {identity: keys[_key(frame)] for identity, frame in frames.items()}
-    functions = [_Sums() for _ in keys]
-    calls: defaultdict[tuple[int, int], _Sums] = defaultdict(_Sums)
-    for stack in stacks:
-        path = list(map(number_of.__getitem__, map(id, stack.frames)))
-        functions[path[-1]].self_seconds += stack.seconds
-        if len(path) > 1:
-            calls[path[-2], path[-1]].self_seconds += stack.seconds
-        # Sets, so that recursion counts once.
-        for sums in (
-            *map(functions.__getitem__, set(path)),
-            *map(calls.__getitem__, set(pairwise(path))),
-        ):
-            sums.samples += stack.samples
-            sums.total_seconds += stack.seconds
+    profile = options.apply(profile)
+    tree = CallTree[_Key]()
+    nodes = profile._tree.rewrite(tree, _key)
+    seconds = [(nodes[stack._node], stack.seconds) for stack in profile.stacks]
+    samples = [(nodes[stack._node], stack.samples) for stack in profile.stacks]
 
-    listed = list(keys)
-    callers: list[dict[_Key, tuple[int, int, float, float]]] = [{} for _ in keys]
-    for (caller, callee), sums in calls.items():
-        callers[callee][listed[caller]] = sums.row()
-    stats = {key: (*functions[at].row(), callers[at]) for key, at in keys.items()}
+    def rows(key: Callable[[int], K | None]) -> dict[K, _Row]:
+        counts, times = tree.totals(samples, key), self_and_total(tree, seconds, key)
+        return {each: (count, count, *times[each]) for each, count in counts.items()}
+
+    def call(node: int) -> tuple[_Key, _Key] | None:
+        parent = tree.parents[node]
+        return (tree.frames[parent], tree.frames[node]) if parent else None
+
+    callers: defaultdict[_Key, dict[_Key, _Row]] = defaultdict(dict)
+    for (caller, callee), row in rows(call).items():
+        callers[callee][caller] = row
+    stats = {key: (*row, callers[key]) for key, row in rows(tree.frames.__getitem__).items()}
     # `Stats` refuses a table with no rows.
-    empty = {(_NO_FILE, 0, "[no samples]"): (*_Sums().row(), dict[_Key, int]())}
+    empty = {(_NO_FILE, 0, "[no samples]"): (0, 0, 0.0, 0.0, dict[_Key, _Row]())}
     return marshal.dumps(stats or empty, _MARSHAL_VERSION) + TRAILER
 
 

@@ -1,7 +1,7 @@
 """speedscope's own format: a sampled profile for each thread, in time order."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from io import BytesIO
 from itertools import groupby
@@ -10,11 +10,13 @@ from typing import NamedTuple
 from jitprof.analysis.options import Options
 from jitprof.base import __version__
 from jitprof.errors import printable, warn_once
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
+from jitprof.reports.exports.size_limit import checked_sizes
 from jitprof.reports.exports.tracks import Track, tracks_of
-from jitprof.reports.html.numbering import Numbers
+from jitprof.reports.passes import Numbers
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 # The format spells out the stack of every sample, and a browser has to parse all of them.
@@ -26,19 +28,22 @@ _Place = tuple[str, str, int]
 
 class _Thread(NamedTuple):
     name: str
-    stacks: list[bytes]
-    """As JSON."""
-    indices: Sequence[int]
+    nodes: Sequence[int]
+    """Of each sample's stack."""
     lengths_ns: Sequence[int]
     busy_seconds: float
 
 
 def export(profile: Profile, options: Options) -> bytes:
     places: Numbers[_Place] = Numbers()
+    numbers = CallTree[bytes]()
+    shown, tracks = tracks_of(profile, options)
+    nodes = shown.rewrite(numbers, lambda frame: b"%d" % places[_place(frame)])
     has_processes = len({stack._process for stack in profile.stacks}) > 1
-    threads = [_thread(track, places, has_processes) for track in tracks_of(profile, options)]
+    threads = [_thread(track, nodes, has_processes) for track in tracks]
     threads.sort(key=lambda thread: -thread.busy_seconds)  # the first is the one that opens
-    window = _window(threads)
+    distinct = (node for thread in threads for node in set(thread.nodes))
+    window = _window(threads, checked_sizes(numbers, distinct, lambda digits: len(digits) + 1))
     if window > 1:
         warn_once(
             f"to keep the file small enough for speedscope, equal stacks are merged within each "
@@ -53,27 +58,19 @@ def export(profile: Profile, options: Options) -> bytes:
     out = BytesIO()
     out.write(left_open(head) + b',"profiles":[')
     # speedscope takes a file with no profile for one that it cannot read.
-    for number, thread in enumerate(threads or [_Thread("no samples", [], [], [], 0.0)]):
+    for number, thread in enumerate(threads or [_Thread("no samples", [], [], 0.0)]):
         out.write(b"," * (number > 0))
-        _write_thread(out, thread, window, _UNITS[profile.unit])
+        _write_thread(out, thread, numbers, window, _UNITS[profile.unit])
     out.write(b"]}\n")
     return out.getvalue()
 
 
-def _thread(track: Track, places: Numbers[_Place], has_processes: bool) -> _Thread:
-    # Stacks share their frames, whose ids are far cheaper to hash than their fields.
-    frames = {id(frame): frame for stack in track.stacks for frame in stack.frames}
-    digits = {key: b"%d" % places[_place(frame)] for key, frame in frames.items()}
-    texts: Numbers[bytes] = Numbers()
-    numbers = [
-        texts[b"[%s]" % b",".join(map(digits.__getitem__, map(id, stack.frames)))]
-        for stack in track.stacks
-    ]
+def _thread(track: Track, nodes: Mapping[int, int], has_processes: bool) -> _Thread:
+    numbers = [nodes[stack._node] for stack in track.stacks]
     first = track.stacks[0]
     process = f"process {first.pid}, " if has_processes else ""
     return _Thread(
         printable(f"{first.thread_name} ({process}thread {first.thread_id})"),
-        list(texts),
         list(map(numbers.__getitem__, track.indices)),
         track.lengths_ns,
         sum(stack.seconds for stack in track.stacks if stack.state != "idle"),
@@ -88,47 +85,50 @@ def _frame(name: str, file: str, line: int) -> dict[str, object]:
     return {key: value for key, value in (("name", name), ("file", file), ("line", line)) if value}
 
 
-def _window(threads: Sequence[_Thread]) -> int:
+def _window(threads: Sequence[_Thread], sizes: Mapping[int, int]) -> int:
     """How many samples in a row must give up their order for the file to fit."""
-    longest = max((len(thread.indices) for thread in threads), default=0)
+    longest = max((len(thread.nodes) for thread in threads), default=0)
     window = 1
-    while window < longest and sum(_size(each, window) for each in threads) > MOST_BYTES_OF_STACKS:
+    while window < longest and sum(_size(x, window, sizes) for x in threads) > MOST_BYTES_OF_STACKS:
         window *= 10
     return window
 
 
-def _size(thread: _Thread, window: int) -> int:
-    size_of, indices = [len(stack) + 1 for stack in thread.stacks].__getitem__, thread.indices
+def _size(thread: _Thread, window: int, sizes: Mapping[int, int]) -> int:
+    size_of, nodes = sizes.__getitem__, thread.nodes
     if window == 1:
-        return sum(size_of(index) for index, _ in groupby(indices))
-    starts = range(0, len(indices), window)
-    return sum(sum(map(size_of, set(indices[at : at + window]))) for at in starts)
+        return sum(size_of(node) for node, _ in groupby(nodes))
+    starts = range(0, len(nodes), window)
+    return sum(sum(map(size_of, set(nodes[at : at + window]))) for at in starts)
 
 
 def _merged(thread: _Thread, window: int) -> Iterator[tuple[int, int]]:
     """Stacks and their times, with those of one window summed in order of first appearance."""
     if window == 1:
-        yield from zip(thread.indices, thread.lengths_ns, strict=True)
+        yield from zip(thread.nodes, thread.lengths_ns, strict=True)
         return
-    for at in range(0, len(thread.indices), window):
+    for at in range(0, len(thread.nodes), window):
         sums: defaultdict[int, int] = defaultdict(int)
         part = slice(at, at + window)
-        for index, length in zip(thread.indices[part], thread.lengths_ns[part], strict=True):
-            sums[index] += length
+        for node, length in zip(thread.nodes[part], thread.lengths_ns[part], strict=True):
+            sums[node] += length
         yield from sums.items()
 
 
-def _write_thread(out: BytesIO, thread: _Thread, window: int, unit: str) -> None:
+def _write_thread(
+    out: BytesIO, thread: _Thread, tree: CallTree[bytes], window: int, unit: str
+) -> None:
+    as_json = cache(lambda node: b"[%s]" % b",".join(tree.path(node)))
     stacks: list[bytes] = []
     lengths: list[int] = []
     last = None
-    for index, length in _merged(thread, window):
-        if index == last:
+    for node, length in _merged(thread, window):
+        if node == last:
             lengths[-1] += length
         else:
-            stacks.append(thread.stacks[index])
+            stacks.append(as_json(node))
             lengths.append(length)
-            last = index
+            last = node
     head = {
         "type": "sampled",
         "name": thread.name,

@@ -12,12 +12,14 @@ from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.base.wording import counted
 from jitprof.errors import printable
+from jitprof.model.call_tree import ROOT
 from jitprof.model.profile import Profile, Stack
 from jitprof.reports.html.listings import MachineListings, functions_and_files
 from jitprof.reports.html.memory import AllocationStacks, size_tracks
-from jitprof.reports.html.numbering import FunctionsByName, Numbers, Paths
+from jitprof.reports.html.numbering import FunctionsByName, Paths
 from jitprof.reports.html.samples import Samples
 from jitprof.reports.layout import percent
+from jitprof.reports.passes import Numbers, depth_first
 from jitprof.reports.units import amount, with_unit
 from jitprof.reports.views.compile import Compiled, cache_use, compiles
 from jitprof.reports.views.findings import findings
@@ -68,7 +70,7 @@ def comparison_data(old: Profile, new: Profile, title: str, notes: Sequence[str]
     def seconds_in(side: Sequence[Stack]) -> dict[int, float]:
         seconds: defaultdict[int, float] = defaultdict(float)
         for stack in side:
-            seconds[stacks[paths.node_of(stack.frames), 0, 0]] += stack.seconds
+            seconds[stacks[paths.node_of(stack), 0, 0]] += stack.seconds
         return seconds
 
     before, after = seconds_in(old.stacks), seconds_in(new.stacks)
@@ -97,11 +99,16 @@ def _columns(
     spot_stacks: Sequence[int],
     spot_rows: Sequence[tuple[int, int]],
 ) -> dict[str, "array[int]"]:
-    columns = {"nodeBack": paths.node_back, "nodeFrame": paths.node_frame}
-    columns["spotStack"] = array("I", spot_stacks)
+    """Nodes are numbered depth first from the root, 0. Each says how far back its parent is."""
+    tree = paths.tree
+    order = [ROOT, *depth_first(tree, (node for node, _, _ in stacks), order=int)]
+    position = {node: at for at, node in enumerate(order)}
+    nodes = [(position[x] - position[tree.parents[x]], tree.frames[x] or 0) for x in order]
+    columns = {"spotStack": array("I", spot_stacks)}
     tables: dict[tuple[str, ...], Sequence[Sequence[int]]] = {
+        ("nodeBack", "nodeFrame"): nodes,
         ("frameFunction", "frameLine", "frameInlined"): list(paths.frames),
-        ("stackNode", "stackThread", "stackState"): stacks,
+        ("stackNode", "stackThread", "stackState"): [(position[x[0]], *x[1:]) for x in stacks],
         ("spotCode", "spotRow"): spot_rows,
     }
     for names, rows in tables.items():

@@ -14,7 +14,8 @@ from jitprof.model.profile import FunctionKey, Profile
 from jitprof.model.sampled_code import Code, Place
 from jitprof.reports.annotate.asm import annotated_codes
 from jitprof.reports.annotate.asm_rows import AnnotatedCode, Origin
-from jitprof.reports.html.numbering import FunctionsByName, Numbers, Paths
+from jitprof.reports.html.numbering import FunctionsByName, Paths
+from jitprof.reports.passes import Numbers
 
 _MOST_CODES = 100
 _LONGEST_LISTING = 2000  # lines; of a longer function, only the sampled ones
@@ -72,7 +73,7 @@ class MachineListings:
         self._number_of = functions.number_of
         self._starts: dict[Code, tuple[int, list[int]]] = {}
         self.codes: list[dict[str, Any]] = []
-        for code, annotated in annotated_codes(profile, _MOST_CODES):
+        for code, annotated in annotated_codes(profile, _MOST_CODES).items():
             starts, rows = [], []
             for start, row in _rows(annotated):
                 starts.append(start)

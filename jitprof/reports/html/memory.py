@@ -76,7 +76,7 @@ class AllocationStacks:
             measure: defaultdict(int) for measure in ("peak", "end", "allocated")
         }
         for each in shown_allocations(profile, options):
-            node = paths.node_of(each.frames)
+            node = paths.node_of(each)
             self._bytes["peak"][node] += each.peak_bytes
             self._bytes["end"][node] += each.end_bytes
             self._bytes["allocated"][node] += each.bytes

@@ -1,51 +1,32 @@
 """Functions, frames and stacks as numbers, which is how the page has them."""
 
-from array import array
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping
+from functools import cache
 
-from jitprof.model.profile import Frame, FunctionKey, function_key
-
-Key = TypeVar("Key", bound=Hashable)
-
-
-class Numbers(dict[Key, int]):
-    """Numbers keys from 0, as they are first asked for."""
-
-    def __missing__(self, key: Key) -> int:
-        self[key] = len(self)
-        return self[key]
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import Allocations, Frame, FunctionKey, Stack, function_key
+from jitprof.reports.passes import Numbers
 
 
 class Paths:
-    """A node is a frame and the node of its caller, so stacks share what they have in common."""
+    """The page's one call tree, into which the stacks of any profile can be put."""
 
     def __init__(self) -> None:
         self.functions: Numbers[FunctionKey] = Numbers()
         self.frames: Numbers[tuple[int, int, bool]] = Numbers()
         """A function, a line or 0, and whether it was inlined."""
-        self.node_back, self.node_frame = array("I"), array("I")
-        """How many nodes back the caller is, or 0 for a root; and the frame."""
-        self._nodes: dict[tuple[int, int], int] = {}
-        # Stacks share their frames, whose ids are far cheaper to hash than their fields.
-        self._known: dict[int, tuple[int, Frame]] = {}
+        self.tree = CallTree[int]()
+        """Of numbers in `frames`."""
+        self._nodes_of = cache(lambda tree: tree.rewrite(self.tree, self._number))
 
-    def node_of(self, frames: Sequence[Frame]) -> int:
-        node, nodes, known = -1, self._nodes, self._known
-        for frame in frames:
-            key = node, (known.get(id(frame)) or self._meet(frame))[0]
-            node = nodes.setdefault(key, len(nodes))
-            if node == len(self.node_frame):
-                self.node_back.append(node - key[0] if key[0] >= 0 else 0)
-                self.node_frame.append(key[1])
-        return node
+    def node_of(self, row: Stack | Allocations) -> int:
+        """The node of `tree` for a row's stack."""
+        return int(self._nodes_of(row._tree)[row._node])
 
-    def _meet(self, frame: Frame) -> tuple[int, Frame]:
+    def _number(self, frame: Frame) -> int:
         function = self.functions[function_key(frame)]
-        number = self.frames[function, max(frame.line or 0, 0), frame.inlined]
-        self._known[id(frame)] = number, frame
-        return number, frame
+        return self.frames[function, max(frame.line or 0, 0), frame.inlined]
 
 
 class FunctionsByName:

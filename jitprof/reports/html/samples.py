@@ -7,20 +7,22 @@ is the time of one spot in one bin.
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from itertools import chain
 
 from jitprof.analysis.options import Options
-from jitprof.model.profile import Profile, Stack
+from jitprof.analysis.states import seconds_by_state
+from jitprof.model.profile import ProcessKey, Profile, Stack
 from jitprof.model.sampled_code import Place
 from jitprof.model.timeline import ThreadTimeline
-from jitprof.reports.html.numbering import Numbers, Paths
+from jitprof.reports.html.numbering import Paths
+from jitprof.reports.passes import Numbers, shown_by_thread, thread_of
 
 # About a pixel or two each. A bin of fewer samples than this would only look like noise.
 _MOST_BINS, _LEAST_PERIODS_IN_A_BIN = 800, 4
 _MOST_LANES = 32
 _LARGEST_CELL = 2**32 - 1
 
-_Thread = tuple[object, int]
+_Thread = tuple[ProcessKey, int]
 
 
 class Samples:
@@ -28,7 +30,7 @@ class Samples:
         self, profile: Profile, options: Options, paths: Paths, covering: Sequence[float]
     ) -> None:
         """The bins span the samples, and the moments in `covering`."""
-        self._profile, self._options, self._paths = profile, options, paths
+        self._profile, self._paths = profile, paths
         self.states: Numbers[str] = Numbers()
         self.stacks: Numbers[tuple[int, int, int]] = Numbers()
         """A node, a lane and a state."""
@@ -38,16 +40,17 @@ class Samples:
         self.bins: list[defaultdict[int, int]] = []
         """By spot, in ns."""
         self._first_ns = self._bin_ns = 0
-        by_state: defaultdict[str, float] = defaultdict(float)
-        for stack in profile.stacks:
-            by_state[stack.state] += stack.seconds
-        for state in sorted(by_state, key=by_state.__getitem__, reverse=True):
+        for state in seconds_by_state(profile.stacks):
             self.states[state]
-        self._add_timelines([round(seconds * 1e9) for seconds in covering])
-        timed = {_thread(each.stacks[0]) for each in profile._thread_samples}
-        untimed = [stack for stack in profile.stacks if _thread(stack) not in timed]
-        for stack, number in zip(untimed, self._numbers(untimed), strict=True):
-            self.spot_seconds[self.spots[number, None]] += stack.seconds
+        threads = [each.by_place() for each in profile._thread_samples]
+        timed, untimed = shown_by_thread(profile, options, [each.stacks for each, _ in threads])
+        timelines = [
+            (samples.timeline(), list(map(self._spot, stacks, places)))
+            for (samples, places), stacks in zip(threads, timed, strict=True)
+        ]
+        self._add_timelines(timelines, [round(seconds * 1e9) for seconds in covering])
+        for stack in chain(*untimed):
+            self.spot_seconds[self._spot(stack, None)] += stack.seconds
 
     @property
     def duration(self) -> float:
@@ -68,25 +71,13 @@ class Samples:
             times.extend([min((cells[spot] + 500) // 1000, _LARGEST_CELL) for spot in spots])
         return {"binSize": sizes, "cellSpot": steps, "cellTime": times}
 
-    def _numbers(self, stacks: Sequence[Stack]) -> list[int]:
-        distinct = {id(stack): stack for stack in stacks}
-        shown = self._options.apply(replace(self._profile, stacks=tuple(distinct.values()))).stacks
-        numbers = {
-            key: self.stacks[
-                self._paths.node_of(stack.frames),
-                self._lane_of[_thread(stack)],
-                self.states[stack.state],
-            ]
-            for key, stack in zip(distinct, shown, strict=True)
-        }
-        return [numbers[id(stack)] for stack in stacks]
+    def _spot(self, stack: Stack, place: Place | None) -> int:
+        node, lane = self._paths.node_of(stack), self._lane_of[thread_of(stack)]
+        return self.spots[self.stacks[node, lane, self.states[stack.state]], place]
 
-    def _add_timelines(self, covering_ns: Sequence[int]) -> None:
-        timelines = []
-        for each in self._profile._thread_samples:
-            finer, places = each.by_place()
-            pairs = zip(self._numbers(finer.stacks), places, strict=True)
-            timelines.append((finer.timeline(), [self.spots[pair] for pair in pairs]))
+    def _add_timelines(
+        self, timelines: list[tuple[ThreadTimeline, list[int]]], covering_ns: Sequence[int]
+    ) -> None:
         timelines = [(line, spots) for line, spots in timelines if line.ends_ns]
         if timelines or covering_ns:
             self._make_bins([line for line, _ in timelines], covering_ns)
@@ -119,17 +110,13 @@ class Samples:
             bins[number][spots[index]] += length
 
 
-def _thread(stack: Stack) -> _Thread:
-    return stack._process, stack.thread_id
-
-
 def _lanes(stacks: Iterable[Stack]) -> tuple[list[dict[str, object]], dict[_Thread, int]]:
     """The busiest threads first. Those that do not fit share the last lane."""
     seconds: defaultdict[_Thread, float] = defaultdict(float)
     examples: dict[_Thread, Stack] = {}
     for stack in stacks:
-        seconds[_thread(stack)] += stack.seconds * (stack.state != "idle")
-        examples[_thread(stack)] = stack
+        seconds[thread_of(stack)] += stack.seconds * (stack.state != "idle")
+        examples[thread_of(stack)] = stack
     threads = sorted(seconds, key=seconds.__getitem__, reverse=True)
     namesakes = Counter(stack.thread_name for stack in examples.values())
     lanes: list[dict[str, object]] = []

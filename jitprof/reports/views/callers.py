@@ -4,7 +4,6 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from rich.text import Text
 
@@ -14,6 +13,7 @@ from jitprof.base.variants import plain_name
 from jitprof.errors import UsageError
 from jitprof.model.profile import Function, FunctionKey, Kind, Profile, Unit, function_key
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.passes import seconds_by_node
 from jitprof.reports.units import amount
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells, ranked
 
@@ -103,15 +103,18 @@ def functions_named(name: str, functions: Sequence[Function], folded: bool) -> S
 
 
 def _call_sites(profile: Profile) -> dict[FunctionKey, dict[_CallSite, float]]:
-    sites: dict[FunctionKey, dict[_CallSite, float]] = defaultdict(lambda: defaultdict(float))
-    for stack in profile.stacks:
-        # A call that recursion repeats counts once per stack.
-        calls = dict.fromkeys(
-            (function_key(callee), (function_key(caller), caller.line))
-            for caller, callee in pairwise(stack.frames)
-        )
-        for key, site in calls:
-            sites[key][site] += stack.seconds
+    """For each function, its total time by the line that called it."""
+    tree = profile._tree
+
+    def call(node: int) -> tuple[FunctionKey, _CallSite] | None:
+        if not (parent := tree.parents[node]):
+            return None
+        caller = tree.frames[parent]
+        return function_key(tree.frames[node]), (function_key(caller), caller.line)
+
+    sites: dict[FunctionKey, dict[_CallSite, float]] = defaultdict(dict)
+    for (callee, site), seconds in tree.totals(seconds_by_node(profile), call).items():
+        sites[callee][site] = seconds
     return sites
 
 

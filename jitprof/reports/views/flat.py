@@ -9,6 +9,7 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Function, Profile, Unit, rank_functions
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.passes import seconds_by_node
 from jitprof.reports.units import amount
 
 _USUAL_ROWS = 40
@@ -36,7 +37,7 @@ def flat(profile: Profile, options: Options) -> Flat:
 
 def ranked(profile: Profile) -> Sequence[Function]:
     """Like `profile.functions`, but of the frames as they stand, plumbing or not."""
-    return rank_functions(profile._tree, ((stack._node, stack.seconds) for stack in profile.stacks))
+    return rank_functions(profile._tree, seconds_by_node(profile))
 
 
 def function_table(

@@ -1,6 +1,5 @@
 """The lines view: source lines by self time, be they Python's or a guest language's."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,14 +7,13 @@ from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
-from jitprof.model.profile import Frame, Function, FunctionKey, Profile, Unit, function_key
+from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.passes import seconds_by_node, self_and_total
 from jitprof.reports.units import amount
 from jitprof.reports.views.flat import NAME_COLUMNS
 
 _USUAL_ROWS = 40
-
-_Site = tuple[FunctionKey, int | None]
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,13 @@ class Lines:
 
 
 def lines(profile: Profile, options: Options) -> Lines:
-    self_seconds: defaultdict[_Site, float] = defaultdict(float)
-    total_seconds: defaultdict[_Site, float] = defaultdict(float)
-    for stack in options.apply(profile).stacks:
-        self_seconds[_site(stack.frames[-1])] += stack.seconds
-        for site in dict.fromkeys(map(_site, stack.frames)):
-            total_seconds[site] += stack.seconds
-    found = [
-        Line(*key, self_seconds[key, line], total, line)
-        for (key, line), total in total_seconds.items()
-    ]
+    tree = (folded := options.apply(profile))._tree
+
+    def site(node: int) -> tuple[FunctionKey, int | None]:
+        return function_key(tree.frames[node]), tree.frames[node].line
+
+    times = self_and_total(tree, seconds_by_node(folded), site)
+    found = [Line(*key, *seconds, line) for (key, line), seconds in times.items()]
     found.sort(key=lambda line: (-line.self_seconds, -line.total_seconds))
     shown = found[: options.rows(_USUAL_ROWS)]
     return Lines(profile.seconds, shown, len(found) - len(shown), profile.unit)
-
-
-def _site(frame: Frame) -> _Site:
-    return function_key(frame), frame.line

@@ -270,7 +270,7 @@ def _has_only_machine_code(profile: Profile, run_seconds: float) -> bool:
     seconds: defaultdict[Code, float] = defaultdict(float)
     for each in profile._code_samples:
         if each.is_interrupted:
-            seconds[each.places[-1].code] += each.seconds
+            seconds[each.place.code] += each.seconds
     hottest = max(seconds, key=seconds.__getitem__, default=None)
     if hottest is None or seconds[hottest] < LEAST_SHARE * run_seconds:
         return False
@@ -314,18 +314,18 @@ def _hot_functions(profile: Profile, limit: int | None, room: int) -> Sequence[F
 
 
 def _seconds_in(leaf: Frame, profile: Profile) -> float:
-    return sum((stack.seconds for stack in profile.stacks if stack.frames[-1] == leaf), 0.0)
+    return sum((stack.seconds for stack in profile.stacks if stack._leaf == leaf), 0.0)
 
 
 def _count_gaps(profile: Profile) -> dict[str, int]:
+    tree = profile._tree
+    # In folded stacks, a frame with no mark is of unknown kind too.
+    last_gap = tree.innermost(lambda frame: frame.kind == "unknown" and frame.name in GAPS)
+    last_unknown = tree.innermost(lambda frame: frame.kind == "unknown")
     gaps: Counter[str] = Counter()
     for stack in profile.stacks:
-        if stack.complete:
-            continue
-        if reasons := [frame.name for frame in stack.frames if frame.kind == "unknown"]:
-            # In folded stacks, a frame with no mark is of unknown kind too.
-            reasons = [name for name in reasons if name in GAPS] or reasons
-            gaps[reasons[-1]] += stack.samples
+        if not stack.complete and (node := last_gap[stack._node] or last_unknown[stack._node]):
+            gaps[tree.frames[node].name] += stack.samples
     return dict(gaps.most_common())
 
 

@@ -3,15 +3,17 @@
 Stacks can be thousands deep, so nothing here recurses and the result is a list, not a nest.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass
 
 from rich.text import Text
 
 from jitprof.analysis.options import Options
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
 from jitprof.reports.layout import Column, omission, percent, table, text
+from jitprof.reports.passes import depth_first
 from jitprof.reports.units import amount
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells
 
@@ -50,7 +52,7 @@ class Tree:
 
 
 def tree(profile: Profile, options: Options) -> Tree:
-    nodes = list(_depth_first(_grow(options.apply(profile), merge_recursion=options.folded)))
+    nodes = list(_nodes(options.apply(profile), merge_recursion=options.folded))
     shown = nodes
     if options.limit is not None:
         # The sort is stable and no node outweighs its parent, so every node keeps its path.
@@ -62,40 +64,23 @@ def tree(profile: Profile, options: Options) -> Tree:
     return Tree(profile.seconds, shown, len(nodes) - len(shown), profile.unit)
 
 
-@dataclass(slots=True)
-class _Branch:
-    self_seconds: float = 0.0
-    total_seconds: float = 0.0
-    callees: dict[FunctionKey, "_Branch"] = field(default_factory=dict)
+def _nodes(profile: Profile, merge_recursion: bool) -> Iterator[Node]:
+    """The tree of functions, in which calls from different lines are one node."""
+    functions = CallTree[FunctionKey]()
 
+    def step(parent: int, node: int) -> int:
+        key = function_key(profile._tree.frames[node])
+        is_merged = merge_recursion and functions.frames[parent] == key
+        return parent if is_merged else functions.child(parent, key)
 
-def _grow(profile: Profile, merge_recursion: bool) -> _Branch:
-    trunk = _Branch()
+    merged = profile._tree.inherit(ROOT, step)
+    own: defaultdict[int, float] = defaultdict(float)
     for stack in profile.stacks:
-        path = [function_key(frame) for frame in stack.frames]
-        if merge_recursion:
-            path = [key for key, _ in groupby(path)]
-        branch = trunk
-        for key in path:
-            if key not in branch.callees:
-                branch.callees[key] = _Branch()
-            branch = branch.callees[key]
-            branch.total_seconds += stack.seconds
-        branch.self_seconds += stack.seconds
-    return trunk
-
-
-def _depth_first(trunk: _Branch) -> Iterator[Node]:
-    pending = _lightest_first(trunk, depth=0)
-    while pending:
-        key, branch, depth = pending.pop()
-        yield Node(*key, branch.self_seconds, branch.total_seconds, depth)
-        pending += _lightest_first(branch, depth + 1)
-
-
-def _lightest_first(parent: _Branch, depth: int) -> list[tuple[FunctionKey, _Branch, int]]:
-    callees = [(key, branch, depth) for key, branch in reversed(parent.callees.items())]
-    return sorted(callees, key=lambda callee: callee[1].total_seconds)
+        own[merged[stack._node]] += stack.seconds
+    total = functions.subtree_totals(own.items())
+    depths = functions.inherit(-1, lambda depth, _: depth + 1)
+    for node in depth_first(functions, total, lambda node: -total[node]):
+        yield Node(*functions.frames[node], own[node], total[node], depths[node])
 
 
 def _indent(depth: int) -> str:

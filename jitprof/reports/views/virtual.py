@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from jitprof.analysis.adapters import start_of_own_work
+from jitprof.analysis.adapters import own_work_starts
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
-from jitprof.analysis.states import seconds_by_state
-from jitprof.model.profile import Function, FunctionKey, Profile, Stack, Unit, function_key
+from jitprof.model.call_tree import CallTree
+from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
 from jitprof.reports.layout import Column, coloured, omission, percent, table, text
 from jitprof.reports.units import amount
 
@@ -47,17 +47,22 @@ def virtual(profile: Profile, options: Options) -> Virtual:
 
 def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
     """By total time. Pass a profile that is not folded: folding adds virtual frames of its own."""
+    tree, virtual_tree = profile._tree, CallTree[FunctionKey]()
+    own_work = own_work_starts(tree)
+    nodes = tree.rewrite(virtual_tree, lambda x: function_key(x) if x.kind == "virtual" else None)
     self_seconds: defaultdict[FunctionKey, float] = defaultdict(float)
-    inside: defaultdict[FunctionKey, list[Stack]] = defaultdict(list)
+    weights = defaultdict(list)
     for stack in profile.stacks:
-        frames = stack.frames[: start_of_own_work(stack.frames)]
-        if keys := [function_key(frame) for frame in frames if frame.kind == "virtual"]:
-            self_seconds[keys[-1]] += stack.seconds
-            for key in dict.fromkeys(keys):
-                inside[key].append(stack)
-    states = {key: seconds_by_state(stacks) for key, stacks in inside.items()}
+        start = own_work[stack._node]
+        if node := nodes[tree.parents[start] if start else stack._node]:
+            self_seconds[virtual_tree.frames[node]] += stack.seconds
+            weights[stack.state].append((node, stack.seconds))
+    states = {key: dict[str, float]() for key in virtual_tree.frames[1:]}
+    for state, in_state in weights.items():
+        for key, seconds in virtual_tree.totals(in_state, virtual_tree.frames.__getitem__).items():
+            states[key][state] = seconds
     functions = [
-        VirtualFunction(*key, self_seconds[key], sum(split.values()), split)
+        VirtualFunction(*key, self_seconds[key], sum(split.values()), _largest_first(split))
         for key, split in states.items()
     ]
     return sorted(functions, key=lambda function: -function.total_seconds)
@@ -83,6 +88,10 @@ def virtual_table(
         for function in functions
     ]
     return table(columns, rows, width)
+
+
+def _largest_first(states: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(states.items(), key=lambda item: -item[1]))
 
 
 def _main_states(function: VirtualFunction) -> Text:

@@ -118,16 +118,15 @@ export class FlameGraph {
 
   #describe(node) {
     const { write, total, none } = this.root.tree.measure;
-    if (!node || !this.root.stacks.length) {
-      byId("status").textContent = this.root.stacks.length ? HINT : none;
+    if (!node || !this.root.width) {
+      byId("status").textContent = this.root.width ? HINT : none;
       return;
     }
     const { kind, place } = this.profile.functions[node.index] ?? {};
     const amount = this.profile.isComparison
       ? `${write(node.oldSeconds)} → ${write(node.amount)} (${signed(node.amount - node.oldSeconds)})`
       : `${write(node.amount)} (${percent(node.amount, total)})`;
-    const isInlined = node.parent && this.profile.frameInlined[node.frameOf(node.stacks[0])];
-    const parts = [this.#nameOf(node), amount, isInlined ? `${kind}, inlined` : kind, place];
+    const parts = [this.#nameOf(node), amount, node.isInlined ? `${kind}, inlined` : kind, place];
     byId("status").textContent = parts.filter(Boolean).join(" · ");
   }
 

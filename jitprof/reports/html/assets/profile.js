@@ -43,7 +43,7 @@ export class Profile {
     this.hasCounts = facts.unit === "count";
     this.write = this.hasCounts ? countText : secondsText;
     this.measureName = "time";
-    this.#spellOutPaths();
+    this.nodeSize = this.subtreeSums(new Uint32Array(this.nodeBack.length).fill(1));
     this.#numberCells();
     this.filter({ first: 0, end: this.binCount, threads: new Set(), states: new Set() });
   }
@@ -66,25 +66,31 @@ export class Profile {
     return { isTime: false, amounts, total, write: sizeText, ...words };
   }
 
-  /** The frames of stack `s`, root first, are `paths[pathStart[s] .. pathStart[s + 1]]`. */
-  #spellOutPaths() {
-    const { nodeBack, nodeFrame, stackNode } = this;
-    const depth = new Uint32Array(nodeBack.length);
-    nodeBack.forEach((back, node) => {
-      depth[node] = back ? depth[node - back] + 1 : 1;
+  /** Nodes are in depth-first order from the root, 0. So a subtree is a run of `nodeSize` nodes. */
+  childrenOf(node) {
+    const [children, end] = [[], node + this.nodeSize[node]];
+    for (let at = node + 1; at < end; at += this.nodeSize[at]) children.push(at);
+    return children;
+  }
+
+  parentOf(node) {
+    return node - this.nodeBack[node];
+  }
+
+  /** From an amount for each stack, the amount that ends in each node. */
+  byNode(amounts) {
+    const sums = new Float64Array(this.nodeBack.length);
+    amounts.forEach((amount, stack) => {
+      sums[this.stackNode[stack]] += amount;
     });
-    const start = new Uint32Array(this.stackCount + 1);
-    stackNode.forEach((node, stack) => {
-      start[stack + 1] = start[stack] + depth[node];
-    });
-    const paths = new Uint32Array(start[this.stackCount]);
-    stackNode.forEach((leaf, stack) => {
-      for (let at = start[stack + 1] - 1, node = leaf; at >= start[stack]; at--) {
-        paths[at] = nodeFrame[node];
-        node -= nodeBack[node];
-      }
-    });
-    Object.assign(this, { paths, pathStart: start });
+    return sums;
+  }
+
+  /** From an amount for each node, that of each subtree. */
+  subtreeSums(own) {
+    const sums = own.slice();
+    for (let node = sums.length - 1; node; node--) sums[this.parentOf(node)] += sums[node];
+    return sums;
   }
 
   #numberCells() {
@@ -137,31 +143,31 @@ export class Profile {
 
   /** Self and total amounts by `keyOfFrame`, which is below `count`. Recursion counts once. */
   sums(keyOfFrame, count, amounts = this.seconds) {
-    const { paths, pathStart } = this;
+    const own = this.byNode(amounts);
+    const below = this.subtreeSums(own);
     const [self, total] = [new Float64Array(count), new Float64Array(count)];
-    const countedFor = new Int32Array(count).fill(-1);
-    for (let stack = 0; stack < this.stackCount; stack++) {
-      if (!amounts[stack]) continue;
-      self[keyOfFrame[paths[pathStart[stack + 1] - 1]]] += amounts[stack];
-      for (let at = pathStart[stack]; at < pathStart[stack + 1]; at++) {
-        const key = keyOfFrame[paths[at]];
-        if (countedFor[key] !== stack) total[key] += amounts[stack];
-        countedFor[key] = stack;
-      }
+    const countedUpTo = new Uint32Array(count);
+    for (let node = 1; node < own.length; node++) {
+      const key = keyOfFrame[this.nodeFrame[node]];
+      self[key] += own[node];
+      if (node < countedUpTo[key]) continue;
+      total[key] += below[node];
+      countedUpTo[key] = node + this.nodeSize[node];
     }
     return { self, total };
   }
 
   /** Of the functions that pass the test, or null. Each is charged for the others that it calls. */
   hottestFunction(test) {
-    const { paths, pathStart, frameFunction } = this;
     const passes = this.functions.map(test);
     const charged = new Float64Array(passes.length);
-    this.measure.amounts.forEach((amount, stack) => {
-      const path = paths.subarray(pathStart[stack], pathStart[stack + 1]);
-      const innermost = path.findLast((frame) => passes[frameFunction[frame]]);
-      if (innermost !== undefined) charged[frameFunction[innermost]] += amount;
-    });
+    const own = this.byNode(this.measure.amounts);
+    const innermost = new Int32Array(own.length).fill(-1);
+    for (let node = 1; node < own.length; node++) {
+      const index = this.frameFunction[this.nodeFrame[node]];
+      innermost[node] = passes[index] ? index : innermost[this.parentOf(node)];
+      if (innermost[node] >= 0) charged[innermost[node]] += own[node];
+    }
     const most = charged.reduce((most, amount) => Math.max(most, amount), 0);
     return most ? charged.indexOf(most) : null;
   }

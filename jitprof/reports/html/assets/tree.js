@@ -1,22 +1,20 @@
-// The call tree, from the roots down or from the leaves up. A node finds its children only when
-// they are asked for, since most of a large tree is too narrow to draw.
+// The flame graph's tree of functions, from the roots down or from the leaves up. A node finds its
+// children only when they are asked for, since most of a large tree is too narrow to draw.
 
 export class CallNode {
   #children = null;
 
-  constructor(tree, parent, index) {
-    Object.assign(this, { tree, parent, index, depth: parent ? parent.depth + 1 : 0 });
-    Object.assign(this, { stacks: [], width: 0, amount: 0, oldSeconds: 0, start: 0 });
+  /** `members` are the profile's nodes that it merges or, if inverted, the leaves under them. */
+  constructor(tree, parent, index, isInlined) {
+    Object.assign(this, { tree, parent, index, isInlined, depth: parent ? parent.depth + 1 : 0 });
+    Object.assign(this, { members: [], width: 0, amount: 0, oldSeconds: 0, start: 0 });
   }
 
-  /** In a comparison a stack is as wide as its longer side, so that what has gone still shows. */
-  add(stack) {
-    const { profile, measure } = this.tree;
-    const [amount, old] = [measure.amounts[stack], profile.oldSeconds?.[stack] ?? 0];
-    this.stacks.push(stack);
-    this.amount += amount;
-    this.oldSeconds += old;
-    this.width += Math.max(amount, old);
+  add(member) {
+    this.members.push(member);
+    this.amount += this.tree.amounts[member];
+    this.oldSeconds += this.tree.olds[member];
+    this.width += this.tree.widths[member];
   }
 
   get children() {
@@ -24,22 +22,24 @@ export class CallNode {
     return this.#children;
   }
 
-  /** The frame that a stack has here, or -1 if it has ended. */
-  frameOf(stack, depth = this.depth) {
-    const { paths, pathStart } = this.tree.profile;
-    const [start, end] = [pathStart[stack], pathStart[stack + 1]];
-    if (depth > end - start) return -1;
-    return paths[this.tree.isInverted ? end - depth : start + depth - 1];
-  }
-
   #findChildren() {
+    const { profile, isInverted, widths, cursors } = this.tree;
     const found = new Map();
-    for (const stack of this.stacks) {
-      const frame = this.frameOf(stack, this.depth + 1);
-      if (frame < 0) continue;
-      const index = this.tree.profile.frameFunction[frame];
-      if (!found.has(index)) found.set(index, new CallNode(this.tree, this, index));
-      found.get(index).add(stack);
+    const addToChild = (node, member) => {
+      if (!node || !widths[member]) return;
+      const frame = profile.nodeFrame[node];
+      const index = profile.frameFunction[frame];
+      if (!found.has(index))
+        found.set(index, new CallNode(this.tree, this, index, profile.frameInlined[frame]));
+      found.get(index).add(member);
+    };
+    for (const member of this.members.splice(0)) {
+      if (isInverted) {
+        addToChild(cursors[member], member);
+        cursors[member] = profile.parentOf(cursors[member]);
+      } else {
+        for (const child of profile.childrenOf(member)) addToChild(child, child);
+      }
     }
     const children = [...found.values()].sort((a, b) => b.width - a.width);
     let start = this.start;
@@ -70,9 +70,16 @@ export class CallNode {
 
 export function callTree(profile, isInverted) {
   const { measure } = profile;
-  const root = new CallNode({ profile, measure, isInverted }, null, -1);
-  for (let stack = 0; stack < profile.stackCount; stack++) {
-    if (measure.amounts[stack] || profile.oldSeconds?.[stack]) root.add(stack);
-  }
+  const old = profile.oldSeconds ?? [];
+  // In a comparison a stack is as wide as its longer side, so that what has gone still shows.
+  const longer = measure.amounts.map((amount, stack) => Math.max(amount, old[stack] ?? 0));
+  const [amounts, olds, widths] = [measure.amounts, old, longer].map((byStack) =>
+    isInverted ? profile.byNode(byStack) : profile.subtreeSums(profile.byNode(byStack)),
+  );
+  // For each leaf, the next node on its way up to the root.
+  const cursors = Uint32Array.from(widths.keys());
+  const tree = { profile, measure, isInverted, amounts, olds, widths, cursors };
+  const root = new CallNode(tree, null, -1, false);
+  for (const member of isInverted ? cursors : [0]) root.add(member);
   return root;
 }
