@@ -1,1 +1,1 @@
-"""Views and exports: pure functions of a Profile."""
+"""Views and exports: pure functions of a Profile that is not folded yet."""

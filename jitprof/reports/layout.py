@@ -1,4 +1,4 @@
-"""Lines and tables. All text goes through `text`, which keeps users' names inert."""
+"""Lines and tables. All text goes through `text`, which escapes control characters."""
 
 import os
 import re
@@ -11,6 +11,9 @@ from rich.text import Text
 
 from jitprof.base.wording import counted
 from jitprof.errors import printable
+from jitprof.model.profile import Unit
+
+USUAL_ROWS = 40
 
 _GUTTER = "  "
 _ELLIPSIS = "..."
@@ -44,11 +47,16 @@ class Column(NamedTuple):
     is_first_cut: bool = False
 
 
+def numeric_columns(*titles: str) -> list[Column]:
+    return [Column(title, numeric=True) for title in titles]
+
+
 def text(content: str, style: str = "") -> Text:
     return Text(printable(content), style)
 
 
 def coloured(content: str, kind_or_state: str) -> Text:
+    """Text in the colour of a kind of frame or of a state; plain for any other word."""
     return text(content, _STYLES.get(kind_or_state, ""))
 
 
@@ -56,7 +64,25 @@ def percent(part: float, whole: float) -> str:
     return f"{part / whole if whole else 0:.1%}"
 
 
+def amount(value: float, unit: Unit) -> str:
+    """Seconds or a count, for a column whose title is the unit."""
+    if unit == "seconds":
+        return f"{value:.3f}"
+    return f"{value:,.3f}".rstrip("0").removesuffix(".")
+
+
+def with_unit(value: float, unit: Unit) -> str:
+    """Seconds or a count, for a sentence."""
+    return f"{amount(value, unit)} s" if unit == "seconds" else f"count {amount(value, unit)}"
+
+
+def share_cells(value: float, whole: float, unit: Unit, style: str = "") -> list[Text]:
+    """Two cells: an amount, and its share of `whole`."""
+    return [text(amount(value, unit), style), text(percent(value, whole), style)]
+
+
 def sparkline(levels: Sequence[int], top: int) -> str:
+    """A bar for each level, where `top` is the tallest bar."""
     return "".join(_BARS[round((len(_BARS) - 1) * level / (top or 1))] for level in levels)
 
 
@@ -74,11 +100,13 @@ def shell_word(word: str) -> str:
 
 
 def omission(count: int, noun: str) -> Iterator[Text]:
+    """The line that counts the rows left out, if any were."""
     if count:
         yield text(f"{counted(count, f'more {noun}')}; --limit shows more", "dim")
 
 
 def cut(cell: Text, width: int, from_left: bool = False) -> Text:
+    """`cell` in at most `width` terminal cells, with "..." where it was cut."""
     if cell.cell_len <= width:
         return cell
     room = width - len(_ELLIPSIS)

@@ -1,4 +1,4 @@
-"""The passes over a call tree that several reports share."""
+"""The passes over a profile and its call tree that several reports share."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from jitprof.analysis.options import Options
+from jitprof.loading.foreign.imported import is_imported
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Frame, ProcessKey, Profile, Stack
 
@@ -43,10 +44,11 @@ def depth_first(
     children = defaultdict(list)
     for node in tree.reached(nodes):
         children[tree.parents[node]].append(node)
-    pending = sorted(children[ROOT], key=order)[::-1]
+    pending = [ROOT]
     while pending:
-        yield (node := pending.pop())
-        pending += reversed(sorted(children.get(node, ()), key=order))
+        if node := pending.pop():
+            yield node
+        pending += sorted(children.get(node, ()), key=order)[::-1]
 
 
 def is_inlined(tree: CallTree[Frame], node: int) -> bool:
@@ -81,3 +83,13 @@ def shown_by_thread(
     rows = iter(options.apply(replace(profile, stacks=tuple(chain(*threads)))).stacks)
     shown = [list(islice(rows, len(stacks))) for stacks in threads]
     return shown[: len(timed)], shown[len(timed) :]
+
+
+def timeline_origin(profile: Profile) -> float:
+    """When the earliest recording began, selected or not, in seconds since the epoch."""
+    if not profile._runs:
+        return 0.0
+    # A foreign file does not know how long after the earliest it began.
+    run = min(profile._runs, key=lambda run: (is_imported(run), run.started))
+    selected_from = (profile._selection and profile._selection.start) or 0
+    return run.started - max(run._began_ns * 1e-9, selected_from)

@@ -4,20 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from rich.text import Text
 
 from jitprof.analysis.folding import fold
 from jitprof.analysis.options import Options
-from jitprof.analysis.places import is_numbas
 from jitprof.analysis.source_text import Sources
 from jitprof.errors import UsageError
 from jitprof.machine.listing import DECODERS, Listing, listing
 from jitprof.machine.loops import Loop
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Frame, Function, FunctionKey, Profile, function_key
+from jitprof.model.profile import Frame, FunctionKey, Profile, function_key
 from jitprof.model.sampled_code import Code
 from jitprof.reports.annotate import layout
 from jitprof.reports.annotate.asm_rows import (
@@ -27,8 +26,10 @@ from jitprof.reports.annotate.asm_rows import (
     Origin,
 )
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
-from jitprof.reports.layout import omission, text
+from jitprof.reports.layout import text
 from jitprof.reports.views.flat import ranked
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,8 @@ class MachineCode:
     def draw(self, width: int | None) -> Iterator[Text]:
         if not self.functions:
             yield text("No generated code with recorded instructions was sampled; drop --asm.")
-        for index, function in enumerate(self.functions):
-            yield from [Text()] * bool(index)
-            yield from function.draw(self.seconds, width)
-        yield from [Text()] * bool(self.omitted)
-        yield from omission(self.omitted, "function")
+        blocks = (function.draw(self.seconds, width) for function in self.functions)
+        yield from layout.spaced(blocks, self.omitted)
 
 
 @dataclass
@@ -63,6 +61,7 @@ class _Times(NamedTuple):
 
 
 def annotate_asm(profile: Profile, options: Options) -> MachineCode:
+    """Raises `UsageError` if `options.function` names no generated code that was sampled."""
     sampled = _sampled(profile)
     shown = codes = list(sampled)
     if options.function is not None:
@@ -103,11 +102,9 @@ def _containing(name: str, codes: Sequence[Code], profile: Profile) -> list[Code
     inside = {code: {_function_of(code)} for code in codes}
     for code, offset in {tree.frames[node] for node in nodes}:
         inside[code] |= {function_key(x) for x in code.frames_at(offset) if not x.plumbing}
-    known = {key for keys in inside.values() for key in keys}
-    functions = [*(Function(*key, 0, 0) for key in known), *ranked(fold(profile))]
-    names = {each.name for each in layout.named(name, functions)}
-
-    found = [code for code in codes if any(layout.is_among(key, names) for key in inside[code])]
+    known = [key.name for key in chain(*inside.values())]
+    is_wanted = layout.name_filter(name, known + [each.name for each in ranked(fold(profile))])
+    found = [code for code in codes if any(map(is_wanted, inside[code]))]
     if not found:
         raise UsageError(
             f"{name} is not generated code, so it has no machine code here; drop --asm"
@@ -212,10 +209,10 @@ def _cold(found: Listing, total: dict[int | Loop, float], sampled: _Sampled) -> 
 
 
 def _origin(frames: Sequence[Frame], sources: Sources) -> Origin | None:
-    """The innermost line of the user's, or else the outermost of Numba's."""
+    """The innermost line of the user's, or else the outermost of a runtime's builtins."""
     placed = [frame for frame in frames if frame.line and not frame.plumbing]
-    frame = next((each for each in reversed(placed) if not is_numbas(each)), None)
-    frame = frame or next(iter(placed), None)
+    own = [frame for frame in placed if not has_role(frame, FrameRole.BUILTIN)]
+    frame = next(iter(own[-1:] or placed), None)
     if frame is None or frame.line is None:
         return None
     file = sources.of(function_key(frame))
@@ -240,8 +237,8 @@ def _label(loop: Loop, total: dict[int | Loop, float]) -> str:
 def _note(code: Code, source: object) -> str | None:
     if not code.instructions:
         return (
-            "its machine code is not in the recording, which has that of Numba, llvmlite,"
-            " wasmtime, JAX and register_object; try without --asm"
+            "its machine code is not in the recording: only code that comes in an object file is"
+            " kept; try without --asm"
         )
     if code.architecture not in DECODERS:
         return f"this jitprof cannot decode {code.architecture} code"

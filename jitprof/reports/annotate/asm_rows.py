@@ -35,7 +35,7 @@ class AnnotatedLoop:
     vector_bits: int
     lanes: int | None
     scalable: bool
-    """Whether those two are only the least that the CPU may have had."""
+    """True for scalable vectors, where those two are only minimums."""
     label: str
     total_seconds: float
     """With its inner loops and its calls."""
@@ -88,10 +88,10 @@ class _Drawing:
     def lines(self) -> Iterator[Text]:
         yield layout.share_titles() + text(f"  {'offset':>{self._digits}}", "dim")
         for is_elided, group in groupby(self._code.instructions, lambda each: each.elided):
-            stretch = list(group)
-            yield from [self._elision(stretch)] if is_elided else self._stretch(stretch)
+            run = list(group)
+            yield from [self._elision(run)] if is_elided else self._rows(run)
 
-    def _stretch(self, instructions: Sequence[AnnotatedInstruction]) -> Iterator[Text]:
+    def _rows(self, instructions: Sequence[AnnotatedInstruction]) -> Iterator[Text]:
         origin = None
         for each in instructions:
             nest = self._nests[each.loop]
@@ -125,8 +125,8 @@ class _Drawing:
             (source,) = layout.source_lines(
                 [(origin.text or "").strip()], origin.file, self._is_terminal
             )
-            is_at_home = origin.file == self._code.file and origin.text is not None
-            where = str(origin.line) if is_at_home else place(origin.file, origin.line, None)
+            is_same_file = origin.file == self._code.file and origin.text is not None
+            where = str(origin.line) if is_same_file else place(origin.file, origin.line, None)
             is_own = self._code.name == origin.name
             self._sources[index] = Text.assemble(
                 text(f"{where or origin.line}: ", "bold"),

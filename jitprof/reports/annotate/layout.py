@@ -1,16 +1,16 @@
 """What annotated source and annotated machine code share: headings, shares and elision."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from rich.text import Text
 
 from jitprof.analysis.places import place
-from jitprof.errors import UsageError, printable
+from jitprof.errors import printable
 from jitprof.model.profile import Function, FunctionKey, Unit
-from jitprof.reports.layout import coloured, cut, percent, text
-from jitprof.reports.units import with_unit
-from jitprof.reports.views.callers import functions_named
+from jitprof.recording.source import without_part
+from jitprof.reports.layout import coloured, cut, omission, percent, text, with_unit
+from jitprof.reports.views.callers import names_matching
 from jitprof.sources.excerpts import is_python
 
 NOTABLE_SHARE = 0.01
@@ -24,17 +24,17 @@ _HOT_SHARE, _WARM_SHARE = 0.2, 0.05
 _LONGEST_HIGHLIGHTED_LINE = 500  # Some lexers take quadratic time.
 
 
-def named(name: str, functions: Sequence[Function]) -> Sequence[Function]:
-    try:
-        return functions_named(name, functions, folded=False)
-    except UsageError as error:
-        raise UsageError(str(error).replace("--view flat", "`report --view flat`")) from None
+def name_filter(wanted: str, names: Sequence[str]) -> Callable[[FunctionKey], bool]:
+    """A test for the functions that `--function` means and their parts, such as parallel loops."""
+    found = names_matching(wanted, names, "`report --view flat` lists them")
+    return lambda function: function.name in found or without_part(function.name) in found
 
 
-def is_among(function: FunctionKey, names: Container[str]) -> bool:
-    """Whether `names` has a function, or the one that it is a parallel loop or a part of."""
-    host = function.name.partition(".<parallel")[0].partition(".<array")[0]
-    return function.name in names or host in names
+def spaced(blocks: Iterable[Iterator[Text]], omitted: int) -> Iterator[Text]:
+    """The lines of each function and the count of the others, with blank lines between."""
+    for index, block in enumerate([*blocks, *[omission(omitted, "function")] * bool(omitted)]):
+        yield from [Text()] * bool(index)
+        yield from block
 
 
 def cold_rows(count: int, kept: Iterable[int]) -> set[int]:
@@ -47,6 +47,7 @@ def cold_rows(count: int, kept: Iterable[int]) -> set[int]:
 def heading(
     function: Function, signature: str | None, seconds: float, unit: Unit = "seconds"
 ) -> Text:
+    """A function's name, place and shares of `seconds`."""
     name = coloured(function.name, function.kind)
     name.stylize("bold")
     total = with_unit(function.total_seconds, unit)
@@ -86,12 +87,13 @@ def shares(
 
 
 def fitted(line: Text, width: int | None) -> Text:
+    """`line` without trailing spaces, and cut to `width` if there is one."""
     line.rstrip()
     return line if width is None else cut(line, max(width, 2 * SHARES_WIDTH))
 
 
 def source_lines(lines: Sequence[str], file: str | None, is_terminal: bool) -> list[Text]:
-    """Inert, and for a terminal highlighted."""
+    """With control characters escaped, and highlighted for a terminal."""
     plain = [printable(line.expandtabs()) for line in lines]
     if not is_terminal or not file or max(map(len, plain), default=0) > _LONGEST_HIGHLIGHTED_LINE:
         return list(map(Text, plain))

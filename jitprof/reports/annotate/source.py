@@ -14,7 +14,9 @@ from jitprof.model.profile import Function, FunctionKey, Profile, Unit
 from jitprof.reports.annotate import layout
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
 from jitprof.reports.annotate.times import FunctionTimes, Subject, Times, times_by_line
-from jitprof.reports.layout import omission, percent, text
+from jitprof.reports.layout import percent, text
+from jitprof.runtimes.lookup import runtime_of_code
+from jitprof.runtimes.table import Runtime
 
 _MOST_CALLEES = 2
 _NO_LINES = {
@@ -23,7 +25,6 @@ _NO_LINES = {
     " they were recorded",
     "virtual": "it has no lines: a zone takes none, and a guest sets them with jitprof_set_line",
 }
-_NO_NUMBA_LINES = "this code has no lines: use `jitprof run` or jitprof.enable_lines()"
 
 
 @dataclass(frozen=True)
@@ -105,20 +106,17 @@ class Annotation:
     def draw(self, width: int | None) -> Iterator[Text]:
         if not self.functions:
             yield text("No function with source lines has a notable share; try `jitprof report`.")
-        for index, function in enumerate(self.functions):
-            yield from [Text()] * bool(index)
-            yield from function.draw(self.seconds, width, self.unit)
-        yield from [Text()] * bool(self.omitted)
-        yield from omission(self.omitted, "function")
+        blocks = (function.draw(self.seconds, width, self.unit) for function in self.functions)
+        yield from layout.spaced(blocks, self.omitted)
 
 
 def annotate(profile: Profile, options: Options, by_signature: bool = False) -> Annotation:
+    """Raises `UsageError` if no sampled function is called `options.function`."""
     times, sources = times_by_line(profile, by_signature), Sources(profile)
     subjects = sorted(times, key=lambda each: (-times[each].heat, -times[each].total_seconds))
     if options.function is not None:
-        functions = [Function(*each.function, 0, 0) for each in subjects]
-        names = {each.name for each in layout.named(options.function, functions)}
-        subjects = [each for each in subjects if layout.is_among(each.function, names)]
+        is_wanted = layout.name_filter(options.function, [each.function.name for each in subjects])
+        subjects = [each for each in subjects if is_wanted(each.function)]
     else:
         subjects = [each for each in subjects if times[each].heat or each.function.file]
     shown = subjects
@@ -129,9 +127,9 @@ def annotate(profile: Profile, options: Options, by_signature: bool = False) -> 
     places = profile._place_tree
     nodes = places.reached(each.place_node for each in profile._code_samples)
     codes = {places.frames[node].code for node in nodes}
-    numbas = {code.name for code in codes if code.signature is not None}
+    runtimes = {code.name: runtime for code in codes if (runtime := runtime_of_code(code))}
     annotated = [
-        _annotated(each, times[each], sources, options.abridged, each.function.name in numbas)
+        _annotated(each, times[each], sources, options.abridged, runtimes.get(each.function.name))
         for each in shown
     ]
     return Annotation(profile.seconds, annotated, len(subjects) - len(shown), profile.unit)
@@ -145,7 +143,11 @@ def _is_notable(function: FunctionKey, times: FunctionTimes, least: float) -> bo
 
 
 def _annotated(
-    subject: Subject, times: FunctionTimes, sources: Sources, abridged: bool, is_numba: bool
+    subject: Subject,
+    times: FunctionTimes,
+    sources: Sources,
+    abridged: bool,
+    runtime: Runtime | None,
 ) -> AnnotatedFunction:
     function = subject.function
     file, sampled = sources.of(function), [number for number in times.lines if number]
@@ -154,8 +156,8 @@ def _annotated(
     note = file if isinstance(file, str) else None
     if not sampled:
         note = _NO_LINES.get(function.kind) if function.file or function.kind != "virtual" else None
-        if function.kind == "jit" and is_numba:
-            note = _NO_NUMBA_LINES
+        if function.kind == "jit" and runtime:
+            note = runtime.advice.get("no_lines", note)
         note = note or "it has no source lines"
     lines = (
         _lines(function, times, None if isinstance(file, str) else file, abridged)

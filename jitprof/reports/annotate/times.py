@@ -19,7 +19,7 @@ from jitprof.model.sampled_code import Place
 from jitprof.reports.passes import is_inlined, self_and_total
 from jitprof.sources.reading import COMMAND_FILE
 
-_STAND_INS = (ADAPTING, COMPILING, IMPORTING, *POOL_CHORES.values())
+_PLACEHOLDERS = (ADAPTING, COMPILING, IMPORTING, *POOL_CHORES.values())
 
 
 class Subject(NamedTuple):
@@ -56,7 +56,7 @@ def times_by_line(profile: Profile, by_signature: bool) -> dict[Subject, Functio
     covered = {each.stack._node for each in split}
     weights = [(tree.node_of(each.stack, each.place_node), each.seconds) for each in split]
     weights += [(tree.node_of(x), x.seconds) for x in profile.stacks if x._node not in covered]
-    running = [(node, time * (sites[node].frame not in _STAND_INS)) for node, time in weights]
+    running = [(node, time * (sites[node].frame not in _PLACEHOLDERS)) for node, time in weights]
 
     def subject(node: int) -> Subject:
         return sites[node].subject
@@ -81,7 +81,7 @@ def times_by_line(profile: Profile, by_signature: bool) -> dict[Subject, Functio
 
 
 def _can_have_source(site: _Site) -> bool:
-    return site.frame.kind not in ("native", "unknown") and site.frame not in _STAND_INS
+    return site.frame.kind not in ("native", "unknown") and site.frame not in _PLACEHOLDERS
 
 
 class _SiteTree(CallTree[_Site]):

@@ -18,7 +18,7 @@ from jitprof.reports.exports.json_text import array_field, left_open, millisecon
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import title_of
 from jitprof.reports.exports.tracks import Track, tracks_of
-from jitprof.reports.passes import thread_of
+from jitprof.reports.passes import thread_of, timeline_origin
 
 # The viewer upgrades old versions. This is the first in which threads share their tables.
 _PROCESSED_VERSION, _GECKO_VERSION = 60, 32
@@ -26,7 +26,7 @@ _NO_STACK = -1
 _WEIGHTS = {"seconds": "tracing-ms", "count": "samples"}
 _PERIODS_THAT_MAKE_A_GAP = 2
 _MARGIN_MS = 0.1
-_TEXTS_KEPT = 1 << 17
+_CACHE_SIZE = 1 << 17
 
 
 def export(profile: Profile, options: Options) -> bytes:
@@ -36,8 +36,8 @@ def export(profile: Profile, options: Options) -> bytes:
 def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:
     tree, tracks = tracks_of(profile, options)
     tables, pids, tids = Tables(tree), _Distinct(), _Distinct()
-    origin_ns = firefox_markers.origin_ns(profile)
-    compiles = {} if origin_ns is None else firefox_markers.compiles_by_thread(profile)
+    origin_ns = round(timeline_origin(profile) * 1e9)
+    compiles = firefox_markers.compiles_by_thread(profile)
     commands = {run.process: run.info.get("command") for run in reversed(profile._runs)}
     rates = [run.rate for run in profile._runs if run.rate > 0] or [1000]
 
@@ -51,7 +51,7 @@ def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:
             _process_name(first._process, commands.get(first._process)),
             pids.name(first._process, first.pid),
             tids.name(number, first.thread_id),
-            firefox_markers.markers(compiles.pop(thread_of(first), []), origin_ns or 0, tables),
+            firefox_markers.markers(compiles.pop(thread_of(first), []), origin_ns, tables),
         )
         head["isMainThread"] = first.thread_id == first.pid
         yield b"," * (number > 0) + left_open(head)
@@ -74,12 +74,10 @@ def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:
         bounds_ns += (round(readings[at].seconds * 1e9) for at in (0, -1))
     if not owners:  # the viewer refuses a profile that has no thread
         yield _empty_thread("jitprof", "0", "0", tables)
-    if counters and origin_ns is None:
-        origin_ns = _origin_without_samples(profile)
 
     rest = {
-        "meta": _meta(profile, tables, origin_ns or 0, max(rates))
-        | _range(profile, origin_ns, bounds_ns),
+        "meta": _meta(profile, tables, origin_ns, max(rates))
+        | (_range(profile, origin_ns, bounds_ns) if profile._thread_samples or counters else {}),
         "libs": tables.libraries(),
         "pages": [],
         "shared": tables.shared(),
@@ -121,12 +119,6 @@ def _thread(name: str, process: str, pid: str, tid: str, markers: object) -> dic
     }
 
 
-def _origin_without_samples(profile: Profile) -> int:
-    run = next(run for run in profile._runs if run.readings)
-    selected_from = (profile._selection and profile._selection.start) or 0
-    return round(run.started * 1e9) - max(run._began_ns, round(selected_from * 1e9))
-
-
 def _empty_thread(process: str, pid: str, tid: str, tables: Tables) -> bytes:
     head = _thread("no samples", process, pid, tid, firefox_markers.markers([], 0, tables))
     samples = {"weightType": "samples", "length": 0, "stack": [], "time": [], "weight": None}
@@ -158,18 +150,18 @@ def _samples(
     steps_us.append(max(0, (track.started_ns + track.ends_ns[-1]) // 1000 - now_us))
     lengths.append(0)
 
-    # The extra cell of each of these is that of _NO_STACK.
+    # The last cell of each of these is for _NO_STACK, which is -1.
     stack_texts = [*(b"%d" % node for node in nodes), b"null"]
     runs = [*(not is_wait for is_wait in waits), False]
     cpu_ns = map(int.__mul__, lengths[:-1], map(runs.__getitem__, indices))
-    remembered = lru_cache(_TEXTS_KEPT)
+    cached = lru_cache(_CACHE_SIZE)
     yield b',"samples":' + left_open({"weightType": _WEIGHTS[profile.unit], "length": len(indices)})
     yield from array_field("stack", map(stack_texts.__getitem__, indices))
-    yield from array_field("timeDeltas", map(remembered(_us_as_ms), steps_us))
-    yield from array_field("weight", map(remembered(milliseconds), lengths))
+    yield from array_field("timeDeltas", map(cached(_us_as_ms), steps_us))
+    yield from array_field("weight", map(cached(milliseconds), lengths))
     # The CPU time since the sample before sets the height of the thread's graph.
     if tells_cpu_time(profile):
-        yield from array_field("threadCPUDelta", map(remembered(b"%d".__mod__), chain([0], cpu_ns)))
+        yield from array_field("threadCPUDelta", map(cached(b"%d".__mod__), chain([0], cpu_ns)))
     yield b"}"
 
 
@@ -196,10 +188,8 @@ def _meta(profile: Profile, tables: Tables, origin_ns: int, rate: int) -> dict[s
     }
 
 
-def _range(profile: Profile, origin_ns: int | None, bounds_ns: list[int]) -> dict[str, float]:
-    """Left to itself the viewer spans only the samples, and hides the markers outside them."""
-    if origin_ns is None:
-        return {}
+def _range(profile: Profile, origin_ns: int, bounds_ns: list[int]) -> dict[str, float]:
+    """By default the viewer spans only the samples, and hides the markers outside them."""
     times = [bound / 1e6 for bound in bounds_ns]
     for run in profile._runs:
         if run.duration:

@@ -6,7 +6,7 @@ from jitprof.model.profile import MemoryReading
 
 
 def resident_size(readings: Sequence[MemoryReading], pid: str, thread: int) -> dict[str, object]:
-    """The viewer sums the changes, and takes the first as 0. So one more goes before them."""
+    """The viewer sums the changes and ignores the first, so an extra sample goes in front."""
     sizes = [0, *(each.resident_bytes for each in readings)]
     times = [round(each.seconds * 1e3, 3) for each in (readings[0], *readings)]
     changes = list(map(int.__sub__, sizes, [0, *sizes]))

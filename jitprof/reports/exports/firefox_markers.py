@@ -1,6 +1,6 @@
 """Compiles as the markers of a Firefox profile."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from jitprof.errors import printable
 from jitprof.model.profile import ProcessKey, Profile
@@ -18,20 +18,6 @@ SCHEMA = {
 }
 
 
-def origin_ns(profile: Profile) -> int | None:
-    """When the timeline's 0 was, since the epoch; None if there is no telling."""
-    starts: defaultdict[ProcessKey, dict[int, int]] = defaultdict(dict)
-    for each in profile._thread_samples:
-        selected_from = each.started_ns + max(0, each.span.start)
-        starts[each.stacks[0]._process][each.started_ns] = selected_from
-    recordings = Counter(run.process for run in profile._runs)
-    for process, seen in starts.items():
-        if len(seen) == recordings[process]:  # else the earliest may be one that has no samples
-            started = min(run.started for run in profile._runs if run.process == process)
-            return round(started * 1e9) - min(seen.values())
-    return None
-
-
 def compiles_by_thread(profile: Profile) -> dict[tuple[ProcessKey, int], list[Compile]]:
     compiles: defaultdict[tuple[ProcessKey, int], list[Compile]] = defaultdict(list)
     for run in profile._runs:
@@ -41,6 +27,7 @@ def compiles_by_thread(profile: Profile) -> dict[tuple[ProcessKey, int], list[Co
 
 
 def markers(compiles: list[Compile], origin_ns: int, tables: Tables) -> dict[str, object]:
+    """A thread's marker table. `origin_ns` is when the timeline begins, since the epoch."""
     rows = [
         (
             tables.strings[_title(each)],

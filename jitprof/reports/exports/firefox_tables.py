@@ -64,7 +64,7 @@ class Tables:
         self._callers = tree.inherit(_Caller(None, 0, ROOT), self._add_caller)
 
     def node_of(self, stack: Stack, is_wait: bool) -> int:
-        """Its row in the stack table. The leaf, which colours the timeline, also has the state."""
+        """Its row in the stack table. The leaf colours the timeline, so it has the state."""
         caller = self._callers[self._tree.parents[stack._node]]
         row = self._in_state(self._row(caller, stack._node), stack.state, is_wait)
         return self._nodes[caller.prefix, self._frames[row]]

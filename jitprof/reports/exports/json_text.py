@@ -23,4 +23,5 @@ def array_field(key: str, cells: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def milliseconds(nanoseconds: int) -> bytes:
+    """As an exact JSON number, without trailing zeros."""
     return (b"%d.%06d" % divmod(nanoseconds, 10**6)).rstrip(b"0").rstrip(b".")

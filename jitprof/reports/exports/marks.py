@@ -1,4 +1,4 @@
-"""The marks by which an export of jitprof's is told from a user's file."""
+"""The marks that tell jitprof's exports from a user's files."""
 
 import re
 from collections.abc import Iterable
@@ -29,5 +29,5 @@ def marked_gzip(pieces: Iterable[bytes], level: int) -> bytes:
 
 
 def has_mark(head: bytes, tail: bytes) -> bool:
-    """Whether a file that begins and ends so is an export. Folded stacks have no room for one."""
+    """Whether a file with this head and tail is an export. Folded stacks have no mark."""
     return _HEADS.match(head[:HEAD_BYTES]) is not None or tail.endswith(TRAILER)

@@ -5,6 +5,7 @@ from jitprof.model.profile import Frame, Profile
 
 
 def name_of(frame: Frame) -> str:
+    """Never empty."""
     return printable(frame.name).strip() or "[no name]"
 
 
@@ -14,6 +15,7 @@ def file_of(frame: Frame) -> str:
 
 
 def title_of(profile: Profile) -> str:
+    """The first recording's command or, failing that, its path."""
     commands = (run.info.get("command") or run.path for run in profile._runs)
     return printable(next(commands, "jitprof"))
 

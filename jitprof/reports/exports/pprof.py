@@ -9,7 +9,7 @@ from jitprof.analysis.options import Options
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Allocations, Frame, Profile, Stack
+from jitprof.model.profile import Allocations, Frame, Profile, Row, Stack
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.exports.pprof_schema import profile_class
@@ -58,8 +58,8 @@ def _messages(profile: Profile, options: Options) -> Iterator[bytes]:
         message.duration_nanos = min(round(profile.duration * 1e9), _LARGEST)
 
     stacks, allocations = options.apply(profile).stacks, shown_allocations(profile, options)
-    rows: list[Stack | Allocations] = [*stacks, *allocations]
-    checked_sizes(tables.stacks, map(tables.node_of, rows), lambda _: _BYTES_PER_LOCATION)
+    nodes = [tables.node_of(row) for row in (*stacks, *allocations)]
+    checked_sizes(tables.stacks, nodes, lambda _: _BYTES_PER_LOCATION)
     no_time, no_memory = [0] * (1 + len(clocks)), [0] * len(heap_types)
     for stack in stacks:
         time = round(stack.seconds * 1e9)
@@ -102,10 +102,10 @@ class _Tables:
         """Of locations."""
         self._nodes_of = cache(self._merge_inlined)
 
-    def node_of(self, row: Stack | Allocations) -> int:
+    def node_of(self, row: Row) -> int:
         return self._nodes_of(row._tree)[row._node]
 
-    def sample(self, row: Stack | Allocations, values: list[int], labels: dict[str, str]) -> bytes:
+    def sample(self, row: Row, values: list[int], labels: dict[str, str]) -> bytes:
         locations = map(self._locations.__getitem__, self.stacks.path(self.node_of(row))[::-1])
         sample = (message := profile_class()()).sample.add(
             location_id=[number + 1 for number in locations],

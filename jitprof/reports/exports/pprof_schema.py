@@ -50,6 +50,7 @@ _MESSAGES = {
 
 @cache
 def profile_class() -> Any:
+    """The message class of `Profile`."""
     file = descriptor_pb2.FileDescriptorProto(
         name="profile.proto", package=_PACKAGE, syntax="proto3"
     )

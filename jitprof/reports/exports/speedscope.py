@@ -86,7 +86,7 @@ def _frame(name: str, file: str, line: int) -> dict[str, object]:
 
 
 def _window(threads: Sequence[_Thread], sizes: Mapping[int, int]) -> int:
-    """How many samples in a row must give up their order for the file to fit."""
+    """The number of consecutive samples that must be merged for the file to fit."""
     longest = max((len(thread.nodes) for thread in threads), default=0)
     window = 1
     while window < longest and sum(_size(x, window, sizes) for x in threads) > MOST_BYTES_OF_STACKS:

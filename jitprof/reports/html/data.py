@@ -1,4 +1,4 @@
-"""All that the page knows: facts, which become JSON, and long columns of numbers."""
+"""The page's data: facts, which become JSON, and long columns of numbers."""
 
 from array import array
 from collections import defaultdict
@@ -18,11 +18,11 @@ from jitprof.reports.html.listings import MachineListings, functions_and_files
 from jitprof.reports.html.memory import AllocationStacks, size_tracks
 from jitprof.reports.html.numbering import FunctionsByName, Paths
 from jitprof.reports.html.samples import Samples
-from jitprof.reports.layout import percent
-from jitprof.reports.passes import Numbers, depth_first
-from jitprof.reports.units import amount, with_unit
+from jitprof.reports.layout import percent, with_unit
+from jitprof.reports.passes import Numbers, depth_first, timeline_origin
 from jitprof.reports.views.compile import Compiled, cache_use, compiles
 from jitprof.reports.views.findings import findings
+from jitprof.reports.views.summary import total_text
 
 
 class PageData(NamedTuple):
@@ -32,6 +32,7 @@ class PageData(NamedTuple):
 
 
 def profile_data(profile: Profile, options: Options) -> PageData:
+    """`profile` is not folded yet."""
     paths = Paths()
     sizes = sizes_over_time(profile)
     reading_times = [each.readings[at].seconds for each in sizes for at in (0, -1)]
@@ -63,7 +64,7 @@ def profile_data(profile: Profile, options: Options) -> PageData:
 
 
 def comparison_data(old: Profile, new: Profile, title: str, notes: Sequence[str]) -> PageData:
-    """The stacks are taken as they stand: their frames already match, and their time is per run."""
+    """Nothing is folded: the frames of the two sides already match, and times are per run."""
     paths = Paths()
     stacks: Numbers[tuple[int, int, int]] = Numbers()
 
@@ -126,12 +127,10 @@ def _title(profile: Profile) -> str:
 
 
 def _totals(profile: Profile) -> str:
+    parts = [total_text(profile.seconds, profile.unit, profile._runs)]
     if profile.unit == "count":
-        return f"a total count of {amount(profile.seconds, profile.unit)}"
-    measure = "thread" if profile._has_waits else "CPU"
-    if any(run.clock == "folded" for run in profile._runs):
-        measure = "sampled"
-    parts = [f"{profile.seconds:.2f} s of {measure} time", counted(profile.samples, "sample")]
+        return parts[0]
+    parts.append(counted(profile.samples, "sample"))
     if profile.duration:
         parts[0] += f" in {profile.duration:.2f} s"
     if incomplete := sum(stack.samples for stack in profile.stacks if not stack.complete):
@@ -153,9 +152,7 @@ def _findings(profile: Profile, functions: FunctionsByName) -> list[dict[str, An
 def _compiles(
     profile: Profile, options: Options, functions: FunctionsByName
 ) -> list[dict[str, Any]]:
-    earliest = min((run.started for run in profile._runs), default=0.0)
-    if profile._selection and profile._selection.start:
-        earliest -= profile._selection.start
+    earliest = timeline_origin(profile)
     spans = defaultdict(list)
     for run in profile._runs:
         for record in run.compiles:

@@ -22,6 +22,7 @@ _LONGEST_LISTING = 2000  # lines; of a longer function, only the sampled ones
 
 
 def functions_and_files(profile: Profile, paths: Paths) -> dict[str, Any]:
+    """The functions of `paths` and their source lines. Call it once `paths` is complete."""
     sources = Sources(profile)
     sampled: defaultdict[int, set[int]] = defaultdict(set)
     for function, line, _ in paths.frames:
@@ -67,7 +68,7 @@ def _shown(line: str) -> str:
 
 
 class MachineListings:
-    """A row is an instruction, or a cold stretch of them."""
+    """The hottest generated code. A row is an instruction, or a run of cold ones."""
 
     def __init__(self, profile: Profile, functions: FunctionsByName) -> None:
         self._number_of = functions.number_of

@@ -1,4 +1,4 @@
-"""Memory as the page has it: each process's size over time, and who allocated what."""
+"""Memory for the page: each process's size over time, and who allocated what."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,11 +15,12 @@ from jitprof.model.profile import MemoryReading, ProcessKey, Profile
 from jitprof.reports.html.numbering import FunctionsByName, Paths
 
 _MOST_TRACKS = 32
-_MOST_STRETCHES = 400  # of two or three pixels each
+_MOST_BINS = 400  # of two or three pixels each
 _TABLES: dict[str, Measure] = {"peak": "peak_bytes", "end": "end_bytes", "churn": "churned_bytes"}
 
 
 def size_tracks(profile: Profile, processes: Sequence[Sizes]) -> list[dict[str, Any]]:
+    """A timeline track for each of the first `processes`, as sizes.js reads it."""
     held: Counter[ProcessKey] = Counter()
     for each in profile.allocations:
         held[ProcessKey(each._host, each.pid)] += each.peak_bytes
@@ -58,18 +59,20 @@ def _track(sizes: Sizes, held_at_peak: int) -> dict[str, Any]:
 
 
 def _thinned(readings: Sequence[MemoryReading]) -> list[MemoryReading]:
-    """The extremes of each stretch, so that no spike is lost."""
-    step = -(-len(readings) // _MOST_STRETCHES)
+    """The extremes of each bin, so that no spike is lost."""
+    step = -(-len(readings) // _MOST_BINS)
     kept = {0, len(readings) - 1}
     for start in range(0, len(readings), step):
-        stretch = range(start, min(start + step, len(readings)))
+        indices = range(start, min(start + step, len(readings)))
         for extreme in (min, max):
-            kept.add(extreme(stretch, key=lambda at: readings[at].resident_bytes))
-            kept.add(extreme(stretch, key=lambda at: readings[at].tracked_bytes or 0))
+            kept.add(extreme(indices, key=lambda at: readings[at].resident_bytes))
+            kept.add(extreme(indices, key=lambda at: readings[at].tracked_bytes or 0))
     return [readings[at] for at in sorted(kept)]
 
 
 class AllocationStacks:
+    """Adds the stacks that allocated to `paths`, and sums their bytes by node."""
+
     def __init__(self, profile: Profile, options: Options, paths: Paths) -> None:
         self._profile, self._options = profile, options
         self._bytes: dict[str, defaultdict[int, int]] = {

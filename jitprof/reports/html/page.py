@@ -22,7 +22,7 @@ _IMPORT = re.compile(r'^import [^;]* from "\./\w+\.js";\n', re.MULTILINE)
 
 
 def profile_page(profile: Profile, options: Options) -> str:
-    """`profile` is not folded yet."""
+    """The whole report as one HTML document. `profile` is not folded yet."""
     return _page(profile_data(profile, options))
 
 

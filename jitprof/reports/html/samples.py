@@ -1,4 +1,4 @@
-"""A profile's time as the page has it: by stack, by instruction and by stretch of time.
+"""A profile's time for the page: by stack, by instruction and over time.
 
 A spot is a stack with one instruction of its generated code. The run is cut into bins, and a cell
 is the time of one spot in one bin.
@@ -118,10 +118,10 @@ def _lanes(stacks: Iterable[Stack]) -> tuple[list[dict[str, object]], dict[_Thre
         seconds[thread_of(stack)] += stack.seconds * (stack.state != "idle")
         examples[thread_of(stack)] = stack
     threads = sorted(seconds, key=seconds.__getitem__, reverse=True)
-    namesakes = Counter(stack.thread_name for stack in examples.values())
+    name_counts = Counter(stack.thread_name for stack in examples.values())
     lanes: list[dict[str, object]] = []
     for stack in map(examples.__getitem__, threads[:_MOST_LANES]):
-        suffix = f" ({stack.thread_id})" if namesakes[stack.thread_name] > 1 else ""
+        suffix = f" ({stack.thread_id})" if name_counts[stack.thread_name] > 1 else ""
         lanes.append({"name": stack.thread_name + suffix, "count": 1})
     if (rest := len(threads) - _MOST_LANES + 1) > 1:
         lanes[-1] = {"name": f"{rest} other threads", "count": rest}

@@ -6,8 +6,8 @@ that dataclass are the view's JSON, so they are a promise: see docs/commands.md.
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import Field, asdict
-from typing import Any, ClassVar, Protocol, TextIO
+from dataclasses import asdict
+from typing import Any, Protocol, TextIO
 
 from rich.console import Console
 from rich.text import Text
@@ -32,13 +32,9 @@ from jitprof.reports.views.virtual import virtual
 _JSON_VERSION = 1
 
 
-class Drawable(Protocol):
+class Report(Protocol):
     def draw(self, width: int | None) -> Iterator[Text]:
         """The lines to show. With no `width`, no name is cut."""
-
-
-class Report(Drawable, Protocol):
-    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
 
 VIEWS: dict[str, Callable[[Profile, Options], Report]] = {
@@ -57,7 +53,8 @@ VIEWS: dict[str, Callable[[Profile, Options], Report]] = {
 }
 
 
-def write_text(report: Drawable, stream: TextIO) -> None:
+def write_text(report: Report, stream: TextIO) -> None:
+    """Draw a report: in colour and cut to its width for a terminal, plain and whole otherwise."""
     console = Console(file=stream) if stream.isatty() else None
     has_bars = (getattr(stream, "encoding", None) or "utf").lower().startswith("utf")
     for line in report.draw(console.width if console else None):
@@ -70,7 +67,7 @@ def write_text(report: Drawable, stream: TextIO) -> None:
 
 
 def write_json(view: str, report: Any, stream: TextIO, unit: Unit = "seconds") -> None:
-    """With counts, the document says so, and no key speaks of seconds."""
+    """Write the fields of a dataclass. With counts, "count" replaces "seconds" in every key."""
 
     def as_object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
         return {

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from jitprof.analysis.comparison.result import Change, Comparison, scale_for
 from jitprof.base.wording import counted
-from jitprof.reports.layout import Column, coloured, omission, table, text
+from jitprof.reports.layout import Column, coloured, numeric_columns, omission, table, text
 
 _STYLES = {"slower": "red", "faster": "green", "noise": "dim"}
 
@@ -49,8 +49,7 @@ class ComparisonView:
     ) -> Iterator[Text]:
         has_drift = any(change.has_drift for change in changes)
         titles = ["old", "new", *["drift"] * has_drift, "change", "", "noise"]
-        columns = [Column(title, numeric=True) for title in titles]
-        columns += [Column("verdict", numeric=True), Column(subject)]
+        columns = [*numeric_columns(*titles, "verdict"), Column(subject)]
         columns.append(Column("location" * (subject != "work"), cut_from_left=True))
         return table(columns, [_row(change, scale, has_drift) for change in changes], width)
 

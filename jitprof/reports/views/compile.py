@@ -12,17 +12,22 @@ from jitprof.analysis.places import place
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile, Run
 from jitprof.recording.compiles import Compile, Trait
-from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.layout import (
+    USUAL_ROWS,
+    Column,
+    coloured,
+    numeric_columns,
+    omission,
+    percent,
+    table,
+    text,
+)
 
-_USUAL_ROWS = 40
 _MANY_SIGNATURES = 4
 _REPEATS_DRAWN = 5
 
 _COLUMNS = (
-    *(
-        Column(title, numeric=True)
-        for title in ("seconds", "share", "typing", "lowering", "LLVM", "other")
-    ),
+    *numeric_columns("seconds", "share", "typing", "lowering", "LLVM", "other"),
     *(Column(title) for title in ("function", "signature", "notes")),
     Column("location", cut_from_left=True),
 )
@@ -144,7 +149,7 @@ def compiles(profile: Profile, options: Options) -> Compiles:
             groups[function_of(shown), shown.signature].append((record, shown is record))
     rows = [_compiled(*key, members) for key, members in groups.items()]
     rows.sort(key=lambda row: -row.seconds)
-    kept = rows[: options.rows(_USUAL_ROWS)]
+    kept = rows[: options.rows(USUAL_ROWS)]
     records = [record for run in profile._runs for record in run.compiles]
     programs = [record for record in records if Trait.OWN_RECOMPILE not in record.traits]
     return Compiles(
@@ -234,5 +239,6 @@ def _repeat_lines(function: Repeated) -> Iterator[Text]:
 
 
 def cache_use(hits: int, misses: int) -> str:
+    """Such as "2 hits, 1 miss"; empty if there are neither."""
     missed = f"{misses:,} {'miss' if misses == 1 else 'misses'}"
     return ", ".join([counted(hits, "hit")] * bool(hits) + [missed] * bool(misses))

@@ -18,7 +18,7 @@ from jitprof.recording.source import NO_SOURCE_KEY
 from jitprof.reports.layout import coloured, cut, text
 from jitprof.reports.views.memory import Holders, live_holders
 
-_LONGEST_CYCLE, _FEWEST_TURNS = 8, 4
+_LONGEST_CYCLE, _FEWEST_REPEATS = 8, 4
 _MOST_ROWS = 60
 _MOST_NAMES = 6
 _WIDEST_NAME = 40
@@ -97,6 +97,7 @@ class MemoryDump(Holders):
 def memory_dump(
     profile: Profile, options: Options, sections: Iterable[tuple[str, str | None]]
 ) -> MemoryDump:
+    """`profile` is of one recording. A section is a name, and its text or None if it timed out."""
     (run,) = profile._runs
     return MemoryDump(
         **vars(live_holders(profile, options)),
@@ -113,7 +114,6 @@ def dump(
     text_of: Callable[[str], str | None],
 ) -> Dump:
     """`profile` has one sample of each thread. `text_of` gives a file's text, if it is at hand."""
-
     (run,) = profile._runs
 
     @cache
@@ -192,18 +192,18 @@ def _frame(frame: Frame, room: int, width: int | None) -> Text:
 
 
 def _shortened(frames: Sequence[Frame]) -> list[Frame | str]:
-    """Recursion is told once. What is still long loses its middle, but never a gap."""
+    """Collapse recursion. A stack that is still long loses its middle, but never a gap."""
     rows: list[Frame | str] = []
     at = 0
     while at < len(frames):
-        length, turns = _cycle_at(frames, at)
+        length, repeats = _cycle_at(frames, at)
         rows += frames[at : at + length]
-        if turns > 1:
+        if repeats > 1:
             which = "that call" if length == 1 else f"those {length} calls"
-            rows.append(f"{which} {turns - 1:,} more times")
-        at += length * turns
+            rows.append(f"{which} {repeats - 1:,} more times")
+        at += length * repeats
     kept = _MOST_ROWS // 2
-    if len(rows) > _MOST_ROWS + _FEWEST_TURNS:
+    if len(rows) > _MOST_ROWS + _FEWEST_REPEATS:
         middle = rows[kept:-kept]
         gaps = [row for row in middle if isinstance(row, Frame) and row.kind == "unknown"]
         omission = f"{len(middle) - len(gaps):,} more rows; --all shows them"
@@ -214,9 +214,9 @@ def _shortened(frames: Sequence[Frame]) -> list[Frame | str]:
 def _cycle_at(frames: Sequence[Frame], at: int) -> tuple[int, int]:
     """How many frames repeat from here, and how often; one frame, once, if none do."""
     for length in range(1, _LONGEST_CYCLE + 1):
-        cycle, turns = frames[at : at + length], 1
-        while frames[at + turns * length : at + (turns + 1) * length] == cycle:
-            turns += 1
-        if turns >= _FEWEST_TURNS:
-            return length, turns
+        cycle, repeats = frames[at : at + length], 1
+        while frames[at + repeats * length : at + (repeats + 1) * length] == cycle:
+            repeats += 1
+        if repeats >= _FEWEST_REPEATS:
+            return length, repeats
     return 1, 1

@@ -37,6 +37,7 @@ def findings(profile: Profile, options: Options) -> Findings:
 
 
 def draw_findings(found: Sequence[Finding], width: int | None) -> Iterator[Text]:
+    """Each finding's share, place, message and advice, wrapped to `width`."""
     for finding in found:
         share = text(f"{finding.share:4.0%}  ", "bold yellow" if finding.advice else "green")
         site = text(place(finding.file, finding.line, None) or finding.name, "bold")

@@ -8,11 +8,18 @@ from rich.text import Text
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Function, Profile, Unit, rank_functions
-from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.layout import (
+    USUAL_ROWS,
+    Column,
+    coloured,
+    numeric_columns,
+    omission,
+    percent,
+    share_cells,
+    table,
+    text,
+)
 from jitprof.reports.passes import seconds_by_node
-from jitprof.reports.units import amount
-
-_USUAL_ROWS = 40
 
 NAME_COLUMNS = (Column("function"), Column("kind"), Column("location", cut_from_left=True))
 
@@ -31,32 +38,32 @@ class Flat:
 
 def flat(profile: Profile, options: Options) -> Flat:
     functions = ranked(options.apply(profile))
-    shown = functions[: options.rows(_USUAL_ROWS)]
+    shown = functions[: options.rows(USUAL_ROWS)]
     return Flat(profile.seconds, shown, len(functions) - len(shown), profile.unit)
 
 
 def ranked(profile: Profile) -> Sequence[Function]:
-    """Like `profile.functions`, but of the frames as they stand, plumbing or not."""
+    """Like `profile.functions`, but with no frame folded away."""
     return rank_functions(profile._tree, seconds_by_node(profile))
 
 
 def function_table(
     functions: Sequence[Function], seconds: float, width: int | None, unit: Unit = "seconds"
 ) -> Iterator[Text]:
-    columns = [Column(title, numeric=True) for title in (unit, "self", "total")]
+    """Self and total time, as shares of `seconds`."""
     rows = [
         [
-            text(amount(function.self_seconds, unit)),
-            text(percent(function.self_seconds, seconds)),
+            *share_cells(function.self_seconds, seconds, unit),
             text(percent(function.total_seconds, seconds), "dim"),
             *name_cells(function),
         ]
         for function in functions
     ]
-    return table([*columns, *NAME_COLUMNS], rows, width)
+    return table([*numeric_columns(unit, "self", "total"), *NAME_COLUMNS], rows, width)
 
 
 def name_cells(function: Function, indent: str = "") -> list[Text]:
+    """The cells under `NAME_COLUMNS`."""
     return [
         coloured(indent + function.name, function.kind),
         text(function.kind, "dim"),

@@ -8,12 +8,18 @@ from rich.text import Text
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
-from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.layout import (
+    USUAL_ROWS,
+    coloured,
+    numeric_columns,
+    omission,
+    percent,
+    share_cells,
+    table,
+    text,
+)
 from jitprof.reports.passes import seconds_by_node, self_and_total
-from jitprof.reports.units import amount
 from jitprof.reports.views.flat import NAME_COLUMNS
-
-_USUAL_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -31,14 +37,13 @@ class Lines:
     unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        columns = [Column(title, numeric=True) for title in (self.unit, "self", "total")]
+        columns = numeric_columns(self.unit, "self", "total")
         yield from table([*columns, *NAME_COLUMNS], [self._row(line) for line in self.lines], width)
         yield from omission(self.omitted, "line")
 
     def _row(self, line: Line) -> list[Text]:
         return [
-            text(amount(line.self_seconds, self.unit)),
-            text(percent(line.self_seconds, self.seconds)),
+            *share_cells(line.self_seconds, self.seconds, self.unit),
             text(percent(line.total_seconds, self.seconds), "dim"),
             coloured(line.name, line.kind),
             text(line.kind, "dim"),
@@ -55,5 +60,5 @@ def lines(profile: Profile, options: Options) -> Lines:
     times = self_and_total(tree, seconds_by_node(folded), site)
     found = [Line(*key, *seconds, line) for (key, line), seconds in times.items()]
     found.sort(key=lambda line: (-line.self_seconds, -line.total_seconds))
-    shown = found[: options.rows(_USUAL_ROWS)]
+    shown = found[: options.rows(USUAL_ROWS)]
     return Lines(profile.seconds, shown, len(found) - len(shown), profile.unit)

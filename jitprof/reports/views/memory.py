@@ -12,7 +12,16 @@ from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import Step, resident_growth, resident_sizes, size_steps
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Frame, Profile
-from jitprof.reports.layout import Column, coloured, omission, percent, sparkline, table, text
+from jitprof.reports.layout import (
+    Column,
+    coloured,
+    numeric_columns,
+    omission,
+    percent,
+    sparkline,
+    table,
+    text,
+)
 
 _USUAL_ROWS, _ROWS_IN_SUMMARY = 10, 3
 _SMALLEST_USUAL_SHARE = 0.005
@@ -49,7 +58,7 @@ class Holders:
 
 @dataclass(frozen=True)
 class Peak:
-    """The summary's part."""
+    """The memory section of the summary."""
 
     peak_bytes: int
     end_bytes: int
@@ -69,8 +78,8 @@ class Peak:
             sizes += f"; up to {size_text(self.resident_peak_bytes)} resident"
         yield Text.assemble(text("Memory", "bold"), sizes)
         yield from _holder_table(self.holders, "peak_bytes", self.peak_bytes, width, False)
-        chores = {"compiling": self.compiling_bytes, "importing": self.importing_bytes}
-        if parts := [f"{size_text(size)} from {chore}" for chore, size in chores.items() if size]:
+        overheads = {"compiling": self.compiling_bytes, "importing": self.importing_bytes}
+        if parts := [f"{size_text(size)} from {name}" for name, size in overheads.items() if size]:
             yield text(f"Not ranked: {' and '.join(parts)}", "dim")
         yield from _untracked_note(self.resident_growth_bytes, self.peak_bytes)
 
@@ -134,18 +143,18 @@ class Memory:
         if not series:
             return
         top = max((level for *_, levels in series.values() for level in levels), default=0)
-        has_course = len(self.course) > 1
+        has_history = len(self.course) > 1
         columns = [
             Column("memory"),
-            *(Column(title, numeric=True) for title in ("peak", "end")),
-            Column(f"over {self.duration:.1f} s" if has_course else ""),
+            *numeric_columns("peak", "end"),
+            Column(f"over {self.duration:.1f} s" if has_history else ""),
         ]
         rows = [
             [
                 text(name),
                 text(size_text(peak)),
                 text(size_text(end)),
-                text(sparkline(levels, top) if has_course else "", "cyan"),
+                text(sparkline(levels, top) if has_history else "", "cyan"),
             ]
             for name, (peak, end, levels) in series.items()
         ]
@@ -197,14 +206,15 @@ def memory(profile: Profile, options: Options) -> Memory:
 
 
 def peak_of(profile: Profile, options: Options) -> Peak | None:
+    """None unless allocations were sampled."""
     if not any(run.has_memory for run in profile._runs):
         return None
     peak_bytes = sum(each.peak_bytes for each in profile.allocations)
     least = 0 if options.limit else _SMALLEST_USUAL_SHARE * peak_bytes
-    holders, chores = [], dict.fromkeys((COMPILING, IMPORTING), 0)
+    holders, overheads = [], dict.fromkeys((COMPILING, IMPORTING), 0)
     for site in Charges(profile, options).ranked("peak_bytes"):
-        if (frame := Frame(site.function, site.kind)) in chores:
-            chores[frame] += site.peak_bytes
+        if (frame := Frame(site.function, site.kind)) in overheads:
+            overheads[frame] += site.peak_bytes
         elif site.peak_bytes > least:
             holders.append(site)
     return Peak(
@@ -212,15 +222,15 @@ def peak_of(profile: Profile, options: Options) -> Peak | None:
         sum(each.end_bytes for each in profile.allocations),
         resident_sizes(profile)[0],
         resident_growth(profile),
-        chores[COMPILING],
-        chores[IMPORTING],
+        overheads[COMPILING],
+        overheads[IMPORTING],
         holders[: options.limit or _ROWS_IN_SUMMARY],
         _total_margins(profile),
     )
 
 
 def live_holders(profile: Profile, options: Options) -> Holders:
-    """Like any view, it has `draw`, and its fields are its JSON."""
+    """The lines that hold the most at the end of `profile`, for `dump --memory`."""
     by_end = Charges(profile, options).ranked("end_bytes")
     return Holders(
         any(run.has_memory for run in profile._runs),
@@ -298,7 +308,7 @@ def _site_table(
     has_pids = sites[0].pid is not None
     has_callers = has_callers and any(site.callers for site in sites)
     columns = [
-        *(Column(title, numeric=True) for title in [*titles, *["pid"] * has_pids]),
+        *numeric_columns(*titles, *["pid"] * has_pids),
         Column("heap"),
         Column("function"),
         Column("line", cut_from_left=True),

@@ -10,13 +10,13 @@ from jitprof.analysis.parallel import Region, Worker, regions
 from jitprof.analysis.places import place
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
-from jitprof.reports.layout import Column, coloured, omission, percent, table, text
+from jitprof.reports.layout import Column, coloured, numeric_columns, omission, percent, table, text
 
 _USUAL_REGIONS = 10
 _USUAL_THREADS = 16
 _BAR_WIDTH = 24
 _COLUMNS = (
-    *(Column(title, numeric=True) for title in ("thread", "working", "spinning", "waiting")),
+    *numeric_columns("thread", "working", "spinning", "waiting"),
     Column(""),
 )
 

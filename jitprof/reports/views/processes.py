@@ -11,11 +11,16 @@ from jitprof.analysis.process_names import program_name, worker_name
 from jitprof.analysis.states import seconds_by_state
 from jitprof.loading.foreign.imported import FOLDED
 from jitprof.model.profile import Function, ProcessKey, Profile, Run, Stack, Unit
-from jitprof.reports.layout import Column, coloured, percent, table, text
-from jitprof.reports.units import amount
+from jitprof.reports.layout import (
+    USUAL_ROWS,
+    Column,
+    numeric_columns,
+    share_cells,
+    table,
+    text,
+)
 from jitprof.reports.views.flat import ranked
-
-_USUAL_ROWS = 40
+from jitprof.reports.views.threads import ACTIVITY_COLUMNS, activity_cells
 
 
 @dataclass(frozen=True)
@@ -44,30 +49,23 @@ class Processes:
     def draw(self, width: int | None) -> Iterator[Text]:
         has_hosts = len({process.host for process in self.processes}) > 1
         columns = [
-            *(Column(title, numeric=True) for title in (self.unit, "share", "pid", "threads")),
+            *numeric_columns(self.unit, "share", "pid", "threads"),
             *[Column("host")] * has_hosts,
-            *(Column(title) for title in ("program", "main state", "hottest function")),
+            Column("program"),
+            *ACTIVITY_COLUMNS,
         ]
         yield from table(columns, [self._row(each, has_hosts) for each in self.processes], width)
         if self.omitted:
             yield text(f"{self.omitted:,} more; --limit shows them", "dim")
 
     def _row(self, process: Process, has_hosts: bool) -> list[Text]:
-        cells = [
-            text(amount(process.seconds, self.unit)),
-            text(percent(process.seconds, self.seconds)),
+        return [
+            *share_cells(process.seconds, self.seconds, self.unit),
             text(str(process.pid or "-"), "dim"),
             text(str(process.threads or "-"), "dim"),
             *[text(process.host or "")] * has_hosts,
             text(worker_name(process.worker) or program_name(process.command)),
-        ]
-        if process.hottest is None:
-            return [*cells, text("no samples", "dim"), Text()]
-        state, state_seconds = next(iter(process.states.items()))
-        return [
-            *cells,
-            coloured(f"{state} {percent(state_seconds, process.seconds)}", state),
-            coloured(process.hottest.name, process.hottest.kind),
+            *activity_cells(process.states, process.seconds, process.hottest),
         ]
 
 
@@ -79,7 +77,7 @@ def processes(profile: Profile, options: Options) -> Processes:
     for run in profile._runs:
         runs[run.process].append(run)
     own = {key: Profile(tuple(stacks[key]), tuple(runs[key])) for key in [*runs, *stacks]}
-    shown = sorted(own, key=lambda key: -own[key].seconds)[: options.rows(_USUAL_ROWS)]
+    shown = sorted(own, key=lambda key: -own[key].seconds)[: options.rows(USUAL_ROWS)]
     rows = [_process(key, own[key]) for key in shown]
     return Processes(profile.seconds, rows, len(own) - len(shown), profile.unit)
 

@@ -19,8 +19,19 @@ from jitprof.errors import printable
 from jitprof.loading.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
 from jitprof.model.profile import Frame, Function, Profile, Run, Unit
 from jitprof.model.sampled_code import Code
-from jitprof.reports.layout import Column, coloured, cut, percent, shell_word, table, text
-from jitprof.reports.units import amount, with_unit
+from jitprof.reports.layout import (
+    Column,
+    amount,
+    coloured,
+    cut,
+    numeric_columns,
+    percent,
+    share_cells,
+    shell_word,
+    table,
+    text,
+    with_unit,
+)
 from jitprof.reports.views.findings import draw_findings, findings
 from jitprof.reports.views.flat import function_table, ranked
 from jitprof.reports.views.memory import Peak, peak_of
@@ -31,7 +42,7 @@ _SCREEN_LINES = 23  # The prompt takes the last of 24.
 _FIXED_LINES = 11  # All but the states, the functions, the virtual functions and the notes.
 _VIRTUAL_HEADING_LINES = 2
 _FEWEST_FUNCTIONS = 3
-_USUAL_FINDINGS = 4  # They come on top of the screenful.
+_USUAL_FINDINGS = 4  # They do not count towards the screen's lines.
 _MOST_FILES_NAMED = 4
 _SMALLEST_USUAL_SHARE = 0.002
 _FORMATS = {AUSTIN: "Austin", FOLDED: "folded stacks", VMPROF: "vmprof"}
@@ -48,7 +59,7 @@ class Recording:
     mode: str
     host: str | None
     named: bool
-    """False for a child's, which came with the first of its run."""
+    """False for a child's recording, which was loaded along with its parent's."""
 
 
 @dataclass(frozen=True)
@@ -137,12 +148,8 @@ class Summary:
         return all(each.clock != FOLDED and each.finished for each in self._imports)
 
     def _title(self, width: int) -> Text:
-        measure = "thread" if any(each.mode == "wall" for each in self.recordings) else "CPU"
-        if any(each.clock == FOLDED for each in self.recordings):
-            measure = "sampled"
-        times = f"{self._cpu_seconds:.2f} s of {measure} time"
-        if self.unit == "count":
-            times = f"a total count of {amount(self.seconds, self.unit)}"
+        seconds = self.seconds if self.unit == "count" else self._cpu_seconds
+        times = total_text(seconds, self.unit, self.recordings)
         if self._is_duration_known:
             times += f" in {self.duration:.2f} s"
         if len(self.recordings) == 1:
@@ -153,24 +160,19 @@ class Summary:
         return Text.assemble(cut(text(subject, "bold"), room), f": {times}")
 
     def _state_table(self, width: int | None) -> Iterator[Text]:
-        columns = [Column(self.unit, numeric=True), Column("share", numeric=True), Column("state")]
         unsampled = [] if self._is_all_imported else [("unsampled", self.unsampled_seconds)]
         rows = [
-            [
-                text(amount(seconds, self.unit)),
-                text(percent(seconds, self._cpu_seconds)),
-                coloured(name, name),
-            ]
+            [*share_cells(seconds, self._cpu_seconds, self.unit), coloured(name, name)]
             for name, seconds in [*self.states.items(), *unsampled]
         ]
-        return table(columns, rows, width)
+        return table([*numeric_columns(self.unit, "share"), Column("state")], rows, width)
 
     def _unranked(self) -> Iterator[Text]:
-        chores = {"compiling": self.compiling_seconds, "importing": self.importing_seconds}
-        chores["jitprof"] = self.adapter_seconds
-        if parts := [f"{with_unit(x, self.unit)} {chore}" for chore, x in chores.items() if x]:
-            listed = (" and " if len(parts) < len(chores) else ", ").join(parts)
-            hint = "--all looks inside" if len(parts) < len(chores) else "see --all"
+        overheads = {"compiling": self.compiling_seconds, "importing": self.importing_seconds}
+        overheads["jitprof"] = self.adapter_seconds
+        if parts := [f"{with_unit(x, self.unit)} {name}" for name, x in overheads.items() if x]:
+            listed = (" and " if len(parts) < len(overheads) else ", ").join(parts)
+            hint = "--all looks inside" if len(parts) < len(overheads) else "see --all"
             yield text(f"Not ranked: {listed}; {hint}", "dim")
         if own := self.own_recompile_seconds:
             yield text(f"{own:.3f} s of compiling was jitprof's one recompile, for lines", "dim")
@@ -198,7 +200,7 @@ class Summary:
         if not self._is_all_imported:
             line += f"{self.lost:,} lost; "
         if self.put_off:
-            line += f"{self.put_off:,} put off; "
+            line += f"{self.put_off:,} throttled; "
         line += f"{self.incomplete:,} incomplete"
         if self.incomplete:
             line += f" ({percent(self.incomplete, self.samples)})"
@@ -266,6 +268,15 @@ def summary(profile: Profile, options: Options) -> Summary:
     )
 
 
+def total_text(seconds: float, unit: Unit, runs: Sequence[Recording | Run]) -> str:
+    """Such as "1.25 s of CPU time", named for what `runs` measured."""
+    if unit == "count":
+        return f"a total count of {amount(seconds, unit)}"
+    measure = "thread" if any(run.mode == "wall" for run in runs) else "CPU"
+    is_unknown = any(run.clock == FOLDED for run in runs)
+    return f"{seconds:.2f} s of {'sampled' if is_unknown else measure} time"
+
+
 def _has_only_machine_code(profile: Profile, run_seconds: float) -> bool:
     seconds: defaultdict[Code, float] = defaultdict(float)
     for each in profile._code_samples:
@@ -281,12 +292,12 @@ def _rate_reached(profile: Profile) -> float:
     if profile.unit == "count":
         return 0.0
     own_runs = tuple(run for run in profile._runs if not is_imported(run))
-    if own_runs and len(own_runs) < len(profile._runs):  # it is said of jitprof's clocks alone
+    if own_runs and len(own_runs) < len(profile._runs):  # count jitprof's own clocks only
         own = {run.process for run in own_runs}
         profile = Profile(tuple(each for each in profile.stacks if each._process in own), own_runs)
     running = [stack for stack in profile.stacks if not profile._is_wait(stack)]
     seconds = sum(stack.seconds for stack in running) + profile.unsampled_seconds
-    if profile._has_waits:  # its samples also stand for the time in line for a processor
+    if profile._has_waits:  # wall-mode samples also cover time spent waiting for a processor
         seconds = min(seconds, sum(run.cpu_seconds for run in profile._runs))
     return sum(stack.samples for stack in running) / seconds if seconds else 0.0
 
@@ -304,8 +315,8 @@ def _virtual_rows(room: int) -> int:
 
 
 def _hot_functions(profile: Profile, limit: int | None, room: int) -> Sequence[Function]:
-    chores = {(frame.name, frame.kind) for frame in (ADAPTING, COMPILING, IMPORTING)}
-    functions = [each for each in ranked(profile) if (each.name, each.kind) not in chores]
+    overheads = {(frame.name, frame.kind) for frame in (ADAPTING, COMPILING, IMPORTING)}
+    functions = [each for each in ranked(profile) if (each.name, each.kind) not in overheads]
     if limit is not None:
         return functions[:limit]
     # A stray sample should not take the row of the function that calls the hot ones.

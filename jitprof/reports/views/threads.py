@@ -9,11 +9,20 @@ from rich.text import Text
 from jitprof.analysis.options import Options
 from jitprof.analysis.states import seconds_by_state
 from jitprof.model.profile import Function, ProcessKey, Profile, Stack, Unit
-from jitprof.reports.layout import Column, coloured, omission, percent, table, text
-from jitprof.reports.units import amount
+from jitprof.reports.layout import (
+    USUAL_ROWS,
+    Column,
+    coloured,
+    numeric_columns,
+    omission,
+    percent,
+    share_cells,
+    table,
+    text,
+)
 from jitprof.reports.views.flat import ranked
 
-_USUAL_ROWS = 40
+ACTIVITY_COLUMNS = (Column("main state"), Column("hottest function"))
 
 
 @dataclass(frozen=True)
@@ -35,42 +44,42 @@ class Threads:
     unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        columns = [
-            *(Column(title, numeric=True) for title in (self.unit, "share", "pid", "thread")),
-            *(Column(title) for title in ("name", "main state", "hottest function")),
+        numbers = numeric_columns(self.unit, "share", "pid", "thread")
+        rows = [
+            [
+                *share_cells(thread.seconds, self.seconds, self.unit),
+                text(str(thread.pid or "-"), "dim"),
+                text(str(thread.thread_id or "-"), "dim"),
+                text(thread.thread_name),
+                *activity_cells(thread.states, thread.seconds, thread.hottest),
+            ]
+            for thread in self.threads
         ]
-        yield from table(columns, [self._row(thread) for thread in self.threads], width)
+        yield from table([*numbers, Column("name"), *ACTIVITY_COLUMNS], rows, width)
         yield from omission(self.omitted, "thread")
-
-    def _row(self, thread: Thread) -> list[Text]:
-        state, state_seconds = next(iter(thread.states.items()))
-        return [
-            text(amount(thread.seconds, self.unit)),
-            text(percent(thread.seconds, self.seconds)),
-            text(str(thread.pid or "-"), "dim"),
-            text(str(thread.thread_id or "-"), "dim"),
-            text(thread.thread_name),
-            coloured(f"{state} {percent(state_seconds, thread.seconds)}", state),
-            coloured(thread.hottest.name, thread.hottest.kind),
-        ]
 
 
 def threads(profile: Profile, options: Options) -> Threads:
     stacks: defaultdict[tuple[ProcessKey, int, str], list[Stack]] = defaultdict(list)
     for stack in options.apply(profile).stacks:
         stacks[stack._process, stack.thread_id, stack.thread_name].append(stack)
-    found = [_thread(identity, Profile(tuple(own))) for identity, own in stacks.items()]
-    found.sort(key=lambda thread: -thread.seconds)
-    shown = found[: options.rows(_USUAL_ROWS)]
-    return Threads(profile.seconds, shown, len(found) - len(shown), profile.unit)
+    own = {key: Profile(tuple(rows)) for key, rows in stacks.items()}
+    kept = sorted(own.items(), key=lambda item: -item[1].seconds)[: options.rows(USUAL_ROWS)]
+    shown = [
+        Thread(
+            process.pid, id, name, x.samples, x.seconds, seconds_by_state(x.stacks), ranked(x)[0]
+        )
+        for (process, id, name), x in kept
+    ]
+    return Threads(profile.seconds, shown, len(own) - len(shown), profile.unit)
 
 
-def _thread(identity: tuple[ProcessKey, int, str], own: Profile) -> Thread:
-    return Thread(
-        identity[0].pid,
-        *identity[1:],
-        own.samples,
-        own.seconds,
-        seconds_by_state(own.stacks),
-        ranked(own)[0],
-    )
+def activity_cells(
+    states: dict[str, float], seconds: float, hottest: Function | None
+) -> list[Text]:
+    """The cells under `ACTIVITY_COLUMNS`. `states` has the largest first."""
+    if hottest is None:
+        return [text("no samples", "dim"), Text()]
+    state, part = next(iter(states.items()))
+    main_state = coloured(f"{state} {percent(part, seconds)}", state)
+    return [main_state, coloured(hottest.name, hottest.kind)]

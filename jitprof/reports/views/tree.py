@@ -1,6 +1,6 @@
 """The tree view: who calls what, from the roots down.
 
-Stacks can be thousands deep, so nothing here recurses and the result is a list, not a nest.
+Stacks can be thousands deep, so the result is a flat list with depths.
 """
 
 from collections import defaultdict
@@ -12,9 +12,8 @@ from rich.text import Text
 from jitprof.analysis.options import Options
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
-from jitprof.reports.layout import Column, omission, percent, table, text
+from jitprof.reports.layout import numeric_columns, omission, percent, share_cells, table, text
 from jitprof.reports.passes import depth_first
-from jitprof.reports.units import amount
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells
 
 _SMALLEST_USUAL_SHARE = 0.005
@@ -37,17 +36,15 @@ class Tree:
     unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        columns = [Column(title, numeric=True) for title in (self.unit, "total", "self")]
         rows = [
             [
-                text(amount(node.total_seconds, self.unit)),
-                text(percent(node.total_seconds, self.seconds)),
+                *share_cells(node.total_seconds, self.seconds, self.unit),
                 text(percent(node.self_seconds, self.seconds), "dim"),
                 *name_cells(node, _indent(node.depth)),
             ]
             for node in self.nodes
         ]
-        yield from table([*columns, *NAME_COLUMNS], rows, width)
+        yield from table([*numeric_columns(self.unit, "total", "self"), *NAME_COLUMNS], rows, width)
         yield from omission(self.omitted, "call")
 
 

@@ -11,10 +11,17 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
-from jitprof.reports.layout import Column, coloured, omission, percent, table, text
-from jitprof.reports.units import amount
+from jitprof.reports.layout import (
+    USUAL_ROWS,
+    Column,
+    coloured,
+    numeric_columns,
+    omission,
+    share_cells,
+    table,
+    text,
+)
 
-_USUAL_ROWS = 40
 _STATES_DRAWN = 2
 
 
@@ -41,7 +48,7 @@ class Virtual:
 
 def virtual(profile: Profile, options: Options) -> Virtual:
     functions = virtual_functions(profile)
-    shown = functions[: options.rows(_USUAL_ROWS)]
+    shown = functions[: options.rows(USUAL_ROWS)]
     return Virtual(profile.seconds, shown, len(functions) - len(shown), profile.unit)
 
 
@@ -71,16 +78,16 @@ def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
 def virtual_table(
     functions: Sequence[VirtualFunction], seconds: float, width: int | None, unit: Unit = "seconds"
 ) -> Iterator[Text]:
+    """Total times, as shares of `seconds`, and the main states of each function."""
     columns = [
-        *(Column(title, numeric=True) for title in (unit, "total")),
+        *numeric_columns(unit, "total"),
         Column("virtual function"),
         Column("main states"),
         Column("location", cut_from_left=True),
     ]
     rows = [
         [
-            text(amount(function.total_seconds, unit)),
-            text(percent(function.total_seconds, seconds)),
+            *share_cells(function.total_seconds, seconds, unit),
             coloured(function.name, function.kind),
             _main_states(function),
             text(place(function.file, function.first_line, function.library), "dim"),

@@ -23,7 +23,7 @@ export function withSwatch(element, name) {
   return element;
 }
 
-/** A canvas knows no variables, so this gives it a colour as the page has it now. */
+/** Resolves the CSS variables in a colour, which a canvas cannot do. */
 export function paint(colour) {
   const probe = document.body.appendChild(make("i"));
   probe.style.color = colour;
@@ -53,7 +53,7 @@ const DECIMALS = [0, 1, 2].map((digits) => {
   return new Intl.NumberFormat("en", { ...length, roundingMode: "halfEven" });
 });
 
-/** The twin of Python's `size_text`. Given all of a number's digits, it even rounds alike. */
+/** The same as Python's `size_text`. It rounds alike because it is given all the digits. */
 export function sizeText(bytes) {
   if (bytes < 1e5) return bytes ? "<0.1 MB" : "0 MB";
   const [unit, size, digits] =

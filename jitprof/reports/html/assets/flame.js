@@ -1,4 +1,4 @@
-// The flame graph. Its canvas covers only the rows in sight, however deep the stacks are.
+// The flame graph. Its canvas covers only the visible rows, however deep the stacks are.
 
 import { byId, colourOf, freshContext, paint, percent, signed } from "./dom.js";
 import { callTree } from "./tree.js";
@@ -29,7 +29,7 @@ export class FlameGraph {
     new ResizeObserver(() => requestAnimationFrame(() => this.#layOut())).observe(this.#scroller);
   }
 
-  /** Takes up the profile's present filter and measure. */
+  /** Applies the profile's current filter and measure. */
   update() {
     const root = callTree(this.profile, byId("inverted").checked);
     const before = this.root?.tree;

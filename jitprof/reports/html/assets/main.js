@@ -22,9 +22,9 @@ const timeline = new Timeline(profile, (filter) => {
 
 function update() {
   const [from, to] = timeline.range;
-  const stretch = `${secondsText(profile.total)} between ${from.toFixed(2)} and ${to.toFixed(2)} s`;
+  const selected = `${secondsText(profile.total)} between ${from.toFixed(2)} and ${to.toFixed(2)} s`;
   const caveat = profile.findings.length ? " · findings are of the whole run" : "";
-  byId("totals").textContent = timeline.isWhole ? profile.totals : stretch + caveat;
+  byId("totals").textContent = timeline.isWhole ? profile.totals : selected + caveat;
   timeline.update();
   flameGraph.update();
   sourceView.update();

@@ -35,7 +35,7 @@ export class SizeTrack {
     return distances.indexOf(Math.min(...distances));
   }
 
-  /** Tells of one reading or, given null, of the peaks. */
+  /** Shows one reading or, given null, the peaks. */
   #read(at) {
     this.#at = at;
     const when = (seconds) => `${seconds.toFixed(2)} s`;
@@ -58,12 +58,12 @@ export class SizeTrack {
   #press(event) {
     const last = this.times.length - 1;
     const peak = this.#nearest(this.series.at(-1).peak.seconds);
-    const [at, leap] = [this.#at ?? peak, Math.ceil(last / 10)];
+    const [at, page] = [this.#at ?? peak, Math.ceil(last / 10)];
     const target = {
       ArrowLeft: at - 1,
       ArrowRight: at + 1,
-      PageDown: at - leap,
-      PageUp: at + leap,
+      PageDown: at - page,
+      PageUp: at + page,
       Home: 0,
       End: last,
       Enter: peak,

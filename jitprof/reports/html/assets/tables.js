@@ -81,7 +81,7 @@ const colourOfChange = (seconds) =>
 const fixed = (seconds) => seconds.toFixed(3);
 const roughly = (count) =>
   count.toLocaleString("en", { maximumSignificantDigits: 2, roundingMode: "halfEven" });
-/** The twin of Python's `margin_text`. */
+/** The same as Python's `margin_text`. */
 const marginText = (bytes) =>
   bytes === null ? "±?" : bytes ? `±${sizeText(Math.max(bytes, 1e5))}` : "exact";
 const column = (title, field, write) => ({ title, value: (row) => row[field], write });
@@ -141,7 +141,7 @@ export class Tables {
     this.onReveal(MEASURE_OF_TABLE[chosen]);
   }
 
-  /** `isFound` is null without a search, and `range` without a stretch of time. */
+  /** `isFound` is null without a search, and `range` without a time range. */
   update(isFound, range) {
     const { functions, frameFunction, oldSeconds, compiles } = this.profile;
     const { self, total } = this.profile.sums(frameFunction, functions.length);

@@ -25,7 +25,7 @@ export class Timeline {
   #addLane({ name, count }, index) {
     const box = make("input", { type: "checkbox", checked: true });
     box.onchange = () => this.#toggle(this.filter.threads, index);
-    const canvas = make("canvas", { title: "Drag to look at a stretch of time" });
+    const canvas = make("canvas", { title: "Drag to select a time range" });
     canvas.onpointerdown = (event) => this.#drag(canvas, event);
     const label = make("label", { title: name }, box, make("span", {}, name));
     byId("lanes").append(make("div", { className: "lane" }, label, canvas));
@@ -79,7 +79,7 @@ export class Timeline {
     this.onChange(this.filter);
   }
 
-  /** The chosen stretch, in seconds. */
+  /** The selected range, in seconds. */
   get range() {
     return [this.filter.first, this.filter.end].map(
       (bin) => this.profile.start + bin * this.binSeconds,
@@ -108,12 +108,12 @@ export class Timeline {
   draw(first = this.filter.first, end = this.filter.end) {
     const { binCount, states } = this.profile;
     const colours = states.map((state) => paint(colourOf(state)));
-    const [veil, edge] = [paint("var(--panel)"), paint("var(--accent)")];
+    const [shade, edge] = [paint("var(--panel)"), paint("var(--accent)")];
     const markRange = (context) => {
       if (first <= 0 && end >= binCount) return;
       const { clientWidth: width, clientHeight: height } = context.canvas;
       const [left, right] = [first, end].map((bin) => Math.round((bin * width) / binCount));
-      Object.assign(context, { globalAlpha: 0.75, fillStyle: veil });
+      Object.assign(context, { globalAlpha: 0.75, fillStyle: shade });
       context.fillRect(0, 0, left, height);
       context.fillRect(right, 0, width, height);
       Object.assign(context, { globalAlpha: 1, fillStyle: edge });

@@ -56,7 +56,7 @@ export class CallNode {
     return nodes.reverse();
   }
 
-  /** The node of this tree that stands where `other` stood in its own, or as near as there is. */
+  /** The node with the path that `other` has in its tree, or the deepest that exists of it. */
   counterpart(other) {
     let node = this;
     for (const { index } of other.lineage.slice(1)) {
