@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 
 from jitprof.analysis.adapters import is_adapter, own_work_starts
 from jitprof.analysis.places import is_user_python, path_in_library
@@ -78,7 +77,8 @@ class Folding:
         self._without_builtins = tree.inherit((ROOT, False), self._step_without_builtin)
         self._text_frames = tree.innermost(lambda frame: frame.file == _TEXT)
         self._without_scaffolding = tree.without(_is_scaffolding)
-        self._is_host = cache(_is_host)
+        self._is_builtin = tree.by_frame(_has(FrameRole.BUILTIN))
+        self._is_host = tree.by_frame(_is_host)
 
     def node(self, node: int, state: str = "") -> int:
         """The stack at `node` as the default views have it. Only the root folds to the root.
@@ -136,7 +136,7 @@ class Folding:
         return self.tree.parents[found] if found else otherwise
 
     def _step_below_host(self, shown: int, node: int) -> int:
-        return ROOT if self._is_host(self.tree.frames[node]) else self.tree.with_parent(node, shown)
+        return ROOT if self._is_host(node) else self.tree.with_parent(node, shown)
 
     def _step_without_entry(self, shown: int, node: int) -> int:
         """Drops the native frames by which a runtime gets to its generated code."""
@@ -147,7 +147,7 @@ class Folding:
         """Drops a runtime's builtins and the libraries that they call. Callbacks and gaps stay."""
         (shown, is_inside), tree = above, self.tree
         frame = tree.frames[node]
-        if has_role(frame, FrameRole.BUILTIN):
+        if self._is_builtin(node):
             # With no caller to take its time, it has to keep it.
             has_caller = shown and tree.frames[shown].kind != "unknown"
             return (shown if has_caller else tree.with_parent(node, shown)), True

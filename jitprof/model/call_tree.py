@@ -5,7 +5,6 @@ Stacks can be thousands of frames deep, so nothing here recurses, and each pass 
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cache
 from typing import Any, Generic, Protocol, Self, TypeVar, cast
 
 ROOT = 0
@@ -35,16 +34,19 @@ class CallTree(Generic[F]):
     def __init__(self) -> None:
         self.parents = [ROOT]
         self.frames = [cast(F, None)]
-        self._children: dict[tuple[int, F], int] = {}
+        # Frames are numbered, since numbers are far cheaper to hash and to compare.
+        self._numbers = [0]
+        self._distinct = [self.frames[ROOT]]
+        self._number_of: dict[F, int] = {}
+        self._children: dict[tuple[int, int], int] = {}
         self._derived: dict[object, Any] = {}
 
     def child(self, parent: int, frame: F) -> int:
         """The node for `frame` below `parent`, which is added if it is new."""
-        node = self._children.setdefault((parent, frame), len(self.parents))
-        if node == len(self.parents):
-            self.parents.append(parent)
-            self.frames.append(frame)
-        return node
+        number = self._number_of.setdefault(frame, len(self._distinct))
+        if number == len(self._distinct):
+            self._distinct.append(frame)
+        return self._child(parent, number)
 
     def add(self, frames: Iterable[F], parent: int = ROOT) -> int:
         """The node for `frames`, outermost first, below `parent`."""
@@ -54,7 +56,7 @@ class CallTree(Generic[F]):
 
     def with_parent(self, node: int, parent: int) -> int:
         """The node for the frame of `node` below `parent`."""
-        return node if self.parents[node] == parent else self.child(parent, self.frames[node])
+        return node if self.parents[node] == parent else self._child(parent, self._numbers[node])
 
     def path(self, node: int) -> tuple[F, ...]:
         """The whole stack, outermost first. This alone takes time in proportion to its depth."""
@@ -76,13 +78,18 @@ class CallTree(Generic[F]):
             found += reversed(new)
         return found
 
+    def by_frame(self, function: Callable[[F], V]) -> Callable[[int], V]:
+        """From a node to `function(its frame)`, which is called once for each distinct frame."""
+        numbers, results = self._numbers, _Results(self._distinct, function)
+        return lambda node: results[numbers[node]]
+
     def inherit(self, start: V, step: Callable[[V, int], V]) -> Mapping[int, V]:
         """A value carried down: `start` at the root, and `step(the parent's value, node)` below."""
         return _Inherited(self.parents, start, step)
 
     def innermost(self, test: Callable[[F], object]) -> Mapping[int, int]:
         """The last node of each path whose frame passes `test`, or `ROOT`."""
-        return _Innermost(self.parents, self.frames, cache(test))
+        return _Innermost(self.parents, self._numbers, _Results(self._distinct, test))
 
     def outermost(
         self, test: Callable[[F], object], below: Callable[[F], object] = lambda _: False
@@ -91,10 +98,10 @@ class CallTree(Generic[F]):
 
         The search starts after the last frame that passes `below`.
         """
-        frames, judge = self.frames, cache(lambda frame: (below(frame), test(frame)))
+        judge = self.by_frame(lambda frame: (below(frame), test(frame)))
 
         def step(found: int, node: int) -> int:
-            restarts, passes = judge(frames[node])
+            restarts, passes = judge(node)
             return ROOT if restarts else found or (node if passes else ROOT)
 
         return self.inherit(ROOT, step)
@@ -106,18 +113,18 @@ class CallTree(Generic[F]):
 
         None drops the frame. `into` may be this tree.
         """
-        frames, changed = self.frames, cache(change)
+        changed = self.by_frame(change)
 
         def step(parent: int, node: int) -> int:
-            frame = changed(frames[node])
+            frame = changed(node)
             return parent if frame is None else into.child(parent, frame)
 
         return self.inherit(under, step)
 
     def without(self, test: Callable[[F], object]) -> Mapping[int, int]:
         """Each path without the frames that pass `test`, as a node of this tree."""
-        frames, drops, keep = self.frames, cache(test), self.with_parent
-        return self.inherit(ROOT, lambda up, node: up if drops(frames[node]) else keep(node, up))
+        drops, keep = self.by_frame(test), self.with_parent
+        return self.inherit(ROOT, lambda up, node: up if drops(node) else keep(node, up))
 
     def subtree_totals(self, weights: Iterable[tuple[int, W]]) -> dict[int, W]:
         """The sum of the (node, weight) pairs at and below each node, in the order of `reached`."""
@@ -152,6 +159,14 @@ class CallTree(Generic[F]):
             self._derived[make] = make(self)
         return cast(V, self._derived[make])
 
+    def _child(self, parent: int, number: int) -> int:
+        node = self._children.setdefault((parent, number), len(self.parents))
+        if node == len(self.parents):
+            self.parents.append(parent)
+            self.frames.append(self._distinct[number])
+            self._numbers.append(number)
+        return node
+
     def _first_on_their_paths(self, keys: Mapping[int, Hashable]) -> set[int]:
         """The nodes whose key no ancestor has. `keys` holds the ancestors of each of its nodes."""
         children = defaultdict(list)
@@ -179,6 +194,16 @@ class CallTree(Generic[F]):
         return self  # a node never changes, so copies of a profile's rows can share their tree
 
 
+class _Results(dict[int, V]):
+    def __init__(self, frames: list[F], function: Callable[[F], V]) -> None:
+        self._frames: list[Any] = frames
+        self._function: Callable[[Any], V] = function
+
+    def __missing__(self, number: int) -> V:
+        self[number] = result = self._function(self._frames[number])
+        return result
+
+
 class _Inherited(dict[int, V]):
     def __init__(self, parents: list[int], start: V, step: Callable[[V, int], V]) -> None:
         super().__init__({ROOT: start})
@@ -195,16 +220,18 @@ class _Inherited(dict[int, V]):
         return value
 
 
-class _Innermost(dict[int, int], Generic[F]):
+class _Innermost(dict[int, int]):
     """Unlike `_Inherited`, it reads no frame above the one that it finds."""
 
-    def __init__(self, parents: list[int], frames: list[F], test: Callable[[F], object]) -> None:
+    def __init__(
+        self, parents: list[int], numbers: list[int], passes: Mapping[int, object]
+    ) -> None:
         super().__init__({ROOT: ROOT})
-        self._parents, self._frames, self._test = parents, frames, test
+        self._parents, self._numbers, self._passes = parents, numbers, passes
 
     def __missing__(self, node: int) -> int:
-        parents, frames, test, pending = self._parents, self._frames, self._test, []
-        while node not in self and not test(frames[node]):
+        parents, numbers, passes, pending = self._parents, self._numbers, self._passes, []
+        while node not in self and not passes[numbers[node]]:
             pending.append(node)
             node = parents[node]
         found = self.setdefault(node, node)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar, cast
 
 from jitprof.base import display
@@ -309,11 +309,12 @@ def rank_functions(
     tree: CallTree[Frame], weights: Iterable[tuple[int, float]]
 ) -> tuple[Function, ...]:
     """Sum (node, seconds) pairs by function, hottest first. Recursion counts once per stack."""
-    weights, key_of = list(weights), cache(function_key)
+    weights, key_of = list(weights), tree.by_frame(function_key)
     self_seconds: defaultdict[FunctionKey, float] = defaultdict(float)
     for node, seconds in weights:
-        self_seconds[key_of(tree.frames[node])] += seconds
-    totals = tree.totals(weights, lambda node: key_of(tree.frames[node]))
+        self_seconds[key_of(node)] += seconds
+    totals = tree.totals(weights, key_of)
     functions = [Function(*key, self_seconds[key], total) for key, total in totals.items()]
-    functions.sort(key=lambda function: (-function.self_seconds, -function.total_seconds))
+    # Rounded, so that equal times keep their order of appearance however they were added up.
+    functions.sort(key=lambda each: (-round(each.self_seconds, 10), -round(each.total_seconds, 10)))
     return tuple(functions)

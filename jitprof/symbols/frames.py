@@ -142,7 +142,6 @@ class FrameResolver:
             name = self._readable_name(symbol.name)
         else:
             name = f"{file_name}+{symbol.address if symbol else library.code_address + offset:#x}"
-        plumbing = plumbing or has_role(Frame(name, "native", library=path), FrameRole.PLUMBING)
         return Frame(name, "native", library=path, plumbing=plumbing)
 
     def _describe_library(self, recorded_path: str) -> tuple[str, str, bool]:
@@ -155,6 +154,7 @@ class FrameResolver:
         if is_interpreter:
             self._interpreter_libraries.add(path)
         is_glue = bool(_CALL_GLUE.match(paths.library_name(path))) or "/jitprof/_native." in slashed
+        is_glue = is_glue or has_role(Frame("", "native", library=path), FrameRole.PLUMBING)
         return path, paths.base_name(path), is_interpreter or is_glue
 
 

@@ -144,12 +144,14 @@ class StackResolver:
             place_node, is_interrupted = self._places.child(place_node, place), True
         elif not isinstance(code, Function):  # a virtual function only names the code that runs it
             is_interrupted = False
-        return Resolved(node, place_node, is_interrupted, "", is_start_up, depth + 1)
+        fields = node, place_node, is_interrupted, "", is_start_up, depth + 1
+        return tuple.__new__(Resolved, fields)  # twice as fast as calling the class
 
     def _metered_frames_at(self, code_id: int, offset: int) -> tuple[Frame, ...]:
         frames = self._frames.frames_at(code_id, offset)
-        text = sum(len(each.name) + len(each.file or each.library or "") for each in frames)
-        self._expansion.tree.spend(text // _TEXT_PER_FRAME)
+        for frame in frames:
+            if (text := len(frame.name) + len(frame.file or frame.library or "")) > _TEXT_PER_FRAME:
+                self._expansion.tree.spend(text // _TEXT_PER_FRAME)
         return frames
 
     def _starts_threads(self, frame: Frame, is_first: bool) -> bool:
