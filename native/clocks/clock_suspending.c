@@ -8,9 +8,9 @@
 
 #include "base/bytes.h"
 #include "base/format.h"
-#include "clocks/sampled_thread_suspending.h"
 #include "os/os.h"
 #include "os/own_threads.h"
+#include "sampling/thread_suspending.h"
 
 enum {
     LONGEST_SLEEP_NS = 10000000, /* so that a stop is quick at any rate */

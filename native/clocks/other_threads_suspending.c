@@ -1,7 +1,7 @@
 #include "os/other_threads.h"
 
-#include "clocks/sampled_thread_suspending.h"
 #include "os/os.h"
+#include "sampling/thread_suspending.h"
 
 uint64_t jp_other_cpu_ns(uint32_t thread) {
     const jp_target *target = jp_clock_target(thread);

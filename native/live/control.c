@@ -5,8 +5,8 @@
 
 #include "api/binding.h"
 #include "live/channel.h"
-#include "live/client_sinks.h"
 #include "live/sections.h"
+#include "live/streams.h"
 #include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"

@@ -1,10 +1,10 @@
 /* A sleeper is suspended like any other thread, which does not end its wait. */
 #include "recorder/blocked_threads.h"
 
-#include "clocks/sampled_thread_suspending.h"
 #include "os/os.h"
 #include "registry/registry.h"
 #include "sampling/sample_slot.h"
+#include "sampling/thread_suspending.h"
 
 static struct {
     jp_lane lane;

@@ -4,9 +4,9 @@
 #include "runtimes/cpython/cpython.h"
 
 #include "base/publish.h"
+#include "heap/allocator_hooks.h"
 #include "heap/stack_cache.h"
 #include "runtimes/cpython/frames_hash.h"
-#include "runtimes/cpython/heap_hooks.h"
 #include "runtimes/cpython/module.h"
 
 enum { RAW = PYMEM_DOMAIN_RAW, MEM = PYMEM_DOMAIN_MEM, OBJ = PYMEM_DOMAIN_OBJ, DOMAINS };

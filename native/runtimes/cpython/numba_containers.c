@@ -1,7 +1,7 @@
 /* Hooks for Numba's typed containers, whose storage its `_helperlib` takes from plain malloc. Only
  * that library's calls are redirected. Blocks are unchanged, so they may outlive the hooks. */
+#include "heap/allocator_hooks.h"
 #include "patch/imports.h"
-#include "runtimes/cpython/heap_hooks.h"
 #include "runtimes/cpython/module.h"
 
 /* Frees are followed first and last, so that no sampled block's is missed. */

@@ -1,7 +1,7 @@
 /* Finding the state of a thread that another one has suspended, where CPython keeps it. */
 #include "runtimes/cpython/cpython.h"
 
-#include "clocks/sampled_thread_suspending.h"
+#include "sampling/thread_suspending.h"
 
 static jp_local place;
 static bool is_located;

@@ -1,6 +1,6 @@
 /* What a hook does around an allocator that may itself call a hooked one. */
-#ifndef JP_CPYTHON_HEAP_HOOKS_H
-#define JP_CPYTHON_HEAP_HOOKS_H
+#ifndef JP_HEAP_ALLOCATOR_HOOKS_H
+#define JP_HEAP_ALLOCATOR_HOOKS_H
 
 #include "heap/heap.h"
 

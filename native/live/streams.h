@@ -1,8 +1,8 @@
 /* A tap is a client's recording. It lasts for as long as the client keeps coming back for its
  * bytes, so one that stalls or vanishes leaves nothing running. For the server's thread, or for
  * whoever has ended it. */
-#ifndef JP_LIVE_CLIENT_SINKS_H
-#define JP_LIVE_CLIENT_SINKS_H
+#ifndef JP_LIVE_STREAMS_H
+#define JP_LIVE_STREAMS_H
 
 #include "base/buffer.h"
 #include "live/protocol.h"

@@ -1,4 +1,4 @@
-#include "live/client_sinks.h"
+#include "live/streams.h"
 
 #include <errno.h>
 #include <stdlib.h>

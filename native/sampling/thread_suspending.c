@@ -1,4 +1,4 @@
-#include "clocks/sampled_thread_suspending.h"
+#include "sampling/thread_suspending.h"
 
 #include "clocks/clock.h"
 #include "os/fork.h"

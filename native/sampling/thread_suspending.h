@@ -1,7 +1,7 @@
 /* The thread that a stack is being taken of: the one that the caller has suspended, or else the
  * caller's own. */
-#ifndef JP_CLOCKS_SAMPLED_THREAD_SUSPENDING_H
-#define JP_CLOCKS_SAMPLED_THREAD_SUSPENDING_H
+#ifndef JP_SAMPLING_THREAD_SUSPENDING_H
+#define JP_SAMPLING_THREAD_SUSPENDING_H
 
 #include "os/suspension.h"
 #include "sampling/sampler.h"
