@@ -1,23 +1,29 @@
-/* Recording and listening from C. */
+/* The functions of jitprof.h that join several of the core's modules. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/binding.h"
 #include "base/buffer.h"
 #include "base/bytes.h"
 #include "base/errors.h"
 #include "base/format.h"
+#include "live/control.h"
+#include "live/streams.h"
 #include "os/fork.h"
 #include "os/os.h"
+#include "recorder/heap_sink.h"
+#include "recorder/polling.h"
+#include "recorder/recorder.h"
 #include "registry/functions.h"
 #include "sampling/jumps.h"
-#include "sampling/sample_slot.h"
 
-enum { DEFAULT_RATE = 997, HIGHEST_RATE = 20000 };
+enum { DEFAULT_RATE = 997 };
 
-/* A recording that Python's Profiler started is not ours to stop. Orders nothing. */
+/* Whether jitprof_start began the running recording; no other is ours to stop. It orders nothing.
+ */
 static atomic_bool is_ours;
+
+JP_ZERO_ON_FORK(is_ours);
 
 static void add_info(const char *key, const char *value, bool is_for_clients) {
     jp_buffer payload = {0};
@@ -40,7 +46,7 @@ static void describe_process(bool is_for_clients) {
 }
 
 int jitprof_listen(void) {
-    if (!jp_lane_interpreter()) /* Python says more */
+    if (!jp_interpreter_get()) /* an interpreter describes the process itself */
         describe_process(true);
     int result = jp_control_start();
     return result ? jp_fail("cannot listen: %s", jp_recorder_cause(result)) : 0;
@@ -49,8 +55,8 @@ int jitprof_listen(void) {
 int jitprof_start(const jitprof_options *options) {
     if (!options || !options->path || !*options->path)
         return jp_fail("a recording needs a path");
-    if (options->rate > HIGHEST_RATE)
-        return jp_fail("the rate is %u; the highest is %d", options->rate, HIGHEST_RATE);
+    if (options->rate > JP_HIGHEST_RATE)
+        return jp_fail("the rate is %u; the highest is %d", options->rate, JP_HIGHEST_RATE);
     for (size_t i = 0; i < JP_COUNT(options->reserved); i++)
         if (options->reserved[i])
             return jp_fail("the options' reserved fields are not zero");
@@ -75,8 +81,9 @@ int jitprof_stop(void) {
     return result ? jp_fail("the recording ends early: %s", jp_recorder_cause(result)) : 0;
 }
 
-static void forget_parent(void) {
-    atomic_store(&is_ours, false);
+uint64_t jitprof_poll(jitprof_stack_callback callback, void *data) {
+    jitprof_safe_point();
+    return jp_polling_take(callback, data);
 }
 
 static void stop_at_exit(void) {
@@ -88,8 +95,6 @@ static void stop_at_exit(void) {
 JP_AT_LOAD(prepare_host) {
     jp_os_at_exit(stop_at_exit);
 }
-
-JP_CALL_ON_FORK(forget_parent);
 
 int jitprof_define_function(uint64_t id, const char *name, const char *file, int line) {
     jp_jumps_watch_new_libraries(); /* one of them may be about to push it */

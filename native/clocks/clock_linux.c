@@ -135,7 +135,7 @@ static void read_sandbox(void) {
 }
 
 static void start_clock(thread_clock *clock) {
-    clock->slot = jp_slot_for(clock->thread, JP_LARGE_SIGNAL_STACK);
+    clock->slot = jp_thread_slot_for(clock->thread, JP_LARGE_SIGNAL_STACK);
     enum jp_stack_room room =
         clock->slot ? jp_signal_stacks_room(clock->thread, clock->slot, &clocks.stacks)
                     : JP_LACKS_ROOM;
@@ -154,7 +154,7 @@ static void start_clock(thread_clock *clock) {
     clocks.kinds |= clock->kind;
 }
 
-static size_t clock_count(void) {
+size_t jp_clock_thread_count(void) {
     return clocks.threads.size / sizeof(thread_clock);
 }
 
@@ -187,7 +187,7 @@ static bool needs_review(thread_clock *clock) {
 
 static void review_clocks(void) {
     enum { CHECKS_A_ROUND = 8 };
-    for (size_t i = 0; i < clock_count(); i++) {
+    for (size_t i = 0; i < jp_clock_thread_count(); i++) {
         thread_clock *clock = clock_at(i);
         if (clock->kind == JP_USED_SAMPLER_THREAD && atomic_load(&clock->slot->waits_unguarded)) {
             stop_clock(clock);
@@ -196,8 +196,8 @@ static void review_clocks(void) {
         if (clock->tries_left)
             review(clock);
     }
-    for (size_t i = 0; i < clock_count() && i < CHECKS_A_ROUND; i++) {
-        thread_clock *clock = clock_at(clocks.next_to_check++ % clock_count());
+    for (size_t i = 0; i < jp_clock_thread_count() && i < CHECKS_A_ROUND; i++) {
+        thread_clock *clock = clock_at(clocks.next_to_check++ % jp_clock_thread_count());
         if (needs_review(clock))
             review(clock);
     }
@@ -326,17 +326,13 @@ void jp_clock_refresh(bool is_sure_of_change) {
     review_clocks();
 }
 
-void jp_clock_wander(void) {
-    for (size_t i = 0; i < clock_count(); i++)
-        jp_event_wander(&clock_at(i)->event);
-}
-
-size_t jp_clock_thread_count(void) {
-    return clock_count();
+void jp_clock_jitter(void) {
+    for (size_t i = 0; i < jp_clock_thread_count(); i++)
+        jp_event_jitter(&clock_at(i)->event);
 }
 
 uint32_t jp_clock_thread_at(size_t index) {
-    return index < clock_count() ? clock_at(index)->thread : 0;
+    return clock_at(index)->thread;
 }
 
 uint32_t jp_clock_kinds(void) {

@@ -39,7 +39,7 @@ static struct {
 static _Atomic bool is_stopping;    /* these two order nothing */
 static _Atomic uint64_t own_cpu_ns; /* of all the sampler's threads so far */
 
-static size_t watch_count(void) {
+size_t jp_clock_thread_count(void) {
     return clocks.watches.size / sizeof(watch);
 }
 
@@ -85,7 +85,7 @@ static void visit(watch *watch, uint64_t now, uint64_t cpu_step) {
     watch->owed_ns = (watch->owed_ns < most ? watch->owed_ns : most) + (int64_t)ran;
     watch->ran_at = now;
     if (watch->owed_ns >= (int64_t)(clocks.period_ns + 1) / 2)
-        jp_subject_inspect(&watch->target, &watch->thread, sample, watch);
+        jp_suspended_inspect(&watch->target, &watch->thread, sample, watch);
 }
 
 /* Sleeps of random length cannot fall in step with work that repeats. */
@@ -106,7 +106,7 @@ static void run_rounds(void) {
     for (unsigned round = 0; !atomic_load(&is_stopping); round++) {
         uint64_t began = jp_os_monotonic_ns();
         jp_os_lock(JP_LOCK_WATCHES);
-        for (size_t i = 0; i < watch_count(); i++)
+        for (size_t i = 0; i < jp_clock_thread_count(); i++)
             visit(watch_at(i), began, cpu_step);
         jp_os_unlock(JP_LOCK_WATCHES);
         if (round % ROUNDS_BETWEEN_COUNTS == 0)
@@ -126,8 +126,9 @@ static int by_id(const void *left, const void *right) {
 }
 
 static watch *find(uint32_t thread) {
-    return watch_count() ? bsearch(&thread, watch_at(0), watch_count(), sizeof(watch), by_id)
-                         : NULL;
+    return jp_clock_thread_count()
+               ? bsearch(&thread, watch_at(0), jp_clock_thread_count(), sizeof(watch), by_id)
+               : NULL;
 }
 
 /* A thread that began since the last listing has run unsampled, and is owed nothing for that. */
@@ -189,15 +190,11 @@ void jp_clock_refresh(bool is_sure_of_change) {
 }
 
 /* There is nothing to do: each of the sampler's sleeps has a random length. */
-void jp_clock_wander(void) {
-}
-
-size_t jp_clock_thread_count(void) {
-    return watch_count();
+void jp_clock_jitter(void) {
 }
 
 uint32_t jp_clock_thread_at(size_t index) {
-    return index < watch_count() ? watch_at(index)->target.id : 0;
+    return watch_at(index)->target.id;
 }
 
 const jp_target *jp_clock_target(uint32_t thread) {

@@ -65,7 +65,7 @@ typedef long (*function)(long, long, long, long, long, long, long);
 
 JP_NOINLINE static long call(PARAMETERS, int number) {
     function original = imports[number].original;
-    jp_thread_slot *slot = atomic_load(&is_on) ? jp_slot_of_this_thread() : NULL;
+    jp_thread_slot *slot = atomic_load(&is_on) ? jp_thread_slot_current() : NULL;
     if (!slot)
         return original(a, b, c, d, e, f, g);
     int saved_errno = errno;

@@ -1,7 +1,6 @@
 #include "os/other_threads.h"
 
-#include "os/os.h"
-#include "sampling/thread_suspending.h"
+#include "clocks/clock.h"
 
 uint64_t jp_other_cpu_ns(uint32_t thread) {
     const jp_target *target = jp_clock_target(thread);
@@ -15,8 +14,4 @@ bool jp_other_has_exact_clocks(void) {
 jp_schedule jp_other_schedule(uint32_t thread) {
     (void)thread;
     return (jp_schedule){0};
-}
-
-bool jp_other_copy_page(uintptr_t page, void *copy) {
-    return jp_os_copy(page, JP_PAGE, copy);
 }

@@ -89,7 +89,7 @@ jp_event jp_event_open(uint32_t thread, jp_thread_slot *slot, uint64_t mean_peri
     return (jp_event){true, descriptor, thread, slot, mean_period_ns, events, events};
 }
 
-void jp_event_wander(jp_event *event) {
+void jp_event_jitter(jp_event *event) {
     uint32_t events = event->is_open ? atomic_load(&event->slot->events) : event->events_seen;
     if (events == event->events_seen)
         return;

@@ -20,7 +20,7 @@ bool jp_event_is_available(void);
 jp_event jp_event_open(uint32_t thread, jp_thread_slot *slot, uint64_t mean_period_ns);
 
 /* Changes the period if that is due, so that no work stays in step with it. */
-void jp_event_wander(jp_event *event);
+void jp_event_jitter(jp_event *event);
 
 void jp_event_close(jp_event *event);
 

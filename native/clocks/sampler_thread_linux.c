@@ -184,7 +184,7 @@ static void look_at(uint32_t thread, jp_thread_slot *slot, const look *look) {
 static bool look_at_all(const look *look, bool is_for_active) {
     bool has_active = false;
     jp_thread_slot *slot;
-    for (size_t index = 0; (slot = jp_slot_at(index)); index++) {
+    for (size_t index = 0; (slot = jp_thread_slot_at(index)); index++) {
         uint32_t thread = atomic_load(&slot->watched);
         if (!thread)
             continue;

@@ -1,15 +1,14 @@
 #include "clocks/signal_linux.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "arch/protection_keys.h"
-#include "clocks/clock.h"
 #include "clocks/signal_stacks_linux.h"
 #include "clocks/weights_linux.h"
 #include "os/os.h"
+#include "sampling/sampler.h"
 
 #ifdef JP_ON_X86_64
 #include "arch/x86_64/context_linux.h"
@@ -20,34 +19,15 @@
 /* glibc's. Storing it publishes nothing. */
 static void (*_Atomic replaced)(int, siginfo_t *, void *);
 
+/* The arguments of the thread's last jp_signal_sample_return. */
 static JP_THREAD_LOCAL struct {
-    jp_thread thread;
     uintptr_t returned_from, returned_to_sp;
 } self;
-
-extern void *__libc_stack_end;
-
-/* glibc puts a thread's descriptor at the top of its stack. The main thread's lies elsewhere. */
-jp_thread *jp_thread_current(void) {
-    if (self.thread.id)
-        return &self.thread;
-    uint32_t id = jp_os_thread_id();
-    if (!self.thread.stack.high) {
-        bool is_main = id == (uint32_t)getpid();
-        uintptr_t top = is_main ? (uintptr_t)__libc_stack_end : (uintptr_t)pthread_self();
-        self.thread.stack = (jp_stack){.low = top, .high = top};
-    }
-    self.thread.guest = jp_guest_this_thread();
-    self.thread.duty = &jp_launch_duty;
-    atomic_signal_fence(memory_order_release); /* a handler that sees the id sees the rest */
-    self.thread.id = id;
-    return &self.thread;
-}
 
 static void sample(const siginfo_t *info, ucontext_t *context) {
     uint64_t value = info->si_code == SI_TIMER ? (uintptr_t)info->si_value.sival_ptr : 0;
     uint32_t purpose = (uint32_t)(value >> 32), periods = 0;
-    jp_thread_slot *slot = purpose == JP_SIGNAL_WAKES ? NULL : jp_slot_of_this_thread();
+    jp_thread_slot *slot = purpose == JP_SIGNAL_WAKES ? NULL : jp_thread_slot_current();
     if (!slot)
         return;
     jp_signal_stacks_adopt(context, slot);
@@ -117,17 +97,4 @@ void jp_signal_sample_return(uintptr_t function, uintptr_t sp, uint32_t periods)
     self.returned_from = function;
     self.returned_to_sp = sp;
     jp_signal_send(jp_os_thread_id(), JP_SIGNAL_RETURN, periods);
-}
-
-/* The child's one thread keeps its stack, but has a new id and new clocks. */
-static void forget_parent(void) {
-    self.thread = (jp_thread){.stack = self.thread.stack};
-}
-
-static void meet_before_fork(void) {
-    jp_thread_current(); /* in the child, any thread would pass for the main one */
-}
-
-JP_AT_LOAD(prepare_signal_for_forks) {
-    pthread_atfork(meet_before_fork, NULL, forget_parent);
 }

@@ -69,10 +69,11 @@ static void *substitute_for(void *original) {
 
 static void stand_in_if_needed(enum jp_signal_stack_size size) {
     stack_t now;
-    jp_thread_slot *slot = jp_slot_of_this_thread();
-    if (!slot && !(jp_slot_for(jp_os_thread_id(), size) && (slot = jp_slot_of_this_thread())))
+    jp_thread_slot *slot = jp_thread_slot_current();
+    if (!slot &&
+        !(jp_thread_slot_for(jp_os_thread_id(), size) && (slot = jp_thread_slot_current())))
         return;
-    stack_t ours = jp_slot_stack(slot);
+    stack_t ours = jp_thread_slot_stack(slot);
     atomic_store(&slot->has_room, true);
     if (set_stack(NULL, &now) != 0 || !is_too_small(&now))
         return;
@@ -174,7 +175,7 @@ void jp_signal_stacks_adopt(ucontext_t *context, jp_thread_slot *slot) {
     if (context->uc_stack.ss_size)
         return;
     programs_stack = (stack_t){.ss_flags = SS_DISABLE};
-    context->uc_stack = jp_slot_stack(slot);
+    context->uc_stack = jp_thread_slot_stack(slot);
     stand_in = context->uc_stack.ss_sp;
     atomic_store(&slot->has_room, true);
 }

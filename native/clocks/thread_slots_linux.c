@@ -69,7 +69,7 @@ static size_t index_of_new(enum jp_signal_stack_size size) {
     return index;
 }
 
-jp_thread_slot *jp_slot_for(uint32_t thread, enum jp_signal_stack_size size) {
+jp_thread_slot *jp_thread_slot_for(uint32_t thread, enum jp_signal_stack_size size) {
     lock();
     size_t index = index_of(thread);
     if (index == MOST_SLOTS && ((index = index_of_ended(size)) < MOST_SLOTS ||
@@ -81,24 +81,24 @@ jp_thread_slot *jp_slot_for(uint32_t thread, enum jp_signal_stack_size size) {
         atomic_store(&table.owners[index], thread);
     }
     atomic_store(&table.writer, 0);
-    return jp_slot_at(index);
+    return jp_thread_slot_at(index);
 }
 
-jp_thread_slot *jp_slot_of_this_thread(void) {
+jp_thread_slot *jp_thread_slot_current(void) {
     if (!own.slot) {
         own.index = index_of(jp_os_thread_id());
-        own.slot = jp_slot_at(own.index);
+        own.slot = jp_thread_slot_at(own.index);
     }
     return own.slot;
 }
 
-jp_thread_slot *jp_slot_at(size_t index) {
+jp_thread_slot *jp_thread_slot_at(size_t index) {
     return index < atomic_load(&table.count) ? table.slots[index] : NULL;
 }
 
 /* The child's one thread keeps its signal stack under its new id. */
 static void forget_parent(void) {
-    for (size_t index = 0; jp_slot_at(index); index++) {
+    for (size_t index = 0; jp_thread_slot_at(index); index++) {
         atomic_store(&table.slots[index]->watched, 0);
         atomic_store(&table.slots[index]->call_guard, 0);
     }

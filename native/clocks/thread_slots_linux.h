@@ -34,15 +34,15 @@ typedef struct {
 } jp_thread_slot;
 
 /* The thread's slot, which is made if need be; NULL for want of memory. Not for handlers. */
-jp_thread_slot *jp_slot_for(uint32_t thread, enum jp_signal_stack_size size);
+jp_thread_slot *jp_thread_slot_for(uint32_t thread, enum jp_signal_stack_size size);
 
 /* The calling thread's, or NULL if it has none. Handler-safe. */
-jp_thread_slot *jp_slot_of_this_thread(void);
+jp_thread_slot *jp_thread_slot_current(void);
 
 /* Each slot in turn, and then NULL. Handler-safe. */
-jp_thread_slot *jp_slot_at(size_t index);
+jp_thread_slot *jp_thread_slot_at(size_t index);
 
-static inline stack_t jp_slot_stack(jp_thread_slot *slot) {
+static inline stack_t jp_thread_slot_stack(jp_thread_slot *slot) {
     return (stack_t){.ss_sp = (char *)slot - slot->stack_size, .ss_size = slot->stack_size};
 }
 

@@ -37,13 +37,13 @@ enum {
 #if !defined(JP_ON_WINDOWS)
 JP_THREAD_LOCAL jp_allocating_thread jp_allocating;
 #else
-jp_allocating_thread *jp_odds_of_this_thread(void) {
+jp_allocating_thread *jp_alloc_this_thread(void) {
     static JP_THREAD_LOCAL jp_allocating_thread thread;
     return &thread;
 }
 #endif
-_Alignas(64) _Atomic uint64_t jp_odds_per_byte[JP_HEAP_COUNT][JP_SIZE_CLASSES];
-_Alignas(64) _Atomic uint64_t jp_odds_per_block[JP_HEAP_COUNT][JP_TABLED_SIZES];
+_Alignas(64) _Atomic uint64_t jp_alloc_step_per_byte[JP_HEAP_COUNT][JP_SIZE_CLASSES];
+_Alignas(64) _Atomic uint64_t jp_alloc_step_per_block[JP_HEAP_COUNT][JP_TABLED_SIZES];
 
 typedef struct {
     double stack_debt; /* new stacks that time has not yet paid for */
@@ -58,7 +58,7 @@ static struct {
     uint32_t crowding, backlog; /* doublings of every interval */
     double sample_credit;
     uint64_t adapted_at;
-} odds;
+} sampler;
 
 /* Above 0, and at most 1. */
 static double draw_uniform(void) {
@@ -70,35 +70,36 @@ static int64_t draw_countdown(void) {
     return (int64_t)(-log(draw_uniform()) * (double)(1ull << MEAN_BITS));
 }
 
-static uint64_t weight_of(size_t size, uint64_t block_odds) {
-    if (block_odds >= 1ull << CERTAIN_BITS)
+static uint64_t weight_of(size_t size, uint64_t step) {
+    if (step >= 1ull << CERTAIN_BITS)
         return size;
-    double chance = -expm1(-(double)block_odds / (double)(1ull << MEAN_BITS));
+    double chance = -expm1(-(double)step / (double)(1ull << MEAN_BITS));
     return (uint64_t)((double)size / chance + 0.5);
 }
 
-uint64_t jp_odds_weigh(enum jp_heap heap, size_t size) {
-    int64_t block_odds = jp_odds_of(heap, size);
+uint64_t jp_alloc_weigh(enum jp_heap heap, size_t size) {
+    int64_t step = jp_alloc_step(heap, size);
     if (!jp_allocating.random) { /* this thread had no countdown yet */
         jp_allocating.random = jp_mix(jp_os_monotonic_ns() ^ (uintptr_t)&jp_allocating) | 1;
-        jp_allocating.countdown = draw_countdown() - block_odds;
+        jp_allocating.countdown = draw_countdown() - step;
         if (jp_allocating.countdown >= 0)
             return 0;
     }
     jp_allocating.countdown = draw_countdown();
-    if (!block_odds || jp_allocating.depth)
+    if (!step || jp_allocating.depth)
         return 0;
-    return weight_of(size, (uint64_t)block_odds);
+    return weight_of(size, (uint64_t)step);
 }
 
 static void set_per_byte(size_t heap, size_t size_class, uint64_t value) {
-    _Atomic uint64_t *per_byte = &jp_odds_per_byte[heap][size_class];
+    _Atomic uint64_t *per_byte = &jp_alloc_step_per_byte[heap][size_class];
     if (atomic_load_explicit(per_byte, memory_order_relaxed) == value) /* every thread reads it */
         return;
     atomic_store_explicit(per_byte, value, memory_order_relaxed);
     size_t least = (size_t)1 << size_class;
     for (size_t size = least; size < 2 * least && size < JP_TABLED_SIZES; size++)
-        atomic_store_explicit(&jp_odds_per_block[heap][size], size * value, memory_order_relaxed);
+        atomic_store_explicit(&jp_alloc_step_per_block[heap][size], size * value,
+                              memory_order_relaxed);
 }
 
 /* For an interval of 2 to this power. */
@@ -109,36 +110,36 @@ static uint64_t per_byte_for(size_t size_class, size_t bits) {
 }
 
 static void publish(size_t heap, size_t size_class) {
-    const account *account = &odds.accounts[heap][size_class];
+    const account *account = &sampler.accounts[heap][size_class];
     uint32_t crowding = account->live_samples / LIVE_SAMPLES_OF_A_CLASS_A_DOUBLING;
-    crowding = crowding > odds.crowding ? crowding : odds.crowding;
-    size_t bits = SHORTEST_BITS + crowding + account->throttling + odds.backlog;
+    crowding = crowding > sampler.crowding ? crowding : sampler.crowding;
+    size_t bits = SHORTEST_BITS + crowding + account->throttling + sampler.backlog;
     set_per_byte(heap, size_class, per_byte_for(size_class, bits));
 }
 
 static void publish_all(void) {
-    odds.crowding = odds.live_samples / LIVE_SAMPLES_A_DOUBLING;
+    sampler.crowding = sampler.live_samples / LIVE_SAMPLES_A_DOUBLING;
     for (size_t heap = 0; heap < JP_HEAP_COUNT; heap++)
         for (size_t size_class = 0; size_class <= CERTAIN_BITS; size_class++)
             publish(heap, size_class);
 }
 
-void jp_odds_start(void) {
-    memset(&odds, 0, sizeof odds);
-    odds.sample_credit = SAMPLE_BURST;
-    odds.adapted_at = jp_os_monotonic_ns();
+void jp_alloc_sampler_start(void) {
+    memset(&sampler, 0, sizeof sampler);
+    sampler.sample_credit = SAMPLE_BURST;
+    sampler.adapted_at = jp_os_monotonic_ns();
     publish_all();
 }
 
-void jp_odds_stop(void) {
+void jp_alloc_sampler_stop(void) {
     for (size_t heap = 0; heap < JP_HEAP_COUNT; heap++)
         for (size_t size_class = 0; size_class <= CERTAIN_BITS; size_class++)
             set_per_byte(heap, size_class, 0);
 }
 
-uint64_t jp_odds_weigh_new_stack(enum jp_heap heap, size_t size, uint64_t weight) {
+uint64_t jp_alloc_weigh_new_stack(enum jp_heap heap, size_t size, uint64_t weight) {
     size_t size_class = jp_size_class(size);
-    double excess = fmax(0, odds.accounts[heap][size_class].stack_debt - STACK_BURST);
+    double excess = fmax(0, sampler.accounts[heap][size_class].stack_debt - STACK_BURST);
     size_t bits = SHORTEST_BITS_FOR_STACKS + (size_t)excess / STACKS_A_DOUBLING;
     uint64_t heavier = weight_of(size, size * per_byte_for(size_class, bits));
     if (heavier <= weight)
@@ -146,9 +147,9 @@ uint64_t jp_odds_weigh_new_stack(enum jp_heap heap, size_t size, uint64_t weight
     return draw_uniform() * (double)heavier <= (double)weight ? heavier : 0;
 }
 
-void jp_odds_count_sample(enum jp_heap heap, size_t size, uint64_t weight, bool has_new_stack) {
+void jp_alloc_count_sample(enum jp_heap heap, size_t size, uint64_t weight, bool has_new_stack) {
     size_t size_class = jp_size_class(size);
-    account *account = &odds.accounts[heap][size_class];
+    account *account = &sampler.accounts[heap][size_class];
     account->live_bytes += weight;
     if (account->live_bytes > account->most_bytes) {
         account->most_bytes = account->live_bytes;
@@ -157,23 +158,23 @@ void jp_odds_count_sample(enum jp_heap heap, size_t size, uint64_t weight, bool 
         account->stack_debt += weight == size && size > LARGE ? (double)LARGE / (double)size : 1;
     }
     account->recent_samples++;
-    odds.recent_samples++;
+    sampler.recent_samples++;
     if (++account->live_samples % LIVE_SAMPLES_OF_A_CLASS_A_DOUBLING == 0)
         publish(heap, size_class);
-    if (++odds.live_samples / LIVE_SAMPLES_A_DOUBLING > odds.crowding)
+    if (++sampler.live_samples / LIVE_SAMPLES_A_DOUBLING > sampler.crowding)
         publish_all();
 }
 
-void jp_odds_count_free(enum jp_heap heap, size_t size, uint64_t weight) {
-    account *account = &odds.accounts[heap][jp_size_class(size)];
+void jp_alloc_count_free(enum jp_heap heap, size_t size, uint64_t weight) {
+    account *account = &sampler.accounts[heap][jp_size_class(size)];
     account->live_bytes -= weight;
     account->live_samples--;
-    odds.live_samples--;
+    sampler.live_samples--;
 }
 
-void jp_odds_count_backlog(size_t events) {
-    odds.backlog = (uint32_t)(events / WAITING_EVENTS_A_DOUBLING);
-    if (odds.backlog)
+void jp_alloc_count_backlog(size_t events) {
+    sampler.backlog = (uint32_t)(events / WAITING_EVENTS_A_DOUBLING);
+    if (sampler.backlog)
         publish_all();
 }
 
@@ -181,10 +182,10 @@ static void pay_for_stacks(double seconds) {
     size_t debtors = 0;
     for (size_t heap = 0; heap < JP_HEAP_COUNT; heap++)
         for (size_t size_class = 0; size_class < ALWAYS_EXACT_CLASS; size_class++)
-            debtors += odds.accounts[heap][size_class].stack_debt > 0;
+            debtors += sampler.accounts[heap][size_class].stack_debt > 0;
     for (size_t heap = 0; debtors && heap < JP_HEAP_COUNT; heap++) {
         for (size_t size_class = 0; size_class < ALWAYS_EXACT_CLASS; size_class++) {
-            double *debt = &odds.accounts[heap][size_class].stack_debt;
+            double *debt = &sampler.accounts[heap][size_class].stack_debt;
             *debt = fmax(0, *debt - seconds * STACKS_A_SECOND / (double)debtors);
         }
     }
@@ -193,14 +194,14 @@ static void pay_for_stacks(double seconds) {
 /* One doubling at a time, and only for the busiest sizes, so no sample is heavier than need be. */
 static void throttle(double seconds) {
     enum { BUSY_IS_ONE_PART_IN = 16, SLACK = 3 };
-    double ration = seconds * SAMPLES_A_SECOND, taken = odds.recent_samples;
+    double ration = seconds * SAMPLES_A_SECOND, taken = sampler.recent_samples;
     double cheap = seconds * CHEAP_SAMPLES_A_SECOND;
-    odds.sample_credit = fmax(0, fmin(SAMPLE_BURST, odds.sample_credit + ration - taken));
+    sampler.sample_credit = fmax(0, fmin(SAMPLE_BURST, sampler.sample_credit + ration - taken));
     for (size_t heap = 0; heap < JP_HEAP_COUNT; heap++) {
         for (size_t size_class = 0; size_class < ALWAYS_EXACT_CLASS; size_class++) {
-            account *account = &odds.accounts[heap][size_class];
+            account *account = &sampler.accounts[heap][size_class];
             bool is_busy = account->recent_samples > taken / BUSY_IS_ONE_PART_IN;
-            bool is_over = account->throttling ? odds.sample_credit == 0 : taken > cheap;
+            bool is_over = account->throttling ? sampler.sample_credit == 0 : taken > cheap;
             if (is_over && is_busy && account->throttling < MEAN_BITS)
                 account->throttling++;
             else if (account->throttling &&
@@ -209,16 +210,16 @@ static void throttle(double seconds) {
             account->recent_samples = 0;
         }
     }
-    odds.recent_samples = 0;
+    sampler.recent_samples = 0;
 }
 
-void jp_odds_adapt(void) {
+void jp_alloc_sampler_adapt(void) {
     uint64_t now = jp_os_monotonic_ns();
-    double seconds = (double)(now - odds.adapted_at) / JP_NS_PER_SECOND;
-    odds.adapted_at = now;
+    double seconds = (double)(now - sampler.adapted_at) / JP_NS_PER_SECOND;
+    sampler.adapted_at = now;
     pay_for_stacks(seconds);
     throttle(seconds);
-    odds.backlog = 0;
+    sampler.backlog = 0;
     publish_all();
 }
 
@@ -226,7 +227,7 @@ void jp_odds_adapt(void) {
 static void forget_parent(void) {
     jp_allocating.random = 0;
     jp_allocating.countdown = 0;
-    jp_odds_stop();
+    jp_alloc_sampler_stop();
 }
 
 JP_CALL_ON_FORK(forget_parent);

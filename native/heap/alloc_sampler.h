@@ -27,50 +27,51 @@ typedef struct {
 #if !defined(JP_ON_WINDOWS)
 extern JP_EXPORT JP_THREAD_LOCAL jp_allocating_thread jp_allocating;
 #else /* a DLL cannot export a thread-local */
-JP_EXPORT jp_allocating_thread *jp_odds_of_this_thread(void);
-#define jp_allocating (*jp_odds_of_this_thread())
+JP_EXPORT jp_allocating_thread *jp_alloc_this_thread(void);
+#define jp_allocating (*jp_alloc_this_thread())
 #endif
 
 /* What a byte takes off the countdown; 0 while nothing is tracked. They order nothing. */
-extern JP_EXPORT _Atomic uint64_t jp_odds_per_byte[JP_HEAP_COUNT][JP_SIZE_CLASSES];
+extern JP_EXPORT _Atomic uint64_t jp_alloc_step_per_byte[JP_HEAP_COUNT][JP_SIZE_CLASSES];
 
 /* The same for whole blocks of the commonest sizes, which spares the hooks the arithmetic. */
-extern JP_EXPORT _Atomic uint64_t jp_odds_per_block[JP_HEAP_COUNT][JP_TABLED_SIZES];
+extern JP_EXPORT _Atomic uint64_t jp_alloc_step_per_block[JP_HEAP_COUNT][JP_TABLED_SIZES];
 
 static inline size_t jp_size_class(size_t size) {
     return jp_highest_bit(size | 1);
 }
 
-static inline int64_t jp_odds_of(enum jp_heap heap, size_t size) {
+static inline int64_t jp_alloc_step(enum jp_heap heap, size_t size) {
     if (!JP_UNLIKELY(size >= JP_TABLED_SIZES))
-        return (int64_t)atomic_load_explicit(&jp_odds_per_block[heap][size], memory_order_relaxed);
-    _Atomic uint64_t *per_byte = &jp_odds_per_byte[heap][jp_size_class(size)];
+        return (int64_t)atomic_load_explicit(&jp_alloc_step_per_block[heap][size],
+                                             memory_order_relaxed);
+    _Atomic uint64_t *per_byte = &jp_alloc_step_per_byte[heap][jp_size_class(size)];
     return (int64_t)(size * atomic_load_explicit(per_byte, memory_order_relaxed));
 }
 
 /* Counts a block. After a true result, call the next. */
-static inline bool jp_odds_are_due(enum jp_heap heap, size_t size) {
-    return JP_UNLIKELY((jp_allocating.countdown -= jp_odds_of(heap, size)) < 0);
+static inline bool jp_alloc_is_due(enum jp_heap heap, size_t size) {
+    return JP_UNLIKELY((jp_allocating.countdown -= jp_alloc_step(heap, size)) < 0);
 }
 
 /* The bytes that the block stands for, or 0 if it is not to be sampled after all. */
-JP_EXPORT uint64_t jp_odds_weigh(enum jp_heap heap, size_t size);
+JP_EXPORT uint64_t jp_alloc_weigh(enum jp_heap heap, size_t size);
 
 /* The rest needs JP_LOCK_HEAP. */
 
-void jp_odds_start(void);
-void jp_odds_stop(void);
+void jp_alloc_sampler_start(void);
+void jp_alloc_sampler_stop(void);
 
 /* The weight of a sampled block whose stack must be unwound, or 0 if it is to be left out. */
-uint64_t jp_odds_weigh_new_stack(enum jp_heap heap, size_t size, uint64_t weight);
+uint64_t jp_alloc_weigh_new_stack(enum jp_heap heap, size_t size, uint64_t weight);
 
-void jp_odds_count_sample(enum jp_heap heap, size_t size, uint64_t weight, bool has_new_stack);
-void jp_odds_count_free(enum jp_heap heap, size_t size, uint64_t weight);
+void jp_alloc_count_sample(enum jp_heap heap, size_t size, uint64_t weight, bool has_new_stack);
+void jp_alloc_count_free(enum jp_heap heap, size_t size, uint64_t weight);
 
 /* Lengthens the intervals while this many events wait for the worker. */
-void jp_odds_count_backlog(size_t events);
+void jp_alloc_count_backlog(size_t events);
 
 /* Fits the intervals to what was sampled since the last call. The backlog is gone by then. */
-void jp_odds_adapt(void);
+void jp_alloc_sampler_adapt(void);
 
 #endif

@@ -12,8 +12,8 @@ static inline void jp_hook_enter(void) {
 static inline void *jp_hook_leave(enum jp_heap heap, void *block, size_t size,
                                   uintptr_t callers_sp) {
     jp_allocating.depth--;
-    if (jp_odds_are_due(heap, size))
-        jp_heap_add(heap, block, size, jp_odds_weigh(heap, size), callers_sp);
+    if (jp_alloc_is_due(heap, size))
+        jp_heap_add(heap, block, size, jp_alloc_weigh(heap, size), callers_sp);
     return block;
 }
 

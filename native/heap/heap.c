@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "api/binding.h"
-#include "clocks/clock.h"
 #include "heap/stack_cache.h"
 #include "os/fork.h"
 #include "os/os.h"
@@ -41,8 +39,9 @@ typedef struct {
     jp_stack_cache stacks;
 } live_blocks;
 
-/* Under JP_LOCK_HEAP. */
-static live_blocks *live; /* NULL while nothing is tracked */
+/* Under JP_LOCK_HEAP. Only the worker changes the first two. */
+static live_blocks *live;   /* NULL while nothing is tracked */
+static uint64_t generation; /* how many times tracking has ended */
 static uint64_t last_id, next_serial = 1;
 
 _Atomic uint32_t jp_heap_marks[BUCKETS];
@@ -109,7 +108,7 @@ static void remove_block(const void *block, uint64_t id, uint64_t new_size) {
                            .weight = gone->weight,
                            .slot = slot,
                            .is_in_pause = new_size && jp_sampler_is_paused()});
-    jp_odds_count_free(gone->heap, gone->size, gone->weight);
+    jp_alloc_count_free(gone->heap, gone->size, gone->weight);
     *link = gone->next;
     gone->next = live->vacant;
     live->vacant = slot;
@@ -136,10 +135,10 @@ static void add_block(const void *block, jp_heap_event *event, bool has_new_stac
     live->count++;
     mark_bucket_of(block);
     queue(event);
-    jp_odds_count_sample(event->heap, event->size, event->weight, has_new_stack);
+    jp_alloc_count_sample(event->heap, event->size, event->weight, has_new_stack);
     if (live->event_count >= live->next_wake) {
         live->next_wake += EVENTS_TO_WAKE_WORKER;
-        jp_odds_count_backlog(live->event_count);
+        jp_alloc_count_backlog(live->event_count);
         jp_own_wake(JP_WORKER);
     }
 }
@@ -151,7 +150,7 @@ static bool add_if_cached(const void *block, jp_heap_event *event, const jp_stac
         add_block(block, event, false);
         return false;
     }
-    if (!(event->weight = jp_odds_weigh_new_stack(event->heap, event->size, event->weight)))
+    if (!(event->weight = jp_alloc_weigh_new_stack(event->heap, event->size, event->weight)))
         return false;
     if (next_serial - live->stacks.first_serial >= JP_HEAP_OLDEST_STACK)
         jp_stack_cache_clear(&live->stacks, next_serial);
@@ -193,7 +192,7 @@ void jp_heap_add(enum jp_heap heap, const void *block, size_t size, uint64_t wei
     int saved_errno = errno;
     jp_allocating.depth++; /* an offset hook might allocate */
     jp_thread *thread = jp_thread_current();
-    if (!thread->is_left_out) {
+    if (!thread->is_excluded) {
         allocation made = {.thread = thread,
                            .event = {.time = jp_os_monotonic_ns(),
                                      .size = size,
@@ -231,9 +230,9 @@ void jp_heap_remove(const void *block) {
 }
 
 void jitprof_note_alloc(void *block, size_t size) {
-    if (!jp_odds_are_due(JP_HEAP_RUNTIME, size))
+    if (!jp_alloc_is_due(JP_HEAP_RUNTIME, size))
         return;
-    uint64_t weight = jp_odds_weigh(JP_HEAP_RUNTIME, size);
+    uint64_t weight = jp_alloc_weigh(JP_HEAP_RUNTIME, size);
     if (block)
         jp_heap_add(JP_HEAP_RUNTIME, key_in_runtime(block), size, weight, JP_CALLERS_SP);
 }
@@ -246,7 +245,7 @@ void jitprof_note_free(void *block) {
 static void forget_blocks(void) {
     if (!live)
         return;
-    jp_odds_stop();
+    jp_alloc_sampler_stop();
     for (size_t bucket = 0; bucket < BUCKETS; bucket++)
         if (atomic_load_explicit(&jp_heap_marks[bucket], memory_order_relaxed))
             atomic_store_explicit(&jp_heap_marks[bucket], 0, memory_order_relaxed);
@@ -255,6 +254,7 @@ static void forget_blocks(void) {
     release(&live->taken);
     jp_pages_unmap(live, sizeof *live);
     live = NULL;
+    generation++;
 }
 
 bool jp_heap_open(void) {
@@ -262,7 +262,7 @@ bool jp_heap_open(void) {
     bool is_open = (live = jp_pages_map(sizeof *live)) && resize(&live->slots, 0, 0);
     if (is_open) {
         live->next_wake = EVENTS_TO_WAKE_WORKER;
-        jp_odds_start();
+        jp_alloc_sampler_start();
     } else {
         forget_blocks();
     }
@@ -274,6 +274,14 @@ void jp_heap_close(void) {
     jp_os_lock(JP_LOCK_HEAP);
     forget_blocks();
     jp_os_unlock(JP_LOCK_HEAP);
+}
+
+bool jp_heap_is_open(void) {
+    return live != NULL;
+}
+
+uint64_t jp_heap_generation(void) {
+    return generation;
 }
 
 uint64_t jp_heap_forget_stacks(void) {
@@ -303,10 +311,10 @@ jp_heap_events jp_heap_take_events(void) {
         live->taken = full;
         live->event_count = 0;
         live->next_wake = EVENTS_TO_WAKE_WORKER;
-        jp_odds_adapt();
+        jp_alloc_sampler_adapt();
     }
     jp_os_unlock(JP_LOCK_HEAP);
     return events;
 }
 
-JP_CALL_ON_FORK(forget_blocks);
+JP_CALL_ON_FORK(forget_blocks); /* the fork has held the lock, so the table can be freed */

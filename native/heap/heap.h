@@ -29,7 +29,7 @@ static inline bool jp_heap_may_hold(const void *block) {
 }
 
 /* Samples a new block, with the stack from `callers_sp` up. It does nothing without a block or a
- * weight, which comes from jp_odds_weigh. */
+ * weight, which comes from jp_alloc_weigh. */
 JP_EXPORT void jp_heap_add(enum jp_heap heap, const void *block, size_t size, uint64_t weight,
                            uintptr_t callers_sp);
 
@@ -63,6 +63,10 @@ typedef struct {
 /* Opening fails only for want of memory. The sampler must be open meanwhile. */
 bool jp_heap_open(void);
 void jp_heap_close(void);
+bool jp_heap_is_open(void);
+
+/* It rises at each close, after which the frees of earlier blocks are never reported. */
+uint64_t jp_heap_generation(void);
 
 /* Has each stack recorded again when it is next met. Those have this serial or a later one. */
 uint64_t jp_heap_forget_stacks(void);

@@ -15,7 +15,6 @@
 #include "base/bytes.h"
 #include "os/os.h"
 #include "registry/registry.h"
-#include "sampling/sample_slot.h"
 
 enum {
     WORD = sizeof(uintptr_t),
@@ -37,18 +36,12 @@ typedef struct {
     probe probes[];
 } entry;
 
-static uint64_t (*_Atomic hash_interpreted)(void); /* orders nothing */
-
-void jp_stack_cache_set_interpreter(uint64_t (*hash_frames)(void)) {
-    atomic_store(&hash_interpreted, hash_frames);
-}
-
 /* Keys */
 
 /* 0 if the guest frames are not known. */
 static uint64_t hash_guests(const jp_thread *thread) {
-    uint64_t (*hash_frames)(void) = atomic_load(&hash_interpreted);
-    uint64_t hash = hash_frames ? hash_frames() : !jp_lane_interpreter();
+    const jp_interpreter *interpreter = jp_interpreter_get();
+    uint64_t hash = interpreter ? interpreter->hash_frames() : 1;
     if (!hash)
         return 0;
     const jitprof_private_frame *pushed = jp_guest_mark_of(thread->guest).top;
@@ -57,9 +50,9 @@ static uint64_t hash_guests(const jp_thread *thread) {
         hash = jp_hash_word(jp_hash_word(hash, pushed->function_id), (uint32_t)pushed->line);
     }
     /* A ticket stands for all the frames of a launcher. */
-    if (thread->duty) {
-        hash = jp_hash_word(hash, thread->duty->ticket);
-        hash = jp_hash_word(hash, thread->duty->own ? thread->duty->own->ticket : 0);
+    if (thread->task) {
+        hash = jp_hash_word(hash, thread->task->ticket);
+        hash = jp_hash_word(hash, thread->task->own ? thread->task->own->ticket : 0);
     }
     return hash | 1;
 }

@@ -18,10 +18,6 @@ static inline uint64_t jp_hash_word(uint64_t hash, uint64_t word) {
     return hash << 27 | hash >> 37;
 }
 
-/* `hash_frames` gives a hash of the calling thread's interpreted frames, or 0 if it cannot. Without
- * it, a process that has an interpreter caches nothing. */
-JP_EXPORT void jp_stack_cache_set_interpreter(uint64_t (*hash_frames)(void));
-
 /* The key of the calling thread's stack. It lasts until its caller returns. */
 jp_stack_key jp_stack_key_here(jp_thread *thread, enum jp_heap heap);
 

@@ -14,7 +14,7 @@ typedef void (*jp_answer)(const jp_request *request, jp_buffer *reply);
 int jp_channel_open(void);
 
 /* Removes what this user's dead processes have left. */
-void jp_channel_sweep(void);
+void jp_channel_remove_stale(void);
 
 /* Waits for clients, but no longer than `patience_ns` unless that is 0, and does what it can for
  * them without blocking. False once it has been interrupted. */

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "api/binding.h"
+#include "base/errors.h"
 #include "clocks/signal_linux.h"
 #include "os/os.h"
 #include "os/own_threads.h"

@@ -13,7 +13,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "api/binding.h"
+#include "base/errors.h"
 #include "live/channel_posix.h"
 #include "os/fork.h"
 #include "os/os_posix.h"
@@ -108,7 +108,7 @@ static void remove_if_stale(uint32_t number, void *unused) {
         unlink(at.sun_path);
 }
 
-void jp_channel_sweep(void) {
+void jp_channel_remove_stale(void) {
     jp_os_list_numbered(folder, remove_if_stale, NULL);
 }
 

@@ -206,7 +206,7 @@ void jp_channel_interrupt(void) {
 
 /* A pipe's name goes with its last instance, however the process ends. */
 
-void jp_channel_sweep(void) {
+void jp_channel_remove_stale(void) {
 }
 
 void jp_channel_remove(void) {

@@ -1,39 +1,41 @@
 #include "live/control.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
-#include "api/binding.h"
 #include "live/channel.h"
 #include "live/sections.h"
 #include "live/streams.h"
 #include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
+#include "recorder/worker.h"
 
 enum { LEASE_CHECK_NS = 500000000 };
 
-/* Under JP_LOCK_SERVER, which the thread never takes. Its answer publishes `error`. */
+enum ending { NOT_ASKED, SUSPENDING, STOPPING };
+
+/* Under JP_LOCK_SERVER, which the thread never takes. */
 static struct {
-    bool is_listening, has_thread;
-    int error;
+    bool is_listening;          /* from a start to a stop, even while it is suspended */
+    bool has_thread;            /* it runs, or has ended and not been joined */
+    int error;                  /* of opening the channel; the thread's answer publishes it */
+    _Atomic enum ending ending; /* why the thread is interrupted; it orders nothing */
 } server;
 
-enum ending { NOT_ASKED, FOR_NOW, FOR_GOOD };
-static _Atomic int ending;
+JP_ZERO_ON_FORK(server);
 
-static enum jp_status obey(const jp_request *request, jp_reply *reply, jp_buffer *bytes) {
+static enum jp_status execute(const jp_request *request, jp_reply *reply, jp_buffer *bytes) {
     if (request->mark != JP_CONTROL_MARK || request->unused)
         return JP_NOT_UNDERSTOOD;
     switch (request->verb) {
     case JP_OPEN_STREAM:
-        return jp_taps_open(request->options, request->rate, &reply->id, bytes);
+        return jp_streams_open(request, reply, bytes);
     case JP_READ_STREAM:
-        return jp_taps_read(request->id, request->offset, bytes, &reply->is_last);
+        return jp_streams_read(request, reply, bytes);
     case JP_STOP_STREAM:
-        return jp_taps_stop(request->id);
+        return jp_streams_stop(request->id);
     case JP_CLOSE_STREAM:
-        return jp_taps_close(request->id);
+        return jp_streams_close(request->id);
     case JP_ASK_SECTIONS:
         reply->id = jp_sections_ask();
         return JP_DONE;
@@ -48,7 +50,7 @@ static enum jp_status obey(const jp_request *request, jp_reply *reply, jp_buffer
 static void answer(const jp_request *request, jp_buffer *out) {
     jp_reply reply = {.mark = JP_CONTROL_MARK};
     jp_buffer_add(out, &reply, sizeof reply);
-    reply.status = request ? obey(request, &reply, out) : JP_OTHER_USER;
+    reply.status = request ? execute(request, &reply, out) : JP_OTHER_USER;
     reply.size = out->size - sizeof reply;
     if (!out->failed)
         memcpy(out->bytes, &reply, sizeof reply);
@@ -61,18 +63,18 @@ static void serve(void) {
     if (error)
         return;
     if (is_new)
-        jp_channel_sweep();
-    while (jp_channel_serve(answer, jp_taps_are_open() ? LEASE_CHECK_NS : 0))
-        jp_taps_close_abandoned();
+        jp_channel_remove_stale();
+    while (jp_channel_serve(answer, jp_streams_are_open() ? LEASE_CHECK_NS : 0))
+        jp_streams_close_all(true);
     jp_channel_close();
-    if (atomic_load(&ending) == FOR_GOOD) /* children that left by _exit */
-        jp_channel_sweep();
-    else if (atomic_load(&ending) == NOT_ASKED) /* the channel is lost: nobody would read them */
-        jp_taps_close_all();
+    if (atomic_load(&server.ending) == STOPPING) /* children that left by _exit removed nothing */
+        jp_channel_remove_stale();
+    else if (atomic_load(&server.ending) == NOT_ASKED) /* the channel is lost, so nobody can read */
+        jp_streams_close_all(false);
 }
 
 static int start_thread(void) {
-    atomic_store(&ending, NOT_ASKED);
+    atomic_store(&server.ending, NOT_ASKED);
     int error = jp_own_start(JP_SERVER, serve);
     if (!error && (error = server.error))
         jp_own_join(JP_SERVER);
@@ -80,10 +82,10 @@ static int start_thread(void) {
     return error;
 }
 
-static void end_thread(bool is_for_good) {
+static void end_thread(enum ending why) {
     if (!server.has_thread)
         return;
-    atomic_store(&ending, is_for_good ? FOR_GOOD : FOR_NOW);
+    atomic_store(&server.ending, why);
     jp_channel_interrupt();
     jp_own_join(JP_SERVER);
     server.has_thread = false;
@@ -98,8 +100,8 @@ int jp_control_start(void) {
 }
 
 static void stop(void) {
-    end_thread(true);
-    jp_taps_close_all();
+    end_thread(STOPPING);
+    jp_streams_close_all(false);
     jp_channel_remove();
     server.is_listening = false;
 }
@@ -111,21 +113,17 @@ void jp_control_stop(void) {
     jp_os_unlock(JP_LOCK_SERVER);
 }
 
-void jp_control_suspend(void) {
+void jp_background_suspend(void) {
     jp_os_lock(JP_LOCK_SERVER);
-    end_thread(false);
+    end_thread(SUSPENDING); /* first, or a client could start the worker again */
     jp_os_unlock(JP_LOCK_SERVER);
+    jp_worker_suspend();
 }
 
-void jp_control_bring_back(void) {
+void jp_background_resume(void) {
+    jp_worker_resume();
     jp_os_lock(JP_LOCK_SERVER);
     if (server.is_listening && !server.has_thread && start_thread())
         stop();
     jp_os_unlock(JP_LOCK_SERVER);
 }
-
-static void forget_parent(void) {
-    memset(&server, 0, sizeof server);
-}
-
-JP_CALL_ON_FORK(forget_parent);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/binding.h"
 #include "base/errors.h"
 #include "base/records.h"
 #include "os/fork.h"
@@ -18,14 +17,14 @@ struct jitprof_section {
     jitprof_section_callback callback; /* NULL for one of Python's */
     void *data;
     char *text;
-    uint32_t begun, answered; /* the last questions */
+    uint32_t begun, answered; /* the last requests */
     bool is_running;
     char name[];
 };
 
 static jitprof_section *sections;
 
-static _Atomic uint32_t asked, heard; /* these order nothing */
+static _Atomic uint32_t asked, served; /* these order nothing */
 
 jitprof_section *jp_section_add(const char *name, jitprof_section_callback callback, void *data) {
     jitprof_section *section = calloc(1, sizeof *section + strlen(name) + 1);
@@ -78,23 +77,23 @@ static char *copy_of_start(const char *text) {
     return copy ? memcpy(copy, text, size) : NULL;
 }
 
-void jp_section_give(jitprof_section *section, uint32_t question, const char *text) {
+void jp_section_give(jitprof_section *section, uint32_t request, const char *text) {
     char *copy = text ? copy_of_start(text) : NULL;
     jp_os_lock(JP_LOCK_SECTIONS);
     free(section->text);
     section->text = copy;
-    section->answered = question;
+    section->answered = request;
     section->is_running = false;
     jp_os_unlock(JP_LOCK_SECTIONS);
 }
 
-static jitprof_section *claim_next(uint32_t question) {
+static jitprof_section *claim_next(uint32_t request) {
     jp_os_lock(JP_LOCK_SECTIONS);
     jitprof_section *each = sections;
-    while (each && (!each->callback || each->is_running || each->begun == question))
+    while (each && (!each->callback || each->is_running || each->begun == request))
         each = each->next;
     if (each) {
-        each->begun = question;
+        each->begun = request;
         each->is_running = true;
     }
     jp_os_unlock(JP_LOCK_SECTIONS);
@@ -102,12 +101,12 @@ static jitprof_section *claim_next(uint32_t question) {
 }
 
 void jitprof_safe_point(void) {
-    uint32_t question = atomic_load_explicit(&asked, memory_order_relaxed);
-    if (question == atomic_load_explicit(&heard, memory_order_relaxed))
+    uint32_t request = atomic_load_explicit(&asked, memory_order_relaxed);
+    if (request == atomic_load_explicit(&served, memory_order_relaxed))
         return;
-    atomic_store(&heard, question);
-    for (jitprof_section *each; (each = claim_next(question));)
-        jp_section_give(each, question, each->callback(each->data));
+    atomic_store(&served, request);
+    for (jitprof_section *each; (each = claim_next(request));)
+        jp_section_give(each, request, each->callback(each->data));
 }
 
 uint32_t jp_sections_await(uint32_t last) {
@@ -117,16 +116,16 @@ uint32_t jp_sections_await(uint32_t last) {
 }
 
 uint32_t jp_sections_ask(void) {
-    uint32_t question = atomic_fetch_add(&asked, 1) + 1;
+    uint32_t request = atomic_fetch_add(&asked, 1) + 1;
     jp_os_wake_waiters(&asked);
-    return question;
+    return request;
 }
 
-bool jp_sections_write(uint32_t question, jp_buffer *out) {
+bool jp_sections_write(uint32_t request, jp_buffer *out) {
     bool is_complete = true;
     jp_os_lock(JP_LOCK_SECTIONS);
     for (const jitprof_section *each = sections; each; each = each->next) {
-        bool has_answered = each->answered >= question;
+        bool has_answered = each->answered >= request;
         size_t begun = jp_record_begin(out, JP_TAG_SECTION);
         jp_buffer_add_number(out, has_answered ? HAS_ANSWERED : 0, 4);
         jp_buffer_add_text(out, each->name);
@@ -138,9 +137,9 @@ bool jp_sections_write(uint32_t question, jp_buffer *out) {
     return is_complete;
 }
 
-static void forget_other_threads(void) {
+static void abandon_callbacks(void) {
     for (jitprof_section *each = sections; each; each = each->next)
         each->is_running = false;
 }
 
-JP_CALL_ON_FORK(forget_other_threads);
+JP_CALL_ON_FORK(abandon_callbacks);

@@ -1,19 +1,28 @@
-/* A tap is a client's recording. It lasts for as long as the client keeps coming back for its
- * bytes, so one that stalls or vanishes leaves nothing running. For the server's thread, or for
- * whoever has ended it. */
+/* A stream is a client's recording. It lasts for as long as the client keeps reading it, so one
+ * that stalls or vanishes leaves nothing running. Nothing here is for handlers. */
 #ifndef JP_LIVE_STREAMS_H
 #define JP_LIVE_STREAMS_H
 
 #include "base/buffer.h"
 #include "live/protocol.h"
 
-enum jp_status jp_taps_open(uint32_t options, uint32_t rate, uint32_t *id, jp_buffer *cause);
-enum jp_status jp_taps_read(uint32_t id, uint64_t offset, jp_buffer *bytes, uint32_t *is_last);
-enum jp_status jp_taps_stop(uint32_t id);
-enum jp_status jp_taps_close(uint32_t id);
+/* Sets the record that every present and future stream gets under this key, such as a thread's
+ * name. A size of 0 removes it. Any thread may call this. */
+JP_EXPORT void jp_streams_set_record(uint64_t key, uint16_t tag, const uint8_t *payload,
+                                     size_t size);
 
-bool jp_taps_are_open(void);
-void jp_taps_close_abandoned(void);
-void jp_taps_close_all(void);
+/* Private from here on: Python does not see the rest. It is for the server's thread, or for whoever
+ * has ended that. */
+
+/* The protocol's four verbs. They fill in the reply's id and `is_last`, and add its bytes. */
+enum jp_status jp_streams_open(const jp_request *request, jp_reply *reply, jp_buffer *bytes);
+enum jp_status jp_streams_read(const jp_request *request, jp_reply *reply, jp_buffer *bytes);
+enum jp_status jp_streams_stop(uint32_t id);
+enum jp_status jp_streams_close(uint32_t id);
+
+bool jp_streams_are_open(void);
+
+/* Closes all of them, or only those whose lease has run out. */
+void jp_streams_close_all(bool only_expired);
 
 #endif

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "api/binding.h"
 #include "base/bytes.h"
 #include "base/records.h"
 #include "heap/peak.h"
@@ -13,7 +12,7 @@ enum {
     MOST_ROWS = 1 << 19,
     KNOWN_STACKS = 2 * JP_HEAP_OLDEST_STACK,
     /* Or a line that churns would be written four times a second, for hours. */
-    NEWS_IS_ONE_PART_IN = 64,
+    LARGE_IS_ONE_PART_IN = 64,
 };
 
 /* A sample that stands for w in place of its own v adds w * (w - v) to the variance. */
@@ -37,14 +36,16 @@ typedef struct {
 typedef struct {
     uint64_t serial;
     uint32_t node;
-    uint32_t row; /* 0 until a block has had this stack */
-    bool is_in_numba;
+    uint32_t row;          /* 0 until a block has had this stack */
+    enum jp_heap raw_heap; /* whose its raw blocks are */
 } known_stack;
 
-struct jp_ledger {
+struct jp_alloc_totals {
     jp_encoder *encoder;
     bool obeys_pauses, has_changed;
-    uint64_t first_serial, live, peak_number, peak_bytes, peak_time;
+    uint64_t first_serial; /* of the stacks that count here */
+    uint64_t generation;   /* the heap's at the start; the totals stand still once it has risen */
+    uint64_t live, peak_number, peak_bytes, peak_time;
     jp_peak peak;
     jp_buffer rows;
     jp_table row_numbers;  /* by node and heap, from 1 */
@@ -52,98 +53,103 @@ struct jp_ledger {
     known_stack stacks[KNOWN_STACKS];
 };
 
-static _Atomic uintptr_t numba_runtime; /* orders nothing */
+/* For each heap, an address in the library that takes its blocks from the raw allocator, or 0. They
+ * order nothing. */
+static _Atomic uintptr_t raw_callers[JP_HEAP_COUNT];
 
-void jp_heap_locate_numba(uintptr_t address) {
-    atomic_store(&numba_runtime, address);
+void jp_alloc_totals_claim_raw(enum jp_heap heap, uintptr_t address) {
+    atomic_store(&raw_callers[heap], address);
 }
 
-jp_ledger *jp_ledger_new(jp_encoder *encoder, bool obeys_pauses) {
-    jp_ledger *ledger = jp_pages_map(sizeof *ledger);
-    if (!ledger)
+jp_alloc_totals *jp_alloc_totals_new(jp_encoder *encoder, bool obeys_pauses) {
+    jp_alloc_totals *totals = jp_pages_map(sizeof *totals);
+    if (!totals)
         return NULL;
-    ledger->encoder = encoder;
-    ledger->obeys_pauses = obeys_pauses;
-    ledger->has_changed = true;
-    ledger->first_serial = jp_heap_forget_stacks();
-    return ledger;
+    totals->encoder = encoder;
+    totals->obeys_pauses = obeys_pauses;
+    totals->has_changed = true;
+    totals->first_serial = jp_heap_forget_stacks();
+    totals->generation = jp_heap_generation();
+    return totals;
 }
 
-void jp_ledger_free(jp_ledger *ledger) {
-    if (!ledger)
+void jp_alloc_totals_free(jp_alloc_totals *totals) {
+    if (!totals)
         return;
-    jp_buffer_free(&ledger->rows);
-    jp_buffer_free(&ledger->row_of_slot);
-    jp_table_free(&ledger->row_numbers);
-    jp_pages_unmap(ledger, sizeof *ledger);
+    jp_buffer_free(&totals->rows);
+    jp_buffer_free(&totals->row_of_slot);
+    jp_table_free(&totals->row_numbers);
+    jp_pages_unmap(totals, sizeof *totals);
 }
 
-void jp_ledger_close(jp_ledger *ledger) {
-    ledger->first_serial = UINT64_MAX;
+static bool is_current(const jp_alloc_totals *totals) {
+    return totals->generation == jp_heap_generation();
 }
 
-/* Whether Numba's runtime is among the libraries that the innermost of the program's code called.
- */
-static bool is_in_numba(const jp_sample *stack) {
-    uintptr_t address = atomic_load(&numba_runtime);
+/* The heap whose library is among those that the innermost of the program's code called. */
+static enum jp_heap raw_heap_of(const jp_sample *stack) {
     for (const jp_frame *frame = stack->frames + stack->count; frame-- > stack->frames;) {
         if (frame->kind != JP_FRAME_REGION || frame->region->annotations)
-            return false;
-        if (frame->region->start <= address && address < frame->region->end)
-            return true;
+            break;
+        for (enum jp_heap heap = 0; heap < JP_HEAP_COUNT; heap++) {
+            uintptr_t address = atomic_load(&raw_callers[heap]);
+            if (frame->region->start <= address && address < frame->region->end)
+                return heap;
+        }
     }
-    return false;
+    return JP_HEAP_PYTHON;
 }
 
-static bool counts(const jp_ledger *ledger, uint64_t serial, bool is_in_pause) {
-    return serial >= ledger->first_serial && !(is_in_pause && ledger->obeys_pauses);
+static bool counts(const jp_alloc_totals *totals, uint64_t serial, bool is_in_pause) {
+    return serial >= totals->first_serial && !(is_in_pause && totals->obeys_pauses);
 }
 
-void jp_ledger_read_stack(jp_ledger *ledger, const jp_sample *stack) {
-    if (stack->serial >= ledger->first_serial)
-        ledger->stacks[stack->serial % KNOWN_STACKS] = (known_stack){
-            stack->serial, jp_encoder_node_of(ledger->encoder, stack), 0, is_in_numba(stack)};
+void jp_alloc_totals_read_stack(jp_alloc_totals *totals, const jp_sample *stack) {
+    if (stack->serial >= totals->first_serial && is_current(totals))
+        totals->stacks[stack->serial % KNOWN_STACKS] = (known_stack){
+            stack->serial, jp_encoder_node_of(totals->encoder, stack), 0, raw_heap_of(stack)};
 }
 
-static size_t row_count(const jp_ledger *ledger) {
-    return ledger->rows.size / sizeof(row);
+static size_t row_count(const jp_alloc_totals *totals) {
+    return totals->rows.size / sizeof(row);
 }
 
-static row *row_at(jp_ledger *ledger, size_t number) {
-    row *found = (row *)ledger->rows.bytes + number - 1;
-    if (found->peak_number != ledger->peak_number)
+static row *row_at(jp_alloc_totals *totals, size_t number) {
+    row *found = (row *)totals->rows.bytes + number - 1;
+    if (found->peak_number != totals->peak_number)
         found->now.at_peak = found->now.live;
-    found->peak_number = ledger->peak_number;
+    found->peak_number = totals->peak_number;
     return found;
 }
 
 /* 0 when out of memory. */
-static uint32_t intern_row(jp_ledger *ledger, known_stack stack, uint32_t heap) {
+static uint32_t intern_row(jp_alloc_totals *totals, known_stack stack, uint32_t heap) {
     if (heap == JP_HEAP_RAW)
-        heap = stack.is_in_numba ? JP_HEAP_NUMBA : JP_HEAP_PYTHON;
-    if (row_count(ledger) >= MOST_ROWS && !jp_table_find(&ledger->row_numbers, stack.node, heap))
-        stack.node = jp_encoder_gap_node(ledger->encoder, JP_GAP_OVERFLOW);
-    uint32_t fresh = (uint32_t)row_count(ledger) + 1;
-    uint32_t number = jp_table_intern(&ledger->row_numbers, stack.node, heap, fresh);
+        heap = stack.raw_heap;
+    if (row_count(totals) >= MOST_ROWS && !jp_table_find(&totals->row_numbers, stack.node, heap))
+        stack.node = jp_encoder_gap_node(totals->encoder, JP_GAP_OVERFLOW);
+    uint32_t fresh = (uint32_t)row_count(totals) + 1;
+    uint32_t number = jp_table_intern(&totals->row_numbers, stack.node, heap, fresh);
     if (number == fresh)
-        jp_buffer_add(&ledger->rows, &(row){.node = stack.node, .heap = heap}, sizeof(row));
-    return ledger->rows.failed || ledger->row_numbers.count != row_count(ledger) ? 0 : number;
+        jp_buffer_add(&totals->rows, &(row){.node = stack.node, .heap = heap}, sizeof(row));
+    return totals->rows.failed || totals->row_numbers.count != row_count(totals) ? 0 : number;
 }
 
-static uint32_t row_for(jp_ledger *ledger, const jp_heap_event *event) {
-    known_stack *stack = &ledger->stacks[event->serial % KNOWN_STACKS];
+static uint32_t row_for(jp_alloc_totals *totals, const jp_heap_event *event) {
+    known_stack *stack = &totals->stacks[event->serial % KNOWN_STACKS];
     if (stack->serial != event->serial) {
-        known_stack lost = {.node = jp_encoder_gap_node(ledger->encoder, JP_GAP_NOT_SEEN)};
-        return intern_row(ledger, lost, event->heap);
+        known_stack lost = {.node = jp_encoder_gap_node(totals->encoder, JP_GAP_NOT_SEEN),
+                            .raw_heap = JP_HEAP_PYTHON};
+        return intern_row(totals, lost, event->heap);
     }
     if (!stack->row)
-        stack->row = intern_row(ledger, *stack, event->heap);
+        stack->row = intern_row(totals, *stack, event->heap);
     return stack->row;
 }
 
 /* NULL when out of memory. */
-static uint32_t *row_of_slot(jp_ledger *ledger, uint32_t slot) {
-    jp_buffer *numbers = &ledger->row_of_slot;
+static uint32_t *row_of_slot(jp_alloc_totals *totals, uint32_t slot) {
+    jp_buffer *numbers = &totals->row_of_slot;
     while (numbers->size <= slot * sizeof(uint32_t) && !numbers->failed)
         jp_buffer_add_number(numbers, 0, sizeof(uint32_t));
     return numbers->failed ? NULL : (uint32_t *)numbers->bytes + slot;
@@ -169,19 +175,19 @@ static void count_blocks(row *owner, const jp_heap_event *event, int sign) {
     owner->blocks_variance += sign * blocks * (blocks - 1);
 }
 
-static bool add_block(jp_ledger *ledger, const jp_heap_event *event, uint32_t *number) {
-    if (!(*number = row_for(ledger, event)))
+static bool add_block(jp_alloc_totals *totals, const jp_heap_event *event, uint32_t *number) {
+    if (!(*number = row_for(totals, event)))
         return false;
-    row *owner = row_at(ledger, *number);
+    row *owner = row_at(totals, *number);
     count_blocks(owner, event, 1);
     add_to(&owner->now.allocated, estimate_of(event));
     add_to(&owner->now.live, estimate_of(event));
-    ledger->live += event->weight;
-    ledger->has_changed = true;
-    if (jp_peak_add(&ledger->peak, event->size, event->weight)) {
-        ledger->peak_number++;
-        ledger->peak_bytes = ledger->live;
-        ledger->peak_time = event->time;
+    totals->live += event->weight;
+    totals->has_changed = true;
+    if (jp_peak_add(&totals->peak, event->size, event->weight)) {
+        totals->peak_number++;
+        totals->peak_bytes = totals->live;
+        totals->peak_time = event->time;
     }
     return true;
 }
@@ -199,35 +205,35 @@ static void take_back_moved(row *owner, const jp_heap_event *event) {
     count_blocks(owner, event, -1);
 }
 
-static void remove_block(jp_ledger *ledger, const jp_heap_event *event, uint32_t *number) {
-    row *owner = row_at(ledger, *number);
+static void remove_block(jp_alloc_totals *totals, const jp_heap_event *event, uint32_t *number) {
+    row *owner = row_at(totals, *number);
     *number = 0;
     take_from(&owner->now.live, estimate_of(event));
-    if (event->moved_bytes && !(event->is_in_pause && ledger->obeys_pauses))
+    if (event->moved_bytes && !(event->is_in_pause && totals->obeys_pauses))
         take_back_moved(owner, event);
-    ledger->live -= event->weight;
-    ledger->has_changed = true;
-    jp_peak_remove(&ledger->peak, event->size, event->weight);
+    totals->live -= event->weight;
+    totals->has_changed = true;
+    jp_peak_remove(&totals->peak, event->size, event->weight);
 }
 
-bool jp_ledger_apply(jp_ledger *ledger, jp_heap_events events) {
-    for (size_t i = 0; i < events.count && ledger->first_serial != UINT64_MAX; i++) {
+bool jp_alloc_totals_apply(jp_alloc_totals *totals, jp_heap_events events) {
+    for (size_t i = 0; i < events.count && is_current(totals); i++) {
         const jp_heap_event *event = &events.first[i];
-        uint32_t *number = row_of_slot(ledger, event->slot);
+        uint32_t *number = row_of_slot(totals, event->slot);
         if (!number)
             return false;
         if (!event->serial && *number)
-            remove_block(ledger, event, number);
-        else if (counts(ledger, event->serial, event->is_in_pause) &&
-                 !add_block(ledger, event, number))
+            remove_block(totals, event, number);
+        else if (counts(totals, event->serial, event->is_in_pause) &&
+                 !add_block(totals, event, number))
             return false;
     }
     return true;
 }
 
-static bool is_due(const row *each, const sums *now, enum jp_ledger_rows which) {
+static bool is_due(const row *each, const sums *now, enum jp_rows_to_write which) {
     uint64_t written = each->written_allocated;
-    uint64_t slack = which == JP_NEWS ? written / NEWS_IS_ONE_PART_IN : 0;
+    uint64_t slack = which == JP_LARGE_CHANGES ? written / LARGE_IS_ONE_PART_IN : 0;
     return which == JP_ALL_ROWS || now->live.bytes != each->written_live ||
            now->at_peak.bytes != each->written_at_peak || now->allocated.bytes > written + slack ||
            now->allocated.bytes < written - slack;
@@ -251,23 +257,23 @@ static void write_row(const row *each, const sums *now, jp_buffer *out, jp_buffe
     jp_buffer_add(errors, their_errors, sizeof their_errors);
 }
 
-void jp_ledger_write(jp_ledger *ledger, enum jp_ledger_rows which, jp_buffer *out) {
-    if (which == JP_NEWS && !ledger->has_changed)
+void jp_alloc_totals_write(jp_alloc_totals *totals, enum jp_rows_to_write which, jp_buffer *out) {
+    if (which == JP_LARGE_CHANGES && !totals->has_changed)
         return;
-    uint64_t start = ledger->encoder->start_ns, time = jp_os_monotonic_ns();
+    uint64_t start = totals->encoder->start_ns, time = jp_os_monotonic_ns();
     /* A report must not show more at the end than at the peak. */
-    bool is_peak = which != JP_NEWS && ledger->live > ledger->peak_bytes;
-    uint64_t peak_time = is_peak ? time : ledger->peak_time;
+    bool is_peak = which != JP_LARGE_CHANGES && totals->live > totals->peak_bytes;
+    uint64_t peak_time = is_peak ? time : totals->peak_time;
     size_t begun = jp_record_begin(out, JP_TAG_MEMORY);
     jp_buffer_add_number(out, time - start, 8);
-    jp_buffer_add_number(out, ledger->live, 8);
+    jp_buffer_add_number(out, totals->live, 8);
     jp_buffer_add_number(out, peak_time > start ? peak_time - start : 0, 8);
     size_t count_at = out->size;
     uint32_t count = 0;
     jp_buffer errors = {0};
     jp_buffer_add_number(out, 0, sizeof count);
-    for (size_t number = 1; number <= row_count(ledger); number++) {
-        row *each = row_at(ledger, number);
+    for (size_t number = 1; number <= row_count(totals); number++) {
+        row *each = row_at(totals, number);
         sums now = each->now;
         now.at_peak = is_peak ? now.live : now.at_peak;
         if (!is_due(each, &now, which))
@@ -286,5 +292,5 @@ void jp_ledger_write(jp_ledger *ledger, enum jp_ledger_rows which, jp_buffer *ou
     if (!out->failed)
         jp_put_u32(out->bytes + count_at, count);
     jp_record_end(out, begun);
-    ledger->has_changed &= which == JP_ALL_ROWS;
+    totals->has_changed &= which == JP_ALL_ROWS;
 }

@@ -5,26 +5,26 @@
 #include "heap/heap.h"
 #include "recorder/encoder.h"
 
-typedef struct jp_ledger jp_ledger;
+typedef struct jp_alloc_totals jp_alloc_totals;
 
 /* It ignores the blocks from before this call. NULL when out of memory. */
-jp_ledger *jp_ledger_new(jp_encoder *encoder, bool obeys_pauses);
-void jp_ledger_free(jp_ledger *ledger);
+jp_alloc_totals *jp_alloc_totals_new(jp_encoder *encoder, bool obeys_pauses);
+void jp_alloc_totals_free(jp_alloc_totals *totals);
 
 /* A stack comes before its event. The second returns false when out of memory. */
-void jp_ledger_read_stack(jp_ledger *ledger, const jp_sample *stack);
-bool jp_ledger_apply(jp_ledger *ledger, jp_heap_events events);
+void jp_alloc_totals_read_stack(jp_alloc_totals *totals, const jp_sample *stack);
+bool jp_alloc_totals_apply(jp_alloc_totals *totals, jp_heap_events events);
 
-/* Nothing changes it any more. */
-void jp_ledger_close(jp_ledger *ledger);
+/* Raw blocks that the library at this address asks for belong to `heap`. Any thread may call it. */
+void jp_alloc_totals_claim_raw(enum jp_heap heap, uintptr_t address);
 
-enum jp_ledger_rows {
-    JP_NEWS,    /* the rows that have changed by much, and no record if nothing has changed */
-    JP_CHANGES, /* for the last record */
-    JP_ALL_ROWS /* for another sink: this one's next record is as it would have been */
+enum jp_rows_to_write {
+    JP_LARGE_CHANGES, /* the rows that have changed by much, and no record if nothing has changed */
+    JP_ALL_CHANGES,   /* for the last record */
+    JP_ALL_ROWS       /* for another sink: this one's next record is as it would have been */
 };
 
 /* Adds a memory record to `out`. Flush the encoder first, for the nodes. */
-void jp_ledger_write(jp_ledger *ledger, enum jp_ledger_rows which, jp_buffer *out);
+void jp_alloc_totals_write(jp_alloc_totals *totals, enum jp_rows_to_write which, jp_buffer *out);
 
 #endif

@@ -3,15 +3,32 @@
 #define JP_RECORDER_BLOCKED_THREADS_H
 
 #include "recorder/encoder.h"
-#include "sampling/interpreter.h"
+#include "sampling/sample_slot.h"
 
 /* Opening fails only for want of memory. */
-bool jp_sleepers_open(void);
-void jp_sleepers_close(void);
+bool jp_blocked_open(void);
+void jp_blocked_close(void);
 
 /* The node of the thread's stack, or 0 if it has run since its CPU clock read `cpu_ns`.
- * `bookmark` is the caller's to keep for next time, and starts zeroed. */
-uint32_t jp_sleepers_look(jp_encoder *encoder, uint32_t thread, uint64_t cpu_ns,
-                          jp_bookmark *bookmark);
+ * `position` starts zeroed, and is the caller's to keep for next time. */
+uint32_t jp_blocked_inspect(jp_encoder *encoder, uint32_t thread, uint64_t cpu_ns,
+                            jp_interpreter_position *position);
+
+/* Each platform has the rest, for blocked_threads.c. */
+
+typedef struct {
+    jp_sample_slot slot;
+    jitprof_state idle, awaits_lock; /* the second is for a wait for the interpreter's lock */
+    const jp_encoder *last_encoder;  /* which has the definitions that the interpreter remembers */
+    uint32_t thread;                 /* these three are the arguments of jp_blocked_inspect */
+    uint64_t cpu_ns;
+    jp_interpreter_position *position;
+} jp_inspection;
+
+bool jp_blocked_open_platform(void);
+void jp_blocked_close_platform(void);
+
+/* Leaves a sample in the slot's ring if the thread is blocked throughout, and otherwise nothing. */
+void jp_blocked_record(jp_inspection *inspection);
 
 #endif

@@ -8,7 +8,6 @@
 #include "base/bytes.h"
 #include "base/records.h"
 #include "os/os.h"
-#include "recorder/polling.h"
 #include "registry/functions.h"
 #include "registry/interned.h"
 
@@ -261,18 +260,12 @@ void jp_encoder_add(jp_encoder *encoder, uint32_t thread, uint32_t node, uint64_
     jp_buffer_add(&encoder->new_samples, &pending, sizeof pending);
 }
 
-static void read_sample(jp_encoder *encoder, const jp_sample *sample) {
-    uint32_t node = jp_encoder_node_of(encoder, sample);
-    uint32_t delay = encoder->take_delay ? encoder->take_delay(encoder->waits, sample, node) : 0;
-    if (encoder->is_polled)
-        jp_polling_keep(sample, node == encoder->overflow_node ? 0 : node, encoder->period_ns);
-    jp_encoder_add(encoder, sample->thread, node, sample->time, sample->periods + delay);
-}
-
 void jp_encoder_read(void *context, uint32_t tag, const void *message, size_t size) {
     jp_encoder *encoder = context;
+    const jp_sample *sample = message;
     if (tag == JP_TAG_SAMPLES)
-        read_sample(encoder, message);
+        jp_encoder_add(encoder, sample->thread, jp_encoder_node_of(encoder, sample), sample->time,
+                       sample->periods);
     else if (is_new(encoder, CODE_IDS, *(const uint64_t *)message))
         jp_record_add(&encoder->out, tag, message, size);
 }

@@ -1,4 +1,5 @@
-/* Turns the sampler's messages into records. It starts zeroed, but for its first five fields. */
+/* Turns the sampler's messages into records. It starts zeroed, but for its first two fields. Not
+ * for handlers. */
 #ifndef JP_RECORDER_ENCODER_H
 #define JP_RECORDER_ENCODER_H
 
@@ -15,9 +16,6 @@
 
 typedef struct {
     uint64_t start_ns, period_ns;
-    bool is_polled;
-    uint32_t (*take_delay)(void *waits, const jp_sample *sample, uint32_t node); /* may be NULL */
-    void *waits;
     jp_buffer out; /* finished records; the caller takes them and sets the size to 0 */
     jp_table nodes, defined;
     jp_table late_leaves; /* those numbered once `nodes` takes no more */

@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/binding.h"
 #include "base/records.h"
 #include "os/os.h"
+#include "recorder/recorder.h"
 
 static struct {
     char path[PATH_MAX];

@@ -1,6 +1,6 @@
 /* Windows tells exit handlers no status, and counts no children's time to set this one's against.
  */
-#include "api/binding.h"
+#include "recorder/recorder.h"
 
 void jp_exit_record_to(const char *path) {
     (void)path;

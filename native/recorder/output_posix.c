@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/binding.h"
+#include "base/errors.h"
 #include "base/format.h"
 #include "os/fork.h"
 #include "os/os.h"

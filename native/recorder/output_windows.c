@@ -7,7 +7,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "api/binding.h"
+#include "base/errors.h"
 #include "base/format.h"
 
 static HANDLE file = INVALID_HANDLE_VALUE;

@@ -16,6 +16,9 @@ typedef struct {
 
 static batch waiting; /* under JP_LOCK_POLLING */
 
+JP_ZERO_ON_FORK(waiting);
+
+/* Number 0 stands for a stack with no frames. */
 static void keep(const jp_sample *sample, uint32_t stack_number, uint64_t period_ns) {
     bool has_room = stack_number && waiting.frames < MOST_FRAMES;
     uint32_t count = (uint32_t)(waiting.stacks.size / sizeof(jp_named_stack));
@@ -37,13 +40,13 @@ static void keep(const jp_sample *sample, uint32_t stack_number, uint64_t period
     stack->seconds += (double)sample->periods * (double)period_ns * 1e-9;
 }
 
-void jp_polling_keep(const jp_sample *sample, uint32_t stack_number, uint64_t period_ns) {
+void jp_polling_add(const jp_encoder *encoder, const jp_sample *sample, uint32_t node) {
     jp_os_lock(JP_LOCK_POLLING);
-    keep(sample, stack_number, period_ns);
+    keep(sample, node == encoder->overflow_node ? 0 : node, encoder->period_ns);
     jp_os_unlock(JP_LOCK_POLLING);
 }
 
-static uint64_t hand_over(jitprof_stack_callback callback, void *data) {
+uint64_t jp_polling_take(jitprof_stack_callback callback, void *data) {
     jp_os_lock(JP_LOCK_POLLING);
     batch taken = waiting;
     waiting = (batch){0};
@@ -59,18 +62,3 @@ static uint64_t hand_over(jitprof_stack_callback callback, void *data) {
     jp_table_free(&taken.places);
     return samples;
 }
-
-uint64_t jitprof_poll(jitprof_stack_callback callback, void *data) {
-    jitprof_safe_point();
-    return hand_over(callback, data);
-}
-
-void jp_polling_clear(void) {
-    hand_over(NULL, NULL);
-}
-
-static void forget_parent(void) {
-    waiting = (batch){0};
-}
-
-JP_CALL_ON_FORK(forget_parent);

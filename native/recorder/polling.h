@@ -1,13 +1,14 @@
-/* Samples that wait for jitprof_poll. */
+/* Samples that wait for jitprof_poll. Not for handlers. */
 #ifndef JP_RECORDER_POLLING_H
 #define JP_RECORDER_POLLING_H
 
-#include "sampling/sampler.h"
+#include "recorder/encoder.h"
 
-/* Drops what an earlier recording left. */
-void jp_polling_clear(void);
+/* Calls back for each stack that waits, unless `callback` is NULL, and drops them all. Returns
+ * their number of samples. */
+uint64_t jp_polling_take(jitprof_stack_callback callback, void *data);
 
-/* Samples of one thread with the same `stack_number` are added up. Number 0 has no frames. */
-void jp_polling_keep(const jp_sample *sample, uint32_t stack_number, uint64_t period_ns);
+/* For the worker. Samples of one thread are added up if they have the same node in `encoder`. */
+void jp_polling_add(const jp_encoder *encoder, const jp_sample *sample, uint32_t node);
 
 #endif

@@ -1,115 +1,188 @@
-/* The program's own recording, which goes to a file. */
+#include "recorder/recorder.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/binding.h"
 #include "base/records.h"
-#include "live/control.h"
 #include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
 #include "recorder/deferred.h"
+#include "recorder/output.h"
 #include "recorder/polling.h"
 #include "recorder/worker.h"
 #include "sampling/code_source.h"
 
-/* Changing it takes both JP_LOCK_CONTROL and JP_LOCK_RECORDS. */
-static jp_sink *recording;
-static _Atomic bool has_told_failure; /* orders nothing */
+enum {
+    FLUSH_NS = 250000000, /* how much a killed process may lose */
+    /* A pool's workers are killed as soon as their jobs are done. So a young child writes sooner,
+     * and loses at most one round and one part in so many of its time. */
+    CHILDS_LOSS_SHARE = 100,
+};
 
-static void set_recording(jp_sink *sink) {
+typedef struct {
+    jp_sink sink;
+    char *path;
+    bool is_in_child;
+
+    /* Under JP_LOCK_RECORDS. */
+    jp_buffer deferred;                      /* see deferred.h */
+    uint64_t cpu_at_pause, cpu_while_paused; /* the first is 0 unless it is paused */
+    uint64_t stderr_identity;                /* 0 unless it is to warn of a failure */
+    char warning[1024];                      /* how that warning begins */
+} file_sink;
+
+static struct {
+    file_sink *file;         /* or NULL; changing it takes JP_LOCK_CONTROL and JP_LOCK_RECORDS */
+    _Atomic bool has_warned; /* orders nothing */
+} recorder;
+
+JP_ZERO_ON_FORK(recorder);
+
+/* The sink's operations */
+
+static int open_file(jp_sink *sink) {
+    int error = jp_output_create(((file_sink *)sink)->path);
+    return error ? error : jp_sink_start(sink);
+}
+
+static int write_file(jp_sink *sink) {
+    file_sink *file = (file_sink *)sink;
     jp_os_lock(JP_LOCK_RECORDS);
-    recording = sink;
+    jp_deferred_release(&file->deferred, &sink->encoder);
+    uint64_t paused_ns = file->cpu_while_paused +
+                         (file->cpu_at_pause ? jp_os_process_cpu_ns() - file->cpu_at_pause : 0);
+    jp_os_unlock(JP_LOCK_RECORDS);
+    uint64_t childs_loss = jp_sink_elapsed_ns(sink) / CHILDS_LOSS_SHARE;
+    sink->flush_ns = file->is_in_child && childs_loss < FLUSH_NS ? childs_loss : FLUSH_NS;
+    if (!jp_sink_encode(sink, paused_ns))
+        return ENOMEM;
+    return jp_output_append(sink->encoder.out.bytes, sink->encoder.out.size);
+}
+
+static void read_and_poll(jp_sink *sink, const jp_sample *sample) {
+    jp_polling_add(&sink->encoder, sample, jp_sink_add_sample(sink, sample));
+}
+
+static void close_file(jp_sink *sink) {
+    (void)sink;
+    jp_output_close();
+}
+
+static int reopen_file(jp_sink *sink) {
+    return jp_output_reopen(((file_sink *)sink)->path);
+}
+
+static void end_file(jp_sink *sink, bool is_asked) {
+    const file_sink *file = (file_sink *)sink;
+    jp_output_close();
+    if (!sink->error || is_asked)
+        return;
+    char line[sizeof file->warning + 128];
+    jp_os_lock(JP_LOCK_RECORDS);
+    uint64_t identity = file->stderr_identity;
+    snprintf(line, sizeof line, "%s%s\n", file->warning, jp_recorder_cause(sink->error));
+    jp_os_unlock(JP_LOCK_RECORDS);
+    atomic_store(&recorder.has_warned, identity && jp_own_write_stderr(identity, line));
+}
+
+#define FILE_OPS                                                                                   \
+    .rate_claim = JP_SETS_RATE, .obeys_pauses = true, .open = open_file, .write = write_file,      \
+    .suspend = close_file, .resume = reopen_file, .end = end_file
+
+static const jp_sink_ops PLAIN_FILE = {FILE_OPS};
+static const jp_sink_ops POLLED_FILE = {FILE_OPS, .read = read_and_poll};
+
+/* Starting and stopping */
+
+static void set_file(file_sink *file) {
+    jp_os_lock(JP_LOCK_RECORDS);
+    recorder.file = file;
     jp_sampler_pause(false);
     jp_os_unlock(JP_LOCK_RECORDS);
 }
 
-/* Under JP_LOCK_RECORDS. */
-static bool takes_records(void) {
-    return recording && !recording->is_closed;
+static void discard(file_sink *file) {
+    set_file(NULL);
+    jp_buffer_free(&file->deferred);
+    free(file->path);
+    jp_sink_free(&file->sink);
 }
 
 static int start(const char *path, uint32_t rate, uint64_t limit_ns, uint32_t options) {
-    jp_polling_clear();
-    atomic_store(&has_told_failure, false);
-    jp_sink *sink = calloc(1, sizeof *sink);
-    if (!sink)
+    jp_polling_take(NULL, NULL); /* what an earlier recording left */
+    atomic_store(&recorder.has_warned, false);
+    file_sink *file =
+        jp_sink_new(options & JP_IS_POLLED ? &POLLED_FILE : &PLAIN_FILE, sizeof *file);
+    if (!file)
         return ENOMEM;
-    sink->path = jp_os_absolute_path(path);
-    sink->rate = rate;
-    sink->options = options;
-    sink->limit_ns = limit_ns;
-    set_recording(sink);
-    int error = sink->path ? jp_worker_add(sink) : ENOMEM;
-    if (error) {
-        set_recording(NULL);
-        jp_sink_free(sink);
-    }
+    file->path = jp_os_absolute_path(path);
+    file->is_in_child = options & JP_IN_CHILD;
+    file->sink.rate = rate;
+    file->sink.limit_ns = limit_ns;
+    file->sink.in_wall_mode = options & JP_IN_WALL_MODE;
+    file->sink.with_memory = options & JP_WITH_MEMORY;
+    set_file(file);
+    int error = file->path ? jp_worker_add(&file->sink) : ENOMEM;
+    if (error)
+        discard(file);
     return error;
 }
 
-static int stop(jp_sink *sink) {
+static int stop(file_sink *file) {
     jp_code_sources_notify(JP_BEFORE_STOP);
-    jp_worker_remove(sink);
-    set_recording(NULL);
-    int error = sink->error;
-    atomic_store(&has_told_failure, sink->has_told_failure);
-    jp_sink_free(sink);
+    jp_worker_remove(&file->sink);
+    int error = file->sink.error;
+    discard(file);
     return error;
 }
 
 int jp_recorder_start(const char *path, uint32_t rate, uint64_t limit_ns, uint32_t options) {
     jp_libraries_refresh();
     jp_os_lock(JP_LOCK_CONTROL);
-    int error = recording ? JP_ALREADY_RECORDING : start(path, rate, limit_ns, options);
+    int error = recorder.file ? JP_ALREADY_RECORDING : start(path, rate, limit_ns, options);
     jp_os_unlock(JP_LOCK_CONTROL);
     return error;
 }
 
 int jp_recorder_stop(void) {
     jp_os_lock(JP_LOCK_CONTROL);
-    int error = recording ? stop(recording) : 0;
+    int error = recorder.file ? stop(recorder.file) : 0;
     jp_os_unlock(JP_LOCK_CONTROL);
     return error;
 }
 
-void jp_background_suspend(void) {
-    jp_control_suspend(); /* first, or a client could start the worker again */
-    jp_os_lock(JP_LOCK_CONTROL);
-    jp_worker_suspend();
-    jp_os_unlock(JP_LOCK_CONTROL);
-}
+/* While it runs */
 
-void jp_background_resume(void) {
-    jp_os_lock(JP_LOCK_CONTROL);
-    jp_worker_bring_back();
-    jp_os_unlock(JP_LOCK_CONTROL);
-    jp_control_bring_back();
+/* Takes JP_LOCK_RECORDS in any case. NULL unless a recording is running. */
+static file_sink *lock_file(void) {
+    jp_os_lock(JP_LOCK_RECORDS);
+    return recorder.file && !recorder.file->sink.is_closed ? recorder.file : NULL;
 }
 
 void jp_recorder_add(uint16_t tag, const uint8_t *payload, size_t size) {
-    jp_os_lock(JP_LOCK_RECORDS);
-    if (takes_records())
-        jp_record_add(&recording->added, tag, payload, size);
+    file_sink *file = lock_file();
+    if (file)
+        jp_record_add(&file->sink.added, tag, payload, size);
     jp_os_unlock(JP_LOCK_RECORDS);
 }
 
-void jp_recorder_add_if_sampled(const char *file, int32_t first_line, uint16_t tag,
+void jp_recorder_add_if_sampled(const char *source, int32_t first_line, uint16_t tag,
                                 const uint8_t *payload, size_t size) {
-    jp_os_lock(JP_LOCK_RECORDS);
-    if (takes_records())
-        jp_deferred_add(&recording->deferred, file, first_line, tag, payload, size);
+    file_sink *file = lock_file();
+    if (file)
+        jp_deferred_add(&file->deferred, source, first_line, tag, payload, size);
     jp_os_unlock(JP_LOCK_RECORDS);
 }
 
 static void set_paused(bool is_paused) {
-    jp_os_lock(JP_LOCK_RECORDS);
-    if (takes_records() && is_paused != (recording->cpu_at_pause != 0)) {
+    file_sink *file = lock_file();
+    if (file && is_paused != (file->cpu_at_pause != 0)) {
         uint64_t now = jp_os_process_cpu_ns();
-        recording->cpu_while_paused += is_paused ? 0 : now - recording->cpu_at_pause;
-        recording->cpu_at_pause = is_paused ? now : 0;
+        file->cpu_while_paused += is_paused ? 0 : now - file->cpu_at_pause;
+        file->cpu_at_pause = is_paused ? now : 0;
         jp_sampler_pause(is_paused);
     }
     jp_os_unlock(JP_LOCK_RECORDS);
@@ -124,16 +197,16 @@ void jitprof_resume(void) {
 }
 
 void jp_recorder_warn_on_failure(const char *opening) {
-    jp_os_lock(JP_LOCK_RECORDS);
-    if (takes_records()) {
-        snprintf(recording->failure_opening, sizeof recording->failure_opening, "%s", opening);
-        recording->stderr_identity = jp_own_stderr_identity();
+    file_sink *file = lock_file();
+    if (file) {
+        snprintf(file->warning, sizeof file->warning, "%s", opening);
+        file->stderr_identity = jp_own_stderr_identity();
     }
     jp_os_unlock(JP_LOCK_RECORDS);
 }
 
 bool jp_recorder_has_warned(void) {
-    return atomic_load(&has_told_failure);
+    return atomic_load(&recorder.has_warned);
 }
 
 const char *jp_recorder_cause(int result) {
@@ -162,17 +235,3 @@ const char *jp_recorder_cause(int result) {
         return strerror(result);
     }
 }
-
-void jp_recorder_flush_soon(void) {
-    jp_worker_flush_soon();
-}
-
-void jp_recorder_notice_thread(void) {
-    jp_worker_notice_thread();
-}
-
-static void forget_parent(void) {
-    recording = NULL;
-}
-
-JP_CALL_ON_FORK(forget_parent);

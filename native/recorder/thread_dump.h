@@ -1,27 +1,12 @@
-/* One stack of each thread: a sample of one that runs, a look at one that sleeps. No signal is sent
- * on request, since it could cut a wait short. Only the worker calls this. */
+/* One stack of each thread: the next sample of one that runs, and a walk of one that is blocked. No
+ * signal is sent for it, since that could cut a wait short. */
 #ifndef JP_RECORDER_THREAD_DUMP_H
 #define JP_RECORDER_THREAD_DUMP_H
 
-#include "recorder/encoder.h"
+#include "recorder/sink.h"
 
-/* It starts zeroed. */
-typedef struct {
-    jp_encoder *encoder;
-    jp_buffer missing; /* of thread ids */
-} jp_roll_call;
-
-/* Calls the threads that the clocks cover now. */
-void jp_roll_call_begin(jp_roll_call *call, jp_encoder *encoder);
-
-void jp_roll_call_read(jp_roll_call *call, const jp_sample *sample);
-
-/* Sleepers must be open. */
-void jp_roll_call_look(jp_roll_call *call);
-
-bool jp_roll_call_is_complete(const jp_roll_call *call);
-
-/* Those that have not answered get a gap for a stack. */
-void jp_roll_call_end(jp_roll_call *call);
+/* A sink that writes to `kept`, and ends when it has those stacks. The caller owns it, and sets its
+ * rate; NULL when out of memory. Not for handlers. */
+jp_sink *jp_thread_dump_new(void);
 
 #endif

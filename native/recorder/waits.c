@@ -14,7 +14,6 @@
 #include "os/os.h"
 #include "os/other_threads.h"
 #include "recorder/blocked_threads.h"
-#include "sampling/sample_slot.h"
 
 enum {
     /* A long wait is one sample for each such stretch, so a killed process loses no more. */
@@ -50,7 +49,7 @@ typedef struct {
     int64_t
         margin; /* how long it is taken to have lived before the first look, and after the last */
     uintptr_t lock_holder; /* its name when it holds the GIL, or 0 */
-    jp_bookmark bookmark;
+    jp_interpreter_position position;
 } watch;
 
 /* What is left of a period stays for the next wait, so that the total holds. */
@@ -112,7 +111,7 @@ static enum activity activity_in_queue(const watch *watch, const interval *since
         return WAITS;
     if (!watch->lock_holder)
         return since->blocks ? UNDECIDED : WORKS;
-    jp_lock_state gil = jp_lane_interpreter()->lock_state();
+    jp_lock_state gil = jp_interpreter_get()->lock_state();
     bool has_kept_gil = gil.is_held || !since->blocks;
     return gil.last_holder == watch->lock_holder && has_kept_gil ? WORKS : UNDECIDED;
 }
@@ -171,7 +170,7 @@ static void add_unseen_wait(jp_encoder *encoder, watch *watch, int64_t time, uin
 
 static void look_again(jp_encoder *encoder, watch *watch, uint64_t now, uint64_t cpu) {
     interval since = read_schedule(watch, now, cpu);
-    uint32_t node = jp_sleepers_look(encoder, watch->thread, cpu, &watch->bookmark);
+    uint32_t node = jp_blocked_inspect(encoder, watch->thread, cpu, &watch->position);
     if (node)
         watch->activity = WAITS;
     else if (jp_other_cpu_ns(watch->thread) != cpu)
@@ -236,7 +235,7 @@ static watch meet_thread(const jp_waits *waits, uint32_t thread, uint64_t gap) {
     if (!gap || !met.cpu || is_paused(waits))
         return met;
     met.margin = (int64_t)gap / 2;
-    met.node = jp_sleepers_look(waits->encoder, thread, met.cpu, &met.bookmark);
+    met.node = jp_blocked_inspect(waits->encoder, thread, met.cpu, &met.position);
     if (met.node) {
         met.is_asleep = true;
         met.activity = WAITS;
@@ -278,17 +277,17 @@ static size_t watch_count(const jp_waits *waits) {
 
 static bool is_in_step(const jp_waits *waits) {
     const watch *all = (const watch *)waits->watches.bytes;
-    for (size_t i = 0; i < watch_count(waits); i++)
-        if (all[i].thread != jp_clock_thread_at(i))
-            return false;
-    return jp_clock_thread_at(watch_count(waits)) == 0;
+    bool is_same = watch_count(waits) == jp_clock_thread_count();
+    for (size_t i = 0; is_same && i < watch_count(waits); i++)
+        is_same = all[i].thread == jp_clock_thread_at(i);
+    return is_same;
 }
 
 static void follow_clocks(jp_waits *waits, uint64_t gap) {
     watch *old = (watch *)waits->watches.bytes, *const end = old + watch_count(waits);
     jp_buffer fresh = {0};
-    uint32_t thread;
-    for (size_t i = 0; (thread = jp_clock_thread_at(i)); i++) {
+    for (size_t i = 0; i < jp_clock_thread_count(); i++) {
+        uint32_t thread = jp_clock_thread_at(i);
         while (old < end && old->thread < thread)
             lose_thread(waits->encoder, old++);
         bool is_known = old < end && old->thread == thread;
@@ -315,9 +314,7 @@ static int by_thread(const void *thread, const void *element) {
     return (a > b) - (a < b);
 }
 
-uint32_t jp_waits_take_delay(void *context, const jp_sample *sample, uint32_t node) {
-    const jp_waits *waits = context;
-    const jp_encoder *encoder = waits->encoder;
+uint32_t jp_waits_take_delay(jp_waits *waits, const jp_sample *sample, uint32_t node) {
     watch *found = waits->watches.size ? bsearch(&sample->thread, waits->watches.bytes,
                                                  watch_count(waits), sizeof *found, by_thread)
                                        : NULL;
@@ -329,7 +326,7 @@ uint32_t jp_waits_take_delay(void *context, const jp_sample *sample, uint32_t no
     /* Time without the GIL must not go to code that has it. */
     if (found->undecided && sample->time > found->undecided_since)
         decide(found, sample->lock_holder ? WAITS : WORKS);
-    return take_periods_of_delay(encoder, found);
+    return take_periods_of_delay(waits->encoder, found);
 }
 
 void jp_waits_stop(jp_waits *waits) {

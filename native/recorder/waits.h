@@ -15,7 +15,7 @@ typedef struct {
 void jp_waits_account(jp_waits *waits);
 
 /* The periods to add to a sample, for which its thread had work and no processor. */
-uint32_t jp_waits_take_delay(void *waits, const jp_sample *sample, uint32_t node);
+uint32_t jp_waits_take_delay(jp_waits *waits, const jp_sample *sample, uint32_t node);
 
 void jp_waits_stop(jp_waits *waits);
 

@@ -1,11 +1,13 @@
+/* The worker's life is a series of phases, in each of which the clocks and the set of sinks stay
+ * the same. A phase is a series of rounds, in each of which it drains the sampler into the sinks.
+ */
 #include "recorder/worker.h"
 
 #include <errno.h>
-#include <string.h>
 
-#include "api/binding.h"
 #include "arch/protection_keys.h"
 #include "base/bytes.h"
+#include "base/errors.h"
 #include "clocks/clock.h"
 #include "os/fork.h"
 #include "os/os.h"
@@ -16,31 +18,36 @@
 
 enum {
     ROUND_NS = 10000000, /* how long a new thread may go unsampled */
-    LONGEST_REST_NS = 250000000,
-    /* Listing threads takes longer the more there are; it may have 1/200 of the time. */
+    /* These tasks take longer with more threads, so each may have one part in so many of the time.
+     */
     LISTING_SHARE = 200,
-    WAITS_SHARE = 200, /* and so does looking at them in wall mode */
-    WANDERING_SHARE = 50,
+    INSPECTING_SHARE = 200,
+    JITTER_SHARE = 50,
+    LONGEST_BACKOFF_NS = 250000000,
 };
 
-enum request { KEEP_GOING, REGROUP, LEAVE };
+enum request { KEEP_GOING, CHANGE_SINKS, EXIT };
 
-/* JP_LOCK_CONTROL guards the first four. A running thread has the others to itself. */
 static struct {
+    /* Under JP_LOCK_CONTROL. */
     bool has_thread;
-    size_t added_count;
-    jp_sink *joining, *leaving; /* storing a request publishes these */
+    size_t added_count;         /* sinks that have not been handed back, whether ended or not */
+    jp_sink *joining, *leaving; /* what a request is about, or NULL */
 
-    jp_sink *sinks;  /* those that have not ended */
-    jp_sink *keeper; /* one of them, while allocations are tracked */
-    bool has_sampler, has_clocks, has_sleepers, has_roll_call;
-    uint64_t cpu_counted;
+    _Atomic enum request request;             /* storing it publishes `joining` and `leaving` */
+    _Atomic bool has_new_thread, wants_flush; /* hints for the next round; they order nothing */
+
+    /* The thread's own while it runs, and otherwise under JP_LOCK_CONTROL. */
+    jp_sink *sinks;               /* those that have not ended */
+    bool has_sampler, has_clocks; /* whether these are open */
+    bool inspects;                /* blocked threads can be inspected */
+    bool inspects_each_round;     /* a dump waits for them, so there is no backing off */
+    uint64_t cpu_counted;         /* the program's CPU time that the sinks have been told of */
 } worker;
 
-static _Atomic enum request request;
-static _Atomic bool has_new_thread, wants_flush; /* these order nothing */
+JP_ZERO_ON_FORK(worker);
 
-/* The thread's side */
+/* Rounds */
 
 /* Only differences of this mean anything. */
 static uint64_t program_cpu_ns(void) {
@@ -57,7 +64,7 @@ static void count_cpu(void) {
     worker.cpu_counted = now;
 }
 
-static void hand_out(void *unused, uint32_t tag, const void *message, size_t size) {
+static void dispatch(void *unused, uint32_t tag, const void *message, size_t size) {
     (void)unused;
     if (tag == JP_TAG_SAMPLES && jp_evidence_of(message)) /* a reader may change its message */
         jp_late_names->review((jp_sample *)message);
@@ -65,35 +72,36 @@ static void hand_out(void *unused, uint32_t tag, const void *message, size_t siz
         jp_sink_read(sink, tag, message, size);
 }
 
+/* Whatever refers to a message is taken before the rings are drained, and used afterwards. */
 static void collect(void) {
     jp_region *retired = jp_registry_take_retired();
     const jp_code_updates *updates = jp_late_names ? jp_late_names->take_updates() : NULL;
-    /* In this order, so that each block's stack has been read. */
-    jp_heap_events events = worker.keeper ? jp_heap_take_events() : (jp_heap_events){0};
-    jp_sampler_drain(hand_out, NULL);
+    jp_heap_events events = jp_heap_take_events();
+    jp_sampler_drain(dispatch, NULL);
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next) {
         if (updates)
             jp_encoder_name_late(&sink->encoder, updates);
-        jp_sink_count_blocks(sink, events);
+        if (sink->totals && !sink->error && !jp_alloc_totals_apply(sink->totals, events))
+            sink->error = ENOMEM;
     }
     jp_registry_free_retired(retired);
 }
 
-static void flush(bool is_wanted) {
+static void flush(bool is_forced) {
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next) {
-        if (is_wanted || jp_sink_is_due(sink)) {
+        if (is_forced || jp_sink_elapsed_ns(sink) >= sink->next_flush) {
             count_cpu();
             jp_sink_flush(sink);
         }
     }
 }
 
-/* Does a chore, and returns how long it must rest to take no more than its share of the time. */
-static uint64_t rest_after(void (*chore)(void), uint64_t share) {
+/* Does a task, and returns how long it must back off to take only its share of the time. */
+static uint64_t backoff_after(void (*task)(void), uint64_t share) {
     uint64_t cpu_before = jp_os_thread_cpu_ns();
-    chore();
-    uint64_t rest = (jp_os_thread_cpu_ns() - cpu_before) * share;
-    return rest < LONGEST_REST_NS ? rest : LONGEST_REST_NS;
+    task();
+    uint64_t backoff = (jp_os_thread_cpu_ns() - cpu_before) * share;
+    return backoff < LONGEST_BACKOFF_NS ? backoff : LONGEST_BACKOFF_NS;
 }
 
 static uint64_t time_left(void) {
@@ -106,83 +114,85 @@ static uint64_t time_left(void) {
 }
 
 static void refresh_clocks(void) {
-    jp_clock_refresh(atomic_exchange(&has_new_thread, false));
+    jp_clock_refresh(atomic_exchange(&worker.has_new_thread, false));
 }
 
-static void look_at_sleepers(void) {
+static void inspect_threads(void) {
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
-        jp_sink_look_at_sleepers(sink);
+        jp_sink_inspect(sink);
 }
 
 /* Until there is a request, or a sink is to end. */
 static void run_rounds(void) {
-    uint64_t next_wander = 0, next_listing = 0, next_look = 0, round_end = 0;
-    for (uint64_t left; (left = time_left()) && atomic_load(&request) == KEEP_GOING;) {
-        /* Rounds of random length cannot fall in step with a program's waits. A new thread wakes
+    uint64_t next_jitter = 0, next_listing = 0, next_inspection = 0, round_end = 0;
+    for (uint64_t left; (left = time_left()) && atomic_load(&worker.request) == KEEP_GOING;) {
+        /* Rounds of random length cannot alias with a program's periodic waits. A new thread wakes
          * the worker early, but does not move the end of the round. */
         uint64_t now = jp_os_monotonic_ns();
         if (now >= round_end)
             round_end = now + ROUND_NS / 2 + jp_mix(now) % ROUND_NS;
         jp_own_sleep(JP_WORKER, left < round_end - now ? left : round_end - now);
-        if (atomic_load(&request) != KEEP_GOING || !time_left())
+        if (atomic_load(&worker.request) != KEEP_GOING || !time_left())
             return;
         now = jp_os_monotonic_ns();
-        if (worker.has_clocks && now >= next_wander)
-            next_wander = now + rest_after(jp_clock_wander, WANDERING_SHARE);
-        if (worker.has_clocks && (atomic_load(&has_new_thread) || now >= next_listing))
-            next_listing = now + rest_after(refresh_clocks, LISTING_SHARE);
-        if (worker.has_sleepers && (worker.has_roll_call || (now >= next_look && now >= round_end)))
-            next_look = now + rest_after(look_at_sleepers, WAITS_SHARE);
-        jp_sampler_add_lanes(jp_clock_thread_count());
+        if (worker.has_clocks && now >= next_jitter)
+            next_jitter = now + backoff_after(jp_clock_jitter, JITTER_SHARE);
+        if (worker.has_clocks && (atomic_load(&worker.has_new_thread) || now >= next_listing))
+            next_listing = now + backoff_after(refresh_clocks, LISTING_SHARE);
+        if (worker.inspects &&
+            (worker.inspects_each_round || (now >= next_inspection && now >= round_end)))
+            next_inspection = now + backoff_after(inspect_threads, INSPECTING_SHARE);
+        jp_sampler_add_slots(jp_clock_thread_count());
         jp_libraries_refresh();
         jp_code_sources_notify(JP_EACH_ROUND);
         collect();
-        flush(atomic_exchange(&wants_flush, false));
+        flush(atomic_exchange(&worker.wants_flush, false));
     }
 }
 
-/* There is one set of clocks. The program's own recording sets their rate, or else the keenest
- * client. Only a roll call, which lasts a few samples, may raise it. */
-static uint32_t choose_rate(void) {
-    uint32_t own = 0, clients = 0, least = 0;
-    for (jp_sink *sink = worker.sinks; sink; sink = sink->next) {
-        uint32_t *rate = sink->path ? &own : sink->options & JP_ROLL_CALL ? &least : &clients;
-        *rate = sink->rate > *rate ? sink->rate : *rate;
-    }
-    uint32_t rate = own ? own : clients;
-    return rate > least ? rate : least;
+/* Phases */
+
+/* 0 if no sink wants samples. */
+static uint64_t choose_period_ns(void) {
+    uint32_t highest[JP_RATE_CLAIM_COUNT] = {0};
+    for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
+        if (sink->rate > highest[sink->ops->rate_claim])
+            highest[sink->ops->rate_claim] = sink->rate;
+    uint32_t rate = highest[JP_SETS_RATE] ? highest[JP_SETS_RATE] : highest[JP_PROPOSES_RATE];
+    rate = rate > highest[JP_RAISES_RATE] ? rate : highest[JP_RAISES_RATE];
+    return rate ? JP_NS_PER_SECOND / rate : 0;
 }
 
-static void fail_those_that_sample(int error) {
+static void fail_sinks_that_sample(int error) {
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
         sink->error = sink->rate && !sink->error ? error : sink->error;
 }
 
 static void start_clocks(uint64_t period_ns) {
-    bool needs_sleepers = false, is_watched = false;
-    worker.has_roll_call = false;
+    bool must_inspect = false, samples_in_pauses = false;
+    worker.inspects_each_round = false;
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next) {
-        needs_sleepers |= jp_sink_needs_sleepers(sink);
-        is_watched |= sink->rate && !sink->path;
-        worker.has_roll_call |= (sink->options & JP_ROLL_CALL) != 0;
+        must_inspect |= jp_sink_inspects(sink);
+        samples_in_pauses |= sink->rate && !sink->ops->obeys_pauses;
+        worker.inspects_each_round |= sink->ops->inspect != NULL;
     }
-    jp_sampler_watch(is_watched);
+    jp_sampler_sample_in_pauses(samples_in_pauses);
     worker.has_clocks = period_ns != 0;
     if (worker.has_clocks && jp_clock_start(period_ns))
-        fail_those_that_sample(JP_NO_CLOCK);
+        fail_sinks_that_sample(JP_NO_CLOCK);
     if (worker.has_clocks && worker.has_sampler)
-        jp_sampler_add_lanes(jp_clock_thread_count());
-    worker.has_sleepers = needs_sleepers && jp_sleepers_open();
-    if (needs_sleepers && !worker.has_sleepers)
-        fail_those_that_sample(ENOMEM);
+        jp_sampler_add_slots(jp_clock_thread_count());
+    worker.inspects = must_inspect && jp_blocked_open();
+    if (must_inspect && !worker.inspects)
+        fail_sinks_that_sample(ENOMEM);
 }
 
 static void stop_clocks(void) {
-    if (worker.has_sleepers)
-        jp_sleepers_close();
+    if (worker.inspects)
+        jp_blocked_close();
     if (worker.has_clocks)
         jp_clock_stop();
-    worker.has_sleepers = worker.has_clocks = false;
+    worker.inspects = worker.has_clocks = false;
 }
 
 static bool open_sampler(void) {
@@ -194,7 +204,6 @@ static bool open_sampler(void) {
 static void close_sampler(void) {
     if (!worker.has_sampler)
         return;
-    jp_sampler_refuse_samples();
     jp_sampler_close();
     if (jp_late_names)
         jp_late_names->drop_updates();
@@ -202,20 +211,11 @@ static void close_sampler(void) {
     worker.has_sampler = false;
 }
 
-static void stop_tracking(void) {
-    jp_heap_close();
-    worker.keeper = NULL;
-    for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
-        if (sink->ledger) /* it would never hear of its blocks' frees */
-            jp_ledger_close(sink->ledger);
-}
-
-static void end_sinks(const jp_sink *leaving, bool all_that_are_done) {
+/* Ends `leaving` and the sinks that have failed, and if asked those that have no time left. */
+static void end_sinks(const jp_sink *leaving, bool ends_complete) {
     for (jp_sink **link = &worker.sinks, *sink; (sink = *link);) {
-        if (sink == leaving || sink->error || (all_that_are_done && !jp_sink_time_left(sink))) {
+        if (sink == leaving || sink->error || (ends_complete && !jp_sink_time_left(sink))) {
             *link = sink->next;
-            if (sink == worker.keeper)
-                stop_tracking();
             jp_sink_end(sink, sink == leaving);
         } else {
             link = &sink->next;
@@ -225,54 +225,37 @@ static void end_sinks(const jp_sink *leaving, bool all_that_are_done) {
         close_sampler();
 }
 
-static void open_sink(jp_sink *sink) {
-    bool is_keeper = sink->options & JP_IS_KEEPER;
-    bool needs_keeper = !sink->path && !is_keeper && sink->options & (JP_WITH_MEMORY | JP_HOLDERS);
-    if (needs_keeper && !worker.keeper) {
-        sink->error = JP_NOT_TRACKING;
-    } else if (sink->options & JP_HOLDERS) {
-        collect();
-        jp_sink_copy_holders(sink, worker.keeper);
-    } else {
-        if (is_keeper && !jp_heap_open())
-            sink->error = ENOMEM;
-        worker.keeper = is_keeper ? sink : worker.keeper;
-        jp_sink_open(sink);
-    }
-}
-
-static void begin_stretch(jp_sink *joining) {
+static void begin_phase(jp_sink *joining) {
     if (joining) {
         joining->next = worker.sinks;
         worker.sinks = joining;
         joining->error = open_sampler() ? 0 : ENOMEM;
     }
-    /* Before the clocks, while the rings hold next to nothing. */
+    /* This may be slow, so it comes before the clocks fill the rings. */
     if (joining && !joining->error) {
         jp_code_sources_notify(JP_BEFORE_RECORDING);
-        jp_sampler_define_anew();
+        jp_sampler_forget_definitions();
     }
-    uint32_t rate = choose_rate();
-    uint64_t period_ns = rate ? JP_NS_PER_SECOND / rate : 0;
-    /* Clocks first: a refusal must not cost the user an earlier recording. */
+    /* The clocks come before the file, so that their failure leaves an earlier recording alone. */
+    uint64_t period_ns = choose_period_ns();
     start_clocks(period_ns);
     if (joining && !joining->error)
-        open_sink(joining);
+        jp_sink_open(joining);
     if (joining && !joining->error)
-        collect(); /* its samples from before the definitions began are not for the new sink */
+        collect(); /* the new sink must not get samples whose definitions it has missed */
     end_sinks(NULL, false);
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
-        jp_sink_begin_stretch(sink, period_ns);
+        jp_sink_begin_phase(sink, period_ns);
     worker.cpu_counted = program_cpu_ns();
 }
 
-static void end_stretch(const jp_sink *leaving) {
-    if (worker.has_sleepers) {
-        look_at_sleepers();
+static void end_phase(const jp_sink *leaving) {
+    if (worker.inspects) {
+        inspect_threads();
         collect();
     }
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
-        jp_sink_end_stretch(sink);
+        jp_waits_stop(&sink->waits);
     stop_clocks();
     count_cpu();
     if (worker.has_sampler)
@@ -280,39 +263,36 @@ static void end_stretch(const jp_sink *leaving) {
     if (worker.has_sampler && jp_late_names && jp_late_names->finish())
         collect();
     end_sinks(leaving, true);
-    flush(true); /* the next stretch may have another period */
-}
-
-static void await_request(void) {
-    while (atomic_load(&request) == KEEP_GOING)
-        jp_own_sleep(JP_WORKER, 0);
+    flush(true); /* the next phase may have another period */
 }
 
 static void work(void) {
     jp_keys_allow_reading();
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
-        jp_sink_open(sink);
-    for (enum request asked = REGROUP; asked != LEAVE;) {
-        begin_stretch(asked == REGROUP ? worker.joining : NULL);
-        if (asked == REGROUP)
+        if (sink->ops->resume)
+            sink->error = sink->ops->resume(sink);
+    for (enum request asked = CHANGE_SINKS; asked != EXIT;) {
+        begin_phase(asked == CHANGE_SINKS ? worker.joining : NULL);
+        if (asked == CHANGE_SINKS)
             jp_own_answer(JP_WORKER);
-        if (worker.sinks) {
+        if (worker.sinks)
             run_rounds();
-        } else {
+        else
             stop_clocks();
-            await_request();
-        }
-        asked = atomic_exchange(&request, KEEP_GOING);
-        end_stretch(asked == KEEP_GOING ? NULL : worker.leaving);
+        while (!worker.sinks && atomic_load(&worker.request) == KEEP_GOING)
+            jp_own_sleep(JP_WORKER, 0);
+        asked = atomic_exchange(&worker.request, KEEP_GOING);
+        end_phase(asked == KEEP_GOING ? NULL : worker.leaving);
     }
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
-        jp_sink_let_go(sink);
+        if (sink->ops->suspend)
+            sink->ops->suspend(sink);
 }
 
 /* The program's side */
 
 static int start_thread(void) {
-    atomic_store(&request, KEEP_GOING);
+    atomic_store(&worker.request, KEEP_GOING);
     jp_clock_open();
     int error = jp_own_start(JP_WORKER, work);
     worker.has_thread = !error;
@@ -321,20 +301,30 @@ static int start_thread(void) {
     return error;
 }
 
-static void ask(enum request what) {
-    atomic_store(&request, what);
+/* Returns once the thread has done it. */
+static void ask(enum request request) {
+    atomic_store(&worker.request, request);
     jp_own_wake(JP_WORKER);
-    (what == LEAVE ? jp_own_join : jp_own_await_answer)(JP_WORKER);
-    worker.has_thread = what != LEAVE;
-    if (what == LEAVE)
+    (request == EXIT ? jp_own_join : jp_own_await_answer)(JP_WORKER);
+    worker.has_thread = request != EXIT;
+    if (request == EXIT)
         jp_clock_close();
+}
+
+static void resume(void) {
+    int error = worker.has_thread || !worker.sinks ? 0 : start_thread();
+    if (!error)
+        return;
+    for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
+        sink->error = error;
+    end_sinks(NULL, false);
 }
 
 int jp_worker_add(jp_sink *sink) {
     int error = 0;
     worker.joining = sink;
     if (worker.has_thread)
-        ask(REGROUP);
+        ask(CHANGE_SINKS);
     else
         error = start_thread();
     worker.joining = NULL;
@@ -348,40 +338,32 @@ int jp_worker_add(jp_sink *sink) {
 }
 
 void jp_worker_remove(jp_sink *sink) {
-    jp_worker_bring_back(); /* a file needs its last record */
+    resume(); /* only the thread can write the last records */
     worker.leaving = sink;
     worker.added_count--;
     if (worker.has_thread)
-        ask(worker.added_count ? REGROUP : LEAVE);
+        ask(worker.added_count ? CHANGE_SINKS : EXIT);
     worker.leaving = NULL;
 }
 
 void jp_worker_suspend(void) {
+    jp_os_lock(JP_LOCK_CONTROL);
     if (worker.has_thread)
-        ask(LEAVE);
+        ask(EXIT);
+    jp_os_unlock(JP_LOCK_CONTROL);
 }
 
-void jp_worker_bring_back(void) {
-    int error = worker.has_thread || !worker.sinks ? 0 : start_thread();
-    if (!error)
-        return;
-    for (jp_sink *sink = worker.sinks; sink; sink = sink->next)
-        sink->error = error;
-    end_sinks(NULL, false);
+void jp_worker_resume(void) {
+    jp_os_lock(JP_LOCK_CONTROL);
+    resume();
+    jp_os_unlock(JP_LOCK_CONTROL);
 }
 
-void jp_worker_flush_soon(void) {
-    atomic_store(&wants_flush, true);
+void jp_recorder_flush_soon(void) {
+    atomic_store(&worker.wants_flush, true);
 }
 
-void jp_worker_notice_thread(void) {
-    atomic_store(&has_new_thread, true);
+void jp_recorder_notice_thread(void) {
+    atomic_store(&worker.has_new_thread, true);
     jp_own_wake(JP_WORKER);
 }
-
-/* The thread may have been anywhere in its buffers, so the child drops them without freeing. */
-static void forget_parent(void) {
-    memset(&worker, 0, sizeof worker);
-}
-
-JP_CALL_ON_FORK(forget_parent);

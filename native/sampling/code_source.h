@@ -1,7 +1,7 @@
 /* How the sampler and the worker reach the runtimes that announce their code somewhere, such as in
  * a file. Such a runtime registers its operations while the library loads. */
-#ifndef JP_CODE_SOURCE_H
-#define JP_CODE_SOURCE_H
+#ifndef JP_SAMPLING_CODE_SOURCE_H
+#define JP_SAMPLING_CODE_SOURCE_H
 
 #include "base/buffer.h"
 #include "sampling/sampler.h"

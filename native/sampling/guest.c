@@ -13,11 +13,10 @@
 
 #include <stdlib.h>
 
-#include "clocks/clock.h"
 #include "os/os.h"
 #include "sampling/jumps.h"
 #include "sampling/resume.h"
-#include "sampling/thread_states.h"
+#include "sampling/sampler.h"
 
 #undef jitprof_push
 #undef jitprof_set_line
@@ -90,7 +89,7 @@ jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread) {
     return (jp_guest_mark){thread->frames->top, thread->unkept != 0, state_of(thread)};
 }
 
-jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_page_copies *mirror) {
+jp_guest_mark jp_guest_mark_of_blocked(intptr_t shift, jp_page_copies *mirror) {
     const jp_guest_thread *thread =
         jp_page_copies_view(mirror, (uintptr_t)&self + shift, sizeof self);
     const jitprof_private_stack *frames =
@@ -460,7 +459,7 @@ void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *me
         while (holder < end && !(anchor >= holder[0].sp && anchor < holder[1].sp))
             holder++;
         bool is_beyond = holder == end ? walk->end != JP_GAP_NONE && anchor >= end->sp
-                                       : jp_detours_gap_of(holder) != JP_GAP_NONE;
+                                       : jp_resume_gap_of(holder) != JP_GAP_NONE;
         if (frame->witness == SEEN_TO_HAVE_ENDED)
             continue;
         if ((holder == end && !is_beyond) ||

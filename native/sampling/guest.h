@@ -5,6 +5,16 @@
 
 #include "sampling/interpreter.h"
 
+/* A number for the calling thread that no other will ever have; 0 when out of memory. Like the
+ * next, it is not for handlers. */
+JP_EXPORT uint64_t jp_guest_thread_number(void);
+
+/* Sets the state of another thread, unless that has ended or has a state other than `old_state`. */
+JP_EXPORT void jp_guest_replace_state(uint64_t thread_number, jitprof_state old_state,
+                                      jitprof_state new_state);
+
+/* Private from here on: Python does not see the rest. */
+
 typedef struct jp_guest_thread jp_guest_thread;
 
 /* The calling thread's. All of this is handler-safe. */
@@ -22,7 +32,7 @@ jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread);
 
 /* The same for a sleeping thread, whose thread-locals lie `shift` bytes from the caller's. The mark
  * points into the mirror. Not for handlers. */
-jp_guest_mark jp_guest_mark_of_sleeper(intptr_t shift, jp_page_copies *mirror);
+jp_guest_mark jp_guest_mark_of_blocked(intptr_t shift, jp_page_copies *mirror);
 
 /* The calling thread tells of its jumps. `sp` and `address` are where one lands, or may land. */
 void jp_guest_note_setjmp(uintptr_t sp, uintptr_t address);

@@ -11,64 +11,83 @@ typedef struct {
     bool is_held;
 } jp_lock_state;
 
-/* Each has definitions of its own. There is one snapshot at a time, and one look at a sleeper. */
-enum jp_occasion { JP_FOR_SAMPLE, JP_FOR_SNAPSHOT, JP_FOR_SLEEPER };
+/* What a stack is taken for. Each goes to readers of its own, so code is defined once for each.
+ * Snapshots are taken one at a time, and so are blocked threads' stacks. */
+enum jp_purpose { JP_FOR_SAMPLE, JP_FOR_SNAPSHOT, JP_FOR_BLOCKED };
 
 /* Where the interpreter defines a new code id, with the whole payload of its record. */
 typedef struct {
     jp_ring *ring;
-    enum jp_occasion occasion;
+    enum jp_purpose purpose;
 } jp_definitions;
 
 /* Where a thread's interpreted frames begin. It holds while the thread stays in one native call. */
 typedef struct {
-    const void *thread, *newest;
-    uintptr_t readable_start, readable_end;
-} jp_bookmark;
+    const void *thread, *newest;            /* the interpreter's own */
+    uintptr_t readable_start, readable_end; /* memory of those frames that needs no checks */
+} jp_interpreter_position;
 
 /* One walk's progress through the interpreter's native frames. Set the first two fields. */
 typedef struct {
-    const jp_bookmark *bookmark; /* NULL for the calling thread */
+    const jp_interpreter_position *position; /* NULL for the calling thread */
     uintptr_t leaf_address;
     const void *thread, *next, *passed; /* the interpreter's own */
     size_t links_followed;
-} jp_trail;
+} jp_resume_cursor;
 
 /* A native frame of the interpreter's, from which a walk that has stopped can go on. */
 typedef struct {
     jp_position at;
     const jp_region *code; /* if the walk stopped in code that this frame generated and called */
-} jp_foothold;
+} jp_resume_point;
 
 typedef struct {
-    /* Called as each recording begins, which has none of the earlier definitions. */
-    void (*prepare)(void);
+    /* Handler-safe */
 
-    /* Called in the handler, on the interrupted thread. */
+    /* Adds the interrupted thread's frames to `stack`, each anchored in a frame of `walk`. */
     void (*read)(const jp_walk *walk, jp_memory *memory, const jp_definitions *definitions,
                  jp_guest_stack *stack);
 
-    /* The first is for the calling thread, outside a handler. The second may run in any thread's.
-     */
-    jp_bookmark (*bookmark)(void);
-    void (*read_from)(const jp_bookmark *bookmark, const jp_walk *walk, jp_memory *memory,
-                      const jp_definitions *definitions, jp_guest_stack *stack);
+    /* The same for another thread, which stands still at `position`. */
+    void (*read_from)(const jp_interpreter_position *position, const jp_walk *walk,
+                      jp_memory *memory, const jp_definitions *definitions, jp_guest_stack *stack);
 
-    /* Both are for a walk that has stopped, and handler-safe. If the code at `address` is a copy of
-     * the interpreter's own, the first gives the address in the original, and otherwise 0. */
+    /* If the code at `address` is a copy of the interpreter's own, the address in the original; or
+     * else 0. */
     uintptr_t (*original_of)(uintptr_t address, jp_memory *memory);
-    bool (*find_foothold)(jp_trail *trail, const jp_walk *walk, jp_memory *memory,
-                          jp_foothold *found);
 
-    /* The rest is for the worker. `last` is the thread's bookmark of last time, or zeroed. */
-    void (*before_sleeper)(void);
-    jp_bookmark (*find_sleeper)(uint32_t thread, const jp_bookmark *last, jp_page_copies *mirror);
-    void (*forget_sleepers)(void); /* the last one woke, so what was read of it may be torn */
+    /* Finds the nearest point above where the walk has stopped. False if there is none. */
+    bool (*find_resume_point)(jp_resume_cursor *cursor, const jp_walk *walk, jp_memory *memory,
+                              jp_resume_point *found);
+
+    /* For a thread of the program's, outside a handler */
+
+    jp_interpreter_position (*position)(void);
+
+    /* A hash of the calling thread's frames, or 0 if one of them is not defined yet. */
+    uint64_t (*hash_frames)(void);
+
+    /* For the worker */
+
+    /* Has all code defined again, for a recording that begins. */
+    void (*forget_definitions)(void);
+
+    /* Call the first before each blocked thread is read. The second gives its position; `last` is
+     * that of last time, or zeroed. The third forgets what was defined for blocked threads. */
+    void (*before_blocked)(void);
+    jp_interpreter_position (*find_blocked)(uint32_t thread, const jp_interpreter_position *last,
+                                            jp_page_copies *mirror);
+    void (*forget_blocked)(void);
+
+    /* Whether an address that a thread waits on is part of the global lock. */
     bool (*is_its_lock)(uintptr_t awaited);
     jp_lock_state (*lock_state)(void);
 } jp_interpreter;
 
-/* `interpreter` must never be freed. */
-JP_EXPORT void jp_sampler_set_interpreter(const jp_interpreter *interpreter);
+/* Call it once. `interpreter` must never be freed. */
+JP_EXPORT void jp_interpreter_set(const jp_interpreter *interpreter);
+
+/* NULL in a process without one. Handler-safe. */
+const jp_interpreter *jp_interpreter_get(void);
 
 #endif

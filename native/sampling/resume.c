@@ -1,6 +1,6 @@
 #include "sampling/resume.h"
 
-const jp_region jp_detours_gaps[JP_GAP_NATIVE_FRAMES + 1] = {{0}};
+const jp_region jp_resume_gaps[JP_GAP_NATIVE_FRAMES + 1] = {{0}};
 
 /* A copy has the rules of its original, and shows as that. */
 static bool move_to_original(const jp_interpreter *interpreter, jp_memory *memory, jp_walk *walk) {
@@ -13,26 +13,27 @@ static bool move_to_original(const jp_interpreter *interpreter, jp_memory *memor
     return true;
 }
 
-static bool move_to_foothold(const jp_interpreter *interpreter, jp_trail *trail, jp_memory *memory,
-                             jp_walk *walk) {
-    jp_foothold found;
-    if (!interpreter->find_foothold(trail, walk, memory, &found))
+static bool move_to_resume_point(const jp_interpreter *interpreter, jp_resume_cursor *cursor,
+                                 jp_memory *memory, jp_walk *walk) {
+    jp_resume_point found;
+    if (!interpreter->find_resume_point(cursor, walk, memory, &found))
         return false;
     walk->steps[walk->count++] =
         found.code ? (jp_step){found.code->start, walk->stop.sp, found.code}
-                   : (jp_step){walk->stop.address, walk->stop.sp, &jp_detours_gaps[walk->end]};
+                   : (jp_step){walk->stop.address, walk->stop.sp, &jp_resume_gaps[walk->end]};
     walk->stop = found.at;
     return true;
 }
 
-void jp_detours_take(jp_unwinder *unwinder, const jp_interpreter *interpreter,
-                     const jp_bookmark *bookmark, jp_memory *memory, jp_walk *walk) {
+void jp_resume_walk(jp_unwinder *unwinder, const jp_interpreter *interpreter,
+                    const jp_interpreter_position *position, jp_memory *memory, jp_walk *walk) {
     if (!interpreter || walk->end == JP_GAP_NONE)
         return;
-    jp_trail trail = {.bookmark = bookmark,
-                      .leaf_address = walk->count ? walk->steps->address : walk->stop.address};
+    jp_resume_cursor cursor = {.position = position,
+                               .leaf_address =
+                                   walk->count ? walk->steps->address : walk->stop.address};
     while (walk->end != JP_GAP_NONE && walk->count + 1 < walk->capacity &&
            (move_to_original(interpreter, memory, walk) ||
-            move_to_foothold(interpreter, &trail, memory, walk)))
+            move_to_resume_point(interpreter, &cursor, memory, walk)))
         jp_unwind_further(unwinder, memory, walk);
 }

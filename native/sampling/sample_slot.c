@@ -11,13 +11,13 @@ enum { DEEPEST_LAUNCH = 16 };
 /* Where guest frames come from. In one native frame, the earlier are nearer the leaf. */
 enum { INTERPRETED, PUSHED, REPORTED, SOURCES };
 
-static const jp_interpreter *_Atomic interpreter;
+static const jp_interpreter *_Atomic interpreter; /* storing it publishes what it reads */
 
-void jp_sampler_set_interpreter(const jp_interpreter *new_interpreter) {
+void jp_interpreter_set(const jp_interpreter *new_interpreter) {
     interpreter = new_interpreter;
 }
 
-const jp_interpreter *jp_lane_interpreter(void) {
+const jp_interpreter *jp_interpreter_get(void) {
     return interpreter;
 }
 
@@ -63,7 +63,7 @@ static jp_frame take_guest(jp_guest_stack *guests) {
                       .kind = guest->is_function ? JP_FRAME_FUNCTION : JP_FRAME_INTERPRETED};
 }
 
-/* A sample's frames so far, leaf first, in a lane's array. */
+/* A sample's frames so far, leaf first, in a slot's array. */
 typedef struct {
     jp_frame *frames;
     size_t count;
@@ -89,7 +89,7 @@ static void interleave(const jp_walk *walk, jp_guest_stack guests[SOURCES], fram
     jp_guest_stack *next = next_guests(guests);
     for (const jp_step *step = walk->steps; step < walk->steps + walk->count; step++) {
         jp_frame native = native_frame(step);
-        enum jp_gap gap = jp_detours_gap_of(step);
+        enum jp_gap gap = jp_resume_gap_of(step);
         if (gap)
             append(list, gap_frame_at(gap, step->address));
         while (next && next->frames->anchor >= step[0].sp && next->frames->anchor < step[1].sp) {
@@ -123,16 +123,16 @@ static void interleave(const jp_walk *walk, jp_guest_stack guests[SOURCES], fram
         append(list, gap_frame(doubt));
 }
 
-static bool define_unlisted_libraries(jp_lane *lane) {
-    for (size_t i = 0; i < lane->unwinder.unlisted_count; i++) {
-        const jp_region *region = &lane->unwinder.unlisted[i].region;
-        uint8_t *at = jp_ring_reserve(&lane->ring, JP_TAG_LIBRARY,
+static bool define_unlisted_libraries(jp_sample_slot *slot) {
+    for (size_t i = 0; i < slot->unwinder.unlisted_count; i++) {
+        const jp_region *region = &slot->unwinder.unlisted[i].region;
+        uint8_t *at = jp_ring_reserve(&slot->ring, JP_TAG_LIBRARY,
                                       2 * sizeof region->id + region->description_size);
         if (!at)
             return false;
         at = jp_put_u64(jp_put_u64(at, region->id), 0);
         jp_put_raw(at, region->description, region->description_size);
-        jp_ring_commit(&lane->ring);
+        jp_ring_commit(&slot->ring);
     }
     return true;
 }
@@ -157,7 +157,7 @@ static void drop_frames_from(uintptr_t sp, jp_walk *walk, jp_guest_stack guests[
 }
 
 typedef struct {
-    jp_lane *lane;
+    jp_sample_slot *slot;
     jp_definitions definitions;
     frame_list list;
     jitprof_state state;
@@ -165,45 +165,51 @@ typedef struct {
     bool lacks_room;
 } draft;
 
-/* Returns the launch that the part works for, acquired, or NULL. */
-static jp_launch *add_part(draft *draft, const jp_part *part) {
-    jp_lane *lane = draft->lane;
+/* Returns the launch that the segment works for, acquired, or NULL. */
+static jp_launch *add_segment(draft *draft, const jp_segment *segment) {
+    jp_sample_slot *slot = draft->slot;
     bool is_sampled_thread = !draft->list.count;
-    jp_memory memory = {.own = part->stack, .probe = jp_os_is_readable, .mirror = part->mirror};
-    jp_walk walk = {.steps = lane->steps, .capacity = JP_DEEPEST_WALK};
-    jp_hooks_begin(&lane->hooks, &memory);
-    jp_unwind(&lane->unwinder, part->registers, &memory, &walk);
-    jp_detours_take(&lane->unwinder, interpreter, part->bookmark, &memory, &walk);
-    skip_frames_below(part->lowest_sp, &walk);
-    draft->lacks_room |= !define_unlisted_libraries(lane);
+    jp_memory memory = {
+        .own = segment->stack, .probe = jp_os_is_readable, .mirror = segment->mirror};
+    jp_walk walk = {.steps = slot->steps + (is_sampled_thread ? 0 : JP_KEPT_STEPS),
+                    .capacity = JP_DEEPEST_WALK};
+    jp_hooks_begin(&slot->hooks, &memory);
+    jp_unwind(&slot->unwinder, segment->registers, &memory, &walk);
+    if (is_sampled_thread)
+        slot->first_walk = walk;
+    jp_resume_walk(&slot->unwinder, interpreter, segment->position, &memory, &walk);
+    skip_frames_below(segment->lowest_sp, &walk);
+    draft->lacks_room |= !define_unlisted_libraries(slot);
 
-    jp_guest_stack guests[] = {{.frames = lane->interpreted, .capacity = JP_DEEPEST_WALK},
-                               {.frames = lane->pushed, .capacity = JP_DEEPEST_WALK},
-                               {.frames = lane->reported, .capacity = JP_DEEPEST_WALK}};
-    uintptr_t stated_at = jp_hooks_finish(&lane->hooks, part->registers, &walk, &guests[REPORTED]);
+    jp_guest_stack guests[] = {{.frames = slot->interpreted, .capacity = JP_DEEPEST_WALK},
+                               {.frames = slot->pushed, .capacity = JP_DEEPEST_WALK},
+                               {.frames = slot->reported, .capacity = JP_DEEPEST_WALK}};
+    uintptr_t stated_at =
+        jp_hooks_finish(&slot->hooks, segment->registers, &walk, &guests[REPORTED]);
     const jp_interpreter *current = interpreter;
-    if (current && part->bookmark)
-        current->read_from(part->bookmark, &walk, &memory, &draft->definitions,
+    if (current && segment->position)
+        current->read_from(segment->position, &walk, &memory, &draft->definitions,
                            &guests[INTERPRETED]);
     else if (current)
         current->read(&walk, &memory, &draft->definitions, &guests[INTERPRETED]);
-    if (!part->bookmark)
+    if (!segment->position)
         draft->lock_holder = guests[INTERPRETED].lock_holder;
-    jp_guest_read(&part->guest, &walk, &memory, &guests[PUSHED]);
+    jp_guest_read(&segment->guest, &walk, &memory, &guests[PUSHED]);
     if (!draft->state)
-        draft->state = part->guest.state ? part->guest.state : guests[INTERPRETED].state;
+        draft->state = segment->guest.state ? segment->guest.state : guests[INTERPRETED].state;
     /* A guest's state ends where it calls back into the interpreter. */
-    bool has_called_back = guests[INTERPRETED].count && lane->interpreted->anchor < stated_at;
+    bool has_called_back = guests[INTERPRETED].count && slot->interpreted->anchor < stated_at;
     if (!draft->state && is_sampled_thread && !has_called_back)
         draft->state = guests[REPORTED].state;
 
     uintptr_t pool_sp;
-    jp_launch *launch = jp_launch_acquire(part->duty, &walk, &pool_sp);
+    jp_launch *launch = jp_launch_acquire(segment->task, &walk, &pool_sp);
     if (launch)
         drop_frames_from(pool_sp, &walk, guests);
-    const jp_region *callee = part->callee ? jp_registry_find(part->callee) : NULL;
+    const jp_region *callee = segment->callee ? jp_registry_find(segment->callee) : NULL;
     if (callee)
-        append(&draft->list, native_frame(&(jp_step){.address = part->callee, .region = callee}));
+        append(&draft->list,
+               native_frame(&(jp_step){.address = segment->callee, .region = callee}));
     interleave(&walk, guests, &draft->list);
     return launch;
 }
@@ -219,29 +225,30 @@ static void add_launchers(draft *draft, jp_launch *launch) {
         if (depth == DEEPEST_LAUNCH)
             append(&draft->list, gap_frame(JP_GAP_TOO_DEEP));
         else
-            outer = add_part(draft, &(jp_part){.registers = &launch->registers,
-                                               .stack = &stack,
-                                               .bookmark = &launch->bookmark,
-                                               .guest = launch->guest,
-                                               .duty = &launch->duty});
+            outer = add_segment(draft, &(jp_segment){.registers = &launch->registers,
+                                                     .stack = &stack,
+                                                     .position = &launch->position,
+                                                     .guest = launch->guest,
+                                                     .task = &launch->task});
         jp_launch_release(launch);
         launch = outer;
     }
 }
 
-bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
-                    enum jp_occasion occasion) {
-    draft draft = {lane, {&lane->ring, occasion}, {lane->frames, 0}, .state = head->state};
-    add_launchers(&draft, add_part(&draft, part));
+bool jp_sample_record(jp_sample_slot *slot, const jp_segment *segment, const jp_sample *head,
+                      enum jp_purpose purpose) {
+    draft draft = {slot, {&slot->ring, purpose}, {slot->frames, 0}, .state = head->state};
+    add_launchers(&draft, add_segment(&draft, segment));
     cut_middle(&draft.list);
     size_t count = draft.list.count, size = sizeof(jp_sample) + count * sizeof(jp_frame);
     jp_evidence evidence;
-    jp_memory memory = {.own = part->stack, .probe = jp_os_is_readable, .mirror = part->mirror};
+    jp_memory memory = {
+        .own = segment->stack, .probe = jp_os_is_readable, .mirror = segment->mirror};
     bool has_evidence =
-        jp_late_names && jp_late_names->gather(lane->frames, count, &memory, &evidence);
+        jp_late_names && jp_late_names->gather(slot->frames, count, &memory, &evidence);
     size += has_evidence ? sizeof evidence : 0;
     jp_sample *sample =
-        draft.lacks_room ? NULL : jp_ring_reserve(&lane->ring, JP_TAG_SAMPLES, size);
+        draft.lacks_room ? NULL : jp_ring_reserve(&slot->ring, JP_TAG_SAMPLES, size);
     if (!sample)
         return false;
     *sample = *head;
@@ -249,10 +256,10 @@ bool jp_lane_record(jp_lane *lane, const jp_part *part, const jp_sample *head,
     sample->state = draft.state;
     sample->lock_holder = draft.lock_holder;
     for (size_t i = 0; i < count; i++)
-        sample->frames[i] = lane->frames[count - 1 - i];
+        sample->frames[i] = slot->frames[count - 1 - i];
     sample->has_evidence = has_evidence;
     if (has_evidence)
         memcpy(sample->frames + count, &evidence, sizeof evidence);
-    jp_ring_commit(&lane->ring);
+    jp_ring_commit(&slot->ring);
     return true;
 }

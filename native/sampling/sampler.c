@@ -1,9 +1,7 @@
 #include "sampling/sampler.h"
 
-#include "api/binding.h"
 #include "arch/capture.h"
 #include "arch/stack_switch.h"
-#include "clocks/clock.h"
 #include "os/fork.h"
 #include "os/os.h"
 #include "registry/registry.h"
@@ -11,11 +9,11 @@
 #include "sampling/sample_slot.h"
 
 enum {
-    FAVOURITE_LANES = 8,
-    SAMPLE_LANES = 32,
-    /* Blocks have lanes of their own, or a burst of them would leave no room for samples. */
-    BLOCK_LANES = 8,
-    LANE_COUNT = SAMPLE_LANES + BLOCK_LANES,
+    PREFERRED_SLOTS = 8,
+    SAMPLE_SLOTS = 32,
+    /* Allocations have slots of their own, or a burst of them would leave no room for samples. */
+    ALLOCATION_SLOTS = 8,
+    SLOT_COUNT = SAMPLE_SLOTS + ALLOCATION_SLOTS,
     /* jitprof needs 3 KB of it. The rest is for the offset hooks of JIT authors. */
     HANDLER_STACK_BYTES = 128 << 10,
 };
@@ -23,184 +21,197 @@ enum {
 /* A handler works on a stack of ours, since the thread's own may be nearly full. */
 typedef struct {
     _Alignas(JP_PAGE) uint8_t stack[HANDLER_STACK_BYTES];
-    jp_lane lane;
-} workplace;
+    jp_sample_slot slot;
+} handler_scratch;
 
-/* Claiming a lane acquires, and giving it back releases, everything in it. Each takes 5 MB of
- * address space, so it is mapped only when needed. Storing `place` publishes it. */
 static struct {
-    _Alignas(64) _Atomic bool busy;
-    workplace *_Atomic place;
-} claims[LANE_COUNT];
+    struct {
+        _Alignas(
+            64) _Atomic bool is_busy; /* setting it acquires the scratch; clearing releases it */
+        handler_scratch *_Atomic scratch; /* 5 MB, so mapped when needed; storing publishes it */
+    } slots[SLOT_COUNT];
+    _Atomic unsigned sample_slots; /* how many are mapped; raising it publishes them */
+    _Atomic bool is_open;          /* setting it publishes the first slot */
 
-static _Atomic unsigned sample_lanes; /* how many are mapped; raising it publishes them */
-static _Atomic bool lacks_lanes;      /* orders nothing */
-static _Atomic bool accepting;        /* setting it publishes the first lane */
-static _Atomic bool paused, watched;  /* these four order nothing */
-static _Atomic uint64_t lost, put_off;
+    /* These order nothing. */
+    _Atomic bool lacks_slots; /* a handler has found none free, or its ring full */
+    _Atomic bool is_paused, samples_in_pauses;
+    _Atomic uint64_t lost, throttled; /* samples since the open */
+} sampler;
 
-jp_bookmark jp_sampler_bookmark(void) {
-    const jp_interpreter *interpreter = jp_lane_interpreter();
-    return interpreter ? interpreter->bookmark() : (jp_bookmark){0};
-}
+/* Slots */
 
 static bool claim(unsigned number) {
-    return !atomic_exchange_explicit(&claims[number].busy, true, memory_order_acquire);
+    return !atomic_exchange_explicit(&sampler.slots[number].is_busy, true, memory_order_acquire);
 }
 
-static workplace *place_of(unsigned number) {
-    return atomic_load_explicit(&claims[number].place, memory_order_acquire);
+static void release(unsigned number) {
+    atomic_store_explicit(&sampler.slots[number].is_busy, false, memory_order_release);
+}
+
+static handler_scratch *scratch_of(unsigned number) {
+    return atomic_load_explicit(&sampler.slots[number].scratch, memory_order_acquire);
 }
 
 /* NULL for want of memory. Not for handlers. */
-static workplace *map_lane(unsigned number) {
-    if (!place_of(number))
-        atomic_store(&claims[number].place, jp_pages_map(sizeof(workplace)));
-    return place_of(number);
+static handler_scratch *map_slot(unsigned number) {
+    if (!scratch_of(number))
+        atomic_store(&sampler.slots[number].scratch, jp_pages_map(sizeof(handler_scratch)));
+    return scratch_of(number);
 }
 
-/* Threads start their search in a few places only, so that few lanes ever take up memory. */
-static int claim_lane(const jp_thread *thread) {
-    unsigned count = atomic_load_explicit(&sample_lanes, memory_order_acquire);
+/* Threads start their search in a few places only, so that few slots ever take up memory. */
+static int claim_sample_slot(const jp_thread *thread) {
+    unsigned count = atomic_load_explicit(&sampler.sample_slots, memory_order_acquire);
     for (unsigned tries = 0; tries < count; tries++) {
-        unsigned number = (thread->id % FAVOURITE_LANES + tries) % count;
+        unsigned number = (thread->id % PREFERRED_SLOTS + tries) % count;
         if (claim(number))
             return (int)number;
     }
     return -1;
 }
 
-static jp_part own_part(jp_thread *thread, const jp_registers *registers) {
-    static const jp_duty no_duty = {0};
-    return (jp_part){.registers = registers,
-                     .stack = &thread->stack,
-                     .guest = jp_guest_mark_of(thread->guest),
-                     .duty = thread->duty ? thread->duty : &no_duty};
+static void unmap_slots(void) {
+    atomic_store(&sampler.sample_slots, 0);
+    for (unsigned number = 0; number < SLOT_COUNT; number++) {
+        handler_scratch *scratch = atomic_exchange(&sampler.slots[number].scratch, NULL);
+        if (scratch)
+            jp_pages_unmap(scratch, sizeof *scratch);
+    }
+}
+
+JP_CALL_ON_FORK(unmap_slots);
+JP_ZERO_ON_FORK(sampler);
+
+/* Taking samples */
+
+static jp_segment own_segment(jp_thread *thread, const jp_registers *registers,
+                              uintptr_t lowest_sp) {
+    static const jp_pool_task no_task = {0};
+    return (jp_segment){.registers = registers,
+                        .stack = &thread->stack,
+                        .guest = jp_guest_mark_of(thread->guest),
+                        .task = thread->task ? thread->task : &no_task,
+                        .lowest_sp = lowest_sp};
 }
 
 typedef struct {
-    jp_lane *lane;
+    jp_sample_slot *slot;
     jp_thread *thread;
     const jp_registers *registers;
     uint64_t time;
     bool is_in_pause;
-} errand;
+} record_args;
 
 static void record(void *context) {
-    const errand *errand = context;
-    jp_thread *thread = errand->thread;
-    jp_part part = own_part(thread, errand->registers);
-    part.lowest_sp = thread->returned.sp;
-    part.callee = thread->returned.from;
-    jp_sample head = {.time = errand->time,
+    const record_args *args = context;
+    jp_thread *thread = args->thread;
+    jp_segment segment = own_segment(thread, args->registers, thread->returned.sp);
+    segment.callee = thread->returned.from;
+    jp_sample head = {.time = args->time,
                       .thread = thread->id,
                       .periods = thread->periods_owed,
-                      .is_in_pause = errand->is_in_pause};
-    if (!jp_lane_record(errand->lane, &part, &head, JP_FOR_SAMPLE)) {
-        atomic_fetch_add_explicit(&lost, 1, memory_order_relaxed);
-        atomic_store_explicit(&lacks_lanes, true, memory_order_relaxed);
+                      .is_in_pause = args->is_in_pause};
+    if (!jp_sample_record(args->slot, &segment, &head, JP_FOR_SAMPLE)) {
+        atomic_fetch_add_explicit(&sampler.lost, 1, memory_order_relaxed);
+        atomic_store_explicit(&sampler.lacks_slots, true, memory_order_relaxed);
     }
 }
 
+/* Samples may have one part in five of a thread's time. That is on average, since two clocks can
+ * fire together. One that was slow only once was preempted, or touched new pages. */
+static void throttle(jp_thread *thread, uint64_t began) {
+    enum { SHARE = 5, CREDIT_NS = 5000000 };
+    uint64_t cost = jp_os_monotonic_ns() - began, earliest = began - CREDIT_NS;
+    uint64_t usual = cost < thread->last_cost ? cost : thread->last_cost;
+    uint64_t from = thread->throttled_until > earliest ? thread->throttled_until : earliest;
+    thread->throttled_until = from + SHARE * usual;
+    thread->last_cost = cost;
+}
+
 void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t periods) {
-    bool is_in_pause = atomic_load_explicit(&paused, memory_order_relaxed);
-    if (thread->is_left_out ||
-        (is_in_pause && !atomic_load_explicit(&watched, memory_order_relaxed)))
+    bool is_in_pause = atomic_load_explicit(&sampler.is_paused, memory_order_relaxed);
+    if (thread->is_excluded ||
+        (is_in_pause && !atomic_load_explicit(&sampler.samples_in_pauses, memory_order_relaxed)))
         return;
     uint64_t began = jp_os_monotonic_ns();
     thread->periods_owed += periods;
-    /* The rate backs off before a slow handler can keep the thread from its work. The next sample
-     * makes up the time. */
-    if (began < thread->rest_until) {
-        atomic_fetch_add_explicit(&put_off, 1, memory_order_relaxed);
+    if (began < thread->throttled_until) {
+        atomic_fetch_add_explicit(&sampler.throttled, 1, memory_order_relaxed);
         return;
     }
 
     const jp_registers *on_own_stack = atomic_load(&thread->left_stack_at);
     registers = on_own_stack ? on_own_stack : registers;
     unsigned ticket = jp_registry_enter();
-    bool is_accepted = atomic_load(&accepting);
-    int number = is_accepted ? claim_lane(thread) : -1;
+    bool is_open = atomic_load(&sampler.is_open);
+    int number = is_open ? claim_sample_slot(thread) : -1;
     if (number >= 0) {
-        workplace *place = place_of((unsigned)number);
-        jp_call_on_stack(record, &(errand){&place->lane, thread, registers, began, is_in_pause},
-                         place->stack + sizeof place->stack);
-        atomic_store_explicit(&claims[number].busy, false, memory_order_release);
+        handler_scratch *scratch = scratch_of((unsigned)number);
+        record_args args = {&scratch->slot, thread, registers, began, is_in_pause};
+        jp_call_on_stack(record, &args, scratch->stack + sizeof scratch->stack);
+        release((unsigned)number);
     }
     jp_registry_leave(ticket);
-    if (is_accepted && number < 0) { /* the next sample makes up the time here too */
-        atomic_fetch_add_explicit(&put_off, 1, memory_order_relaxed);
-        atomic_store_explicit(&lacks_lanes, true, memory_order_relaxed);
+    if (is_open && number < 0) { /* its time is added to the next sample too */
+        atomic_fetch_add_explicit(&sampler.throttled, 1, memory_order_relaxed);
+        atomic_store_explicit(&sampler.lacks_slots, true, memory_order_relaxed);
         return;
     }
-
-    /* Samples may have one part in five of the time, on average: two clocks can fire together. One
-     * that was slow only once was preempted, or touched new pages. */
-    enum { SHARE = 5, CREDIT_NS = 5000000 };
-    uint64_t took = jp_os_monotonic_ns() - began;
-    uint64_t usual = took < thread->last_took ? took : thread->last_took;
-    uint64_t from = thread->rest_until > began - CREDIT_NS ? thread->rest_until : began - CREDIT_NS;
-    thread->rest_until = from + SHARE * usual;
-    thread->last_took = took;
+    throttle(thread, began);
     thread->periods_owed = 0;
 }
 
 typedef struct {
-    jp_lane *lane;
-    jp_part part;
+    jp_sample_slot *slot;
+    jp_segment segment;
     jp_sample *head;
     jp_walk_reader reader;
     void *context;
     bool is_done;
-} block_errand;
+} allocation_args;
 
-static void record_block(void *context) {
-    block_errand *errand = context;
-    errand->is_done = jp_lane_record(errand->lane, &errand->part, errand->head, JP_FOR_SAMPLE);
-    if (!errand->is_done || !errand->reader)
-        return;
-    /* A launcher's frames may have replaced the thread's own in the lane, so it walks again. */
-    jp_memory memory = {.own = errand->part.stack, .probe = jp_os_is_readable};
-    jp_walk walk = {.steps = errand->lane->steps, .capacity = JP_COUNT(errand->lane->steps)};
-    jp_unwind(&errand->lane->unwinder, errand->part.registers, &memory, &walk);
-    errand->reader(errand->context, &walk);
+static void record_allocation(void *context) {
+    allocation_args *args = context;
+    args->is_done = jp_sample_record(args->slot, &args->segment, args->head, JP_FOR_SAMPLE);
+    if (args->is_done && args->slot->first_walk.count < JP_KEPT_STEPS)
+        args->reader(args->context, &args->slot->first_walk);
 }
 
-/* False if a lane that is busy might still have room. */
-static bool try_block_lanes(block_errand *errand) {
+/* False if a slot that is busy might still have room. */
+static bool try_allocation_slots(allocation_args *args) {
     bool has_tried_all = true;
-    for (unsigned number = SAMPLE_LANES; !errand->is_done && number < LANE_COUNT; number++) {
+    for (unsigned number = SAMPLE_SLOTS; !args->is_done && number < SLOT_COUNT; number++) {
         if (!claim(number)) {
             has_tried_all = false;
             continue;
         }
-        workplace *place = map_lane(number);
-        if (place) {
-            errand->lane = &place->lane;
-            jp_call_on_stack(record_block, errand, place->stack + sizeof place->stack);
+        handler_scratch *scratch = map_slot(number);
+        if (scratch) {
+            args->slot = &scratch->slot;
+            jp_call_on_stack(record_allocation, args, scratch->stack + sizeof scratch->stack);
         }
-        atomic_store_explicit(&claims[number].busy, false, memory_order_release);
+        release(number);
     }
-    return errand->is_done || has_tried_all;
+    return args->is_done || has_tried_all;
 }
 
 bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp, jp_walk_reader reader,
                                 void *context) {
     jp_thread *thread = jp_thread_current();
-    if (thread->is_left_out)
-        return false;
     jp_registers registers;
     jp_registers_capture(&registers);
     jp_sample head = {.serial = serial, .thread = thread->id};
-    block_errand errand = {
-        .part = own_part(thread, &registers), .head = &head, .reader = reader, .context = context};
-    errand.part.lowest_sp = callers_sp;
+    allocation_args args = {.segment = own_segment(thread, &registers, callers_sp),
+                            .head = &head,
+                            .reader = reader,
+                            .context = context};
     atomic_store(&thread->left_stack_at, &registers);
     unsigned ticket = jp_registry_enter();
-    bool is_open = atomic_load(&accepting);
+    bool is_open = atomic_load(&sampler.is_open);
     /* All the threads of a large pool may allocate at one moment. */
     enum { MOST_TRIES = 20 };
-    for (int tries = 0; is_open && tries < MOST_TRIES && !try_block_lanes(&errand); tries++)
+    for (int tries = 0; is_open && tries < MOST_TRIES && !try_allocation_slots(&args); tries++)
         jp_os_yield();
     jp_registry_leave(ticket);
     atomic_store(&thread->left_stack_at, NULL);
@@ -208,102 +219,86 @@ bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp, jp_walk_r
 }
 
 bool jp_sampler_snapshot(uintptr_t callers_sp, jp_ring_reader reader, void *context) {
-    static jp_lane *own_lane; /* under the lock, and kept for its cache */
+    static jp_sample_slot *slot; /* under the lock, and kept for its cache */
     jp_thread thread = *jp_thread_current();
     jp_libraries_refresh();
     jp_code_sources_notify(JP_BEFORE_SNAPSHOT);
     jp_os_lock(JP_LOCK_SNAPSHOT);
-    bool is_taken = own_lane || (own_lane = jp_pages_map(sizeof *own_lane));
+    bool is_taken = slot || (slot = jp_pages_map(sizeof *slot));
     if (is_taken) {
         jp_registers registers;
         jp_registers_capture(&registers);
-        jp_part part = own_part(&thread, &registers);
-        part.lowest_sp = callers_sp;
+        jp_segment segment = own_segment(&thread, &registers, callers_sp);
         unsigned ticket = jp_registry_enter();
         jp_sample head = {.thread = thread.id, .periods = 1};
-        is_taken = jp_lane_record(own_lane, &part, &head, JP_FOR_SNAPSHOT);
-        jp_ring_drain(&own_lane->ring, reader, context);
+        is_taken = jp_sample_record(slot, &segment, &head, JP_FOR_SNAPSHOT);
+        jp_ring_drain(&slot->ring, reader, context);
         jp_registry_leave(ticket);
     }
     jp_os_unlock(JP_LOCK_SNAPSHOT);
     return is_taken;
 }
 
-void jp_sampler_pause(bool is_paused) {
-    atomic_store(&paused, is_paused);
+void jp_sampler_exclude_thread(void) {
+    jp_thread_current()->is_excluded = true;
 }
 
-void jp_sampler_watch(bool is_watched) {
-    atomic_store(&watched, is_watched);
+void jp_sampler_pause(bool is_paused) {
+    atomic_store(&sampler.is_paused, is_paused);
+}
+
+void jp_sampler_sample_in_pauses(bool samples) {
+    atomic_store(&sampler.samples_in_pauses, samples);
 }
 
 bool jp_sampler_is_paused(void) {
-    return atomic_load(&paused);
+    return atomic_load(&sampler.is_paused);
 }
 
-void jp_sampler_exclude_thread(void) {
-    jp_thread_current()->is_left_out = true;
-}
-
-void jp_sampler_add_lanes(size_t thread_count) {
-    unsigned count = atomic_load(&sample_lanes);
-    /* A thread that is preempted in its handler keeps its lane, and the worker may wait as long. */
-    size_t wanted = thread_count < 2 ? 1 : 2 + thread_count / 8;
-    if (atomic_exchange(&lacks_lanes, false) && 2 * count > wanted)
-        wanted = 2 * count < thread_count ? 2 * count : thread_count;
-    while (count < wanted && count < SAMPLE_LANES && map_lane(count))
-        atomic_store(&sample_lanes, ++count);
-}
+/* The worker's side */
 
 bool jp_sampler_open(void) {
-    jp_sampler_add_lanes(1);
-    if (!atomic_load(&sample_lanes))
+    jp_sampler_add_slots(1);
+    if (!atomic_load(&sampler.sample_slots))
         return false;
-    atomic_store(&lost, 0);
-    atomic_store(&put_off, 0);
-    atomic_store(&accepting, true);
+    atomic_store(&sampler.lost, 0);
+    atomic_store(&sampler.throttled, 0);
+    atomic_store(&sampler.is_open, true);
     return true;
 }
 
-void jp_sampler_define_anew(void) {
-    if (jp_lane_interpreter())
-        jp_lane_interpreter()->prepare();
+void jp_sampler_close(void) {
+    atomic_store(&sampler.is_open, false);
+    jp_registry_await_readers();
+    unmap_slots();
+}
+
+void jp_sampler_add_slots(size_t thread_count) {
+    unsigned count = atomic_load(&sampler.sample_slots);
+    /* A thread that is preempted in its handler keeps its slot, and the worker may wait as long. */
+    size_t wanted = thread_count < 2 ? 1 : 2 + thread_count / 8;
+    if (atomic_exchange(&sampler.lacks_slots, false) && 2 * count > wanted)
+        wanted = 2 * count < thread_count ? 2 * count : thread_count;
+    while (count < wanted && count < SAMPLE_SLOTS && map_slot(count))
+        atomic_store(&sampler.sample_slots, ++count);
+}
+
+void jp_sampler_forget_definitions(void) {
+    if (jp_interpreter_get())
+        jp_interpreter_get()->forget_definitions();
     jp_registry_await_readers();
 }
 
 void jp_sampler_drain(jp_ring_reader reader, void *context) {
-    for (unsigned number = 0; number < LANE_COUNT; number++)
-        if (place_of(number))
-            jp_ring_drain(&place_of(number)->lane.ring, reader, context);
+    for (unsigned number = 0; number < SLOT_COUNT; number++)
+        if (scratch_of(number))
+            jp_ring_drain(&scratch_of(number)->slot.ring, reader, context);
 }
 
 uint64_t jp_sampler_lost(void) {
-    return atomic_load_explicit(&lost, memory_order_relaxed);
+    return atomic_load_explicit(&sampler.lost, memory_order_relaxed);
 }
 
-uint64_t jp_sampler_put_off(void) {
-    return atomic_load_explicit(&put_off, memory_order_relaxed);
+uint64_t jp_sampler_throttled(void) {
+    return atomic_load_explicit(&sampler.throttled, memory_order_relaxed);
 }
-
-void jp_sampler_refuse_samples(void) {
-    atomic_store(&accepting, false);
-    jp_registry_await_readers();
-}
-
-void jp_sampler_close(void) {
-    atomic_store(&sample_lanes, 0);
-    for (unsigned number = 0; number < LANE_COUNT; number++) {
-        workplace *place = atomic_exchange(&claims[number].place, NULL);
-        if (place)
-            jp_pages_unmap(place, sizeof *place);
-        atomic_store(&claims[number].busy, false);
-    }
-}
-
-static void forget_parent(void) {
-    atomic_store(&paused, false);
-    atomic_store(&accepting, false);
-    jp_sampler_close();
-}
-
-JP_CALL_ON_FORK(forget_parent);

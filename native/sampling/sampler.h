@@ -1,25 +1,42 @@
-/* Turns an interrupted thread into a sample, and keeps it until the recorder comes. */
+/* Turns an interrupted thread into a sample, and keeps it until the worker drains it. */
 #ifndef JP_SAMPLING_SAMPLER_H
 #define JP_SAMPLING_SAMPLER_H
 
 #include "sampling/launch.h"
 
-/* What the sampler remembers of a thread. Its clock owns it, and sets the first four fields. */
+/* No later sample is of the calling thread. */
+JP_EXPORT void jp_sampler_exclude_thread(void);
+
+/* Private from here on: Python does not see the rest. */
+
+/* What the sampler remembers of a thread. */
 typedef struct {
     uint32_t id;
     jp_stack stack;
-    const jp_guest_thread *guest; /* either of these may be NULL */
-    const jp_duty *duty;
-    uint64_t rest_until; /* monotonic ns */
-    uint64_t last_took;
-    uint32_t periods_owed;
-    bool is_left_out;
+    const jp_guest_thread *guest; /* or NULL */
+    const jp_pool_task *task;     /* or NULL */
+    uint64_t throttled_until;     /* monotonic ns; until then its periods go to a later sample */
+    uint64_t last_cost;           /* of taking a sample, in ns */
+    uint32_t periods_owed;        /* to the next sample */
+    bool is_excluded;
     /* Set while it takes a sample that stands for a call that has just returned. */
     struct {
         uintptr_t from, sp; /* the function, and the stack pointer of its caller */
     } returned;
-    const jp_registers *_Atomic left_stack_at; /* while it samples a block, on a stack of ours */
+    /* Where it left its own stack, while it records an allocation on one of ours; or NULL. Storing
+     * it publishes those registers to the thread's own handler. */
+    const jp_registers *_Atomic left_stack_at;
 } jp_thread;
+
+/* The calling thread's, which lasts as long as it does. On Linux this is handler-safe. */
+jp_thread *jp_thread_current(void);
+
+/* Call it before setting a thread-local that samples read, so that another thread can find that. */
+static inline void jp_thread_publish(void) {
+#ifdef JP_SUSPENDS
+    jp_thread_current();
+#endif
+}
 
 enum jp_frame_kind {
     JP_FRAME_GAP,           /* the offset is a jp_gap; the code is 0, or unknown code's address */
@@ -44,7 +61,7 @@ typedef struct {
 /* The message tagged JP_TAG_SAMPLES. Any other is the payload of a record that defines code. */
 typedef struct {
     uint64_t time;         /* monotonic ns */
-    uint64_t serial;       /* 0 unless this is the stack of a sampled block */
+    uint64_t serial;       /* 0 unless this is the stack of a sampled allocation */
     uintptr_t lock_holder; /* as in jp_guest_stack */
     uint32_t thread, periods, count;
     jitprof_state state;
@@ -56,36 +73,44 @@ typedef struct {
 /* Records that `thread` spent `periods` sampling periods where it stands. Handler-safe. */
 JP_EXPORT void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t periods);
 
+/* Nothing below is for handlers. */
+
 /* It runs inside the registry, on a stack of ours. The walk has no frames beyond its first gap. */
 typedef void (*jp_walk_reader)(void *context, const jp_walk *walk);
 
-/* Records this thread's stack from `callers_sp` up, if there is room, as that of the block with
- * this serial, and then gives its native frames to `reader`, unless that is NULL. False if the
- * block is not to be counted. Not for handlers. */
+/* Records this thread's stack from `callers_sp` up, if there is room, under an allocation's serial.
+ * Then it gives the native frames to `reader`, unless there are thousands. False if the allocation
+ * is not to be counted. */
 bool jp_sampler_take_allocation(uint64_t serial, uintptr_t callers_sp, jp_walk_reader reader,
                                 void *context);
 
 /* Gives `reader` the messages for one sample of this thread from `callers_sp` up, whether or not
- * anything is recording. `reader` runs inside the registry. False when out of memory. Not for
- * handlers. */
+ * anything is recording. `reader` runs inside the registry. False when out of memory. */
 bool jp_sampler_snapshot(uintptr_t callers_sp, jp_ring_reader reader, void *context);
 
-/* The calling thread's. Not for handlers. */
-jp_bookmark jp_sampler_bookmark(void);
-
-/* In a pause no samples are taken, unless someone else is watching. Then they are marked. */
+/* In a pause no samples are taken, unless the second has asked for them. Then they are marked. */
 void jp_sampler_pause(bool is_paused);
-void jp_sampler_watch(bool is_watched);
+void jp_sampler_sample_in_pauses(bool samples);
 bool jp_sampler_is_paused(void);
 
-/* The rest is for the recorder, in this order. Opening fails only for want of memory. */
+/* For the worker */
+
+/* Opening fails only for want of memory. Closing waits for handlers, and drops what is undrained.
+ */
 bool jp_sampler_open(void);
-void jp_sampler_add_lanes(size_t thread_count); /* as many as handlers have been found to need */
-void jp_sampler_define_anew(void); /* samples taken after it returns bring their definitions */
-void jp_sampler_drain(jp_ring_reader reader, void *context);
-uint64_t jp_sampler_lost(void);
-uint64_t jp_sampler_put_off(void);    /* samples that were left to the next, to slow the rate */
-void jp_sampler_refuse_samples(void); /* returns once no handler is at work; drain after it */
 void jp_sampler_close(void);
+
+/* Maps as many slots as this many threads' handlers have been found to need. */
+void jp_sampler_add_slots(size_t thread_count);
+
+/* Samples that are taken after it returns bring their definitions again. */
+void jp_sampler_forget_definitions(void);
+
+void jp_sampler_drain(jp_ring_reader reader, void *context);
+
+/* Counts since the open: of samples that found no room, and of those whose time was added to their
+ * thread's next sample. */
+uint64_t jp_sampler_lost(void);
+uint64_t jp_sampler_throttled(void);
 
 #endif

@@ -1,9 +1,7 @@
 #include "sampling/thread_suspending.h"
 
-#include "clocks/clock.h"
 #include "os/fork.h"
 #include "os/os.h"
-#include "sampling/launch.h"
 #include "unwind/region_hooks.h"
 
 static JP_THREAD_LOCAL const jp_target *suspended;
@@ -17,7 +15,7 @@ jp_thread *jp_thread_current(void) {
     jp_os_stack_bounds(&low, &self.stack.high);
     self.stack.low = self.stack.high;
     self.guest = jp_guest_this_thread();
-    self.duty = &jp_launch_duty;
+    self.task = &jp_current_task;
     atomic_signal_fence(memory_order_release); /* suspension does the rest */
     jp_target_publish(&self);
     return &self;
@@ -26,42 +24,42 @@ jp_thread *jp_thread_current(void) {
 typedef struct {
     const jp_target *target;
     jp_thread *thread;
-    void (*look)(const jp_suspended_state *, void *);
+    void (*inspect)(const jp_suspended_state *, void *);
     void *context;
-} errand;
+} inspect_args;
 
-static void introduce(jp_suspended_state *standstill, void *context) {
+static void fill_in_thread(jp_suspended_state *standstill, void *context) {
     static const jp_thread unknown = {0};
-    const errand *errand = context;
-    const jp_thread *shown = jp_target_published(errand->target);
+    const inspect_args *args = context;
+    const jp_thread *shown = jp_target_published(args->target);
     shown = shown ? shown : &unknown;
-    jp_thread *thread = errand->thread;
-    thread->id = errand->target->id;
+    jp_thread *thread = args->thread;
+    thread->id = args->target->id;
     thread->stack = standstill->stack;
     thread->guest = shown->guest;
-    thread->duty = shown->duty;
-    thread->is_left_out = shown->is_left_out;
-    errand->look(standstill, errand->context);
+    thread->task = shown->task;
+    thread->is_excluded = shown->is_excluded;
+    args->inspect(standstill, args->context);
 }
 
-void jp_subject_inspect(const jp_target *target, jp_thread *thread,
-                        void (*look)(const jp_suspended_state *, void *), void *context) {
+void jp_suspended_inspect(const jp_target *target, jp_thread *thread,
+                          void (*inspect)(const jp_suspended_state *, void *), void *context) {
     /* A thread's first use of a thread-local may allocate, so that has to come now. */
     jp_hooks_prepare_thread();
     suspended = target;
-    jp_target_inspect(target, introduce, &(errand){target, thread, look, context});
+    jp_target_inspect(target, fill_in_thread, &(inspect_args){target, thread, inspect, context});
     suspended = NULL;
 }
 
-const void *jp_subject_read(jp_local local) {
+const void *jp_suspended_read_local(jp_local local) {
     if (suspended)
         return jp_local_of(suspended, local);
     jp_target self = jp_target_self();
     return jp_local_of(&self, local);
 }
 
-static void forget_parent(void) {
+static void renew_id(void) {
     jp_thread_current()->id = jp_os_thread_id();
 }
 
-JP_CALL_ON_FORK(forget_parent);
+JP_CALL_ON_FORK(renew_id);

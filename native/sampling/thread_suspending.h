@@ -6,14 +6,13 @@
 #include "os/suspension.h"
 #include "sampling/sampler.h"
 
-/* As jp_target_inspect. Before `look`, `thread` gets the stack and what the target has shown. */
-void jp_subject_inspect(const jp_target *target, jp_thread *thread,
-                        void (*look)(const jp_suspended_state *, void *context), void *context);
+/* As jp_target_inspect. Before `inspect`, `thread` gets the stack and what the target has
+ * published. */
+void jp_suspended_inspect(const jp_target *target, jp_thread *thread,
+                          void (*inspect)(const jp_suspended_state *, void *context),
+                          void *context);
 
-/* Handler-safe. */
-JP_EXPORT const void *jp_subject_read(jp_local local);
-
-/* A thread that the clocks cover, or NULL. For the worker. */
-const jp_target *jp_clock_target(uint32_t thread);
+/* The value of one of that thread's thread-locals. Handler-safe. */
+JP_EXPORT const void *jp_suspended_read_local(jp_local local);
 
 #endif

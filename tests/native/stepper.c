@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "api/binding.h"
 #include "arch/x86_64/context_linux.h"
 #include "os/os.h"
+#include "recorder/worker.h"
 #include "registry/registry.h"
 #include "sampling/sampler.h"
 
@@ -73,7 +73,7 @@ static void on_trap(int signal, siginfo_t *info, void *data) {
     follow_calls(registers.value[JP_IP], registers.value[JP_SP]);
     check_walk(&registers);
     if (is_recording) {
-        thread.rest_until = 0;
+        thread.throttled_until = 0;
         jp_sampler_take(&thread, &registers, 1);
         if (stepper_result.steps % 256 == 0) { /* steps come faster than any clock's samples */
             jp_recorder_notice_thread();

@@ -1,5 +1,5 @@
-/* Clients open and close taps while the program records, pauses, steps aside as for a fork, and
- * adds and removes sections. */
+/* Clients open and close streams while the program records, pauses, suspends its threads as for a
+ * fork, and adds and removes sections. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -7,9 +7,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "api/binding.h"
 #include "base/format.h"
+#include "live/control.h"
 #include "live/protocol.h"
+#include "recorder/recorder.h"
 #include "require.h"
 
 /* ThreadSanitizer knows of one table of descriptors, and takes the same number in two tables for a
@@ -21,7 +22,7 @@
 
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static atomic_bool is_done;
-static atomic_uint taps_read, sections_read;
+static atomic_uint streams_read, sections_read;
 
 typedef struct {
     jp_reply head;
@@ -46,7 +47,7 @@ static enum jp_status ask(jp_request request, reply *reply) {
     return reply->head.status;
 }
 
-static void use_tap(uint32_t options, bool stops_it) {
+static void use_stream(uint32_t options, bool stops_it) {
     reply reply;
     REQUIRE(!ask((jp_request){.verb = JP_OPEN_STREAM, .options = options, .rate = 5000}, &reply));
     uint32_t id = reply.head.id;
@@ -57,7 +58,7 @@ static void use_tap(uint32_t options, bool stops_it) {
     if (status != JP_NO_SUCH_STREAM) { /* as when the machine has held this thread up for long */
         REQUIRE(status == JP_DONE && memcmp(reply.bytes, JP_MAGIC, JP_MAGIC_SIZE) == 0);
         REQUIRE(reply.head.is_last || !stops_it);
-        atomic_fetch_add(&taps_read, 1);
+        atomic_fetch_add(&streams_read, 1);
     }
     REQUIRE(!ask((jp_request){.verb = JP_CLOSE_STREAM, .id = id}, &reply));
 }
@@ -72,9 +73,9 @@ static void use_sections(void) {
 }
 
 static void *be_client(void *first) {
-    static const uint32_t kinds[] = {0, JP_IN_WALL_MODE, JP_ROLL_CALL};
+    static const uint32_t kinds[] = {0, JP_OPTION_WALL, JP_OPTION_THREAD_DUMP};
     for (uintptr_t turn = (uintptr_t)first; !atomic_load(&is_done); turn++) {
-        use_tap(kinds[turn % 3], turn % 2);
+        use_stream(kinds[turn % 3], turn % 2);
         use_sections();
     }
     return NULL;
@@ -101,7 +102,7 @@ int main(void) {
     pthread_t others[3];
     for (uintptr_t i = 0; i < 3; i++)
         pthread_create(&others[i], NULL, i ? be_client : be_runtime, (void *)i);
-    for (int round = 0; round < 12 || taps_read < 30 || sections_read < 3; round++) {
+    for (int round = 0; round < 12 || streams_read < 30 || sections_read < 3; round++) {
         REQUIRE(jp_recorder_start("own.jitprof", 3000, 0, round % 2 ? JP_IN_WALL_MODE : 0) == 0);
         jitprof_pause();
         jitprof_safe_point();

@@ -5,6 +5,7 @@ static unsigned most_nodes;
 #define JP_MOST_NODES most_nodes
 #include "recorder/encoder.c"
 
+#include "recorder/polling.h"
 #include "require.h"
 
 enum { THREAD = 1, ROOT = 5, HOT = 6, FIRST_COLD = 100, PERIOD_NS = 1000000, BATCH = 4096 };
@@ -88,7 +89,7 @@ static void begin(unsigned limit) {
 }
 
 /* One sample of the first `depth` of these three frames. */
-static void add(uint64_t middle, uint64_t leaf, uint32_t depth, uint32_t periods) {
+static const jp_sample *add(uint64_t middle, uint64_t leaf, uint32_t depth, uint32_t periods) {
     static jp_sample *sample;
     if (!sample)
         sample = malloc(sizeof *sample + 3 * sizeof(jp_frame));
@@ -97,6 +98,7 @@ static void add(uint64_t middle, uint64_t leaf, uint32_t depth, uint32_t periods
     for (size_t i = 0; i < JP_COUNT(codes); i++)
         sample->frames[i] = (jp_frame){.code = codes[i], .kind = JP_FRAME_INTERPRETED};
     jp_encoder_read(&encoder, JP_TAG_SAMPLES, sample, 0);
+    return sample;
 }
 
 /* Each of the stacks from `first` to `end` is new, and takes two periods. Returns how many samples
@@ -149,9 +151,10 @@ static void count_unnamed(const jitprof_stack *stack, void *count) {
 
 static void test_a_poll_gives_stacks_past_the_limit_the_frames_of_no_other(void) {
     begin(11);
-    encoder.is_polled = true;
-    for (uint64_t stack = 0; stack < 25; stack++)
-        add(FIRST_COLD + stack, 0, 2, 1);
+    for (uint64_t stack = 0; stack < 25; stack++) {
+        const jp_sample *sample = add(FIRST_COLD + stack, 0, 2, 1);
+        jp_polling_add(&encoder, sample, jp_encoder_node_of(&encoder, sample));
+    }
     uint64_t unnamed = 0;
     REQUIRE(jitprof_poll(count_unnamed, &unnamed) == 25 && unnamed == 15);
 }

@@ -5,10 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/binding.h"
 #include "heap/heap.h"
 #include "heap/peak.h"
+#include "live/control.h"
 #include "os/os.h"
+#include "recorder/recorder.h"
 #include "require.h"
 
 enum { INTERVAL = 64 << 10 /* when samples come fast */, MB = 1 << 20, THREADS = 12 };

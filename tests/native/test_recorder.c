@@ -6,9 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/binding.h"
 #include "base/hash_table.h"
+#include "live/control.h"
 #include "os/os.h"
+#include "recorder/recorder.h"
+#include "registry/generated_code.h"
 #include "registry/registry.h"
 #include "require.h"
 #include "sampling/ring.h"

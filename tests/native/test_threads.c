@@ -7,10 +7,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "api/binding.h"
+#include "live/control.h"
 #include "os/memory.h"
 #include "os/os.h"
+#include "recorder/recorder.h"
+#include "recorder/worker.h"
 #include "require.h"
+#include "runtimes/numba/parallel_for.h"
 
 #define RELAXED_LOAD(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 

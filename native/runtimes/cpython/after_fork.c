@@ -4,7 +4,6 @@
 #include "runtimes/cpython/cpython.h"
 
 #include "runtimes/cpython/module.h"
-#include "runtimes/cpython/only_thread.h"
 
 typedef struct {
     PyObject *function;

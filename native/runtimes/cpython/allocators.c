@@ -5,8 +5,6 @@
 
 #include "base/publish.h"
 #include "heap/allocator_hooks.h"
-#include "heap/stack_cache.h"
-#include "runtimes/cpython/frames_hash.h"
 #include "runtimes/cpython/module.h"
 
 enum { RAW = PYMEM_DOMAIN_RAW, MEM = PYMEM_DOMAIN_MEM, OBJ = PYMEM_DOMAIN_OBJ, DOMAINS };
@@ -17,12 +15,12 @@ static PyMemAllocatorEx inner[DOMAINS], hooks[DOMAINS];
 
 JP_COLD static void *raw_malloc_due(void *context, size_t size, uintptr_t callers_sp) {
     void *block = inner[RAW].malloc(context, size);
-    jp_heap_add(JP_HEAP_RAW, block, size, jp_odds_weigh(JP_HEAP_RAW, size), callers_sp);
+    jp_heap_add(JP_HEAP_RAW, block, size, jp_alloc_weigh(JP_HEAP_RAW, size), callers_sp);
     return block;
 }
 
 static void *raw_malloc(void *context, size_t size) {
-    if (jp_odds_are_due(JP_HEAP_RAW, size))
+    if (jp_alloc_is_due(JP_HEAP_RAW, size))
         return raw_malloc_due(context, size, JP_CALLERS_SP);
     return inner[RAW].malloc(context, size);
 }
@@ -81,7 +79,7 @@ enum { LARGEST_SMALL = 512 };
 
 /* Call the allocator between these two. */
 static uint64_t weigh_small(size_t size) {
-    uint64_t weight = jp_odds_weigh(JP_HEAP_PYTHON, size);
+    uint64_t weight = jp_alloc_weigh(JP_HEAP_PYTHON, size);
     jp_hook_enter();
     return weight;
 }
@@ -93,7 +91,7 @@ static void *add_small(void *block, size_t size, uint64_t weight, uintptr_t call
 }
 
 static inline bool small_is_due(size_t size) {
-    return !JP_UNLIKELY(size > LARGEST_SMALL) && jp_odds_are_due(JP_HEAP_PYTHON, size);
+    return !JP_UNLIKELY(size > LARGEST_SMALL) && jp_alloc_is_due(JP_HEAP_PYTHON, size);
 }
 
 JP_COLD static void *pooled_malloc_due(void *context, size_t size, uintptr_t callers_sp) {
@@ -110,7 +108,7 @@ JP_NOINLINE static void *pooled_malloc_large(void *context, size_t size) {
 static void *pooled_malloc(void *context, size_t size) {
     if (JP_UNLIKELY(size > LARGEST_SMALL))
         return pooled_malloc_large(context, size);
-    if (!jp_odds_are_due(JP_HEAP_PYTHON, size))
+    if (!jp_alloc_is_due(JP_HEAP_PYTHON, size))
         return inner[OBJ].malloc(context, size);
     return pooled_malloc_due(context, size, JP_CALLERS_SP);
 }
@@ -214,7 +212,6 @@ static void hook(void) {
 }
 
 void jp_allocators_hook(void) {
-    jp_stack_cache_set_interpreter(jp_frames_hash);
     JP_BEGIN_ALONE;
     if (!is_hooked || are_all(inner))
         hook();

@@ -40,7 +40,7 @@ static const PyThreadState *search(uint32_t thread, jp_page_copies *mirror) {
 
 /* Threads are asked for oldest first, and listed newest first. So the state before the last one
  * found spares most searches, which would take quadratic time. */
-const PyThreadState *jp_thread_state_of_sleeper(uint32_t thread, const PyThreadState *likely,
+const PyThreadState *jp_thread_state_of_blocked(uint32_t thread, const PyThreadState *likely,
                                                 jp_page_copies *mirror) {
     static const PyThreadState *following;
     if (is_of(thread, likely, mirror))

@@ -5,7 +5,6 @@
 #include "base/bytes.h"
 #include "base/publish.h"
 #include "runtimes/cpython/code_digest.h"
-#include "runtimes/cpython/frames_hash.h"
 
 enum {
     BUCKET_BITS = 11,
@@ -24,7 +23,7 @@ static _Alignas(64) entry alive[1 << BUCKET_BITS][WAYS];
 static entry in_snapshot[64][WAYS];
 
 /* The worker's, which holds until any code object is freed. */
-static entry of_sleepers[256][WAYS];
+static entry of_blocked[256][WAYS];
 static _Atomic uint64_t freed; /* raised before the block can be used again */
 
 static destructor deallocate_code;
@@ -80,18 +79,18 @@ void jp_code_objects_forget(void) {
         for (int way = 0; way < WAYS; way++)
             if (atomic_load_explicit(&alive[bucket][way].id, memory_order_relaxed))
                 fill(&alive[bucket][way], NULL, 0);
-    jp_code_objects_forget_sleepers();
+    jp_code_objects_forget_blocked();
 }
 
-void jp_code_objects_forget_sleepers(void) {
-    memset(of_sleepers, 0, sizeof of_sleepers);
+void jp_code_objects_forget_blocked(void) {
+    memset(of_blocked, 0, sizeof of_blocked);
 }
 
-void jp_code_objects_before_sleeper(void) {
+void jp_code_objects_before_blocked(void) {
     static uint64_t freed_before;
     uint64_t freed_by_now = atomic_load(&freed);
     if (freed_by_now != freed_before)
-        jp_code_objects_forget_sleepers();
+        jp_code_objects_forget_blocked();
     freed_before = freed_by_now;
 }
 
@@ -229,10 +228,10 @@ uint64_t jp_code_object_known_id(const PyCodeObject *code) {
 uint64_t jp_code_object_id(PyCodeObject *code, const void *function, jp_memory *memory,
                            const jp_definitions *definitions) {
     entry *bucket = bucket_of(code), *vacant = NULL;
-    if (definitions->occasion == JP_FOR_SNAPSHOT)
+    if (definitions->purpose == JP_FOR_SNAPSHOT)
         bucket = in_snapshot[jp_mix((uintptr_t)code) % JP_COUNT(in_snapshot)];
-    else if (definitions->occasion == JP_FOR_SLEEPER)
-        bucket = of_sleepers[jp_mix((uintptr_t)code) % JP_COUNT(of_sleepers)];
+    else if (definitions->purpose == JP_FOR_BLOCKED)
+        bucket = of_blocked[jp_mix((uintptr_t)code) % JP_COUNT(of_blocked)];
     for (int way = 0; way < WAYS; way++) {
         uint64_t id = id_if_for(&bucket[way], code);
         if (id)

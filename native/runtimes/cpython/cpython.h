@@ -33,8 +33,13 @@ void jp_thread_state_locate(void);
 
 /* The state of the sleeping thread with this id in the main interpreter, or NULL. `likely` is tried
  * first. For the worker. */
-const PyThreadState *jp_thread_state_of_sleeper(uint32_t thread, const PyThreadState *likely,
+const PyThreadState *jp_thread_state_of_blocked(uint32_t thread, const PyThreadState *likely,
                                                 jp_page_copies *mirror);
+
+/* Whether the calling thread, whose state this is, is its interpreter's only one. */
+static inline bool jp_thread_state_is_only(PyThreadState *own) {
+    return PyInterpreterState_ThreadHead(own->interp) == own && !PyThreadState_Next(own);
+}
 
 #define JP_CODE_HEAD_SIZE offsetof(PyCodeObject, co_code_adaptive)
 
@@ -44,6 +49,9 @@ const PyThreadState *jp_thread_state_of_sleeper(uint32_t thread, const PyThreadS
 uint64_t jp_code_object_id(PyCodeObject *code, const void *function, jp_memory *memory,
                            const jp_definitions *definitions);
 
+/* What jp_code_object_id last gave for this live code object, or 0. It does not read the object. */
+uint64_t jp_code_object_known_id(const PyCodeObject *code);
+
 /* Call the first once, with the GIL, and the second before each recording. */
 void jp_code_objects_watch(void);
 void jp_code_objects_forget(void);
@@ -52,8 +60,12 @@ void jp_code_objects_forget(void);
 void jp_code_objects_forget_snapshot(void);
 
 /* The worker calls the first before it reads a sleeper, and the second if that one woke. */
-void jp_code_objects_before_sleeper(void);
-void jp_code_objects_forget_sleepers(void);
+void jp_code_objects_before_blocked(void);
+void jp_code_objects_forget_blocked(void);
+
+/* A hash of the calling thread's frames and zones; 0 if one of them runs code that has no id yet.
+ * It needs no GIL, but is not for handlers. */
+uint64_t jp_frames_hash(void);
 
 /* Adds the zones under a Python frame, innermost first. Handler-safe. */
 void jp_zones_read(const void *frame_object, jp_guest_stack *stack);

@@ -4,10 +4,10 @@
 
 #include <signal.h>
 
-#include "api/binding.h"
 #include "base/format.h"
+#include "live/control.h"
+#include "recorder/recorder.h"
 #include "runtimes/cpython/module.h"
-#include "runtimes/cpython/only_thread.h"
 
 typedef PyObject *(*positional_function)(PyObject *, PyObject *const *, Py_ssize_t);
 typedef PyObject *(*keyword_function)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);

@@ -3,9 +3,8 @@
  * may raise one, as Ctrl-C does. */
 #include "runtimes/cpython/cpython.h"
 
-#include "api/binding.h"
+#include "live/control.h"
 #include "runtimes/cpython/module.h"
-#include "runtimes/cpython/only_thread.h"
 
 static bool is_text(PyObject *object, const char *text) {
     return PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, text) == 0;

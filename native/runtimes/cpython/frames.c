@@ -257,26 +257,29 @@ static void check_newest_links(reader *r) {
         doubt(r);
 }
 
-static jp_bookmark bookmark_of(const PyThreadState *state) {
+static jp_interpreter_position position_of(const PyThreadState *state) {
     if (!state)
-        return (jp_bookmark){0};
+        return (jp_interpreter_position){0};
     const _PyStackChunk *chunk = state->datastack_chunk;
     uintptr_t start = (uintptr_t)chunk;
-    return (jp_bookmark){state, start_of_chain(state), start, chunk ? start + chunk->size : 0};
+    return (jp_interpreter_position){state, start_of_chain(state), start,
+                                     chunk ? start + chunk->size : 0};
 }
 
-static jp_bookmark bookmark_here(void) {
-    return bookmark_of(jp_thread_state_find(0));
+static jp_interpreter_position position_here(void) {
+    return position_of(jp_thread_state_find(0));
 }
 
-static jp_bookmark find_sleeper(uint32_t thread, const jp_bookmark *last, jp_page_copies *mirror) {
-    const PyThreadState *state = jp_thread_state_of_sleeper(thread, last->thread, mirror);
+static jp_interpreter_position find_blocked(uint32_t thread, const jp_interpreter_position *last,
+                                            jp_page_copies *mirror) {
+    const PyThreadState *state = jp_thread_state_of_blocked(thread, last->thread, mirror);
     const PyThreadState *copy = jp_page_copies_view(mirror, (uintptr_t)state, sizeof *state);
-    return copy ? (jp_bookmark){.thread = state, .newest = start_of_chain(copy)} : (jp_bookmark){0};
+    return copy ? (jp_interpreter_position){.thread = state, .newest = start_of_chain(copy)}
+                : (jp_interpreter_position){0};
 }
 
 /* `top` is the top of the data stack, or 0 if that is not known. */
-static void read_marked(reader *r, const jp_bookmark *mark, uintptr_t top) {
+static void read_marked(reader *r, const jp_interpreter_position *mark, uintptr_t top) {
     const jp_walk *walk = r->walk;
     while (r->innermost < walk->count &&
            !jp_extent_holds(evaluation_loop, walk->steps[r->innermost].address))
@@ -295,7 +298,7 @@ static void read_marked(reader *r, const jp_bookmark *mark, uintptr_t top) {
         pass_native_frame(r);
 }
 
-static void read_from(const jp_bookmark *mark, const jp_walk *walk, jp_memory *memory,
+static void read_from(const jp_interpreter_position *mark, const jp_walk *walk, jp_memory *memory,
                       const jp_definitions *definitions, jp_guest_stack *stack) {
     reader r = {.walk = walk, .memory = memory, .definitions = definitions, .stack = stack};
     read_marked(&r, mark, 0);
@@ -305,14 +308,14 @@ static void read_frames(const jp_walk *walk, jp_memory *memory, const jp_definit
                         jp_guest_stack *stack) {
     reader r = {.walk = walk, .memory = memory, .definitions = definitions, .stack = stack};
     const PyThreadState *state = jp_thread_state_find(walk->count ? walk->steps[0].address : 0);
-    if (definitions->occasion == JP_FOR_SNAPSHOT)
+    if (definitions->purpose == JP_FOR_SNAPSHOT)
         jp_code_objects_forget_snapshot();
     if (state && jp_collector_is_running(state))
         stack->state = JITPROF_STATE_GC;
     jp_lock_state gil = jp_gil_state();
     if (gil.is_held && gil.last_holder == (uintptr_t)state)
         stack->lock_holder = gil.last_holder;
-    jp_bookmark mark = bookmark_of(state);
+    jp_interpreter_position mark = position_of(state);
     read_marked(&r, &mark, state ? (uintptr_t)state->datastack_top : 0);
     if (stack->doubt == JP_GAP_NONE && mark.readable_start)
         check_newest_links(&r);
@@ -337,15 +340,16 @@ uint64_t jp_cpython_library_id(void) {
 
 void jp_cpython_install(void) {
     static const jp_interpreter cpython = {
-        .prepare = jp_code_objects_forget,
         .read = read_frames,
-        .bookmark = bookmark_here,
         .read_from = read_from,
         .original_of = jp_perf_stub_original,
-        .find_foothold = jp_footholds_find,
-        .before_sleeper = jp_code_objects_before_sleeper,
-        .find_sleeper = find_sleeper,
-        .forget_sleepers = jp_code_objects_forget_sleepers,
+        .find_resume_point = jp_resume_points_find,
+        .position = position_here,
+        .hash_frames = jp_frames_hash,
+        .forget_definitions = jp_code_objects_forget,
+        .before_blocked = jp_code_objects_before_blocked,
+        .find_blocked = find_blocked,
+        .forget_blocked = jp_code_objects_forget_blocked,
         .is_its_lock = jp_gil_holds,
         .lock_state = jp_gil_state,
     };
@@ -359,7 +363,7 @@ void jp_cpython_install(void) {
     jp_code_objects_watch();
     jp_collector_locate();
     jp_gil_locate();
-    jp_footholds_measure();
+    jp_resume_points_measure();
     PyGILState_Release(gil);
-    jp_sampler_set_interpreter(&cpython);
+    jp_interpreter_set(&cpython);
 }

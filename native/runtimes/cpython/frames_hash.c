@@ -3,7 +3,6 @@
 #include "runtimes/cpython/versions.h"
 
 #include "heap/stack_cache.h"
-#include "runtimes/cpython/frames_hash.h"
 
 enum { MOST_FRAMES = 1 << 12, MOST_ZONES = 8 };
 

@@ -32,11 +32,6 @@ void jp_allocators_unhook(void);
 bool jp_numpy_hook(uintptr_t api_capsule);
 void jp_numpy_unhook(void);
 
-/* So may these. The first takes any address in Numba's `_helperlib`, and returns false if that
- * library's calls cannot be redirected. */
-bool jp_numba_containers_hook(uintptr_t address);
-void jp_numba_containers_unhook(void);
-
 /* Puts a virtual function under the Python frame with this frame object, which the caller keeps
  * alive until it leaves the zone. NULL when out of memory. */
 typedef struct jp_zone jp_zone;

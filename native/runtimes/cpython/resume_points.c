@@ -22,41 +22,41 @@ static struct {
     uintptr_t below_anchor, fp_from_anchor;
 } loop;
 
-static bool begin_trail(jp_trail *trail) {
-    if (trail->bookmark) {
-        trail->thread = trail->bookmark->thread;
-        trail->next = trail->bookmark->newest;
-    } else if ((trail->thread = jp_thread_state_find(trail->leaf_address))) {
-        trail->next = start_of_chain(trail->thread);
+static bool begin_cursor(jp_resume_cursor *cursor) {
+    if (cursor->position) {
+        cursor->thread = cursor->position->thread;
+        cursor->next = cursor->position->newest;
+    } else if ((cursor->thread = jp_thread_state_find(cursor->leaf_address))) {
+        cursor->next = start_of_chain(cursor->thread);
     }
-    return trail->thread != NULL;
+    return cursor->thread != NULL;
 }
 
 #if JP_HAS_CFRAMES
 
-static const void *next_anchor(jp_trail *trail, jp_memory *memory) {
-    const PyThreadState *state = trail->thread;
-    const void *anchor = trail->next;
+static const void *next_anchor(jp_resume_cursor *cursor, jp_memory *memory) {
+    const PyThreadState *state = cursor->thread;
+    const void *anchor = cursor->next;
     const _PyCFrame *cframe = jp_view_aligned(memory, anchor, sizeof *cframe);
     /* A greenlet begins with one that runs no frame, and is in no loop. */
     if (anchor == &state->root_cframe || !cframe || !cframe->current_frame ||
-        ++trail->links_followed > MOST_LINKS)
+        ++cursor->links_followed > MOST_LINKS)
         return NULL;
-    trail->next = cframe->previous;
+    cursor->next = cframe->previous;
     return anchor;
 }
 
 #else
 
-static const void *next_anchor(jp_trail *trail, jp_memory *memory) {
-    while (++trail->links_followed <= MOST_LINKS) {
-        const void *link = trail->next;
+static const void *next_anchor(jp_resume_cursor *cursor, jp_memory *memory) {
+    while (++cursor->links_followed <= MOST_LINKS) {
+        const void *link = cursor->next;
         const _PyInterpreterFrame *frame =
             jp_view_aligned(memory, link, offsetof(_PyInterpreterFrame, localsplus));
         /* From 3.15 the chain ends in an entry frame of the thread's own, which is in no loop. */
         if (!frame || (PY_VERSION_HEX >= 0x030F0000 && !frame->previous))
             break;
-        trail->next = frame->previous;
+        cursor->next = frame->previous;
         if (is_entry_frame(frame))
             return link;
     }
@@ -65,20 +65,20 @@ static const void *next_anchor(jp_trail *trail, jp_memory *memory) {
 
 #endif
 
-bool jp_footholds_find(jp_trail *trail, const jp_walk *walk, jp_memory *memory,
-                       jp_foothold *found) {
-    if (!loop.call || (!trail->thread && !begin_trail(trail)))
+bool jp_resume_points_find(jp_resume_cursor *cursor, const jp_walk *walk, jp_memory *memory,
+                           jp_resume_point *found) {
+    if (!loop.call || (!cursor->thread && !begin_cursor(cursor)))
         return false;
-    for (const void *anchor; (anchor = next_anchor(trail, memory));) {
-        const void *inner = trail->passed;
-        trail->passed = anchor;
+    for (const void *anchor; (anchor = next_anchor(cursor, memory));) {
+        const void *inner = cursor->passed;
+        cursor->passed = anchor;
         uintptr_t sp = (uintptr_t)anchor - loop.below_anchor;
         if (sp <= walk->stop.sp)
             continue;
         uintptr_t fp = (uintptr_t)anchor + loop.fp_from_anchor;
-        *found = (jp_foothold){.at = {loop.call, sp, fp, .has_fp = true}};
+        *found = (jp_resume_point){.at = {loop.call, sp, fp, .has_fp = true}};
         if (walk->end == JP_GAP_UNKNOWN_CODE)
-            found->code = jp_jit_recognise(&walk->stop, sp, trail->thread, inner, memory);
+            found->code = jp_jit_recognise(&walk->stop, sp, cursor->thread, inner, memory);
         return true;
     }
     return false;
@@ -103,17 +103,17 @@ static void measure_loop(jp_unwinder *unwinder, const jp_registers *registers, j
     }
 }
 
-void jp_footholds_measure(void) {
+void jp_resume_points_measure(void) {
     jp_unwinder *unwinder = jp_pages_map(sizeof *unwinder);
     if (!unwinder)
         return;
     jp_memory memory = {.own = &(jp_stack){0}, .probe = jp_os_is_readable};
     const PyThreadState *state = PyThreadState_Get();
-    jp_trail trail = {.thread = state, .next = start_of_chain(state)};
+    jp_resume_cursor cursor = {.thread = state, .next = start_of_chain(state)};
     jp_registers registers;
     jp_registers_capture(&registers);
     unsigned ticket = jp_registry_enter();
-    measure_loop(unwinder, &registers, &memory, (uintptr_t)next_anchor(&trail, &memory));
+    measure_loop(unwinder, &registers, &memory, (uintptr_t)next_anchor(&cursor, &memory));
     jp_registry_leave(ticket);
     jp_pages_unmap(unwinder, sizeof *unwinder);
     jp_jit_prepare();

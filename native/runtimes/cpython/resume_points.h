@@ -4,11 +4,13 @@
 
 #include "runtimes/cpython/cpython.h"
 
-/* Call it once, with the GIL. With no Python frame above the call, there will be no footholds. */
-void jp_footholds_measure(void);
+/* Call it once, with the GIL. With no Python frame above the call, there will be no resume_points.
+ */
+void jp_resume_points_measure(void);
 
 /* These two are for jp_interpreter. */
-bool jp_footholds_find(jp_trail *trail, const jp_walk *walk, jp_memory *memory, jp_foothold *found);
+bool jp_resume_points_find(jp_resume_cursor *cursor, const jp_walk *walk, jp_memory *memory,
+                           jp_resume_point *found);
 uintptr_t jp_perf_stub_original(uintptr_t address, jp_memory *memory);
 
 /* Call the first once. The second is handler-safe. It gives the region that stands for the JIT's

@@ -14,5 +14,5 @@ void jp_thread_state_locate(void) {
 
 PyThreadState *jp_thread_state_find(uintptr_t ip) {
     (void)ip;
-    return is_located ? (PyThreadState *)jp_subject_read(place) : NULL;
+    return is_located ? (PyThreadState *)jp_suspended_read_local(place) : NULL;
 }

@@ -2,8 +2,7 @@
 #include "runtimes/numba/parallel_for.h"
 
 #include "arch/capture.h"
-#include "clocks/clock.h"
-#include "sampling/launch.h"
+#include "sampling/sampler.h"
 
 typedef void (*loop_body)(char **arrays, size_t *dimensions, size_t *steps, void *data);
 typedef void (*parallel_for)(loop_body body, char **arrays, size_t *dimensions, size_t *steps,
@@ -18,7 +17,7 @@ JP_JUMPS_AT_END static void run_piece(char **arrays, size_t *dimensions, size_t 
     const jp_launch *launch = data;
     jp_thread_publish();
     JP_LAUNCH_BEGIN_CHUNK(launch);
-    ((loop_body)launch->piece)(arrays, dimensions, steps, launch->data);
+    ((loop_body)launch->body)(arrays, dimensions, steps, launch->data);
 }
 
 static void launch_loop(loop_body body, char **arrays, size_t *dimensions, size_t *steps,

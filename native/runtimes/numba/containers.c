@@ -1,8 +1,10 @@
 /* Hooks for Numba's typed containers, whose storage its `_helperlib` takes from plain malloc. Only
  * that library's calls are redirected. Blocks are unchanged, so they may outlive the hooks. */
+#include "runtimes/numba/containers.h"
+
 #include "heap/allocator_hooks.h"
 #include "patch/imports.h"
-#include "runtimes/cpython/module.h"
+#include "recorder/alloc_totals.h"
 
 /* Frees are followed first and last, so that no sampled block's is missed. */
 enum { FREE, REALLOC, MALLOC, IMPORTS };
@@ -52,4 +54,8 @@ void jp_numba_containers_unhook(void) {
     uintptr_t address = atomic_exchange(&library, 0);
     for (int each = IMPORTS; address && each-- > 0;)
         jp_import_restore(address, &imports[each]);
+}
+
+void jp_heap_locate_numba(uintptr_t address) {
+    jp_alloc_totals_claim_raw(JP_HEAP_NUMBA, address);
 }
