@@ -19,9 +19,10 @@ SUITE = """
 
     def burner(name):
         # It spends its time in its own frame, and by the CPU clock, however busy the machine is.
+        # That clock moves in steps on Windows, so the other one sets the least time.
         source = f'''def {name}(seconds):
-            end = time.thread_time() + seconds
-            while time.thread_time() < end:
+            end, least = time.thread_time() + seconds, time.perf_counter() + seconds
+            while time.thread_time() < end or time.perf_counter() < least:
                 for _ in range(2000): pass'''
         exec(source, globals())
 

@@ -42,28 +42,31 @@ void call_back(void (*function)(void), int times) {
 
 /* Work that repeats */
 
-/* Both parts run this one loop, so they are equally fast. */
-OWN_FRAME void do_part(void) {
+/* Both parts run this one loop, so they are equally fast. It also reads the clock, since a signal
+ * from another processor tends to arrive as the next system call returns. */
+OWN_FRAME double do_part(clockid_t clock) {
     count_to(2000);
+    return time_on(clock);
 }
 
-OWN_FRAME void first_part(void) {
-    do_part();
+OWN_FRAME double first_part(clockid_t clock) {
+    return do_part(clock);
 }
 
-OWN_FRAME void second_part(void) {
-    do_part();
+OWN_FRAME double second_part(clockid_t clock) {
+    return do_part(clock);
 }
 
 /* The first three tenths of each period go to `first_part`. Returns its share of the calls, which
  * differs on a busy machine: the scheduler too is in step with the clock. */
 double repeat(clockid_t clock, double rate, double seconds) {
     long calls = 0, first_calls = 0;
+    double now = time_on(clock);
     for (double until = cpu_time() + seconds; ++calls % 256 || cpu_time() < until;) {
-        double periods = time_on(clock) * rate;
+        double periods = now * rate;
         int is_first = periods - (long)periods < 0.3;
         first_calls += is_first;
-        (is_first ? first_part : second_part)();
+        now = (is_first ? first_part : second_part)(clock);
     }
     return (double)first_calls / calls;
 }
