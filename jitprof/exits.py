@@ -15,12 +15,12 @@ from jitprof._native import lib
 Undo = Callable[[], None]
 
 terminated: set[int] = set()
-"""The processes that this one has sent SIGTERM, between `note_kills` and its undoing."""
+"""The processes that this one has terminated, between `note_kills` and its undoing."""
 
 # Not `os`, where another tool may have put wrappers. The other `exec` functions call these two.
 _system = sys.modules[os.name]
 _EXITS = _system._exit, _system.execv, _system.execve
-_KILL = _system.kill
+_KILLS = _system.kill, __import__("_winapi").TerminateProcess if os.name == "nt" else None
 
 
 def watch(finish: Callable[[], Undo | None], waits_for_threads: bool) -> None:
@@ -42,8 +42,8 @@ def unwatch() -> None:
 
 def note_kills() -> Undo:
     """Begin to fill `terminated`."""
-    lib.jp_kills_note(id(_KILL), id(terminated))
-    return lambda: lib.jp_kills_note(id(_KILL), 0)
+    lib.jp_kills_note(*map(id, _KILLS), id(terminated))
+    return lambda: lib.jp_kills_note(*map(id, _KILLS), 0)
 
 
 def _finish_if_leaving(

@@ -4,6 +4,10 @@
 
 #include <signal.h>
 
+#ifdef JP_ON_WINDOWS
+#include <windows.h>
+#endif
+
 #include "binding.h"
 #include "cpython/module.h"
 #include "cpython/only_thread.h"
@@ -17,7 +21,7 @@ typedef struct {
     PyMethodDef *original, ours; /* both stay valid, for calls that are under way */
 } redirection;
 
-static redirection exit_call, execv_call, execve_call, kill_call;
+static redirection exit_call, execv_call, execve_call, kill_call, terminate_call;
 static PyObject *finish, *terminated;
 static bool finishes_beside_threads;
 
@@ -128,6 +132,19 @@ static PyObject *our_kill(PyObject *module, PyObject *const *values, Py_ssize_t 
     return result;
 }
 
+/* Windows ends a process by its handle. */
+static PyObject *our_terminate(PyObject *module, PyObject *const *values, Py_ssize_t count) {
+    PyObject *result = call_original(&terminate_call, module, values, count, NULL);
+#ifdef JP_ON_WINDOWS
+    PyObject *pid =
+        result ? PyLong_FromUnsignedLong(GetProcessId(PyLong_AsVoidPtr(values[0]))) : NULL;
+    if (result && (!pid || PySet_Add(terminated, pid) < 0))
+        PyErr_Clear();
+    Py_XDECREF(pid);
+#endif
+    return result;
+}
+
 void jp_exits_watch(uintptr_t os_exit, uintptr_t os_execv, uintptr_t os_execve, uintptr_t before,
                     bool waits_for_threads) {
     JP_BEGIN_ALONE;
@@ -148,13 +165,15 @@ void jp_exits_unwatch(void) {
     JP_END_ALONE;
 }
 
-void jp_kills_note(uintptr_t os_kill, uintptr_t set) {
+void jp_kills_note(uintptr_t os_kill, uintptr_t terminate_process, uintptr_t set) {
     JP_BEGIN_ALONE;
     if (set) {
         terminated = terminated ? terminated : Py_NewRef((PyObject *)set);
         redirect(&kill_call, os_kill, METH_FASTCALL, (void (*)(void))our_kill);
+        redirect(&terminate_call, terminate_process, METH_FASTCALL, (void (*)(void))our_terminate);
     } else {
         restore(&kill_call);
+        restore(&terminate_call);
     }
     JP_END_ALONE;
 }

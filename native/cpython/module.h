@@ -23,7 +23,7 @@ void jp_cpython_call_after_fork(uintptr_t function);
 void jp_exits_watch(uintptr_t os_exit, uintptr_t os_execv, uintptr_t os_execve, uintptr_t before,
                     bool waits_for_threads);
 void jp_exits_unwatch(void);
-void jp_kills_note(uintptr_t os_kill, uintptr_t set);
+void jp_kills_note(uintptr_t os_kill, uintptr_t terminate_process, uintptr_t set);
 
 /* Each of these four may be called twice over. The third takes NumPy's `_ARRAY_API`, and returns
  * false if that is not as expected. */
