@@ -1,6 +1,7 @@
 """From a recording's nodes, which hold addresses, to a call tree of frames, and their states."""
 
 import dataclasses
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -12,12 +13,13 @@ from jitprof.recording.constants import LAUNCH_CODE, Gap
 from jitprof.recording.contents import Contents, Function, GeneratedCode, State
 from jitprof.recording.format import GAP_CODE
 from jitprof.recording.limits import DEEPEST_STACK, Expansion, check
-from jitprof.runtimes.lookup import has_role, roles
+from jitprof.runtimes.lookup import roles
 from jitprof.runtimes.table import FrameRole
-from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED, FrameResolver
+from jitprof.symbols.frames import NOT_RECORDED, FrameResolver
 from jitprof.symbols.pool_activity import pool_activity
 from jitprof.symbols.pools import Chore, launch_frame
 
+_IMPLIED_STATES = (FrameRole.COLLECTOR, "gc"), (FrameRole.COMPILER, "compiler")
 _START_UP_LIBRARIES = (
     *("libc.so", "libc-", "libpthread"),
     *("ntdll.dll", "kernel32.dll", "ucrtbase.dll"),
@@ -35,12 +37,25 @@ class Resolved(NamedTuple):
     """Its places in generated code, as a node of the resolver's `places`."""
     is_interrupted: bool = False
     """Whether the last of those places was running, and had not made a call."""
-    set_state: str = ""
-    """The state that the program or its runtime set, if any."""
+    is_complete: bool = True
     is_start_up: bool = True
     """Whether the thread has not reached its own code yet."""
+    implied_state: str = ""
+    """The state that a runtime's compiler or collector gives to all that it calls."""
+    set_state: str = ""
+    """The state that the program or its runtime set, if any."""
     depth: int = 0
     """In recorded nodes, so without inlined calls."""
+
+
+class _Step(NamedTuple):
+    """What a recorded node adds to its caller's stack. Many nodes share one."""
+
+    frames: Sequence[Frame]
+    has_gap: bool
+    implied_state: str
+    calls_compiler: bool
+    place: Place | None
 
 
 class StackResolver:
@@ -59,12 +74,9 @@ class StackResolver:
         self._contents, self._tree, self._places = contents, tree, places
         self._expansion = expansion
         self._frames = FrameResolver(contents, expansion)
-        self._frames_at = cache(self._metered_frames_at)
+        self._step_at = cache(self._read_step)
         self._resolved = {ROOT: Resolved()}
         self._as_plumbing = cache(lambda frame: dataclasses.replace(frame, plumbing=True))
-        self._gaps = tree.innermost(lambda frame: frame.kind == "unknown")
-        self._runtime_work = tree.innermost(_implied_state)
-        self._compiles = tree.innermost(lambda frame: has_role(frame, FrameRole.COMPILE_CALL))
         self._running = tree.innermost(lambda frame: frame.kind != "virtual")
         self._pools = pool_activity(tree)
 
@@ -73,27 +85,19 @@ class StackResolver:
         found = self._resolved.get(recorded) or self._resolve_path(recorded)
         return found if found.node else self._not_recorded()
 
-    def is_complete(self, node: int) -> bool:
-        return not self._gaps[node]
-
     def state(self, stack: Resolved) -> str:
         """`Stack.state`, as docs/api.md defines it."""
-        frames, node = self._tree.frames, stack.node
-        if stack.set_state:
-            return stack.set_state
-        if (work := self._runtime_work[node]) and (state := _implied_state(frames[work])):
+        if state := stack.set_state or stack.implied_state:
             return state
-        if self._compiles[node]:
-            return "compiler"
-        if self._pools.chore(node) is Chore.SPINNING:
+        if self._pools.chore(stack.node) is Chore.SPINNING:
             return "spin"
         # A virtual function takes the state of the code that runs it.
-        leaf = frames[self._running[node]] or NOT_RECORDED
+        leaf = self._tree.frames[self._running[stack.node]] or NOT_RECORDED
         is_interpreted = leaf.kind == "python" or self._frames.is_interpreter(leaf)
         return "interpreter" if is_interpreted else leaf.kind
 
     def _not_recorded(self) -> Resolved:
-        return Resolved(self._tree.child(ROOT, NOT_RECORDED), is_start_up=False)
+        return Resolved(self._tree.child(ROOT, NOT_RECORDED), is_complete=False, is_start_up=False)
 
     def _resolve_path(self, recorded: int) -> Resolved:
         nodes, resolved, pending = self._contents.nodes, self._resolved, []
@@ -113,46 +117,47 @@ class StackResolver:
 
     def _below(self, caller: Resolved, recorded: int) -> Resolved:
         """`caller`, extended by one recorded node."""
-        contents, tree = self._contents, self._tree
-        node, place_node, is_interrupted, _, is_start_up, depth = caller
+        contents = self._contents
         _, offset, code_id = contents.nodes[recorded]
         if code_id in contents.withdrawn:
             code_id, offset = GAP_CODE, Gap.UNKNOWN_CODE
         elif recorded in contents.named_late:
-            node, is_start_up = tree.child(node, GAP_FRAMES[Gap.NATIVE_FRAMES]), False
+            caller = self._extend(caller, self._step_at(GAP_CODE, Gap.NATIVE_FRAMES))
         code = contents.code.get(code_id)
         if isinstance(code, State):
-            node, is_start_up = node or tree.child(ROOT, NOT_RECORDED), is_start_up and node > ROOT
-            return Resolved(node, place_node, is_interrupted, code.name, is_start_up, depth + 1)
+            stack = caller if caller.node else self._not_recorded()
+            return stack._replace(set_state=code.name, depth=caller.depth + 1)
         if code_id == LAUNCH_CODE:
             # A worker between two pieces of work shows its thread's own start below the launch.
-            node = tree.child(node, launch_frame(offset))
-            return Resolved(node, place_node, False, "", True, depth + 1)
-
-        frames: tuple[Frame, ...]
+            return self._extend(caller, _step([launch_frame(offset)]))._replace(is_start_up=True)
         if code_id == GAP_CODE and offset == Gap.UNKNOWN_CODE and recorded in contents.mappings:
-            frames = (self._frames.unknown_code_in(contents.mappings[recorded]),)
-        else:
-            frames = self._frames_at(code_id, offset)
-        self._expansion.tree.spend(len(frames))
-        for frame in frames:
+            mapping = contents.mappings[recorded]
+            return self._extend(caller, _step([self._frames.unknown_code_in(mapping)]))
+        # A virtual function only names the code that runs it.
+        is_interrupted = caller.is_interrupted and isinstance(code, Function)
+        return self._extend(caller, self._step_at(code_id, offset), is_interrupted)
+
+    def _extend(self, caller: Resolved, step: _Step, is_interrupted: bool = False) -> Resolved:
+        node, place_node, _, is_complete, is_start_up, implied_state, _, depth = caller
+        self._expansion.tree.spend(len(step.frames))
+        for frame in step.frames:
             is_start_up = is_start_up and self._starts_threads(frame, is_first=node == ROOT)
-            node = tree.child(node, self._as_plumbing(frame) if is_start_up else frame)
-        # A region of no size stands for all of an interpreter's own generated code.
-        if isinstance(code, GeneratedCode) and code.size > 0:
-            place = Place(self._frames.code(code_id), offset)
-            place_node, is_interrupted = self._places.child(place_node, place), True
-        elif not isinstance(code, Function):  # a virtual function only names the code that runs it
-            is_interrupted = False
-        fields = node, place_node, is_interrupted, "", is_start_up, depth + 1
+            node = self._tree.child(node, self._as_plumbing(frame) if is_start_up else frame)
+        if step.place:
+            place_node, is_interrupted = self._places.child(place_node, step.place), True
+        is_complete = is_complete and not step.has_gap
+        state = step.implied_state or implied_state or ("compiler" if step.calls_compiler else "")
+        fields = node, place_node, is_interrupted, is_complete, is_start_up, state, "", depth + 1
         return tuple.__new__(Resolved, fields)  # twice as fast as calling the class
 
-    def _metered_frames_at(self, code_id: int, offset: int) -> tuple[Frame, ...]:
-        frames = self._frames.frames_at(code_id, offset)
+    def _read_step(self, code_id: int, offset: int) -> _Step:
+        frames, code = self._frames.frames_at(code_id, offset), self._contents.code.get(code_id)
         for frame in frames:
             if (text := len(frame.name) + len(frame.file or frame.library or "")) > _TEXT_PER_FRAME:
                 self._expansion.tree.spend(text // _TEXT_PER_FRAME)
-        return frames
+        # A region of no size stands for all of an interpreter's own generated code.
+        has_place = isinstance(code, GeneratedCode) and code.size > 0
+        return _step(frames, Place(self._frames.code(code_id), offset) if has_place else None)
 
     def _starts_threads(self, frame: Frame, is_first: bool) -> bool:
         if frame.library is None or frame.kind == "unknown":
@@ -162,16 +167,14 @@ class StackResolver:
         return is_first or in_libc or frame.plumbing or starts_python
 
 
-def _implied_state(frame: Frame) -> str | None:
-    """The state of all that runs under a function of a runtime's collector or compiler."""
-    found = roles(frame)
-    return (
-        "gc"
-        if FrameRole.COLLECTOR in found
-        else "compiler"
-        if FrameRole.COMPILER in found
-        else None
-    )
+def _step(frames: Sequence[Frame], place: Place | None = None) -> _Step:
+    has_gap, state, calls_compiler = False, "", False
+    for frame in frames:
+        has_gap |= frame.kind == "unknown"
+        if found := roles(frame):
+            state = next((name for role, name in _IMPLIED_STATES if role in found), state)
+            calls_compiler |= FrameRole.COMPILE_CALL in found
+    return _Step(frames, has_gap, state, calls_compiler, place)
 
 
 def only_stack(contents: Contents) -> tuple[Frame, ...]:

@@ -105,12 +105,14 @@ class Tally:
     def _sum_thread(self, thread: int) -> list[Stack]:
         """A thread's stacks. Notes which of them each recorded leaf belongs to."""
         resolver, totals = self._resolver, self._totals[thread]
-        indices: dict[tuple[int, str], int] = {}
+        indices: dict[tuple[int, str, bool], int] = {}
         samples: Counter[int] = Counter()
         nanoseconds: Counter[int] = Counter()
         for recorded, count in totals.samples.items():
             leaf = resolver.resolve(recorded)
-            index = indices.setdefault((leaf.node, resolver.state(leaf)), len(indices))
+            index = indices.setdefault(
+                (leaf.node, resolver.state(leaf), leaf.is_complete), len(indices)
+            )
             self._index_of_node[thread][recorded] = index
             samples[index] += count
             nanoseconds[index] += totals.nanoseconds[recorded]
@@ -125,8 +127,8 @@ class Tally:
                 thread_id=thread,
                 thread_name=name,
                 state=state,
-                complete=resolver.is_complete(node),
+                complete=is_complete,
                 _host=self._host,
             )
-            for (node, state), index in indices.items()
+            for (node, state, is_complete), index in indices.items()
         ]
