@@ -16,8 +16,8 @@ _INTERVAL_SECONDS = 0.1
 Callback = Callable[[Stack], object]
 
 
-class Listener:
-    """Calls back on a thread of its own, which is not sampled, and only ever there."""
+class CallbackThread:
+    """A thread that is not sampled, and makes all calls of `callbacks`. It starts at once."""
 
     def __init__(self, path: str, callbacks: list[Callback]) -> None:
         self._callbacks = callbacks

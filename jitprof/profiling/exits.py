@@ -15,7 +15,7 @@ from jitprof._native import lib
 Undo = Callable[[], None]
 
 terminated: set[int] = set()
-"""The processes that this one has terminated, between `note_kills` and its undoing."""
+"""The processes that this one has terminated, between `watch_kills` and its undoing."""
 
 # Not `os`, where another tool may have put wrappers. The other `exec` functions call these two.
 _system = sys.modules[os.name]
@@ -27,9 +27,9 @@ _TERMINATE = __import__("_winapi").TerminateProcess if os.name == "nt" else None
 def watch(finish: Callable[[], Undo | None], waits_for_threads: bool) -> None:
     """Before each exit, have the recorder write out all that it has, and then call `finish`.
 
-    What that returns is called if the process stays after all. While other Python threads exist,
-    `finish` is called only with `waits_for_threads`: they would run on in a process that should
-    have gone.
+    What that returns is called if an exec fails. While other Python threads exist,
+    `finish` is called only with `waits_for_threads`: they would keep running in a process that
+    should have exited.
     """
     before = partial(_finish_if_leaving, finish)
     with _rehashing():
@@ -38,11 +38,12 @@ def watch(finish: Callable[[], Undo | None], waits_for_threads: bool) -> None:
 
 
 def unwatch() -> None:
+    """Undo `watch`."""
     with _rehashing():
         lib.jp_exits_unwatch()
 
 
-def note_kills() -> Undo:
+def watch_kills() -> Undo:
     """Begin to fill `terminated`."""
     lib.jp_kills_watch(id(_KILL), id(_TERMINATE), id(terminated))
     return lambda: lib.jp_kills_watch(id(_KILL), id(_TERMINATE), 0)
@@ -58,7 +59,7 @@ def _finish_if_leaving(
 
 @contextmanager
 def _rehashing() -> Iterator[None]:
-    """A built-in function's hash follows the C function that it calls."""
+    """Keep `os.supports_fd` valid: a built-in's hash depends on the C function that it calls."""
     members = [each for each in _EXITS if each in os.supports_fd]
     os.supports_fd.difference_update(members)
     try:

@@ -18,7 +18,7 @@ _ONLY_FOR_SOURCE = Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.MEMORY
 
 
 def finish(path: str, with_source: bool) -> tuple[bytes, bool]:
-    """Returns the finished recording, and whether it holds nothing to report."""
+    """Append both. Returns the whole recording, and whether it holds nothing to report."""
     data = read_file(path)
     contents = parse(data, path, skip=() if with_source else _ONLY_FOR_SOURCE)
     records = _complete(path, contents, with_source, NativeNames(), is_finished=False)
@@ -26,7 +26,7 @@ def finish(path: str, with_source: bool) -> tuple[bytes, bool]:
 
 
 def finish_abandoned(path: str, with_source: bool, names: NativeNames) -> bool:
-    """Finish what a descendant left as it died, and say whether it holds anything to report."""
+    """Finish the file of a descendant that has ended. Returns whether it has anything to report."""
     data = read_file(path)
     contents = Contents()
     end = contents.add_records(data, HEADER_SIZE)
@@ -57,6 +57,7 @@ def _is_empty(contents: Contents) -> bool:
 
 
 def symbol_records(contents: Contents, names: NativeNames) -> bytes:
+    """The records that name each sampled native address that has no symbol yet."""
     found = names.find_missing(contents)
     return b"".join(_symbols_record(code, symbols) for code, symbols in found.items())
 

@@ -1,4 +1,4 @@
-"""Python's file objects that write this process's perf map, and may be holding entries back."""
+"""Python's file objects that write this process's perf map, and may have buffered entries."""
 
 import gc
 import io

@@ -1,4 +1,4 @@
-"""What a recording says of the process that it is of."""
+"""What a recording says of its process."""
 
 import os
 import shlex
@@ -45,13 +45,15 @@ def _command(keeps_source: bool, keeps_arguments: bool) -> str:
 
 
 def payloads(info: dict[str, str]) -> list[bytes]:
+    """The payload of an INFO record for each item."""
     return [pack_text(key) + pack_text(value) for key, value in info.items()]
 
 
 def working_directory() -> str:
+    """The working directory, or an empty string if it has been deleted."""
     try:
         return os.getcwd()
-    except OSError:  # it has been deleted
+    except OSError:
         return ""
 
 

@@ -1,4 +1,4 @@
-"""Profiling a stretch of a program from inside it."""
+"""Profiling part of a program from inside it."""
 
 import os
 
@@ -43,56 +43,50 @@ class Profiler:
         if mode not in MODES:
             raise UsageError(f'the mode must be "cpu" or "wall", not {mode!r}')
         self._path = None if path is None else os.fsdecode(path)
-        self._rate = int(rate)
-        self._source = bool(source)
-        self._arguments = bool(arguments)
+        switches = {"memory": bool(memory), "source": bool(source), "arguments": bool(arguments)}
+        self._settings: dict[str, Any] = {"rate": int(rate), "mode": mode, **switches}
         self._title: str | None = None
-        """What the recording is of, if not of this process's command line."""
-        self._mode = mode
-        self._memory = bool(memory)
+        """Recorded as the command, in place of this process's command line."""
         self._subprocesses = bool(subprocesses)
         self._session: Session | None = None
         self._family: Family | None = None
         self._descendants: list[tuple[str, bytes]] = []
         self._profile: Profile | None = None
         self._callbacks: list[Callback] = []
-        self._is_listening = False
+        self._has_callback_thread = False
 
     def start(self) -> None:
-        """Raises if a profiler is running in this process already."""
-        from jitprof.profiling.session import Session
+        """Raises `JitprofError` if this process is recording already, or cannot write `path`."""
+        from jitprof.profiling.session import Session, Settings
 
         if self._callbacks:
-            __import__("jitprof.profiling.callbacks")  # before it would show in the profile
-        # While this folder lasts, descendants take it that the profiler is running.
+            __import__("jitprof.profiling.callbacks")  # now, or the import would be sampled
+        # Descendants record for as long as this folder exists.
         folder = _temporary_folder() if self._path is None or self._subprocesses else ""
         path = os.path.join(folder, "profile.jitprof") if self._path is None else self._path
         pieces = path.split("{pid}") if self._subprocesses else [path]
-        session = Session(
-            str(os.getpid()).join(pieces),
-            self._rate,
-            source=self._source,
-            mode=self._mode,
-            memory=self._memory,
-            arguments=self._arguments,
-        )
+        session = Session(str(os.getpid()).join(pieces), Settings(**self._settings))
         if self._title:
             session.info["command"] = self._title
         if folder:
             session.after_stop.append(lambda: _remove_folder(folder))
         try:
-            family = _family(session, pieces, folder) if self._subprocesses else None
+            family = None
+            if self._subprocesses:
+                from jitprof.profiling.children import Family
+
+                family = Family(session, pieces, folder)
             session.start()
         except BaseException:
             if folder:
                 _remove_folder(folder)
             raise
         self._session, self._family, self._descendants = session, family, []
-        self._profile, self._is_listening = None, False
+        self._profile, self._has_callback_thread = None, False
         if family:
             session.after_stop.append(lambda: self._keep_descendants(family))
             family.follow()
-        self._listen()
+        self._start_callbacks()
 
     def stop(self) -> None:
         """Does nothing if this profiler is not running."""
@@ -108,6 +102,7 @@ class Profiler:
         self._session.stopwatch = None
 
     def resume(self) -> None:
+        """Sample again after `pause`."""
         self._running_core("resume").jitprof_resume()
 
     def on_samples(self, callback: "Callback") -> "Callback":
@@ -119,7 +114,7 @@ class Profiler:
         if not callable(callback):
             raise UsageError(f"on_samples needs a function, not {callback!r}")
         self._callbacks.append(callback)
-        self._listen()
+        self._start_callbacks()
         return callback
 
     @property
@@ -169,19 +164,14 @@ class Profiler:
             raise StateError(f"cannot {verb} a profiler that is not running")
         return lib
 
-    def _listen(self) -> None:
+    def _start_callbacks(self) -> None:
         session = self._session
-        if self._callbacks and session and session.is_running and not self._is_listening:
-            from jitprof.profiling.callbacks import Listener
+        if self._callbacks and session and session.is_running and not self._has_callback_thread:
+            from jitprof.profiling.callbacks import CallbackThread
 
-            self._is_listening = True
-            session.after_stop.append(Listener(session.absolute_path, self._callbacks).finish)
-
-
-def _family(session: "Session", pieces: list[str], lease: str) -> "Family":
-    from jitprof.profiling.children import Family
-
-    return Family(session, pieces, lease)
+            self._has_callback_thread = True
+            thread = CallbackThread(session.absolute_path, self._callbacks)
+            session.after_stop.append(thread.finish)
 
 
 def _temporary_folder() -> str:

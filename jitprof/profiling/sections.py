@@ -15,7 +15,7 @@ from jitprof.errors import UsageError
 from jitprof.profiling import threads
 
 _THREAD_NAME = "jitprof sections"
-_LEAVING_SECONDS = 1.0
+_EXIT_TIMEOUT_SECONDS = 1.0
 
 
 class _shared:
@@ -23,7 +23,7 @@ class _shared:
     lock = _thread.RLock()
     sections: "dict[DumpSection, Any]" = {}  # noqa: RUF012
     has_thread = False
-    thread_id = last_question = 0
+    thread_id = last_request = 0
     is_answering = is_forking = False
 
 
@@ -38,7 +38,7 @@ class DumpSection(Handle):
             if handle := _shared.sections.pop(self, None):
                 lib.jitprof_remove_section(handle)
             if not _shared.sections:
-                lib.jp_sections_ask()  # which wakes the thread, to end
+                lib.jp_sections_ask()  # wakes the thread, which then ends
 
 
 def dump_section(name: str, callback: Callable[[], object]) -> DumpSection:
@@ -56,36 +56,36 @@ def dump_section(name: str, callback: Callable[[], object]) -> DumpSection:
     return section
 
 
-def _start_thread(is_back_from_fork: bool = False) -> None:
+def _start_thread(is_after_fork: bool = False) -> None:
     if _shared.sections and not _shared.has_thread:
-        question = lib.jp_sections_ask()
-        # This is one of ours, and another sent the thread away. Any more were clients'.
-        if is_back_from_fork and question > _shared.last_question + 2:
-            question -= 1
-        _shared.last_question = question
-        _thread.start_new_thread(_answer_questions, (question,))
+        request = lib.jp_sections_ask()
+        # This request and the one that ended the thread are ours. Any other awaits an answer.
+        if is_after_fork and request > _shared.last_request + 2:
+            request -= 1
+        _shared.last_request = request
+        _thread.start_new_thread(_answer_requests, (request,))
         _shared.has_thread = True
 
 
-def _answer_questions(question: int) -> None:
+def _answer_requests(request: int) -> None:
     lib.jp_sampler_exclude_thread()
     _shared.thread_id = _thread.get_native_id()
     threads.give_name(_shared.thread_id, _THREAD_NAME)
     while True:
         _shared.is_answering = False
-        question = lib.jp_sections_await(question)
+        request = lib.jp_sections_await(request)
         with _shared.lock:
             sections = list(_shared.sections)
             if not sections or _shared.is_forking:
                 _shared.has_thread = False
                 threads.give_name(_shared.thread_id, _THREAD_NAME, is_alive=False)
                 return
-            _shared.is_answering, _shared.last_question = True, question
+            _shared.is_answering, _shared.last_request = True, request
         for section in sections:
             text = c_string(_text_of(section))
             with _shared.lock:
                 if handle := _shared.sections.get(section):
-                    lib.jp_section_give(handle, question, text)
+                    lib.jp_section_give(handle, request, text)
 
 
 def _text_of(section: DumpSection) -> str:
@@ -98,13 +98,13 @@ def _text_of(section: DumpSection) -> str:
 
 
 def _end_thread_for_fork() -> None:
-    """From 3.12, CPython warns of a fork among threads. Ours leaves, unless it is in a callback."""
+    """From 3.12, CPython warns of a fork among threads. End ours, unless it is in a callback."""
     with _shared.lock:
         if not _shared.has_thread or _shared.is_answering or threading.active_count() > 1:
             return
         _shared.is_forking = True
         lib.jp_sections_ask()
-    deadline = time.monotonic() + _LEAVING_SECONDS
+    deadline = time.monotonic() + _EXIT_TIMEOUT_SECONDS
     while time.monotonic() < deadline and (
         _shared.has_thread or os.path.exists(f"/proc/self/task/{_shared.thread_id}")
     ):
@@ -114,7 +114,7 @@ def _end_thread_for_fork() -> None:
 def _restart_after_fork(is_parent: bool = True) -> None:
     with _shared.lock:
         _shared.is_forking = False
-        _start_thread(is_back_from_fork=is_parent)
+        _start_thread(is_after_fork=is_parent)
 
 
 def _restart_in_child() -> None:

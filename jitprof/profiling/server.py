@@ -13,7 +13,7 @@ from jitprof.recording.constants import Tag
 from jitprof.sources import capture
 
 _USER = "listener"
-# Threads' ids are the other keys.
+# The keys of the records that each stream starts with. Those below are threads' ids.
 _FIRST_INFO_KEY = 2**32
 
 
@@ -21,7 +21,7 @@ class _state:
     info: dict[str, str] | None = None
     """None unless this process listens."""
     tracks_memory = False
-    is_for_good = False
+    is_permanent = False
     """Whether the program itself has asked for it."""
 
 
@@ -31,7 +31,7 @@ def listen(*, memory: bool = False, lines: bool = True) -> None:
     Nothing is sampled until a client asks. With `memory`, allocations are tracked from now on, for
     `dump --memory`. With `lines`, what Numba compiles from now on gets source lines.
     """
-    _state.is_for_good = True
+    _state.is_permanent = True
     start()
     if lines and not runtimes.wants_lines():
         runtimes.choices.recompiles_cached = True
@@ -42,6 +42,7 @@ def listen(*, memory: bool = False, lines: bool = True) -> None:
 
 
 def is_listening() -> bool:
+    """Whether this process has its control channel open."""
     return _state.info is not None
 
 
@@ -71,7 +72,7 @@ def start_for_run(keeps_arguments: bool, memory: bool) -> None:
 
 
 def stop() -> None:
-    """Clients' samples read the interpreter's structures, so this comes before those are freed."""
+    """Close the channel. It must precede finalization: clients' samples read the interpreter."""
     lib.jp_control_stop()
     _state.info = None
     if _state.tracks_memory:
@@ -91,7 +92,8 @@ def _track_memory() -> None:
 
 
 def stop_unless_for_good() -> None:
-    if not _state.is_for_good:
+    """Stop, unless the program itself has called `listen`."""
+    if not _state.is_permanent:
         stop()
 
 
@@ -101,19 +103,18 @@ def _open(info: dict[str, str]) -> None:
     threads.follow(_USER)
     if result := lib.jp_control_start():
         cause = os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))
-        raise StateError(f"cannot listen {_place()}: {cause}")
+        raise StateError(f"cannot listen {_address()}: {cause}")
 
 
-def _place() -> str:
+def _address() -> str:
     if sys.platform == "win32":
         return rf"on \\.\pipe\jitprof-{os.getpid()}"
     return f"in /tmp/jitprof-{os.geteuid()}"
 
 
 def _listen_in_child() -> None:
-    caller = sys._getframe().f_back
     # `subprocess` runs these hooks only for a `preexec_fn`, on its way to an exec.
-    if _state.info and (caller is None or caller.f_globals.get("__name__") != "subprocess"):
+    if _state.info and host.forking_module() != "subprocess":
         try:
             _open(_state.info)
             if _state.tracks_memory:

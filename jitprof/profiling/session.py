@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
+from typing import NamedTuple
 
 from jitprof import runtimes
 from jitprof._native import ffi, lib
@@ -41,47 +42,47 @@ _NO_NOTICE = "JITPROF_NO_NOTICE"
 _running: dict[str, "Session"] = {}
 
 
+class Settings(NamedTuple):
+    """The parameters of `Profiler` that a recording of a descendant inherits."""
+
+    rate: int
+    mode: str
+    memory: bool
+    source: bool
+    arguments: bool
+
+
 class Session:
+    """A recording to `path`, which ends by itself after `seconds`. A process runs one at a time."""
+
     def __init__(
-        self,
-        path: str,
-        rate: int,
-        seconds: float | None = None,
-        source: bool = True,
-        mode: str = "cpu",
-        is_child: bool = False,
-        memory: bool = False,
-        arguments: bool = False,
+        self, path: str, settings: Settings, seconds: float | None = None, is_child: bool = False
     ) -> None:
         self.path = path
         self.absolute_path = os.path.join(process_info.working_directory(), path)
-        self.rate = rate
+        self.settings = settings._replace(source=settings.source and capture.is_enabled)
         self.seconds = seconds
-        self.mode = mode
         self._limit_ns = 0 if seconds is None else int(min(seconds * 1e9 + 1, _LONGEST_LIMIT_NS))
-        self.keeps_arguments = arguments
-        self._options = lib.JP_IN_WALL_MODE if mode == "wall" else 0
+        self._options = lib.JP_IN_WALL_MODE if settings.mode == "wall" else 0
         self._options |= lib.JP_IN_CHILD if is_child else 0
-        self._options |= lib.JP_WITH_MEMORY if memory else 0
+        self._options |= lib.JP_WITH_MEMORY if settings.memory else 0
         self._is_child = is_child
-        self.memory = memory
-        self.keeps_source = source and capture.is_enabled
         self._has_recorder = False
         self.info: dict[str, str] = {}
         self.after_stop: list[Callable[[], None]] = []
         """Called last to first."""
         self.step_aside: Callable[[], Callable[[], None]] | None = None
-        """If set, it ends this session when another starts, and returns what to call later."""
+        """If set, it ends this session when another starts, and returns what resumes it."""
         self.before_exit: list[Callable[[], None]] = []
         """Called if the process leaves by `os._exit` or an exec, in place of `after_stop`."""
         self.earlier = earlier.Kept()
-        """What was moved to make room for this recording."""
+        """The earlier recording at this path, which was renamed to make room."""
         self.may_be_withdrawn = False
-        """If set, it is for the owner to commit `earlier`, or to put it back."""
+        """If set, the owner must commit or restore `earlier`."""
         self.stopwatch: Stopwatch | None = None
-        """Of the thread that started this, for as long as its time is that of the recording."""
+        """Times the starting thread. It is None in a child, and after a pause."""
         self._last_info: dict[str, str] = {}
-        """For after the stop, by when a time limit may have ended the recorder."""
+        """Appended after the stop, since a time limit may have ended the recorder earlier."""
         self._children_before_ns = 0
         self.is_empty = False
         self.recording: bytes | None = None
@@ -93,26 +94,28 @@ class Session:
         return _running.get("session") is self
 
     def start(self) -> None:
+        """Raises `JitprofError`, with everything undone, if it cannot record."""
         other = _running.get("session")
-        come_back = other.step_aside() if other and other.step_aside else None
+        resume_other = other.step_aside() if other and other.step_aside else None
         if self.is_running or _running.setdefault("session", self) is not self:
-            raise _refusal(lib.JP_ALREADY_RECORDING, self.path)
+            raise _start_error(lib.JP_ALREADY_RECORDING, self.path)
         try:
             self._start()
         except BaseException:
-            if self._has_recorder:  # if not, a recorder that is running is C's
+            if self._has_recorder:  # if not, any running recorder was started from C
                 lib.jp_recorder_stop()
             self._leave()
             self.earlier.put_back()
-            if come_back:
-                come_back()
+            if resume_other:
+                resume_other()
             raise
         if not self.may_be_withdrawn:
             self.earlier.commit()
-        if come_back:
-            self.after_stop.append(come_back)
+        if resume_other:
+            self.after_stop.append(resume_other)
 
     def stop(self) -> None:
+        """Finish the file, if this is running. Raises `FileAccessError` if a write has failed."""
         if not self.is_running:
             return
         try:
@@ -135,7 +138,7 @@ class Session:
                 clean_up()
 
     def note_exception(self, error: BaseException) -> None:
-        """Say that `error` is ending what is being recorded. Call it before `stop`."""
+        """Record that `error` is ending the profiled code. Call it before `stop`."""
         is_success = isinstance(error, SystemExit) and error.code in (None, 0)
         if self.is_running and not (is_success or isinstance(error, GeneratorExit)):
             self._last_info[EXCEPTION_KEY] = type(error).__name__
@@ -154,8 +157,8 @@ class Session:
         if "\0" in self.path:
             raise FileAccessError(f"cannot write {self.path!r}: a path cannot hold a null byte")
         if not self._is_child:
-            _give_notice()
-        described = process_info.describe(self.keeps_source, self.keeps_arguments)
+            _warn_of_untested_system()
+        described = process_info.describe(self.settings.source, self.settings.arguments)
         info = self.info | described | self.info  # a search for the family reads only the first
         import_this_systems_reader()
         runtimes.attach()
@@ -167,16 +170,17 @@ class Session:
         else:
             self._children_before_ns = system.children_cpu_ns()
         path = os.fsencode(self.absolute_path)
-        if result := lib.jp_recorder_start(path, self.rate, self._limit_ns, self._options):
-            raise _refusal(result, self.path)
+        rate = self.settings.rate
+        if result := lib.jp_recorder_start(path, rate, self._limit_ns, self._options):
+            raise _start_error(result, self.path)
         self._has_recorder = True
         lib.jp_recorder_warn_on_failure(f"jitprof: {printable(self.path)} ends early: ".encode())
         _add_info(info)
-        if self.keeps_source:
-            capture.start_carrying()
+        if self.settings.source:
+            capture.start()
         threads.follow(_USER)
         exits.watch(self._finish_before_exit, waits_for_threads=self._is_child)
-        if self.memory:
+        if self.settings.memory:
             from jitprof.profiling.memory import tracking
 
             tracking.start(_USER)
@@ -190,7 +194,7 @@ class Session:
         self.earlier = earlier.keep(self.absolute_path)
 
     def _finish(self) -> tuple[bytes, bool]:
-        # What followed children do after the time limit is left out on purpose.
+        # Under a time limit, the later CPU time of followed children must not count.
         is_wanted = not self._is_child and not (self.seconds and FAMILY_KEY in self.info)
         spent_ns = system.children_cpu_ns() - self._children_before_ns if is_wanted else 0
         if spent_ns > 0:
@@ -198,10 +202,10 @@ class Session:
         if is_recording(self.absolute_path):
             for key, value in self._last_info.items():
                 append_info(self.absolute_path, key, value)
-        return finish(self.absolute_path, self.keeps_source)
+        return finish(self.absolute_path, self.settings.source)
 
     def _finish_before_exit(self) -> Callable[[], None] | None:
-        """The recorder is suspended, and goes on if the process stays after all."""
+        """The recorder is suspended meanwhile, and resumes if an exec fails."""
         if self._is_child and self.step_aside:
             return self.step_aside()
         self._note_unqueued_time()
@@ -213,8 +217,8 @@ class Session:
 
     def _leave(self) -> None:
         exits.unwatch()
-        capture.stop_carrying()
-        if self.memory:
+        capture.stop()
+        if self.settings.memory:
             from jitprof.profiling.memory import tracking
 
             tracking.stop(_USER)
@@ -223,7 +227,7 @@ class Session:
         _running.clear()
 
 
-def _give_notice() -> None:
+def _warn_of_untested_system() -> None:
     if host.SYSTEM == "macos" and not os.environ.get(_NO_NOTICE):
         warn_once(
             "the macOS back end is compiled, never run: it may crash this program or give wrong "
@@ -248,7 +252,7 @@ def _cause(result: int) -> str:
     return os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))
 
 
-def _refusal(result: int, path: str) -> JitprofError:
+def _start_error(result: int, path: str) -> JitprofError:
     if result == lib.JP_ALREADY_RECORDING:
         return StateError(_cause(result))
     if result in (lib.JP_NO_CLOCK, errno.ENOMEM, errno.EAGAIN):
@@ -275,7 +279,7 @@ def _stop_at_exit() -> None:
             session.note_exit()
         except JitprofError as error:
             warn_once(str(error))
-    lib.jitprof_stop()  # one that C began
+    lib.jitprof_stop()  # a recording that was started from C
 
 
 def _forget_parent() -> None:

@@ -1,4 +1,4 @@
-"""What a recording needs from Python's threads: their names, and word when one starts."""
+"""Recording the names of Python's threads, and having each sampled from its start."""
 
 import struct
 import sys
@@ -19,6 +19,7 @@ _kept_for_forks: list[object] = []
 
 
 def follow(user: str) -> None:
+    """Patch `threading.Thread` until every `user` has called `unfollow`."""
     _users.add(user)
     name_all()
     for patch in _patches:
@@ -28,23 +29,24 @@ def follow(user: str) -> None:
 def unfollow(user: str) -> None:
     _users.discard(user)
     for patch in _patches:
-        if not _users:
+        if not _users:  # another thread may call `follow` meanwhile
             patch.undo()
 
 
 def name_all() -> None:
+    """Record the name of each thread that `threading` knows."""
     for thread in threading.enumerate():
         _record_name(thread)
 
 
-def _announcing(original: _Method, is_new: bool) -> _Method:
-    def announce(thread: threading.Thread) -> None:
+def _recording_name(original: _Method, is_new: bool) -> _Method:
+    def method(thread: threading.Thread) -> None:
         original(thread)
         if is_new:
             lib.jp_recorder_notice_thread()
         _record_name(thread, is_alive=is_new)
 
-    return announce
+    return method
 
 
 def _renaming(original: Any) -> Any:
@@ -66,26 +68,29 @@ def _record_name(thread: threading.Thread, is_alive: bool = True) -> None:
 
 
 def give_name(native_id: int, name: str, is_alive: bool = True) -> None:
+    """Name a thread in the running recording and, while it is alive, in each later stream."""
     payload = struct.pack("<II", native_id, THREAD_NAMED_BY_PROGRAM) + pack_text(name)
     lib.jp_recorder_add(Tag.THREAD, payload, len(payload))
     if "listener" in _users:
         lib.jp_streams_set_record(native_id, Tag.THREAD, payload, len(payload) if is_alive else 0)
 
 
-def step_aside_for_forks(leave: Callable[[], None], come_back: Callable[[], None]) -> None:
-    """From 3.12, `os.fork` warns of threads. `leave` is to end one of ours before it counts them,
-    and `come_back` to start it again in the parent. Those of a later call leave first."""
+def step_aside_for_forks(stop: Callable[[], None], restart: Callable[[], None]) -> None:
+    """From 3.12, `os.fork` warns of threads. Have `stop` end one of ours before they are counted.
+
+    `restart` is then called in the parent. The `stop` of a later registration is called first.
+    """
     if sys.version_info >= (3, 12):
-        _kept_for_forks.append(come_back)
-        after = partial(lib.jp_cpython_call_after_fork, id(come_back))
-        host.register_at_fork(before=leave, after_in_parent=after)
+        _kept_for_forks.append(restart)
+        after = partial(lib.jp_cpython_call_after_fork, id(restart))
+        host.register_at_fork(before=stop, after_in_parent=after)
 
 
 # A thread calls the two methods on itself, first and last. Neither is on the stack while the
 # thread's target runs, so wrapping them shows in no traceback.
 _WRAPPERS: dict[str, Callable[[Any], Any]] = {
-    "_set_native_id": partial(_announcing, is_new=True),
-    "_delete": partial(_announcing, is_new=False),
+    "_set_native_id": partial(_recording_name, is_new=True),
+    "_delete": partial(_recording_name, is_new=False),
     "name": _renaming,
 }
 _patches = [

@@ -1,1 +1,1 @@
-"""Finding, in the profiled process, the text from which its code was made."""
+"""Finding, in the profiled process, the source text of its code."""

@@ -21,7 +21,7 @@ from jitprof.recording.source import (
 from jitprof.sources import reading
 from jitprof.sources.callees import reached_from
 from jitprof.sources.excerpts import Position, Sampled, excerpt_records, excerpts
-from jitprof.sources.freshness import Layout, compiles_to, is_older_than_process, loaded_code
+from jitprof.sources.freshness import CodeKey, compiles_to, is_older_than_process, loaded_code
 from jitprof.sources.sampled_files import (
     Place,
     has_sent_code,
@@ -30,16 +30,16 @@ from jitprof.sources.sampled_files import (
 )
 from jitprof.sources.senders import files_of
 
-_LOSS = "cannot record some source text, so `jitprof annotate` will show only its line numbers"
+_WARNING = "cannot record some source text, so `jitprof annotate` will show only its line numbers"
 
 is_enabled = True
 """False under `jitprof run --no-source`: then no recording of this process gets source text."""
 
 
-class _Kept(NamedTuple):
+class _Snapshot(NamedTuple):
     change_time: int | None
     text: str | None
-    """None if it cannot be told which text the running code came from."""
+    """None if it is unknown which text the running code came from."""
 
 
 class _Kernel:
@@ -63,20 +63,20 @@ class _Kernel:
         return self._payloads
 
 
-_kept: dict[str, _Kept] = {}
+_kept: dict[str, _Snapshot] = {}
 _kernels: dict[tuple[str, int], _Kernel] = {}
 
 
 class _recording:
     wants_source = False
     texts: dict[str, str] = {}  # noqa: RUF012
-    """The version of each file that it is of."""
+    """The version of each file that it has recorded."""
     changed: set[str] = set()  # noqa: RUF012
 
 
 def remember(file: str | None) -> None:
     """Read a file now, in case it is edited before a recording needs it. It never raises."""
-    with warn_on_failure(_LOSS):
+    with warn_on_failure(_WARNING):
         if file and is_enabled:
             _keep(file, is_being_loaded=True)
             _note_version(file)
@@ -87,7 +87,7 @@ def remember_kernel(function: FunctionType, is_left_out: Callable[[str], bool]) 
 
     So they have it even if the process is killed. The kernels that it calls go with it.
     """
-    with warn_on_failure(_LOSS):
+    with warn_on_failure(_WARNING):
         code = function.__code__
         if not is_enabled or is_left_out(code.co_filename):
             return
@@ -98,35 +98,36 @@ def remember_kernel(function: FunctionType, is_left_out: Callable[[str], bool]) 
             remember(file)
         if place not in _kernels or _kernels[place].codes != kernel.codes:
             _kernels[place] = kernel
-            _offer(place, kernel)
+            _add_if_sampled(place, kernel)
 
 
-def start_carrying() -> None:
-    """For a recording that has just started. It writes no text yet."""
+def start() -> None:
+    """Begin to give source text to a recording that has just started. It writes none yet."""
     _recording.texts, _recording.changed = {}, set()
     _recording.wants_source = True
-    with warn_on_failure(_LOSS):
+    with warn_on_failure(_WARNING):
         for file in {*_kept, *_main_script()}:
             _keep(file, is_being_loaded=False)
             _note_version(file)
         for place, kernel in list(_kernels.items()):
-            _offer(place, kernel)
+            _add_if_sampled(place, kernel)
 
 
-def stop_carrying() -> None:
+def stop() -> None:
+    """Undo `start`."""
     _recording.wants_source = False
 
 
 def last_records(
     contents: Contents, with_source: bool, is_left_out: Callable[[str], bool]
 ) -> bytes:
-    """What a stopped recording lacks: sampled text, origins, and word of changed files."""
+    """The records that a stopped recording lacks: sampled text, origins and changed files."""
     if not with_source:
         return sent_records(contents, with_source)
     records: list[bytes] = []
     changed = changed_files(contents.info)
-    has_moved = _has_left(contents.info.get("directory", ""))
-    with warn_on_failure(_LOSS):
+    has_moved = _has_changed_directory(contents.info.get("directory", ""))
+    with warn_on_failure(_WARNING):
         codes = [each.codes[0] for each in list(_kernels.values())]
         known = (Place(x.co_filename, x.co_qualname, x.co_firstlineno) for x in codes)
         files = sampled_files(contents, in_sampled_code(contents, known), is_left_out)
@@ -146,7 +147,7 @@ def last_records(
 
 def sent_records(contents: Contents, with_source: bool) -> bytes:
     """The origin and text of the functions that this process has sent to the one recorded."""
-    with warn_on_failure(_LOSS):
+    with warn_on_failure(_WARNING):
         if has_sent_code(contents):
             found = sampled_files(contents, in_sampled_code(contents))
             return records_of_own(contents, {SENT_FILE: found.get(SENT_FILE, {})}, with_source)
@@ -156,7 +157,7 @@ def sent_records(contents: Contents, with_source: bool) -> bytes:
 def records_of_own(contents: Contents, files: Mapping[str, Sampled], with_source: bool) -> bytes:
     """For another process's recording, of code that came from this process's `files`."""
     records: list[bytes] = []
-    with warn_on_failure(_LOSS):
+    with warn_on_failure(_WARNING):
         for file, sampled in files.items():
             if file == SENT_FILE:
                 records += _sent_records(contents, sampled, with_source)
@@ -167,16 +168,16 @@ def records_of_own(contents: Contents, files: Mapping[str, Sampled], with_source
 
 def _sent_records(contents: Contents, sent: Sampled, with_source: bool) -> Iterator[bytes]:
     unplaced = [key for key in sent if key not in contents.origins]
-    by_file: dict[str, dict[Layout, Collection[Position]]] = {}
-    for key, file in files_of(unplaced, _texts_at_hand()).items() if unplaced else ():
+    by_file: dict[str, dict[CodeKey, Collection[Position]]] = {}
+    for key, file in files_of(unplaced, _available_texts()).items() if unplaced else ():
         by_file.setdefault(file, {})[key] = sent[key]
         yield pack_record(Tag.ORIGIN, origin_payload(*key, file))
     for file, sampled in by_file.items() if with_source else ():
         yield from excerpt_records(file, _text_that_ran(file, sampled), sampled)
 
 
-def _texts_at_hand() -> dict[str, str]:
-    """Of the program and of the cells that were typed, the latest last."""
+def _available_texts() -> dict[str, str]:
+    """The text of the script and of each interactive cell, the latest last."""
     texts = {file: _text_that_ran(file, {}) for file in (*_main_script(), reading.COMMAND_FILE)}
     texts |= {file: kept.text for file, kept in list(_kept.items())}
     texts |= {file: text for file in reading.typed_files() if (text := reading.typed_text(file))}
@@ -184,16 +185,16 @@ def _texts_at_hand() -> dict[str, str]:
 
 
 def _text_that_ran(file: str, sampled: Sampled) -> str | None:
-    """Empty if there is none to be had, and None if the file has changed."""
-    layouts = [key for key in sampled if key[2]]
+    """Empty if it is unavailable, and None if the file has changed."""
+    keys = [key for key in sampled if key[2]]
     if file == reading.COMMAND_FILE:
         return reading.command_code() or ""
     if kept := _kept.get(file):
-        return kept.text if kept.text is None or _fits(file, kept.text, layouts) else None
+        return kept.text if kept.text is None or _still_matches(file, kept.text, keys) else None
     if (text := reading.typed_text(file)) is not None:
         return text
     text = reading.read(file)
-    return (text or "") if text is None or _is_source_of(file, text, layouts) else None
+    return (text or "") if text is None or _is_source_of(file, text, keys) else None
 
 
 def _keep(file: str, is_being_loaded: bool) -> None:
@@ -201,24 +202,24 @@ def _keep(file: str, is_being_loaded: bool) -> None:
     if old and old.text and change_time in (old.change_time, None):
         return
     if (text := reading.typed_text(file)) is not None:
-        _kept[file] = _Kept(None, text)
+        _kept[file] = _Snapshot(None, text)
         return
     if (text := reading.read(file)) is None:
         return
     if is_older_than_process(file) or (old and old.text == text):
-        _kept[file] = _Kept(change_time, text)
+        _kept[file] = _Snapshot(change_time, text)
     elif loaded := loaded_code(file):
         # After an edit the old text stands, until the module is loaded again.
         if not (old and old.text and compiles_to(old.text, loaded)):
-            _kept[file] = _Kept(change_time, text if compiles_to(text, loaded) else None)
+            _kept[file] = _Snapshot(change_time, text if compiles_to(text, loaded) else None)
     elif old is None:
-        _kept[file] = _Kept(change_time, text)
+        _kept[file] = _Snapshot(change_time, text)
     elif is_being_loaded:
-        _kept[file] = _Kept(change_time, None)
+        _kept[file] = _Snapshot(change_time, None)
 
 
 def _note_version(file: str) -> None:
-    """Withdraws a file's text if the running recording has met two versions of it."""
+    """Withdraws a file's text if the running recording has seen two versions of it."""
     kept = _kept.get(file)
     if kept is None or not _recording.wants_source or file in _recording.changed:
         return
@@ -228,7 +229,7 @@ def _note_version(file: str) -> None:
         lib.jp_recorder_add(Tag.INFO, payload, len(payload))
 
 
-def _offer(place: tuple[str, int], kernel: _Kernel) -> None:
+def _add_if_sampled(place: tuple[str, int], kernel: _Kernel) -> None:
     if not _recording.wants_source:
         return
     file, first_line = encode_text(place[0]), place[1]
@@ -247,7 +248,7 @@ def _kept_text(file: str) -> str:
 
 
 def _main_script() -> list[str]:
-    """Its name as its code will have it, if there is one."""
+    """The main script's `co_filename`, if there is one."""
     main = reading.own_attributes(sys.modules.get("__main__"))
     if isinstance(file := main.get("__file__"), str):
         return [file]
@@ -257,7 +258,7 @@ def _main_script() -> list[str]:
     return [script if os.path.isabs(script) else os.path.join(os.getcwd(), script)]
 
 
-def _fits(file: str, kept: str, sampled: Collection[Layout]) -> bool:
+def _still_matches(file: str, kept: str, sampled: Collection[CodeKey]) -> bool:
     """False if a file that was read early has been edited and loaded again since."""
     is_on_disk = reading.change_time(file) is not None
     if not sampled or not is_on_disk or reading.read(file) == kept:
@@ -265,7 +266,7 @@ def _fits(file: str, kept: str, sampled: Collection[Layout]) -> bool:
     return compiles_to(kept, (), sampled)
 
 
-def _is_source_of(file: str, text: str, sampled: Collection[Layout]) -> bool:
+def _is_source_of(file: str, text: str, sampled: Collection[CodeKey]) -> bool:
     # A template engine gives its Python code the name of the template.
     if is_older_than_process(file) and (file.endswith(".py") or not sampled):
         return True
@@ -275,11 +276,11 @@ def _is_source_of(file: str, text: str, sampled: Collection[Layout]) -> bool:
 
 def _is_relative(file: str) -> bool:
     """Whether reading it depends on the working directory."""
-    is_at_hand = file in _kept or file == reading.COMMAND_FILE or reading.typed_text(file)
-    return not (os.path.isabs(file) or is_at_hand)
+    is_available = file in _kept or file == reading.COMMAND_FILE or reading.typed_text(file)
+    return not (os.path.isabs(file) or is_available)
 
 
-def _has_left(directory: str) -> bool:
+def _has_changed_directory(directory: str) -> bool:
     try:
         return os.getcwd() != directory
     except OSError:

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 from jitprof.recording.constants import Tag
 from jitprof.recording.format import encode_text, pack_record
 from jitprof.recording.source import LEFT_OUT, MASK, Excerpt, excerpt_payload, written_in
-from jitprof.sources.freshness import Layout, compile_quietly, layouts_in
+from jitprof.sources.freshness import CodeKey, code_keys_in, compile_quietly
 from jitprof.sources.pruning import pruned
 from jitprof.sources.reading import COMMAND_FILE
 
 Position = tuple[int, int | None]
 """A line and, where it is known, a column in bytes of UTF-8."""
-Sampled = Mapping[Layout, Collection[Position]]
+Sampled = Mapping[CodeKey, Collection[Position]]
 """Where each function of a file was sampled. Only Python's own code has a line table."""
 
 NAMELESS = {
@@ -45,7 +45,7 @@ _STRING_OR_COMMENT = re.compile(
     r"|(?P<comment>//|/\*|--(?!\s*(?:[;)\]]|$))|(?<!\S)#|# ).*"
     r"|(?P<open>\[(?P<level>=*)\[)(?P<long>.*?)(?P<close>\](?P=level)\]|$)"  # Lua's
 )
-# What becomes of each byte of a line.
+# Each byte of a line gets one of these marks.
 _DROPPED, _CODE, _MASKED, _QUOTED = b"\0", b"\1", b"\2", b"\3"
 
 
@@ -68,14 +68,14 @@ class _Statement(NamedTuple):
 
 
 def is_python(file: str) -> bool:
-    """Shells and `exec` give their code names in angle brackets."""
+    """Whether a file name is of Python code. Shells and `exec` use names in angle brackets."""
     return file.endswith((".py", ".pyw", ">"))
 
 
 def excerpts(file: str, text: str, sampled: Sampled) -> list[Excerpt]:
     """The text of each sampled function. One that `text` does not define has none."""
     if file == COMMAND_FILE:  # whatever `exec` is given has that name too
-        own = layouts_in(text)
+        own = code_keys_in(text)
         sampled = {key: places for key, places in sampled.items() if key in own or not key[2]}
     is_compiled = any(line_table for _, _, line_table in sampled)
     outline = _outline(text, sampled) if sampled and (is_compiled or is_python(file)) else None
@@ -112,7 +112,7 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _by_indentation(lines: list[str], key: Layout, places: Iterable[Position]) -> dict[int, str]:
+def _by_indentation(lines: list[str], key: CodeKey, places: Iterable[Position]) -> dict[int, str]:
     name, first, line_table = key
     numbers = {line for line, _ in places if line <= len(lines)}
     block = range(0)
@@ -156,8 +156,8 @@ class _Outline:
         self._firsts = [each.span.start[0] for each in self._statements]
         self._lasts = list(accumulate((each.span.end[0] for each in self._statements), max))
 
-    def lines_of(self, sampled: Sampled, checks_names: bool) -> dict[Layout, dict[int, str]]:
-        found: dict[Layout, dict[int, str]] = {}
+    def lines_of(self, sampled: Sampled, checks_names: bool) -> dict[CodeKey, dict[int, str]]:
+        found: dict[CodeKey, dict[int, str]] = {}
         whole: dict[int, str] = {}
         names = {key: written_in(key[0]).rpartition(".")[2] for key in sampled}
         for key, places in sampled.items():
@@ -235,21 +235,21 @@ class _Outline:
 
     def _text(self, spans: Iterable[_Span], is_python: bool = True) -> dict[int, str]:
         """By line, with marks in place of strings, comments and whatever else is on it."""
-        fates: dict[int, bytearray] = {}
+        marks: dict[int, bytearray] = {}
         for span in spans:
             for number in span.lines:
                 size = len(self._lines[number - 1])
-                _replace(fates.setdefault(number, bytearray(size)), span, number, _DROPPED, _CODE)
-        for statement in {each for number in fates for each in self._on_line(number)}:
+                _replace(marks.setdefault(number, bytearray(size)), span, number, _DROPPED, _CODE)
+        for statement in {each for number in marks for each in self._on_line(number)}:
             for string in map(_span, _strings_in(statement.node)):
                 # A guest's program may be one long string in its host's.
                 is_program = not is_python and len(string.lines) > 1
                 hidden = _Span(string.end, string.end) if is_program else self._in_quotes(string)
-                for number in filter(fates.__contains__, string.lines):
-                    _replace(fates[number], string, number, _CODE, _QUOTED)
+                for number in filter(marks.__contains__, string.lines):
+                    _replace(marks[number], string, number, _CODE, _QUOTED)
                     if number in hidden.lines:
-                        _replace(fates[number], hidden, number, _QUOTED, _MASKED)
-        return {number: _masked(self._lines[number - 1], each) for number, each in fates.items()}
+                        _replace(marks[number], hidden, number, _QUOTED, _MASKED)
+        return {number: _masked(self._lines[number - 1], each) for number, each in marks.items()}
 
     def _in_quotes(self, string: _Span) -> _Span:
         (first, start), (last, end) = string
@@ -259,23 +259,23 @@ class _Outline:
         return _Span((first, start), (last, end))
 
 
-def _replace(fates: bytearray, span: _Span, line: int, old: bytes, new: bytes) -> None:
+def _replace(marks: bytearray, span: _Span, line: int, old: bytes, new: bytes) -> None:
     start = span.start[1] if line == span.start[0] else 0
     end = span.end[1] if line == span.end[0] else _LINE_END
-    fates[start:end] = fates[start:end].replace(old, new)
+    marks[start:end] = marks[start:end].replace(old, new)
 
 
-def _masked(line: bytes, fates: bytearray) -> str:
+def _masked(line: bytes, marks: bytearray) -> str:
     parts = []
-    for run in re.finditer(rb"(.)\1*", fates):
-        part, fate = line[run.start() : run.end()], run[1]
+    for run in re.finditer(rb"(.)\1*", marks):
+        part, mark = line[run.start() : run.end()], run[1]
         core = part.strip(_SEPARATORS)
-        if b"#" in part and (fate == _CODE or (fate == _DROPPED and core.startswith(b"#"))):
+        if b"#" in part and (mark == _CODE or (mark == _DROPPED and core.startswith(b"#"))):
             parts.append(part.partition(b"#")[0] + b"# " + LEFT_OUT.encode())
             break
-        if core and fate == _DROPPED:
+        if core and mark == _DROPPED:
             part = part.replace(core, LEFT_OUT.encode(), 1)
-        elif fate == _MASKED:
+        elif mark == _MASKED:
             part = MASK.encode() * len(part.decode(errors="replace"))
         parts.append(part)
     return b"".join(parts).decode(errors="replace")

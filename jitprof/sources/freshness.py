@@ -10,18 +10,19 @@ from typing import Any
 from jitprof.base.system import process_start
 from jitprof.sources.reading import change_time, namespaces_of, own_attributes
 
-Layout = tuple[str, int, bytes]
+CodeKey = tuple[str, int, bytes]
 """A function's qualified name, first line and `co_linetable`, which also holds its columns."""
 
-_DEEPEST_WRAPPING = 4
+_MOST_WRAPPERS = 4
 _TRIAL_FILE = "<jitprof trial>"
-_QUIET_TRIALS = ("ignore", None, Warning, re.compile(_TRIAL_FILE), 0)
+_IGNORE_TRIALS = ("ignore", None, Warning, re.compile(_TRIAL_FILE), 0)
 
 PROGRAM_STARTED = process_start()
 """In ns since the epoch, and kept across forks. 0 if jitprof was first imported after one."""
 
 
 def is_older_than_process(file: str) -> bool:
+    """Whether a file is known to be unchanged since before the program started."""
     changed = change_time(file)
     return changed is not None and changed < PROGRAM_STARTED
 
@@ -33,21 +34,22 @@ def loaded_code(file: str) -> list[CodeType]:
     return [code for code in found if code.co_filename == file]
 
 
-def compiles_to(text: str, loaded: Collection[CodeType], sampled: Collection[Layout] = ()) -> bool:
-    """Whether `text` gives all of this code."""
-    return _compiled(text).issuperset(loaded) and layouts_in(text).issuperset(sampled)
+def compiles_to(text: str, loaded: Collection[CodeType], sampled: Collection[CodeKey] = ()) -> bool:
+    """Whether compiling `text` gives all of the `loaded` code and the `sampled` keys."""
+    return _compiled(text).issuperset(loaded) and code_keys_in(text).issuperset(sampled)
 
 
-def layout_of(code: CodeType) -> Layout:
+def code_key(code: CodeType) -> CodeKey:
     return code.co_qualname, code.co_firstlineno, code.co_linetable
 
 
-def layouts_in(text: str) -> set[Layout]:
-    """Those of all the code that `text` compiles to."""
-    return set(map(layout_of, _compiled(text)))
+def code_keys_in(text: str) -> set[CodeKey]:
+    """The keys of all the code that `text` compiles to."""
+    return set(map(code_key, _compiled(text)))
 
 
 def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:
+    """These code objects, and all that are defined inside them."""
     found = list(codes)
     for code in found:
         found += [each for each in code.co_consts if isinstance(each, CodeType)]
@@ -55,10 +57,11 @@ def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:
 
 
 def code_in(value: object) -> Iterator[CodeType]:
+    """The code of `functions_in`."""
     return (function.__code__ for function in functions_in(value))
 
 
-def functions_in(value: Any, depth: int = _DEEPEST_WRAPPING) -> Iterator[FunctionType]:
+def functions_in(value: Any, depth: int = _MOST_WRAPPERS) -> Iterator[FunctionType]:
     """A function itself, a class's methods, or what a decorator wraps."""
     if type(value) is FunctionType:
         yield value
@@ -80,14 +83,14 @@ def compile_quietly(text: str, flags: int = 0) -> Any:
     """Like `compile`, but with no warnings, and None in place of an error."""
     # `catch_warnings` would reach other threads, and make the program repeat its warnings.
     filters: Any = warnings.filters
-    filters.insert(0, _QUIET_TRIALS)
+    filters.insert(0, _IGNORE_TRIALS)
     try:
         return compile(text, _TRIAL_FILE, "exec", flags, dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     finally:
-        if _QUIET_TRIALS in filters:
-            filters.remove(_QUIET_TRIALS)
+        if _IGNORE_TRIALS in filters:
+            filters.remove(_IGNORE_TRIALS)
 
 
 @lru_cache(maxsize=2)

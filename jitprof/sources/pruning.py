@@ -1,4 +1,4 @@
-"""Emptying the functions of a Python file that are of no interest, so that it parses quickly."""
+"""Emptying the unsampled functions of a Python file, so that it parses quickly."""
 
 import re
 from bisect import bisect_left
@@ -38,7 +38,7 @@ def pruned(text: str, lines: Iterable[int], first_lines: Iterable[int]) -> str:
 
 @lru_cache(maxsize=4)
 def _functions_in(text: str) -> list[tuple[int, int, str]]:
-    """The first line, last line and indentation of each that is in no other."""
+    """The first line, last line and indentation of each outermost function."""
     # Within a string, each further line becomes a comment.
     code = _COMMENT_OR_STRING.sub(lambda x: x[0][0] + "\n#" * x[0].count("\n"), text) + "\n"
     found, line, at = [], 1, 0

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from jitprof.base import host
+from jitprof.base.command_line import code_of
 from jitprof.recording.source import LARGEST_SOURCE
 
 COMMAND_FILE = "<string>"
@@ -28,7 +29,7 @@ def change_time(file: str) -> int | None:
 
 
 def read(file: str) -> str | None:
-    """From the disk, or else from the zip file that its module came from."""
+    """A file's text, from the disk or its module's zip file. None if unreadable, binary or huge."""
     if change_time(file) is None:  # opening a pipe would block, and reading it would empty it
         return _from_zip(file)
     try:
@@ -63,20 +64,8 @@ def typed_files() -> list[str]:
 
 def command_code(command: list[str] | None = None) -> str | None:
     """What followed `python -c`, in this process's command unless another is given."""
-    words = iter((sys.orig_argv if command is None else command)[1:])
-    for word in words:
-        if word in ("-", "--") or not word.startswith("-"):
-            break
-        if word == "--check-hash-based-pycs":
-            next(words, None)
-            continue
-        for end, letter in enumerate(word[1:], start=2):
-            if letter in "cmWX":
-                value = word[end:] or next(words, "")
-                if letter in "cm":
-                    return _with_line_feeds(value) if letter == "c" else None
-                break
-    return None
+    code = code_of((sys.orig_argv if command is None else command)[1:])
+    return code and _with_line_feeds(code)
 
 
 def namespaces_of(file: str) -> Iterator[dict[str, Any]]:
@@ -88,7 +77,7 @@ def namespaces_of(file: str) -> Iterator[dict[str, Any]]:
 
 
 def own_attributes(value: object) -> Any:
-    """Like `vars`, but it wakes no lazy module or proxy."""
+    """Like `vars`, but it triggers no lazy module or proxy."""
     try:
         return object.__getattribute__(value, "__dict__")
     except (AttributeError, TypeError):

@@ -22,10 +22,10 @@ from jitprof.recording.contents import Contents, Function, GeneratedCode, Python
 from jitprof.recording.memory import amounts_in
 from jitprof.recording.source import SENT_FILE
 from jitprof.sources.excerpts import Position, Sampled
-from jitprof.sources.freshness import Layout
+from jitprof.sources.freshness import CodeKey
 
-# What a library's file must hold, in its own lines and the native code that they call.
-_NOTABLE_SHARE, _NOTABLE_SAMPLES, _NOTABLE_BYTES = 0.01, 5, 10**7
+# A library's file is kept if its lines, with the native code that they call, have this much.
+_HOT_SHARE, _HOT_SAMPLES, _HOT_BYTES = 0.01, 5, 10**7
 _IMPORT_SYSTEM = ("<frozen importlib.", "<frozen zipimport>")
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _OWN_SPELLINGS = __file__, sys._getframe().f_code.co_filename  # an import hook may respell it
@@ -39,7 +39,7 @@ _STANDARD_AND_OURS = (
 
 
 class Place(NamedTuple):
-    """In a function that is not Python's own code. A line that is not known is 0."""
+    """A line of a generated or virtual function. A line that is not known is 0."""
 
     file: str
     name: str
@@ -47,7 +47,7 @@ class Place(NamedTuple):
     line: int = 0
 
 
-def _is_librarys(file: str) -> bool:
+def _is_library_file(file: str) -> bool:
     return file.startswith(_STANDARD_AND_OURS) or any(root in slashed(file) for root in _INSTALLED)
 
 
@@ -67,11 +67,11 @@ def sampled_files(
     codes = {code_id: contents.code.get(code_id) for code_id in offsets}
     python = {code_id: code for code_id, code in codes.items() if isinstance(code, PythonCode)}
     files = {code.file for code in python.values()}
-    own = {file for file in files if not _is_librarys(file)}
+    own = {file for file in files if not _is_library_file(file)}
     folded = {file for file in files if file.startswith(_IMPORT_SYSTEM) or is_left_out(file)}
-    wanted = own | _notable_files(contents, own, folded)
+    wanted = own | _hot_files(contents, own, folded)
 
-    found: defaultdict[str, defaultdict[Layout, set[Position]]]
+    found: defaultdict[str, defaultdict[CodeKey, set[Position]]]
     found = defaultdict(lambda: defaultdict(set))
     for code_id, code in python.items():
         if code.file in wanted:
@@ -125,7 +125,7 @@ def _places(contents: Contents, code: object, offsets: Iterable[int]) -> Iterato
                         yield from _places(contents, callee, [line])
 
 
-def _notable_files(contents: Contents, own: set[str], folded: set[str]) -> set[str]:
+def _hot_files(contents: Contents, own: set[str], folded: set[str]) -> set[str]:
     # By node, the file of its innermost Python frame; None inside an import or a compile.
     file_at: dict[int, str | None] = {}
     for number, node in contents.nodes.items():
@@ -144,9 +144,9 @@ def _notable_files(contents: Contents, own: set[str], folded: set[str]) -> set[s
     held: Counter[str | None] = Counter()
     for (number, _), amounts in amounts_in(contents.memory).items():
         held[file_at.get(number)] += max(amounts.peak_bytes, amounts.end_bytes)
-    return _notable(samples, _NOTABLE_SAMPLES) | _notable(held, _NOTABLE_BYTES)
+    return _hot(samples, _HOT_SAMPLES) | _hot(held, _HOT_BYTES)
 
 
-def _notable(amounts: Counter[str | None], fewest: int) -> set[str]:
-    least = max(fewest, _NOTABLE_SHARE * (amounts.total() - amounts[None]))
+def _hot(amounts: Counter[str | None], fewest: int) -> set[str]:
+    least = max(fewest, _HOT_SHARE * (amounts.total() - amounts[None]))
     return {file for file, amount in amounts.items() if file and amount >= least}

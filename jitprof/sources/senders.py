@@ -4,11 +4,11 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 
 from jitprof.recording.source import SENT_FILE, written_in
-from jitprof.sources.freshness import Layout, code_in, layout_of, layouts_in, with_nested
+from jitprof.sources.freshness import CodeKey, code_in, code_key, code_keys_in, with_nested
 from jitprof.sources.reading import own_attributes
 
 
-def files_of(sent: Collection[Layout], texts: Mapping[str, str]) -> dict[Layout, str]:
+def files_of(sent: Collection[CodeKey], texts: Mapping[str, str]) -> dict[CodeKey, str]:
     """The file of each function that just one file of this process defines, by name and lines.
 
     Functions that modules still hold come first, since a notebook keeps the text of cells that have
@@ -20,26 +20,26 @@ def files_of(sent: Collection[Layout], texts: Mapping[str, str]) -> dict[Layout,
         words = {written_in(name).rpartition(".")[2].strip("<>") for name, _, _ in rest}
         words |= {"for"} if words & {"genexpr", "listcomp", "setcomp", "dictcomp"} else set()
         likely = {file: text for file, text in texts.items() if any(x in text for x in words)}
-        defined = ((file, each) for file, text in likely.items() for each in layouts_in(text))
+        defined = ((file, each) for file, text in likely.items() for each in code_keys_in(text))
         found |= _matches(rest, defined)
     return {
         key: _latest(files, texts) for key, files in found.items() if _is_one_text(files, texts)
     }
 
 
-def _held_by_modules(names: Collection[str]) -> Iterable[tuple[str, Layout]]:
+def _held_by_modules(names: Collection[str]) -> Iterable[tuple[str, CodeKey]]:
     for module in list(sys.modules.values()):
         namespace = own_attributes(module)
         for name in filter(namespace.__contains__, names):
             for code in with_nested(code_in(namespace.get(name))):
                 if code.co_filename != SENT_FILE:
-                    yield code.co_filename, layout_of(code)
+                    yield code.co_filename, code_key(code)
 
 
 def _matches(
-    sent: Iterable[Layout], defined: Iterable[tuple[str, Layout]]
-) -> dict[Layout, set[str]]:
-    files: dict[Layout, set[str]] = {}
+    sent: Iterable[CodeKey], defined: Iterable[tuple[str, CodeKey]]
+) -> dict[CodeKey, set[str]]:
+    files: dict[CodeKey, set[str]] = {}
     for file, (name, first_line, line_table) in defined:
         for key in (name, first_line, line_table), (name, first_line, b""):  # compiled, it has none
             files.setdefault(key, set()).add(file)

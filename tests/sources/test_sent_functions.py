@@ -5,7 +5,7 @@ import pytest
 import jitprof
 from jitprof.analysis.source_text import Sources
 from jitprof.model.profile import function_key
-from jitprof.sources.freshness import layouts_in
+from jitprof.sources.freshness import code_keys_in
 from jitprof.sources.senders import files_of
 from support.programs import command, python, write_program
 
@@ -85,6 +85,6 @@ worker.communicate()
 
 def test_a_function_that_two_different_cells_could_have_defined_gets_no_file():
     first, second = (f"def sent_away(): return {number}" for number in (1, 2))
-    sent = [each for each in layouts_in(first) if each[0] == "sent_away"]
+    sent = [each for each in code_keys_in(first) if each[0] == "sent_away"]
     assert files_of(sent, {"<1>": first, "<2>": second}) == {}
     assert files_of(sent, {"<1>": first, "<2>": first}) == {sent[0]: "<2>"}

@@ -9,7 +9,7 @@ import pytest
 
 from jitprof.binary.line_table import LineTable
 from jitprof.sources.excerpts import excerpts
-from jitprof.sources.freshness import layout_of, with_nested
+from jitprof.sources.freshness import code_key, with_nested
 from jitprof.sources.pruning import pruned
 from support.sources import text_of
 
@@ -37,7 +37,7 @@ def kept(text, name, word, file="app.py"):
         for each in dis.get_instructions(code):
             if code.co_name == name and each.argval == word and "LOAD" in each.opname:
                 place = table.line_at(each.offset // 2), table.column_at(each.offset // 2)
-                sampled.setdefault(layout_of(code), set()).add(place)
+                sampled.setdefault(code_key(code), set()).add(place)
     assert sampled
     return text_of(excerpts(file, text, sampled))
 
@@ -97,7 +97,7 @@ def test_outside_functions_only_the_sampled_statement_or_expression_is_kept(text
 def test_leaving_other_functions_unparsed_changes_no_excerpt(module, monkeypatch):
     text = inspect.getsource(module) + ODD
     codes = with_nested([compile(text, "a.py", "exec")])
-    everything = {layout_of(x): {(n, None) for _, _, n in x.co_lines() if n} for x in codes}
+    everything = {code_key(x): {(n, None) for _, _, n in x.co_lines() if n} for x in codes}
     choices = [dict(list(everything.items())[start::5]) for start in range(5)]
     quick = [excerpts("a.py", text, sampled) for sampled in choices]
     assert len(pruned(text, [], [])) < len(text) * 0.8
@@ -106,7 +106,7 @@ def test_leaving_other_functions_unparsed_changes_no_excerpt(module, monkeypatch
 
 
 def test_code_from_exec_takes_no_text_from_the_code_after_c():
-    other = layout_of(compile("work(1, 2)", "<string>", "exec"))
+    other = code_key(compile("work(1, 2)", "<string>", "exec"))
     sampled = {other: {(1, 0)}, ("kernel", 2, b""): {(2, None)}}
     assert excerpts("<string>", "login('secret')\ndef f(): 'secret'", sampled) == []
 

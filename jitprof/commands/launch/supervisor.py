@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 class Supervisor:
     """Records this process. Once the program runs, nothing here raises or changes its status."""
 
-    def __init__(self, settings: "dict[str, Any]") -> None:
-        """`settings` has the value of each flag, and what commands/run.py adds to those."""
-        self._settings = settings
+    def __init__(self, flags: "dict[str, Any]") -> None:
+        """`flags` has the value of each flag, and what commands/run.py adds to those."""
+        self._flags = flags
         self._pid = getpid()
-        self._path = str(self._pid).join(settings["pieces"])
+        self._path = str(self._pid).join(flags["pieces"])
         self._session: Session | None = None
         self._summary: SummaryProcess | None = None
 
@@ -37,48 +37,48 @@ class Supervisor:
         _without_collections(self._finish)
 
     def _start(self) -> None:
-        settings = self._settings
+        flags = self._flags
         loaded_by_python = set(sys.modules)
         try:
             from contextlib import suppress
 
             from jitprof.profiling import server
-            from jitprof.profiling.session import Session
+            from jitprof.profiling.session import Session, Settings
             from jitprof.runtimes import choices
             from jitprof.sources import capture
 
-            choices.recompiles_cached = not settings["no_recompile"]
-            capture.is_enabled = not settings["no_source"]
-            if settings["perf_map"] or settings["jitdump"] is not None:
+            choices.recompiles_cached = not flags["no_recompile"]
+            capture.is_enabled = not flags["no_source"]
+            if flags["perf_map"] or flags["jitdump"] is not None:
                 from jitprof.profiling.perf_export import export_to_perf
 
-                export_to_perf(map=settings["perf_map"], jitdump=settings["jitdump"])
-            if tasks := ["summary"] * (not settings["quiet"]) + ["open"] * settings["open"]:
+                export_to_perf(map=flags["perf_map"], jitdump=flags["jitdump"])
+            if tasks := ["summary"] * (not flags["quiet"]) + ["open"] * flags["open"]:
                 self._summary = SummaryProcess(self._path, tasks)
-            self._session = Session(
-                self._path,
-                settings["rate"],
-                settings["duration"],
-                mode=settings["mode"],
-                memory=settings["memory"],
-                arguments=settings["keep_arguments"],
+            settings = Settings(
+                rate=flags["rate"],
+                mode=flags["mode"],
+                memory=flags["memory"],
+                source=capture.is_enabled,
+                arguments=flags["keep_arguments"],
             )
-            self._session.may_be_withdrawn = settings["module"] is not None
+            self._session = Session(self._path, settings, flags["duration"])
+            self._session.may_be_withdrawn = flags["module"] is not None
             self._session.before_exit.append(self._commit_earlier)
             family = None
-            if settings["subprocesses"]:
+            if flags["subprocesses"]:
                 from jitprof.profiling.children import Family
 
-                pieces = settings["pieces"] if settings["output"] else [self._path]
+                pieces = flags["pieces"] if flags["output"] else [self._path]
                 family = Family(self._session, pieces)
             self._session.start()
-            if not settings["no_listen"]:
+            if not flags["no_listen"]:
                 # Few runs ever get a client, so a failure here is left for that to report.
                 with suppress(Exception):
-                    server.start_for_run(settings["keep_arguments"], settings["memory"])
+                    server.start_for_run(settings.arguments, settings.memory)
             if family:
                 family.follow()
-            make_way(sys.modules.keys() - loaded_by_python, settings["folder"])
+            make_way(sys.modules.keys() - loaded_by_python, flags["folder"])
         except Exception as error:
             expected = isinstance(error, JitprofError)
             warn_once(str(error) if expected else f"cannot start recording: {error!r}")
@@ -104,7 +104,7 @@ class Supervisor:
             self._session.earlier.commit()
 
     def _summarize_or_withdraw(self, session: "Session") -> None:
-        module = self._settings["module"]
+        module = self._flags["module"]
         if module is not None and _was_not_found(module):
             if not os.path.islink(session.absolute_path):
                 os.remove(session.absolute_path)

@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,43 +14,40 @@ from jitprof.base.system import is_being_recorded
 from jitprof.errors import JitprofError, warn_on_failure, warn_once
 from jitprof.profiling import exits, server
 from jitprof.profiling.children.files import Files
-from jitprof.profiling.children.handover import tell_new_interpreters, tell_older_forkserver
+from jitprof.profiling.children.handover import export_to_environment, patch_running_forkserver
 from jitprof.profiling.finish import add_origins
-from jitprof.profiling.session import Session
+from jitprof.profiling.session import Session, Settings
 from jitprof.recording.family import FAMILY_KEY, PATTERN_KEY, PROCESS_CPU_KEY
 from jitprof.recording.info import append_info
 from jitprof.runtimes import choices
 
-_LOSS = "cannot record a child process"
+_WARNING = "cannot record a child process"
 
 
-class Orders(NamedTuple):
-    """What the root hands down."""
+class ChildSettings(NamedTuple):
+    """What the root of a family passes to its descendants."""
 
     files: Files
-    rate: int
-    mode: str
-    source: bool
+    recording: Settings
     recompile: bool
     run_id: str
+    listens: bool
     deadline: float | None
     """In seconds since the epoch."""
     lease: str | None
     """A folder that exists for as long as descendants are to begin recording."""
-    memory: bool
-    listens: bool
-    arguments: bool
 
     def flat(self) -> tuple[object, ...]:
-        return tuple(self.files), *self[1:]
+        """As plain tuples, which `marshal` takes and `join` reads."""
+        return tuple(self.files), tuple(self.recording), *self[2:]
 
-    def are_over(self) -> bool:
+    def have_expired(self) -> bool:
         is_late = self.deadline is not None and time.time() >= self.deadline
         return is_late or (self.lease is not None and not os.path.isdir(self.lease))
 
 
-class _here:
-    orders: Orders | None = None
+class _state:
+    settings: ChildSettings | None = None
     """For this process's children."""
     session: Session | None = None
     """Its recording as a descendant; the root's own is not here."""
@@ -70,114 +66,99 @@ class Family:
             session.info[PATTERN_KEY] = os.path.basename("{pid}".join(pieces))
 
     def follow(self) -> None:
-        """Until the session stops."""
+        """Have every Python descendant record itself, until the session stops."""
         session = self._session
-        orders = Orders(
+        settings = ChildSettings(
             self.files,
-            session.rate,
-            session.mode,
-            session.keeps_source,
+            session.settings,
             choices.recompiles_cached,
             choices.run_id,
+            server.is_listening(),
             None if session.seconds is None else time.time() + session.seconds,
             self._lease,
-            session.memory,
-            server.is_listening(),
-            session.keeps_arguments,
         )
-        finish = partial(
-            self.files.finish_for_the_dead,
-            session.keeps_source,
-            exits.terminated,
-            self.files.taken_names(),
-        )
+        with_source, older = session.settings.source, self.files.existing_paths()
+        finish = partial(self.files.finish_ended, with_source, exits.terminated, older)
         session.before_exit += [finish, self._add_origins]
         session.after_stop += [
             self._add_origins,
             finish,
-            partial(setattr, _here, "orders", _here.orders),
-            tell_new_interpreters(orders.flat()),
-            tell_older_forkserver(orders.flat()),
-            exits.note_kills(),
+            partial(setattr, _state, "settings", _state.settings),
+            export_to_environment(settings.flat()),
+            patch_running_forkserver(settings.flat()),
+            exits.watch_kills(),
         ]
-        _here.orders = orders
+        _state.settings = settings
 
     def _add_origins(self) -> None:
         """A pool's workers may outlive the profile, and then their files are not ours to add to."""
         session = self._session
         if session.recording is not None:
             running = filter(is_being_recorded, self.files.of_descendants())
-            session.recording += add_origins(session.absolute_path, running, session.keeps_source)
+            with_source = session.settings.source
+            session.recording += add_origins(session.absolute_path, running, with_source)
 
     def leave(self) -> None:
-        """In a forked child that has come to the end of what its parent was to profile."""
-        if _here.orders and _here.orders.files.id == self.files.id:
-            _resign()
+        """Stop recording in a forked child that reaches the end of its parent's `with` block."""
+        if _state.settings and _state.settings.files.id == self.files.id:
+            _leave_family()
 
 
 def join(flat: tuple[Any, ...], is_in_environment: bool = False) -> None:
     """Record this process, which the root did not fork, and follow its children."""
-    orders = Orders(Files(*flat[0]), *flat[1:])
-    if orders.are_over() or (_here.orders and _here.orders.files.id == orders.files.id):
+    settings = ChildSettings(Files(*flat[0]), Settings(*flat[1]), *flat[2:])
+    has_joined = _state.settings and _state.settings.files.id == settings.files.id
+    if has_joined or settings.have_expired():
         return
     _end()
     if not is_in_environment:
-        tell_new_interpreters(flat)
-    exits.note_kills()
-    choices.recompiles_cached, choices.run_id = orders.recompile, orders.run_id
-    _here.orders = orders
-    if orders.listens:
+        export_to_environment(flat)
+    exits.watch_kills()
+    choices.recompiles_cached, choices.run_id = settings.recompile, settings.run_id
+    _state.settings = settings
+    if settings.listens:
         with suppress(JitprofError):
-            server.start_for_run(orders.arguments, orders.memory)
+            server.start_for_run(settings.recording.arguments, settings.recording.memory)
     _begin()
 
 
 def _begin() -> None:
-    orders = _here.orders
-    if orders is None or orders.are_over():
+    settings = _state.settings
+    if settings is None or settings.have_expired():
         return
-    with warn_on_failure(_LOSS):
-        seconds = None if orders.deadline is None else max(0, orders.deadline - time.time())
+    with warn_on_failure(_WARNING):
+        seconds = None if settings.deadline is None else max(0, settings.deadline - time.time())
         path = None
         try:
-            path = orders.files.claim()
-            session = Session(
-                path,
-                orders.rate,
-                seconds,
-                source=orders.source,
-                mode=orders.mode,
-                is_child=True,
-                memory=orders.memory,
-                arguments=orders.arguments,
-            )
-            session.info[FAMILY_KEY] = orders.files.id
-            session.step_aside = _step_aside
-            session.after_stop.append(partial(_finish_the_terminated, orders))
+            path = settings.files.claim()
+            session = Session(path, settings.recording, seconds, is_child=True)
+            session.info[FAMILY_KEY] = settings.files.id
+            session.step_aside = _suspend
+            session.after_stop.append(partial(_finish_terminated, settings))
             session.start()
         except JitprofError as error:
             _remove(path)
-            if not orders.are_over():
-                warn_once(f"{_LOSS}: {error}")
+            if not settings.have_expired():
+                warn_once(f"{_WARNING}: {error}")
             return
-        _here.session = session
-        lib.jp_recorder_flush_soon()  # until then, nothing in the file says whose it is
+        _state.session = session
+        lib.jp_recorder_flush_soon()  # until then, the file lacks its family's id
 
 
-def _finish_the_terminated(orders: Orders) -> None:
+def _finish_terminated(settings: ChildSettings) -> None:
     if exits.terminated:
-        orders.files.finish_for_the_dead(orders.source, exits.terminated, older=None)
+        settings.files.finish_ended(settings.recording.source, exits.terminated, older=None)
 
 
 def _end() -> None:
-    session, _here.session = _here.session, None
+    session, _state.session = _state.session, None
     if session is None or not session.is_running:
         return
     with warn_on_failure("cannot finish a child process's recording"):
         try:
             session.stop()
         except JitprofError as error:
-            if os.path.exists(session.path):  # if not, the root has tidied up
+            if os.path.exists(session.path):  # if not, the root has removed it
                 warn_once(str(error))
         if session.is_empty:
             _remove(session.path)
@@ -187,8 +168,8 @@ def _end() -> None:
             session.note_exit()
 
 
-def _resign() -> None:
-    _here.orders = None
+def _leave_family() -> None:
+    _state.settings = None
     _end()
 
 
@@ -198,33 +179,27 @@ def _remove(path: str | None) -> None:
             os.unlink(path)
 
 
-def _step_aside() -> Callable[[], None]:
+def _suspend() -> Callable[[], None]:
     _end()
     return _begin
 
 
 def _end_if_idle() -> None:
     """A forkserver outlives the program, and from its first fork on does nothing else."""
-    if _here.session and _here.orders and _here.orders.are_over():
-        _resign()
-    elif _forking_module() == "multiprocessing.forkserver":
+    if _state.session and _state.settings and _state.settings.have_expired():
+        _leave_family()
+    elif host.forking_module() == "multiprocessing.forkserver":
         _end()
 
 
-def _forking_module() -> object:
-    """For a fork hook: the name of the module that has called `os.fork`."""
-    caller = sys._getframe(1).f_back
-    return caller and caller.f_globals.get("__name__")
-
-
 def _begin_after_fork() -> None:
-    _here.session = None
+    _state.session = None
     exits.terminated.clear()
     # `subprocess` runs these hooks only for a `preexec_fn`, on its way to an exec.
-    if _forking_module() != "subprocess":
+    if host.forking_module() != "subprocess":
         _begin()
 
 
 # `session` has registered its own by now: these run after that in a child, and before it at exit.
 host.register_at_fork(after_in_child=_begin_after_fork, after_in_parent=_end_if_idle)
-atexit.register(_resign)
+atexit.register(_leave_family)

@@ -18,6 +18,8 @@ _ID_BYTES = 8
 
 
 class Files(NamedTuple):
+    """The path of the root's recording, how its descendants' are named, and the family's id."""
+
     root: str
     pieces: list[str]
     """A descendant's absolute path is these, joined by its pid."""
@@ -43,20 +45,20 @@ class Files(NamedTuple):
         return path
 
     def of_descendants(self) -> list[str]:
+        """The paths of the family's other recordings."""
         found = namesakes(self.pieces, self.root)
         return [path for number, path in found if is_member(path, number, self.id)]
 
-    def taken_names(self) -> set[str]:
+    def existing_paths(self) -> set[str]:
+        """Every file that is named as a descendant's would be, whoever made it."""
         return {path for _, path in namesakes(self.pieces, self.root)}
 
-    def finish_for_the_dead(
-        self, with_source: bool, terminated: set[int], older: set[str] | None
-    ) -> None:
-        """Do for each descendant that has ended what it may have had no chance to do.
+    def finish_ended(self, with_source: bool, terminated: set[int], older: set[str] | None) -> None:
+        """Finish the recording of each descendant that has ended, and remove the empty ones.
 
-        The program itself ended those in `terminated`, so theirs was no abrupt end. `older` are the
-        files from before the run, which may be empty and yet be the user's. Only the root knows
-        them, and without them only the terminated are finished.
+        Those in `terminated` are marked as normal exits, since the program itself ended them.
+        `older` are the files from before the run, which may be empty and yet be the user's. Only
+        the root knows them, and without them only the terminated are finished.
         """
         names = NativeNames()
         for number, path in namesakes(self.pieces, self.root):
@@ -74,7 +76,7 @@ class Files(NamedTuple):
 
 
 def _is_stub(path: str) -> bool:
-    """What a process leaves that is killed just as it begins to record."""
+    """Whether it is the file of a process that was killed just as it began to record."""
     if not os.path.isfile(path) or is_described(path):
         return False
     with open(path, "rb") as file:

@@ -1,4 +1,4 @@
-"""How word of a recording reaches the Pythons that are not forked from this one."""
+"""How the settings reach descendants that are not forked from this process."""
 
 import marshal
 import os
@@ -9,8 +9,7 @@ from typing import Any
 
 from jitprof.base.host import PACKAGE_FOLDER
 from jitprof.core.hooks import Patch
-
-Undo = Callable[[], None]
+from jitprof.profiling.exits import Undo
 
 _VARIABLE = "_JITPROF_CHILDREN"
 _PACKAGE_PARENT = os.path.dirname(PACKAGE_FOLDER)
@@ -22,13 +21,13 @@ sys.path.insert(0, package_parent)
 import jitprof
 del sys.path[0]
 from jitprof.profiling.children import join
-join(orders)
+join(settings)
 """
 
 
-def tell_new_interpreters(orders: tuple[Any, ...]) -> Undo:
-    """Through the environment; commands/launch/child_site/sitecustomize.py is the other end."""
-    handover = marshal.dumps((sys.version, sys.prefix, _PACKAGE_PARENT, orders))
+def export_to_environment(settings: tuple[Any, ...]) -> Undo:
+    """Set the variables that commands/launch/child_site/sitecustomize.py reads."""
+    handover = marshal.dumps((sys.version, sys.prefix, _PACKAGE_PARENT, settings))
     before = {name: os.environ.get(name) for name in (_VARIABLE, "PYTHONPATH")}
     python_path = os.pathsep.join(filter(None, [_SITE_FOLDER, before["PYTHONPATH"]]))
     os.environ[_VARIABLE] = f"{sys.hexversion}:{handover.hex()}"
@@ -50,18 +49,16 @@ def tell_new_interpreters(orders: tuple[Any, ...]) -> Undo:
     return undo
 
 
-class _Invitation:
-    """Whoever unpickles this starts recording."""
-
-    def __init__(self, orders: tuple[object, ...]) -> None:
-        self._names = {"package_parent": _PACKAGE_PARENT, "orders": orders}
+class _JoinWhenUnpickled:
+    def __init__(self, settings: tuple[object, ...]) -> None:
+        self._names = {"package_parent": _PACKAGE_PARENT, "settings": settings}
 
     def __reduce__(self) -> tuple[object, ...]:
         return exec, (_JOIN, self._names)
 
 
-def tell_older_forkserver(orders: tuple[object, ...]) -> Undo:
-    """One that is running already has an old environment, so each of its children is told."""
+def patch_running_forkserver(settings: tuple[object, ...]) -> Undo:
+    """A running forkserver has an old environment, so send the settings to each child of it."""
     spawn: Any = sys.modules.get("multiprocessing.spawn")
     server = getattr(sys.modules.get("multiprocessing.forkserver"), "_forkserver", None)
     if not (hasattr(spawn, "get_preparation_data") and getattr(server, "_forkserver_pid", None)):
@@ -69,12 +66,12 @@ def tell_older_forkserver(orders: tuple[object, ...]) -> Undo:
 
     def wrap(original: Callable[..., dict[str, object]]) -> Callable[..., dict[str, object]]:
         @wraps(original)
-        def with_invitation(*arguments: object) -> dict[str, object]:
+        def with_settings(*arguments: object) -> dict[str, object]:
             data = original(*arguments)
             if sys._getframe(1).f_globals.get("__name__") == "multiprocessing.popen_forkserver":
-                data["jitprof"] = _Invitation(orders)
+                data["jitprof"] = _JoinWhenUnpickled(settings)
             return data
 
-        return with_invitation
+        return with_settings
 
     return Patch(spawn, "get_preparation_data", wrap).apply().undo

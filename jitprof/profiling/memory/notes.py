@@ -1,4 +1,4 @@
-"""A runtime's own heap."""
+"""How a runtime reports the blocks of its own heap."""
 
 from jitprof._native import ffi, lib
 from jitprof.core.native_calls import word

@@ -10,7 +10,7 @@ users: set[str] = set()
 
 
 def start(user: str) -> None:
-    """A forked child tracks nothing until this is called again."""
+    """Track until `user` calls `stop`. Raises `StateError`. A forked child must call it again."""
     if result := lib.jp_heap_sink_start(lib.JP_FOR_PYTHON_API):
         cause = os.fsdecode(ffi.string(lib.jp_recorder_cause(result)))
         raise StateError(f"cannot track memory: {cause}")
