@@ -5,9 +5,6 @@ The names in `__all__` are the whole public interface; every submodule is privat
 PYTEST_DONT_REWRITE: without this word, pytest warns when `jitprof run` has imported us before it.
 """
 
-from jitprof.base import __version__ as __version__
-from jitprof.base import display as _display
-
 # A module is imported at the first use of one of its names. `__init__.pyi` is generated from this.
 _PUBLIC = {
     "jitprof.authoring.c_api": ("get_include", "get_library"),
@@ -18,6 +15,7 @@ _PUBLIC = {
     "jitprof.authoring.unwind.rules": ("FRAME_POINTER", "Cfi", "OffsetHook", "Rule"),
     "jitprof.authoring.unwind.verify": ("VerifyError", "verify"),
     "jitprof.authoring.virtual": ("VirtualFunction", "virtual_function"),
+    "jitprof.base": ("__version__",),
     "jitprof.base.margins": ("Margins",),
     "jitprof.errors": ("JitprofError",),
     "jitprof.harness.benchmark": ("benchmark",),
@@ -36,12 +34,15 @@ _PUBLIC = {
 }
 _MODULES = {name: module for module, names in _PUBLIC.items() for name in names}
 
-__all__ = sorted(_MODULES.keys() - {"load_ipython_extension"})  # which is only for IPython to call
+__all__ = sorted(_MODULES.keys() - {"__version__", "load_ipython_extension"})
 
 
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'jitprof' has no attribute {name!r}")
+    from jitprof.base import display
+
+    display.as_html, display.as_text = _as_html, _as_text
     globals()[name] = value = getattr(__import__(_MODULES[name], fromlist=[name]), name)
     return value
 
@@ -50,11 +51,13 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-def _render(profile: object, is_html: bool) -> str:
-    from jitprof.reports.display import as_frame, as_text
+def _as_html(profile: object) -> str:
+    from jitprof.reports.display import as_frame
 
-    return as_frame(profile) if is_html else as_text(profile)
+    return as_frame(profile)
 
 
-_display.as_html = lambda profile: _render(profile, is_html=True)
-_display.as_text = lambda profile: _render(profile, is_html=False)
+def _as_text(profile: object) -> str:
+    from jitprof.reports.display import as_text
+
+    return as_text(profile)

@@ -108,7 +108,6 @@ def binding_stub() -> Iterator[str]:
 
 def public_stub() -> Iterator[str]:
     """The names that `jitprof` imports lazily, where type checkers and editors can see them."""
-    yield "from jitprof.base import __version__ as __version__"
     for node in ast.parse(Path("jitprof/__init__.py").read_text("utf-8")).body:
         match node:
             case ast.Assign(targets=[ast.Name("_PUBLIC")]):

@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 
 class display:
-    """How a `Profile` shows itself in IPython. `jitprof/__init__.py` passes the functions down."""
+    """How a `Profile` shows itself in IPython. The first use of a public name replaces both."""
 
-    as_html: "Callable[[Any], str]"
-    as_text: "Callable[[Any], str]"
+    as_html: "Callable[[Any], str | None]" = lambda profile: None
+    as_text: "Callable[[Any], str]" = repr

@@ -276,7 +276,7 @@ class Profile:
         """In CPU mode such a state can only be one that a runtime has named so."""
         return self._has_waits and stack.state in WAITING_STATES
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         return display.as_html(self)
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:

@@ -229,3 +229,17 @@ def test_an_adapter_never_swallows_the_exception_of_a_signal_handler():
 def test_a_subinterpreter_starts_quietly_under_the_launcher(tmp_path):
     source = "from concurrent import interpreters; interpreters.create().exec('sum(range(10**6))')"
     assert profile_program(tmp_path, source).samples
+
+
+def test_a_profile_shows_itself_in_ipython_without_the_extension(tmp_path):
+    source = """
+        import jitprof
+        from IPython.core.formatters import DisplayFormatter
+
+        with jitprof.Profiler() as profiler:
+            sum(range(10_000_000))
+        shown, _ = DisplayFormatter().format(profiler.profile)
+        print(shown["text/html"][:7], "<module>" in shown["text/plain"])
+    """
+    pytest.importorskip("IPython")
+    assert run_program(tmp_path, source) == "<iframe True\n"
