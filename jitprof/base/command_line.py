@@ -1,6 +1,7 @@
-"""The parts of a Python's command line. The launcher uses this, so it imports little."""
+"""A Python's command line and its script's folder. It imports little, for the launcher."""
 
 import os
+import sys
 
 
 def is_resource_tracker(words: list[str]) -> bool:
@@ -19,6 +20,21 @@ def script_folder(script: str) -> str:
     if script in ("", "-", "-c", "-m"):
         return os.curdir
     return script if os.path.isdir(script) else os.path.dirname(os.path.realpath(script))
+
+
+def make_way(our_imports: set[str], folder: str) -> None:
+    """Drop from `sys.modules` those of `our_imports` that also exist in the script's `folder`.
+
+    Then the program's own types.py or struct.py loads, while jitprof keeps the standard ones.
+    """
+    if sys.flags.safe_path:
+        return
+    for name in our_imports:
+        package = name.partition(".")[0]
+        stem = os.path.join(folder, package)
+        is_shadowing = os.path.isfile(f"{stem}.py") or os.path.isfile(f"{stem}/__init__.py")
+        if is_shadowing and package in our_imports:
+            del sys.modules[name]
 
 
 def split(words: list[str]) -> tuple[list[str], list[str], list[str]]:

@@ -2,8 +2,7 @@
 
 import sys
 
-from jitprof.base.command_line import is_resource_tracker, script_folder
-from jitprof.base.shadowing import make_way
+from jitprof.base.command_line import is_resource_tracker, make_way, script_folder
 from jitprof.errors import warn_once
 
 

@@ -5,7 +5,7 @@ import os
 import sys
 from os import getpid  # Bound now, before the program can patch it.
 
-from jitprof.base.shadowing import make_way
+from jitprof.base.command_line import make_way
 from jitprof.commands.launch.summary_process import SummaryProcess
 from jitprof.errors import ERROR_STATUS, JitprofError, warn_once
 

@@ -70,7 +70,7 @@ def _load(script: str, folders: dict[str, str]) -> None:
     finder = _Finder(folders)
     sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
     try:
-        from jitprof.base.shadowing import make_way
+        from jitprof.base.command_line import make_way
         from jitprof.live.injection import listener
 
         listener.start(script, _remove_if_unlocked, WANTS_MEMORY)
