@@ -29,7 +29,7 @@ ERROR_STATUS = 2
 
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED
 
-_already_said: set[str] = set()
+_already_warned: set[str] = set()
 
 
 def warn_once(message: str, cause: str = "") -> None:
@@ -38,9 +38,9 @@ def warn_once(message: str, cause: str = "") -> None:
     This avoids `warnings` and `sys.stderr`: they belong to the profiled program, which may turn
     warnings into errors or capture its own output.
     """
-    if message in _already_said:
+    if message in _already_warned:
         return
-    _already_said.add(message)
+    _already_warned.add(message)
     try:
         text = f"{message} ({cause})" if cause else message
         line = f"jitprof: {printable(text)}\n".encode()
@@ -53,9 +53,9 @@ def warn_once(message: str, cause: str = "") -> None:
         return
 
 
-def count_as_said(message: str) -> None:
+def mark_as_warned(message: str) -> None:
     """Have `warn_once` skip a message that the user has had in another way."""
-    _already_said.add(message)
+    _already_warned.add(message)
 
 
 class warn_on_failure:

@@ -5,7 +5,7 @@ import sys
 from functools import lru_cache
 
 from jitprof.base.own_code import own_module
-from jitprof.base.paths import is_of_windows, slashed
+from jitprof.base.paths import is_windows_path, slashed
 from jitprof.model.profile import Frame
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
@@ -27,7 +27,7 @@ def path_in_library(file: str) -> str | None:
 
 
 def _standard_root_on_windows(file: str) -> re.Match[str] | None:
-    root = _WINDOWS_LIBRARY_ROOT.match(file) if is_of_windows(file) else None
+    root = _WINDOWS_LIBRARY_ROOT.match(file) if is_windows_path(file) else None
     return root if root and root[1] in sys.stdlib_module_names else None
 
 

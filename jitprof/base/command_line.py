@@ -22,7 +22,7 @@ def script_folder(script: str) -> str:
     return script if os.path.isdir(script) else os.path.dirname(os.path.realpath(script))
 
 
-def make_way(our_imports: set[str], folder: str) -> None:
+def unload_shadowing_modules(our_imports: set[str], folder: str) -> None:
     """Drop from `sys.modules` those of `our_imports` that also exist in the script's `folder`.
 
     Then the program's own types.py or struct.py loads, while jitprof keeps the standard ones.

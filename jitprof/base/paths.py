@@ -7,7 +7,7 @@ import re
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 
 
-def is_of_windows(path: str) -> bool:
+def is_windows_path(path: str) -> bool:
     """Whether a path starts at a drive or a network share."""
     return _WINDOWS_ROOT.match(path) is not None
 
@@ -25,22 +25,22 @@ def base_name(path: str) -> str:
 def library_name(path: str) -> str:
     """The base name, in lower case for Windows, where a DLL's spelling varies by loader."""
     name = base_name(path)
-    return name.lower() if is_of_windows(path) else name
+    return name.lower() if is_windows_path(path) else name
 
 
 def normal(path: str) -> str:
     """`normpath`, by the rules of the path's own system."""
-    return ntpath.normpath(path) if is_of_windows(path) else posixpath.normpath(path)
+    return ntpath.normpath(path) if is_windows_path(path) else posixpath.normpath(path)
 
 
 def joined(*parts: str) -> str:
     """`join`, by the rules of the paths' own system."""
-    return ntpath.join(*parts) if any(map(is_of_windows, parts)) else posixpath.join(*parts)
+    return ntpath.join(*parts) if any(map(is_windows_path, parts)) else posixpath.join(*parts)
 
 
 def is_same_file(full: str, other: str) -> bool:
     """Whether two paths can name one file. `other` may be relative to an unknown folder."""
-    if is_of_windows(full):
+    if is_windows_path(full):
         full, other = (slashed(ntpath.normpath(path)).lower() for path in (full, other))
     else:
         full, other = posixpath.normpath(full), posixpath.normpath(other)

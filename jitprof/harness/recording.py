@@ -98,7 +98,7 @@ def recorder_for(
     file = None if path is None else os.path.abspath(os.fsdecode(path))
     profiler = Profiler(file, rate, mode)
     outer = session._running.get("session")
-    if outer and not outer.step_aside:
+    if outer and not outer.preempt:
         if file is not None:
             warn_once("a benchmark writes no file of its own while another profiler is running")
         yield BorrowedRecorder(outer.absolute_path)

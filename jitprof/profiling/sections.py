@@ -70,7 +70,7 @@ def _start_thread(is_after_fork: bool = False) -> None:
 def _answer_requests(request: int) -> None:
     lib.jp_sampler_exclude_thread()
     _shared.thread_id = _thread.get_native_id()
-    threads.give_name(_shared.thread_id, _THREAD_NAME)
+    threads.set_thread_name(_shared.thread_id, _THREAD_NAME)
     while True:
         _shared.is_answering = False
         request = lib.jp_sections_await(request)
@@ -78,7 +78,7 @@ def _answer_requests(request: int) -> None:
             sections = list(_shared.sections)
             if not sections or _shared.is_forking:
                 _shared.has_thread = False
-                threads.give_name(_shared.thread_id, _THREAD_NAME, is_alive=False)
+                threads.set_thread_name(_shared.thread_id, _THREAD_NAME, is_alive=False)
                 return
             _shared.is_answering, _shared.last_request = True, request
         for section in sections:
@@ -124,4 +124,4 @@ def _restart_in_child() -> None:
 
 
 host.register_at_fork(after_in_child=_restart_in_child)
-threads.step_aside_for_forks(_end_thread_for_fork, _restart_after_fork)
+threads.stop_around_forks(_end_thread_for_fork, _restart_after_fork)

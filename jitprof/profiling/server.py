@@ -91,7 +91,7 @@ def _track_memory() -> None:
     _state.tracks_memory = True
 
 
-def stop_unless_for_good() -> None:
+def stop_unless_permanent() -> None:
     """Stop, unless the program itself has called `listen`."""
     if not _state.is_permanent:
         stop()

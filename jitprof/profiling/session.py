@@ -19,7 +19,7 @@ from jitprof.errors import (
     JitprofError,
     RecordingError,
     StateError,
-    count_as_said,
+    mark_as_warned,
     printable,
     warn_once,
 )
@@ -71,7 +71,7 @@ class Session:
         self.info: dict[str, str] = {}
         self.after_stop: list[Callable[[], None]] = []
         """Called last to first."""
-        self.step_aside: Callable[[], Callable[[], None]] | None = None
+        self.preempt: Callable[[], Callable[[], None]] | None = None
         """If set, it ends this session when another starts, and returns what resumes it."""
         self.before_exit: list[Callable[[], None]] = []
         """Called if the process leaves by `os._exit` or an exec, in place of `after_stop`."""
@@ -96,7 +96,7 @@ class Session:
     def start(self) -> None:
         """Raises `JitprofError`, with everything undone, if it cannot record."""
         other = _running.get("session")
-        resume_other = other.step_aside() if other and other.step_aside else None
+        resume_other = other.preempt() if other and other.preempt else None
         if self.is_running or _running.setdefault("session", self) is not self:
             raise _start_error(lib.JP_ALREADY_RECORDING, self.path)
         try:
@@ -130,7 +130,7 @@ class Session:
             if result:
                 message = f"{self.path} ends early: {_cause(result)}"
                 if lib.jp_recorder_has_warned():
-                    count_as_said(message)
+                    mark_as_warned(message)
                 raise FileAccessError(message)
             self.recording, self.is_empty = self._finish()
         finally:
@@ -206,8 +206,8 @@ class Session:
 
     def _finish_before_exit(self) -> Callable[[], None] | None:
         """The recorder is suspended meanwhile, and resumes if an exec fails."""
-        if self._is_child and self.step_aside:
-            return self.step_aside()
+        if self._is_child and self.preempt:
+            return self.preempt()
         self._note_unqueued_time()
         self._last_info |= runtimes.compiler_versions()
         self.recording, _ = self._finish()

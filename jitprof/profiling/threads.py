@@ -64,10 +64,10 @@ def _record_name(thread: threading.Thread, is_alive: bool = True) -> None:
     if vars(thread).get("_ident") == threading.get_ident():
         native_id = threading.get_native_id()  # after a fork, older Pythons keep the parent's
     if isinstance(native_id, int) and isinstance(name, str):
-        give_name(native_id, name, is_alive)
+        set_thread_name(native_id, name, is_alive)
 
 
-def give_name(native_id: int, name: str, is_alive: bool = True) -> None:
+def set_thread_name(native_id: int, name: str, is_alive: bool = True) -> None:
     """Name a thread in the running recording and, while it is alive, in each later stream."""
     payload = struct.pack("<II", native_id, THREAD_NAMED_BY_PROGRAM) + pack_text(name)
     lib.jp_recorder_add(Tag.THREAD, payload, len(payload))
@@ -75,7 +75,7 @@ def give_name(native_id: int, name: str, is_alive: bool = True) -> None:
         lib.jp_streams_set_record(native_id, Tag.THREAD, payload, len(payload) if is_alive else 0)
 
 
-def step_aside_for_forks(stop: Callable[[], None], restart: Callable[[], None]) -> None:
+def stop_around_forks(stop: Callable[[], None], restart: Callable[[], None]) -> None:
     """From 3.12, `os.fork` warns of threads. Have `stop` end one of ours before they are counted.
 
     `restart` is then called in the parent. The `stop` of a later registration is called first.
@@ -99,4 +99,4 @@ _patches = [
     if name in vars(threading.Thread)
 ]
 
-step_aside_for_forks(lib.jp_cpython_before_fork, lib.jp_background_resume)
+stop_around_forks(lib.jp_cpython_before_fork, lib.jp_background_resume)

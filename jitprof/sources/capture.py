@@ -150,11 +150,15 @@ def sent_records(contents: Contents, with_source: bool) -> bytes:
     with warn_on_failure(_WARNING):
         if has_sent_code(contents):
             found = sampled_files(contents, in_sampled_code(contents))
-            return records_of_own(contents, {SENT_FILE: found.get(SENT_FILE, {})}, with_source)
+            return records_from_own_files(
+                contents, {SENT_FILE: found.get(SENT_FILE, {})}, with_source
+            )
     return b""
 
 
-def records_of_own(contents: Contents, files: Mapping[str, Sampled], with_source: bool) -> bytes:
+def records_from_own_files(
+    contents: Contents, files: Mapping[str, Sampled], with_source: bool
+) -> bytes:
     """For another process's recording, of code that came from this process's `files`."""
     records: list[bytes] = []
     with warn_on_failure(_WARNING):
@@ -180,7 +184,11 @@ def _available_texts() -> dict[str, str]:
     """The text of the script and of each interactive cell, the latest last."""
     texts = {file: _text_that_ran(file, {}) for file in (*_main_script(), reading.COMMAND_FILE)}
     texts |= {file: kept.text for file, kept in list(_kept.items())}
-    texts |= {file: text for file in reading.typed_files() if (text := reading.typed_text(file))}
+    texts |= {
+        file: text
+        for file in reading.interactive_files()
+        if (text := reading.interactive_text(file))
+    }
     return {file: text for file, text in texts.items() if text}
 
 
@@ -191,7 +199,7 @@ def _text_that_ran(file: str, sampled: Sampled) -> str | None:
         return reading.command_code() or ""
     if kept := _kept.get(file):
         return kept.text if kept.text is None or _still_matches(file, kept.text, keys) else None
-    if (text := reading.typed_text(file)) is not None:
+    if (text := reading.interactive_text(file)) is not None:
         return text
     text = reading.read(file)
     return (text or "") if text is None or _is_source_of(file, text, keys) else None
@@ -201,7 +209,7 @@ def _keep(file: str, is_being_loaded: bool) -> None:
     old, change_time = _kept.get(file), reading.change_time(file)
     if old and old.text and change_time in (old.change_time, None):
         return
-    if (text := reading.typed_text(file)) is not None:
+    if (text := reading.interactive_text(file)) is not None:
         _kept[file] = _Snapshot(None, text)
         return
     if (text := reading.read(file)) is None:
@@ -276,7 +284,7 @@ def _is_source_of(file: str, text: str, sampled: Collection[CodeKey]) -> bool:
 
 def _is_relative(file: str) -> bool:
     """Whether reading it depends on the working directory."""
-    is_available = file in _kept or file == reading.COMMAND_FILE or reading.typed_text(file)
+    is_available = file in _kept or file == reading.COMMAND_FILE or reading.interactive_text(file)
     return not (os.path.isabs(file) or is_available)
 
 

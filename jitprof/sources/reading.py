@@ -40,7 +40,7 @@ def read(file: str) -> str | None:
     return None if len(data) > LARGEST_SOURCE or b"\0" in data else _decode(data)
 
 
-def typed_text(file: str) -> str | None:
+def interactive_text(file: str) -> str | None:
     """What a shell or notebook left with `linecache`, under a name that no other text has."""
     linecache = sys.modules.get("linecache")
     if linecache is None or file in _SHARED_NAMES:
@@ -55,8 +55,8 @@ def typed_text(file: str) -> str | None:
     return None
 
 
-def typed_files() -> list[str]:
-    """The names that `typed_text` may have a text for, the oldest first."""
+def interactive_files() -> list[str]:
+    """The names that `interactive_text` may have a text for, the oldest first."""
     linecache = sys.modules.get("linecache")
     typed = [key[0] for key in list(getattr(linecache, "_interactive_cache", ()))]
     return [*list(getattr(linecache, "cache", ())), *typed]

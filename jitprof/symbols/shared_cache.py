@@ -26,7 +26,7 @@ def library(uuid: bytes) -> MachO | None:
         return None
     address = addresses[uuid] + moved_by
     file = MachO(lambda offset, size: own_memory.read(address + offset, size))
-    file.lie_as_loaded()
+    file.use_loaded_layout()
     return file if file.uuid == uuid else None
 
 

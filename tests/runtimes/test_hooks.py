@@ -67,7 +67,7 @@ def test_stopping_a_profiler_leaves_a_later_patch_of_threads_in_place(name, monk
 
 @pytest.mark.portable
 def test_a_failure_is_told_once_whatever_its_cause(capfd, monkeypatch):
-    monkeypatch.setattr("jitprof.errors._already_said", set())
+    monkeypatch.setattr("jitprof.errors._already_warned", set())
     for cause in ("first", "second"):
         with warn_on_failure("something is lost"):
             raise LookupError(cause)

@@ -156,7 +156,7 @@ def test_a_name_comes_from_the_name_section_or_else_an_export_or_else_the_index(
 
 def test_a_description_in_another_layout_costs_only_the_export_names(monkeypatch, regions, capfd):
     monkeypatch.setattr(naming.Names, "_info", b"\x07" * 64)
-    monkeypatch.setattr("jitprof.errors._already_said", set())
+    monkeypatch.setattr("jitprof.errors._already_warned", set())
     with jitprof.Profiler():
         regions.clear()
         loaded('(module (func (export "one")) (func (export "two")) (func $three))')

@@ -126,7 +126,7 @@ class MachO:
         self._linkedit_shift = 0
         """From the offsets that load commands give to those that `read` takes."""
 
-    def lie_as_loaded(self) -> None:
+    def use_loaded_layout(self) -> None:
         """Take `read` to use offsets in memory, where segments are spaced unlike in the file."""
         if not {"__TEXT", "__LINKEDIT"} <= self.segments.keys():
             raise MachOError("the Mach-O file lacks a segment")

@@ -2,7 +2,7 @@
 
 import sys
 
-from jitprof.base.command_line import is_resource_tracker, make_way, script_folder
+from jitprof.base.command_line import is_resource_tracker, script_folder, unload_shadowing_modules
 from jitprof.errors import warn_once
 
 
@@ -18,4 +18,4 @@ def start(settings: tuple[object, ...]) -> None:
         join(settings, is_in_environment=True)
     except Exception as error:
         warn_once(f"cannot record a child process: {error!r}")
-    make_way(sys.modules.keys() - loaded_by_python, script_folder(sys.argv[0]))
+    unload_shadowing_modules(sys.modules.keys() - loaded_by_python, script_folder(sys.argv[0]))

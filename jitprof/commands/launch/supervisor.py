@@ -5,7 +5,7 @@ import os
 import sys
 from os import getpid  # Bound now, before the program can patch it.
 
-from jitprof.base.command_line import make_way
+from jitprof.base.command_line import unload_shadowing_modules
 from jitprof.commands.launch.summary_process import SummaryProcess
 from jitprof.errors import ERROR_STATUS, JitprofError, warn_once
 
@@ -78,7 +78,7 @@ class Supervisor:
                     server.start_for_run(settings.arguments, settings.memory)
             if family:
                 family.follow()
-            make_way(sys.modules.keys() - loaded_by_python, flags["folder"])
+            unload_shadowing_modules(sys.modules.keys() - loaded_by_python, flags["folder"])
         except Exception as error:
             expected = isinstance(error, JitprofError)
             warn_once(str(error) if expected else f"cannot start recording: {error!r}")

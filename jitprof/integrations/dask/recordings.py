@@ -16,7 +16,7 @@ from jitprof.recording.family import is_recording
 from jitprof.recording.format import HEADER_SIZE, Fields, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.source import changed_files, changed_payload
-from jitprof.sources.capture import records_of_own
+from jitprof.sources.capture import records_from_own_files
 
 _OUR_FILE = re.compile(r"worker-.*\.jitprof")
 _EARLIER = ".earlier"  # which `FOLDER/*` does not match
@@ -93,7 +93,7 @@ class Recordings:
                 if tag != Tag.EXCERPT or Fields(payload).text() not in own
             )
             data = data[:HEADER_SIZE] + b"".join(kept)
-        data += records_of_own(contents, files, self._sources.are_wanted)
+        data += records_from_own_files(contents, files, self._sources.are_wanted)
         changed = changed_files(contents.info)
         if changed & own:
             data += pack_record(Tag.INFO, changed_payload(changed - own))

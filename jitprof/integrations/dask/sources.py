@@ -27,5 +27,5 @@ class ClientSources:
     def files_in(self, contents: Contents) -> dict[str, Sampled]:
         """Those of the client's files that a worker has sampled."""
         found = sampled_files(contents, inlined_places(contents))
-        own = {SENT_FILE, *self._files, *filter(reading.typed_text, found)}
+        own = {SENT_FILE, *self._files, *filter(reading.interactive_text, found)}
         return {file: sampled for file, sampled in found.items() if file in own}

@@ -70,7 +70,7 @@ class Recording:
             self.notes.append(f"not recorded: {error}")
             return
         assert profiler._session is not None
-        profiler._session.step_aside = self._step_aside
+        profiler._session.preempt = self._preempt
         self._profiler, self._calls, self._counter = profiler, 0, RoundCounter()
 
     def stop(self, keep: bool = True) -> None:
@@ -150,7 +150,7 @@ class Recording:
         except JitprofError:  # the comparison reports it
             return None
 
-    def _step_aside(self) -> Callable[[], None]:
+    def _preempt(self) -> Callable[[], None]:
         self.stop(keep=False)
         self.notes.append("not recorded: it starts a profiler of its own")
         return lambda: None

@@ -58,7 +58,7 @@ def _end() -> None:
         if _state.script is None:
             return
         _state.script = None
-        server.stop_unless_for_good()
+        server.stop_unless_permanent()
         if _state.tracks_memory:
             _state.tracks_memory = False
             tracking.stop(_USER)
@@ -83,7 +83,7 @@ def _stop_watcher() -> None:
 
 def _watch(script: str, stop_lock: _thread.LockType) -> None:
     lib.jp_sampler_exclude_thread()
-    threads.give_name(_thread.get_native_id(), "jitprof attach")
+    threads.set_thread_name(_thread.get_native_id(), "jitprof attach")
     while _state.script and not stop_lock.acquire(timeout=_POLL_SECONDS):
         try:
             _state.remove_if_unlocked(script, _end)
@@ -110,4 +110,4 @@ def _end_in_child() -> None:
 
 atexit.register(_end_at_exit)
 os.register_at_fork(after_in_child=_end_in_child)
-threads.step_aside_for_forks(_stop_watcher, _start_watcher)
+threads.stop_around_forks(_stop_watcher, _start_watcher)

@@ -70,11 +70,11 @@ def _load(script: str, folders: dict[str, str]) -> None:
     finder = _Finder(folders)
     sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
     try:
-        from jitprof.base.command_line import make_way
+        from jitprof.base.command_line import unload_shadowing_modules
         from jitprof.live.injection import listener
 
         listener.start(script, _remove_if_unlocked, WANTS_MEMORY)
-        make_way(finder.found & sys.modules.keys(), sys.path[0] if sys.path else "")
+        unload_shadowing_modules(finder.found & sys.modules.keys(), sys.path[0] if sys.path else "")
     finally:
         sys.meta_path.remove(finder)  # type: ignore[arg-type]
 

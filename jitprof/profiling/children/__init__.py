@@ -133,7 +133,7 @@ def _begin() -> None:
             path = settings.files.claim()
             session = Session(path, settings.recording, seconds, is_child=True)
             session.info[FAMILY_KEY] = settings.files.id
-            session.step_aside = _suspend
+            session.preempt = _suspend
             session.after_stop.append(partial(_finish_terminated, settings))
             session.start()
         except JitprofError as error:
