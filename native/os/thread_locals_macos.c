@@ -99,7 +99,7 @@ bool jp_macos_is_intact(const jp_target *target) {
 }
 
 static bool find_shown(void) {
-    static const jp_thread decoy;
+    static const uintptr_t decoy;
     const void *before = shown;
     shown = &decoy;
     bool is_found = find_variable(&decoy, (uintptr_t)find_shown, &shown_at);
