@@ -10,7 +10,7 @@ _TAG = re.compile(variants.TAG_PATTERN.encode())
 
 
 def ambiguous_in(recordings: Iterable[Contents]) -> frozenset[Hashable]:
-    """What goes into `Contents.ambiguous`, for each of recordings that are shown together."""
+    """The functions that have several variants in `recordings`, for `Contents.ambiguous`."""
     first_seen: dict[Hashable, str] = {}
     ambiguous = set()
     for contents in recordings:

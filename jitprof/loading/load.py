@@ -76,10 +76,11 @@ def _read(named: list[str], brought: list[str]) -> Iterator[tuple[str, bytes]]:
 def profile_of(
     recordings: Iterable[tuple[str, bytes]], selection: Selection = EVERYTHING
 ) -> Profile:
+    """As `load`, from pairs of a path and its bytes. Raises `JitprofError`."""
     recordings = list(recordings)
-    loader = _Loader(selection, ambiguous_in(_code_of(recordings)) if recordings[1:] else None)
-    if selection.has_range:  # it counts from a start that any of them may have
-        loader.starts += (_start_of_any(path, data, selection) for path, data in recordings)
+    ambiguous = ambiguous_in(_code_of(recordings)) if recordings[1:] else None
+    starts = [_start_of_any(*each, selection) for each in recordings if selection.has_range]
+    loader = _Loader(selection, ambiguous, starts)
     for path, data in recordings:
         with _naming(path):
             (loader.add_foreign if is_foreign(data) else loader.add)(path, data)
@@ -87,7 +88,7 @@ def profile_of(
 
 
 def sampled_stacks(contents: Contents) -> list[Stack]:
-    """Of the calling process's own recording, so with no limits."""
+    """The stacks of this process's own recording, to which no limit applies."""
     contents.ambiguous = ambiguous_in([contents])
     return Tally(contents, CallTree(), CallTree(), Expansion(is_limited=False)).stacks()
 
@@ -103,8 +104,15 @@ def _code_of(recordings: Iterable[tuple[str, bytes]]) -> Iterator[Contents]:
 
 
 class _Loader:
-    def __init__(self, selection: Selection, ambiguous: frozenset[Hashable] | None) -> None:
-        """`ambiguous` is that of all the recordings, or None if there is only one."""
+    """Adds the selected part of one file after another to one call tree."""
+
+    def __init__(
+        self, selection: Selection, ambiguous: frozenset[Hashable] | None, starts_ns: list[int]
+    ) -> None:
+        """`ambiguous` is that of all the recordings, or None if there is only one.
+
+        A selected range counts from the earliest of `starts_ns`.
+        """
         self._selection, self._ambiguous = selection, ambiguous
         self._expansion, self._local_symbols = Expansion(), LocalSymbols()
         self._spellings = Spellings()
@@ -118,8 +126,8 @@ class _Loader:
         self._has_untimed = False
         self._pids_seen: set[int] = set()
         self._threads_seen: dict[tuple[int, str], None] = {}
-        self._earliest_ns = self._latest_ns = 0
-        self.starts: list[int] = []
+        self._earliest_ns, self._latest_ns = min(starts_ns, default=0), 0
+        self._has_start = bool(starts_ns)
 
     def add(self, path: str, data: bytes) -> None:
         contents, selection = parse(data, path), self._selection
@@ -128,9 +136,7 @@ class _Loader:
         check_limits(contents, self._expansion)
         pid, _, started_ns, _ = contents.start
         self._pids_seen.add(pid)
-        self._earliest_ns = min([started_ns, *self.starts])
-        self.starts = [self._earliest_ns]
-        self._latest_ns = max(self._latest_ns, started_ns + contents.progress.elapsed_ns)
+        self._cover(started_ns, contents.progress.elapsed_ns)
         if not selection.has_process(pid):
             return
         names = {batch.thread: contents.thread_name(batch.thread) for batch in contents.batches}
@@ -168,9 +174,7 @@ class _Loader:
         _check_selection(imported, selection)
         started_ns = _started_ns(imported)
         if started_ns:
-            self._earliest_ns = min([started_ns, *self.starts])
-            self.starts = [self._earliest_ns]
-            self._latest_ns = max(self._latest_ns, started_ns + round(imported.run.duration * 1e9))
+            self._cover(started_ns, round(imported.run.duration * 1e9))
         self._pids_seen.update(each.pid for each in imported.stacks)
         self._threads_seen.update({(x.thread_id, x.thread_name): None for x in imported.stacks})
         if selection.has_range:
@@ -193,15 +197,19 @@ class _Loader:
             if is_chosen(each.stacks[0])
         )
 
+    def _cover(self, started_ns: int, elapsed_ns: int) -> None:
+        self._earliest_ns = min(started_ns, self._earliest_ns) if self._has_start else started_ns
+        self._latest_ns = max(self._latest_ns, started_ns + elapsed_ns)
+        self._has_start = True
+
     def profile(self) -> Profile:
         self._selection.check_found(self._pids_seen, self._threads_seen)
         check_units(self._runs)
         allocations = merged_allocations(self._memory)
         if self._selection.has_range and not (self._stacks or allocations):
             raise self._selection.refuse_as_empty((self._latest_ns - self._earliest_ns) * 1e-9)
-        if (
-            not self._has_untimed
-        ):  # two files may share a thread, which is timed whole or not at all
+        # Two files may share a thread, which must be timed whole or not at all.
+        if not self._has_untimed:
             self._thread_samples += self._imported_samples
         thread_samples = tuple(
             each._replace(started_ns=each.started_ns - self._earliest_ns)

@@ -22,12 +22,16 @@ _LIBRARIES_KEPT = 64
 
 
 class LocalSymbols:
-    """Ids and paths are a stranger's: they decide neither how much is read, nor another's names."""
+    """A recording's ids and paths are untrusted.
+
+    They decide neither how much is read, nor the names in another recording.
+    """
 
     def __init__(self) -> None:
         self._names_for = lru_cache(_LIBRARIES_KEPT)(lambda _description: NativeNames())
 
     def add_to(self, contents: Contents) -> None:
+        """Name the native frames that `contents` lacks names for, where this machine can."""
         reads: Counter[Hashable] = Counter()
         is_foreign = _is_from_another_platform(contents)
         for code, offsets in _unnamed(contents).items():
@@ -42,10 +46,10 @@ class LocalSymbols:
                 continue
             if library.flags & LIBRARY_HAS_BUILD_ID:
                 library = library._replace(seen_ns=0)
-            question = Contents()
-            question.code[code], question.images = library._replace(path=path), contents.images
-            question.nodes = dict(enumerate(Node(0, offset, code) for offset in offsets))
-            contents.add_symbols(self._names_for((code, library, file)).find_missing(question))
+            unnamed = Contents()
+            unnamed.code[code], unnamed.images = library._replace(path=path), contents.images
+            unnamed.nodes = dict(enumerate(Node(0, offset, code) for offset in offsets))
+            contents.add_symbols(self._names_for((code, library, file)).find_missing(unnamed))
 
 
 def _is_from_another_platform(contents: Contents) -> bool:
@@ -77,7 +81,9 @@ def _file_at(path: str, library: Library) -> Hashable | None:
         real_path = os.path.realpath(path)
     except (OSError, ValueError):
         return None
-    is_kernels = real_path.startswith(_KERNEL_FOLDERS) and not real_path.startswith(_SHARED_MEMORY)
-    if is_kernels or not stat.S_ISREG(status.st_mode) or not library.identity:
+    is_kernel_file = real_path.startswith(_KERNEL_FOLDERS) and not real_path.startswith(
+        _SHARED_MEMORY
+    )
+    if is_kernel_file or not stat.S_ISREG(status.st_mode) or not library.identity:
         return None
     return status.st_dev, status.st_ino

@@ -11,6 +11,7 @@ Part = tuple[Run, Sequence[Allocations]]
 
 
 def merged_allocations(parts: Iterable[Part]) -> tuple[Allocations, ...]:
+    """One row for each stack, heap and process, the biggest at the peak first."""
     parts_of: defaultdict[ProcessKey, list[Part]] = defaultdict(list)
     for run, allocations in parts:
         if run.has_memory:

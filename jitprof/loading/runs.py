@@ -1,4 +1,4 @@
-"""How a recording was made, told of the part of it that was selected."""
+"""The `Run` of a recording: how its selected part was made."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ _CLOCKS = {
 def run_of(
     path: str, contents: Contents, tally: Tally, span: Span, threads: set[int] | None
 ) -> Run:
+    """The run of `contents` within `span`, and for `threads` alone unless that is None."""
     start, last = contents.start, contents.progress
     assert start is not None
     before, after = _progress_around(contents, span)

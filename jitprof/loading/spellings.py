@@ -18,6 +18,7 @@ class Spellings:
         self._origins: dict[tuple[str, int, bytes], str] = {}
 
     def unify(self, contents: Contents) -> None:
+        """Rewrite the paths in `contents` as earlier recordings spell them, and note new ones."""
         self._origins |= contents.origins
         if self._origins:
             contents.origins = self._origins

@@ -15,6 +15,7 @@ _NEVER_RETURN = ("Py_FatalError", "abort", "__stack_chk_fail", "__assert_fail", 
 
 
 def with_callees(instructions: list[Instruction], held_after: _Step) -> list[Instruction]:
+    """Fills in `callee` where a register holds the same symbol on every path to a call."""
     named = _name_calls(instructions, held_after)
     # What follows a call that never returns is another path, which may now be known better.
     has_new_ends = any(new.flow != old.flow for new, old in zip(named, instructions, strict=True))

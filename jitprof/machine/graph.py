@@ -9,12 +9,15 @@ from jitprof.machine.instruction import Flow, Instruction
 
 
 class Graph(NamedTuple):
+    """Basic blocks, and the numbers of the blocks to which each may lead."""
+
     blocks: list[range]
     """The indices of each block's instructions. The first block is the entry."""
     successors: list[list[int]]
 
 
 def control_flow(instructions: Sequence[Instruction]) -> Graph:
+    """The graph of one function's instructions, which are in order of offset."""
     index_at = {each.offset: index for index, each in enumerate(instructions)}
     starts = {0, len(instructions)}
     for index, each in enumerate(instructions):

@@ -5,6 +5,8 @@ from enum import Enum, Flag, auto
 
 
 class Flow(Enum):
+    """Where execution goes after an instruction."""
+
     NEXT = auto()
     CALL = auto()
     BRANCH = auto()
@@ -29,6 +31,8 @@ class Role(Flag):
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
+    """One instruction. Offsets count from the start of its region."""
+
     offset: int
     size: int
     mnemonic: str
@@ -64,4 +68,5 @@ class Instruction:
 
 
 def undecoded(offset: int, data: bytes) -> Instruction:
+    """An instruction that stands for bytes which the disassembler does not know."""
     return Instruction(offset, len(data), "(bytes)", data.hex(" "), is_decoded=False)

@@ -17,6 +17,8 @@ DECODERS: dict[str, Callable[[Code], Sequence[Instruction]]] = {
 
 
 class Listing:
+    """A region's instructions, and its loops."""
+
     def __init__(self, instructions: Sequence[Instruction]) -> None:
         self.instructions = tuple(instructions)
         """By offset, covering every byte."""
@@ -31,6 +33,7 @@ class Listing:
         return self.instructions[index] if is_inside else None
 
     def innermost_loop(self, offset: int) -> Loop | None:
+        """The innermost loop that holds this byte, if any does."""
         instruction = self.instruction_at(offset)
         return self._loop_at.get(instruction.offset) if instruction else None
 
@@ -39,7 +42,7 @@ _listings: WeakKeyDictionary[Code, Listing] = WeakKeyDictionary()
 
 
 def listing(code: Code) -> Listing:
-    """It is empty if the recording lacks the code, or its architecture has no decoder."""
+    """Made once for each `Code`. Empty if the recording lacks the bytes, or there is no decoder."""
     if code not in _listings:
         decode = DECODERS.get(code.architecture)
         _listings[code] = Listing(decode(code) if decode else ())

@@ -18,6 +18,8 @@ _DEEPEST_NESTING = 32
 
 @dataclass(eq=False)
 class Loop:
+    """One loop of a function, with those nested in it."""
+
     header: int
     """The offset of the instruction at which it is entered."""
     instructions: tuple[Instruction, ...] = field(repr=False)
@@ -32,7 +34,7 @@ class Loop:
 
     @cached_property
     def own_instructions(self) -> tuple[Instruction, ...]:
-        """Those outside its inner loops. The properties below speak of these."""
+        """Those outside its inner loops. The properties below describe only these."""
         nested = {each.offset for loop in self.inner for each in loop.instructions}
         return tuple(each for each in self.instructions if each.offset not in nested)
 
@@ -56,6 +58,7 @@ class Loop:
         return {each.is_scalable for each in self.own_instructions if each.vector_bits} == {True}
 
     def has(self, role: Role) -> bool:
+        """Whether one of its own instructions has `role`."""
         return any(role in each.roles for each in self.own_instructions)
 
     @cached_property
@@ -69,7 +72,7 @@ class Loop:
 
 
 def find_loops(instructions: Sequence[Instruction], graph: Graph) -> list[Loop]:
-    """Parents come before their inner loops."""
+    """All the loops of a function. Parents come before their inner loops."""
     predecessors: list[list[int]] = [[] for _ in graph.blocks]
     for block, successors in enumerate(graph.successors):
         for successor in successors:

@@ -37,6 +37,8 @@ class FunctionKey(NamedTuple):
 
 
 class ProcessKey(NamedTuple):
+    """What tells processes apart when recordings of several hosts are merged."""
+
     host: str
     pid: int
 
@@ -137,6 +139,8 @@ class Allocations(Row):
 
 
 class MemoryReading(NamedTuple):
+    """A process's memory at one flush."""
+
     seconds: float
     """From the start of its recording."""
     resident_bytes: int
@@ -287,6 +291,7 @@ class Profile:
 
 
 def function_key(frame: Frame) -> FunctionKey:
+    """The function that a frame is a call of."""
     return FunctionKey(frame.name, frame.kind, frame.file, frame.first_line, frame.library)
 
 
@@ -296,7 +301,7 @@ def fold_plumbing(frames: Sequence[Frame]) -> Sequence[Frame]:
 
 
 def without_plumbing(row: AnyRow) -> AnyRow:
-    """A stack of nothing but plumbing keeps its leaf, so no time is lost."""
+    """`row` without its plumbing. A stack of nothing else keeps its leaf, so no time is lost."""
     tree = row._tree
     return row._moved(tree, tree.derived(_no_plumbing)[row._node] or tree.child(ROOT, row._leaf))
 

@@ -32,6 +32,8 @@ class Code:
 
 
 class Place(NamedTuple):
+    """An instruction in generated code."""
+
     code: Code
     offset: int
     """Of the interrupted instruction, or of the last byte of a call."""

@@ -17,6 +17,8 @@ _LONGEST_LISTED_NAME = 60
 
 @dataclass(frozen=True)
 class Selection:
+    """Which samples to keep. None, or an empty tuple, sets no condition."""
+
     start: float | None = None
     end: float | None = None
     """Both are in seconds from the start of the earliest recording."""
@@ -34,9 +36,11 @@ class Selection:
         return Span(start, ALL_TIME.end if self.end is None else _nanoseconds(self.end) - delay_ns)
 
     def has_process(self, pid: int) -> bool:
+        """Whether this process is selected."""
         return not self.pids or pid in self.pids
 
     def has_thread(self, thread: int, name: str) -> bool:
+        """Whether this thread is selected, by its id or by its name."""
         return not self.threads or any(_means(each, thread, name) for each in self.threads)
 
     def flags(self) -> Iterator[str]:
@@ -47,7 +51,7 @@ class Selection:
         yield from (word for pid in self.pids for word in ("--pid", str(pid)))
 
     def check_found(self, pids: Collection[int], threads: Collection[tuple[int, str]]) -> None:
-        """A name that matches nothing is a slip, even beside one that does."""
+        """Raises `UsageError` if any chosen process or thread is not among these."""
         for pid in self.pids:
             if pid not in pids:
                 there = _listed([str(each) for each in sorted(pids)])
@@ -59,6 +63,7 @@ class Selection:
                 raise UsageError(f"no thread {wanted} was sampled{advice}")
 
     def refuse_as_empty(self, last_second: float) -> UsageError:
+        """The error to raise if the range holds no sample."""
         until = "on" if self.end is None else f"to {self.end:g} s"
         whose = " of that choice" if self.threads or self.pids else ""
         return UsageError(
@@ -71,6 +76,7 @@ EVERYTHING = Selection()
 
 
 def checked_selection(start: object, end: object, threads: object, pids: object) -> Selection:
+    """From the keywords of `load`. Raises `UsageError` for a bad one."""
     first, last = _seconds(start, "start"), _seconds(end, "end")
     if last is not None and last <= (first or 0):
         raise UsageError(
@@ -81,7 +87,10 @@ def checked_selection(start: object, end: object, threads: object, pids: object)
 
 
 def compiles_in(compiles: Sequence[Compile], span: Span, started_ns: int) -> Iterator[Compile]:
-    """One that crosses an edge keeps the share of its time that it spent inside on its own work."""
+    """The compiles within `span` of a recording that began at `started_ns`.
+
+    One that crosses an edge keeps the share of its own work that lies inside.
+    """
 
     def inside(record: Compile) -> int:
         start = record.started_ns - started_ns

@@ -48,6 +48,7 @@ class ThreadSamples(NamedTuple):
         return finer, [place for _, place in indices]
 
     def timeline(self) -> ThreadTimeline:
+        """Decodes the samples, which takes 20 bytes for each."""
         line = ThreadTimeline(self.stacks, self.started_ns, array("I"), array("q"), array("q"))
         for batches in self._overlapping():
             rows = [row for batch in batches for row in self._rows(batch)]

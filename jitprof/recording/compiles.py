@@ -10,6 +10,8 @@ _NUMBERS = "IIIIQQQQQQi"
 
 
 class Trait(enum.IntFlag):
+    """What is known of a compile, as flags."""
+
     CACHE_HIT = 1
     CACHE_MISS = 2
     """With neither of these, the function has no cache."""
@@ -27,6 +29,8 @@ class Trait(enum.IntFlag):
 
 
 class Compile(NamedTuple):
+    """One compile of one function, or one load from a cache."""
+
     id: int
     parent: int
     """The compile that this one was nested in, whose id is lower; or 0."""
@@ -51,10 +55,12 @@ class Compile(NamedTuple):
 
 
 def pack_compile(record: Compile) -> bytes:
+    """The payload of a COMPILE record."""
     texts = record.name, record.file, record.signature
     return struct.pack(f"<{_NUMBERS}", *record[: -len(texts)]) + b"".join(map(pack_text, texts))
 
 
 def read_compile(fields: Fields) -> Compile:
+    """Raises `MalformedError` if the payload is cut short."""
     record = Compile._make((*fields.numbers(_NUMBERS), fields.name(), fields.name(), fields.name()))
     return record._replace(traits=Trait(record.traits))

@@ -30,6 +30,8 @@ _CHARACTER_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
 
 class Start(NamedTuple):
+    """The first record. `wall_ns` counts from the epoch."""
+
     pid: int
     rate: int
     wall_ns: int
@@ -37,6 +39,8 @@ class Start(NamedTuple):
 
 
 class Progress(NamedTuple):
+    """The running totals that each flush writes."""
+
     elapsed_ns: int = 0
     cpu_ns: int = 0
     lost: int = 0
@@ -46,6 +50,8 @@ class Progress(NamedTuple):
 
 
 class Library(NamedTuple):
+    """An executable segment of a shared library or of the program."""
+
     image: int
     code_address: int
     """The address, in the file's own terms, of offset 0."""
@@ -64,6 +70,8 @@ class InlinedRange(NamedTuple):
 
 
 class GeneratedCode(NamedTuple):
+    """A registered region. `image` is the id of its object file, or 0."""
+
     image: int
     address: int
     size: int
@@ -73,6 +81,8 @@ class GeneratedCode(NamedTuple):
 
 
 class Function(NamedTuple):
+    """A virtual function."""
+
     id: int
     first_line: int
     name: str
@@ -80,10 +90,14 @@ class Function(NamedTuple):
 
 
 class State(NamedTuple):
+    """A state that the program set. As a node, it ends a stack."""
+
     name: str
 
 
 class PythonCode(NamedTuple):
+    """A code object."""
+
     first_line: int
     name: str
     file: str
@@ -105,12 +119,16 @@ class PythonCode(NamedTuple):
 
 
 class Node(NamedTuple):
+    """A frame below its `parent`: an offset in the entry of `Contents.code` with this id."""
+
     parent: int
     offset: int
     code: int
 
 
 class NativeSymbol(NamedTuple):
+    """A function of a library."""
+
     address: int
     """Where the function starts, in its file's own terms."""
     name: str
@@ -118,6 +136,8 @@ class NativeSymbol(NamedTuple):
 
 
 class Contents:
+    """All the records that have been read of one recording."""
+
     def __init__(self) -> None:
         self.start: Start | None = None
         self.progress = Progress()
@@ -161,6 +181,7 @@ class Contents:
         return {thread: each.samples for thread, each in totals.items()}
 
     def thread_name(self, thread: int) -> str:
+        """The program's name for a thread, else the system's, else one made of its id."""
         name = self.program_thread_names.get(thread, self.system_thread_names.get(thread))
         return name or f"thread {thread}"
 
@@ -181,10 +202,12 @@ class Contents:
         return records.end
 
     def add_symbols(self, found: dict[int, dict[int, NativeSymbol]]) -> None:
+        """Take in names, by library and offset."""
         for code, symbols in found.items():
             self.symbols[code].update(symbols)
 
     def forget_samples(self) -> None:
+        """Drop all that grows with time, and keep what later samples may refer to."""
         self.batches, self.history, self.memory = [], [], []
 
     def _note_damage(self, parts: int, size: int) -> None:
@@ -193,7 +216,10 @@ class Contents:
 
 
 def parse(data: bytes, path: str, skip: Collection[Tag] = ()) -> Contents:
-    """In time and memory that grow no faster than `data`."""
+    """Reads all records but those in `skip`, in time and memory linear in `data`.
+
+    Damage is counted and passed over. A bad header or first record raises `RecordingError`.
+    """
     start_of(data, path)
     contents = Contents()
     contents.add_records(data, format.HEADER_SIZE, skip)
@@ -201,6 +227,7 @@ def parse(data: bytes, path: str, skip: Collection[Tag] = ()) -> Contents:
 
 
 def start_of(data: bytes, path: str) -> Start:
+    """Reads only the first record. Raises `RecordingError` if there is no sound one."""
     format.check_header(data, path)
     records = Records(data, format.HEADER_SIZE)
     first = next(iter(records), None)
@@ -213,11 +240,15 @@ def start_of(data: bytes, path: str) -> Start:
 
 
 def is_foreign(data: bytes) -> bool:
+    """Whether a file's first bytes show that it is no jitprof recording."""
     return not constants.MAGIC.startswith(data[: len(constants.MAGIC)])
 
 
 def read_file(path: str, check_foreign: Callable[[bytes, str], None] | None = None) -> bytes:
-    """A file that is no recording is refused, unless `check_foreign` lets its head pass."""
+    """All of a file or pipe. Raises `FileAccessError` or `RecordingError`.
+
+    One that is no recording is refused, unless `check_foreign` accepts its first bytes.
+    """
     if "\0" in path:
         raise FileAccessError(f"cannot read {path!r}: a path cannot hold a null byte")
     try:

@@ -18,6 +18,7 @@ ATTACHED_KEY = "attached"
 
 
 def is_finished(contents: Contents) -> bool:
+    """False if the process died while it was recorded, or still runs."""
     return bool(contents.progress.flags & STOPPED or contents.info.get(EXITED_KEY))
 
 

@@ -80,6 +80,7 @@ def namesakes(pieces: list[str], root: str) -> Iterator[tuple[str, str]]:
 
 
 def pid_in(number: str) -> int:
+    """The process id in `PID` or `PID.PART`."""
     return int(number.partition(".")[0])
 
 

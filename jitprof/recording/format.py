@@ -22,21 +22,27 @@ class MalformedError(ValueError):
 
 
 def encode_text(text: str) -> bytes:
+    """As UTF-8 in which lone surrogates survive."""
     return text.encode(errors="surrogatepass")
 
 
 def pack_text(text: str) -> bytes:
+    """A text field: its length, and then its bytes."""
     encoded = encode_text(text)
     return U32.pack(len(encoded)) + encoded
 
 
 def pack_record(tag: int, payload: bytes) -> bytes:
+    """A whole record: its frame with the checksum, and then `payload`."""
     start = FRAME.pack(MARK, tag, len(payload), 0)[:CHECKED_BYTES]
     return start + U32.pack(zlib.crc32(payload, zlib.crc32(start))) + payload
 
 
 class Fields:
-    """Reads a payload from the front. Bytes left over are a later version's, and no error."""
+    """Reads a payload from the front. Reading past its end raises `MalformedError`.
+
+    Bytes that are left over are a later version's, and no error.
+    """
 
     def __init__(self, payload: memoryview) -> None:
         self._rest = payload
@@ -48,6 +54,7 @@ class Fields:
         return taken
 
     def numbers(self, layout: str) -> tuple[Any, ...]:
+        """Little-endian numbers, in the notation of `struct`."""
         return struct.unpack(f"<{layout}", self.raw(struct.calcsize(f"<{layout}")))
 
     def rows(self, layout: str) -> list[Any]:
@@ -60,6 +67,7 @@ class Fields:
         return len(self._rest) >= size
 
     def blob(self) -> bytes:
+        """A length, and then that many bytes."""
         return bytes(self.raw(*self.numbers("I")))
 
     def text(self) -> str:
@@ -75,10 +83,12 @@ class Fields:
 
 
 def cut_name(name: str) -> str:
+    """`name`, or its start and "..." if it is longer than `LONGEST_NAME`."""
     return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}..."
 
 
 def check_header(data: bytes, path: str) -> None:
+    """Raises `RecordingError` unless `data` begins a recording that this version can read."""
     if not data:
         raise RecordingError(f"{path} is empty")
     if not MAGIC.startswith(data[: len(MAGIC)]):

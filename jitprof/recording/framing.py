@@ -10,7 +10,7 @@ from jitprof.recording.format import CHECKED_BYTES, FRAME, MARK
 
 _LIKELY_START = re.compile(re.escape(MARK) + rb"[^\0]\0")
 # False starts may all claim the rest of the file. When checking them has cost this many passes over
-# it, only records that are as cheap to check as to find are believed.
+# it, only records that are as cheap to check as to find are accepted.
 _MOST_WASTED_PASSES = 8
 _SMALL_RECORD = 4096
 # A longer record that runs past the end of the file is taken for damage, and not for a torn tail.
@@ -19,14 +19,14 @@ _MOST_ENDS_TRIED = 16
 
 
 class Records:
-    """Each whole record's tag and payload. A torn tail is no damage: the writer may live."""
+    """Each whole record's tag and payload. A torn tail is no damage: it may still be written."""
 
     def __init__(self, data: bytes, start: int) -> None:
         self._data, self._view = data, memoryview(data)
         self._waste_left = _MOST_WASTED_PASSES * len(data)
         self._stream_end = 0
         self.end = start
-        """Of what has been read."""
+        """The offset up to which records have been read."""
         self.damaged_parts = self.damaged_bytes = 0
 
     def __iter__(self) -> Iterator[tuple[int, memoryview]]:
@@ -45,10 +45,12 @@ class Records:
     def _end_of_damage(self, at: int) -> int | None:
         """None if this is only a record that is not yet all written."""
         size = len(self._data)
-        if end := next((end for end in self._likely_ends(at) if self._holds(at, end)), None):
+        if end := next(
+            (end for end in self._likely_ends(at) if self._checksum_holds(at, end)), None
+        ):
             return end  # only its mark or a byte of its length was hit
         found = self._next_record(at + 1)
-        if found < size and self._holds(at, found):  # or all of its length
+        if found < size and self._checksum_holds(at, found):  # or all of its length
             return found
         stated = self._stated_end(at)
         if stated is None:
@@ -89,7 +91,7 @@ class Records:
         """Whether records run on from here to the end of a flush, or of the file."""
         while (end := self._stated_end(at)) and self._tag(at) != Tag.START:
             if end == len(self._data) or self._tag(at) == Tag.PROGRESS or at < self._stream_end:
-                self._stream_end = max(self._stream_end, at)  # no stretch is walked twice
+                self._stream_end = max(self._stream_end, at)  # no part is walked twice
                 return True
             at = end
         return False
@@ -107,9 +109,9 @@ class Records:
 
     def _end_of_record(self, at: int) -> int | None:
         end = self._stated_end(at)
-        return end if end and end <= len(self._data) and self._holds(at, end) else None
+        return end if end and end <= len(self._data) and self._checksum_holds(at, end) else None
 
-    def _holds(self, at: int, end: int) -> bool:
+    def _checksum_holds(self, at: int, end: int) -> bool:
         """Whether the checksum at `at` is that of a record that ends at `end`."""
         size = end - at - FRAME.size
         if size < 0 or size > max(self._waste_left, _SMALL_RECORD):

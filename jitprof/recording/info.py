@@ -13,6 +13,7 @@ def number_in(text: str) -> int | None:
 
 
 def info_record(key: str, value: str) -> bytes:
+    """A whole INFO record. A later one of the same key replaces it."""
     return pack_record(Tag.INFO, pack_text(key) + pack_text(value))
 
 

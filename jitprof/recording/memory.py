@@ -22,6 +22,8 @@ NodeAndHeap = tuple[int, int]
 
 
 class MemoryRecord(NamedTuple):
+    """One MEMORY record, with its rows still packed."""
+
     elapsed_ns: int
     live_bytes: int
     peak_ns: int
@@ -55,10 +57,12 @@ class Amounts(NamedTuple):
 
 
 def heap_name(number: int) -> str:
+    """`Allocations.heap`, for a heap's number in a recording."""
     return _HEAPS.get(number, f"heap {number}")
 
 
 def read_memory(fields: Fields, earlier: Sequence[MemoryRecord]) -> MemoryRecord:
+    """Raises `MalformedError` if it is cut short, or is dated before the `earlier` ones."""
     elapsed_ns, live_bytes, peak_ns, count = fields.numbers("QQQI")
     if earlier and elapsed_ns < earlier[-1].elapsed_ns:
         raise MalformedError
@@ -70,6 +74,7 @@ def read_memory(fields: Fields, earlier: Sequence[MemoryRecord]) -> MemoryRecord
 def amounts_in(
     records: Sequence[MemoryRecord], span: Span = ALL_TIME
 ) -> dict[NodeAndHeap, Amounts]:
+    """By node and heap, for those that allocated or held anything in `span`."""
     first, last = _edges(records, span)
     before, after = _rows_after(records[:first]), _rows_after(records[:last])
     highest = _highest_record(records, span)
@@ -108,6 +113,7 @@ def _margins(start: _Row, at_peak: _Row, end: _Row) -> Margins | None:
 
 
 def peak_ns_in(records: Sequence[MemoryRecord], span: Span) -> int:
+    """When tracked memory was at its highest within `span`."""
     _, last = _edges(records, span)
     if not last:
         return 0
@@ -117,6 +123,7 @@ def peak_ns_in(records: Sequence[MemoryRecord], span: Span) -> int:
 
 
 def live_bytes_at(records: Sequence[MemoryRecord], elapsed_ns: int) -> int:
+    """The tracked memory, as of the last record by that time."""
     count = bisect_right(records, elapsed_ns, key=_ELAPSED)
     return records[count - 1].live_bytes if count else 0
 

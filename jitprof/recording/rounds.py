@@ -9,9 +9,9 @@ from jitprof.recording.constants import Tag
 from jitprof.recording.format import Fields, MalformedError, pack_record
 
 CALLS_KEY = "calls"
-"""Of the info record that says how many calls a benchmark made."""
+"""The key of the info record that says how many calls a benchmark made."""
 UNQUEUED_KEY = "unqueued_ns"
-"""Of the one that says how long the thread that began the recording ran or waited."""
+"""That of the one that says how long the thread that began the recording ran or waited."""
 REFERENCE_VERSION = 1
 MOST_ROUNDS = 25
 
@@ -19,7 +19,7 @@ _ROW = "QQQQQQQ"
 
 
 class Round(NamedTuple):
-    """A stretch of calls, and the mean times of the reference work that ran between them."""
+    """A batch of calls, and the mean times of the reference work that ran between them."""
 
     end_ns: int
     """Since the epoch."""

@@ -20,6 +20,7 @@ class Span(NamedTuple):
     end: int = _END_OF_TIME
 
     def overlap(self, start: int, end: int) -> int:
+        """How many ns from `start` to `end` lie in the span."""
         return max(0, min(end, self.end) - max(start, self.start))
 
 
@@ -43,6 +44,7 @@ class Batch(NamedTuple):
     """Version 1 has nodes in place of leaves."""
 
     def leaves(self) -> Sequence[int]:
+        """The leaf of each sample, or its node if `names_nodes`."""
         return _numbers(self.leaf_cells, self.size)
 
     def rows(self, span: Span) -> Iterator[tuple[int, int, int]]:
@@ -62,9 +64,11 @@ class Batch(NamedTuple):
         )
 
     def lies_in(self, span: Span) -> bool:
+        """True only if the time of all its samples lies wholly in `span`."""
         return span.start <= self._earliest() and self.last_ns <= span.end
 
     def touches(self, span: Span) -> bool:
+        """False only if none of its samples' time lies in `span`."""
         return span.start < self.last_ns and self._earliest() < span.end
 
     def _earliest(self) -> int:
@@ -80,6 +84,7 @@ class Totals(NamedTuple):
 
 
 def read_leaf_batch(fields: Fields) -> Batch:
+    """A LEAF_SAMPLES record. Raises `MalformedError`."""
     *head, heavy_count = fields.numbers("IIIIQI")
     leaves, steps = _sample_columns(fields, head[1])
     if heavy_count > head[1]:
@@ -89,6 +94,7 @@ def read_leaf_batch(fields: Fields) -> Batch:
 
 
 def read_node_batch(fields: Fields) -> Batch:
+    """A SAMPLES record, of format 1. Raises `MalformedError`."""
     head = fields.numbers("IIIIQ")
     nodes, steps = _sample_columns(fields, head[1])
     extras = _numbers(_column(fields, head[1]), head[1])
@@ -98,7 +104,7 @@ def read_node_batch(fields: Fields) -> Batch:
 def totals_of(
     batches: Iterable[Batch], leaves: dict[int, int], span: Span = ALL_TIME
 ) -> dict[int, Totals]:
-    """By thread. A sample whose leaf was lost has node 0."""
+    """The samples in `span`, by thread and node. A sample whose leaf was lost has node 0."""
     # Counting whole columns is several times faster than adding up each sample's time.
     counts: defaultdict[tuple[int, int, bool], Counter[int]] = defaultdict(Counter)
     corrections: defaultdict[tuple[int, int, bool], Counter[int]] = defaultdict(Counter)

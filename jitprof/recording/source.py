@@ -33,18 +33,19 @@ class Excerpt(NamedTuple):
 
     name: str
     first_line: int
-    stretches: tuple[tuple[int, str], ...]
+    blocks: tuple[tuple[int, str], ...]
     """Each has the number of its first line, and line feeds between its lines."""
 
     @classmethod
     def of(cls, name: str, first_line: int, lines: Mapping[int, str]) -> "Excerpt":
         runs = groupby(enumerate(sorted(lines)), lambda row: row[1] - row[0])
         numbers = ([number for _, number in run] for _, run in runs)
-        stretches = ((each[0], "\n".join(map(lines.__getitem__, each))) for each in numbers)
-        return cls(written_in(name), first_line, tuple(stretches))
+        blocks = ((each[0], "\n".join(map(lines.__getitem__, each))) for each in numbers)
+        return cls(written_in(name), first_line, tuple(blocks))
 
     def lines(self) -> dict[int, str]:
-        numbered = (enumerate(text.split("\n"), first) for first, text in self.stretches)
+        """The kept lines, by number."""
+        numbered = (enumerate(text.split("\n"), first) for first, text in self.blocks)
         return {number: line for each in numbered for number, line in each}
 
 
@@ -58,7 +59,10 @@ def without_part(name: str) -> str:
 
 
 def written_in(name: str) -> str:
-    """Like `without_part`, but the same for all variants of the function."""
+    """The function in the source that `name` is a part of, as a parallel loop is; or `name`.
+
+    The result is the same for all variants of a function.
+    """
     return without_part(plain_name(name))
 
 
@@ -68,29 +72,33 @@ def shown_line(line: str) -> str:
 
 
 def excerpt_payload(file: str, excerpt: Excerpt) -> bytes:
-    name, first_line, stretches = excerpt
-    head = pack_text(file) + pack_text(name) + struct.pack("<iI", first_line, len(stretches))
-    return head + b"".join(U32.pack(first) + pack_text(text) for first, text in stretches)
+    """The payload of an EXCERPT record."""
+    name, first_line, blocks = excerpt
+    head = pack_text(file) + pack_text(name) + struct.pack("<iI", first_line, len(blocks))
+    return head + b"".join(U32.pack(first) + pack_text(text) for first, text in blocks)
 
 
 def read_excerpt(fields: Fields) -> tuple[str, Excerpt]:
+    """The file and the excerpt. Raises `MalformedError`."""
     file, name = fields.text(), fields.text()
     first_line, count = fields.numbers("iI")
-    stretches = tuple((fields.numbers("I")[0], fields.text()) for _ in range(count))
-    return file, Excerpt(name, first_line, stretches)
+    blocks = tuple((fields.numbers("I")[0], fields.text()) for _ in range(count))
+    return file, Excerpt(name, first_line, blocks)
 
 
 def origin_payload(name: str, first_line: int, line_table: bytes, file: str) -> bytes:
+    """The payload of an ORIGIN record: the file of a function that was sent by value."""
     place = struct.pack("<iI", first_line, len(line_table)) + line_table
     return pack_text(name) + place + pack_text(file)
 
 
 def read_origin(fields: Fields) -> tuple[tuple[str, int, bytes], str]:
+    """A key of `Contents.origins`, and its file. Raises `MalformedError`."""
     return (fields.text(), fields.numbers("i")[0], fields.blob()), fields.name()
 
 
 def decompress(compressed: bytes) -> str | None:
-    """None if it is damaged or too large."""
+    """The text of a SOURCE record; None if it is damaged or too large."""
     inflater = zlib.decompressobj()
     try:
         encoded = inflater.decompress(compressed, LARGEST_SOURCE + 1)
@@ -106,4 +114,5 @@ def changed_payload(files: Iterable[str]) -> bytes:
 
 
 def changed_files(info: Mapping[str, str]) -> set[str]:
+    """The files whose text the recording has withdrawn, since they changed while it ran."""
     return set(filter(None, info.get(CHANGED_KEY, "").split("\0")))

@@ -26,6 +26,6 @@ def check_limits(contents: Contents, expansion: Expansion) -> None:
 
 def _size_when_read(source: Source) -> int:
     if isinstance(source, list):
-        return _BYTES_PER_LINE * sum(x.count("\n") for each in source for _, x in each.stretches)
+        return _BYTES_PER_LINE * sum(x.count("\n") for each in source for _, x in each.blocks)
     text = decompress(source)
     return LARGEST_SOURCE if text is None else len(text)

@@ -19,18 +19,23 @@ class ExcessiveError(ValueError):
 
 
 class Budget:
-    """Entries may share strings, range lists and attributes, so size alone bounds nothing."""
+    """The work that reading one object's debug information may take.
+
+    Entries may share strings, range lists and attributes, so size alone bounds nothing.
+    """
 
     def __init__(self) -> None:
         self.steps = _SPARE_STEPS
 
     def open(self, section: bytes, holds_numbers: bool) -> io.BytesIO:
+        """A stream whose reads count as work. Each section that is opened adds to the budget."""
         if holds_numbers and _ENDLESS_NUMBER.search(section):
             raise ExcessiveError
         self.steps += _STEPS_PER_BYTE * len(section)
         return _MeteredStream(section, self)
 
     def spend(self, steps: int) -> None:
+        """Raises `ExcessiveError` once the budget is used up."""
         self.steps -= steps
         if self.steps < 0:
             raise ExcessiveError
@@ -51,7 +56,10 @@ class _MeteredStream(io.BytesIO):
 
 
 def check_line_header(stream: Any, offset: int, structs: Any) -> None:
-    """DWARF 5 can list any number of files that take no bytes each, which no budget would see."""
+    """Raises `ExcessiveError` if a line table lists files that take no bytes each.
+
+    DWARF 5 allows any number of those, which no budget would see.
+    """
     byte, number = structs.Dwarf_uint8("").parse_stream, structs.Dwarf_uleb128("").parse_stream
     stream.seek(offset)
     structs.Dwarf_initial_length("").parse_stream(stream)

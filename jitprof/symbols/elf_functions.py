@@ -1,7 +1,7 @@
 """Which function of an ELF file holds an address.
 
 A table keeps an index and no more. LLVM's names alone are 20 MB, so the rest is read from the file,
-which is passed with each question.
+which is passed with each lookup.
 """
 
 import struct
@@ -12,7 +12,7 @@ from mmap import mmap
 
 from jitprof.binary import elf
 from jitprof.recording.contents import Library, NativeSymbol
-from jitprof.symbols.library_file import FunctionTable
+from jitprof.symbols.library_file import FunctionTable, alias_rank
 
 _SYMBOL = struct.Struct("<IBxHQQ")
 _USUAL_FRAME_HEADER = b"\x01\x1b\x03\x3b"  # version 1, and every field 32 bits wide
@@ -29,6 +29,8 @@ _LETTER_MASK = 0x7FFF  # below the surrogates
 
 
 class ElfLibrary(elf.Elf):
+    """The `LibraryFile` of an ELF library."""
+
     def __init__(self, data: bytes | mmap, library: Library) -> None:
         super().__init__(data)
 
@@ -68,19 +70,18 @@ class SymbolTable:
         self._window_letters = ""
 
     def find(self, address: int, file: elf.Elf) -> NativeSymbol | None:
-        holders = []
+        matches = []
         for index in self._last_before(address):
             name_at, info, section, start, size = _SYMBOL.unpack_from(
                 self._rows, index * _SYMBOL.size
             )
             is_code = info & 0xF in (elf.STT_FUNC, elf.STT_NOTYPE)
-            is_holder = address < start + size and is_code and section != elf.SHN_UNDEF
-            if is_holder and (name := self._name(name_at, file)) is not None:
-                # Of aliases, `malloc` reads better than `__libc_malloc`.
-                holders.append((size, len(name) - len(name.lstrip("_")), len(name), name, start))
-        if not holders:
+            is_match = address < start + size and is_code and section != elf.SHN_UNDEF
+            if is_match and (name := self._name(name_at, file)) is not None:
+                matches.append((size, alias_rank(name), name, start))
+        if not matches:
             return None
-        *_, name, start = min(holders)
+        *_, name, start = min(matches)
         return NativeSymbol(start, name)
 
     def _last_before(self, address: int) -> list[int]:
@@ -120,7 +121,7 @@ class SymbolTable:
 
 
 class UnwindTable:
-    """Knows no names, but where each function starts, so that its samples add up."""
+    """It has no names, but tells where each function starts, so that its samples add up."""
 
     def __init__(self, file: elf.Elf) -> None:
         header, frames = file.section(".eh_frame_hdr"), file.section(".eh_frame")

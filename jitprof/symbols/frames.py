@@ -51,13 +51,12 @@ _line_table = lru_cache(maxsize=4096)(LineTable)
 
 
 class FrameResolver:
-    """Gives equal places the same `Frame` object."""
+    """The frames of one recording's (code id, offset) pairs: see `frames_at` and `code`."""
 
     def __init__(self, contents: Contents, expansion: Expansion | None = None) -> None:
         self._contents = contents
         self._interpreter = _interpreter_path(contents)
         self._interpreter_libraries: set[str] = set()
-        self._frames: dict[Frame, Frame] = {}
         self._generated = GeneratedRegions(contents)
         spend = (expansion or Expansion(is_limited=False)).text.spend
         self._readable_name = cache(partial(readable_name, spend=spend))
@@ -71,11 +70,9 @@ class FrameResolver:
         """Whether a frame is CPython's own C: its core, or a module of its standard library."""
         return frame.library in self._interpreter_libraries
 
-    def intern(self, frame: Frame) -> Frame:
-        return self._frames.setdefault(frame, frame)
-
     def unknown_code_in(self, mapping: str) -> Frame:
-        return self.intern(replace(GAP_FRAMES[Gap.UNKNOWN_CODE], library=_mapping_name(mapping)))
+        """The gap for unregistered code in the mapping that the system calls `mapping`."""
+        return replace(GAP_FRAMES[Gap.UNKNOWN_CODE], library=_mapping_name(mapping))
 
     def _code(self, code_id: int) -> Code:
         code = self._generated.describe(code_id, partial(self.frames_at, code_id))
@@ -115,7 +112,7 @@ class FrameResolver:
                 frames = [self._native_frame(code_id, library, offset)]
             case _:
                 frames = [self._virtual_frame(code_id, offset, inlined=False)]
-        return tuple(map(self.intern, frames))
+        return tuple(frames)
 
     def _inlined_frames(self, code: GeneratedCode, offset: int) -> Iterator[Frame]:
         index = bisect_right(code.inlined, offset, key=itemgetter(0))

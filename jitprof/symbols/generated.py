@@ -72,12 +72,15 @@ def _recent_image(data: bytes, thread: int) -> _Image:
 
 
 class GeneratedRegions:
+    """Every `code_id` must be that of a `GeneratedCode`. A malformed object file tells nothing."""
+
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._image = cache(self._read_image)
         self._source_frames = cache(self._read_source_frames)
 
     def describe(self, code_id: int, frames_at: Callable[[int], tuple[Frame, ...]]) -> Code:
+        """A region with its machine code, where the recording has that."""
         region = self._region(code_id)
         label = region.label
         instructions, references = self._image(region.image).machine_code(region)

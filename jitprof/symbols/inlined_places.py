@@ -6,7 +6,7 @@ from jitprof.symbols.frames import FrameResolver
 
 
 def inlined_places(contents: Contents) -> set[Place]:
-    """It imports much, so it is not for the stop of a profiled program."""
+    """The place of each frame in generated code. It imports too much for a program's exit."""
     frames_at = FrameResolver(contents).frames_at
     return {
         Place(frame.file or "", frame.name, frame.first_line or 0, frame.line or 0)

@@ -15,13 +15,13 @@ from jitprof.symbols.elf_functions import DebugFile, ElfLibrary
 from jitprof.symbols.library_file import FunctionTable, LibraryFile
 
 _DEBUG_FILES = "/usr/lib/debug/.build-id"
-_FOLDERS_OF_MACOS = "/usr/lib/", "/System/"
+_MACOS_SYSTEM_FOLDERS = "/usr/lib/", "/System/"
 _UUID_SIZE = 16
 _UNUSABLE = OSError, ValueError, struct.error
 
 
 class NativeNames:
-    """It indexes each library once, so keep it for as long as more questions may come."""
+    """Names native functions. It indexes each library once, so keep it while more may be asked."""
 
     def __init__(self) -> None:
         self._tables: dict[object, list[FunctionTable]] = {}
@@ -76,7 +76,7 @@ class NativeNames:
 
 def cached_by_dyld(library: Library) -> LibraryFile | None:
     """Most of macOS's own libraries have no file, and the rest have other addresses in theirs."""
-    if len(library.identity) == _UUID_SIZE and library.path.startswith(_FOLDERS_OF_MACOS):
+    if len(library.identity) == _UUID_SIZE and library.path.startswith(_MACOS_SYSTEM_FOLDERS):
         from jitprof.symbols.macho_functions import MachOLibrary
 
         with suppress(*_UNUSABLE):
@@ -85,8 +85,11 @@ def cached_by_dyld(library: Library) -> LibraryFile | None:
 
 
 def import_this_systems_reader() -> None:
-    """Before the program runs. Afterwards its own modules may shadow those that this needs, and an
-    import that evaluates text makes Python forget that it was to end by Ctrl-C."""
+    """Import what naming this system's libraries needs. Call it before the program runs.
+
+    Afterwards the program's modules may shadow those that this needs, and an import that evaluates
+    text makes Python forget that it was to end by Ctrl-C.
+    """
     if host.SYSTEM == "windows":
         __import__("jitprof.symbols.pe_functions")
         __import__("capstone")

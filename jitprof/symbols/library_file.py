@@ -8,9 +8,10 @@ from jitprof.recording.contents import Library, NativeSymbol
 
 
 class FunctionTable(Protocol):
-    """An index that outlives its file, which is opened again and passed with each question."""
+    """An index that outlives its file, which is opened again and passed with each lookup."""
 
-    def find(self, address: int, file: Any) -> NativeSymbol | None: ...
+    def find(self, address: int, file: Any) -> NativeSymbol | None:
+        """The function that holds an address of the file, if the table knows one."""
 
 
 class LibraryFile(Protocol):
@@ -29,6 +30,6 @@ class LibraryFile(Protocol):
         """Best first. Each is asked with this object, or an equal one, as its `file`."""
 
 
-def plainness(name: str) -> tuple[int, int, str]:
-    """Orders the names of one function, the best first."""
+def alias_rank(name: str) -> tuple[int, int, str]:
+    """A sort key for the names of one function: `malloc` comes before `__libc_malloc`."""
     return len(name) - len(name.lstrip("_")), len(name), name

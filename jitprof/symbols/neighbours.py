@@ -1,4 +1,4 @@
-"""The rule for instructions that the compiler gave no line: whose line do they take?
+"""Which line to show for an instruction that the compiler gave none.
 
 Most are reloads, copies and padding at the top of a block, which prepare what follows. So one takes
 the line that runs next in the same call, through any unconditional jump. Where a return or a
@@ -20,6 +20,8 @@ _Exit = tuple[int, int | None]
 
 
 class Neighbours:
+    """Finds the instructions from which one without a line may take its line."""
+
     def __init__(self, rows: Sequence[int], address: int, code: bytes, architecture: str) -> None:
         """`rows` has the address of each row of a line table. Without code, all falls through."""
         self._rows, self._address, self._code = rows, address, code

@@ -9,7 +9,7 @@ from mmap import mmap
 
 from jitprof.binary import pe
 from jitprof.recording.contents import Library, NativeSymbol
-from jitprof.symbols.library_file import FunctionTable, plainness
+from jitprof.symbols.library_file import FunctionTable, alias_rank
 
 _ENTRY = struct.Struct("<III")  # start, end, unwind information
 _INFORMATION = struct.Struct("<BxBx")  # version and flags, slots
@@ -21,6 +21,8 @@ _FUNCTION_ALIGNMENT = 16
 
 
 class PeLibrary(pe.Pe):
+    """The `LibraryFile` of a DLL."""
+
     def __init__(self, data: bytes | mmap, library: Library) -> None:
         super().__init__(data)
 
@@ -57,7 +59,7 @@ class Functions:
         if start is None:
             return None
         names = [file.text_of(name) for name in self._names.get(start, ())[:_MOST_ALIASES]]
-        return NativeSymbol(start, min(names, key=plainness, default=""))
+        return NativeSymbol(start, min(names, key=alias_rank, default=""))
 
     def _leaf_at(self, address: int, next_entry: int, file: pe.Pe) -> int | None:
         """The start of the named function without an entry that holds the address."""

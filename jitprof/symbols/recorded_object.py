@@ -17,6 +17,8 @@ _MOST_COPIES_OF_CODE = 4
 
 
 class MachineCode(NamedTuple):
+    """A region's bytes, and by offset the symbol that each relocation names."""
+
     instructions: bytes
     references: Mapping[int, str]
 
@@ -57,6 +59,7 @@ class RecordedObject:
         return (self._file.contents(section), section.address, section.info) if section else None
 
     def machine_code(self, address: int, size: int) -> MachineCode:
+        """That of a region; `NO_CODE` if no code section holds its address."""
         if (address, size) not in self._regions_read:
             self._regions_read[address, size] = self._read_region(address, size)
         return self._regions_read[address, size]

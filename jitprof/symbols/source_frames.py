@@ -23,6 +23,8 @@ class _Call(NamedTuple):
 
 
 class SourceFrames:
+    """The function, the inlined calls and the lines at each offset of one region."""
+
     def __init__(
         self,
         region: GeneratedCode,

@@ -9,12 +9,16 @@ _Value = TypeVar("_Value")
 
 
 class SourceLine(NamedTuple):
+    """A row of a line table."""
+
     file: str | None
     line: int
     """0 for an instruction that the compiler gave no line."""
 
 
 class SourceFunction(NamedTuple):
+    """A function's declaration. Debug information may leave out any part."""
+
     name: str | None
     symbol: str | None
     file: str | None
@@ -46,6 +50,7 @@ class Ranges(Generic[_Value]):
         self._close_up_to(float("inf"))
 
     def at(self, address: int) -> _Value | None:
+        """The value of the innermost range that holds `address`, if any does."""
         after = bisect_right(self.starts, address)
         return self._values[after - 1] if after else None
 
@@ -63,6 +68,8 @@ class Ranges(Generic[_Value]):
 
 
 class SourceMap(NamedTuple):
+    """Lines and scopes, by address."""
+
     lines: Ranges[SourceLine]
     scopes: Ranges[Scope]
     """The innermost. A compiler may leave out a function that has nothing inlined."""

@@ -40,11 +40,13 @@ _NO_FRAME = Frame("[no Python frame]", "unknown")
 
 
 def is_austins(data: bytes) -> bool:
+    """Whether a file's first lines have Austin's own metadata."""
     lines = (line for _, line in numbered_lines(data[:FOREIGN_HEAD_SIZE]))
     return any((found := _METADATA.fullmatch(line)) and found[1] == "austin" for line in lines)
 
 
 def read(data: bytes, path: str, tree: CallTree[Frame]) -> Imported:
+    """Adds its stacks to `tree`. Raises `RecordingError` for memory mode, or past a limit."""
     metadata: dict[str, str] = {}
     samples: Counter[tuple[str, bool]] = Counter()
     microseconds: Counter[tuple[str, bool]] = Counter()

@@ -26,7 +26,7 @@ _RATE = re.compile(r"#\s*rate:\s*([1-9]\d{0,5})\s*Hz", re.ASCII | re.IGNORECASE)
 _COMMENTS = ("#", "//")
 _MARKS: dict[str, Kind] = {"_[j]": "jit", "_[i]": "jit", "_[k]": "native"}
 _MARK_SIZE = 4
-_STAND_INS = ("[compiling]", "[importing]", "[jitprof]")
+_FOLDED_FRAMES = ("[compiling]", "[importing]", "[jitprof]")
 _PYTHON_PLACE = re.compile(r"(.+\.py[wx]?|<.+>)(?::(\d{1,9}))?")
 _SOURCE_PLACE = re.compile(r"(.+\.\w{1,8}):(\d{1,9})")
 _FILE_NAME_LINE = re.compile(r"(.+\.pyw?|<.+>):([^:]+):(\d{1,9})")
@@ -34,7 +34,10 @@ _LINE_AS_A_FRAME = re.compile(r"(?<=\.py)\);L(\d{1,9})(?=;|$)")
 
 
 def check_head(head: bytes, path: str) -> None:
-    """Source code, logs and prose have lines that end in a number too, but not mostly."""
+    """Raises `RecordingError` unless most of a file's first lines are folded stacks.
+
+    Source code, logs and prose have lines that end in a number too, but only some.
+    """
     lines = [line for _, line in numbered_lines(head[:FOREIGN_HEAD_SIZE])]
     is_binary = any("\0" in line for line in lines)
     if len(head) >= FOREIGN_HEAD_SIZE and lines:
@@ -52,6 +55,7 @@ def check_head(head: bytes, path: str) -> None:
 
 
 def read(data: bytes, path: str, tree: CallTree[Frame]) -> Imported:
+    """Adds its stacks to `tree`. Raises `RecordingError` if the file is no list of stacks."""
     check_head(data, path)
     counts, skipped, first_skipped = _counts(data, path)
     if not counts:
@@ -100,7 +104,7 @@ def _counts(data: bytes, path: str) -> tuple[dict[str, float], int, int]:
     for number, line in numbered_lines(data):
         found = _stack_and_count(line)
         if line.startswith(_COMMENTS):
-            # Without a space, it may be a stack whose root has an odd name: that is worth a word.
+            # Without a space, it may be a stack whose root has an odd name, so it is reported.
             if found is None or line.lstrip("#/")[:1].isspace():
                 continue
         elif found:
@@ -144,7 +148,7 @@ def _frame(label: str) -> Frame:
     label = label.strip()
     if label in GAPS:
         return GAPS[label]
-    if label in _STAND_INS:
+    if label in _FOLDED_FRAMES:
         return Frame(label, "virtual")
     mark = label[-_MARK_SIZE:]
     marked = _MARKS.get(mark)

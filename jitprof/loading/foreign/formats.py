@@ -30,6 +30,7 @@ def check_head(head: bytes, path: str) -> None:
 
 
 def read(data: bytes, path: str, tree: CallTree[Frame], expansion: Expansion) -> Imported:
+    """Another profiler's file, with its stacks added to `tree`. Raises `RecordingError`."""
     expansion.grow(len(data))
     if not _is_vmprof(data):
         return (austin.read if austin.is_austins(data) else folded.read)(data, path, tree)
@@ -39,6 +40,7 @@ def read(data: bytes, path: str, tree: CallTree[Frame], expansion: Expansion) ->
 
 
 def is_vmprofs(file: BinaryIO) -> bool:
+    """Whether an open file is vmprof's, compressed or not. This reads from it."""
     return _is_vmprof(file.read(_SNIFFED_BYTES))
 
 

@@ -26,6 +26,8 @@ GAPS = {frame.name: frame for frame in (*GAP_FRAMES.values(), NOT_RECORDED)}
 
 
 class Imported(NamedTuple):
+    """One file of another profiler."""
+
     run: Run
     stacks: list[Stack]
     thread_samples: list[ThreadSamples] | None = None
@@ -33,11 +35,12 @@ class Imported(NamedTuple):
 
 
 def is_imported(run: Run) -> bool:
+    """Whether a run was read from another profiler's file."""
     return run.clock in FOREIGN
 
 
 def tells_cpu_time(profile: Profile) -> bool:
-    """False if a file has counts, or has time on the wall and no mark on its waits."""
+    """False if a file has counts, or has wall time and does not mark its waits."""
     return profile.unit == "seconds" and not any(HIDES_WAITS in run.info for run in profile._runs)
 
 
@@ -52,10 +55,12 @@ def check_units(runs: Iterable[Run]) -> None:
 
 
 def check_name(name: str) -> None:
+    """Raises `LimitError` for a name that is too long."""
     limits.check(len(name), LONGEST_NAME, "a name of {} characters")
 
 
 def check_depth(depth: int) -> None:
+    """Raises `LimitError` for a stack that is too deep."""
     limits.check(depth, limits.DEEPEST_STACK, "a stack of {} frames")
 
 
@@ -68,7 +73,10 @@ def stack_of(
     thread_name: str,
     may_wait: bool = False,
 ) -> Stack:
-    """With `may_wait`, the file does not say whether the thread was running."""
+    """A row whose state follows from its leaf.
+
+    With `may_wait`, the file does not say whether the thread was running.
+    """
     leaf = tree.frames[node]
     state = "interpreter" if leaf.kind == "python" or leaf.plumbing else leaf.kind
     if leaf.kind == "virtual" or (may_wait and leaf.kind != "jit"):

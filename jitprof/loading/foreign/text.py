@@ -10,7 +10,7 @@ _MOST_COUNTED = 9 * 10**12  # a million times that still fits 64 bits
 
 
 def numbered_lines(data: bytes) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, stripped."""
+    """The lines that are not blank, stripped, each with its number."""
     # PowerShell's `>` writes UTF-16.
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = io.TextIOWrapper(io.BytesIO(data), "utf-16" if is_wide else "utf-8", "backslashreplace")
@@ -20,6 +20,7 @@ def numbered_lines(data: bytes) -> Iterator[tuple[int, str]]:
 
 
 def check_total(total: float) -> None:
+    """Raises `LimitError` if a file's counts add up to more than exports can hold."""
     if not total <= _MOST_COUNTED:
         raise limits.LimitError(f"has counts that add up to more than {_MOST_COUNTED:,}, the limit")
 

@@ -18,7 +18,7 @@ def thread_samples(
     ends_ns: Sequence[int],
     lengths_ns: Sequence[int],
 ) -> ThreadSamples:
-    """`ends_ns` is sorted, and counts from the start of the run."""
+    """`indices` point into `stacks`. `ends_ns` is sorted, and counts from the start of the run."""
     steps = array("Q", map(int.__sub__, ends_ns, [ends_ns[0], *ends_ns]))
     batch = Batch(
         thread=stacks[0].thread_id,

@@ -65,6 +65,7 @@ class _DamagedError(Exception):
 
 
 def read(data: bytes, path: str, tree: CallTree[Frame], expansion: Expansion) -> Imported:
+    """Adds its stacks to `tree`. A bad header raises `RecordingError`; later damage only warns."""
     try:
         file = _File(data, path)
     except _TornError:

@@ -20,6 +20,8 @@ _FULL_SAMPLE_BYTES = 8 * 1016
 
 
 class Frames:
+    """Names the addresses of one file."""
+
     def __init__(self, names: Mapping[int, str], is_pypy: bool, has_lines: bool) -> None:
         self._names, self._is_pypy, self._has_lines = names, is_pypy, has_lines
         self._named = cache(self._find_named)

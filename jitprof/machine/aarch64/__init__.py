@@ -10,4 +10,5 @@ from jitprof.model.sampled_code import Code
 
 
 def decode(code: Code) -> list[Instruction]:
+    """A region's instructions by offset, with their vector work, roles and callees."""
     return with_callees([with_roles(with_vector_work(each)) for each in sweep(code)], held_after)

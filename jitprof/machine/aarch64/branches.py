@@ -34,13 +34,13 @@ _FORMS = (
 
 
 def words(code: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each with its offset. The last may be cut short."""
+    """Each instruction's offset and bytes. The last may be cut short."""
     for offset in range(0, len(code), INSTRUCTION_SIZE):
         yield offset, code[offset : offset + INSTRUCTION_SIZE]
 
 
 def flow_of(word: bytes) -> tuple[Flow, int | None]:
-    """With the distance in bytes, if the instruction holds one."""
+    """An instruction's flow, and the distance to its target in bytes if it holds one."""
     number = int.from_bytes(word, "little")
     for mask, bits, flow, at, width in _FORMS if len(word) == INSTRUCTION_SIZE else ():
         if number & mask == bits:

@@ -14,6 +14,7 @@ _WRITES_UNNAMED = re.compile(r"(pac|aut|xpac)\w+|hint|svc|ld64b")
 
 
 def held_after(instruction: Instruction, held: Held) -> Held:
+    """What the registers hold after `instruction`, given what they `held` before it."""
     first, _, rest = instruction.operands.partition(", ")
     if instruction.reference and instruction.mnemonic in _BUILDS_AN_ADDRESS and first[:1] == "x":
         return held | {first: instruction.reference}

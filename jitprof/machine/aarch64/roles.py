@@ -17,6 +17,7 @@ _ROLES = (
 
 
 def with_roles(instruction: Instruction) -> Instruction:
+    """`instruction` with its `roles` filled in."""
     text = instruction.text
     roles = next((roles for pattern, roles in _ROLES if pattern.match(text)), None)
     return replace(instruction, roles=roles) if roles else instruction

@@ -14,6 +14,7 @@ _ARCHITECTURE = getattr(capstone, "CS_ARCH_AARCH64", None) or capstone.CS_ARCH_A
 
 
 def sweep(code: Code) -> Iterator[Instruction]:
+    """Disassembles every byte, in order. What cannot be decoded is `undecoded`."""
     decoder = capstone.Cs(_ARCHITECTURE, capstone.CS_MODE_LITTLE_ENDIAN)
     for offset, word in words(code.instructions):
         if found := next(decoder.disasm_lite(word, offset, 1), None):

@@ -24,6 +24,7 @@ _STEPS_THROUGH_MEMORY = re.compile(r"\[x\d+, [wx]|\]!|\], |mul vl")
 
 
 def with_vector_work(instruction: Instruction) -> Instruction:
+    """`instruction` with its vector and element widths filled in."""
     mnemonic, operands = instruction.mnemonic, instruction.operands
     if mnemonic.startswith(("ld", "st")):
         if not _moves_an_array(instruction):

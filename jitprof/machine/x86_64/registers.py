@@ -22,6 +22,7 @@ _ACCUMULATOR = re.compile(r"i?mul|i?div|c[dqwb]\w{1,2}")
 
 
 def held_after(instruction: Instruction, held: Held) -> Held:
+    """What the registers hold after `instruction`, given what they `held` before it."""
     operands = instruction.operands.split(", ")
     first = operands[0]
     # The other forms of `movabs` go through memory.

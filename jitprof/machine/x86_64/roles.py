@@ -13,6 +13,7 @@ _ROLES = (
 
 
 def with_roles(instruction: Instruction) -> Instruction:
+    """`instruction` with its `roles` filled in."""
     mnemonic = instruction.mnemonic
     if "mov" in mnemonic and "[" in instruction.operands.partition(",")[0]:
         return replace(instruction, roles=Role.STORE)

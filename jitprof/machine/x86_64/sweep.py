@@ -20,6 +20,7 @@ _MAP_1_WITH_IMMEDIATE = (0x70, 0x71, 0x72, 0x73, 0xC2, 0xC4, 0xC5, 0xC6)
 
 
 def sweep(code: Code) -> Iterator[Instruction]:
+    """Disassembles every byte, in order. What cannot be decoded is `undecoded`."""
     decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
     targets: set[int | None] = set()
     # After a jump there may be data, and after an unknown byte the rest of its instruction.

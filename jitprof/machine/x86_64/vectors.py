@@ -29,6 +29,7 @@ _CONSTANT = re.compile(r"v?(?:p?xor|psub|pcmpeq|pternlog)")
 
 
 def with_vector_work(instructions: Iterable[Instruction]) -> Iterator[Instruction]:
+    """The instructions, in order, with their vector and element widths filled in."""
     unpacked = None
     for each in instructions:
         operands = each.operands.split(", ")
