@@ -26,8 +26,8 @@ from jitprof.recording.contents import Contents, is_foreign, parse, read_file, s
 from jitprof.recording.earlier import replaced_by
 from jitprof.recording.family import children_of
 from jitprof.recording.limits import Expansion, LimitError
-from jitprof.recording.vetting import check_limits
-from jitprof.symbols.tally import Tally
+from jitprof.recording.validation import check_limits
+from jitprof.symbols.aggregation import Tally
 
 _SAMPLE_TAGS = Tag.NODES, Tag.LEAVES, Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.SYMBOLS, Tag.MEMORY
 

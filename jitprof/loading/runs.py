@@ -11,7 +11,7 @@ from jitprof.recording.contents import Contents, Progress
 from jitprof.recording.ending import is_finished
 from jitprof.recording.memory import live_bytes_at, peak_ns_in
 from jitprof.recording.samples import ALL_TIME, Span
-from jitprof.symbols.tally import Tally
+from jitprof.symbols.aggregation import Tally
 
 SAMPLER_THREAD = "sampler_thread"
 
