@@ -27,7 +27,7 @@ from jitprof.recording.earlier import replaced_by
 from jitprof.recording.family import children_of
 from jitprof.recording.limits import Expansion, LimitError
 from jitprof.recording.validation import check_limits
-from jitprof.symbols.aggregation import Tally
+from jitprof.symbols.aggregation import Aggregation
 
 _SAMPLE_TAGS = Tag.NODES, Tag.LEAVES, Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.SYMBOLS, Tag.MEMORY
 
@@ -90,7 +90,7 @@ def profile_of(
 def sampled_stacks(contents: Contents) -> list[Stack]:
     """The stacks of this process's own recording, to which no limit applies."""
     contents.ambiguous = ambiguous_in([contents])
-    return Tally(contents, CallTree(), CallTree(), Expansion(is_limited=False)).stacks()
+    return Aggregation(contents, CallTree(), CallTree(), Expansion(is_limited=False)).stacks()
 
 
 def _code_of(recordings: Iterable[tuple[str, bytes]]) -> Iterator[Contents]:
@@ -154,17 +154,17 @@ class _Loader:
             each._replace(name=shown_name(each.name, ambiguous)) for each in contents.compiles
         ]
         self._local_symbols.add_to(contents)
-        tally = Tally(contents, self._tree, self._places, self._expansion, span)
-        stacks = tally.stacks()
+        sums = Aggregation(contents, self._tree, self._places, self._expansion, span)
+        stacks = sums.stacks()
         if selection.has_range and not (stacks or span.overlap(0, contents.progress.elapsed_ns)):
             return
         self._stacks += stacks
-        self._code_samples += tally.code_samples()
-        self._thread_samples += tally.thread_samples(started_ns)
+        self._code_samples += sums.code_samples()
+        self._thread_samples += sums.thread_samples(started_ns)
         self._runs.append(
-            run_of(path, contents, tally, span, threads if selection.threads else None)
+            run_of(path, contents, sums, span, threads if selection.threads else None)
         )
-        self._memory.append((self._runs[-1], list(tally.allocations())))
+        self._memory.append((self._runs[-1], list(sums.allocations())))
         # Generated code keeps `contents` alive, and needs none of these.
         contents.nodes.clear()
         contents.forget_samples()

@@ -11,7 +11,7 @@ from jitprof.recording.contents import Contents, Progress
 from jitprof.recording.ending import is_finished
 from jitprof.recording.memory import live_bytes_at, peak_ns_in
 from jitprof.recording.samples import ALL_TIME, Span
-from jitprof.symbols.aggregation import Tally
+from jitprof.symbols.aggregation import Aggregation
 
 SAMPLER_THREAD = "sampler_thread"
 
@@ -25,7 +25,7 @@ _CLOCKS = {
 
 
 def run_of(
-    path: str, contents: Contents, tally: Tally, span: Span, threads: set[int] | None
+    path: str, contents: Contents, sums: Aggregation, span: Span, threads: set[int] | None
 ) -> Run:
     """The run of `contents` within `span`, and for `threads` alone unless that is None."""
     start, last = contents.start, contents.progress
@@ -34,7 +34,7 @@ def run_of(
     duration_ns = span.overlap(0, last.elapsed_ns)
     cpu_ns: float = max(0, after.cpu_ns - before.cpu_ns)
     if threads is not None:  # the process's clock cannot be shared out among threads
-        cpu_ns = tally.running_ns(span)
+        cpu_ns = sums.running_ns(span)
     elif span != ALL_TIME:
         # The clock is only read at each flush. Sharing out just what the samples leave over keeps a
         # burst beside the range from showing as unsampled time in it.
@@ -43,7 +43,7 @@ def run_of(
             after.elapsed_ns if span.end <= after.elapsed_ns else ALL_TIME.end,
         )
         share = min(1.0, duration_ns / max(1, after.elapsed_ns - before.elapsed_ns))
-        cpu_ns = max(0.0, tally.running_ns(span) + share * (cpu_ns - tally.running_ns(wider)))
+        cpu_ns = max(0.0, sums.running_ns(span) + share * (cpu_ns - sums.running_ns(wider)))
     compiles = [each for each in contents.compiles if threads is None or each.thread_id in threads]
     return Run(
         path=path,

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from jitprof.model.call_tree import CallTree
-
-if TYPE_CHECKING:
-    from jitprof.model.profile import Frame, Stack
+from jitprof.model.stacks import Frame, Stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +25,7 @@ class Code:
     references: Mapping[int, str]
     """What each relocation points to, by the offset of the bytes that it patches."""
     has_lines: bool
-    frames_at: Callable[[int], "tuple[Frame, ...]"]
+    frames_at: Callable[[int], tuple[Frame, ...]]
     """The frame of the instruction at any offset, and those of the calls inlined there."""
 
 
@@ -42,7 +40,7 @@ class Place(NamedTuple):
 class CodeSamples(NamedTuple):
     """The samples of a stack that share their places in generated code."""
 
-    stack: "Stack"
+    stack: Stack
     """For its frames, thread and state. Its time may be spread over several of these."""
     place_tree: CallTree[Place]
     place_node: int

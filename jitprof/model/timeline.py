@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from jitprof.model.profile import Stack
 from jitprof.model.sampled_code import Place
+from jitprof.model.stacks import Stack
 from jitprof.recording.samples import Batch, Span
 
 

@@ -17,7 +17,7 @@ from jitprof.symbols.stacks import StackResolver
 _NS = 1e-9
 
 
-class Tally:
+class Aggregation:
     """The rows that one recording has in `span`, as nodes of `tree` and `places`."""
 
     def __init__(
@@ -93,8 +93,8 @@ class Tally:
         """The sampled time in any span, less the waits."""
         contents = self._contents
         waits = WAITING_STATES if contents.progress.flags & WALL_TIME else ()
-        is_tallied = span == self._span
-        totals = self._totals if is_tallied else totals_of(contents.batches, contents.leaves, span)
+        is_summed = span == self._span
+        totals = self._totals if is_summed else totals_of(contents.batches, contents.leaves, span)
         return sum(
             time
             for each in totals.values()

@@ -1,0 +1,128 @@
+"""Frames, and the rows that hold what was measured at a node of a call tree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
+
+from jitprof.base.margins import Margins
+from jitprof.model.call_tree import ROOT, CallTree
+
+Kind = Literal["python", "jit", "native", "virtual", "unknown"]
+AnyRow = TypeVar("AnyRow", bound="Row")
+
+WAITING_STATES = ("idle", "gil")
+
+
+class FunctionKey(NamedTuple):
+    """What makes two frames the same function."""
+
+    name: str
+    kind: Kind
+    file: str | None
+    first_line: int | None
+    library: str | None
+
+
+class ProcessKey(NamedTuple):
+    """What tells processes apart when recordings of several hosts are merged."""
+
+    host: str
+    pid: int
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One call in a stack. A gap in the stack is a frame of kind "unknown"."""
+
+    name: str
+    kind: Kind
+    file: str | None = None
+    first_line: int | None = None
+    line: int | None = None
+    inlined: bool = False
+    library: str | None = None
+    """The path of the shared library or program that holds a native frame.
+
+    For unknown code it is the mapping, such as "anonymous memory".
+    """
+    plumbing: bool = False
+    """True for glue that default views fold away: CPython's own C, call wrappers, start-up."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """Something that was measured at one node of a call tree."""
+
+    _tree: CallTree[Frame] = field(repr=False, compare=False)
+    _node: int = field(repr=False, compare=False)
+    frames: tuple[Frame, ...] = field(
+        init=False, default=cast(Any, cached_property(lambda row: row._tree.path(row._node)))
+    )
+    """Root first. They are listed when first asked for, as they are by `==`, `hash` and `repr`."""
+
+    @property
+    def _leaf(self) -> Frame:
+        return self._tree.frames[self._node]
+
+    def _moved(self, tree: CallTree[Frame], node: int) -> Self:
+        """The same measurements at another node."""
+        return replace(self, _tree=tree, _node=node)
+
+
+@dataclass(frozen=True)
+class Stack(Row):
+    """The samples of one thread that share their frames and state."""
+
+    samples: int
+    seconds: float
+    pid: int
+    thread_id: int
+    thread_name: str
+    state: str
+    complete: bool
+    _host: str = field(default="", repr=False)
+
+    @property
+    def _process(self) -> ProcessKey:
+        return ProcessKey(self._host, self.pid)
+
+
+@dataclass(frozen=True)
+class Allocations(Row):
+    """What one stack allocated from one heap. The numbers are estimates."""
+
+    heap: str
+    """"python", "numpy", "numba", or "runtime" for what `note_alloc` was told of."""
+    pid: int
+    bytes: int
+    """All that it allocated, freed or not."""
+    blocks: int
+    peak_bytes: int
+    """What it held when its process's tracked memory was at its highest."""
+    end_bytes: int
+    """What it held at the end."""
+    _host: str = field(default="", repr=False)
+    _churned: int | None = field(default=None, repr=False, compare=False)
+    margins: Margins | None = field(default=None, kw_only=True)
+    """None if the recording does not state them."""
+
+    @property
+    def churned_bytes(self) -> int:
+        """What it allocated and freed again."""
+        return max(0, self.bytes - self.end_bytes) if self._churned is None else self._churned
+
+
+def function_key(frame: Frame) -> FunctionKey:
+    """The function that a frame is a call of."""
+    return FunctionKey(frame.name, frame.kind, frame.file, frame.first_line, frame.library)
+
+
+def without_plumbing(row: AnyRow) -> AnyRow:
+    """`row` without its plumbing. A stack of nothing else keeps its leaf, so no time is lost."""
+    tree = row._tree
+    return row._moved(tree, tree.derived(_no_plumbing)[row._node] or tree.child(ROOT, row._leaf))
+
+
+def _no_plumbing(tree: CallTree[Frame]) -> Mapping[int, int]:
+    return tree.without(lambda frame: frame.plumbing)
