@@ -13,9 +13,9 @@ def install(module: ModuleType) -> Follower | None:
     """Only the part that this platform needs is imported."""
     match module.__name__.removeprefix("llvmlite.binding."), LINKS_MACH_O:
         case "ffi", False:
-            from jitprof.runtimes.llvmlite import listed
+            from jitprof.runtimes.llvmlite import jit_list
 
-            return listed.install(module)
+            return jit_list.install(module)
         case "executionengine", True:
             from jitprof.runtimes.llvmlite import mcjit
 

@@ -13,7 +13,7 @@ from jitprof.binary import elf
 from jitprof.core.hooks import observe
 from jitprof.runtimes.llvm.gdb_jit import JitList
 from jitprof.runtimes.llvm.loaded_library import LoadedLibrary
-from jitprof.runtimes.llvmlite import listed as llvmlite
+from jitprof.runtimes.llvmlite import jit_list as llvmlite
 
 _LAYER = "N4llvm3orc18ObjectLinkingLayer"
 _EMIT = (

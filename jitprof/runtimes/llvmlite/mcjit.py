@@ -19,7 +19,7 @@ from jitprof.binary.macho.file import MAGIC, MachO, Section, reader_of
 from jitprof.core import own_memory
 from jitprof.core.hooks import After, Before, Patch, surrounded
 from jitprof.errors import warn_on_failure
-from jitprof.runtimes.llvmlite import listed as llvmlite
+from jitprof.runtimes.llvmlite import jit_list as llvmlite
 
 _WARNING = "some of llvmlite's code will show as unknown"
 _VECTOR = struct.Struct("=QII")  # a SmallVector: its elements, their number, and its room

@@ -11,7 +11,7 @@ from typing import Any
 from jitprof.core.hooks import After, observe
 from jitprof.errors import warn_once
 from jitprof.runtimes.llvm.gdb_jit import DESCRIPTOR_SYMBOL
-from jitprof.runtimes.llvmlite import listed as llvmlite
+from jitprof.runtimes.llvmlite import jit_list as llvmlite
 
 _WARNING = "code from llvmlite's ORC may show as unknown"
 _DESCRIPTOR_SIZE = 24

@@ -3,11 +3,11 @@
 from types import ModuleType
 
 from jitprof.errors import warn_on_failure
-from jitprof.runtimes.llvmlite import listed as llvmlite
+from jitprof.runtimes.llvmlite import jit_list as llvmlite
 from jitprof.runtimes.numba import cache, compile_times, debug_info, parallel
 from jitprof.runtimes.numba.catalog import Catalog
 from jitprof.runtimes.numba.compiler import CompilerWatcher
-from jitprof.runtimes.numba.surprise import SURPRISE
+from jitprof.runtimes.numba.internals import SURPRISE
 
 
 def install(module: ModuleType) -> None:

@@ -19,8 +19,8 @@ from jitprof.runtimes.numba import debug_info, recompile
 from jitprof.runtimes.numba.cache_entries import Slot, digest, object_code, our_file, unpickled
 from jitprof.runtimes.numba.catalog import Catalog, label_of
 from jitprof.runtimes.numba.fingerprint import is_same_program
+from jitprof.runtimes.numba.internals import SURPRISE
 from jitprof.runtimes.numba.requests import Request, current_request
-from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.sources import capture
 
 _RELIED_ON = {

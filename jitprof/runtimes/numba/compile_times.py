@@ -18,9 +18,9 @@ from jitprof.core.hooks import After, Before, observe, replace, require_function
 from jitprof.errors import warn_on_failure
 from jitprof.recording.compiles import Trait
 from jitprof.runtimes.numba.catalog import Catalog, is_numbas, label_of
+from jitprof.runtimes.numba.internals import SURPRISE
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.signatures import signature_text
-from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.runtimes.numba.timeline import SET_UP, Phase, Span, timeline
 
 # The types of functions and jitclasses are known by an address, so no later run finds their entry.

@@ -11,8 +11,8 @@ from jitprof.core.hooks import observe
 from jitprof.errors import warn_on_failure
 from jitprof.runtimes.numba import identity
 from jitprof.runtimes.numba.catalog import Catalog, generated_body, is_numbas, label_of, part_of
+from jitprof.runtimes.numba.internals import SURPRISE
 from jitprof.runtimes.numba.signatures import signature_text
-from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.sources import capture
 
 _HAS_STAR_ARGUMENT = 0x4  # CO_VARARGS

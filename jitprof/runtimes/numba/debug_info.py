@@ -14,6 +14,7 @@ from jitprof.base.labels import Label
 from jitprof.core.hooks import After, attempt, observe
 from jitprof.runtimes.numba import ahead_of_time, dropped_locations, statements
 from jitprof.runtimes.numba.catalog import Catalog
+from jitprof.runtimes.numba.internals import SURPRISE
 from jitprof.runtimes.numba.line_tables import (
     PRODUCER,
     Origins,
@@ -22,7 +23,6 @@ from jitprof.runtimes.numba.line_tables import (
     with_line_tables,
 )
 from jitprof.runtimes.numba.statements import Statements
-from jitprof.runtimes.numba.surprise import SURPRISE
 
 _GLUE = "<glue>"
 _GENERATED = "<generated>"

@@ -11,7 +11,7 @@ from typing import Any
 from jitprof._native import lib
 from jitprof.core.hooks import replace
 from jitprof.errors import warn_on_failure
-from jitprof.runtimes.numba.surprise import SURPRISE
+from jitprof.runtimes.numba.internals import SURPRISE
 
 _SYMBOL = "numba_parallel_for"
 _MODULE = "numba.np.ufunc.parallel"

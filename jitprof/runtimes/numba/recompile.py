@@ -18,8 +18,8 @@ from jitprof.errors import warn_on_failure
 from jitprof.recording.compiles import Trait
 from jitprof.runtimes.numba import identity
 from jitprof.runtimes.numba.catalog import is_numbas
+from jitprof.runtimes.numba.internals import SURPRISE
 from jitprof.runtimes.numba.requests import Request, current_request
-from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.runtimes.numba.timeline import timeline
 
 

@@ -16,8 +16,8 @@ from typing import Any
 from jitprof.core.hooks import observe
 from jitprof.runtimes.numba.catalog import generated_body, is_numbas, label_of
 from jitprof.runtimes.numba.compiler import lowerers_at_work
+from jitprof.runtimes.numba.internals import SURPRISE
 from jitprof.runtimes.numba.line_tables import InlinedCall, Place
-from jitprof.runtimes.numba.surprise import SURPRISE
 from jitprof.sources import capture
 
 _NO_LINE = Place("", 0)
