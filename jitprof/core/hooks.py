@@ -7,7 +7,7 @@ import functools
 import sys
 from _thread import get_ident
 from collections.abc import Callable, Iterable, Mapping
-from types import FrameType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Self
 
 from jitprof.errors import warn_on_failure
@@ -130,15 +130,11 @@ def replaced(original: Callable[..., Any], substitute: Callable[..., Any]) -> Ca
     return method
 
 
-def is_own_frame(frame: FrameType) -> bool:
-    """Whether it is jitprof's. That goes by its module, since an import hook may respell a path."""
-    return str(frame.f_globals.get("__name__")).startswith("jitprof.")
-
-
 def _hide_wrappers(error: BaseException) -> None:
     """Start the traceback at the wrapped function's frame. A bare `raise` adds no frame to it."""
     step = error.__traceback__
-    while step and is_own_frame(step.tb_frame):
+    # By the module's name, since an import hook may respell a path.
+    while step and str(step.tb_frame.f_globals.get("__name__")).startswith("jitprof."):
         step = step.tb_next
     error.__traceback__ = step
 

@@ -27,30 +27,30 @@ def write_module(tmp_path, monkeypatch):
 
 def watch(name):
     """Returns a list that is empty until the watcher has seen the module whole."""
-    met = []
-    watcher = ImportWatcher(lambda key, module: met.append(module.__name__))
+    arrived = []
+    watcher = ImportWatcher(lambda key, module: arrived.append(module.__name__))
     watcher.await_modules({"key": [name]})
     watcher.start()
-    return met
+    return arrived
 
 
 @pytest.mark.parametrize("source", ["", "import last_runtime"], ids=["plain", "circular"])
-def test_a_runtime_is_met_before_its_import_returns(write_module, source):
+def test_a_runtime_is_reported_before_its_import_returns(write_module, source):
     write_module("last_runtime", source)
-    met = watch("last_runtime")
+    arrived = watch("last_runtime")
     __import__("last_runtime")
-    assert met == ["last_runtime"]
+    assert arrived == ["last_runtime"]
 
 
-def test_a_lone_extension_module_is_met_before_its_import_returns(write_module, monkeypatch):
+def test_a_lone_extension_module_is_reported_before_its_import_returns(write_module, monkeypatch):
     pytest.importorskip("_lsprof")
     monkeypatch.delitem(sys.modules, "_lsprof")
-    met = watch("_lsprof")
+    arrived = watch("_lsprof")
     __import__("_lsprof")
-    assert met == ["_lsprof"]
+    assert arrived == ["_lsprof"]
 
 
-def test_a_failed_import_shows_the_same_traceback_and_a_later_one_is_met(write_module):
+def test_a_failed_import_shows_the_same_traceback_and_a_later_one_is_reported(write_module):
     def failure():
         with pytest.raises(ZeroDivisionError) as caught:
             __import__("broken_runtime")
@@ -58,12 +58,12 @@ def test_a_failed_import_shows_the_same_traceback_and_a_later_one_is_met(write_m
 
     write_module("broken_runtime", "1 / 0")
     unwatched = failure()
-    met = watch("broken_runtime")
+    arrived = watch("broken_runtime")
     assert failure() == unwatched
-    assert not met
+    assert not arrived
     write_module("broken_runtime", "mended = True")
     __import__("broken_runtime")
-    assert met
+    assert arrived
 
 
 def test_each_module_of_a_runtime_arrives_once_and_not_while_the_watcher_is_stopped(write_module):

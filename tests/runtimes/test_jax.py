@@ -1,4 +1,4 @@
-"""JAX on CPU. Importing it is dear, so all of these look at one run."""
+"""JAX on CPU. Importing it is slow, so all of these share one run."""
 
 import importlib.util
 import json

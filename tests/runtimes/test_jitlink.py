@@ -16,7 +16,7 @@ CALLS = """
     def call_second(function):
         function(2_000_000)
 
-    def turns(seconds=0.6):
+    def rounds(seconds=0.6):
         end = time.thread_time() + seconds
         while time.thread_time() < end:
             yield
@@ -34,7 +34,7 @@ def test_a_reused_address_takes_the_name_alive_at_sample_time(tmp_path):
     source = """
         jit, addresses = llvm.create_lljit_compiler(use_jit_link=True), []
         with jitprof.Profiler(sys.argv[1]):
-            for _ in turns(1.2):
+            for _ in rounds(1.2):
                 for name in ("first", "second"):
                     builder = llvm.JITLibraryBuilder().add_ir(loop_ir(name)).export_symbol(name)
                     library = builder.link(jit, f"library {len(addresses)}")
@@ -60,7 +60,7 @@ def test_modules_with_the_same_code_keep_their_own_names_when_linked_late(tmp_pa
             builder = llvm.JITLibraryBuilder().add_ir(caller).add_ir(loop_ir("first"))
             library = builder.add_ir(loop_ir("second")).export_symbol("caller").link(jit, "all")
             late = jit.lookup("all", "second")
-            for _ in turns():
+            for _ in rounds():
                 call_first(as_function(library["caller"]))
                 call_second(as_function(late["second"]))
     """
@@ -87,7 +87,7 @@ def test_a_module_with_debug_information_has_lines(tmp_path):
         '''
         with jitprof.Profiler(sys.argv[1]):
             owner, function = with_jitlink(ir, "first")
-            for _ in turns(0.25):
+            for _ in rounds(0.25):
                 call_first(function)
     """
     stacks = measured_stacks(record(tmp_path, LLVMLITE, CALLS, source), "call_first > first")

@@ -14,8 +14,8 @@ WORK = f"""
     LENGTHS = random.sample(range(1_000_000, 3_000_000), {60 * STRETCH})
 
     def work():
-        for turns in LENGTHS:
-            driver(turns)
+        for iterations in LENGTHS:
+            driver(iterations)
 """
 
 
@@ -120,19 +120,19 @@ CHURN = program(
     """
     addresses, spent = [], []
 
-    def run_and_free(name, turns):
+    def run_and_free(name, iterations):
         owner, function = with_mcjit(loop_ir(name), name)
         addresses.append(ctypes.cast(function, ctypes.c_void_p).value)
         began = time.thread_time()
-        globals()["call_" + name](function, turns)
+        globals()["call_" + name](function, iterations)
         spent.append(time.thread_time() - began)
         owner.close()
 
-    def call_first(function, turns):
-        function(turns)
+    def call_first(function, iterations):
+        function(iterations)
 
-    def call_second(function, turns):
-        function(turns)
+    def call_second(function, iterations):
+        function(iterations)
 """,
 )
 

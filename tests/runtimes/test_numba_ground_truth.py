@@ -16,7 +16,7 @@ from support.stacks import assert_complete, assert_share, samples, under
 
 pytestmark = pytest.mark.xdist_group("numba_ground_truth")
 
-# Each loop is one line, and each of its turns waits for the last.
+# Each loop is one line, and each has a loop-carried dependency.
 PAIR = """
     @njit
     def pair(n):
@@ -117,9 +117,9 @@ KERNELS = """
             phase()
 
     grid, (a, out), values = Grid(), np.ones((2, 300, 300)), np.ones(20_000)
-    def about(turns):
+    def about(iterations):
         # Calls of one length can fall in step with the perf event.
-        return random.randrange(turns // 2, 3 * turns // 2)
+        return random.randrange(iterations // 2, 3 * iterations // 2)
 
     timed("pair", (0.4, lambda: pair(about(100_000))))
     timed("inlines", (0.4, lambda: inlines(about(200_000))))

@@ -176,7 +176,9 @@ def test_every_kind_of_function_has_its_name_file_and_line_cold_and_warm(tmp_pat
             assert not any("_Z" in frame.name for frame in stack.frames if frame.kind == "jit")
 
 
-def test_a_callee_inside_a_cached_caller_gets_no_line_rather_than_its_namesakes(tmp_path):
+def test_a_callee_inside_a_cached_caller_gets_no_line_rather_than_that_of_another_with_its_name(
+    tmp_path,
+):
     kernels = """
         from numba.extending import register_jitable
 

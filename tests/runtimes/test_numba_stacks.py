@@ -25,8 +25,8 @@ THREE_TO_ONE = """
         return heavy(n) + light(n)
 
     def work():
-        for turns in range(500_000, 1_500_000, 16_667):
-            driver(turns)
+        for iterations in range(500_000, 1_500_000, 16_667):
+            driver(iterations)
 """
 RECORD_WORK = """
     with jitprof.Profiler(sys.argv[1]):
@@ -184,9 +184,9 @@ def test_a_ufunc_appears_once_under_its_own_name(tmp_path):
         batches = [np.full(size, 10_000) for size in range(40, 160, 2)]
 
         def work():
-            for turns in batches:
-                heavy.ufunc(turns)
-                light.ufunc(turns)
+            for iterations in batches:
+                heavy.ufunc(iterations)
+                light.ufunc(iterations)
     """
     profile = record(tmp_path, NUMBA, source, RECORD_WORK)
     stacks = measured_stacks(profile, "work > heavy", "work > light")
@@ -239,16 +239,16 @@ def test_parallel_loops_have_whole_stacks_on_every_thread_of_the_pool(tmp_path, 
             return spin(3 * n)
 
         @njit(parallel=True)
-        def spread(turns, out):
-            for i in numba.prange(len(turns)):
-                out[i] = heavy(turns[i]) + spin(turns[i])
+        def spread(iterations, out):
+            for i in numba.prange(len(iterations)):
+                out[i] = heavy(iterations[i]) + spin(iterations[i])
 
-        turns, out = np.full(60, 500_000), np.empty(60)
-        spread(turns[:1], out)
+        iterations, out = np.full(60, 500_000), np.empty(60)
+        spread(iterations[:1], out)
 
         def work():
             for _ in range(3):
-                spread(turns, out)
+                spread(iterations, out)
     """
     pool = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "3"}
     profile = record(tmp_path, NUMBA, source, RECORD_WORK, env=pool)

@@ -54,7 +54,7 @@ def test_a_numba_with_other_insides_gives_one_warning_and_still_has_names(tmp_pa
     assert warning.startswith("jitprof: this Numba is not as expected")
 
 
-SURPRISES = {
+FAULTS = {
     "no hook": """
         lowering.BaseLower.pre_lower = functools.partialmethod(lowering.BaseLower.pre_lower)
     """,
@@ -79,8 +79,8 @@ SURPRISES = {
 }
 
 
-@pytest.mark.parametrize("surprise", SURPRISES)
-def test_a_failure_to_write_lines_gives_one_warning_and_breaks_no_compile(tmp_path, surprise):
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_failure_to_write_lines_gives_one_warning_and_breaks_no_compile(tmp_path, fault):
     imports = """
         import functools
         from llvmlite import binding as llvm, ir
@@ -95,7 +95,7 @@ def test_a_failure_to_write_lines_gives_one_warning_and_breaks_no_compile(tmp_pa
         print([function.name for function in profiler.profile.functions if function.kind == "jit"])
         print("!dbg" in kernel.inspect_llvm(kernel.signatures[0]))
     """
-    script = write_program(tmp_path, program(NUMBA, imports, SURPRISES[surprise], source))
+    script = write_program(tmp_path, program(NUMBA, imports, FAULTS[fault], source))
     result = python(script, cwd=tmp_path)
     assert result.stdout == "['kernel']\nFalse\n", result.stderr
     (warning,) = result.stderr.splitlines()

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RATE = 5000
-TURNS = 500_000
+ITERATIONS = 500_000
 CALL = ("Func.__call__", "wasmtime_func_call")
 LOOP = """(param $n i32) (local $x i64)
     (loop $again
@@ -101,9 +101,9 @@ def pair_run(tmp_path_factory):
         driver = instance.exports(store)["driver"]
         spent = [0, 0]
         while sum(spent) < 0.5:
-            for is_heavy, turns in enumerate([3_000_000, 9_000_000]):
+            for is_heavy, iterations in enumerate([3_000_000, 9_000_000]):
                 start = time.thread_time()
-                driver(store, is_heavy, turns)
+                driver(store, is_heavy, iterations)
                 spent[is_heavy] += time.thread_time() - start
         with open("share", "w") as file:
             print(spent[1] / sum(spent), file=file)
@@ -150,7 +150,7 @@ def test_a_name_comes_from_the_name_section_or_else_an_export_or_else_the_index(
     unused = wasmtime.Func(store, wasmtime.FuncType([], []), print)
     with sampled() as stacks:
         run = exports_of(wasmtime.Module(store.engine, text), store, unused)["all"]
-        repeat(run, store, TURNS)
+        repeat(run, store, ITERATIONS)
     assert guest_calls(stacks) - {("all",)} == {("all", name) for name in functions.values()}
 
 
@@ -178,7 +178,7 @@ def test_a_module_is_found_however_it_is_loaded(tmp_path, way, when):
 
     run = load() if when == "before" else None
     with sampled() as stacks:
-        repeat(run or load(), store, TURNS)
+        repeat(run or load(), store, ITERATIONS)
     assert guest_calls(stacks) == {(way,)}
 
 
@@ -197,7 +197,7 @@ def test_code_that_only_a_store_held_before_jitprof_was_imported_is_found(tmp_pa
         with jitprof.Profiler() as profiler:
             end = time.thread_time() + 0.1
             while time.thread_time() < end:
-                run(store, {TURNS})
+                run(store, {ITERATIONS})
         print(*(each.name for each in profiler.profile.functions if each.kind == "jit"))
     """
     assert "early" in run_program(tmp_path, source).split()
@@ -217,7 +217,7 @@ def test_a_component_is_followed_until_its_store_is_closed(regions):
             component.Linker(store.engine) as link,
         ):
             run = link.instantiate(store, made).get_func(store, "run")
-        repeat(run, store, TURNS)
+        repeat(run, store, ITERATIONS)
         store.close()
         assert not is_open(regions["inner loop"])
     assert_complete(stacks)
@@ -229,7 +229,7 @@ def test_a_host_call_and_its_call_back_make_one_stack():
       (func $inner (export "inner") {LOOP}) (func $outer (export "outer") (call $host)))"""
 
     def host(caller):
-        caller["inner"](caller, TURNS)
+        caller["inner"](caller, ITERATIONS)
 
     store = wasmtime.Store()
     function = wasmtime.Func(store, wasmtime.FuncType([], []), host, access_caller=True)
@@ -277,7 +277,7 @@ SHAPES = f"""(module (memory 1)
 def test_prologues_jump_tables_stack_arguments_and_tail_calls_give_no_wrong_stack():
     with sampled(10_000) as stacks:
         store, exports = loaded(SHAPES)
-        repeat(exports["all"], store, TURNS, seconds=0.4)
+        repeat(exports["all"], store, ITERATIONS, seconds=0.4)
     callees = ["calls_wide", "calls_wide wide", "calls_wide wide leaf", "calls_wide leaf", "switch"]
     callees += ["switch leaf", "tail", "leaf", "shrinks", "grows", "wide", "wide leaf", ""]
     complete = [stack for stack in stacks if stack.complete]
@@ -289,7 +289,7 @@ def test_lines_and_inlined_calls_come_from_the_modules_dwarf():
     store = wasmtime.Store()
     with sampled() as stacks:
         module = wasmtime.Module.from_file(store.engine, FIXTURES / "lines.wasm")
-        repeat(exports_of(module, store)["driver"], store, 1_000_003, TURNS, seconds=0.2)
+        repeat(exports_of(module, store)["driver"], store, 1_000_003, ITERATIONS, seconds=0.2)
 
     def at(*places):
         return [
@@ -387,7 +387,7 @@ def test_a_reused_address_takes_the_name_alive_at_sample_time(regions):
     def run_and_drop(name):
         store, exports = loaded(looping(name))
         addresses[name].add(repr(regions[name]).split()[3])
-        exports["run"](store, 4 * TURNS)
+        exports["run"](store, 4 * ITERATIONS)
         store.close()
 
     addresses = {"one": set(), "two": set()}
@@ -402,7 +402,7 @@ def test_a_reused_address_takes_the_name_alive_at_sample_time(regions):
 def test_threads_that_load_and_drop_modules_each_keep_their_names(capfd):
     def churn(name):
         store, exports = loaded(looping(name))
-        exports["run"](store, TURNS)
+        exports["run"](store, ITERATIONS)
 
     threads = [
         threading.Thread(target=repeat, args=(churn, name), kwargs={"seconds": 0.15}, name=name)
@@ -489,7 +489,7 @@ def test_wasmtimes_own_announcements_change_nothing(tmp_path, setting):
                     run = wasmtime.Instance(store, module, []).exports(store)["run"]
                 end = time.thread_time() + 0.2
                 while time.thread_time() < end:
-                    run(store, {10 * TURNS})
+                    run(store, {10 * ITERATIONS})
         pathlib.Path(f"/tmp/perf-{{os.getpid()}}.map").unlink(missing_ok=True)
     """
     stacks = [each for each in profile_program(tmp_path, source).stacks if names(each, "jit")]

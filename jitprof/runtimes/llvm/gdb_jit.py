@@ -4,7 +4,7 @@ descriptor: version, action, relevant_entry, first_entry
                                                  │
 entry, newest first:  next, previous, object_address, object_size
 
-native/gdb_jit.c follows the list of any library. This reader is for a runtime whose lock can be
+The native core follows the list of any library. This reader is for a runtime whose lock can be
 taken: it needs no change to the runtime's code, and lets Python name the functions.
 """
 
@@ -59,6 +59,7 @@ class JitList:
     """
 
     def __init__(self, runtime: str, descriptor_address: int, labeler: Labeler) -> None:
+        """It begins paused. Raises ValueError for an unknown version of the list."""
         self._descriptor = (ctypes.c_char * _DESCRIPTOR.size).from_address(descriptor_address)
         version = _Descriptor.parse(self._descriptor.raw).version
         if version != _VERSION:
@@ -87,6 +88,7 @@ class JitList:
         return not self._seen
 
     def update(self) -> None:
+        """Register what is new and close what is gone. A failure only warns."""
         if self._descriptor.raw != self._seen:
             with self._guard:
                 self._follow_change()
@@ -111,7 +113,7 @@ class JitList:
             self._updating = False
 
     def _catch_up(self) -> bool:
-        """Try once to get in step, and say whether the list held still for it."""
+        """Try once to get in step, and say whether the list stayed unchanged meanwhile."""
         self._changed_meanwhile = False
         if self._grew_meanwhile:
             # A new entry may have the address of one that was freed unseen.

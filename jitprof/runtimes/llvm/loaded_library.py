@@ -1,4 +1,4 @@
-"""Finding a loaded library's symbols. Only an ELF file tells of those that it does not export."""
+"""Finding a loaded library's symbols. Only in ELF files are the unexported ones found."""
 
 import ctypes
 import mmap
@@ -17,16 +17,20 @@ class _DlInfo(ctypes.Structure):
 
 
 class LoadedLibrary:
+    """`any_export` is a function of the library itself, by which its file is found."""
+
     def __init__(self, library: ctypes.CDLL, any_export: str) -> None:
         self._library = library
         self._any_export = any_export
 
     def address_of(self, name: str) -> int:
+        """Raises LookupError if there is no such symbol."""
         if address := self.find(name):
             return address
         raise LookupError(f"its library has no symbol {name}")
 
     def find(self, name: str) -> int | None:
+        """None if there is no such symbol. Raises LookupError if the file has been replaced."""
         if sys.platform == "linux" and (address := self._find_in_elf_file(name)):
             return address
         try:  # a build that links to a shared LLVM has it there

@@ -21,6 +21,8 @@ _ELF_MAGIC = b"\x7fELF"
 
 
 class ListSearch:
+    """Raises LookupError if the DLL has nothing that could be a descriptor."""
+
     def __init__(self, library: ctypes.CDLL) -> None:
         self._first_entries = {
             address: ctypes.c_uint64.from_address(address + _FIRST_ENTRY_AT)
@@ -30,7 +32,7 @@ class ListSearch:
             raise LookupError("its library has no JIT list")
 
     def find(self) -> int | None:
-        """The descriptor's address, once the list has an entry. The list must hold still."""
+        """The descriptor's address, once the list has an entry. It must not change meanwhile."""
         for address, first in self._first_entries.items():
             if first.value and _is_first_entry(first.value):
                 return address

@@ -15,7 +15,7 @@ def install(module: ModuleType) -> Follower | None:
         case "ffi", False:
             from jitprof.runtimes.llvmlite import jit_list
 
-            return jit_list.install(module)
+            return jit_list.install()
         case "executionengine", True:
             from jitprof.runtimes.llvmlite import mcjit
 

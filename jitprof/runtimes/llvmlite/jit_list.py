@@ -1,102 +1,74 @@
 """Following the GDB JIT list in which LLVM announces the ELF objects that it loads."""
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 from jitprof._native import lib
-from jitprof.authoring.unwind.objects import ObjectFunction
-from jitprof.base.labels import Label
 from jitprof.errors import warn_on_failure
-from jitprof.runtimes.llvm.gdb_jit import DESCRIPTOR_SYMBOL, JitList, Labeler
-from jitprof.runtimes.llvm.loaded_library import LoadedLibrary
-
-# Whoever holds LLVM's lock for longer will update the list as it lets go. In the child of a fork,
-# the holder may be gone for good.
-LOCK_WAIT_SECONDS = 0.5
-
-_labeler: Labeler | None = None
+from jitprof.runtimes.llvm.gdb_jit import DESCRIPTOR_SYMBOL, JitList
+from jitprof.runtimes.llvmlite import binding
 
 
-def set_labeler(labeler: Labeler) -> None:
-    """Let a compiler that is built on llvmlite name the code."""
-    global _labeler
-    _labeler = labeler
+class ListFollower:
+    """Updates a JIT list at the end of every llvmlite call, while LLVM's lock is still held.
 
+    It has no list until `follow` gives it one.
+    """
 
-def label(functions: Sequence[ObjectFunction]) -> Sequence[Label]:
-    if _labeler:
-        with warn_on_failure("some compiled functions will show under their symbols"):
-            return _labeler(functions)
-    return [function.plain_label() for function in functions]
-
-
-def library(ffi: Any) -> LoadedLibrary:
-    return LoadedLibrary(ffi.lib._lib, "LLVMPY_GetVersionInfo")
-
-
-class Follower:
-    """Looks at a JIT list at the end of every llvmlite call, while LLVM's lock is still held."""
-
-    def __init__(self, ffi: Any, descriptor: int, reader: type[JitList] = JitList) -> None:
-        self._lock = ffi.lib._lock._lock
-        self._list = reader("llvmlite", descriptor, label)
-        # `tuple` stands in for a function that does nothing, at less cost.
-        ffi.register_lock_callback(tuple, self._list.update)
-
-    def resume(self) -> None:
-        if self._list.resume() and self._lock.acquire(timeout=LOCK_WAIT_SECONDS):
-            try:
-                self._list.update()
-            finally:
-                self._lock.release()
-
-    def pause(self) -> None:
-        self._list.pause()
-
-
-class _Seeker:
-    """Stands in for a follower until the list has been found, which takes its first entry."""
-
-    def __init__(self, ffi: Any, find: Callable[[], int | None]) -> None:
-        self._ffi, self._find = ffi, find
-        self._follower: Follower | None = None
+    def __init__(self) -> None:
+        self._list: JitList | None = None
+        self._find: Callable[[], int | None] | None = None
         self._is_paused = True
-        ffi.register_lock_callback(tuple, self._look)
 
-    def _look(self) -> None:
-        if self._follower or sys.is_finalizing():
-            return
-        with warn_on_failure("llvmlite's code will show as unknown"):
-            # A finalizer may have come here too, meanwhile.
-            if (descriptor := self._find()) and not self._follower:
-                self._follower = Follower(self._ffi, descriptor)
-                if not self._is_paused:
-                    self._follower.resume()
+    def follow(self, descriptor: int, reader: type[JitList] = JitList) -> None:
+        """Given the address of the list's descriptor. Call it once."""
+        self._list = reader("llvmlite", descriptor, binding.label)
+        _call_before_unlocking(self._list.update)
+        if not self._is_paused:
+            self.resume()
+
+    def search(self, find: Callable[[], int | None]) -> None:
+        """Call `find` after each llvmlite call, until it gives a descriptor to follow."""
+        self._find = find
+        _call_before_unlocking(partial(self._try_to_find, find))
 
     def resume(self) -> None:
         self._is_paused = False
-        lock = self._ffi.lib._lock._lock
-        if self._follower:
-            self._follower.resume()
-        elif lock.acquire(timeout=LOCK_WAIT_SECONDS):
-            try:
-                self._look()
-            finally:
-                lock.release()
+        if self._list:
+            if self._list.resume():
+                binding.with_lock(self._list.update)
+        elif self._find:
+            binding.with_lock(partial(self._try_to_find, self._find))
 
     def pause(self) -> None:
         self._is_paused = True
-        if self._follower:
-            self._follower.pause()
+        if self._list:
+            self._list.pause()
+
+    def _try_to_find(self, find: Callable[[], int | None]) -> None:
+        if self._list or sys.is_finalizing():
+            return
+        with warn_on_failure("llvmlite's code will show as unknown"):
+            # A finalizer may have come here too, meanwhile.
+            if (descriptor := find()) and not self._list:
+                self.follow(descriptor)
 
 
-def install(ffi: Any) -> Follower | _Seeker:
-    """Given the module `llvmlite.binding.ffi`."""
-    if sys.platform == "win32" and not library(ffi).find(DESCRIPTOR_SYMBOL):
+def _call_before_unlocking(callback: Callable[[], None]) -> None:
+    # The first callback is for locking. `tuple` does nothing at less cost than a function would.
+    binding.ffi().register_lock_callback(tuple, callback)
+
+
+def install() -> ListFollower:
+    """Raises LookupError if llvmlite's library has no JIT list."""
+    follower, library = ListFollower(), binding.library()
+    if sys.platform == "win32" and not library.find(DESCRIPTOR_SYMBOL):
         from jitprof.runtimes.llvm.unexported_list import ListSearch
 
-        return _Seeker(ffi, ListSearch(ffi.lib._lib).find)
-    descriptor = library(ffi).address_of(DESCRIPTOR_SYMBOL)
-    lib.jp_gdb_leave_to_adapter(descriptor)
-    return Follower(ffi, descriptor)
+        follower.search(ListSearch(binding.ffi().lib._lib).find)
+    else:
+        descriptor = library.address_of(DESCRIPTOR_SYMBOL)
+        lib.jp_gdb_leave_to_adapter(descriptor)
+        follower.follow(descriptor)
+    return follower

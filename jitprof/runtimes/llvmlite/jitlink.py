@@ -1,11 +1,11 @@
-"""llvmlite's ORC with JITLink, for which native/jitlink_linux.c keeps the list that LLVM does not.
+"""llvmlite's ORC with JITLink. LLVM keeps no JIT list for that, so the native core keeps one.
 
 Its entries hold object files as they were compiled, and the memory that their code went to.
 """
 
 import ctypes
+import itertools
 import struct
-import sys
 from typing import Any
 
 from jitprof._native import lib
@@ -13,7 +13,8 @@ from jitprof.binary import elf
 from jitprof.core.hooks import observe
 from jitprof.runtimes.llvm.gdb_jit import JitList
 from jitprof.runtimes.llvm.loaded_library import LoadedLibrary
-from jitprof.runtimes.llvmlite import jit_list as llvmlite
+from jitprof.runtimes.llvmlite import binding
+from jitprof.runtimes.llvmlite.jit_list import ListFollower
 
 _LAYER = "N4llvm3orc18ObjectLinkingLayer"
 _EMIT = (
@@ -27,7 +28,7 @@ _CODE_SPAN = struct.Struct("=32xQQ")
 _RELAXED_BYTES = 3
 
 
-class _LinkedList(JitList):
+class _JitLinkList(JitList):
     def _copy_object(self, entry: int) -> bytes:
         address, size = _CODE_SPAN.unpack(self._copy(entry, _CODE_SPAN.size))
         data, code = super()._copy_object(entry), self._copy(address, size)
@@ -77,41 +78,18 @@ def _emit_slot(library: LoadedLibrary) -> int:
     raise LookupError("its linking layer has no method for object files")
 
 
-class _Follower:
-    """Does nothing until the program first links with ORC, which Numba never does."""
+def install(orcjit: Any) -> ListFollower:
+    """Given `llvmlite.binding.orcjit`. It does nothing more until the program links with ORC."""
+    follower = ListFollower()
+    links = itertools.count()
 
-    def __init__(self) -> None:
-        self._follower: llvmlite.Follower | None = None
-        self._has_tried = False
-        self._is_paused = True
+    def before_linking(*_arguments: object, **_options: object) -> None:
+        with binding.ffi().lib._lock._lock:
+            if next(links) == 0:
+                if not (descriptor := lib.jp_jitlink_follow(_emit_slot(binding.library()))):
+                    raise LookupError("its calls cannot be redirected")
+                follower.follow(descriptor, _JitLinkList)
 
-    def before_linking(self, *_arguments: object, **_options: object) -> None:
-        ffi: Any = sys.modules["llvmlite.binding.ffi"]
-        with ffi.lib._lock._lock:
-            if self._has_tried:
-                return
-            self._has_tried = True
-            descriptor = lib.jp_jitlink_follow(_emit_slot(llvmlite.library(ffi)))
-            if not descriptor:
-                raise LookupError("its calls cannot be redirected")
-            self._follower = llvmlite.Follower(ffi, descriptor, _LinkedList)
-            if not self._is_paused:
-                self._follower.resume()
-
-    def resume(self) -> None:
-        self._is_paused = False
-        if self._follower:
-            self._follower.resume()
-
-    def pause(self) -> None:
-        self._is_paused = True
-        if self._follower:
-            self._follower.pause()
-
-
-def install(orcjit: Any) -> _Follower:
-    """Given the module `llvmlite.binding.orcjit`."""
-    follower = _Follower()
     warning = "any code from JITLink will show as unknown"
-    observe(orcjit.JITLibraryBuilder, "link", follower.before_linking, warning)
+    observe(orcjit.JITLibraryBuilder, "link", before_linking, warning)
     return follower

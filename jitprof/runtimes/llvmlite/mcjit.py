@@ -1,4 +1,4 @@
-"""llvmlite on macOS, where LLVM tells GDB's list of nothing.
+"""llvmlite on macOS, where LLVM leaves the GDB JIT list empty.
 
 An MCJIT engine keeps every object file that it has loaded, from a cache too, until it is disposed
 of. The address of one symbol then says where an object's code went.
@@ -19,10 +19,10 @@ from jitprof.binary.macho.file import MAGIC, MachO, Section, reader_of
 from jitprof.core import own_memory
 from jitprof.core.hooks import After, Before, Patch, surrounded
 from jitprof.errors import warn_on_failure
-from jitprof.runtimes.llvmlite import jit_list as llvmlite
+from jitprof.runtimes.llvmlite import binding
+from jitprof.runtimes.llvmlite.binding import WARNING
 
-_WARNING = "some of llvmlite's code will show as unknown"
-_VECTOR = struct.Struct("=QII")  # a SmallVector: its elements, their number, and its room
+_VECTOR = struct.Struct("=QII")  # a SmallVector: its elements, their number, and its capacity
 # Three in a row end an engine: archives (of which llvmlite adds none), buffers and object files.
 _VECTORS = struct.Struct("=QII32x8xI4x16x8xI4x")
 _OBJECTS_AT = 80
@@ -59,7 +59,7 @@ class _Engine:
         files = []
         # Of two objects that define a name, the engine remembers the newer.
         for address, size, _, _ in reversed(new):
-            with warn_on_failure(_WARNING):
+            with warn_on_failure(WARNING):
                 data = own_memory.read(address, size)
                 if data.startswith(MAGIC):
                     addresses = dict(self._place(data, lambda name: look_up(engine, name)))
@@ -69,13 +69,13 @@ class _Engine:
     def register(self, files: list[bytes]) -> None:
         found: list[tuple[ObjectFunction, Image]] = []
         for data in files:
-            with warn_on_failure(_WARNING):
+            with warn_on_failure(WARNING):
                 image = Image(data)
                 found += [(function, image) for function in read_functions(data)]
-        labels = llvmlite.label([function for function, _ in found])
+        labels = binding.label([function for function, _ in found])
         for (function, image), label in zip(found, labels, strict=True):
-            with warn_on_failure(_WARNING):
-                if not self._is_closed:  # a finalizer may do that at any moment
+            with warn_on_failure(WARNING):
+                if not self._is_closed:  # a finalizer may close it at any moment
                     self._registered._add(function.register(label, image, found=True))
         if self._is_closed:
             self.close()
@@ -114,7 +114,7 @@ def _address_of(engine: Any) -> int:
 
 
 def _objects_vector(engine: int) -> int:
-    """Its offset differs from build to build. An empty vector shows by pointing into itself."""
+    """Its offset differs from build to build. An empty vector points into itself."""
     for at in range(engine, engine + _LARGEST_ENGINE, 8):
         if fields := own_memory.read(at, _VECTORS.size):
             *archives, buffer_count, object_count = _VECTORS.unpack(fields)
@@ -134,14 +134,13 @@ def _is_loaded_at(address: int, file: MachO, section: Section) -> bool:
 
 
 class _Follower:
-    """All but `resume` and `pause` run while LLVM's lock is held."""
+    """Its private methods run while LLVM's lock is held."""
 
     def __init__(self, library: Any) -> None:
-        self._lock = library._lock._lock
         self._look_up = library.LLVMPY_GetGlobalValueAddress._cfn
         self._engines: dict[int, _Engine] = {}
         self._is_paused = True
-        # Numba has bound the engine's methods already, so the hooks go beneath them.
+        # A client may have bound an engine's methods already, so the C functions are wrapped.
         for name, before in (
             ("DisposeExecutionEngine", self._before_disposing),
             ("MCJITAddObjectFile", self._before_adding_object),
@@ -151,34 +150,26 @@ class _Follower:
         ):
             Patch(getattr(library, f"LLVMPY_{name}"), "_cfn", partial(_observed, before)).apply()
 
-    def recall(self, engine_class: type) -> None:
-        """Learn of the engines that were made before the hooks."""
+    def adopt_earlier_engines(self, engine_class: type) -> None:
         for engine in gc.get_referrers(engine_class):
             if type(engine) is engine_class:
-                self._with_lock(self._recall, engine)
+                binding.with_lock(partial(self._adopt, engine))
 
     def resume(self) -> None:
         self._is_paused = False
         for known in list(self._engines.values()):
-            self._with_lock(self._update, known)
+            binding.with_lock(partial(self._update, known))
 
     def pause(self) -> None:
         self._is_paused = True
 
-    def _with_lock(self, work: Callable[[Any], None], subject: object) -> None:
-        if self._lock.acquire(timeout=llvmlite.LOCK_WAIT_SECONDS):
-            try:
-                with warn_on_failure(_WARNING):
-                    work(subject)
-            finally:
-                self._lock.release()
-
-    def _recall(self, engine: Any) -> None:
+    def _adopt(self, engine: Any) -> None:
         if getattr(engine, "_ptr", None) and _address_of(engine) not in self._engines:
             known = self._known(engine)
-            # Numba finalizes at once whatever it loads from its cache.
             cache = getattr(getattr(engine, "_object_cache_notify", None), "__module__", "")
-            known.is_final = cache == "numba.core.codegen" or known.compiled_its_last_object()
+            known.is_final = (
+                cache == binding.client.cache_module or known.compiled_its_last_object()
+            )
 
     def _known(self, engine: Any) -> _Engine:
         address = _address_of(engine)
@@ -212,7 +203,7 @@ class _Follower:
 
 
 def _observed(before: Before, function: Any) -> Any:
-    wrapper: Any = surrounded(function, before, _WARNING)
+    wrapper: Any = surrounded(function, before, WARNING)
     wrapper.argtypes, wrapper.restype = function.argtypes, function.restype
     return wrapper
 
@@ -220,5 +211,5 @@ def _observed(before: Before, function: Any) -> Any:
 def install(module: Any) -> _Follower:
     """Given the module `llvmlite.binding.executionengine`."""
     follower = _Follower(module.ffi.lib)
-    follower.recall(module.ExecutionEngine)
+    follower.adopt_earlier_engines(module.ExecutionEngine)
     return follower

@@ -1,17 +1,16 @@
-"""Telling the user when ORC has linked code that is in no JIT list, where jitprof keeps none.
+"""Warning when ORC has linked code that is in no JIT list, where jitprof keeps none.
 
 LLVM lists only ELF objects, and only those that RuntimeDyld has linked.
 """
 
 import ctypes
-import sys
 from functools import cache
 from typing import Any
 
 from jitprof.core.hooks import After, observe
 from jitprof.errors import warn_once
 from jitprof.runtimes.llvm.gdb_jit import DESCRIPTOR_SYMBOL
-from jitprof.runtimes.llvmlite import jit_list as llvmlite
+from jitprof.runtimes.llvmlite import binding
 
 _WARNING = "code from llvmlite's ORC may show as unknown"
 _DESCRIPTOR_SIZE = 24
@@ -19,7 +18,7 @@ _DESCRIPTOR_SIZE = 24
 
 @cache
 def _descriptor() -> int | None:
-    return llvmlite.library(sys.modules["llvmlite.binding.ffi"]).find(DESCRIPTOR_SYMBOL)
+    return binding.library().find(DESCRIPTOR_SYMBOL)
 
 
 def _state_of_list() -> bytes:

@@ -32,6 +32,7 @@ _SEEN_BY_COUNT = {
 
 
 def install(module: ModuleType) -> None:
+    """Given one of lupa's builds of LuaJIT. One that fails the check is left alone."""
     mismatch: str | None = "it has not been checked"
     is_known = module.__name__ == "lupa.luajit21"
     try:

@@ -7,7 +7,6 @@ stands in for the one that a plain run would have saved, and only until this run
 
 import contextlib
 import os
-import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +18,7 @@ from jitprof.runtimes.numba import debug_info, recompile
 from jitprof.runtimes.numba.cache_entries import Slot, digest, object_code, our_file, unpickled
 from jitprof.runtimes.numba.catalog import Catalog, label_of
 from jitprof.runtimes.numba.fingerprint import is_same_program
-from jitprof.runtimes.numba.internals import SURPRISE
+from jitprof.runtimes.numba.internals import MISMATCH, core
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.sources import capture
 
@@ -31,17 +30,18 @@ _RELIED_ON = {
 
 
 def install(catalog: Catalog) -> None:
-    caching = sys.modules["numba.core.caching"]
+    """Take over loading and saving. Raises, with no cache patched, if Numba differs."""
+    caching = core("caching")
     for owner, names in _RELIED_ON.items():
         require_functions(getattr(caching, owner), *names)
     recompile.install()
-    hooks = _Keeper(catalog)
+    hooks = _CacheHooks(catalog)
     replace(caching.Cache, "_load_overload", hooks.load)
     replace(caching.Cache, "_save_overload", hooks.save)
-    observe(caching.Cache, "flush", _flush_ours, SURPRISE)
+    observe(caching.Cache, "flush", _flush_ours, MISMATCH)
 
 
-class _Keeper:
+class _CacheHooks:
     """Stands between every cache and its files. Numba's compiler lock guards it."""
 
     def __init__(self, catalog: Catalog) -> None:
@@ -51,11 +51,11 @@ class _Keeper:
         self._has_skipped_recompile = False
 
     def load(self, load_users: Callable[..., Any], cache: Any, sig: Any, context: Any) -> Any:
-        with warn_on_failure(SURPRISE):
+        with warn_on_failure(MISMATCH):
             recompile.on_look_up()
         if cache._enabled and (runtimes.wants_lines() or self._ours):
             kernel = None
-            with warn_on_failure(SURPRISE):
+            with warn_on_failure(MISMATCH):
                 request = current_request()
                 kernel = self._kernel_of(request)
                 if (found := self._load_ours(cache, sig, context, request, kernel)) is not None:
@@ -70,7 +70,7 @@ class _Keeper:
             return
         library = _library_of(data)
         is_ours, kernel = True, None
-        with warn_on_failure(SURPRISE):
+        with warn_on_failure(MISMATCH):
             kernel = self._kernel_of(current_request()) if self._ours else None
             is_ours = bool(kernel) or debug_info.has_our_lines(library)
         if not is_ours:
@@ -80,7 +80,7 @@ class _Keeper:
             cache._impl.locator.ensure_cache_path()
             key = cache._index_key(sig, data.codegen)
             payload = cache._impl.reduce(data)
-            with warn_on_failure(SURPRISE):
+            with warn_on_failure(MISMATCH):
                 self._ours[library] = digest(object_code(payload))
                 Slot(cache, key, kernel).save(library, payload, not self._has_skipped_recompile)
 
@@ -98,19 +98,19 @@ class _Keeper:
         except Exception as error:
             if is_from_signal_handler(error):
                 raise
-            return None  # Numba will meet the same bad index or closure, and say so itself.
+            return None  # Numba will hit the same bad index or closure, and say so itself.
         if slot.users_entry and not kernel and not _may_stand_in(slot.users_entry):
             return None
         may_recompile = runtimes.choices.recompiles_cached and bool(slot.users_entry)
         entry = slot.load()
-        if entry and (entry.is_whole or not may_recompile):
+        if entry and (entry.has_all_lines or not may_recompile):
             if isinstance(entry.payload, str):
                 warn_once(entry.payload)
                 return None
             payload = unpickled(entry.payload)
             loaded = cache._impl.rebuild(context, payload)
             self._ours[_library_of(loaded)] = digest(object_code(payload))
-            self._has_skipped_recompile |= not entry.is_whole
+            self._has_skipped_recompile |= not entry.has_all_lines
             for file in entry.sources:  # Callees that are inlined have no code to name these.
                 capture.remember(file)
             return loaded
@@ -129,7 +129,7 @@ class _Keeper:
     def recompile_for_lines(self, cache: Any, slot: Slot, request: Request, users: Any) -> Any:
         """The user's code with lines, or else text that says why there is none.
 
-        Reports know jitprof's compiling by this name.
+        The table in __init__.py knows jitprof's own compiles by this method's name.
         """
         with recompile.as_our_own(request):
             try:
@@ -151,7 +151,7 @@ class _Keeper:
                     f"{request.function.__qualname__} has no lines, since its cached code has "
                     "copies of its closure's objects."
                 )
-            # A loop follows from its kernel.
+            # A gufunc's loop is determined by its kernel, which has been compared already.
             if not (request.kernel or _is_same_function(payload, users)):
                 return slot.refuse(_out_of_date(cache), library)
             slot.save(library, payload, not self._has_skipped_recompile)
@@ -162,7 +162,7 @@ class _Keeper:
         """Numba's own load would now be taken for that of the last callee that was looked up."""
         symbol = payload[1].mangled_name
         self._catalog.add_symbol(symbol, label_of(request.function), request.label().signature)
-        return sys.modules["numba.core.compiler"].CompileResult._rebuild(context, *payload)
+        return core("compiler").CompileResult._rebuild(context, *payload)
 
 
 def _may_stand_in(users_entry: bytes) -> bool:

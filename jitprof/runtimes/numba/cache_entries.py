@@ -5,24 +5,26 @@ import hashlib
 import os
 import pickle
 import re
-import sys
 from typing import Any, NamedTuple
 
 from jitprof import runtimes
 from jitprof.base import __version__
 from jitprof.errors import is_from_signal_handler
-from jitprof.runtimes.numba.catalog import is_numbas, label_of
+from jitprof.runtimes.numba.catalog import label_of
+from jitprof.runtimes.numba.internals import core, is_numba_file
 
 _SOURCE_FILE = re.compile(rb'!DIFile\(filename: "([^"<][^"]*)", directory: "([^"]*)"')
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
 
 class Entry(NamedTuple):
-    tie: tuple[object, ...]
+    """What jitprof saves for one signature."""
+
+    stamp: tuple[object, ...]
     """All that must be as it was for the entry to stand in for the user's."""
     sources: dict[str, bytes | None]
     """The digest of each other file that its lines refer to."""
-    is_whole: bool
+    has_all_lines: bool
     """False if a callee may have come from the user's cache, and so have no lines."""
     payload: bytes | str
     """What Numba would save, pickled; or text that says why the user's entry must run."""
@@ -37,9 +39,9 @@ class Slot:
         self._file = our_file(cache)
         self._own_source = cache._py_func.__code__.co_filename
         self.users_entry = _users_entry(cache._cache_file, key)
-        # Numba writes an index before its data, so the data says again what it is for. It has no
-        # need of the file's name, which lines have.
-        self._tie = (
+        # Numba writes an index before its data, so the data repeats what it is for. Numba's key
+        # leaves out the file's name and first line, on which line tables depend.
+        self._stamp = (
             __version__,
             cache._cache_file._source_stamp,
             key,
@@ -54,28 +56,32 @@ class Slot:
         )
 
     def load(self) -> Entry | None:
+        """None if there is none, or it is damaged or out of date."""
         try:
             entry = Entry(*self._file.load(self._key))
-        except Exception as error:  # There is none, or it is damaged and will be replaced.
+        except Exception as error:
             if is_from_signal_handler(error):
                 raise
             return None
-        if entry.tie != self._tie:
+        if entry.stamp != self._stamp:
             return None
         is_fresh = all(_file_digest(file) == was for file, was in entry.sources.items())
         return entry if is_fresh else None
 
-    def save(self, library: Any, payload: object, is_whole: bool) -> None:
-        self._write(library, self._file._dump(payload), is_whole)
+    def save(self, library: Any, payload: object, has_all_lines: bool) -> None:
+        """`payload` is what Numba would save for `library`."""
+        self._write(library, self._file._dump(payload), has_all_lines)
 
     def refuse(self, reason: str, library: Any = None) -> str:
-        """Spare later runs the compile that came to nothing. Returns `reason`."""
-        self._write(library, reason, is_whole=True)
+        """Save why the user's entry must run, to spare later runs a compile. Returns `reason`."""
+        self._write(library, reason, has_all_lines=True)
         return reason
 
-    def _write(self, library: Any, payload: bytes | str, is_whole: bool) -> None:
+    def _write(self, library: Any, payload: bytes | str, has_all_lines: bool) -> None:
         """A folder that cannot be written only means that the next run compiles again."""
-        files = (file for file in _source_files(library) if not is_numbas(file)) if library else ()
+        files = (
+            (file for file in _source_files(library) if not is_numba_file(file)) if library else ()
+        )
         sources = {file: _file_digest(file) for file in files if file != self._own_source}
         with contextlib.suppress(OSError):
             try:
@@ -85,12 +91,12 @@ class Slot:
                     raise
                 self._file.flush()
             # A plain tuple, so that the file names no class of jitprof's.
-            self._file.save(self._key, tuple(Entry(self._tie, sources, is_whole, payload)))
+            self._file.save(self._key, tuple(Entry(self._stamp, sources, has_all_lines, payload)))
 
 
 def our_file(cache: Any) -> Any:
-    """Named like the user's, so that whatever clears those clears these."""
-    return sys.modules["numba.core.caching"].IndexDataCacheFile(
+    """The index of jitprof's entries. It is named like the user's, so is cleared along with it."""
+    return core("caching").IndexDataCacheFile(
         cache_path=cache._cache_path,
         filename_base=f"{cache._impl.filename_base}.jitprof",
         source_stamp=cache._cache_file._source_stamp,
@@ -98,7 +104,7 @@ def our_file(cache: Any) -> Any:
 
 
 def object_code(payload: Any) -> bytes:
-    """From what Numba saves of a library, or of a function, which starts with its library."""
+    """The object file in what Numba saves of a library or of a function."""
     _name, _kind, (code, _bitcode) = payload if isinstance(payload[0], str) else payload[0]
     return bytes(code)
 
@@ -109,6 +115,7 @@ def unpickled(entry: bytes) -> Any:
 
 
 def digest(data: bytes) -> bytes:
+    """What identifies an entry, an object file or a source file."""
     return hashlib.sha256(data).digest()
 
 

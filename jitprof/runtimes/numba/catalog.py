@@ -1,6 +1,5 @@
 """Which Python function each of Numba's symbols stands for, and so what its code is called."""
 
-import os
 import sys
 from collections.abc import Sequence
 from types import FunctionType
@@ -9,6 +8,7 @@ from jitprof.authoring.unwind.objects import ObjectFunction
 from jitprof.base.labels import Label
 from jitprof.runtimes.numba import mangling
 from jitprof.runtimes.numba.identity import recorded_name
+from jitprof.runtimes.numba.internals import is_numba_file
 from jitprof.runtimes.numba.mangling import Path, Role
 
 # The functions that Numba writes for a piece of the user's, by how their names start.
@@ -20,12 +20,14 @@ _GENERATED_BODIES = {
 
 
 def label_of(function: FunctionType, owner: object = None) -> Label:
-    """Call it no earlier than the function's compile, which freezes values into it.
+    """A function's label, with its variant's tag. Its compile must have begun, to fix its values.
 
-    `owner` is its dispatcher or callback, and is needed only outside that one's compile.
+    `owner` is its dispatcher or callback. It may be left out while that is compiling.
     """
     label = _label_as_defined(function)
-    return label if is_numbas(label.file) else label._replace(name=recorded_name(function, owner))
+    return (
+        label if is_numba_file(label.file) else label._replace(name=recorded_name(function, owner))
+    )
 
 
 def _label_as_defined(function: FunctionType) -> Label:
@@ -33,11 +35,8 @@ def _label_as_defined(function: FunctionType) -> Label:
     return Label(function.__qualname__, code.co_filename, code.co_firstlineno)
 
 
-def is_numbas(file: str | None) -> bool:
-    return (file or "").startswith(sys.modules["numba"].__path__[0] + os.sep)
-
-
 def part_of(owner: Label, part: str) -> Label:
+    """The label of a piece that Numba has cut out of a function."""
     return owner._replace(name=f"{owner.name}.{part}")
 
 
@@ -64,14 +63,15 @@ class Catalog:
         """Note a function that Numba may have compiled, in this process or another."""
         path = mangling.path_of(function.__module__ or "<dynamic>", function.__qualname__)
         label = _label_as_defined(function)
-        namesake = self._by_path.setdefault(path, label)
-        # A lambda may well have a namesake that was never seen.
-        if namesake != label or label.name.endswith("<lambda>"):
+        earlier = self._by_path.setdefault(path, label)
+        # Two functions with one path cannot be told apart, and any lambda may have an unseen twin.
+        if earlier != label or label.name.endswith("<lambda>"):
             self._by_path[path] = Label(
-                label.name, label.file if label.file == namesake.file else None
+                label.name, label.file if label.file == earlier.file else None
             )
 
     def add_symbol(self, symbol: str, label: Label, signature: str | None = None) -> None:
+        """Note what a symbol was compiled from, and for which argument types."""
         self._by_symbol[symbol] = label
         if signature:
             self._signatures[symbol] = signature
@@ -82,7 +82,7 @@ class Catalog:
         self._method_entries.add(symbol)
 
     def source_of(self, symbol: str) -> Label | None:
-        """The Python function that a symbol was compiled from. None for wrappers and strangers."""
+        """The Python function that a symbol was compiled from. None for wrappers and C code."""
         if label := self._by_symbol.get(symbol):
             return label
         path = mangling.path_in(symbol)
@@ -97,7 +97,7 @@ class Catalog:
         return self._signatures.get(self.innermost(symbol))
 
     def label_as_written(self, symbol: str) -> Label | None:
-        """What a function is before LLVM inlines anything into it."""
+        """The label for a symbol's debug information, which is written before LLVM inlines."""
         source = self.source_of(self.innermost(symbol))
         if source is None:
             return None
@@ -109,6 +109,7 @@ class Catalog:
         return source
 
     def label(self, functions: Sequence[ObjectFunction]) -> list[Label]:
+        """The `Labeler` for llvmlite's code."""
         for function in functions:
             self._adopt_bodies(function)
         return [self._label_function(function) for function in functions]

@@ -1,7 +1,7 @@
 """Timing each compile.
 
-All of Numba's compiling is done under one lock, so holds of that lock frame the timeline. Within a
-hold, a look-up in a cache starts a compile, as does a run of passes that no look-up came before.
+Numba compiles under one lock, so time is counted only while a thread holds that. Meanwhile, each
+look-up in a cache starts a compile, and so does a run of passes that had no look-up before it.
 """
 
 import functools
@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from jitprof import runtimes
@@ -17,8 +17,8 @@ from jitprof.base.labels import Label
 from jitprof.core.hooks import After, Before, observe, replace, require_functions
 from jitprof.errors import warn_on_failure
 from jitprof.recording.compiles import Trait
-from jitprof.runtimes.numba.catalog import Catalog, is_numbas, label_of
-from jitprof.runtimes.numba.internals import SURPRISE
+from jitprof.runtimes.numba.catalog import Catalog, label_of
+from jitprof.runtimes.numba.internals import MISMATCH, core, is_numba_file, python_stack
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.runtimes.numba.timeline import SET_UP, Phase, Span, timeline
@@ -28,6 +28,7 @@ _ADDRESS = re.compile(r" at 0x|jitclass\.\w+#")
 
 
 def install(catalog: Catalog) -> None:
+    """Record each compile from now on. Raises, with nothing patched, if Numba differs."""
     hooks: tuple[tuple[str, str, str, Before], ...] = (
         ("caching", "NullCache", "load_overload", _on_look_up),
         ("caching", "Cache", "_load_overload", _on_look_up),
@@ -40,14 +41,14 @@ def install(catalog: Catalog) -> None:
         ("typing.context", "BaseContext", "refresh", _on_set_up),
     )
     # Some of the hooks without the rest would give wrong times, so find them all first.
-    lock = _core("compiler_lock")._CompilerLock
+    lock = core("compiler_lock")._CompilerLock
     require_functions(lock, "acquire", "release")
     for module, owner, name, _ in hooks:
-        require_functions(getattr(_core(module), owner), name)
+        require_functions(getattr(core(module), owner), name)
     replace(lock, "acquire", _acquire)
     replace(lock, "release", _release)
     for module, owner, name, before in hooks:
-        observe(getattr(_core(module), owner), name, before, SURPRISE)
+        observe(getattr(core(module), owner), name, before, MISMATCH)
 
 
 def _acquire(acquire: Callable[[Any], None], lock: Any) -> None:
@@ -64,7 +65,7 @@ def _release(release: Callable[[Any], None], lock: Any) -> None:
     if spans := timeline.spans:
         depth = timeline.lock_depth = timeline.lock_depth - 1
         while spans and spans[-1].lock_depth > depth:
-            with warn_on_failure(SURPRISE):
+            with warn_on_failure(MISMATCH):
                 timeline.close(spans[-1])
 
 
@@ -84,7 +85,7 @@ def _on_look_up(cache: Any, *_: object, **__: object) -> After | None:
         traits |= Trait.CACHE_MISS
     if _later_runs_could_find(request):
         traits |= Trait.CACHEABLE
-    # A function has failed until it is loaded or its passes have run.
+    # A function counts as failed until it is loaded or its passes have run.
     span = timeline.open(label, traits | (Trait.PART if request.kernel else Trait.FAILED))
     span.awaits_pipeline = not request.kernel
     if request.kernel:
@@ -111,7 +112,7 @@ def _on_pipeline(catalog: Catalog, compiler: Any) -> After | None:
         span = timeline.open(label, _origin(function, label) | Trait.FAILED)
 
     def after(result: Any, error: BaseException | None) -> None:
-        # That one only asks for another try, with an argument's value as its type.
+        # `ForceLiteralArg` only asks for another try, with an argument's value as its type.
         if error is None or type(error).__name__ == "ForceLiteralArg":
             span.traits &= ~Trait.FAILED
         # A pipeline of the user's own may stop short of a result.
@@ -121,7 +122,7 @@ def _on_pipeline(catalog: Catalog, compiler: Any) -> After | None:
             if source and source.name != span.label.name:
                 span.label = source._replace(signature=span.label.signature)
                 span.traits = span.traits & ~(Trait.INTERNAL | Trait.CACHEABLE) | Trait.PART
-                if is_numbas(source.file):
+                if is_numba_file(source.file):
                     span.traits |= Trait.INTERNAL
         if not is_requested:
             timeline.close(span)
@@ -143,9 +144,9 @@ def _on_pass(manager: object, index: object, compiler_pass: Any, state: Any) -> 
 
 @functools.cache
 def _phase_of(kind: type) -> Phase | None:
-    if issubclass(kind, _core("compiler_machinery").LoweringPass):
+    if issubclass(kind, core("compiler_machinery").LoweringPass):
         return Phase.LOWERING
-    return Phase.TYPING if issubclass(kind, _core("typed_passes").BaseTypeInference) else None
+    return Phase.TYPING if issubclass(kind, core("typed_passes").BaseTypeInference) else None
 
 
 def _on_llvm(*_: object, **__: object) -> After | None:
@@ -154,12 +155,12 @@ def _on_llvm(*_: object, **__: object) -> After | None:
 
 def _on_finalize(catalog: Catalog, library: object) -> After | None:
     """Outside any compile, Numba is either setting up or finishing the loop of a ufunc."""
-    if len(timeline.spans) != 1 or not (kernel := _ufunc_kernel_at_hand()):
+    if len(timeline.spans) != 1 or not (kernel := _current_ufunc_kernel()):
         return _on_llvm()
     span = timeline.spans[0]
     label = catalog.source_of(kernel.fndesc.mangled_name) or Label(kernel.fndesc.qualname)
     span.label = label._replace(signature=signature_text(kernel.signature.args))
-    span.traits = Trait.PART | (Trait.INTERNAL if is_numbas(label.file) else 0)
+    span.traits = Trait.PART | (Trait.INTERNAL if is_numba_file(label.file) else 0)
     timeline.enter_phase(span, Phase.LLVM)
 
     def after(result: object, error: BaseException | None) -> None:
@@ -178,14 +179,9 @@ def _during(phase: Phase) -> After:
     return lambda result, error: timeline.enter_phase(span, earlier)
 
 
-def _ufunc_kernel_at_hand() -> Any:
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        module = str(frame.f_globals.get("__name__"))
-        if module.startswith("numba.np.ufunc.") and (kernel := frame.f_locals.get("cres")):
-            return kernel
-        frame = frame.f_back
-    return None
+def _current_ufunc_kernel() -> Any:
+    frames = (frame for module, frame in python_stack() if module.startswith("numba.np.ufunc."))
+    return next(filter(None, (frame.f_locals.get("cres") for frame in frames)), None)
 
 
 def _note_result(span: Span, result: Any) -> None:
@@ -205,7 +201,7 @@ def _later_runs_could_find(request: Request) -> bool:
     # A closure's values are part of the key, and a dispatcher pickles differently in each run.
     for cell in function.__closure__ or ():
         try:
-            if issubclass(type(cell.cell_contents), _core("dispatcher").Dispatcher):
+            if issubclass(type(cell.cell_contents), core("dispatcher").Dispatcher):
                 return False
         except ValueError:  # The cell is empty.
             return False
@@ -218,8 +214,4 @@ def _origin(function: FunctionType, label: Label) -> Trait:
     is_generated = module not in sys.modules and (label.file or "").startswith("<")
     is_nested = any(Trait.SET_UP not in span.traits for span in timeline.spans)
     is_internal = str(module).startswith("numba.") or (is_generated and is_nested)
-    return Trait.INTERNAL if is_internal or is_numbas(label.file) else Trait(0)
-
-
-def _core(module: str) -> Any:
-    return sys.modules[f"numba.core.{module}"]
+    return Trait.INTERNAL if is_internal or is_numba_file(label.file) else Trait(0)

@@ -3,15 +3,15 @@
 import gc
 import sys
 from collections.abc import Iterator
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from jitprof.base.labels import Label
 from jitprof.core.hooks import observe
 from jitprof.errors import warn_on_failure
 from jitprof.runtimes.numba import identity
-from jitprof.runtimes.numba.catalog import Catalog, generated_body, is_numbas, label_of, part_of
-from jitprof.runtimes.numba.internals import SURPRISE
+from jitprof.runtimes.numba.catalog import Catalog, generated_body, label_of, part_of
+from jitprof.runtimes.numba.internals import MISMATCH, core, is_numba_file, python_stack
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.sources import capture
 
@@ -26,6 +26,8 @@ _LIFTED_BLOCKS = {
 
 
 class CompilerWatcher:
+    """Tells a catalog of each function that Numba compiles or loads."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._lifted_blocks: dict[int, str] = {}
@@ -43,10 +45,10 @@ class CompilerWatcher:
             ("caching", "Cache", "load_overload", self._on_cache_lookup),
             ("caching", "CompileResultCacheImpl", "rebuild", self._on_cache_hit),
         ):
-            with warn_on_failure(SURPRISE):
-                observe(getattr(_core(module), owner), method, observer, SURPRISE)
+            with warn_on_failure(MISMATCH):
+                observe(getattr(core(module), owner), method, observer, MISMATCH)
 
-    def recall_earlier_work(self) -> None:
+    def find_earlier_work(self) -> None:
         """Learn of what was compiled or loaded before `watch`."""
         if getattr(sys.modules["numba"].__spec__, "_initializing", False):
             return
@@ -55,15 +57,15 @@ class CompilerWatcher:
         callbacks = _class_family("numba.core.ccallback", "CFunc")
         # An instance refers to its class. Unlike gc.get_objects(), this holds on to little else.
         for found in gc.get_referrers(*dispatchers, *callbacks):
-            with warn_on_failure(SURPRISE):
+            with warn_on_failure(MISMATCH):
                 if type(found) in dispatchers:
-                    self._recall_dispatcher(found)
+                    self._add_dispatcher(found)
                 elif type(found) in callbacks:
-                    self._recall_callback(found)
-        with warn_on_failure(SURPRISE):
-            self._recall_jitclass_getters()
+                    self._add_callback(found)
+        with warn_on_failure(MISMATCH):
+            self._add_jitclass_getters()
 
-    def _recall_dispatcher(self, dispatcher: Any) -> None:
+    def _add_dispatcher(self, dispatcher: Any) -> None:
         # Another thread may be in the middle of making it.
         if hasattr(dispatcher, "py_func") and hasattr(dispatcher, "overloads"):
             self._on_dispatcher(dispatcher, None, dispatcher.py_func)
@@ -71,12 +73,12 @@ class CompilerWatcher:
                 block = _LIFTED_BLOCKS.get(type(dispatcher).__name__)
                 self._describe(result.fndesc, dispatcher.py_func, block, dispatcher)
 
-    def _recall_callback(self, callback: Any) -> None:
+    def _add_callback(self, callback: Any) -> None:
         if wrapper := getattr(callback, "_wrapper_name", None):
             symbol, signature = wrapper.removeprefix("cfunc."), signature_text(callback._sig.args)
             self._catalog.add_symbol(symbol, label_of(callback._pyfunc, callback), signature)
 
-    def _recall_jitclass_getters(self) -> None:
+    def _add_jitclass_getters(self) -> None:
         """Numba drops a getter's dispatcher. Its symbol lives on in its environment's name."""
         boxing = sys.modules.get("numba.experimental.jitclass.boxing")
         for instance_type, box in list(boxing._cache_specialized_box.items() if boxing else ()):
@@ -102,7 +104,7 @@ class CompilerWatcher:
     def _on_lowering(self, lowerer: Any) -> None:
         descriptor, function = lowerer.fndesc, lowerer.func_ir.func_id.func
         if part := generated_body(descriptor.qualname):
-            enclosing = next(lowerers_at_work(), None)
+            enclosing = next(active_lowerers(), None)
             symbol = enclosing.fndesc.mangled_name if enclosing else ""
             if owner := self._catalog.source_of(symbol):
                 # The piece's own arguments are of Numba's choosing, and mean little to its author.
@@ -111,7 +113,7 @@ class CompilerWatcher:
         else:
             self._catalog.add_function(function)
             self._describe(descriptor, function, self._lifted_blocks.get(descriptor.uid))
-            capture.remember_kernel(function, is_numbas)
+            capture.remember_kernel(function, is_numba_file)
 
     def _on_function(self, lowerer: Any) -> None:
         """A generator's body has a symbol of its own."""
@@ -122,7 +124,7 @@ class CompilerWatcher:
     def _on_cache_lookup(self, cache: Any, *_: object, **__: object) -> None:
         self._loading = None
         self._loading = label_of(cache._py_func)
-        capture.remember_kernel(cache._py_func, is_numbas)
+        capture.remember_kernel(cache._py_func, is_numba_file)
 
     def _on_cache_hit(self, cache: object, target_context: object, payload: Any) -> None:
         if self._loading:
@@ -147,10 +149,6 @@ class CompilerWatcher:
             )
 
 
-def _core(module: str) -> Any:
-    return sys.modules[f"numba.core.{module}"]
-
-
 def _class_family(module: str, name: str) -> list[type]:
     """A class and all that derive from it; nothing if the program has not imported it."""
     family = [getattr(sys.modules[module], name)] if module in sys.modules else []
@@ -159,14 +157,10 @@ def _class_family(module: str, name: str) -> list[type]:
     return family
 
 
-def lowerers_at_work() -> Iterator[Any]:
+def active_lowerers() -> Iterator[Any]:
     """The lowerers on this thread's stack, innermost first."""
-    lower_block = _core("lowering").BaseLower.lower_block.__code__
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_code is lower_block:
-            yield frame.f_locals["self"]
-        frame = frame.f_back
+    lower_block = core("lowering").BaseLower.lower_block.__code__
+    return (frame.f_locals["self"] for _, frame in python_stack() if frame.f_code is lower_block)
 
 
 def _jitclass_method_called_by(function: FunctionType, argument_types: Any) -> Label | None:

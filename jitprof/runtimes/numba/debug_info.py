@@ -14,7 +14,7 @@ from jitprof.base.labels import Label
 from jitprof.core.hooks import After, attempt, observe
 from jitprof.runtimes.numba import ahead_of_time, dropped_locations, statements
 from jitprof.runtimes.numba.catalog import Catalog
-from jitprof.runtimes.numba.internals import SURPRISE
+from jitprof.runtimes.numba.internals import MISMATCH, core
 from jitprof.runtimes.numba.line_tables import (
     PRODUCER,
     Origins,
@@ -31,18 +31,19 @@ _libraries_with_lines: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def install(catalog: Catalog) -> None:
-    codegen = sys.modules["numba.core.codegen"]
+    """Requires cache.py's hooks, which keep code that has lines out of the user's cache."""
+    codegen = core("codegen")
     writer = _LineWriter(catalog, codegen.JITCodeLibrary)
     library = codegen.CPUCodeLibrary
-    observe(library, "_finalize_final_module", writer.on_library_complete, SURPRISE)
-    attempt(library, "add_ir_module", writer.add_with_lines, SURPRISE)
-    attempt(library, "add_linking_library", writer.link_without_lines, SURPRISE)
-    observe(library, "_optimize_functions", writer.on_function_passes, SURPRISE)
+    observe(library, "_finalize_final_module", writer.on_library_complete, MISMATCH)
+    attempt(library, "add_ir_module", writer.add_with_lines, MISMATCH)
+    attempt(library, "add_linking_library", writer.link_without_lines, MISMATCH)
+    observe(library, "_optimize_functions", writer.on_function_passes, MISMATCH)
     statements.install()
-    lowerer = sys.modules["numba.core.lowering"].BaseLower
-    observe(lowerer, "post_lower", Statements.stop, SURPRISE)
+    lowerer = core("lowering").BaseLower
+    observe(lowerer, "post_lower", writer.on_function_end, MISMATCH)
     # Last, because nothing gets lines without it.
-    observe(lowerer, "pre_lower", writer.on_function, SURPRISE)
+    observe(lowerer, "pre_lower", writer.on_function, MISMATCH)
 
 
 def has_our_lines(library: Any) -> bool:
@@ -70,6 +71,12 @@ class _LineWriter:
         functions = _notes(lowerer.library).setdefault(lowerer.module, {} if wanted else None)
         if functions is not None:
             functions[lowerer.builder.function.name] = Statements(lowerer)
+
+    def on_function_end(self, lowerer: Any) -> None:
+        if isinstance(lowerer.library, self._jit_library):
+            functions = _notes(lowerer.library).get(lowerer.module) or {}
+            if lowered := functions.get(lowerer.builder.function.name):
+                lowered.stop()
 
     def add_with_lines(self, add: Callable[..., None], library: Any, ir_module: Any) -> bool:
         if not isinstance(library, self._jit_library):
@@ -114,7 +121,7 @@ class _LineWriter:
             if not function.blocks:
                 continue
             if symbol not in lowered:
-                # A wrapper has lines just if its function has. Whichever way they differed,
+                # A wrapper has lines if and only if its function has. If they differed,
                 # inlining would leave that function's code under a false name or with no lines.
                 wrapped = self._catalog.innermost(symbol)
                 if wrapped == symbol or not (wrapped in lowered or self._has_lines(wrapped)):
@@ -156,7 +163,7 @@ def _nowhere(instruction: object) -> None:
 def _is_valid(module: Any) -> bool:
     """Invalid IR, from an intrinsic say, is an exception. With debug info, LLVM would abort."""
     llvm = sys.modules["llvmlite.binding"]
-    text = sys.modules["numba.core.cgutils"].normalize_ir_text(str(module))
+    text = core("cgutils").normalize_ir_text(str(module))
     try:
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
             parsed.verify()

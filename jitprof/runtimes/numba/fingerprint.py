@@ -31,6 +31,7 @@ class _Reference(NamedTuple):
 
 
 def is_same_program(one: bytes, other: bytes) -> bool:
+    """Given two object files, each ELF or Mach-O. Raises if one is malformed."""
     return _fingerprint(_read(one)) == _fingerprint(_read(other))
 
 
@@ -121,7 +122,7 @@ def _is_code(symbols: list[Symbol]) -> bool:
 
 
 def _piece_of(symbol: Symbol, content: bytes) -> _Piece:
-    """Less what differs between two compiles of the same source."""
+    """A symbol's piece, without what differs between two compiles of the same source."""
     name = symbol.name
     if name.startswith(".const.picklebuf.") or name.endswith(".sha1"):
         return _Piece(symbol.value, b"")  # These follow from their pickle.
@@ -130,6 +131,6 @@ def _piece_of(symbol: Symbol, content: bytes) -> _Piece:
         return _Piece(symbol.value, meaning_of(content).encode(), len(content.rstrip(b"\0")))
     if name.startswith(".const.") and not name.startswith(".const.array"):
         text = content.decode("latin-1")
-        if (steady := without_numbering(text)) != text:
-            return _Piece(symbol.value, steady.rstrip("\0").encode())
+        if (stable := without_numbering(text)) != text:
+            return _Piece(symbol.value, stable.rstrip("\0").encode())
     return _Piece(symbol.value, content)

@@ -13,17 +13,18 @@ import sys
 import weakref
 import zlib
 from collections.abc import Iterator, Mapping
-from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from jitprof.base import paths, variants
 from jitprof.recording.source import SENT_FILE
+from jitprof.runtimes.numba.internals import core, python_stack
 
 _MOST_ELEMENTS = 1 << 17
 _DEEPEST = 40
 _SCALARS = (type(None), bool, float, complex, str, bytes)
 # Their attributes are the same for every kernel, and some are imported only when first used.
-_STEADY_PACKAGES = ("numba", "numpy")
+_CONSTANT_PACKAGES = ("numba", "numpy")
 _OPTIONS_WITHOUT_EFFECT = ("nopython", "no_cpython_wrapper", "no_cfunc_wrapper")
 _COMPILING = {
     f"{x}.compile" for x in ("Dispatcher", "UFuncDispatcher", "CFunc", "LiftedLoop", "LiftedWith")
@@ -38,11 +39,11 @@ _addresses: dict[object, dict[int | None, int]] = {}
 
 
 def recorded_name(function: FunctionType, owner: Any = None) -> str:
-    """Its qualified name, with a tag. `owner` is by default the one that is at work on it.
+    """Its qualified name, with a tag. `owner` is by default the one that is compiling it.
 
     All of an owner's signatures have the name of its first, until `forget`.
     """
-    variables = _variables_at_work(function) if owner is None else {"self": owner}
+    variables = _compiler_variables(function) if owner is None else {"self": owner}
     if "val" in variables:  # Each inlining takes the globals anew.
         _latest[function] = _digest(function, variables["val"], {})
     elif variables:
@@ -68,17 +69,14 @@ def forget(owner: Any) -> None:
     _digests.pop(owner, None)
 
 
-def _variables_at_work(function: FunctionType) -> Mapping[str, Any]:
+def _compiler_variables(function: FunctionType) -> Mapping[str, Any]:
     """Those of the innermost frame in which Numba compiles or inlines `function`, if any."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
+    for module, frame in python_stack():
         name = frame.f_code.co_qualname
-        is_candidate = name in _COMPILING or name == _INLINING
-        if is_candidate and str(frame.f_globals.get("__name__")).startswith("numba."):
+        if (name in _COMPILING or name == _INLINING) and module.startswith("numba."):
             variables = frame.f_locals
             if _function_of(variables.get("val" if name == _INLINING else "self")) is function:
                 return variables
-        frame = frame.f_back
     return {}
 
 
@@ -90,7 +88,7 @@ def _function_of(owner: Any) -> Any:
 def _digest(
     function: FunctionType, owner: Any, known: dict[Any, str | None], options: Any = None
 ) -> str | None:
-    """It is the same in every process, and wherever in its file the function is."""
+    """The digest is the same in every process, and wherever in its file the function is."""
     if owner is not None and owner in _digests:
         return _digests[owner]
     if owner not in known:
@@ -107,14 +105,13 @@ def _digest(
 def _options_of(owner: Any, given: Any) -> dict[str, Any]:
     if owner is None:
         return {}
-    core = sys.modules["numba.core"]
     fields = vars(vars(owner).get("_compiler", owner))
     pipeline = fields.get("pipeline_class")
     options = {
         **(given or fields.get("targetoptions") or {}),
         "locals": fields.get("locals") or None,
-        "pipeline": None if pipeline is core.compiler.Compiler else pipeline,
-        "owner": None if isinstance(owner, core.dispatcher.Dispatcher) else type(owner),
+        "pipeline": None if pipeline is core("compiler").Compiler else pipeline,
+        "owner": None if isinstance(owner, core("dispatcher").Dispatcher) else type(owner),
     }
     return {k: x for k, x in options.items() if x is not None and k not in _OPTIONS_WITHOUT_EFFECT}
 
@@ -129,13 +126,13 @@ def _globals_compiled(owner: Any) -> dict[str, Any]:
     """The values that globals had, if the owner compiled before anything was watching."""
     first = next(iter(getattr(owner, "overloads", {}).values()), None)
     blocks = getattr(first and first.type_annotation, "blocks", {})
-    ir = sys.modules["numba.core.ir"]
+    ir = core("ir")
     values = (each.value for block in blocks.values() for each in block.find_insts(ir.Assign))
     return {each.name: each.value for each in values if isinstance(each, ir.Global)}
 
 
 def _own_globals(function: FunctionType) -> dict[str, Any]:
-    """As a generator gives them to `exec`. A module's may change under one plain function."""
+    """Those that a code generator gave to `exec`. A module's are left out, as they may change."""
     module = sys.modules.get(function.__module__)
     is_modules = type(module) is ModuleType and vars(module) is function.__globals__
     return {} if is_modules or function.__code__.co_filename == SENT_FILE else function.__globals__
@@ -151,7 +148,7 @@ def _frozen_by(function: FunctionType, space: dict[str, Any]) -> Iterator[object
     for name, *attributes in _global_paths(function.__code__) if space else ():
         value = space.get(name)
         for attribute in attributes:
-            if type(value) is not ModuleType or value.__name__ in _STEADY_PACKAGES:
+            if type(value) is not ModuleType or value.__name__ in _CONSTANT_PACKAGES:
                 break
             value = vars(value).get(attribute)
         yield value

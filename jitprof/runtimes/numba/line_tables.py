@@ -15,6 +15,8 @@ _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 
 
 class Place(NamedTuple):
+    """A line of source, and the inlined call that it is in."""
+
     file: str
     line: int
     """0 where there is no true line."""
@@ -30,6 +32,8 @@ class InlinedCall(NamedTuple):
 
 
 class Subprogram(NamedTuple):
+    """What the debug information is to say of one function."""
+
     name: str
     start: Place
     entry: Place

@@ -22,6 +22,8 @@ class Role(Enum):
 
 
 class Wrapper(NamedTuple):
+    """What a wrapper is for, and the symbol of the function that it calls."""
+
     role: Role
     wrapped: str
 
@@ -52,6 +54,7 @@ _NON_ASCII = re.compile(r"_[c-f][0-9a-f](?:_[89ab][0-9a-f])+")
 
 
 def as_wrapper(symbol: str) -> Wrapper | None:
+    """None unless the symbol has a wrapper's prefix."""
     for prefix, replacement, role in _WRAPPERS:
         if found := prefix.match(symbol):
             return Wrapper(role, replacement + symbol[found.end() :])
@@ -94,6 +97,7 @@ def path_in(symbol: str) -> Path | None:
 
 
 def path_of(module: str, qualified_name: str) -> Path:
+    """What `path_in` gives for the symbols of this function."""
     return tuple(map(_escape, f"{module}.{qualified_name}".split(".")))
 
 

@@ -1,7 +1,7 @@
-"""Tying a pool's workers to the thread that launched them.
+"""Putting the work of a parallel region under the stack that launched it.
 
-Numba's code reaches its pool through one symbol, which gets a stand-in. Code that was loaded
-earlier has the pool's own address in it, and is left alone.
+Numba's code reaches its pool through one symbol, which is redirected to a wrapper. Code that was
+loaded earlier has the pool's own address in it, and is left alone.
 """
 
 import sys
@@ -11,13 +11,13 @@ from typing import Any
 from jitprof._native import lib
 from jitprof.core.hooks import replace
 from jitprof.errors import warn_on_failure
-from jitprof.runtimes.numba.internals import SURPRISE
+from jitprof.runtimes.numba.internals import MISMATCH
 
 _SYMBOL = "numba_parallel_for"
 _MODULE = "numba.np.ufunc.parallel"
 
 # How Numba declares the symbol and the body that it passes, less white space. With any other
-# arguments the stand-in would break the call, and cached code shows them nowhere else.
+# arguments the wrapper would break the call, and cached code shows them nowhere else.
 _DECLARATIONS = (
     b"(ir.VoidType(),[byte_ptr_t]*5+[intp_t,]*3)",
     b"(ir.VoidType(),[byte_ptr_ptr_t,intp_ptr_t,intp_ptr_t,byte_ptr_t],)",
@@ -25,6 +25,7 @@ _DECLARATIONS = (
 
 
 def install() -> None:
+    """Redirect the symbol, now if the pool has started, or else when it does."""
     binding: Any = sys.modules["llvmlite.binding"]
     replace(binding, "add_symbol", _add_symbol)
     if getattr(sys.modules.get(_MODULE), "_is_initialized", False):
@@ -32,11 +33,11 @@ def install() -> None:
 
 
 def _add_symbol(original: Callable[[str, int], None], name: str, address: int) -> None:
-    original(name, _stand_in_for(address) if name == _SYMBOL else address)
+    original(name, _wrapper_for(address) if name == _SYMBOL else address)
 
 
-def _stand_in_for(address: int) -> int:
-    with warn_on_failure(SURPRISE):
+def _wrapper_for(address: int) -> int:
+    with warn_on_failure(MISMATCH):
         with open(sys.modules[_MODULE].__file__ or "", "rb") as file:
             source = b"".join(file.read().split())
         if not all(declaration in source for declaration in _DECLARATIONS):

@@ -8,7 +8,6 @@ import contextlib
 import copy
 import itertools
 import os
-import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -17,8 +16,7 @@ from jitprof.core.hooks import Patch, observe, require_functions
 from jitprof.errors import warn_on_failure
 from jitprof.recording.compiles import Trait
 from jitprof.runtimes.numba import identity
-from jitprof.runtimes.numba.catalog import is_numbas
-from jitprof.runtimes.numba.internals import SURPRISE
+from jitprof.runtimes.numba.internals import MISMATCH, core, is_numba_file
 from jitprof.runtimes.numba.requests import Request, current_request
 from jitprof.runtimes.numba.timeline import timeline
 
@@ -63,11 +61,13 @@ _withdrawn: list[Any] = []
 
 
 def install() -> None:
-    require_functions(sys.modules["numba.core.dispatcher"]._DispatcherBase, "_reset_overloads")
-    observe(sys.modules["numba.core.caching"].NullCache, "load_overload", on_look_up, SURPRISE)
+    """Raises if this Numba's dispatchers could not be restored."""
+    require_functions(core("dispatcher")._DispatcherBase, "_reset_overloads")
+    observe(core("caching").NullCache, "load_overload", on_look_up, MISMATCH)
 
 
 def is_under_way() -> bool:
+    """Whether the holder of Numba's compiler lock is in `as_our_own`."""
     return bool(_under_way)
 
 
@@ -77,7 +77,7 @@ def as_our_own(request: Request) -> Iterator[None]:
 
     A compile in it may raise `IrreversibleError`.
     """
-    identities: Any = sys.modules["numba.core.bytecode"].FunctionIdentity
+    identities: Any = core("bytecode").FunctionIdentity
     # Symbols are numbered from 1 in every process. If the user's entry has to be loaded after all,
     # LLVM would bind its calls to any symbols of the same name that this compile left behind.
     own_ids = itertools.count(2**40 + int.from_bytes(os.urandom(5)))
@@ -97,14 +97,14 @@ def as_our_own(request: Request) -> Iterator[None]:
         if span:
             timeline.close(span)
         while _snapshots and not _under_way:
-            with warn_on_failure(SURPRISE):
+            with warn_on_failure(MISMATCH):
                 _snapshots.pop().restore()
 
 
 def on_look_up(*_: object, **__: object) -> None:
-    """Call it at each look-up in a cache, which comes before any change to the asker."""
+    """Call it at each look-up in a cache, which comes before any change to its dispatcher."""
     request = current_request() if _under_way else None
-    if request is None or is_numbas(request.function.__code__.co_filename):
+    if request is None or is_numba_file(request.function.__code__.co_filename):
         return
     if request.dispatcher is not None:
         _snapshots.append(_Snapshot(request.dispatcher))

@@ -1,22 +1,22 @@
 """Who is looking something up in a cache, and how they would compile it on a miss.
 
-Every kind of function asks its cache first, even if that is the null cache. The asker is found on
+Every kind of function asks its cache first, even if that is the null cache. The caller is found on
 the stack because most of their modules are imported only after the adapter is installed.
 """
 
 import functools
-import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any, NamedTuple
 
 from jitprof.base.labels import Label
-from jitprof.core.hooks import is_own_frame
 from jitprof.runtimes.numba.catalog import label_of
+from jitprof.runtimes.numba.internals import core, python_stack
 from jitprof.runtimes.numba.signatures import signature_text
 
 
 class Request(NamedTuple):
+    """One look-up in a cache."""
+
     function: Any
     argument_types: tuple[Any, ...]
     compile: Callable[[], Any]
@@ -24,24 +24,21 @@ class Request(NamedTuple):
     kernel: Any = None
     """The `CompileResult` of a gufunc's kernel, if what is asked for is the loop around it."""
     dispatcher: Any = None
-    """The asker, if it is a plain dispatcher."""
+    """The caller, if it is a plain dispatcher."""
     is_for_ufunc: bool = False
 
     def label(self) -> Label:
+        """The function's, with the signature that is asked for."""
         return label_of(self.function)._replace(signature=signature_text(self.argument_types))
 
 
 def current_request() -> Request | None:
-    """From within a hook on a cache. None if the asker is not one of Numba's CPU compilers."""
-    frame: FrameType | None = sys._getframe()
-    while frame and (
-        is_own_frame(frame) or frame.f_globals.get("__name__") == "numba.core.caching"
-    ):
-        frame = frame.f_back
-    if frame is None:
-        return None
-    reader = _READERS.get((frame.f_globals.get("__name__", ""), frame.f_code.co_qualname))
-    return reader(frame.f_locals) if reader else None
+    """The look-up that a cache's hook is in. None unless one of Numba's CPU compilers made it."""
+    for module, frame in python_stack():
+        if not module.startswith("jitprof.") and module != "numba.core.caching":
+            reader = _READERS.get((module, frame.f_code.co_qualname))
+            return reader(frame.f_locals) if reader else None
+    return None
 
 
 def _of_dispatcher(variables: dict[str, Any]) -> Request:
@@ -57,10 +54,10 @@ def _of_callback(variables: dict[str, Any]) -> Request:
 
 def _of_ufunc_kernel(variables: dict[str, Any]) -> Request:
     function = variables["self"].py_func
-    args, result = sys.modules["numba.core.sigutils"].normalize_signature(variables["sig"])
+    args, result = core("sigutils").normalize_signature(variables["sig"])
     contexts = variables["typingctx"], variables["targetctx"]
     arguments = *contexts, function, args, result, variables["flags"], variables["locals"]
-    build = functools.partial(sys.modules["numba.core.compiler"].compile_extra, *arguments)
+    build = functools.partial(core("compiler").compile_extra, *arguments)
     return Request(function, tuple(args), build, is_for_ufunc=True)
 
 

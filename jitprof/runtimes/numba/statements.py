@@ -7,16 +7,14 @@ of a user's function that it inlines, which would lose their caller.
 """
 
 import functools
-import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
-from jitprof.core.hooks import observe
-from jitprof.runtimes.numba.catalog import generated_body, is_numbas, label_of
-from jitprof.runtimes.numba.compiler import lowerers_at_work
-from jitprof.runtimes.numba.internals import SURPRISE
+from jitprof.core.hooks import Patch, observe
+from jitprof.runtimes.numba.catalog import generated_body, label_of
+from jitprof.runtimes.numba.compiler import active_lowerers
+from jitprof.runtimes.numba.internals import MISMATCH, core, is_numba_file, python_stack
 from jitprof.runtimes.numba.line_tables import InlinedCall, Place
 from jitprof.sources import capture
 
@@ -24,39 +22,43 @@ _NO_LINE = Place("", 0)
 
 
 def install() -> None:
-    observe(sys.modules["numba.core.ir"].FunctionIR, "__init__", _mark_made_up_lines, SURPRISE)
+    """Mark the `Loc`s of all IR that is made from now on."""
+    observe(core("ir").FunctionIR, "__init__", _mark_generated_lines, MISMATCH)
 
 
 @functools.cache
 def _watch_inliners() -> None:
-    """Not before there is IR to inline: their module loads much that `import numba` does not."""
+    """Deferred until there is IR to inline, as their module loads more than `import numba` does."""
     from numba.core import inline_closurecall
 
-    observe(inline_closurecall, "_replace_returns", _mark_call_site, SURPRISE)
+    observe(inline_closurecall, "_replace_returns", _mark_call_site, MISMATCH)
 
 
 class Statements:
     """Notes the statement that a lowerer is at as it emits each instruction of one function."""
 
     def __init__(self, lowerer: Any) -> None:
-        self.origin = _origin(lowerer, lowerers_at_work())
+        self.origin = _origin(lowerer, active_lowerers())
         self._places: dict[int, Place] = {}
         self._files: set[str] = set()
         self._locs: dict[Any, Any] = {}
-        locs, insert = self._locs, lowerer.builder._insert
+        locs = self._locs
 
-        def note_and_insert(instruction: Any) -> Any:
-            locs[instruction] = lowerer.loc
-            return insert(instruction)
+        def noting(insert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+            def note_and_insert(instruction: Any) -> Any:
+                locs[instruction] = lowerer.loc
+                return insert(instruction)
 
-        lowerer.builder._insert = note_and_insert
+            return note_and_insert
 
-    @staticmethod
-    def stop(lowerer: Any) -> None:
-        """What follows the last statement, such as a generator's resuming, is no part of it."""
-        vars(lowerer.builder).pop("_insert", None)
+        self._patch = Patch(lowerer.builder, "_insert", noting).apply()
+
+    def stop(self) -> None:
+        """Call it after the last statement, since the code that follows is part of none."""
+        self._patch.undo()
 
     def place_of(self, instruction: Any) -> Place | None:
+        """None for an instruction that no statement emitted."""
         loc = self._locs.get(instruction)
         if loc is None or isinstance(loc, int):  # It is -1 before the first statement.
             return None
@@ -64,7 +66,7 @@ class Statements:
             place = self._places[id(loc)] = _place(loc, self.origin)
             if place.file not in self._files:  # What Numba inlines is never lowered on its own.
                 self._files.add(place.file)
-                if not is_numbas(place.file):
+                if not is_numba_file(place.file):
                     capture.remember(place.file)
         return self._places[id(loc)]
 
@@ -78,41 +80,37 @@ def _origin(lowerer: Any, enclosing: Iterator[Any]) -> Place | None:
 
 
 def _place(loc: Any, origin: Place | None) -> Place:
-    if hasattr(loc, "_jitprof_made_up"):
+    if hasattr(loc, "_jitprof_generated"):
         return origin or _NO_LINE
     return getattr(loc, "_jitprof_place", None) or Place(loc.filename, max(loc.line or 0, 0))
 
 
-def _mark_made_up_lines(
+def _mark_generated_lines(
     function_ir: object, blocks: Any, is_generator: object, func_id: Any, *_: object, **__: object
 ) -> None:
     """The user's statements are not among the blocks yet. Their file may be `<string>` too."""
     _watch_inliners()
     if generated_body(func_id.func_name):
         for loc in _locs_in(blocks):
-            loc._jitprof_made_up = True
+            loc._jitprof_generated = True
 
 
 def _mark_call_site(blocks: Any, *_: object, **__: object) -> None:
     """Each of Numba's inliners gets here with a copy of the callee that is this call's alone."""
-    inliners = vars(sys.modules["numba.core.inline_closurecall"])
-    frame = sys._getframe()
-    while frame.f_globals is not inliners and frame.f_back:
-        frame = frame.f_back
+    frame = next(x for module, x in python_stack() if module == "numba.core.inline_closurecall")
     call_site = _place(frame.f_locals["instr"].loc, None)
-    numba = os.path.join(sys.modules["numba"].__path__[0], "")
-    if not call_site.file.startswith(numba):
+    if not is_numba_file(call_site.file):
         for loc in _locs_in(blocks):
-            if _place(loc, None).file.startswith(numba):
+            if is_numba_file(_place(loc, None).file):
                 loc._jitprof_place = call_site
         # The other inliner is for closures and comprehensions, which are part of their function.
         if frame.f_code.co_name == "inline_ir":
-            _mark_inlined(blocks, frame.f_locals["callee_ir"].func_id.func, call_site, numba)
+            _mark_inlined(blocks, frame.f_locals["callee_ir"].func_id.func, call_site)
 
 
-def _mark_inlined(blocks: Any, callee: FunctionType, call_site: Place, numba: str) -> None:
+def _mark_inlined(blocks: Any, callee: FunctionType, call_site: Place) -> None:
     label = label_of(callee)
-    if not label.file or label.file.startswith(numba):
+    if not label.file or is_numba_file(label.file):
         return
     call = InlinedCall(label.name, Place(label.file, label.first_line or 0), call_site)
     last_line = max((line or 0 for _, _, line in callee.__code__.co_lines()), default=0)

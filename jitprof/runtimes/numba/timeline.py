@@ -11,13 +11,15 @@ from jitprof.recording.compiles import Compile, Trait, pack_compile
 from jitprof.recording.constants import Tag
 
 SET_UP = Label("[Numba's set-up]")
-# Numba checks that it is set up before every compile, which is no news.
+# Numba checks that it is set up before every compile, so short spans are left out.
 _SHORTEST_SET_UP_NS = 5_000_000
 
 _ids = itertools.count(1)
 
 
 class Phase(enum.IntEnum):
+    """In the order of a compile's record."""
+
     TYPING = 0
     LOWERING = 1
     LLVM = 2
@@ -38,16 +40,19 @@ class Span:
         self.awaits_pipeline = False
         """Whether the next run of Numba's passes is this compile, rather than one nested in it."""
         self.lock_depth = 0
-        """How often the thread held the compiler lock at the start. It ends with that hold."""
+        """How often the thread held the compiler lock at the start. It ends below that depth."""
 
 
 class Timeline(threading.local):
+    """A thread's open spans, outermost first. CPU time goes to the last one's phase."""
+
     def __init__(self) -> None:
         self.spans: list[Span] = []
         self.lock_depth = 0
         self._charged_until = 0
 
     def open(self, label: Label, traits: Trait) -> Span:
+        """Begin a compile, nested in any that is open."""
         self._charge()
         if self.spans:
             traits |= self.spans[-1].traits & Trait.OWN_RECOMPILE
@@ -57,12 +62,13 @@ class Timeline(threading.local):
         return span
 
     def close(self, span: Span) -> None:
-        """End `span`, and any within it whose own end an interrupt has skipped."""
+        """End `span`, and record it with any inner spans that an exception has left open."""
         self._charge()
         while span in self.spans:
             self._record(self.spans.pop())
 
     def enter_phase(self, span: Span, phase: Phase) -> None:
+        """Count a span's time from now on towards this phase."""
         if span.phase is not phase:
             self._charge()
             span.phase = phase

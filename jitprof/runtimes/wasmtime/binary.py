@@ -17,6 +17,8 @@ _WANTED = {
 
 
 class DebugSections(NamedTuple):
+    """A module's DWARF, by section name."""
+
     contents: dict[str, bytes]
     code_offset: int
     """Where in the module the addresses of its DWARF count from."""

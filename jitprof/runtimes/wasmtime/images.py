@@ -21,7 +21,7 @@ from jitprof.runtimes.wasmtime.names import Names
 
 WARNING = "some of wasmtime's code will show as unknown"
 
-# Looking at a few images costs little. Looking at more may have 1/100 of the time, after a burst.
+# Checking a few images costs little. Checking more gets 1/100 of the time, after a first burst.
 _FEW_IMAGES = 4
 _CHECK_SHARE = 100
 _BURST_SECONDS = 0.005
@@ -33,7 +33,7 @@ class _LoadedImage:
         self._regions: list[Region] = []
         self._is_closed = False
 
-    def is_there(self) -> bool:
+    def is_mapped(self) -> bool:
         return header_at(self.start) == self._header
 
     def register(self) -> None:
@@ -46,7 +46,7 @@ class _LoadedImage:
                 if text and text.flags & elf.SHF_EXECINSTR and file.machine == elf.EM_X86_64:
                     self._register_functions(file, text)
             except Exception:
-                if not self._is_closed and self.is_there():
+                if not self._is_closed and self.is_mapped():
                     raise
                 self._is_closed = True
             finally:
@@ -112,11 +112,12 @@ class LoadedImages:
             self._catch_up()
 
     def search(self) -> None:
-        """Take note of the images that nobody has announced."""
+        """Find the images whose address the C API does not give, in the process's mappings."""
         self._must_search = True
         self._catch_up()
 
     def disown(self, start: int) -> None:
+        """Call it before a `Module` is deleted. From then on its image may go at any release."""
         if image := self._known.get(start):
             self._unowned[start] = image
 
@@ -135,8 +136,9 @@ class LoadedImages:
             self._checks_paid_at = max(self._checks_paid_at, now) + cost * _CHECK_SHARE
 
     def forget_freed(self) -> None:
+        """Close the regions of the images that are no longer in memory."""
         for image in self._unowned.copy().values():
-            if not image.is_there():
+            if not image.is_mapped():
                 self._forget(image)
 
     def _forget(self, image: _LoadedImage) -> None:

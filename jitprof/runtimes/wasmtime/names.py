@@ -2,7 +2,7 @@
 
 A symbol has its function's name cut to 96 characters, with "?" for all but visible ASCII. Whole
 names and exports are in .wasmtime.info, a serialised Rust value with no stable layout. So what is
-read there is checked, and on a surprise the symbols have to do.
+read there is checked, and if it is not as expected the symbols are used.
 """
 
 import re
@@ -24,12 +24,15 @@ _FUNCTION, _LAST_KIND = 0, 4
 
 
 class Names:
+    """Of one image, given with its ELF header."""
+
     def __init__(self, file: Elf, header: bytes) -> None:
         self._file = file
         self._is_component = bool(header[_FLAGS_OFFSET] & _COMPONENT_FLAG)
         self._search_from = 0
 
     def labels(self, symbols: Sequence[Symbol]) -> list[Label]:
+        """Call it once, with the symbols in the file's order."""
         return [self._label(symbol.name) for symbol in symbols]
 
     def _label(self, symbol: str) -> Label:
