@@ -77,6 +77,20 @@ class warn_on_failure:
         return True
 
 
+class writing:
+    """A context that turns an OSError, but for a closed pipe, into "cannot write `target`"."""
+
+    def __init__(self, target: str) -> None:
+        self._target = target
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError) and not isinstance(error, JitprofError | BrokenPipeError):
+            raise FileAccessError(f"cannot write {self._target}: {error.strerror}") from None
+
+
 def is_from_signal_handler(error: Exception) -> bool:
     """Whether a signal handler raised it. One is known by having its caller's frame as a local."""
     step = error.__traceback__

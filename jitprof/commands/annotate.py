@@ -5,7 +5,7 @@ import os
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
-from jitprof.commands.output import open_output
+from jitprof.commands.output import show
 from jitprof.commands.parsing import AddFiles, add_selection, positive_count, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.errors import warn_once
@@ -13,7 +13,7 @@ from jitprof.loading.load import load
 from jitprof.recording.family import is_recording
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.annotate.source import annotate
-from jitprof.reports.views.by_name import Report, write_json, write_text
+from jitprof.reports.views.by_name import Report
 
 
 def main(arguments: list[str]) -> None:
@@ -27,11 +27,8 @@ def main(arguments: list[str]) -> None:
             if flags.asm
             else annotate(profile, options, flags.signatures)
         )
-    with open_output() as stream:
-        if flags.json:
-            write_json("asm" if flags.asm else "source", report, stream, profile.unit)
-        else:
-            write_text(report, stream)
+    view = "asm" if flags.asm else "source"
+    show(report, view if flags.json else None, profile.unit)
     for note in notes_on(profile):
         warn_once(note)
 

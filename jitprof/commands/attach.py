@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from jitprof.base import host
 from jitprof.base.argument_parser import Parser
 from jitprof.base.system import children_cpu_ns
-from jitprof.commands.output import open_output
+from jitprof.commands.output import show
 from jitprof.commands.progress import working_on
 from jitprof.commands.sampling import checked_options, sampling_parser
 from jitprof.errors import UsageError, warn_once
@@ -103,13 +103,11 @@ def _path(pattern: str | None, pid: int) -> str:
 def _summarize(path: str) -> None:
     from jitprof.analysis.options import Options
     from jitprof.loading.load import load
-    from jitprof.reports.views.by_name import write_text
     from jitprof.reports.views.summary import summary
 
     with working_on("Reading the recording"):
         report = summary(load(path), Options())
-    with open_output() as stream:
-        write_text(report, stream)
+    show(report)
 
 
 def _parser() -> Parser:

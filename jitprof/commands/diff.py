@@ -11,13 +11,12 @@ from jitprof.analysis.comparison.sides import runs_in
 from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
-from jitprof.commands.output import open_output
+from jitprof.commands.output import show
 from jitprof.commands.parsing import AddFiles, positive_count, real_number
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, save
 from jitprof.errors import UsageError, warn_once
 from jitprof.reports.html.page import comparison_page
-from jitprof.reports.views.by_name import write_json, write_text
 from jitprof.reports.views.comparison import ComparisonView
 
 _DEFAULT_ROWS = 15
@@ -47,12 +46,10 @@ def main(arguments: list[str]) -> int:
         _write_page(flags.html, tallies, comparison, f"{_named(old)} against {_named(new)}")
     options = Options(abridged=not (flags.all or flags.json), limit=flags.limit)
     shown = comparison.abridged(options.rows(_DEFAULT_ROWS))
-    with open_output() as stream:
-        if flags.json:
-            judged = _Judged(**vars(shown), **vars(judgement))
-            write_json("diff", judged, stream, shown.total.unit)
-        else:
-            write_text(ComparisonView(shown), stream)
+    if flags.json:
+        show(_Judged(**vars(shown), **vars(judgement)), "diff", shown.total.unit)
+    else:
+        show(ComparisonView(shown))
     for change in judgement.failures:
         warn_once(f"over {flags.fail_over:g}%: {change}")
     for reason in (*judgement.undecided, *judgement.advice):

@@ -4,7 +4,7 @@ from functools import partial
 
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
-from jitprof.commands.output import open_output
+from jitprof.commands.output import show
 from jitprof.commands.parsing import ALL_HELP, positive_count, process_id
 from jitprof.live import client
 from jitprof.live.errors import NotListeningError, UnreachableError
@@ -13,7 +13,7 @@ from jitprof.live.remote_source import RemoteSource
 from jitprof.live.transport import program_behind
 from jitprof.loading.load import profile_of
 from jitprof.recording.contents import parse
-from jitprof.reports.views.by_name import Report, write_json, write_text
+from jitprof.reports.views.by_name import Report
 from jitprof.reports.views.dump import dump, memory_dump
 
 
@@ -34,11 +34,7 @@ def main(arguments: list[str]) -> None:
         # Injection waits until the main thread has moved on, so it would show another moment.
         others = "`jitprof attach --memory`" if flags.memory else "`jitprof top` and `attach`"
         raise UnreachableError(f"{error}; {others} can reach it as it is") from None
-    with open_output() as stream:
-        if flags.json:
-            write_json(view, report, stream)
-        else:
-            write_text(report, stream)
+    show(report, view if flags.json else None)
 
 
 def _stacks(pid: int, options: Options) -> Report:

@@ -4,30 +4,37 @@ import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from jitprof.errors import FileAccessError
+from jitprof.errors import writing
+
+if TYPE_CHECKING:
+    from jitprof.model.profile import Unit
 
 _STDOUT = 1
 
 
 @contextmanager
-def open_output(path: str | None = None, encoding: str | None = None) -> Iterator[TextIO]:
-    """Open `path`, or stdout, so that any name can be written and a failure is one line."""
-    try:
+def open_output() -> Iterator[TextIO]:
+    """Stdout, opened so that any name can be written and a failure is one line."""
+    with writing("to stdout"):
         # Not sys.stdout itself: Python would retry a failed write as it exits, and complain.
-        with open(
-            _STDOUT if path is None else path,
-            "w",
-            encoding=encoding or getattr(sys.stdout, "encoding", None),
-            errors="backslashreplace",
-            closefd=path is not None,
-        ) as stream:
-            yield stream
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        if sys.platform == "win32" and path is None and error.errno == errno.EINVAL:
-            raise BrokenPipeError from error  # which is how Windows reports a closed pipe
-        target = "to stdout" if path is None else path
-        raise FileAccessError(f"cannot write {target}: {error.strerror}") from error
+        encoding, errors = getattr(sys.stdout, "encoding", None), "backslashreplace"
+        try:
+            with open(_STDOUT, "w", encoding=encoding, errors=errors, closefd=False) as stream:
+                yield stream
+        except OSError as error:
+            if sys.platform == "win32" and error.errno == errno.EINVAL:
+                raise BrokenPipeError from error  # which is how Windows reports a closed pipe
+            raise
+
+
+def show(report: Any, json_view: str | None = None, unit: "Unit" = "seconds") -> None:
+    """Draw a report on stdout or, given the name of its view, print it as JSON."""
+    from jitprof.reports.views.by_name import write_json, write_text  # `export` needs no views
+
+    with open_output() as stream:
+        if json_view:
+            write_json(json_view, report, stream, unit)
+        else:
+            write_text(report, stream)

@@ -3,12 +3,12 @@
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
-from jitprof.commands.output import open_output
+from jitprof.commands.output import show
 from jitprof.commands.parsing import add_recordings, positive_count, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.errors import warn_once
 from jitprof.loading.load import load
-from jitprof.reports.views.by_name import VIEWS, write_json, write_text
+from jitprof.reports.views.by_name import VIEWS
 
 
 def main(arguments: list[str]) -> None:
@@ -28,11 +28,7 @@ def main(arguments: list[str]) -> None:
     with working_on("Reading"):
         profile = load(*flags.files, **selection_of(flags))
         report = VIEWS[view](profile, options)
-    with open_output() as stream:
-        if flags.json:
-            write_json(view, report, stream, profile.unit)
-        else:
-            write_text(report, stream)
+    show(report, view if flags.json else None, profile.unit)
     if view != "summary":  # the summary includes them
         for note in notes_on(profile):
             warn_once(note)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
 
-from jitprof.errors import FileAccessError, RecordingError
+from jitprof.errors import RecordingError, writing
 from jitprof.loading.foreign.formats import is_vmprofs
 from jitprof.recording.constants import MAGIC
 from jitprof.reports.exports import marks
@@ -59,7 +59,7 @@ def pieces_of(data: bytes | Iterable[bytes]) -> Iterable[bytes]:
 def save(path: str, data: bytes | Iterable[bytes], made_from: Iterable[str]) -> None:
     """Write `path`. If that fails, what it held stays."""
     pieces = pieces_of(data)
-    try:
+    with writing(path):
         sources = list(_statuses(made_from))
         old = next(iter(_statuses([path])), None)
         if (descriptor := _descriptor_at(path)) is not None:
@@ -74,10 +74,6 @@ def save(path: str, data: bytes | Iterable[bytes], made_from: Iterable[str]) -> 
         else:
             target = os.path.realpath(path) if os.path.islink(path) else path
             _replace(target, pieces, [*sources, old] if old else sources)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise FileAccessError(f"cannot write {path}: {error.strerror}") from error
 
 
 def _descriptor_at(path: str) -> int | None:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from jitprof import runtimes
 from jitprof._native import lib
-from jitprof.errors import FileAccessError, UsageError, warn_once
+from jitprof.errors import UsageError, warn_once
 from jitprof.model.profile import Profile
 from jitprof.profiling import session
 from jitprof.profiling.profiler import Profiler
 from jitprof.recording.compiles import Compile, Trait
 from jitprof.recording.contents import parse, read_file, start_of
-from jitprof.recording.info import info_record
+from jitprof.recording.info import append_records, info_record
 from jitprof.recording.rounds import CALLS_KEY, Round, rounds_record
 
 
@@ -116,11 +116,7 @@ def append_calls(path: str, calls: int, rounds: Sequence[Round]) -> None:
     """Append to a finished recording its rounds and, unless it is 0, its number of calls."""
     records = rounds_record(rounds) if rounds else b""
     records += info_record(CALLS_KEY, str(calls)) if calls else b""
-    try:
-        with open(path, "ab") as file:
-            file.write(records)
-    except OSError as error:
-        raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
+    append_records(path, records)
 
 
 def _programs_seconds(compiles: Iterable[Compile]) -> float:

@@ -4,11 +4,10 @@ import os
 import stat
 import struct
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Self
 
-from jitprof.errors import FileAccessError, RecordingError
+from jitprof.errors import FileAccessError, RecordingError, writing
 from jitprof.live.remote_source import RemoteSource
 from jitprof.profiling.finish import symbol_records
 from jitprof.recording import constants, earlier, format
@@ -41,7 +40,7 @@ class RecordingFile:
         self._is_new = not os.path.lexists(path)
         self.has_begun = False
         self._unread = self._last_progress = b""
-        with self._writing():
+        with writing(self._path):
             if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
                 raise FileAccessError(f"cannot write {path}: it is not a regular file")
             try:
@@ -92,7 +91,7 @@ class RecordingFile:
 
     def _begin(self, header: bytes) -> None:
         format.check_header(header, self._path)
-        with self._writing():
+        with writing(self._path):
             if os.fstat(self._descriptor).st_size:
                 earlier.keep(self._path).commit()
                 kept, self._descriptor = self._descriptor, claim(self._path)
@@ -126,15 +125,6 @@ class RecordingFile:
         return info_record(NO_SOURCE_KEY, "1")
 
     def _write(self, data: bytes) -> None:
-        with self._writing():
+        with writing(self._path):
             while data:
                 data = data[os.write(self._descriptor, data) :]
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if isinstance(error, FileAccessError):
-                raise
-            raise FileAccessError(f"cannot write {self._path}: {error.strerror}") from None

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from jitprof.errors import FileAccessError, JitprofError
+from jitprof.errors import JitprofError
 from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents, NativeSymbol, parse, read_file
 from jitprof.recording.format import HEADER_SIZE, pack_record, pack_text
+from jitprof.recording.info import append_records
 from jitprof.runtimes import is_compiler_source
 from jitprof.sources import capture
 from jitprof.symbols.libraries import NativeNames
@@ -48,7 +49,7 @@ def add_origins(path: str, descendants: Iterable[str], with_source: bool) -> byt
             contents = parse(read_file(other), other, skip=_ONLY_FOR_SOURCE)
             records += capture.sent_records(contents, with_source)
     if records:
-        _append(path, records)
+        append_records(path, records)
     return records
 
 
@@ -70,16 +71,8 @@ def _complete(
         records += capture.sent_records(contents, with_source)
     else:
         records += capture.last_records(contents, with_source, is_compiler_source)
-    _append(path, records)
+    append_records(path, records)
     return records
-
-
-def _append(path: str, records: bytes) -> None:
-    try:
-        with open(path, "ab") as file:
-            file.write(records)
-    except OSError as error:
-        raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _symbols_record(code: int, symbols: dict[int, NativeSymbol]) -> bytes:

@@ -2,6 +2,8 @@
 
 import atexit
 import errno
+import gc
+import io
 import os
 import sys
 import time
@@ -236,11 +238,14 @@ def _warn_of_untested_system() -> None:
 
 
 def _flush_perf_map() -> None:
-    """A file that the program never closes would give its entries only after the stop."""
+    """Flush the program's own perf map writers, whose entries would otherwise come too late."""
     if sys.platform == "linux" and os.path.exists(path := f"/tmp/perf-{os.getpid()}.map"):
-        from jitprof.profiling.perf_writers import flush_files_named
-
-        flush_files_named(path)
+        for each in gc.get_objects():
+            if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+                # It may be closed or detached, or the stop may have interrupted a write to it.
+                with suppress(AttributeError, OSError, RuntimeError, ValueError):
+                    if each.name == path:
+                        each.flush()
 
 
 def _add_info(info: dict[str, str]) -> None:

@@ -1,6 +1,6 @@
 """Writing info records, and reading their numbers."""
 
-from jitprof.errors import FileAccessError
+from jitprof.errors import writing
 from jitprof.recording.constants import Tag
 from jitprof.recording.format import pack_record, pack_text
 
@@ -18,9 +18,10 @@ def info_record(key: str, value: str) -> bytes:
 
 
 def append_info(path: str, key: str, value: str) -> None:
+    append_records(path, info_record(key, value))
+
+
+def append_records(path: str, records: bytes) -> None:
     """Add to a recording that nobody is writing, and whose last record is whole."""
-    try:
-        with open(path, "ab") as file:
-            file.write(info_record(key, value))
-    except OSError as error:
-        raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
+    with writing(path), open(path, "ab") as file:
+        file.write(records)

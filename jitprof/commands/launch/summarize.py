@@ -23,19 +23,16 @@ def _summarize(tasks: str, recording: str, folder: str, *sys_path: str) -> int:
 
 def _report(tasks: list[str], recording: str) -> None:
     from jitprof.analysis.options import Options
-    from jitprof.commands.output import open_output
+    from jitprof.commands.output import show
     from jitprof.commands.progress import working_on
     from jitprof.loading.load import load
-    from jitprof.reports.views.by_name import write_text
     from jitprof.reports.views.summary import summary
 
     with working_on("Reading the recording"):
         path = f"./{recording}" if recording.startswith("-") else recording
         profile = load(path)
     if "summary" in tasks:
-        report = summary(profile, Options())
-        with open_output() as stream:
-            write_text(report, stream)
+        show(summary(profile, Options()))
     if "open" in tasks:
         from jitprof.commands.launch.open_report import open_report
 

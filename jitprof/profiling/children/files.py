@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from jitprof.base.system import has_ended, is_being_recorded
-from jitprof.errors import FileAccessError, JitprofError
+from jitprof.errors import JitprofError, writing
 from jitprof.profiling.finish import finish_abandoned
 from jitprof.recording.constants import MAGIC
 from jitprof.recording.ending import EXITED_KEY
@@ -35,13 +35,9 @@ class Files(NamedTuple):
         """Create a file for this process. One that records again, as after an exec, gets PID.2."""
         for part in itertools.count(1):
             path = (f"{os.getpid()}.{part}" if part > 1 else str(os.getpid())).join(self.pieces)
-            try:
+            with writing(path), suppress(FileExistsError):
                 os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
                 break
-            except FileExistsError:
-                continue
-            except OSError as error:
-                raise FileAccessError(f"cannot write {path}: {error.strerror}") from None
         return path
 
     def of_descendants(self) -> list[str]:
