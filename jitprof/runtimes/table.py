@@ -13,7 +13,7 @@ from typing import NamedTuple
 class FrameRole(enum.Enum):
     """What a frame is for. The value says how readers treat it."""
 
-    PLUMBING = "a library that only carries calls; folded into its caller"
+    PLUMBING = "a library, given with no name, that only carries calls; folded into its caller"
     ENTRY = "native code on the way to generated code; folded if that is further in"
     BUILTIN = "the runtime's own version of an operation; its time goes to the calling line"
     LIBRARY_CODE = "never charged for memory, even in a program that is itself installed"
