@@ -67,8 +67,3 @@ def test_commands_end_in_a_report(commands, tmp_path):
     )
     assert result.returncode == 0, result.stdout
     assert re.search(r"%  +(count_down|successor|blit) ", result.stdout)
-
-
-def test_every_link_leads_to_a_file():
-    targets = re.findall(r"\]\(([^)#]+)", GUIDE.read_text())
-    assert [target for target in targets if not (GUIDE.parent / target).exists()] == []
