@@ -1,4 +1,4 @@
-"""Prints every ratio for the profiler's own cost, as docs/performance.md has them."""
+"""Prints every ratio for the profiler's own cost, as docs/limits.md has them."""
 
 import subprocess
 import sys

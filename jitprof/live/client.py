@@ -1,6 +1,6 @@
 """Requests to a listening process. Each raises `UnreachableError` if it fails.
 
-docs/live.md describes the protocol.
+docs/internals.md describes the protocol.
 """
 
 import time
