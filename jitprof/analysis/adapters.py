@@ -1,6 +1,6 @@
 """jitprof's adapters in a stack: their own work, and the program's calls that they pass on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from jitprof.analysis.places import is_user_python
 from jitprof.base.own_code import OwnRole, has_own_role
@@ -31,9 +31,3 @@ def _does_own_work(frame: Frame) -> bool:
         has_own_role(frame.file, frame.name, OwnRole.WRAPPER)
         or has_role(frame, FrameRole.ADAPTER_WRAPPER)
     )
-
-
-def start_of_own_work(frames: Sequence[Frame]) -> int | None:
-    tree = CallTree[Frame]()
-    start = own_work_starts(tree)[tree.add(frames)]
-    return start - 1 if start else None

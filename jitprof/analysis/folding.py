@@ -1,6 +1,6 @@
 """Reducing a profile to the user's code. Frames fold away; time never does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from jitprof.analysis.adapters import is_adapter, own_work_starts
@@ -11,14 +11,13 @@ from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import WAITING_STATES, Frame, Profile, Stack
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
-from jitprof.symbols.pool_activity import pool_activity
-from jitprof.symbols.pools import Chore, is_pool_code
+from jitprof.symbols.pools import PoolOverhead, is_pool_code, pool_activity
 
 # Most of a short script's time is in these two, spread over thousands of functions.
 COMPILING = Frame("[compiling]", "virtual")
 IMPORTING = Frame("[importing]", "virtual")
 ADAPTING = Frame("[jitprof]", "virtual")
-POOL_CHORES = {chore: Frame(chore.value, "virtual") for chore in Chore}
+POOL_FRAMES = {overhead: Frame(overhead.value, "virtual") for overhead in PoolOverhead}
 
 # These run the user's code, under tens of frames of their own that are of no interest.
 _HOSTS = {
@@ -45,11 +44,6 @@ def fold_stack(stack: Stack) -> Stack:
 def folding(tree: CallTree[Frame]) -> "Folding":
     """The one that is kept with `tree`, so that no node is folded twice."""
     return tree.derived(Folding)
-
-
-def user_frames(frames: Sequence[Frame], state: str = "") -> tuple[Frame, ...]:
-    tree = CallTree[Frame]()
-    return tree.path(Folding(tree).node(tree.add(frames), state))
 
 
 class Folding:
@@ -105,13 +99,13 @@ class Folding:
     def _fold_pool(self, node: int, state: str) -> int:
         """Without a thread pool's own frames. If it is the pool that runs, one frame says why."""
         if self._pools.is_idle_worker(node, state):
-            return self.tree.child(ROOT, POOL_CHORES[Chore.WAITING])
-        chore = self._pools.chore(node, state)
-        if chore is None:
+            return self.tree.child(ROOT, POOL_FRAMES[PoolOverhead.WAITING])
+        overhead = self._pools.overhead(node, state)
+        if overhead is None:
             return self._without_pools[node] or node
         # A pool's thread may begin in the pool, or in a library that has one of its own.
         callers = self._before(self._pool_entries[node], node)
-        return self.tree.child(self._without_pools[callers], POOL_CHORES[chore])
+        return self.tree.child(self._without_pools[callers], POOL_FRAMES[overhead])
 
     def _fold_overhead(self, node: int, state: str) -> int:
         """With one frame for a compile, an import, an adapter's work or a call of the profiler."""

@@ -7,8 +7,6 @@ from functools import lru_cache
 from jitprof.base.own_code import own_module
 from jitprof.base.paths import is_windows_path, slashed
 from jitprof.model.profile import Frame
-from jitprof.runtimes.lookup import has_role
-from jitprof.runtimes.table import FrameRole
 
 _LIBRARY_ROOT = re.compile(r".*[/\\](?:site-packages|dist-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
 # On Windows the standard library is in "Lib", which a user's folder may be called too.
@@ -36,10 +34,6 @@ def is_user_python(frame: Frame) -> bool:
     # Libraries make code from text too: "<string>" may be a dataclass's.
     file = frame.file or "<"
     return frame.kind == "python" and not file.startswith("<") and path_in_library(file) is None
-
-
-def is_numbas(frame: Frame) -> bool:
-    return has_role(frame, FrameRole.BUILTIN)
 
 
 def place(file: str | None, line: int | None, library: str | None) -> str:

@@ -62,7 +62,7 @@ def run_of(
             compiles if span == ALL_TIME else compiles_in(compiles, span, start.wall_ns)
         ),
         mode="wall" if last.flags & constants.WALL_TIME else "cpu",
-        put_off=max(0, after.put_off - before.put_off),
+        throttled=max(0, after.throttled - before.throttled),
         damaged_parts=contents.damaged_parts,
         readings=tuple(_readings(contents, span)),
         has_memory=bool(contents.memory),

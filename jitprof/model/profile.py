@@ -81,8 +81,8 @@ class Run:
     """By file."""
     compiles: "tuple[Compile, ...]" = ()
     mode: str = "cpu"
-    put_off: int = 0
-    """Samples that were left to the next, because the handler could not keep up."""
+    throttled: int = 0
+    """Samples skipped since the handler could not keep up. Their time went to the next one."""
     damaged_parts: int = 0
     readings: tuple[MemoryReading, ...] = ()
     has_memory: bool = False

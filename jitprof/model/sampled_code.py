@@ -54,8 +54,3 @@ class CodeSamples(NamedTuple):
     def place(self) -> Place:
         """The innermost."""
         return self.place_tree.frames[self.place_node]
-
-    @property
-    def places(self) -> tuple[Place, ...]:
-        """Root first."""
-        return self.place_tree.path(self.place_node)

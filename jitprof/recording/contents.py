@@ -45,7 +45,7 @@ class Progress(NamedTuple):
     cpu_ns: int = 0
     lost: int = 0
     flags: int = 0
-    put_off: int = 0
+    throttled: int = 0
     resident_bytes: int = 0
 
 

@@ -2,12 +2,12 @@
 
 import enum
 import re
-from collections.abc import Iterable, Sequence
 from functools import cache
 
 from jitprof.base.paths import library_name
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import WAITING_STATES, Frame
-from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.lookup import has_role, roles
 from jitprof.runtimes.table import FrameRole
 
 _LAUNCH = re.compile(r"<parallel region, (\d+) threads?>")
@@ -23,7 +23,7 @@ _BLOCKING = re.compile(
 )
 
 
-class Chore(enum.Enum):
+class PoolOverhead(enum.Enum):
     """What a pool's own code is doing."""
 
     SPINNING = "[thread pool spinning]"
@@ -43,10 +43,6 @@ def launched_threads(frame: Frame) -> int | None:
     return int(found[1]) if found else None
 
 
-def innermost_launch(frames: Sequence[Frame]) -> int | None:
-    return next((at for at in reversed(range(len(frames))) if launched_threads(frames[at])), None)
-
-
 def is_pool_code(frame: Frame) -> bool:
     """Whether a frame is a thread pool's own."""
     return has_role(frame, FrameRole.POOL_SPIN) or has_role(frame, FrameRole.POOL_SCHEDULER)
@@ -54,7 +50,12 @@ def is_pool_code(frame: Frame) -> bool:
 
 def is_system_code(frame: Frame) -> bool:
     """Whether a frame is in the C library, the system's other libraries, or libjitprof."""
-    return bool(_SYSTEM_LIBRARY.match(_library_name(frame.library)))
+    return _is_system_library(frame.library)
+
+
+@cache
+def _is_system_library(path: str | None) -> bool:
+    return bool(_SYSTEM_LIBRARY.match(library_name(path or "")))
 
 
 def is_blocking_call(frame: Frame) -> bool:
@@ -62,23 +63,34 @@ def is_blocking_call(frame: Frame) -> bool:
     return is_system_code(frame) and bool(_BLOCKING.search(frame.name))
 
 
-def chore_of(leaf_first: Iterable[Frame], state: str = "") -> Chore | None:
-    """None unless the stack ends in a pool's own code, or in a call of that to the system."""
-    is_blocked = state in WAITING_STATES
-    for frame in leaf_first:
-        if is_system_code(frame):
-            is_blocked |= bool(_BLOCKING.search(frame.name))
-        elif has_role(frame, FrameRole.POOL_QUERY):
-            break
-        elif has_role(frame, FrameRole.POOL_SPIN):
-            return Chore.WAITING if is_blocked else Chore.SPINNING
-        elif has_role(frame, FrameRole.POOL_SCHEDULER):
-            return Chore.WAITING if is_blocked else Chore.SCHEDULING
-        else:
-            break
-    return None
+class PoolActivity:
+    """Tells a thread pool's overhead from its work, for any node of one tree."""
+
+    def __init__(self, tree: CallTree[Frame]) -> None:
+        self._frames = tree.frames
+        self.outside_system = tree.innermost(lambda frame: not is_system_code(frame))
+        """Each stack without the system's frames at its end."""
+        self._blocking_calls = tree.innermost(is_blocking_call)
+        self._not_native = tree.innermost(lambda frame: frame.kind != "native")
+        self._idle_loops = tree.innermost(lambda frame: has_role(frame, FrameRole.POOL_IDLE))
+
+    def overhead(self, node: int, state: str = "") -> PoolOverhead | None:
+        """None unless the stack ends in a pool's own code, or in a call of that to the system."""
+        caller = self.outside_system[node]
+        found = roles(self._frames[caller]) if caller else ()
+        is_spin = FrameRole.POOL_SPIN in found
+        if FrameRole.POOL_QUERY in found or not (is_spin or FrameRole.POOL_SCHEDULER in found):
+            return None
+        if state in WAITING_STATES or self._blocking_calls[node] > caller:
+            return PoolOverhead.WAITING
+        return PoolOverhead.SPINNING if is_spin else PoolOverhead.SCHEDULING
+
+    def is_idle_worker(self, node: int, state: str) -> bool:
+        """Whether a thread sleeps in a pool that is linked into a runtime's library."""
+        is_all_native = state in WAITING_STATES and not self._not_native[node]
+        return is_all_native and bool(self._idle_loops[node])
 
 
-@cache
-def _library_name(path: str | None) -> str:
-    return library_name(path or "")
+def pool_activity(tree: CallTree[Frame]) -> PoolActivity:
+    """The one that is kept with `tree`."""
+    return tree.derived(PoolActivity)

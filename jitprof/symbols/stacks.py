@@ -16,8 +16,7 @@ from jitprof.recording.limits import DEEPEST_STACK, Expansion, check
 from jitprof.runtimes.lookup import roles
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.frames import NOT_RECORDED, FrameResolver
-from jitprof.symbols.pool_activity import pool_activity
-from jitprof.symbols.pools import Chore, launch_frame
+from jitprof.symbols.pools import PoolOverhead, launch_frame, pool_activity
 
 _IMPLIED_STATES = (FrameRole.COLLECTOR, "gc"), (FrameRole.COMPILER, "compiler")
 _START_UP_LIBRARIES = (
@@ -89,7 +88,7 @@ class StackResolver:
         """`Stack.state`, as docs/api.md defines it."""
         if state := stack.set_state or stack.implied_state:
             return state
-        if self._pools.chore(stack.node) is Chore.SPINNING:
+        if self._pools.overhead(stack.node) is PoolOverhead.SPINNING:
             return "spin"
         # A virtual function takes the state of the code that runs it.
         leaf = self._tree.frames[self._running[stack.node]] or NOT_RECORDED

@@ -2,11 +2,12 @@
 
 import pytest
 
-from jitprof.analysis.folding import COMPILING, user_frames
+from jitprof.analysis.folding import COMPILING
 from jitprof.analysis.options import Options
-from jitprof.analysis.places import is_numbas
 from jitprof.model.profile import Frame
 from jitprof.reports.views.lines import lines
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
 from support.profiles import (
     EVAL,
     GAP,
@@ -17,6 +18,7 @@ from support.profiles import (
     python_frame,
     stack,
 )
+from support.stacks import user_frames
 
 MAIN, SOLVE, KEY = python_frame("main"), jit_frame("solve", line=12), jit_frame("key", line=11)
 DOT = Frame("dot.<locals>.impl", "jit", f"{SITE_PACKAGES}/numba/np/linalg.py", 5, 6, inlined=True)
@@ -57,8 +59,8 @@ def test_a_compile_under_numbas_frames_is_still_shown():
 
 
 def test_a_users_folder_named_numba_is_not_numba():
-    assert not is_numbas(Frame("solve", "jit", "/home/ada/numba/solve.py"))
-    assert is_numbas(Frame("impl", "jit", "/home/ada/numba/numba/np/arrayobj.py"))
+    assert not has_role(Frame("solve", "jit", "/home/ada/numba/solve.py"), FrameRole.BUILTIN)
+    assert has_role(Frame("impl", "jit", "/home/ada/numba/numba/np/arrayobj.py"), FrameRole.BUILTIN)
 
 
 def test_the_calling_line_gets_the_time_unless_everything_is_shown():

@@ -1,7 +1,7 @@
 """What the default views make of adapters, and of a runtime's own frames."""
 
-from jitprof.analysis.folding import user_frames
 from jitprof.model.profile import Frame
+from support.stacks import user_frames
 
 MAIN = Frame("main", "python", "/home/me/main.py")
 BINDING = Frame("call", "python", "/env/site-packages/wasmtime/_bindings.py")

@@ -87,11 +87,11 @@ def test_the_timeline_counts_from_the_earliest_recording(two):
 
 def test_unsampled_time_and_drops_are_those_of_the_range():
     made = Recording().busy("a", 0, 10).busy("a", 150, 250).progress(250, 110)
-    made.busy("a", 250, 300).progress(500, 360, lost=4, put_off=6)
+    made.busy("a", 250, 300).progress(500, 360, lost=4, throttled=6)
 
     def measured(start, end):
         profile = profile_of([("made", bytes(made))], Selection(start, end))
-        return round(profile.unsampled_seconds, 6), profile.lost, profile._runs[0].put_off
+        return round(profile.unsampled_seconds, 6), profile.lost, profile._runs[0].throttled
 
     assert measured(0, 0.125) == (0, 0, 0)
     assert measured(0.25, None) == (0.2, 4, 6)
@@ -205,7 +205,7 @@ def test_merging_the_two_modes_gives_a_note():
 def test_every_drop_is_counted_and_shown(tmp_path, printed):
     made = Recording().busy("a", 0, 998).nodes([(0, Gap.OVERFLOW, 0)], first=9)
     made.samples((9, 999), (9, 1000)).add(Tag.LEAVES, struct.pack("<II", 99, 5))
-    path = made.progress(1000, 1000, lost=3, put_off=4).write(tmp_path / "dropping")
+    path = made.progress(1000, 1000, lost=3, throttled=4).write(tmp_path / "dropping")
     counts = json.loads(printed("report", path, "--json"))
     assert [counts[x] for x in ("overflowed", "lost", "put_off", "damaged_parts")] == [2, 3, 4, 1]
     assert "3 lost; 4 put off; 2 incomplete (0.2%), all [too many stacks]" in printed(

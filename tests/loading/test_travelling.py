@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 import jitprof
-from jitprof.analysis.folding import user_frames
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
@@ -29,6 +28,7 @@ from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.views.by_name import VIEWS
 from support.programs import command
 from support.recordings import VERSION_1, VERSION_2, VERSION_2_MEMORY, Recording
+from support.stacks import user_frames
 
 pytestmark = pytest.mark.portable
 

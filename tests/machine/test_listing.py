@@ -185,7 +185,7 @@ KERNELS = """
 def test_numbas_loops_have_the_widths_and_calls_that_their_source_implies(tmp_path):
     hottest = {}
     for each in sorted(profile_program(tmp_path, KERNELS)._code_samples, key=lambda s: s.samples):
-        code, offset = each.places[-1]
+        code, offset = each.place
         if loop := listing(code).innermost_loop(offset):
             name = next(name for name in ("scale", "chain", "waves", "") if name in code.name)
             hottest[name, "float32" in (code.signature or "")] = loop

@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jitprof
-from jitprof.analysis.folding import user_frames
 from jitprof.recording import constants
 from jitprof.recording.constants import Tag
 from jitprof.recording.format import pack_record, pack_text
@@ -22,7 +21,7 @@ from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 from support.compilers import CORE, NATIVE, NATIVE_TESTS, compile_c
 from support.programs import WATCHDOG_SECONDS
 from support.recordings import VERSION_1, VERSION_2
-from support.stacks import names, samples, under
+from support.stacks import names, samples, under, user_frames
 
 PERIOD_NS, UNIT_NS = 1_000_000, 50_000
 
@@ -188,7 +187,7 @@ def test_a_recording_of_format_1_opens_whole():
 def test_a_recording_of_format_2_opens_whole():
     profile = jitprof.load(VERSION_2)
     (run,) = profile._runs
-    assert (profile.samples, profile.lost, run.put_off, run.mode) == (168, 0, 2, "wall")
+    assert (profile.samples, profile.lost, run.throttled, run.mode) == (168, 0, 2, "wall")
     assert all(stack.complete for stack in profile.stacks)
     assert not run.warnings
     working = [stack for stack in profile.stacks if stack.frames[-1].name == "step"]

@@ -10,7 +10,7 @@ from jitprof.analysis.places import is_user_python
 from jitprof.model.profile import WAITING_STATES
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
-from jitprof.symbols.pools import Chore, is_blocking_call, is_pool_code, is_system_code
+from jitprof.symbols.pools import PoolOverhead, is_blocking_call, is_pool_code, is_system_code
 
 
 def folded(frames, state=""):
@@ -42,21 +42,25 @@ def pool_overhead(frames, state=""):
         elif has_role(frame, FrameRole.POOL_QUERY) or not is_pool_code(frame):
             return None
         elif is_blocked:
-            return Chore.WAITING
+            return PoolOverhead.WAITING
         else:
-            return Chore.SPINNING if has_role(frame, FrameRole.POOL_SPIN) else Chore.SCHEDULING
+            return (
+                PoolOverhead.SPINNING
+                if has_role(frame, FrameRole.POOL_SPIN)
+                else PoolOverhead.SCHEDULING
+            )
     return None
 
 
 def fold_pool(frames, state):
     sleeps_in_native_code = state in WAITING_STATES and all(x.kind == "native" for x in frames)
     if sleeps_in_native_code and any(has_role(x, FrameRole.POOL_IDLE) for x in frames):
-        return [folding.POOL_CHORES[Chore.WAITING]]
+        return [folding.POOL_FRAMES[PoolOverhead.WAITING]]
     overhead = pool_overhead(frames, state)
     if overhead is None:
         return [frame for frame in frames if not is_pool_code(frame)] or frames
     end = first(frames, is_pool_code, after_last(frames, lambda frame: frame.kind != "native"))
-    return [*(x for x in frames[:end] if not is_pool_code(x)), folding.POOL_CHORES[overhead]]
+    return [*(x for x in frames[:end] if not is_pool_code(x)), folding.POOL_FRAMES[overhead]]
 
 
 def before_compile(frames):

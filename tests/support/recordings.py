@@ -70,8 +70,15 @@ class Recording:
         record = Compile(number, parent, thread, Trait(0), *times, 1, f"f{number}", "f.py", "()")
         return self.add(Tag.COMPILE, pack_compile(record))
 
-    def progress(self, elapsed, cpu=0, lost=0, put_off=0, flags=constants.STOPPED, resident=0):
-        numbers = elapsed * MS, cpu * MS, lost, flags | constants.USED_PERF_EVENT, put_off, resident
+    def progress(self, elapsed, cpu=0, lost=0, throttled=0, flags=constants.STOPPED, resident=0):
+        numbers = (
+            elapsed * MS,
+            cpu * MS,
+            lost,
+            flags | constants.USED_PERF_EVENT,
+            throttled,
+            resident,
+        )
         return self.add(Tag.PROGRESS, struct.pack("<QQQIQQ", *numbers))
 
     def memory(self, elapsed, *rows, peak_at=0, errors=()):

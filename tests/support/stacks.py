@@ -2,6 +2,10 @@
 
 import math
 
+from jitprof.analysis.folding import Folding
+from jitprof.model.call_tree import CallTree
+from jitprof.symbols.pools import launched_threads
+
 
 def names(stack, *kinds):
     """The names in a stack, root first, without plumbing; only those of `kinds`, if given.
@@ -14,6 +18,22 @@ def names(stack, *kinds):
         if not frame.plumbing and (not kinds or frame.kind in kinds)
         if not (frame.inlined and frame.name == "spin")
     )
+
+
+def user_frames(frames, state=""):
+    """Frames as the default views have them."""
+    tree = CallTree()
+    return tree.path(Folding(tree).node(tree.add(frames), state))
+
+
+def is_launched(stack):
+    """Whether a stack is work of a parallel region, below the frames that launched it."""
+    return any(map(launched_threads, stack.frames[1:]))
+
+
+def places(code_samples):
+    """All the places of some samples in generated code, root first."""
+    return code_samples.place_tree.path(code_samples.place_node)
 
 
 def under(stacks, name):

@@ -21,7 +21,7 @@ from jitprof.symbols.source_map import Ranges
 from support.compilers import compile_c
 from support.kernels import LLVMLITE, program, record
 from support.programs import profile_program, run_program
-from support.stacks import assert_share, samples, under
+from support.stacks import assert_share, places, samples, under
 
 HEADER = """\
 static inline long square(long x) {
@@ -292,7 +292,7 @@ IN_ROLL = (
 
 
 def assert_guest_lines(profile):
-    (code,) = {place.code for each in profile._code_samples for place in each.places}
+    (code,) = {place.code for each in profile._code_samples for place in places(each)}
     assert (code.name, code.file, code.first_line) == ("main", "/guest/game.lang", 10)
     stacks = under(profile.stacks, "main")
     stacks = [stack for stack in stacks if stack.state == "jit"]
