@@ -6,6 +6,9 @@ import sys
 from common import HERE
 
 # Each has a process of its own, so that none inherits another's threads or memory.
-for benchmark in ("unwind", "overhead", "startup", "reading", "numba_cost", "memory", "runtimes"):
+for benchmark in (
+    *("unwind", "overhead", "startup", "reading", "call_tree"),
+    *("numba_cost", "memory", "runtimes"),
+):
     print(f"\n== {benchmark}", flush=True)
     subprocess.run([sys.executable, HERE / f"{benchmark}.py"], check=True)

@@ -208,7 +208,7 @@ def test_every_drop_is_counted_and_shown(tmp_path, printed):
     path = made.progress(1000, 1000, lost=3, throttled=4).write(tmp_path / "dropping")
     counts = json.loads(printed("report", path, "--json"))
     assert [counts[x] for x in ("overflowed", "lost", "put_off", "damaged_parts")] == [2, 3, 4, 1]
-    assert "3 lost; 4 put off; 2 incomplete (0.2%), all [too many stacks]" in printed(
+    assert "3 lost; 4 throttled; 2 incomplete (0.2%), all [too many stacks]" in printed(
         "report", path
     )
     damage, lost, overflow = notes_on(jitprof.load(path))
