@@ -63,7 +63,7 @@ def _on_samples(profile: Profile, includes_lost: bool) -> Iterator[str]:
             f"the recording had no room for more stacks: {GAP_FRAMES[Gap.OVERFLOW].name} stands"
             f" for those of {counted(overflowed, 'sample')}"
         )
-    throttled = 0 if profile._lacks_threads else sum(run.put_off for run in runs)
+    throttled = 0 if profile._lacks_threads else sum(run.throttled for run in runs)
     if throttled > _NOTABLE_SHARE_THROTTLED * (profile.samples + throttled):
         yield (
             f"samples were slow to take, so the rate backed off: {throttled:,} were throttled, and"

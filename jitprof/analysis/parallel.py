@@ -8,8 +8,7 @@ from jitprof.analysis.folding import folding
 from jitprof.model.profile import Frame, ProcessKey, Profile, Stack
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
-from jitprof.symbols.pool_activity import pool_activity
-from jitprof.symbols.pools import Chore, launched_threads
+from jitprof.symbols.pools import PoolOverhead, launched_threads, pool_activity
 
 _Site = tuple[str, str | None, int | None]
 
@@ -66,15 +65,21 @@ def _launched_stacks(profile: Profile) -> Iterator[tuple[Stack, Frame, int]]:
 
 
 def _region(site: _Site, stacks: list[tuple[Stack, int]], most_workers: int | None) -> Region:
-    times: defaultdict[tuple[ProcessKey, int], defaultdict[Chore | None, float]]
+    times: defaultdict[tuple[ProcessKey, int], defaultdict[PoolOverhead | None, float]]
     times = defaultdict(lambda: defaultdict(float))
     for stack, _ in stacks:
-        activity = pool_activity(stack._tree).chore(stack._node, stack.state)
+        activity = pool_activity(stack._tree).overhead(stack._node, stack.state)
         times[stack._process, stack.thread_id][activity] += stack.seconds
-    busy = {thread: own[None] + own[Chore.SPINNING] for thread, own in times.items()}
+    busy = {thread: own[None] + own[PoolOverhead.SPINNING] for thread, own in times.items()}
     longest = max(busy.values())
     workers = [
-        Worker(process.pid, thread, own[None], own[Chore.SPINNING], longest - busy[process, thread])
+        Worker(
+            process.pid,
+            thread,
+            own[None],
+            own[PoolOverhead.SPINNING],
+            longest - busy[process, thread],
+        )
         for (process, thread), own in times.items()
     ]
     workers.sort(key=lambda worker: -worker.working_seconds)

@@ -61,4 +61,4 @@ def test_deep_stacks_at_the_default_rate_put_no_sample_off():
 
     with jitprof.Profiler() as profiler:
         keep_calling(descend, 0.5, count=500)
-    assert [run.put_off for run in profiler.profile._runs] == [0]
+    assert [run.throttled for run in profiler.profile._runs] == [0]

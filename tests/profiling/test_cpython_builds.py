@@ -7,9 +7,8 @@ from collections import Counter
 import pytest
 
 import jitprof
-from jitprof.analysis.folding import user_frames
 from support.programs import profile_program
-from support.stacks import assert_complete, names, seconds, under
+from support.stacks import assert_complete, names, seconds, under, user_frames
 
 pytestmark = pytest.mark.short
 

@@ -12,7 +12,7 @@ from jitprof.model.profile import function_key
 from support.call_graphs import measured_stacks
 from support.kernels import NUMBA, REPEAT, program, record
 from support.programs import command, profile_program, run_program, write_program
-from support.stacks import assert_complete, assert_share, samples, under
+from support.stacks import assert_complete, assert_share, places, samples, under
 
 pytestmark = pytest.mark.xdist_group("numba_ground_truth")
 
@@ -195,7 +195,7 @@ def test_a_helper_that_llvm_inlined_stands_under_each_line_that_calls_it(profile
         (False, True)
     }
     interrupted = {
-        each.places[-1].code.name
+        each.place.code.name
         for each in profile._code_samples
         if [frame.name for frame in jit_frames(each.stack)] == ["inlines", "near"]
     }
@@ -268,7 +268,7 @@ def test_numbas_implementations_are_charged_to_the_calling_line(profile):
 @pytest.mark.short_emulated
 @pytest.mark.also_on("windows", "macos")
 def test_a_wrappers_own_instructions_are_plumbing_with_no_source(profile):
-    codes = {place.code for each in profile._code_samples for place in each.places}
+    codes = {place.code for each in profile._code_samples for place in places(each)}
     entries = {code.frames_at(0) for code in codes if code.symbol.startswith("_ZN7cpython")}
     assert (jitprof.Frame("<Python entry of pair>", "jit", plumbing=True),) in entries
 

@@ -7,10 +7,10 @@ import pytest
 
 import jitprof
 from jitprof.analysis.parallel import regions
-from jitprof.symbols.pools import Chore, chore_of, innermost_launch
+from jitprof.symbols.pools import PoolOverhead, pool_activity
 from support.kernels import NUMBA, REPEAT, record
 from support.programs import command, profile_program, python, run_program, write_program
-from support.stacks import assert_complete, assert_share, names, samples, under
+from support.stacks import assert_complete, assert_share, is_launched, names, samples, under
 
 LAYERS = ["omp", "tbb", "workqueue"]
 
@@ -121,7 +121,7 @@ def test_two_loops_at_three_to_one_have_those_shares_on_their_own_lines(recorded
 
 @pytest.mark.parametrize("comment", ["expression", "ufunc"])
 def test_array_expressions_and_ufuncs_are_on_the_line_that_runs_them(recorded, comment):
-    stacks = [s for s in working(recorded[0], comment) if innermost_launch(s.frames)]
+    stacks = [s for s in working(recorded[0], comment) if is_launched(s)]
     assert len({stack.thread_id for stack in stacks}) >= 2  # workqueue's launcher only waits
     assert_complete(stacks)
     assert samples(on_line(stacks, comment)) >= 0.98 * samples(stacks)
@@ -164,7 +164,9 @@ def test_a_busy_wait_is_spin_and_belongs_to_the_region_that_it_waits_for(tmp_pat
     (region,) = regions(profile)
     spinning = [stack for stack in under(profile.stacks, "lopsided") if stack.state == "spin"]
     assert_complete(spinning)
-    assert {chore_of(reversed(stack.frames)) for stack in spinning} == {Chore.SPINNING}
+    assert {pool_activity(stack._tree).overhead(stack._node) for stack in spinning} == {
+        PoolOverhead.SPINNING
+    }
     assert region.workers[1].spinning_seconds > 10 * region.workers[1].working_seconds
     tree = command("report", "out.jitprof", "--view", "tree", cwd=tmp_path).stdout
     assert "[thread pool spinning]" in tree

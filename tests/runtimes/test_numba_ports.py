@@ -5,10 +5,9 @@ On Linux x86-64 each has tests of its own.
 
 import pytest
 
-from jitprof.symbols.pools import innermost_launch
 from support.call_graphs import measured_stacks
 from support.kernels import NUMBA, REPEAT, program, record
-from support.stacks import assert_share, names, samples, under
+from support.stacks import assert_share, is_launched, names, samples, under
 
 pytestmark = [pytest.mark.only_on("windows", "aarch64"), pytest.mark.xdist_group("numba_ports")]
 
@@ -92,4 +91,4 @@ def test_each_threads_share_of_a_parallel_loop_stands_under_its_launcher(profile
     stacks = under(measured_stacks(profile, f"run_spread > repeat > spread > {body}"), body)
     assert samples(stacks) >= 0.99 * samples(under(profile.stacks, body))
     assert len({stack.thread_id for stack in stacks}) == 2
-    assert all(innermost_launch(stack.frames) for stack in stacks if stack.complete)
+    assert all(is_launched(stack) for stack in stacks if stack.complete)

@@ -15,13 +15,13 @@ from jitprof.analysis.comparison.calls import (
 from jitprof.analysis.comparison.intervals import Measure, Series, total
 from jitprof.analysis.comparison.matching import Matching, Occurrence
 from jitprof.analysis.compiles import is_own_recompile
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_CHORES, fold_stack
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_FRAMES, fold_stack
 from jitprof.errors import UsageError
 from jitprof.loading.foreign.imported import check_units
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Stack, function_key
 
-APART = (IMPORTING, COMPILING, ADAPTING, *POOL_CHORES.values())
+APART = (IMPORTING, COMPILING, ADAPTING, *POOL_FRAMES.values())
 
 LineKey = tuple[int, Hashable]
 

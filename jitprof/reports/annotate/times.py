@@ -9,7 +9,7 @@ from jitprof.analysis.folding import (
     ADAPTING,
     COMPILING,
     IMPORTING,
-    POOL_CHORES,
+    POOL_FRAMES,
     fold_stack,
     folding,
 )
@@ -19,7 +19,7 @@ from jitprof.model.sampled_code import Place
 from jitprof.reports.passes import is_inlined, self_and_total
 from jitprof.sources.reading import COMMAND_FILE
 
-_PLACEHOLDERS = (ADAPTING, COMPILING, IMPORTING, *POOL_CHORES.values())
+_PLACEHOLDERS = (ADAPTING, COMPILING, IMPORTING, *POOL_FRAMES.values())
 
 
 class Subject(NamedTuple):

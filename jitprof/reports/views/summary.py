@@ -247,7 +247,7 @@ def summary(profile: Profile, options: Options) -> Summary:
         duration=profile.duration,
         samples=profile.samples,
         lost=profile.lost,
-        put_off=sum(run.put_off for run in profile._runs),
+        put_off=sum(run.throttled for run in profile._runs),
         overflowed=overflowed_samples(profile),
         damaged_parts=sum(run.damaged_parts for run in profile._runs),
         incomplete=sum(stack.samples for stack in profile.stacks if not stack.complete),
