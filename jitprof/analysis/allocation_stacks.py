@@ -8,7 +8,7 @@ from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, folding
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import path_in_library
 from jitprof.analysis.process_names import under_processes
-from jitprof.base.paths import slashed
+from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Allocations, Frame, Profile, without_plumbing
 from jitprof.runtimes.lookup import has_role, runtimes
@@ -75,7 +75,7 @@ def _is_users(root: Frame, is_host: bool, frame: Frame) -> bool:
         return frame.kind == "jit" and not has_role(frame, FrameRole.BUILTIN)
     if file.startswith("<"):  # under `-c` the root is text; elsewhere, libraries make such code
         return file.startswith(_TYPED_IN) or file == root.file == "<string>"
-    if slashed(file).endswith(("jitprof/profiling/memory/notes.py", "jitprof/memory/notes.py")):
+    if has_own_role(file, frame.name, OwnRole.ALLOCATION_NOTE):
         return False
     return path_in_library(file) is None and not (frame == root and _LAUNCHER.search(file))
 
