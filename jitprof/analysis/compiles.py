@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Run, Stack
@@ -13,8 +13,7 @@ from jitprof.runtimes.table import FrameRole
 CompiledFunction = tuple[str, str | None, int | None]
 
 
-@dataclass(frozen=True)
-class Cacheable:
+class Cacheable(NamedTuple):
     name: str
     file: str | None
     first_line: int | None

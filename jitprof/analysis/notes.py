@@ -6,7 +6,8 @@ from jitprof.analysis.children import notes_on_children
 from jitprof.base.wording import counted
 from jitprof.loading.foreign.imported import FOLDED, VMPROF, is_imported
 from jitprof.loading.runs import SAMPLER_THREAD
-from jitprof.model.profile import Profile, Run
+from jitprof.model.profile import Profile, Run, Stack
+from jitprof.model.sampled_code import CodeSamples
 from jitprof.recording.constants import Gap
 from jitprof.recording.ending import BY_EXEC, EXITED_KEY
 from jitprof.recording.family import CPU_BEFORE_KEY
@@ -137,10 +138,7 @@ def _has_much_unknown_code(profile: Profile) -> bool:
     """Without a mapping, the address may be only a stray word of the stack."""
     gaps = profile._tree.innermost(lambda frame: frame.kind == "unknown" and frame.library)
     unknown = [each for each in profile.stacks if not each.complete and gaps[each._node]]
-    return (
-        sum(each.samples for each in unknown) >= _NOTABLE_JIT_SAMPLES
-        and sum(each.seconds for each in unknown) >= _NOTABLE_SHARE_UNKNOWN * profile.seconds
-    )
+    return _is_notable(unknown, _NOTABLE_SHARE_UNKNOWN * profile.seconds)
 
 
 def _lacks_lines(profile: Profile) -> bool:
@@ -149,8 +147,9 @@ def _lacks_lines(profile: Profile) -> bool:
     compiled = profile._place_tree.innermost(lambda at: runtime_of_symbol(at.code.symbol or ""))
     samples = profile._code_samples
     lacking = [x for x in samples if compiled[x.place_node] and not with_lines[x.place_node]]
-    jit_seconds = sum(each.seconds for each in samples)
-    return (
-        sum(each.samples for each in lacking) >= _NOTABLE_JIT_SAMPLES
-        and sum(each.seconds for each in lacking) >= _NOTABLE_SHARE_OF_JIT * jit_seconds
-    )
+    return _is_notable(lacking, _NOTABLE_SHARE_OF_JIT * sum(each.seconds for each in samples))
+
+
+def _is_notable(rows: Sequence[Stack | CodeSamples], least_seconds: float) -> bool:
+    samples, seconds = sum(x.samples for x in rows), sum(x.seconds for x in rows)
+    return samples >= _NOTABLE_JIT_SAMPLES and seconds >= least_seconds

@@ -20,24 +20,16 @@ def load_ipython_extension(shell: Any) -> None:
 
         %%jitprof [-r HZ] [--mode cpu|wall] [-o FILE] [--name VARIABLE]
         """
-        from IPython.core.error import UsageError
-
-        try:
-            if cell is None:
-                return _profile(shell, [], line)
-            return _profile(shell, shlex.split(line), cell)
-        except _MagicError as error:
-            raise UsageError(str(error)) from None
+        if cell is None:
+            return _profile(shell, [], line)
+        return _profile(shell, shlex.split(line), cell)
 
     enable_lines()
     shell.register_magic_function(jitprof, "line_cell")
 
 
-class _MagicError(Exception):
-    """An error of the magic itself. The cell's own errors pass through unchanged."""
-
-
 def _profile(shell: Any, arguments: list[str], cell: str) -> object:
+    from IPython.core.error import UsageError
     from IPython.display import display
 
     if "-h" in arguments or "--help" in arguments:  # argparse's own would raise SystemExit
@@ -50,7 +42,7 @@ def _profile(shell: Any, arguments: list[str], cell: str) -> object:
         profiler._title = f"In [{shell.execution_count}]"
         profiler.start()
     except JitprofError as error:
-        raise _MagicError(error) from None
+        raise UsageError(str(error)) from None
     try:
         return _execute(statements, last_expression, shell.user_global_ns, shell.user_ns)
     finally:  # The profile of an interrupted cell is shown too.

@@ -4,8 +4,8 @@ docs/internals.md describes the protocol.
 """
 
 import time
-from contextlib import suppress
-from typing import NamedTuple, Self
+from contextlib import AbstractContextManager, suppress
+from typing import NamedTuple
 
 from jitprof.base.rates import DEFAULT_RATE
 from jitprof.live.errors import DisconnectedError, OtherUserError, UnreachableError
@@ -41,7 +41,7 @@ class _Reply(NamedTuple):
     data: bytes
 
 
-class Stream:
+class Stream(AbstractContextManager["Stream"]):
     """A recording that the process makes for this client. Call `read` every second or sooner."""
 
     def __init__(self, pid: int, options: int = 0, rate: int = DEFAULT_RATE) -> None:
@@ -77,9 +77,6 @@ class Stream:
         """Free the stream in the process. It never raises."""
         with suppress(UnreachableError):
             _request(self.pid, Verb.CLOSE_STREAM, self._id)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -158,9 +155,7 @@ def _error_for(pid: int, status: int, cause: bytes) -> UnreachableError:
     if status == Status.OTHER_USER:
         return OtherUserError(pid)
     if status == Status.NO_SUCH_STREAM:
-        return StreamLostError(
-            f"process {pid} stopped sampling, since jitprof did not read for 5 s"
-        )
+        return StreamLostError(f"process {pid} stopped sampling, since jitprof stalled for 5 s")
     if status == Status.TRACKS_NO_MEMORY:
         return MemoryNotTrackedError(
             f"process {pid} does not track its memory; start it with `jitprof run --memory`, or"

@@ -1,11 +1,9 @@
 """Writing a stream from a running process to a file, for `attach`."""
 
 import os
-import stat
 import struct
 import sys
-from contextlib import suppress
-from typing import Self
+from contextlib import AbstractContextManager, suppress
 
 from jitprof.errors import FileAccessError, RecordingError, writing
 from jitprof.live.remote_source import RemoteSource
@@ -14,7 +12,7 @@ from jitprof.recording import constants, earlier, format
 from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents, parse, read_file
 from jitprof.recording.ending import ATTACHED_KEY
-from jitprof.recording.family import CHILDREN_CPU_KEY
+from jitprof.recording.family import CHILDREN_CPU_KEY, is_recording
 from jitprof.recording.format import Fields, pack_record
 from jitprof.recording.framing import Records
 from jitprof.recording.info import info_record
@@ -29,7 +27,7 @@ else:
 _PROGRESS_FLAGS = struct.Struct("<24xI")
 
 
-class RecordingFile:
+class RecordingFile(AbstractContextManager["RecordingFile"]):
     """Creating one locks the path. An earlier recording becomes FILE~ when the first bytes come.
 
     All methods raise `FileAccessError` or `RecordingError` if the file cannot be written.
@@ -40,19 +38,18 @@ class RecordingFile:
         self._is_new = not os.path.lexists(path)
         self.has_begun = False
         self._unread = self._last_progress = b""
-        with writing(self._path):
-            if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
-                raise FileAccessError(f"cannot write {path}: it is not a regular file")
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise FileAccessError(f"cannot write {path}: it is not a regular file")
+        with writing(path):
             try:
                 self._descriptor = claim(path)
             except BlockingIOError:
                 message = f"cannot write {path}: another process is recording to it"
                 raise FileAccessError(message) from None
-            try:
-                self._check_replaceable()
-            except BaseException:
+            if os.fstat(self._descriptor).st_size and not is_recording(path):
                 os.close(self._descriptor)
-                raise
+                cause = "it exists and is not a recording; choose another name"
+                raise RecordingError(f"cannot write {path}: {cause}")
 
     def add(self, data: bytes) -> None:
         """Append the stream's next bytes, but no partial record: it would swallow later ones."""
@@ -74,20 +71,11 @@ class RecordingFile:
         contents = parse(read_file(self._path), self._path)
         self._write(symbol_records(contents, NativeNames()) + self._source_records(contents))
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         if self._is_new and not self.has_begun:
             with suppress(OSError):
                 os.unlink(self._path)
         os.close(self._descriptor)
-
-    def _check_replaceable(self) -> None:
-        os.lseek(self._descriptor, 0, os.SEEK_SET)
-        if os.read(self._descriptor, len(constants.MAGIC)) not in (b"", constants.MAGIC):
-            cause = "it exists and is not a recording; choose another name"
-            raise RecordingError(f"cannot write {self._path}: {cause}")
 
     def _begin(self, header: bytes) -> None:
         format.check_header(header, self._path)

@@ -3,8 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Self
+from contextlib import AbstractContextManager, suppress
 
 from jitprof.live.client import Stream, StreamLostError
 from jitprof.live.errors import UnreachableError, has_exited
@@ -15,7 +14,7 @@ _READ_SECONDS = 0.1
 _MOST_WAITING_CHUNKS = 600
 
 
-class StreamReader:
+class StreamReader(AbstractContextManager["StreamReader"]):
     """Opens a stream, or raises `UnreachableError`, and reopens it whenever it is lost."""
 
     def __init__(self, pid: int, options: Option, rate: int) -> None:
@@ -43,9 +42,6 @@ class StreamReader:
         """End the sampling. The last chunks are then ready for `take`."""
         self._is_done.set()
         self._thread.join()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._is_done.set()

@@ -81,14 +81,14 @@ TWINS = program(
         return total
 
     @njit(parallel=True)
-    def in_parallel(turns, out):
-        for i in prange(len(turns)):  # region
-            out[i] = spin(turns[i])
+    def in_parallel(iterations, out):
+        for i in prange(len(iterations)):  # region
+            out[i] = spin(iterations[i])
 
     @njit
-    def launching(turns, out):
+    def launching(iterations, out):
         for _ in range(100):
-            in_parallel(turns, out)
+            in_parallel(iterations, out)
 
     a, points, out = np.ones(2000), np.ones((2000, 3)), np.ones(2)
     rows = List([np.ones(3), np.ones(3)])
@@ -257,15 +257,15 @@ def test_a_large_share_of_compiling_comes_before_smaller_findings(tmp_path):
             return numba.void(), generate
 
         @njit
-        def chain(x, turns):
+        def chain(x, iterations):
             compile_slowly()
-            for _ in range(turns):
+            for _ in range(iterations):
                 x = 3.7 * x * (1.0 - x)
-            for _ in range(turns):
+            for _ in range(iterations):
                 x = 3.7 * x * (1.0 - x)
-            for _ in range(turns):
+            for _ in range(iterations):
                 x = 3.7 * x * (1.0 - x)
-            for _ in range(turns):
+            for _ in range(iterations):
                 x = 3.7 * x * (1.0 - x)
             return x
 

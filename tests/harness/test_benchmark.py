@@ -126,13 +126,13 @@ def test_short_calls_are_batched_in_bounded_memory(monkeypatch):
 
 
 def test_a_late_compile_is_in_neither_the_times_nor_the_profile():
-    kernel, turns = numba.njit(roots), itertools.count()
+    kernel, calls = numba.njit(roots), itertools.count()
     started = []
 
     def call():
         started.append(time.perf_counter())
         # The 42nd call is a timed one: at most 41 come before those, and at least two.
-        kernel(1e6 if next(turns) >= 41 else 1_000_000)
+        kernel(1e6 if next(calls) >= 41 else 1_000_000)
 
     result = jitprof.benchmark(call, calls=40)
     assert len(kernel.signatures) == 2

@@ -214,7 +214,7 @@ def as_user(uid, source):
 
 
 @pytest.fixture
-def stranger():
+def other_user():
     """A user id with no folder yet, and the path that its folder would have."""
     uid = next(
         uid
@@ -241,8 +241,8 @@ def test_an_unprivileged_user_is_turned_away_by_the_command_and_by_the_folder(tm
 
 
 @needs_root
-def test_the_peer_check_turns_away_even_root_whom_the_folder_lets_in(tmp_path, stranger):
-    uid, folder = stranger
+def test_the_peer_check_turns_away_even_root_whom_the_folder_lets_in(tmp_path, other_user):
+    uid, folder = other_user
     source = """
         jitprof.listen()
         assert jitprof.live.client.sections(os.getpid()) == []
@@ -258,8 +258,8 @@ def test_the_peer_check_turns_away_even_root_whom_the_folder_lets_in(tmp_path, s
 
 @needs_root
 @pytest.mark.parametrize("fault", ["open to others", "another's", "a link"])
-def test_a_folder_that_is_not_private_is_refused(tmp_path, short_folder, stranger, fault):
-    uid, folder = stranger
+def test_a_folder_that_is_not_private_is_refused(tmp_path, short_folder, other_user, fault):
+    uid, folder = other_user
     if fault == "a link":
         folder.symlink_to(short_folder)
     else:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 
+from jitprof.analysis.compiles import is_own_recompile
 from jitprof.errors import RecordingError
 from jitprof.model.profile import Profile, Stack
 from jitprof.recording.info import number_in
@@ -31,17 +32,16 @@ def rounds_in(profile: Profile) -> Sequence[Round]:
     return profile._runs[0].rounds if len(profile._runs) == 1 else ()
 
 
-def counted_stacks(profile: Profile) -> Sequence[Stack]:
-    """The stacks, without those of the harness and the test between the counted calls."""
-    if not calls_in(profile):
-        return profile.stacks
-    in_runner = profile._tree.innermost(lambda frame: frame.name in _RUNNERS)
-    callers = {stack.thread_id for stack in profile.stacks if in_runner[stack._node]}
-    return [
-        stack
-        for stack in profile.stacks
-        if stack.thread_id not in callers or not stack.complete or in_runner[stack._node]
-    ]
+def counted_stacks(profile: Profile) -> tuple[Stack, ...]:
+    """The stacks to compare: not jitprof's recompile, nor what a harness does between its calls."""
+    stacks = profile.stacks
+    if calls_in(profile):
+        in_runner = profile._tree.innermost(lambda frame: frame.name in _RUNNERS)
+        callers = {x.thread_id for x in stacks if in_runner[x._node]}
+        stacks = tuple(
+            x for x in stacks if in_runner[x._node] or x.thread_id not in callers or not x.complete
+        )
+    return tuple(x for x in stacks if x._node and x.samples and not is_own_recompile(x))
 
 
 def seconds_by_round(profile: Profile) -> dict[int, list[float]]:

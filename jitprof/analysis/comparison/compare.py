@@ -1,10 +1,10 @@
 """Comparing two sets of runs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from typing import Any
 
 from jitprof.analysis.comparison.conditions import warnings_on
-from jitprof.analysis.comparison.drift import Estimate, Machine
+from jitprof.analysis.comparison.drift import Machine
 from jitprof.analysis.comparison.intervals import CONFIDENCE, Measure, Series, mean
 from jitprof.analysis.comparison.result import Change, Comparison, Verdict
 from jitprof.analysis.comparison.tallies import Tallies
@@ -18,18 +18,24 @@ def comparison_of(tallies: Tallies, absolute: bool = False) -> Comparison:
     matching, least, old, new = tallies.matching, tallies.least_variance, tallies.old, tallies.new
     machine = Machine(old, new, absolute)
 
-    def change_of(function: FunctionKey, series: Series) -> Change:
-        return replace(_change(function, machine.estimate(series, least)), unit=new[0].unit)
+    def change_of(function: FunctionKey, series: Series, **fields: Any) -> Change:
+        before, after, drift, margin, least_margin = machine.estimate(series, least)
+        by = after / drift - before
+        verdict: Verdict = "slower" if by > margin else "faster" if by < -margin else "noise"
+        percent = 100 * by / before if before else None if after else 0.0
+        interval = by - margin, by + margin
+        fields |= {"percent": percent, "verdict": verdict, "unit": new[0].unit}
+        return Change(*function, before, after, drift, by, interval, least_margin, **fields)
 
-    functions, lines, whole = [], [], mean(tallies.whole.new)
+    functions, lines, whole = [], [], mean(tallies.whole[len(old) :])
     for number, series in tallies.functions.items():
-        change = change_of(matching.shown(number), series)
-        functions.append(replace(change, share=_share(mean(series.new), whole)))
+        share = _share(mean(series[len(old) :]), whole)
+        functions.append(change_of(matching.shown(number), series, share=share))
     for key, series in tallies.lines.items():
         occurrence, line = tallies.line_places[key]
         if line is not None and key[0] not in tallies.without_lines:
-            change = change_of(occurrence.function, series)
-            lines.append(replace(change, line=line, source=matching.line_text(occurrence, line)))
+            source = matching.line_text(occurrence, line)
+            lines.append(change_of(occurrence.function, series, line=line, source=source))
     apart = [change_of(function_key(frame), series) for frame, series in tallies.apart.items()]
     return Comparison(
         old_runs=len(old),
@@ -43,15 +49,6 @@ def comparison_of(tallies: Tallies, absolute: bool = False) -> Comparison:
         notes=list(_notes(len(old), len(new), machine, absolute)),
         warnings=list(warnings_on(old, new)),
     )
-
-
-def _change(function: FunctionKey, estimate: Estimate) -> Change:
-    old, new, drift, margin, least_margin = estimate
-    change = new / drift - old
-    verdict: Verdict = "slower" if change > margin else "faster" if change < -margin else "noise"
-    percent = 100 * change / old if old else None if new else 0.0
-    interval = change - margin, change + margin
-    return Change(*function, old, new, drift, change, interval, least_margin, percent, verdict)
 
 
 def _share(part: Measure, whole: Measure) -> float:

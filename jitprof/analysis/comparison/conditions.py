@@ -1,7 +1,7 @@
 """What makes two sets of runs unfit to compare."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from jitprof.analysis.comparison.calls import calls_in
 from jitprof.analysis.notes import notes_on, unrecorded_execs
@@ -17,30 +17,25 @@ _FEW_SAMPLES = 100
 _MUCH_UNSAMPLED_SHARE, _MUCH_UNSAMPLED_SECONDS = 0.1, 0.1
 
 
-def _info(key: str) -> Callable[[Run], str | None]:
-    return lambda run: run.info.get(key)
-
-
-_CONDITIONS: dict[str, Callable[[Run], str | None]] = {
-    "the system": _info("system"),
-    "the architecture": _info("architecture"),
-    "the CPU": _info("cpu"),
-    "the version of Python": _info("python"),
-    "the version of jitprof": _info("jitprof"),
-    **{f"the version of {x.name}": _info(key) for x in runtimes() if (key := x.compiler_package)},
-    "the mode": lambda run: run.mode,
-    "the clock": lambda run: run.clock,
-    "the rate": lambda run: None if is_imported(run) else f"{run.rate} Hz",
-}
+def _conditions(run: Run) -> dict[str, str | None]:
+    packages = {each.name: each.compiler_package for each in runtimes() if each.compiler_package}
+    versions = {"Python": "python", "jitprof": "jitprof", **packages}
+    return {
+        "the system": run.info.get("system"),
+        "the architecture": run.info.get("architecture"),
+        "the CPU": run.info.get("cpu"),
+        **{f"the version of {name}": run.info.get(key) for name, key in versions.items()},
+        "the mode": run.mode,
+        "the clock": run.clock,
+        "the rate": None if is_imported(run) else f"{run.rate} Hz",
+    }
 
 
 def warnings_on(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str]:
     """Sentences on how the sides' conditions differ, and on what each side's data lacks."""
-    for subject, condition in _CONDITIONS.items():
-        before, after = (
-            {value for profile in side for run in profile._runs if (value := condition(run))}
-            for side in (old, new)
-        )
+    sides = [[_conditions(run) for each in side for run in each._runs] for side in (old, new)]
+    for subject in sides[0][0] if sides[0] else ():
+        before, after = ({value for run in side if (value := run[subject])} for side in sides)
         if before and after and len(before | after) > 1:
             yield _difference(subject, before, after)
     if len({run.clock == "folded" for profile in (*old, *new) for run in profile._runs}) > 1:

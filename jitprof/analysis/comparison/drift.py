@@ -115,10 +115,10 @@ class Machine:
             0 if self.has_one_rate else (max(rates) - min(rates)) * _COSTLIEST_SAMPLE_SECONDS,
         )
 
-    def estimate(self, series: Series, least_variance: float) -> Estimate:
+    def estimate(self, runs: Series, least_variance: float) -> Estimate:
         """A series' mean time on each side, the machine's drift, and the change's margin."""
-        runs, split = [*series.old, *series.new], self._first_new
-        old, new = mean(series.old).seconds, mean(series.new).seconds
+        split = self._first_new
+        old, new = mean(runs[:split]).seconds, mean(runs[split:]).seconds
         response = self._response(runs)
         slowness = list(map(response.slowness, self._by_run))
         drift = fmean(slowness[split:])
@@ -151,7 +151,7 @@ class Machine:
         is_measured_throughout = min(map(len, self._rounds)) >= FEWEST_ROUNDS
         return _OTHER_PROCESS if is_measured_throughout else _UNMEASURED_MACHINE
 
-    def _response(self, runs: Sequence[Measure]) -> _Response:
+    def _response(self, runs: Series) -> _Response:
         """Its sensitivity is the mean of the usual one and each run's slope, by their precision."""
         summed = total(runs)
         running = summed.seconds - summed.waiting

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from statistics import NormalDist, fmean
-from typing import NamedTuple
 
 CONFIDENCE = 0.98
 """Of an interval. Noise alone puts it above zero once in a hundred times."""
@@ -38,11 +37,8 @@ class Measure:
             self.by_round = [mine + theirs for mine, theirs in pairs]
 
 
-class Series(NamedTuple):
-    """A `Measure` for each run of each side."""
-
-    old: Sequence[Measure]
-    new: Sequence[Measure]
+Series = Sequence[Measure]
+"""A `Measure` for each run, the old runs first."""
 
 
 def total(measures: Iterable[Measure]) -> Measure:

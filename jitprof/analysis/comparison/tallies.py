@@ -1,9 +1,8 @@
 """The self time of each function and line, run by run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from jitprof.analysis.comparison.calls import (
     FEWEST_ROUNDS,
@@ -14,23 +13,14 @@ from jitprof.analysis.comparison.calls import (
 )
 from jitprof.analysis.comparison.intervals import Measure, Series, total
 from jitprof.analysis.comparison.matching import Matching, Occurrence
-from jitprof.analysis.compiles import is_own_recompile
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_FRAMES, fold_stack
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_FRAMES, fold, fold_stack
 from jitprof.errors import UsageError
 from jitprof.loading.foreign.imported import check_units
-from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile, Stack, function_key
 
 APART = (IMPORTING, COMPILING, ADAPTING, *POOL_FRAMES.values())
 
 LineKey = tuple[int, Hashable]
-
-
-class _Timed(NamedTuple):
-    stack: Stack
-    measure: Measure
-    overhead: Frame | None
-    """The frame of `APART` that it belongs to."""
 
 
 class Tallies:
@@ -57,14 +47,11 @@ class Tallies:
         self.line_places: dict[LineKey, tuple[Occurrence, int | None]] = {}
         self.without_lines: set[int] = set()
         """Functions that have time but no lines in some run, so that their lines cannot compare."""
-        timed = list(map(self._timed_stacks, self.originals, self.units))
-        self.runs = [
-            replace(profile, stacks=tuple(each.stack for each in stacks))
-            for profile, stacks in zip(self.originals, timed, strict=True)
-        ]
+        counted = [replace(each, stacks=counted_stacks(each)) for each in self.originals]
+        self.runs = list(map(fold, counted)) if folded else counted
         self.matching = Matching(self.runs, self.first_new)
         for run in (*range(self.first_new, len(self.runs)), *range(self.first_new)):
-            self._count(run, timed[run])
+            self._count(run, counted[run].stacks)
             if len(rounds_in(self.originals[run])) >= FEWEST_ROUNDS:
                 self._allow_for_known_sum(run)
 
@@ -76,25 +63,22 @@ class Tallies:
             for profile, units in zip(self.runs, self.units, strict=True)
         )
 
-    def _timed_stacks(self, profile: Profile, units: int) -> list[_Timed]:
-        by_round, timed = seconds_by_round(profile), []
-        for stack in counted_stacks(profile):
-            if stack._node and stack.samples and not is_own_recompile(stack):
-                measure = _measure(stack, profile, units)
-                measure.by_round = [each / units for each in by_round.get(id(stack), ())]
-                folded = fold_stack(stack)
-                shown, leaf = folded if self._folded else stack, folded._leaf
-                timed.append(_Timed(shown, measure, leaf if leaf in APART else None))
-        return timed
-
-    def _count(self, run: int, stacks: Sequence[_Timed]) -> None:
+    def _count(self, run: int, stacks: Sequence[Stack]) -> None:
+        profile, units = self.originals[run], self.units[run]
+        by_round, frames = seconds_by_round(profile), profile._tree.frames
+        # Native code's time is its caller's: `sin` does not get slower, it gets called more.
+        callers = profile._tree.innermost(lambda frame: frame.kind != "native")
         by_owner: defaultdict[Frame, Measure] = defaultdict(Measure)
-        owner_of = _owners(self.runs[run]._tree)
-        for stack, measure, overhead in stacks:
-            if overhead:
-                self._in_run(self.apart[overhead], run).add(measure)
+        for stack in stacks:
+            measure, folded = _measure(stack, profile, units), fold_stack(stack)
+            measure.by_round = [each / units for each in by_round.get(id(stack), ())]
+            if folded._leaf in APART:
+                self.apart[folded._leaf][run].add(measure)
+            elif self._folded:
+                caller = frames[callers[folded._node] or folded._node]
+                by_owner[folded._leaf if caller.kind == "unknown" else caller].add(measure)
             else:
-                by_owner[owner_of(stack._node) if self._folded else stack._leaf].add(measure)
+                by_owner[stack._leaf].add(measure)
         has_lines: defaultdict[int, bool] = defaultdict(bool)
         for frame, measure in by_owner.items():
             occurrence = Occurrence(run, function_key(frame))
@@ -103,7 +87,7 @@ class Tallies:
             line = number, self.matching.line_key(occurrence, frame.line)
             self.line_places.setdefault(line, (occurrence, frame.line))
             for series in (self.whole, self.functions[number], self.lines[line]):
-                self._in_run(series, run).add(measure)
+                series[run].add(measure)
         self.without_lines.update(number for number, has in has_lines.items() if not has)
 
     def _allow_for_known_sum(self, run: int) -> None:
@@ -114,27 +98,12 @@ class Tallies:
         profile, units = self.originals[run], self.units[run]
         whole = total(_measure(each, profile, units) for each in profile.stacks if each.samples)
         tables = self.functions.values(), self.lines.values(), self.apart.values(), [self.whole]
-        for part in (self._in_run(series, run) for table in tables for series in table):
+        for part in (series[run] for table in tables for series in table):
             share, rest = part.seconds / (whole.seconds or 1), whole.variance - part.variance
             part.variance = part.variance * (1 - share) ** 2 + max(0.0, rest) * share**2
 
     def _empty_series(self) -> Series:
-        runs = [Measure() for _ in self.units]
-        return Series(runs[: self.first_new], runs[self.first_new :])
-
-    def _in_run(self, series: Series, run: int) -> Measure:
-        return series.old[run] if run < self.first_new else series.new[run - self.first_new]
-
-
-def _owners(tree: CallTree[Frame]) -> Callable[[int], Frame]:
-    """Native code's time is its caller's: `sin` does not get slower, it gets called more."""
-    frames, callers = tree.frames, tree.innermost(lambda frame: frame.kind != "native")
-
-    def owner(node: int) -> Frame:
-        caller = frames[callers[node] or node]
-        return frames[node] if caller.kind == "unknown" else caller
-
-    return owner
+        return [Measure() for _ in self.units]
 
 
 def _measure(stack: Stack, profile: Profile, units: float) -> Measure:

@@ -17,8 +17,6 @@ from jitprof.profiling.profiler import Profiler
 if TYPE_CHECKING:
     from jitprof.model.profile import Profile
 
-_LOST = "the connection to the scheduler was lost"
-
 
 def profile_cluster(
     client: Any,
@@ -157,7 +155,7 @@ class ClusterProfiler:
                     ready.set()
                 await self._comm.write(NEXT)
         except OSError:
-            return _LOST
+            return "the connection to the scheduler was lost"
         finally:
             self._comm.abort()
             ready.set()

@@ -5,18 +5,14 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, starmap
 
 from jitprof.errors import FileAccessError, warn_once
 from jitprof.integrations.dask.sources import ClientSources
-from jitprof.profiling.process_info import payloads
-from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents
 from jitprof.recording.family import is_recording
-from jitprof.recording.format import HEADER_SIZE, Fields, pack_record
-from jitprof.recording.framing import Records
-from jitprof.recording.source import changed_files, changed_payload
-from jitprof.sources.capture import records_from_own_files
+from jitprof.recording.format import HEADER_SIZE
+from jitprof.recording.info import info_record
 
 _OUR_FILE = re.compile(r"worker-.*\.jitprof")
 _EARLIER = ".earlier"  # which `FOLDER/*` does not match
@@ -76,28 +72,11 @@ class Recordings:
                 workers.append(info["worker"])
             if index := workers.index(info["worker"]):
                 info["host"] = f"{host}#{index + 1}"
-            data = self._with_sources(data, contents)
-            data += b"".join(pack_record(Tag.INFO, payload) for payload in payloads(info))
+            data = self._sources.added_to(data, contents)
+            data += b"".join(starmap(info_record, info.items()))
             self._write(part, data, "wb")
             finished.append((part.path or part.file_name(), data))
         return finished
-
-    def _with_sources(self, data: bytes, contents: Contents) -> bytes:
-        """The client's text takes the index of a worker's old copy of the same file."""
-        files = self._sources.files_in(contents)
-        own = set(files)
-        if own & contents.sources.keys():
-            kept = (
-                pack_record(tag, bytes(payload))
-                for tag, payload in Records(data, HEADER_SIZE)
-                if tag != Tag.EXCERPT or Fields(payload).text() not in own
-            )
-            data = data[:HEADER_SIZE] + b"".join(kept)
-        data += records_from_own_files(contents, files, self._sources.are_wanted)
-        changed = changed_files(contents.info)
-        if changed & own:
-            data += pack_record(Tag.INFO, changed_payload(changed - own))
-        return data
 
     def _write(self, part: _Part, data: bytes, mode: str) -> None:
         if self._folder is None or not part.is_kept:

@@ -5,8 +5,6 @@ from typing import Any
 
 import pytest
 
-RECORDER = "jitprof-recorder"
-
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("jitprof").addoption
@@ -51,7 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.jitprof or config.option.jitprof_save or config.option.jitprof_compare:
         from jitprof.integrations.pytest_plugin.hooks import ProfiledRun
 
-        config.pluginmanager.register(ProfiledRun(config), RECORDER)
+        config.pluginmanager.register(ProfiledRun(config), "jitprof-recorder")
 
 
 @pytest.fixture

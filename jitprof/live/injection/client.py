@@ -1,8 +1,7 @@
 """The client's side of an injection. Only Linux has one."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
 __all__ = ["can_inject", "ensure_listening"]
 
@@ -13,7 +12,5 @@ else:
     def can_inject(pid: int) -> bool:
         return False
 
-    @contextmanager
-    def ensure_listening(pid: int, memory: bool = False) -> Iterator[None]:
-        """The process must be listening already."""
-        yield
+    def ensure_listening(pid: int, memory: bool = False) -> AbstractContextManager[None]:
+        return nullcontext()  # the process must be listening already

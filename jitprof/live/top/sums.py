@@ -47,9 +47,7 @@ class Sums:
     lines: Times = field(default_factory=Times)
     states: defaultdict[str, float] = field(default_factory=_seconds)
     running: defaultdict[ThreadKey, float] = field(default_factory=_seconds)
-    thread_functions: defaultdict[tuple[ThreadKey, FunctionKey], float] = field(
-        default_factory=_seconds
-    )
+    by_thread: defaultdict[tuple[ThreadKey, FunctionKey], float] = field(default_factory=_seconds)
 
     def add(self, other: "Sums", with_threads: bool) -> None:
         self.elapsed += other.elapsed
@@ -61,7 +59,7 @@ class Sums:
         if with_threads:
             _add(self.states, other.states)
             _add(self.running, other.running)
-            _add(self.thread_functions, other.thread_functions)
+            _add(self.by_thread, other.by_thread)
 
 
 def sums_of(profile: Profile, elapsed: float, cpu_seconds: float, has_waits: bool) -> Sums:
@@ -74,7 +72,7 @@ def sums_of(profile: Profile, elapsed: float, cpu_seconds: float, has_waits: boo
         is_wait = has_waits and stack.state in WAITING_STATES
         sums.states[stack.state] += stack.seconds
         sums.running[thread] += 0.0 if is_wait else stack.seconds
-        sums.thread_functions[thread, function_key(stack._leaf)] += stack.seconds
+        sums.by_thread[thread, function_key(stack._leaf)] += stack.seconds
     return sums
 
 

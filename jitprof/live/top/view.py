@@ -10,8 +10,7 @@ from rich.text import Text
 from jitprof.analysis.memory_sites import margin_of, margin_text, size_text
 from jitprof.analysis.places import place
 from jitprof.live.top.aggregator import Snapshot
-from jitprof.live.top.sums import Site, ThreadKey
-from jitprof.model.profile import FunctionKey
+from jitprof.live.top.sums import Site
 from jitprof.reports.layout import BARS_IN_ASCII, Column, coloured, cut, percent, table, text
 from jitprof.reports.views.flat import NAME_COLUMNS
 
@@ -188,9 +187,7 @@ def _threads(snapshot: Snapshot, rows: int, width: int | None) -> Iterator[Text]
     recent = snapshot.recent
     if not recent.running or not recent.elapsed:
         return
-    hottest: dict[ThreadKey, FunctionKey] = dict(
-        sorted(recent.thread_functions, key=recent.thread_functions.__getitem__)
-    )
+    hottest = dict(sorted(recent.by_thread, key=recent.by_thread.__getitem__))
     busiest = sorted(recent.running, key=lambda thread: -recent.running[thread])
     more = f" ({len(busiest) - rows:,} more)" if len(busiest) > rows else ""
     columns = [
