@@ -48,7 +48,7 @@ def host(tmp_path_factory):
 
 
 def answers(pid):
-    profile = profile_of([("roll call", client.thread_dump(pid))])
+    profile = profile_of([("thread dump", client.thread_dump(pid))])
     ids = {stack.thread_id for stack in profile.stacks}
     return (pid in ids if sys.platform == "linux" else bool(ids)) and profile._runs[0].pid == pid
 

@@ -58,7 +58,7 @@ def dumped(pid, *flags):
 
 def stacks_now(pid):
     """The names in each thread's stack, and its state, by the thread's name."""
-    profile = Options().apply(profile_of_recordings([("roll call", client.thread_dump(pid))]))
+    profile = Options().apply(profile_of_recordings([("thread dump", client.thread_dump(pid))]))
     return {x.thread_name: ([frame.name for frame in x.frames], x.state) for x in profile.stacks}
 
 
@@ -240,9 +240,11 @@ def test_the_program_starts_and_stops_its_own_profiler_under_an_open_stream(tmp_
             wait_for(lambda: parts.append(stream.read()) or target.has_output())
             assert target.read_line() == "done"
         stream.stop()
-        tapped = profile_of_recordings([("stream", b"".join(parts) + stream.read_to_end())]).stacks
+        streamed = profile_of_recordings(
+            [("stream", b"".join(parts) + stream.read_to_end())]
+        ).stacks
     own = jitprof.load(tmp_path / "own.jitprof").stacks
-    found = [seconds(under(each, x)) for each in (own, tapped) for x in ("wanted", "unwanted")]
+    found = [seconds(under(each, x)) for each in (own, streamed) for x in ("wanted", "unwanted")]
     assert found == pytest.approx([0.4, 0, 0.4, 0.4], abs=0.1)
 
 

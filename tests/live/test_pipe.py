@@ -55,7 +55,7 @@ def host(tmp_path_factory):
 
 
 def answers(pid):
-    profile = profile_of([("roll call", client.thread_dump(pid))])
+    profile = profile_of([("thread dump", client.thread_dump(pid))])
     return "MainThread" in {x.thread_name for x in profile.stacks} and profile._runs[0].pid == pid
 
 

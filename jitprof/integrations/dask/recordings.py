@@ -104,7 +104,7 @@ def _usable(folder: str) -> str:
 
 
 def _keep_earlier_run(folder: str) -> None:
-    """Its recordings move to a folder of their own, in index of those of the run before it."""
+    """Its recordings move to a folder of their own, in place of those of the run before it."""
     kept = os.path.join(folder, _EARLIER)
     try:
         if last := _recordings_in(folder):

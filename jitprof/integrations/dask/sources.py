@@ -29,6 +29,7 @@ class ClientSources:
     def added_to(self, data: bytes, contents: Contents) -> bytes:
         """A worker's recording with the client's text, in place of its own copy of those files."""
         found = sampled_files(contents, inlined_places(contents))
+        # Older cloudpickles send a file's own name along, and not `SENT_FILE`.
         own = found.keys() & {SENT_FILE, *self._files, *filter(reading.interactive_text, found)}
         if own & contents.sources.keys():
             data = data[:HEADER_SIZE] + b"".join(
