@@ -1,4 +1,4 @@
-"""The manual holds together: its links resolve, and so do the pages that the code names."""
+"""The manual holds together: its links resolve, as do the paths that it and the code name."""
 
 import re
 
@@ -30,6 +30,14 @@ def resolves(link, page):
 def test_every_relative_link_and_anchor_resolves(page):
     links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
     assert [link for link in links if not resolves(link, page)] == []
+
+
+def test_every_path_that_the_manual_names_exists():
+    path = rf"`((?:{'|'.join(SOURCE_FOLDERS)}|tests|\.ci|\.github)/[\w./-]*)[` ]"
+    manual = (prose(page) for page in PAGES if page.name != "CHANGELOG.md")
+    named = {each for text in manual for each in re.findall(path, text) if "NAME" not in each}
+    assert named
+    assert [each for each in named if not (ROOT / each).exists()] == []
 
 
 def test_the_readme_links_to_every_page():
