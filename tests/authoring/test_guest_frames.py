@@ -57,14 +57,14 @@ FUNCTION void two_lines(int count) {
     jitprof_pop();
 }
 
-FUNCTION void from_one_frame(void (*look)(void)) {
+FUNCTION void from_one_frame(void (*probe)(void)) {
     jitprof_push(OUTER);
     jitprof_push(INNER);
-    look();
+    probe();
     jitprof_pop();
-    look();
+    probe();
     jitprof_pop();
-    look();
+    probe();
 }
 
 static jmp_buf catcher;
@@ -78,32 +78,32 @@ FUNCTION void throw_from(int depth) {
     NO_TAIL_CALL;
 }
 
-FUNCTION void relay(void (*look)(void)) { look(); NO_TAIL_CALL; }
+FUNCTION void relay(void (*probe)(void)) { probe(); NO_TAIL_CALL; }
 
-FUNCTION void catch_all(void (*look)(void)) {
+FUNCTION void catch_all(void (*probe)(void)) {
     jitprof_push(OUTER);
     if (!setjmp(catcher))
         throw_from(3);
-    relay(look); /* its frame is where the first doomed one was */
+    relay(probe); /* its frame is where the first doomed one was */
     jitprof_push(AFTER);
     if (!setjmp(catcher))
         throw_from(3);
     jitprof_pop();
-    look();
+    probe();
     size_t depth = jitprof_depth();
     for (volatile int i = 0; i < 50000; i++) {
         if (!setjmp(catcher))
             throw_from(0);
         jitprof_unwind_to(depth);
     }
-    look();
+    probe();
     jitprof_pop();
-    look();
+    probe();
 }
 
-FUNCTION void look_and_throw(void (*look)(void), int depth) {
+FUNCTION void probe_and_throw(void (*probe)(void), int depth) {
     jitprof_push(INNER);
-    look();
+    probe();
     if (depth == 0)
         longjmp(catcher, 1);
     if (depth > 0)
@@ -111,28 +111,28 @@ FUNCTION void look_and_throw(void (*look)(void), int depth) {
     NO_TAIL_CALL;
 }
 
-FUNCTION void retry_after_deep_throws(void (*look)(void)) {
+FUNCTION void retry_after_deep_throws(void (*probe)(void)) {
     for (volatile int i = 0; i < 3; i++)
         if (!setjmp(catcher))
-            look_and_throw(look, 2);
+            probe_and_throw(probe, 2);
 }
 
-FUNCTION void retry_after_a_sample(void (*look)(void)) {
+FUNCTION void retry_after_a_sample(void (*probe)(void)) {
     for (volatile int i = 0; i < 2; i++) {
         if (!setjmp(catcher))
-            look_and_throw(look, 0);
+            probe_and_throw(probe, 0);
         spin(200000000);
     }
 }
 
-FUNCTION void catch_in_the_same_frame(void (*look)(void)) {
+FUNCTION void catch_in_the_same_frame(void (*probe)(void)) {
     jitprof_push(OUTER);
     size_t depth = jitprof_depth();
     jitprof_push(DOOMED);
     jitprof_push(DOOMED);
     jitprof_unwind_to(depth);
     jitprof_unwind_to(depth + 5);
-    look();
+    probe();
     jitprof_pop();
 }
 
@@ -140,35 +140,35 @@ FUNCTION void catch_in_the_same_frame(void (*look)(void)) {
 #include <ucontext.h>
 static ucontext_t home, fiber;
 static void on_fiber(void) { jitprof_push(DOOMED); swapcontext(&fiber, &home); }
-static void *visit_fiber(void *look) {
+static void *run_fiber(void *probe) {
     jitprof_push(OUTER);
     swapcontext(&home, &fiber);
-    ((void (*)(void))look)();
+    ((void (*)(void))probe)();
     jitprof_pop();
-    ((void (*)(void))look)();
+    ((void (*)(void))probe)();
     return NULL;
 }
 
-void with_a_fiber_above(void (*look)(void)) {
+void with_a_fiber_above(void (*probe)(void)) {
     char stack[1 << 16]; /* the main thread's stack lies above any other's */
     getcontext(&fiber);
     fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
     makecontext(&fiber, on_fiber, 0);
-    join_thread(start_thread(visit_fiber, look));
+    join_thread(start_thread(run_fiber, probe));
 }
 #endif
 
-FUNCTION void overflow(void (*look)(void)) {
+FUNCTION void overflow(void (*probe)(void)) {
     jitprof_push(OUTER);
     for (int i = 0; i < 40000; i++)
         jitprof_push(INNER);
-    look();
+    probe();
     for (int i = 0; i < 40000; i++)
         jitprof_pop();
-    look();
+    probe();
     jitprof_pop();
     jitprof_pop(); /* one too many */
-    look();
+    probe();
 }
 
 FUNCTION void late(int count) { jitprof_push(LATE); spin(count); jitprof_pop(); NO_TAIL_CALL; }

@@ -43,75 +43,75 @@ static sigjmp_buf catcher;
 #endif
 
 enum { LIVE = 201, DEAD, NEXT };
-typedef void (*looker)(void);
+typedef void (*probe_t)(void);
 #define NO_TAIL_CALL __asm__ volatile("")
 
 static volatile int fails = 1;
 EXPORT void fail(void) { if (fails) THROW(); }
 
-EXPORT void call(int id, looker look) {
+EXPORT void call(int id, probe_t probe) {
     if (id) jitprof_push(id);
     if (id == DEAD) fail();
-    look();
+    probe();
     if (id) jitprof_pop();
     NO_TAIL_CALL;
 }
 
-static void call_twice(volatile int second, looker look) __attribute__((noinline));
-static void call_twice(volatile int second, looker look) {
+static void call_twice(volatile int second, probe_t probe) __attribute__((noinline));
+static void call_twice(volatile int second, probe_t probe) {
     jitprof_push(LIVE);
     for (volatile int i = 0; i < 2; i++)
-        TRY(call(i ? second : DEAD, look));
+        TRY(call(i ? second : DEAD, probe));
     jitprof_pop();
     NO_TAIL_CALL;
 }
 
-EXPORT void same_call_without_a_push(looker look) { call_twice(0, look); }
-EXPORT void same_call_with_another_push(looker look) { call_twice(NEXT, look); }
+EXPORT void same_call_without_a_push(probe_t probe) { call_twice(0, probe); }
+EXPORT void same_call_with_another_push(probe_t probe) { call_twice(NEXT, probe); }
 
 static volatile int spins;
 static void spin(void) { for (volatile int i = 0; i < spins; i++); }
 EXPORT void work_after_a_jump(int count) { spins = count; call_twice(0, spin); }
 
-EXPORT void pop_comes_next(looker look) {
+EXPORT void pop_comes_next(probe_t probe) {
     jitprof_push(LIVE);
     jitprof_push(NEXT);
-    TRY(call(DEAD, look));
+    TRY(call(DEAD, probe));
     jitprof_pop();
-    look();
+    probe();
     jitprof_pop();
     NO_TAIL_CALL;
 }
 
-EXPORT void catch_below_a_pusher(looker look) {
-    TRY(call(DEAD, look));
-    look();
+EXPORT void catch_below_a_pusher(probe_t probe) {
+    TRY(call(DEAD, probe));
+    probe();
     NO_TAIL_CALL;
 }
 
-EXPORT void catcher_pushes_nothing(looker look) {
-    TRY(jitprof_push(LIVE); catch_below_a_pusher(look); jitprof_pop());
+EXPORT void catcher_pushes_nothing(probe_t probe) {
+    TRY(jitprof_push(LIVE); catch_below_a_pusher(probe); jitprof_pop());
     NO_TAIL_CALL;
 }
 
-EXPORT void pusher_is_the_catcher(looker look) {
+EXPORT void pusher_is_the_catcher(probe_t probe) {
     jitprof_push(LIVE);
     TRY(jitprof_push(DEAD); fail(); jitprof_pop());
-    look();
-    call(NEXT, look);
+    probe();
+    call(NEXT, probe);
     jitprof_pop();
-    look();
+    probe();
     jitprof_pop();
-    look();
+    probe();
     NO_TAIL_CALL;
 }
 
-EXPORT void catcher_says_which_go_on(looker look) {
+EXPORT void catcher_says_which_go_on(probe_t probe) {
     jitprof_push(LIVE);
     size_t depth = jitprof_depth();
     TRY(jitprof_push(NEXT); jitprof_push(DEAD); fail());
     jitprof_unwind_to(depth + 1);
-    look();
+    probe();
     jitprof_unwind_to(depth - 1);
     NO_TAIL_CALL;
 }
@@ -122,10 +122,10 @@ struct popper {
     ~popper() { jitprof_pop_in(frame); }
 };
 
-EXPORT void destructor_pops(looker look) {
+EXPORT void destructor_pops(probe_t probe) {
     jitprof_push(LIVE);
     TRY(jitprof_push(DEAD); popper guard{JITPROF_THIS_FRAME}; fail());
-    look();
+    probe();
     jitprof_pop();
     NO_TAIL_CALL;
 }

@@ -63,7 +63,7 @@ def test_a_callback_that_raises_is_shown_once_and_harms_nothing(tmp_path):
 
 
 @pytest.mark.short
-def test_paused_time_counts_nowhere_however_short_the_stretches():
+def test_paused_time_counts_nowhere_however_short_the_pauses():
     def unwanted():
         count_to(chance.randrange(180_000))  # or the loop may fall in step with the clock
 

@@ -45,8 +45,8 @@ def sampled(size):
     return pytest.approx(size, abs=5 * math.sqrt(size * INTERVAL))
 
 
-def holders(pid):
-    return profile_of([("holders", client.heap_dump(pid))])
+def heap_dump(pid):
+    return profile_of([("heap_dump", client.heap_dump(pid))])
 
 
 def tracked(work):
@@ -103,7 +103,7 @@ def kernels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernels")
 
     def in_kernel():
-        profile = holders(target.pid)
+        profile = heap_dump(target.pid)
         return profile if rows_of(profile, "forever", "numba") else None
 
     def with_the_free():
@@ -111,13 +111,13 @@ def kernels(tmp_path_factory):
         return profile if total(profile, "large", "peak_bytes") > total(profile, "large") else None
 
     with running(folder, KERNELS, run=["--memory"]) as target:
-        first = holders(target.pid)
+        first = heap_dump(target.pid)
         assert target.ask() == "freed"
         target.process.stdin.write(b"go on\n")
         return first, wait_for(in_kernel), wait_for(with_the_free)
 
 
-HOLDERS = [("large", 5, 200 * MB), ("medium", 9, 60 * MB), ("small", 13, 20 * MB)]
+LIVE_SITES = [("large", 5, 200 * MB), ("medium", 9, 60 * MB), ("small", 13, 20 * MB)]
 
 
 def biggest(profile, field):
@@ -131,8 +131,8 @@ def biggest(profile, field):
 @pytest.mark.also_on("macos")
 def test_numba_functions_that_hold_memory_are_ranked_with_their_lines(kernels):
     first, _, recording = kernels
-    assert list(biggest(first, "end_bytes"))[:3] == HOLDERS
-    assert list(biggest(recording, "peak_bytes"))[:3] == HOLDERS
+    assert list(biggest(first, "end_bytes"))[:3] == LIVE_SITES
+    assert list(biggest(recording, "peak_bytes"))[:3] == LIVE_SITES
     assert total(first, "large", heap="python") < MB
 
 
@@ -429,7 +429,7 @@ def test_a_listeners_forked_child_answers_for_itself(tmp_path):
         os.wait()
     """
     with running(tmp_path, source) as target:
-        parent, child = holders(target.pid), holders(int(target.read_line()))
+        parent, child = heap_dump(target.pid), heap_dump(int(target.read_line()))
         target.finish()
     assert (total(parent, "in_parent"), total(parent, "in_child")) == (exactly(30 * MB), 0)
     assert (total(child, "in_parent"), total(child, "in_child")) == (0, exactly(20 * MB))
@@ -448,12 +448,12 @@ ON_REQUEST = """
 
 
 @pytest.mark.also_on("macos")
-def test_a_tap_counts_only_the_blocks_of_its_own_time(tmp_path):
+def test_a_stream_counts_only_the_blocks_of_its_own_time(tmp_path):
     with running(tmp_path, ON_REQUEST, run=["--memory"]) as target:
-        with client.Stream(target.pid, Option.MEMORY) as tap:
+        with client.Stream(target.pid, Option.MEMORY) as stream:
             target.ask()
-            tap.stop()
-            profile = profile_of([("tap", tap.read_to_end())])
+            stream.stop()
+            profile = profile_of([("stream", stream.read_to_end())])
         target.finish()
     assert (total(profile, "early"), total(profile, "late")) == (0, exactly(20 * MB))
 
@@ -463,7 +463,7 @@ def test_dumps_go_on_after_the_recording_has_reached_its_limit(tmp_path):
     with running(tmp_path, ON_REQUEST, run=["--memory", "-d", "0.05"]) as target:
         wait_for(lambda: jitprof.load(tmp_path / RECORDING)._runs[0].finished)
         target.ask()
-        profile = holders(target.pid)
+        profile = heap_dump(target.pid)
         target.finish()
     assert total(profile, "early") + total(profile, "late") == exactly(50 * MB)
     assert total(jitprof.load(tmp_path / RECORDING), "late") == 0

@@ -22,7 +22,7 @@ from support.stacks import names, samples, seconds, under
 pytestmark = pytest.mark.xdist_group("wall")
 
 # A wait's start and end are each known to within a round of the recorder, which a busy machine may
-# put off.
+# throttled.
 EDGE = 0.06
 
 WAITS = r"""
@@ -223,7 +223,7 @@ def test_waits_shorter_than_a_round_have_their_shares():
 
     stacks = in_state(wall_profile(work).stacks, "idle")
     found = {name: seconds(s for s in stacks if f".{name}" in " ".join(names(s))) for name in truth}
-    # Looks come about a hundred times a second, or half as often if they are slow.
+    # Polls come about a hundred times a second, or half as often if they are slow.
     tolerance = 4.5 * (0.25 / (50 * sum(truth.values()))) ** 0.5
     assert found["longer"] / sum(found.values()) == pytest.approx(
         truth["longer"] / sum(truth.values()), abs=tolerance
@@ -248,7 +248,7 @@ def test_of_three_threads_one_interprets_and_two_wait_for_the_gil(rivals):
     computing = under(stacks, "compute")
     on_the_wall = max(end for _, end in spans) - min(began for began, _ in spans)
     in_all = sum(end - began for began, end in spans)
-    # Looks 10 ms apart share each thread's time in the run queue out. What they give to its work by
+    # Polls 10 ms apart share each thread's time in the run queue out. What they give to its work by
     # chance is not taken back, which adds one standard error a thread.
     error = 0.01 * math.sqrt(on_the_wall / 0.01 * 2 / 9)
     assert seconds(in_state(computing, "interpreter")) < on_the_wall + (3 + 4.5) * error
@@ -286,7 +286,7 @@ def test_threads_that_live_for_a_few_milliseconds_have_their_waits(life):
 
     profile = wall_profile(work)
     found = seconds(in_state(under(profile.stacks, "timed"), "idle"))
-    # Looks come at least 25 times a second, and at worst each finds all three asleep or none.
+    # Polls come at least 25 times a second, and at worst each finds all three asleep or none.
     tolerance = 4.5 * 3 * (0.25 * profile.duration / 25) ** 0.5
     assert sum(asked) - tolerance < found < sum(took) + tolerance
 
