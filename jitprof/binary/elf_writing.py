@@ -18,7 +18,8 @@ class NewSection(NamedTuple):
     flags: int
     address: int
     data: bytes
-    relocations: Sequence[elf.Relocation]
+    relocations: Sequence[elf.Relocation] = ()
+    info: int = 0
 
 
 def relocatable_file(
@@ -27,7 +28,7 @@ def relocatable_file(
     """The bytes of an object file. Sections are numbered from 1; local symbols must come first."""
     file = _File()
     for each in sections:
-        file.add(each.name, _SHT_PROGBITS, each.data, each.flags, each.address)
+        file.add(each.name, _SHT_PROGBITS, each.data, each.flags, each.address, info=each.info)
     symbol_table, names = len(sections) + 1, len(sections) + 2
     rows = b"".join(
         elf.SYMBOL.pack(file.name(name), binding << 4 | kind, *place)

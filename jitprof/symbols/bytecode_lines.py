@@ -5,29 +5,27 @@ from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
-from jitprof.runtimes.wasmtime.address_map import rows as address_rows
+from jitprof.symbols.recorded_object import RecordedBytecodeMap
 from jitprof.symbols.source_map import Ranges, Scope, SourceFunction, SourceLine, SourceMap
 
 _NO_LINE = SourceLine(None, 0)
 
 
-class WasmLines:
-    """On malformed input, it raises exceptions of every kind."""
+class BytecodeLines:
+    """The lines of one object file's functions. Malformed input raises exceptions of every kind."""
 
     def __init__(
-        self,
-        address_map: bytes,
-        address: int,
-        code_offset: int,
-        bytecode_map: Callable[[int], SourceMap | None],
+        self, recorded: RecordedBytecodeMap, dwarf_at: Callable[[int], SourceMap | None]
     ) -> None:
-        rows = list(address_rows(address_map))
+        """`dwarf_at` gives what DWARF says of the function at an offset in the bytecode."""
+        layout, data, address, code_offset = recorded
+        rows = list(layout.rows(data))
         self._addresses = [address + offset for offset, _ in rows]
         self._origins = [None if origin is None else origin - code_offset for _, origin in rows]
         if any(one > other for one, other in pairwise(self._addresses)):
             raise ValueError("the address map is out of order")
         self._rows_left = 2 * len(rows)  # a recording's regions could overlap without end
-        self._bytecode_map = bytecode_map
+        self._dwarf_at = dwarf_at
         self.source_map = cache(self._source_map)
 
     def _source_map(self, start: int, size: int, name: str) -> SourceMap | None:
@@ -38,7 +36,7 @@ class WasmLines:
             return None
         origins = [None, *self._origins[first:last]]
         entry = min((origin for origin in origins if origin is not None), default=None)
-        if entry is None or not (source := self._bytecode_map(entry)):
+        if entry is None or not (source := self._dwarf_at(entry)):
             return None
         root = source.scopes.at(entry)
         while root and root.caller:

@@ -38,7 +38,7 @@ class DebugInfo:
             parameter: self._open(file, parameter.removesuffix("_sec"))
             for parameter in _SECTION_PARAMETERS
         }
-        address_size = 4 if file.wasm_address_map else 8
+        address_size = file.bytecode_map.layout.address_size if file.bytecode_map else 8
         self._dwarf: Any = DWARFInfo(DwarfConfig(True, "", address_size), **sections)
         self._files = cache(self._read_files)
         self._function = cache(self._read_function)

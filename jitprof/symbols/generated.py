@@ -13,7 +13,7 @@ from jitprof.binary.elf import ElfError
 from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Code
 from jitprof.recording.contents import Contents, GeneratedCode
-from jitprof.symbols.bytecode_lines import WasmLines
+from jitprof.symbols.bytecode_lines import BytecodeLines
 from jitprof.symbols.recorded_object import NO_CODE, MachineCode, RecordedObject
 from jitprof.symbols.source_frames import SourceFrames
 from jitprof.symbols.source_map import SourceMap
@@ -40,18 +40,18 @@ class _Image:
     def source_map(self, region: GeneratedCode) -> SourceMap | None:
         if debug_info := self._debug_info:
             with suppress(Exception):
-                if not (self._file and self._file.wasm_address_map):
+                if not (self._file and self._file.bytecode_map):
                     return debug_info.source_map(region.address)
-                if self._wasm_lines and not region.label.plumbing:
+                if self._bytecode_lines and not region.label.plumbing:
                     name = demangled(region.label.name)
-                    return self._wasm_lines.source_map(region.address, region.size, name)
+                    return self._bytecode_lines.source_map(region.address, region.size, name)
         return None
 
     @cached_property
-    def _wasm_lines(self) -> WasmLines | None:
+    def _bytecode_lines(self) -> BytecodeLines | None:
         with suppress(Exception):
-            if self._file and self._file.wasm_address_map and self._debug_info:
-                return WasmLines(*self._file.wasm_address_map, self._debug_info.source_map)
+            if self._file and self._file.bytecode_map and self._debug_info:
+                return BytecodeLines(self._file.bytecode_map, self._debug_info.source_map)
         return None
 
     @cached_property

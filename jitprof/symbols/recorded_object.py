@@ -7,6 +7,8 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from jitprof.binary import elf
+from jitprof.runtimes.lookup import runtimes
+from jitprof.runtimes.table import BytecodeMap
 
 # The bytes that each absolute relocation fills. Line tables and scopes need no other kind.
 _WIDTHS = {elf.EM_X86_64: {1: 8, 10: 4, 11: 4}, elf.EM_AARCH64: {257: 8, 258: 4}}
@@ -24,6 +26,15 @@ class MachineCode(NamedTuple):
 
 
 NO_CODE = MachineCode(b"", {})
+
+
+class RecordedBytecodeMap(NamedTuple):
+    """A map from machine code to bytecode, with where the offsets on each side count from."""
+
+    layout: BytecodeMap
+    data: bytes
+    code_address: int
+    dwarf_origin: int
 
 
 class RecordedObject:
@@ -53,10 +64,13 @@ class RecordedObject:
         return {".debug_info", ".debug_line"} <= self._debug_sections.keys()
 
     @cached_property
-    def wasm_address_map(self) -> tuple[bytes, int, int] | None:
-        """If its DWARF is of WebAssembly: the map, its code's address, and DWARF's origin."""
-        section = self._file.section(".wasmtime.addrmap")
-        return (self._file.contents(section), section.address, section.info) if section else None
+    def bytecode_map(self) -> RecordedBytecodeMap | None:
+        """None unless its DWARF describes bytecode."""
+        for layout in (runtime.bytecode_map for runtime in runtimes()):
+            if layout and (section := self._file.section(layout.section)):
+                data = self._file.contents(section)
+                return RecordedBytecodeMap(layout, data, section.address, section.info)
+        return None
 
     def machine_code(self, address: int, size: int) -> MachineCode:
         """That of a region; `NO_CODE` if no code section holds its address."""

@@ -366,7 +366,7 @@ def test_code_freed_while_nothing_samples_is_forgotten_at_the_next_start(regions
         assert not is_open(regions["idle"])
 
 
-def test_a_check_that_was_put_off_is_made_before_the_next_module(regions, monkeypatch):
+def test_a_deferred_check_is_made_before_the_next_module(regions, monkeypatch):
     monkeypatch.setattr(images, "_FEW_IMAGES", 0)
     monkeypatch.setattr(images, "_BURST_SECONDS", float("-inf"))
     with jitprof.Profiler():
