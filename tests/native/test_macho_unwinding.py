@@ -19,9 +19,9 @@ STACK_TOP = STACK + 0xF_0000
 NO_RULE = 2  # JP_GAP_NO_RULE
 # Of each library's functions, one in so many is walked through.
 EVERY = {"ujson": 1, "kiwisolver": 2, "rpds-py": 9, "shapes": 1}
-UNWINDER = {"cfi", "macho", "call_site", "decode", "look_ahead", "path", "machine", "unwind"}
-UNWINDER |= {"region_hooks", "library_description", "range_index", "region", "registry"}
-UNWINDER |= {"encoding", "frame_edges", "memory", "writes"}
+UNWINDER_FOLDERS = {"cfi", "macho", "unwind"}
+UNWINDER_FILES = {"call_site", "decode", "encoding", "frame_edges", "look_ahead", "machine", "path"}
+UNWINDER_FILES |= {"library_description", "memory", "range_index", "region", "registry", "writes"}
 
 # One worker builds the programs for them all.
 pytestmark = [pytest.mark.xdist_group("macho"), pytest.mark.parametrize("machine", KEPT)]
@@ -153,7 +153,7 @@ def build_program(machine, folder):
     sources = [
         path
         for path in map(Path, targets.Target("macos", machine).core_sources(NATIVE.parent))
-        if UNWINDER & {path.stem, path.parent.name} and path.stem != "symbol_pointers"
+        if path.parent.name in UNWINDER_FOLDERS or path.stem in UNWINDER_FILES
     ]
     flags = ["-O0", "-g0", f"-DJP_ON_{machine.upper()}", "-ffunction-sections", "-Wl,--gc-sections"]
     flags += ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
