@@ -17,8 +17,8 @@ from jitprof.reports.exports.firefox_tables import Tables
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import title_of
-from jitprof.reports.exports.tracks import Track, tracks_of
 from jitprof.reports.passes import thread_of, timeline_origin
+from jitprof.reports.timelines import Track, tracks_of
 
 # The viewer upgrades old versions. This is the first in which threads share their tables.
 _PROCESSED_VERSION, _GECKO_VERSION = 60, 32

@@ -8,8 +8,8 @@ from functools import cache
 from jitprof.analysis.options import Options
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile
+from jitprof.reports.exports.limits import checked_sizes
 from jitprof.reports.exports.names import name_of
-from jitprof.reports.exports.size_limit import checked_sizes
 from jitprof.reports.passes import depth_first
 
 # flamegraph.pl reads the first as a second count, and the other as a mark.

@@ -10,12 +10,12 @@ from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Allocations, Frame, Profile, Row, Stack
+from jitprof.reports.exports.limits import checked_sizes
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.exports.pprof_schema import profile_class
-from jitprof.reports.exports.size_limit import checked_sizes
-from jitprof.reports.exports.tracks import check_length
 from jitprof.reports.passes import Numbers, is_inlined
+from jitprof.reports.timelines import check_length
 
 _LARGEST = 2**63 - 1
 _BYTES_PER_LOCATION = 2  # an id of up to 14 bits

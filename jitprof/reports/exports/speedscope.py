@@ -13,10 +13,10 @@ from jitprof.errors import printable, warn_once
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
+from jitprof.reports.exports.limits import checked_sizes
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
-from jitprof.reports.exports.size_limit import checked_sizes
-from jitprof.reports.exports.tracks import Track, tracks_of
 from jitprof.reports.passes import Numbers
+from jitprof.reports.timelines import Track, tracks_of
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 # The format spells out the stack of every sample, and a browser has to parse all of them.
