@@ -1,25 +1,17 @@
-"""Lines and tables. All text goes through `text`, which escapes control characters."""
+"""Text for the terminal. All of it goes through `text`, which escapes control characters."""
 
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from rich.text import Text
 
-from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.model.profile import Unit
 
-USUAL_ROWS = 40
-
-_GUTTER = "  "
 _ELLIPSIS = "..."
-# In a pipe nothing is cut, and one long C++ name should not push every other row apart.
-_WIDEST_PADDING = 48
-_NARROWEST_CUT = 12
 _BARS = "▁▂▃▄▅▆▇█"
 BARS_IN_ASCII = str.maketrans(f"{_BARS}±", "_.:-=+*#~")
 
@@ -37,18 +29,6 @@ _STYLES = {
     "gil": "bright_red",
     "unknown": "red",
 }
-
-
-class Column(NamedTuple):
-    title: str
-    numeric: bool = False
-    """Numbers are aligned to the right, and never cut."""
-    cut_from_left: bool = False
-    is_first_cut: bool = False
-
-
-def numeric_columns(*titles: str) -> list[Column]:
-    return [Column(title, numeric=True) for title in titles]
 
 
 def text(content: str, style: str = "") -> Text:
@@ -76,11 +56,6 @@ def with_unit(value: float, unit: Unit) -> str:
     return f"{amount(value, unit)} s" if unit == "seconds" else f"count {amount(value, unit)}"
 
 
-def share_cells(value: float, whole: float, unit: Unit, style: str = "") -> list[Text]:
-    """Two cells: an amount, and its share of `whole`."""
-    return [text(amount(value, unit), style), text(percent(value, whole), style)]
-
-
 def sparkline(levels: Sequence[int], top: int) -> str:
     """A bar for each level, where `top` is the tallest bar."""
     return "".join(_BARS[round((len(_BARS) - 1) * level / (top or 1))] for level in levels)
@@ -99,12 +74,6 @@ def shell_word(word: str) -> str:
     return f"$'{''.join(escaped)}'"
 
 
-def omission(count: int, noun: str) -> Iterator[Text]:
-    """The line that counts the rows left out, if any were."""
-    if count:
-        yield text(f"{counted(count, f'more {noun}')}; --limit shows more", "dim")
-
-
 def cut(cell: Text, width: int, from_left: bool = False) -> Text:
     """`cell` in at most `width` terminal cells, with "..." where it was cut."""
     if cell.cell_len <= width:
@@ -118,37 +87,3 @@ def cut(cell: Text, width: int, from_left: bool = False) -> Text:
     head = cell.copy()
     head.truncate(room, overflow="crop")
     return head + _ELLIPSIS
-
-
-def table(
-    columns: Sequence[Column], rows: Sequence[Sequence[Text]], width: int | None
-) -> Iterator[Text]:
-    """The lines of a table, cut to `width` if there is one."""
-    rows = [[text(column.title, "bold") for column in columns], *rows]
-    widths = _column_widths(columns, rows, width)
-    for row in rows:
-        line = Text()
-        for column, cell, room in zip(columns, row, widths, strict=True):
-            if width is not None:
-                cell = cut(cell, room, column.cut_from_left)
-            padding = " " * (room - cell.cell_len)
-            line += Text.assemble(*((padding, cell) if column.numeric else (cell, padding)))
-            line.append(_GUTTER)
-        line.rstrip()
-        yield line
-
-
-def _column_widths(
-    columns: Sequence[Column], rows: Sequence[Sequence[Text]], width: int | None
-) -> list[int]:
-    widths = [max(cell.cell_len for cell in cells) for cells in zip(*rows, strict=True)]
-    if width is None:
-        return [min(room, _WIDEST_PADDING) for room in widths]
-    widths = [min(room, max(width, _NARROWEST_CUT)) for room in widths]
-    flexible = [index for index, column in enumerate(columns) if not column.numeric]
-    for _ in range(sum(widths) + len(_GUTTER) * (len(columns) - 1) - width):
-        first = [at for at in flexible if columns[at].is_first_cut and widths[at] > _NARROWEST_CUT]
-        widest = max(first or flexible, key=widths.__getitem__)
-        if widths[widest] > _NARROWEST_CUT:
-            widths[widest] -= 1
-    return widths

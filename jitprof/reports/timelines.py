@@ -1,53 +1,58 @@
 """Each thread's samples in time order, with stacks as the options show them."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import accumulate, chain, islice
 
 from jitprof.analysis.options import Options
-from jitprof.errors import RecordingError
-from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Profile, Stack
-from jitprof.reports.passes import shown_by_thread
+from jitprof.loading.foreign.imported import is_imported
+from jitprof.model.profile import ProcessKey, Profile, Stack
+from jitprof.model.timeline import ThreadSamples, ThreadTimeline
 
-_MOST_NS = 9e18  # which 64 bits hold
-# Formats that take counts take them in the place of milliseconds.
-_NS_PER_UNIT = {"seconds": 1e9, "count": 1e6}
+NS_PER_UNIT = {"seconds": 1e9, "count": 1e6}
+"""Formats that take counts take them in the place of milliseconds."""
 
-
-class Track(NamedTuple):
-    """One thread of one recording. The arrays have a cell for each sample, and are never empty."""
-
-    stacks: Sequence[Stack]
-    indices: "array[int]"
-    ends_ns: "array[int]"
-    lengths_ns: "array[int]"
-    started_ns: int
-    """What `ends_ns` counts from, itself counted from the start of the earliest recording."""
+ThreadKey = tuple[ProcessKey, int]
 
 
-def tracks_of(profile: Profile, options: Options) -> tuple[CallTree[Frame], Iterator[Track]]:
-    """The tree that the stacks of all tracks share, and the tracks, decoded one at a time."""
-    check_length(profile)
-    timed, untimed = shown_by_thread(profile, options, [x.stacks for x in profile._thread_samples])
-
-    def tracks() -> Iterator[Track]:
-        for stacks, line in zip(timed, profile._timeline(), strict=True):
-            if line.ends_ns:
-                yield Track(
-                    stacks, line.stack_indices, line.ends_ns, line.lengths_ns, line.started_ns
-                )
-        for stacks in untimed:  # an import has no times, so its stacks are laid end to end
-            lengths = array("q", (round(x.seconds * _NS_PER_UNIT[profile.unit]) for x in stacks))
-            indices, ends = array("I", range(len(stacks))), array("q", accumulate(lengths))
-            yield Track(stacks, indices, ends, lengths, 0)
-
-    return next((stacks[0]._tree for stacks in (*timed, *untimed)), profile._tree), tracks()
+def thread_of(stack: Stack) -> ThreadKey:
+    return stack._process, stack.thread_id
 
 
-def check_length(profile: Profile) -> None:
-    """Raises `RecordingError` if the profile's time does not fit in 64 bits of nanoseconds."""
-    if profile.seconds * _NS_PER_UNIT[profile.unit] > _MOST_NS:
-        length = f"{profile.seconds:.3g} {'s of ' * (profile.unit == 'seconds')}samples"
-        raise RecordingError(f"{length} is more than this format holds")
+def shown_threads(
+    profile: Profile, options: Options, threads: Sequence[ThreadSamples]
+) -> tuple[list[ThreadSamples], list[list[Stack]]]:
+    """`threads` with `options` applied, and likewise the stacks of each thread without times."""
+    timed = {thread_of(each.stacks[0]) for each in threads}
+    untimed = defaultdict(list)
+    for stack in profile.stacks:
+        if thread_of(stack) not in timed:
+            untimed[thread_of(stack)].append(stack)
+    stacks = tuple(chain(*(each.stacks for each in threads), *untimed.values()))
+    shown = iter(options.apply(replace(profile, stacks=stacks)).stacks)
+    return (
+        [each._replace(stacks=list(islice(shown, len(each.stacks)))) for each in threads],
+        [list(islice(shown, len(each))) for each in untimed.values()],
+    )
+
+
+def timelines(profile: Profile, options: Options) -> Iterator[ThreadTimeline]:
+    """One at a time, and none empty. The stacks of a thread without times are laid end to end."""
+    timed, untimed = shown_threads(profile, options, profile._thread_samples)
+    yield from (line for each in timed if (line := each.timeline()).ends_ns)
+    for stacks in untimed:
+        lengths = array("q", (round(x.seconds * NS_PER_UNIT[profile.unit]) for x in stacks))
+        indices, ends = array("I", range(len(stacks))), array("q", accumulate(lengths))
+        yield ThreadTimeline(stacks, 0, indices, ends, lengths)
+
+
+def timeline_origin(profile: Profile) -> float:
+    """When the earliest recording began, selected or not, in seconds since the epoch."""
+    if not profile._runs:
+        return 0.0
+    # A foreign file does not know how long after the earliest it began.
+    run = min(profile._runs, key=lambda run: (is_imported(run), run.started))
+    selected_from = (profile._selection and profile._selection.start) or 0
+    return run.started - max(run._began_ns * 1e-9, selected_from)

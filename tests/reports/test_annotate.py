@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,13 @@ from rich.cells import cell_len
 import jitprof
 from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame
+from jitprof.model.sampled_code import Code, CodeSamples, Place
 from jitprof.recording.source import CHANGED_KEY, NO_SOURCE_KEY
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.annotate.source import annotate
-from support.profiles import IMPORT, library_frame, profile_of, python_frame, stack
+from support.profiles import IMPORT, jit_frame, library_frame, profile_of, python_frame, stack
 from support.programs import command, profile_program, write_program
 
 pytestmark = pytest.mark.xdist_group("annotate")
@@ -116,6 +119,44 @@ def test_signatures_are_merged_unless_asked_apart(profile):
     assert_ratio(doubles.total_seconds, merged.total_seconds, 0.75)
 
 
+def in_generated_code(samples, *places):
+    """A profile of one stack, in which `main` calls these places."""
+    frames = [frame for code, offset in places for frame in code.frames_at(offset)]
+    row, tree = stack(samples, python_frame("main"), *frames), CallTree()
+    node = tree.add(Place(*each) for each in places)
+    sampled = CodeSamples(row, tree, node, True, samples, row.seconds)
+    return replace(profile_of(row), _code_samples=(sampled,))
+
+
+def code_of(signature, *frames, instructions=b""):
+    fields = signature, "x86_64", 0x1000, instructions, {}, True, lambda offset: frames
+    return Code(frames[0].name, FILE, 10, None, *fields)
+
+
+def test_each_level_of_a_recursion_has_its_own_signature_and_an_inlined_helper_has_none():
+    outer = code_of("(int32)", jit_frame("f", line=11))
+    inner = code_of("(int64)", jit_frame("f", line=12), jit_frame("g", line=21, inlined=True))
+    profile = in_generated_code(9, (outer, 0), (inner, 0))
+    report = annotate(profile, Options(abridged=False), by_signature=True)
+    lines = {(x.name, x.signature): [line.line for line in x.lines] for x in report.functions}
+    assert lines == {
+        ("main", None): [2],
+        ("f", "(int32)"): [11],
+        ("f", "(int64)"): [12],
+        ("g", None): [21],
+    }
+
+
+def test_recursion_counts_once_for_an_instruction_and_for_its_loop():
+    # again: call rax; call rax; nop; jne again; ret
+    code = code_of("()", jit_frame("f", line=11), instructions=b"\xff\xd0\xff\xd0\x90\x75\xf9\xc3")
+    profile = in_generated_code(500, *[(code, 1), (code, 3)] * 1500, (code, 4))
+    (function,) = annotate_asm(profile, Options()).functions
+    assert [each.total_seconds for each in function.instructions] == [0.5, 0.5, 0.5, 0, 0]
+    assert [each.self_seconds for each in function.instructions] == [0, 0, 0.5, 0, 0]
+    assert [function.total_seconds, *(loop.total_seconds for loop in function.loops)] == [0.5, 0.5]
+
+
 def test_machine_code_stands_under_its_lines_with_its_loops_marked(profile):
     report = annotate_asm(profile, Options(function="scale"))
     assert [code.signature for code in report.functions] == ["(float64[::1])", "(float32[::1])"]
@@ -168,7 +209,7 @@ def test_a_format_1_recording_shows_line_numbers_and_says_what_it_lacks(tmp_path
     assert machine_code.functions[0].note is not None
 
 
-def test_cold_stretches_are_elided_and_keep_their_time():
+def test_runs_of_cold_lines_are_elided_and_keep_their_time():
     text = "def solve():\n" + "".join(f"    step_{number}()\n" for number in range(2, 21))
     dgemm = Frame("dgemm", "native", library="/lib/libblas.so")
     profile = with_source(

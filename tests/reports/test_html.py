@@ -8,10 +8,12 @@ import pytest
 
 import jitprof
 from jitprof.analysis.options import Options
+from jitprof.reports.html.data import profile_data
 from jitprof.reports.html.page import comparison_page, profile_page
 from support.browser import chromium, drawn, opened, table
 from support.profiles import jit_frame, profile_of, python_frame, stack
 from support.programs import command, profile_program, write_program
+from support.recordings import Recording
 from support.stacks import seconds, under
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -160,9 +162,9 @@ def test_a_dragged_range_filters_everything(page, folder):
         getattr(page.mouse, action)()
     start, end = (float(page.input_value(field)) for field in ("#from", "#to"))
     assert end - start == pytest.approx(0.3, abs=0.08)
-    stretch = jitprof.load(folder / "out.jitprof", start=start, end=end)
+    selected = jitprof.load(folder / "out.jitprof", start=start, end=end)
     assert float(page.text_content("#totals").split()[0]) == pytest.approx(
-        stretch.seconds, abs=0.01
+        selected.seconds, abs=0.01
     )
     assert "late" in self_seconds(page)
     assert "kernel" not in self_seconds(page)
@@ -255,6 +257,29 @@ def test_no_samples_and_very_deep_stacks_draw(show, depth):
             assert name_at(page, 0.5, height / ROW - 1)[0] == "f2047"
         else:
             assert page.text_content("#status") == "There are no samples here."
+
+
+def test_recursion_counts_once_in_the_table_and_is_whole_in_the_inverted_graph(show):
+    main, ping, pong = map(python_frame, ("main", "ping", "pong"))
+    profile = profile_of(stack(600, main, ping, pong, ping), stack(400, main, pong, ping, pong))
+    with show(profile_page(profile, Options())) as page:
+        assert [row[:4] for row in table(drawn(page), "functions")[1:]] == [
+            ["60.0%", "100.0%", "0.600", "ping"],
+            ["40.0%", "100.0%", "0.400", "pong"],
+            ["0.0%", "100.0%", "0.000", "main"],
+        ]
+        page.check("#inverted")
+        names = [name_at(page, 0.8, depth)[0] for depth in (1, 2, 3, 4)]
+        assert names == ["pong", "ping", "pong", "main"]
+        assert "0.400 s" in page.text_content("#status")
+
+
+def test_a_compile_keeps_its_time_on_the_page_when_a_later_process_is_selected(tmp_path):
+    first = Recording(pid=7, started=1000).busy("a", 0, 10).progress(10)
+    later = Recording(pid=8, started=3000).busy("b", 0, 500).compile(1, 100, 300, 200).progress(500)
+    paths = first.write(tmp_path / "first"), later.write(tmp_path / "later")
+    (row,) = profile_data(jitprof.load(*paths, pids=[8]), Options()).facts["compiles"]
+    assert row["spans"] == [pytest.approx((2.1, 2.3))]
 
 
 def test_a_comparison_shows_what_grew_what_shrank_and_what_has_gone(show):

@@ -200,7 +200,7 @@ def test_a_recording_without_readings_has_no_track(show):
         assert page.locator("#sizes canvas").count() == 0
 
 
-def test_of_namesakes_a_line_belongs_to_the_last_that_begins_before_it():
+def test_of_functions_with_one_name_a_line_belongs_to_the_last_that_begins_before_it():
     keys = [function_key(Frame("<lambda>", "python", FILE, first)) for first in (20, 10)]
     number_of = FunctionsByName({key: at for at, key in enumerate(keys)}).number_of
     assert [number_of("<lambda>", FILE, line) for line in (None, 10, 19, 20)] == [1, 1, 1, 0]

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, islice
-from typing import NamedTuple
 
 from rich.text import Text
 
@@ -27,6 +26,7 @@ from jitprof.reports.annotate.asm_rows import (
 )
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
 from jitprof.reports.layout import text
+from jitprof.reports.passes import largest_first
 from jitprof.reports.views.flat import ranked
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
@@ -51,13 +51,9 @@ class _Sampled:
     total_seconds: float = 0.0
     heat: float = 0.0
     """The time during which it was the innermost generated code, less compiles."""
-
-
-class _Times(NamedTuple):
-    """Seconds by the offset of an instruction, and in `total` by loop too."""
-
-    own: defaultdict[int | Loop, float]
-    total: dict[int | Loop, float]
+    own: defaultdict[int | Loop, float] = field(default_factory=lambda: defaultdict(float))
+    total: dict[int | Loop, float] = field(default_factory=dict)
+    """Both are by the offset of an instruction, and `total` is by loop too."""
 
 
 def annotate_asm(profile: Profile, options: Options) -> MachineCode:
@@ -92,7 +88,8 @@ def _sampled(profile: Profile) -> dict[Code, _Sampled]:
         found[each.place.code].self_seconds += each.seconds * each.is_interrupted
     for code, seconds in tree.totals(_weights(profile), lambda at: tree.frames[at].code).items():
         found[code].total_seconds = seconds
-    return dict(sorted(found.items(), key=lambda item: (-item[1].heat, -item[1].total_seconds)))
+    codes = sorted(found, key=lambda x: largest_first(found[x].heat, found[x].total_seconds))
+    return {code: found[code] for code in codes}
 
 
 def _containing(name: str, codes: Sequence[Code], profile: Profile) -> list[Code]:
@@ -120,14 +117,13 @@ def _annotate_all(
     profile: Profile, sampled: dict[Code, _Sampled], abridged: bool
 ) -> dict[Code, AnnotatedCode]:
     listings, sources = {code: listing(code) for code in sampled}, Sources(profile)
-    times = _times(profile, listings)
-    return {
-        code: _annotated(code, listings[code], sampled[code], times[code], sources, abridged)
-        for code in sampled
-    }
+    _add_part_times(profile, listings, sampled)
+    return {x: _annotated(x, listings[x], sampled[x], sources, abridged) for x in sampled}
 
 
-def _times(profile: Profile, listings: dict[Code, Listing]) -> dict[Code, _Times]:
+def _add_part_times(
+    profile: Profile, listings: dict[Code, Listing], times: dict[Code, _Sampled]
+) -> None:
     """Each place becomes its instruction and the loops around it, so recursion counts once."""
     places, parts = profile._place_tree, CallTree[tuple[Code, int | Loop]]()
 
@@ -144,19 +140,17 @@ def _times(profile: Profile, listings: dict[Code, Listing]) -> dict[Code, _Times
 
     nodes = places.inherit(ROOT, lambda up, node: parts.add(parts_at(*places.frames[node]), up))
     weights = [(nodes[node], seconds) for node, seconds in _weights(profile)]
-    times = {code: _Times(defaultdict(float), {}) for code in listings}
     for (code, part), seconds in parts.totals(weights, parts.frames.__getitem__).items():
         times[code].total[part] = seconds
     for each in profile._code_samples:
         if each.is_interrupted and (running := parts_at(*each.place)):
             times[each.place.code].own[running[0][1]] += each.seconds
-    return times
 
 
 def _annotated(
-    code: Code, found: Listing, sampled: _Sampled, times: _Times, sources: Sources, abridged: bool
+    code: Code, found: Listing, sampled: _Sampled, sources: Sources, abridged: bool
 ) -> AnnotatedCode:
-    own, total = times
+    own, total = sampled.own, sampled.total
     loop_index = {loop: index for index, loop in enumerate(found.loops)}
     cold = _cold(found, total, sampled) if abridged else set()
     origins: dict[Origin, int] = {}

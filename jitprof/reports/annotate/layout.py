@@ -9,7 +9,8 @@ from jitprof.analysis.places import place
 from jitprof.errors import printable
 from jitprof.model.profile import Function, FunctionKey, Unit
 from jitprof.recording.source import without_part
-from jitprof.reports.layout import coloured, cut, omission, percent, text, with_unit
+from jitprof.reports.layout import coloured, cut, percent, text, with_unit
+from jitprof.reports.tables import omission
 from jitprof.reports.views.callers import names_matching
 from jitprof.sources.excerpts import is_python
 

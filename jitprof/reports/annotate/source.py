@@ -15,6 +15,7 @@ from jitprof.reports.annotate import layout
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
 from jitprof.reports.annotate.times import FunctionTimes, Subject, Times, times_by_line
 from jitprof.reports.layout import percent, text
+from jitprof.reports.passes import largest_first
 from jitprof.runtimes.lookup import runtime_of_code
 from jitprof.runtimes.table import Runtime
 
@@ -113,7 +114,7 @@ class Annotation:
 def annotate(profile: Profile, options: Options, by_signature: bool = False) -> Annotation:
     """Raises `UsageError` if no sampled function is called `options.function`."""
     times, sources = times_by_line(profile, by_signature), Sources(profile)
-    subjects = sorted(times, key=lambda each: (-times[each].heat, -times[each].total_seconds))
+    subjects = sorted(times, key=lambda x: largest_first(times[x].heat, times[x].total_seconds))
     if options.function is not None:
         is_wanted = layout.name_filter(options.function, [each.function.name for each in subjects])
         subjects = [each for each in subjects if is_wanted(each.function)]

@@ -1,7 +1,8 @@
 """The Firefox Profiler's processed format, gzipped."""
 
 from array import array
-from collections.abc import Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 
@@ -11,14 +12,20 @@ from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
 from jitprof.model.profile import ProcessKey, Profile
-from jitprof.reports.exports import firefox_markers
-from jitprof.reports.exports.firefox_counters import resident_size
+from jitprof.model.timeline import ThreadTimeline
+from jitprof.reports.exports.firefox_markers import (
+    SCHEMA,
+    compiles_by_thread,
+    markers,
+    resident_size,
+)
 from jitprof.reports.exports.firefox_tables import Tables
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
+from jitprof.reports.exports.limits import check_length
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import title_of
-from jitprof.reports.passes import thread_of, timeline_origin
-from jitprof.reports.timelines import Track, tracks_of
+from jitprof.reports.passes import Numbers
+from jitprof.reports.timelines import thread_of, timeline_origin, timelines
 
 # The viewer upgrades old versions. This is the first in which threads share their tables.
 _PROCESSED_VERSION, _GECKO_VERSION = 60, 32
@@ -30,44 +37,43 @@ _CACHE_SIZE = 1 << 17
 
 
 def export(profile: Profile, options: Options) -> bytes:
+    check_length(profile)
     return marked_gzip(_pieces(profile, options), level=3)
 
 
 def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:
-    tree, tracks = tracks_of(profile, options)
-    tables, pids, tids = Tables(tree), _Distinct(), _Distinct()
+    tables, pids, tids = Tables(), _distinct_ids(), _distinct_ids()
     origin_ns = round(timeline_origin(profile) * 1e9)
-    compiles = firefox_markers.compiles_by_thread(profile)
+    compiles = compiles_by_thread(profile)
     commands = {run.process: run.info.get("command") for run in reversed(profile._runs)}
     rates = [run.rate for run in profile._runs if run.rate > 0] or [1000]
 
     yield b'{"threads":['
     bounds_ns: list[int] = []
     owners: list[ProcessKey] = []  # of the threads written so far
-    for number, track in enumerate(tracks):
-        first = track.stacks[0]
+    for number, line in enumerate(timelines(profile, options)):
+        first = line.stacks[0]
         head = _thread(
             printable(first.thread_name),
             _process_name(first._process, commands.get(first._process)),
-            pids.name(first._process, first.pid),
-            tids.name(number, first.thread_id),
-            firefox_markers.markers(compiles.pop(thread_of(first), []), origin_ns, tables),
+            pids(first._process, first.pid),
+            tids(number, first.thread_id),
+            markers(compiles.pop(thread_of(first), []), origin_ns, tables),
         )
-        head["isMainThread"] = first.thread_id == first.pid
-        yield b"," * (number > 0) + left_open(head)
-        waits = list(map(profile._is_wait, track.stacks))
-        nodes = list(map(tables.node_of, track.stacks, waits))
+        yield b"," * (number > 0) + left_open(head | {"isMainThread": first.thread_id == first.pid})
+        waits = list(map(profile._is_wait, line.stacks))
+        nodes = list(map(tables.node_of, line.stacks, waits))
         gap_ns = _PERIODS_THAT_MAKE_A_GAP * 10**9 // min(rates)
-        yield from _samples(track, nodes, waits, gap_ns, profile)
+        yield from _samples(line, nodes, waits, gap_ns, profile)
         yield b"}"
-        first_ns = max(0, track.started_ns + track.ends_ns[0] - track.lengths_ns[0])
-        bounds_ns += first_ns, track.started_ns + track.ends_ns[-1]
+        first_ns = max(0, line.started_ns + line.ends_ns[0] - line.lengths_ns[0])
+        bounds_ns += first_ns, line.started_ns + line.ends_ns[-1]
         owners.append(first._process)
     counters = []
     for process, _, readings in sizes_over_time(profile):
-        pid = pids.name(process, process.pid)
+        pid = pids(process, process.pid)
         if process not in owners:  # a counter belongs to a thread
-            name, tid = _process_name(process, commands[process]), tids.name(process, process.pid)
+            name, tid = _process_name(process, commands[process]), tids(process, process.pid)
             yield b"," * bool(owners) + _empty_thread(name, pid, tid, tables)
             owners.append(process)
         counters.append(resident_size(readings, pid, owners.index(process)))
@@ -86,16 +92,10 @@ def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:
     yield b"]," + left_open(rest)[1:] + b"}"
 
 
-class _Distinct:
-    """Ids as text. The viewer needs them unique, but hosts and recordings repeat them."""
-
-    def __init__(self) -> None:
-        self._owners: dict[int, dict[Hashable, int]] = {}
-
-    def name(self, owner: Hashable, identity: int) -> str:
-        owners = self._owners.setdefault(identity, {})
-        repeat = owners.setdefault(owner, len(owners))
-        return f"{identity}.{repeat}" if repeat else str(identity)
+def _distinct_ids() -> Callable[[Hashable, int], str]:
+    """From an owner and its id to text. The viewer needs ids unique, but hosts repeat them."""
+    owners: defaultdict[int, Numbers[Hashable]] = defaultdict(Numbers)
+    return lambda owner, id: f"{id}.{repeat}" if (repeat := owners[id][owner]) else str(id)
 
 
 def _process_name(process: ProcessKey, command: str | None) -> str:
@@ -120,13 +120,13 @@ def _thread(name: str, process: str, pid: str, tid: str, markers: object) -> dic
 
 
 def _empty_thread(process: str, pid: str, tid: str, tables: Tables) -> bytes:
-    head = _thread("no samples", process, pid, tid, firefox_markers.markers([], 0, tables))
+    head = _thread("no samples", process, pid, tid, markers([], 0, tables))
     samples = {"weightType": "samples", "length": 0, "stack": [], "time": [], "weight": None}
     return left_open({**head, "samples": samples}) + b"}"
 
 
 def _samples(
-    track: Track, nodes: Sequence[int], waits: Sequence[bool], gap_ns: int, profile: Profile
+    line: ThreadTimeline, nodes: Sequence[int], waits: Sequence[bool], gap_ns: int, profile: Profile
 ) -> Iterator[bytes]:
     """The viewer draws a sample up to the next one.
 
@@ -134,20 +134,20 @@ def _samples(
     """
     indices, steps_us, lengths = array("q"), array("q"), array("q")
     now_us, last_end = 0, None
-    for index, end, length in zip(track.indices, track.ends_ns, track.lengths_ns, strict=True):
+    for index, end, length in zip(line.stack_indices, line.ends_ns, line.lengths_ns, strict=True):
         if last_end is not None and end - length - last_end > gap_ns:
-            step = max(0, (track.started_ns + last_end) // 1000 - now_us)
+            step = max(0, (line.started_ns + last_end) // 1000 - now_us)
             indices.append(_NO_STACK)
             steps_us.append(step)
             lengths.append(0)
             now_us += step
-        step = max(0, (track.started_ns + end - length) // 1000 - now_us)
+        step = max(0, (line.started_ns + end - length) // 1000 - now_us)
         indices.append(index)
         steps_us.append(step)
         lengths.append(length)
         now_us, last_end = now_us + step, end
     indices.append(_NO_STACK)
-    steps_us.append(max(0, (track.started_ns + track.ends_ns[-1]) // 1000 - now_us))
+    steps_us.append(max(0, (line.started_ns + line.ends_ns[-1]) // 1000 - now_us))
     lengths.append(0)
 
     # The last cell of each of these is for _NO_STACK, which is -1.
@@ -157,16 +157,12 @@ def _samples(
     cached = lru_cache(_CACHE_SIZE)
     yield b',"samples":' + left_open({"weightType": _WEIGHTS[profile.unit], "length": len(indices)})
     yield from array_field("stack", map(stack_texts.__getitem__, indices))
-    yield from array_field("timeDeltas", map(cached(_us_as_ms), steps_us))
+    yield from array_field("timeDeltas", map(cached(lambda us: milliseconds(us * 1000)), steps_us))
     yield from array_field("weight", map(cached(milliseconds), lengths))
     # The CPU time since the sample before sets the height of the thread's graph.
     if tells_cpu_time(profile):
         yield from array_field("threadCPUDelta", map(cached(b"%d".__mod__), chain([0], cpu_ns)))
     yield b"}"
-
-
-def _us_as_ms(microseconds: int) -> bytes:
-    return milliseconds(microseconds * 1000)
 
 
 def _meta(profile: Profile, tables: Tables, origin_ns: int, rate: int) -> dict[str, object]:
@@ -184,7 +180,7 @@ def _meta(profile: Profile, tables: Tables, origin_ns: int, rate: int) -> dict[s
         "sourceCodeIsNotOnSearchfox": True,
         "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "ns"},
         "categories": tables.categories(),
-        "markerSchema": [firefox_markers.SCHEMA],
+        "markerSchema": [SCHEMA],
     }
 
 

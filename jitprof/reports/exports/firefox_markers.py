@@ -1,11 +1,13 @@
-"""Compiles as the markers of a Firefox profile."""
+"""What a Firefox profile's timeline has beside samples: compiles, and resident size."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from jitprof.errors import printable
-from jitprof.model.profile import ProcessKey, Profile
+from jitprof.model.profile import MemoryReading, Profile
 from jitprof.recording.compiles import Compile, Trait
 from jitprof.reports.exports.firefox_tables import CATEGORIES, Tables, table
+from jitprof.reports.timelines import ThreadKey
 
 _INTERVAL = 1
 _TEXTS = ("name", "signature", "file")
@@ -18,8 +20,8 @@ SCHEMA = {
 }
 
 
-def compiles_by_thread(profile: Profile) -> dict[tuple[ProcessKey, int], list[Compile]]:
-    compiles: defaultdict[tuple[ProcessKey, int], list[Compile]] = defaultdict(list)
+def compiles_by_thread(profile: Profile) -> dict[ThreadKey, list[Compile]]:
+    compiles: defaultdict[ThreadKey, list[Compile]] = defaultdict(list)
     for run in profile._runs:
         for each in run.compiles:
             compiles[run.process, each.thread_id].append(each)
@@ -45,3 +47,18 @@ def _title(record: Compile) -> str:
     if record.traits & Trait.OWN_RECOMPILE:
         return "Recompile for lines"
     return "Load from cache" if record.traits & Trait.CACHE_HIT else "Compile"
+
+
+def resident_size(readings: Sequence[MemoryReading], pid: str, thread: int) -> dict[str, object]:
+    """The viewer sums the changes and ignores the first, so an extra sample goes in front."""
+    sizes = [0, *(each.resident_bytes for each in readings)]
+    times = [round(each.seconds * 1e3, 3) for each in (readings[0], *readings)]
+    changes = list(map(int.__sub__, sizes, [0, *sizes]))
+    return {
+        "name": "Resident size",
+        "category": "Memory",
+        "description": "The memory of the process that is in RAM",
+        "pid": pid,
+        "mainThreadIndex": thread,
+        "samples": {"time": times, "count": changes, "length": len(times)},
+    }

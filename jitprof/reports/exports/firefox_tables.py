@@ -1,7 +1,7 @@
 """The tables that the threads of a Firefox profile share."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from jitprof.base.paths import base_name
@@ -42,16 +42,13 @@ class _Frame(NamedTuple):
 class _Caller(NamedTuple):
     prefix: int | None
     """Its row in the stack table."""
-    inline_depth: int
-    host: int
+    inline_depth: int = 0
+    host: int = ROOT
     """The node of the call tree that it was inlined into, or its own."""
 
 
 class Tables:
-    """Filled in as the stacks of `tree` are asked for."""
-
-    def __init__(self, tree: CallTree[Frame]) -> None:
-        self._tree = tree
+    def __init__(self) -> None:
         self.strings: Numbers[str] = Numbers()
         self._libraries: Numbers[str] = Numbers()
         self._sources: Numbers[str] = Numbers()
@@ -61,12 +58,12 @@ class Tables:
         self._nodes: Numbers[tuple[int | None, int]] = Numbers()
         self._subcategories = [Numbers({"Other": 0}) for _ in CATEGORIES]
         self._plain_row = cache(self._add_frame)
-        self._callers = tree.inherit(_Caller(None, 0, ROOT), self._add_caller)
+        self._callers = cache(lambda x: x.inherit(_Caller(None), partial(self._add_caller, x)))
 
     def node_of(self, stack: Stack, is_wait: bool) -> int:
         """Its row in the stack table. The leaf colours the timeline, so it has the state."""
-        caller = self._callers[self._tree.parents[stack._node]]
-        row = self._in_state(self._row(caller, stack._node), stack.state, is_wait)
+        caller = self._callers(stack._tree)[stack._tree.parents[stack._node]]
+        row = self._in_state(self._row(stack._tree, caller, stack._node), stack.state, is_wait)
         return self._nodes[caller.prefix, self._frames[row]]
 
     def categories(self) -> list[dict[str, object]]:
@@ -111,16 +108,16 @@ class Tables:
             "stringArray": list(strings),
         }
 
-    def _add_caller(self, caller: _Caller, node: int) -> _Caller:
-        row = self._row(caller, node)
+    def _add_caller(self, tree: CallTree[Frame], caller: _Caller, node: int) -> _Caller:
+        row = self._row(tree, caller, node)
         prefix = self._nodes[caller.prefix, self._frames[row]]
         return _Caller(prefix, row.inline_depth, caller.host if row.inline_depth else node)
 
-    def _row(self, caller: _Caller, node: int) -> _Frame:
-        row = self._plain_row(self._tree.frames[node])
-        if not is_inlined(self._tree, node):
+    def _row(self, tree: CallTree[Frame], caller: _Caller, node: int) -> _Frame:
+        row = self._plain_row(tree.frames[node])
+        if not is_inlined(tree, node):
             return row
-        symbol = self._symbol(self._tree.frames[caller.host])
+        symbol = self._symbol(tree.frames[caller.host])
         return row._replace(inline_depth=caller.inline_depth + 1, symbol=symbol)
 
     def _add_frame(self, frame: Frame) -> _Frame:

@@ -1,11 +1,21 @@
-"""The limit on formats that list every frame of every stack."""
+"""The checks that a profile fits in a format."""
 
 from collections.abc import Callable, Iterable, Mapping
 
-from jitprof.errors import UsageError
+from jitprof.errors import RecordingError, UsageError
 from jitprof.model.call_tree import CallTree, F
+from jitprof.model.profile import Profile
+from jitprof.reports.timelines import NS_PER_UNIT
 
 MOST_BYTES = 2 * 10**9  # about the most that a protocol buffer may have
+_MOST_NS = 9e18  # which 64 bits hold
+
+
+def check_length(profile: Profile) -> None:
+    """Raises `RecordingError` if the profile's time does not fit in 64 bits of nanoseconds."""
+    if profile.seconds * NS_PER_UNIT[profile.unit] > _MOST_NS:
+        length = f"{profile.seconds:.3g} {'s of ' * (profile.unit == 'seconds')}samples"
+        raise RecordingError(f"{length} is more than this format holds")
 
 
 def checked_sizes(

@@ -9,13 +9,12 @@ from jitprof.analysis.options import Options
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Allocations, Frame, Profile, Row, Stack
-from jitprof.reports.exports.limits import checked_sizes
+from jitprof.model.profile import Frame, Profile, Row
+from jitprof.reports.exports.limits import check_length, checked_sizes
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.exports.pprof_schema import profile_class
 from jitprof.reports.passes import Numbers, is_inlined
-from jitprof.reports.timelines import check_length
 
 _LARGEST = 2**63 - 1
 _BYTES_PER_LOCATION = 2  # an id of up to 14 bits
@@ -65,26 +64,13 @@ def _messages(profile: Profile, options: Options) -> Iterator[bytes]:
         time = round(stack.seconds * 1e9)
         times = {"cpu": 0 if profile._is_wait(stack) else time, "wall": time}
         values = [stack.samples, *(times[clock] for clock in clocks), *no_memory]
-        yield tables.sample(stack, values, _labels(stack))
+        labels = {"thread": stack.thread_name, "thread_id": stack.thread_id, "pid": stack.pid}
+        yield tables.sample(stack, values, **labels, host=stack._host, state=stack.state)
     for each in allocations:
         values = [getattr(each, field) for _, field in heap_types.values()]
-        yield tables.sample(each, no_time + values, _heap_labels(each))
+        yield tables.sample(each, no_time + values, heap=each.heap, pid=each.pid, host=each._host)
     tables.write(message)
     yield message.SerializeToString()
-
-
-def _labels(stack: Stack) -> dict[str, str]:
-    return {
-        "thread": stack.thread_name,
-        "thread_id": str(stack.thread_id),
-        "pid": str(stack.pid),
-        "host": stack._host,
-        "state": stack.state,
-    }
-
-
-def _heap_labels(allocations: Allocations) -> dict[str, str]:
-    return {"heap": allocations.heap, "pid": str(allocations.pid), "host": allocations._host}
 
 
 class _Tables:
@@ -105,15 +91,15 @@ class _Tables:
     def node_of(self, row: Row) -> int:
         return self._nodes_of(row._tree)[row._node]
 
-    def sample(self, row: Row, values: list[int], labels: dict[str, str]) -> bytes:
+    def sample(self, row: Row, values: list[int], **labels: object) -> bytes:
         locations = map(self._locations.__getitem__, self.stacks.path(self.node_of(row))[::-1])
         sample = (message := profile_class()()).sample.add(
             location_id=[number + 1 for number in locations],
             value=[min(value, _LARGEST) for value in values],
         )
-        for key, text in labels.items():
-            if text:
-                sample.label.add(key=self.strings[key], str=self.strings[printable(text)])
+        for key, label in labels.items():
+            if text := printable(str(label)):
+                sample.label.add(key=self.strings[key], str=self.strings[text])
         return bytes(message.SerializeToString())
 
     def write(self, message: Any) -> None:
@@ -132,10 +118,10 @@ class _Tables:
         message.string_table.extend(list(strings))
 
     def _merge_inlined(self, tree: CallTree[Frame]) -> Mapping[int, int]:
-        stacks, line_of_frame = self.stacks, cache(self._line)
+        stacks, line_of_frame = self.stacks, tree.by_frame(self._line)
 
         def step(parent: int, node: int) -> int:
-            line = line_of_frame(tree.frames[node])
+            line = line_of_frame(node)
             if is_inlined(tree, node):
                 return stacks.child(stacks.parents[parent], (*stacks.frames[parent], line))
             return stacks.child(parent, (line,))

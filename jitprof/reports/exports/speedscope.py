@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from io import BytesIO
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from jitprof.analysis.options import Options
@@ -12,11 +13,12 @@ from jitprof.base import __version__
 from jitprof.errors import printable, warn_once
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Frame, Profile
+from jitprof.model.timeline import ThreadTimeline
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
-from jitprof.reports.exports.limits import checked_sizes
+from jitprof.reports.exports.limits import check_length, checked_sizes
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
 from jitprof.reports.passes import Numbers
-from jitprof.reports.timelines import Track, tracks_of
+from jitprof.reports.timelines import timelines
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 # The format spells out the stack of every sample, and a browser has to parse all of them.
@@ -35,15 +37,17 @@ class _Thread(NamedTuple):
 
 
 def export(profile: Profile, options: Options) -> bytes:
-    places: Numbers[_Place] = Numbers()
-    numbers = CallTree[bytes]()
-    shown, tracks = tracks_of(profile, options)
-    nodes = shown.rewrite(numbers, lambda frame: b"%d" % places[_place(frame)])
+    check_length(profile)
+    places, tree = Numbers[_Place](), CallTree[bytes]()
+    nodes_of = cache(lambda shown: shown.rewrite(tree, lambda x: b"%d" % places[_place(x)]))
     has_processes = len({stack._process for stack in profile.stacks}) > 1
-    threads = [_thread(track, nodes, has_processes) for track in tracks]
+    threads = [
+        _thread(line, nodes_of(line.stacks[0]._tree), has_processes)
+        for line in timelines(profile, options)
+    ]
     threads.sort(key=lambda thread: -thread.busy_seconds)  # the first is the one that opens
     distinct = (node for thread in threads for node in set(thread.nodes))
-    window = _window(threads, checked_sizes(numbers, distinct, lambda digits: len(digits) + 1))
+    window = _window(threads, checked_sizes(tree, distinct, lambda digits: len(digits) + 1))
     if window > 1:
         warn_once(
             f"to keep the file small enough for speedscope, equal stacks are merged within each "
@@ -60,20 +64,20 @@ def export(profile: Profile, options: Options) -> bytes:
     # speedscope takes a file with no profile for one that it cannot read.
     for number, thread in enumerate(threads or [_Thread("no samples", [], [], 0.0)]):
         out.write(b"," * (number > 0))
-        _write_thread(out, thread, numbers, window, _UNITS[profile.unit])
+        _write_thread(out, thread, tree, window, _UNITS[profile.unit])
     out.write(b"]}\n")
     return out.getvalue()
 
 
-def _thread(track: Track, nodes: Mapping[int, int], has_processes: bool) -> _Thread:
-    numbers = [nodes[stack._node] for stack in track.stacks]
-    first = track.stacks[0]
+def _thread(line: ThreadTimeline, nodes: Mapping[int, int], has_processes: bool) -> _Thread:
+    numbers = [nodes[stack._node] for stack in line.stacks]
+    first = line.stacks[0]
     process = f"process {first.pid}, " if has_processes else ""
     return _Thread(
         printable(f"{first.thread_name} ({process}thread {first.thread_id})"),
-        list(map(numbers.__getitem__, track.indices)),
-        track.lengths_ns,
-        sum(stack.seconds for stack in track.stacks if stack.state != "idle"),
+        list(map(numbers.__getitem__, line.stack_indices)),
+        line.lengths_ns,
+        sum(stack.seconds for stack in line.stacks if stack.state != "idle"),
     )
 
 
@@ -118,17 +122,11 @@ def _merged(thread: _Thread, window: int) -> Iterator[tuple[int, int]]:
 def _write_thread(
     out: BytesIO, thread: _Thread, tree: CallTree[bytes], window: int, unit: str
 ) -> None:
+    nodes, lengths = [], []
+    for node, run in groupby(_merged(thread, window), itemgetter(0)):
+        nodes.append(node)
+        lengths.append(sum(map(itemgetter(1), run)))
     as_json = cache(lambda node: b"[%s]" % b",".join(tree.path(node)))
-    stacks: list[bytes] = []
-    lengths: list[int] = []
-    last = None
-    for node, length in _merged(thread, window):
-        if node == last:
-            lengths[-1] += length
-        else:
-            stacks.append(as_json(node))
-            lengths.append(length)
-            last = node
     head = {
         "type": "sampled",
         "name": thread.name,
@@ -137,6 +135,6 @@ def _write_thread(
         "endValue": sum(lengths) / 1e6,
     }
     out.write(left_open(head))
-    out.writelines(array_field("samples", stacks))
+    out.writelines(array_field("samples", map(as_json, nodes)))
     out.writelines(array_field("weights", map(cache(milliseconds), lengths)))
     out.write(b"}")

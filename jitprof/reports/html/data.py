@@ -19,7 +19,8 @@ from jitprof.reports.html.memory import AllocationStacks, size_tracks
 from jitprof.reports.html.numbering import FunctionsByName, Paths
 from jitprof.reports.html.samples import Samples
 from jitprof.reports.layout import percent, with_unit
-from jitprof.reports.passes import Numbers, depth_first, timeline_origin
+from jitprof.reports.passes import Numbers, depth_first
+from jitprof.reports.timelines import timeline_origin
 from jitprof.reports.views.compile import Compiled, cache_use, compiles
 from jitprof.reports.views.findings import findings
 from jitprof.reports.views.summary import total_text
@@ -48,12 +49,7 @@ def profile_data(profile: Profile, options: Options) -> PageData:
         "findings": _findings(profile, functions),
         "compiles": _compiles(profile, options, functions),
         "codes": machine.codes,
-        "threads": [lane | {"name": printable(str(lane["name"]))} for lane in samples.lanes],
-        "states": [printable(state) for state in samples.states],
-        "start": samples.start,
-        "duration": samples.duration,
-        "binCount": len(samples.bins),
-        "spotSeconds": [round(samples.spot_seconds[spot], 9) for spot in samples.spots.values()],
+        **samples.facts(),
         "oldSeconds": None,
         "sizes": size_tracks(profile, sizes),
         "memory": allocations.facts(functions),
@@ -65,8 +61,7 @@ def profile_data(profile: Profile, options: Options) -> PageData:
 
 def comparison_data(old: Profile, new: Profile, title: str, notes: Sequence[str]) -> PageData:
     """Nothing is folded: the frames of the two sides already match, and times are per run."""
-    paths = Paths()
-    stacks: Numbers[tuple[int, int, int]] = Numbers()
+    paths, stacks, unit = Paths(), Numbers[tuple[int, int, int]](), new.unit
 
     def seconds_in(side: Sequence[Stack]) -> dict[int, float]:
         seconds: defaultdict[int, float] = defaultdict(float)
@@ -76,10 +71,8 @@ def comparison_data(old: Profile, new: Profile, title: str, notes: Sequence[str]
 
     before, after = seconds_in(old.stacks), seconds_in(new.stacks)
     facts = functions_and_files(new, paths) | {
-        "totals": "{} before, {} after".format(
-            *(with_unit(x.seconds, new.unit) for x in (old, new))
-        ),
-        "unit": new.unit,
+        "totals": f"{with_unit(old.seconds, unit)} before, {with_unit(new.seconds, unit)} after",
+        "unit": unit,
         "notes": [printable(note) for note in notes],
         **{name: [] for name in ("findings", "compiles", "codes", "sizes")},
         "memory": None,
@@ -152,8 +145,7 @@ def _findings(profile: Profile, functions: FunctionsByName) -> list[dict[str, An
 def _compiles(
     profile: Profile, options: Options, functions: FunctionsByName
 ) -> list[dict[str, Any]]:
-    earliest = timeline_origin(profile)
-    spans = defaultdict(list)
+    earliest, spans = timeline_origin(profile), defaultdict(list)
     for run in profile._runs:
         for record in run.compiles:
             start = record.started_ns * 1e-9 - earliest

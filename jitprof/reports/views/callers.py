@@ -12,15 +12,9 @@ from jitprof.analysis.places import place
 from jitprof.base.variants import plain_name
 from jitprof.errors import UsageError
 from jitprof.model.profile import Function, FunctionKey, Kind, Profile, Unit, function_key
-from jitprof.reports.layout import (
-    coloured,
-    numeric_columns,
-    omission,
-    share_cells,
-    table,
-    text,
-)
+from jitprof.reports.layout import coloured, text
 from jitprof.reports.passes import seconds_by_node
+from jitprof.reports.tables import numeric_columns, omission, share_cells, table
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells, ranked
 
 _USUAL_FUNCTIONS = 10
@@ -100,17 +94,15 @@ def names_matching(wanted: str, names: Sequence[str], hint: str) -> set[str]:
 
 
 def _call_sites(profile: Profile) -> _CallSites:
-    tree = profile._tree
+    tree, key_of = profile._tree, profile._tree.by_frame(function_key)
 
-    def call(node: int) -> tuple[FunctionKey, tuple[FunctionKey, int | None]] | None:
-        if not (parent := tree.parents[node]):
-            return None
-        caller = tree.frames[parent]
-        return function_key(tree.frames[node]), (function_key(caller), caller.line)
+    def call(node: int) -> tuple[FunctionKey, FunctionKey, int | None] | None:
+        parent = tree.parents[node]
+        return (key_of(node), key_of(parent), tree.frames[parent].line) if parent else None
 
     sites: _CallSites = defaultdict(dict)
-    for (callee, site), seconds in tree.totals(seconds_by_node(profile), call).items():
-        sites[callee][site] = seconds
+    for (callee, caller, line), seconds in tree.totals(seconds_by_node(profile), call).items():
+        sites[callee][caller, line] = seconds
     return sites
 
 

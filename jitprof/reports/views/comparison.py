@@ -7,7 +7,8 @@ from rich.text import Text
 
 from jitprof.analysis.comparison.result import Change, Comparison, scale_for
 from jitprof.base.wording import counted
-from jitprof.reports.layout import Column, coloured, numeric_columns, omission, table, text
+from jitprof.reports.layout import coloured, text
+from jitprof.reports.tables import Column, numeric_columns, omission, table
 
 _STYLES = {"slower": "red", "faster": "green", "noise": "dim"}
 

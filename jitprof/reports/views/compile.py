@@ -12,16 +12,8 @@ from jitprof.analysis.places import place
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile, Run
 from jitprof.recording.compiles import Compile, Trait
-from jitprof.reports.layout import (
-    USUAL_ROWS,
-    Column,
-    coloured,
-    numeric_columns,
-    omission,
-    percent,
-    table,
-    text,
-)
+from jitprof.reports.layout import coloured, percent, text
+from jitprof.reports.tables import USUAL_ROWS, Column, numeric_columns, omission, table
 
 _MANY_SIGNATURES = 4
 _REPEATS_DRAWN = 5

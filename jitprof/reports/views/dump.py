@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import ClassVar
 
 from rich.text import Text
@@ -73,8 +74,7 @@ class Dump:
             yield Text()
             yield _heading(alike, self.is_abridged)
             yield from _stack(alike[0], self.is_abridged, width)
-        for section in self.sections:
-            yield from section.draw()
+        yield from chain.from_iterable(map(Section.draw, self.sections))
 
 
 class _WholeDump(Dump):
@@ -90,8 +90,7 @@ class MemoryDump(Holders):
     def draw(self, width: int | None) -> Iterator[Text]:
         yield _title(self.pid, self.command)
         yield from super().draw(width)
-        for section in self.sections:
-            yield from section.draw()
+        yield from chain.from_iterable(map(Section.draw, self.sections))
 
 
 def memory_dump(

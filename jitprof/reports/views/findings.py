@@ -11,7 +11,8 @@ from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Profile
-from jitprof.reports.layout import omission, text
+from jitprof.reports.layout import text
+from jitprof.reports.tables import omission
 
 _INDENT = " " * 6
 

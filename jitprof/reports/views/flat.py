@@ -1,25 +1,19 @@
 """The flat view: functions by self time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Function, Profile, Unit, rank_functions
-from jitprof.reports.layout import (
-    USUAL_ROWS,
-    Column,
-    coloured,
-    numeric_columns,
-    omission,
-    percent,
-    share_cells,
-    table,
-    text,
-)
+from jitprof.reports.layout import coloured, percent, text
 from jitprof.reports.passes import seconds_by_node
+from jitprof.reports.tables import USUAL_ROWS, Column, numeric_columns, omission, share_cells, table
+
+AnyFunction = TypeVar("AnyFunction", bound=Function)
 
 NAME_COLUMNS = (Column("function"), Column("kind"), Column("location", cut_from_left=True))
 
@@ -47,8 +41,21 @@ def ranked(profile: Profile) -> Sequence[Function]:
     return rank_functions(profile._tree, seconds_by_node(profile))
 
 
+def name_cells(function: Function, indent: str = "") -> list[Text]:
+    """The cells under `NAME_COLUMNS`."""
+    return [
+        coloured(indent + function.name, function.kind),
+        text(function.kind, "dim"),
+        text(place(function.file, function.first_line, function.library), "dim"),
+    ]
+
+
 def function_table(
-    functions: Sequence[Function], seconds: float, width: int | None, unit: Unit = "seconds"
+    functions: Sequence[AnyFunction],
+    seconds: float,
+    width: int | None,
+    unit: Unit,
+    name_cells: Callable[[AnyFunction], list[Text]] = name_cells,
 ) -> Iterator[Text]:
     """Self and total time, as shares of `seconds`."""
     rows = [
@@ -60,12 +67,3 @@ def function_table(
         for function in functions
     ]
     return table([*numeric_columns(unit, "self", "total"), *NAME_COLUMNS], rows, width)
-
-
-def name_cells(function: Function, indent: str = "") -> list[Text]:
-    """The cells under `NAME_COLUMNS`."""
-    return [
-        coloured(indent + function.name, function.kind),
-        text(function.kind, "dim"),
-        text(place(function.file, function.first_line, function.library), "dim"),
-    ]

@@ -12,16 +12,8 @@ from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import Step, resident_growth, resident_sizes, size_steps
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Frame, Profile
-from jitprof.reports.layout import (
-    Column,
-    coloured,
-    numeric_columns,
-    omission,
-    percent,
-    sparkline,
-    table,
-    text,
-)
+from jitprof.reports.layout import coloured, percent, sparkline, text
+from jitprof.reports.tables import Column, numeric_columns, omission, table
 
 _USUAL_ROWS, _ROWS_IN_SUMMARY = 10, 3
 _SMALLEST_USUAL_SHARE = 0.005

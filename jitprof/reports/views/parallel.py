@@ -10,7 +10,8 @@ from jitprof.analysis.parallel import Region, Worker, regions
 from jitprof.analysis.places import place
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
-from jitprof.reports.layout import Column, coloured, numeric_columns, omission, percent, table, text
+from jitprof.reports.layout import coloured, percent, text
+from jitprof.reports.tables import Column, numeric_columns, omission, table
 
 _USUAL_REGIONS = 10
 _USUAL_THREADS = 16

@@ -19,19 +19,8 @@ from jitprof.errors import printable
 from jitprof.loading.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
 from jitprof.model.profile import Frame, Function, Profile, Run, Unit
 from jitprof.model.sampled_code import Code
-from jitprof.reports.layout import (
-    Column,
-    amount,
-    coloured,
-    cut,
-    numeric_columns,
-    percent,
-    share_cells,
-    shell_word,
-    table,
-    text,
-    with_unit,
-)
+from jitprof.reports.layout import amount, coloured, cut, percent, shell_word, text, with_unit
+from jitprof.reports.tables import Column, numeric_columns, share_cells, table
 from jitprof.reports.views.findings import draw_findings, findings
 from jitprof.reports.views.flat import function_table, ranked
 from jitprof.reports.views.memory import Peak, peak_of

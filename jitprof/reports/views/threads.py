@@ -9,17 +9,8 @@ from rich.text import Text
 from jitprof.analysis.options import Options
 from jitprof.analysis.states import seconds_by_state
 from jitprof.model.profile import Function, ProcessKey, Profile, Stack, Unit
-from jitprof.reports.layout import (
-    USUAL_ROWS,
-    Column,
-    coloured,
-    numeric_columns,
-    omission,
-    percent,
-    share_cells,
-    table,
-    text,
-)
+from jitprof.reports.layout import coloured, percent, text
+from jitprof.reports.tables import USUAL_ROWS, Column, numeric_columns, omission, share_cells, table
 from jitprof.reports.views.flat import ranked
 
 ACTIVITY_COLUMNS = (Column("main state"), Column("hottest function"))

@@ -12,8 +12,9 @@ from rich.text import Text
 from jitprof.analysis.options import Options
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
-from jitprof.reports.layout import numeric_columns, omission, percent, share_cells, table, text
+from jitprof.reports.layout import percent, text
 from jitprof.reports.passes import depth_first
+from jitprof.reports.tables import numeric_columns, omission, share_cells, table
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells
 
 _SMALLEST_USUAL_SHARE = 0.005
@@ -63,12 +64,11 @@ def tree(profile: Profile, options: Options) -> Tree:
 
 def _nodes(profile: Profile, merge_recursion: bool) -> Iterator[Node]:
     """The tree of functions, in which calls from different lines are one node."""
-    functions = CallTree[FunctionKey]()
+    functions, key_of = CallTree[FunctionKey](), profile._tree.by_frame(function_key)
 
     def step(parent: int, node: int) -> int:
-        key = function_key(profile._tree.frames[node])
-        is_merged = merge_recursion and functions.frames[parent] == key
-        return parent if is_merged else functions.child(parent, key)
+        is_merged = merge_recursion and functions.frames[parent] == key_of(node)
+        return parent if is_merged else functions.child(parent, key_of(node))
 
     merged = profile._tree.inherit(ROOT, step)
     own: defaultdict[int, float] = defaultdict(float)

@@ -1,6 +1,6 @@
 """The virtual view: the time inside each zone or guest function, and the states it is spent in."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,16 +11,9 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
-from jitprof.reports.layout import (
-    USUAL_ROWS,
-    Column,
-    coloured,
-    numeric_columns,
-    omission,
-    share_cells,
-    table,
-    text,
-)
+from jitprof.reports.layout import coloured, text
+from jitprof.reports.passes import largest_first
+from jitprof.reports.tables import USUAL_ROWS, Column, numeric_columns, omission, share_cells, table
 
 _STATES_DRAWN = 2
 
@@ -55,6 +48,8 @@ def virtual(profile: Profile, options: Options) -> Virtual:
 def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
     """By total time. Pass a profile that is not folded: folding adds virtual frames of its own."""
     tree, virtual_tree = profile._tree, CallTree[FunctionKey]()
+    if not any(frame.kind == "virtual" for frame in tree.frames[1:]):
+        return []
     own_work = own_work_starts(tree)
     nodes = tree.rewrite(virtual_tree, lambda x: function_key(x) if x.kind == "virtual" else None)
     self_seconds: defaultdict[FunctionKey, float] = defaultdict(float)
@@ -64,15 +59,15 @@ def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
         if node := nodes[tree.parents[start] if start else stack._node]:
             self_seconds[virtual_tree.frames[node]] += stack.seconds
             weights[stack.state].append((node, stack.seconds))
-    states = {key: dict[str, float]() for key in virtual_tree.frames[1:]}
+    states = {key: Counter[str]() for key in virtual_tree.frames[1:]}
     for state, in_state in weights.items():
         for key, seconds in virtual_tree.totals(in_state, virtual_tree.frames.__getitem__).items():
-            states[key][state] = seconds
+            states[key].update({state: seconds})
     functions = [
-        VirtualFunction(*key, self_seconds[key], sum(split.values()), _largest_first(split))
+        VirtualFunction(*key, self_seconds[key], split.total(), dict(split.most_common()))
         for key, split in states.items()
     ]
-    return sorted(functions, key=lambda function: -function.total_seconds)
+    return sorted(functions, key=lambda function: largest_first(function.total_seconds))
 
 
 def virtual_table(
@@ -95,10 +90,6 @@ def virtual_table(
         for function in functions
     ]
     return table(columns, rows, width)
-
-
-def _largest_first(states: dict[str, float]) -> dict[str, float]:
-    return dict(sorted(states.items(), key=lambda item: -item[1]))
 
 
 def _main_states(function: VirtualFunction) -> Text:
