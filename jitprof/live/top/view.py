@@ -11,7 +11,8 @@ from jitprof.analysis.memory_sites import margin_of, margin_text, size_text
 from jitprof.analysis.places import place
 from jitprof.live.top.aggregator import Snapshot
 from jitprof.live.top.sums import Site
-from jitprof.reports.layout import BARS_IN_ASCII, Column, coloured, cut, percent, table, text
+from jitprof.reports.layout import BARS_IN_ASCII, coloured, cut, percent, text
+from jitprof.reports.tables import Column, table
 from jitprof.reports.views.flat import NAME_COLUMNS
 
 _PLAIN_ROWS = 15
