@@ -58,7 +58,8 @@ _FORMER_MODULES = re.compile(
     r"|(c_api|children(_entry|_exits|_files)?|code_description|elf(_writing)?|host|labels|leb128"
     r"|harness(_compiles|_recording|_result)?|lines|listening|model|native_calls|own_memory|paths"
     r"|pe|perf|process_info|profiler|registry|sampled_code|session|snapshot|sources|states"
-    r"|threads|virtual)\.py"
+    r"|threads|virtual|command_line|exits|harness_rounds|margins|perf_writers|stopwatch"
+    r"|variants)\.py"
 )
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
