@@ -51,6 +51,7 @@ class Folding:
 
     def __init__(self, tree: CallTree[Frame]) -> None:
         self.tree = tree
+        self._folded: dict[tuple[int, str], int] = {}
         self._pools = pool_activity(tree)
         self._without_pools = tree.without(is_pool_code)
         self._pool_entries = tree.outermost(
@@ -81,8 +82,11 @@ class Folding:
         library's import is one frame and so, given the stack's `state`, is a compile. So is an
         adapter's own work.
         """
-        if node == ROOT:
-            return ROOT
+        if (node, state) not in self._folded:
+            self._folded[node, state] = node and self._fold(node, state)
+        return self._folded[node, state]
+
+    def _fold(self, node: int, state: str) -> int:
         node = self._fold_pool(node, state)
         node = self._without_plumbing[node] or self._leaf_alone(node)
         node = self._below_hosts[node] or self._leaf_alone(node)

@@ -3,14 +3,14 @@
 import os
 import re
 import stat
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable
 from functools import lru_cache
 
 from jitprof.base import host
 from jitprof.recording.constants import LIBRARY_HAS_BUILD_ID
-from jitprof.recording.contents import Contents, Library, Node
-from jitprof.symbols.libraries import NativeNames, cached_by_dyld
+from jitprof.recording.contents import Contents, Library
+from jitprof.symbols.libraries import NativeNames, cached_by_dyld, unnamed_offsets
 
 # Files in these look regular, but opening or mapping one can block or have effects.
 _KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
@@ -34,9 +34,7 @@ class LocalSymbols:
         """Name the native frames that `contents` lacks names for, where this machine can."""
         reads: Counter[Hashable] = Counter()
         is_foreign = _is_from_another_platform(contents)
-        for code, offsets in _unnamed(contents).items():
-            library = contents.code[code]
-            assert isinstance(library, Library)
+        for (code, library), offsets in unnamed_offsets(contents).items():
             if is_foreign and not library.image:
                 continue
             path = os.path.join(contents.info.get("directory", ""), library.path)
@@ -46,28 +44,13 @@ class LocalSymbols:
                 continue
             if library.flags & LIBRARY_HAS_BUILD_ID:
                 library = library._replace(seen_ns=0)
-            unnamed = Contents()
-            unnamed.code[code], unnamed.images = library._replace(path=path), contents.images
-            unnamed.nodes = dict(enumerate(Node(0, offset, code) for offset in offsets))
-            contents.add_symbols(self._names_for((code, library, file)).find_missing(unnamed))
+            names = self._names_for((code, library, file))
+            contents.add_symbols({code: names.find(code, library, offsets, contents)})
 
 
 def _is_from_another_platform(contents: Contents) -> bool:
     architecture = contents.start.architecture if contents.start else host.MACHINE
     return (contents.info.get("system", host.SYSTEM), architecture) != (host.SYSTEM, host.MACHINE)
-
-
-def _unnamed(contents: Contents) -> dict[int, set[int]]:
-    named = {
-        code: contents.symbols.get(code, ())
-        for code, each in contents.code.items()
-        if isinstance(each, Library)
-    }
-    unnamed: defaultdict[int, set[int]] = defaultdict(set)
-    for _, offset, code in contents.nodes.values():
-        if code in named and offset not in named[code]:
-            unnamed[code].add(offset)
-    return unnamed
 
 
 def _file_at(path: str, library: Library) -> Hashable | None:

@@ -43,8 +43,9 @@ class CallTree(Generic[F]):
 
     def child(self, parent: int, frame: F) -> int:
         """The node for `frame` below `parent`, which is added if it is new."""
-        number = self._number_of.setdefault(frame, len(self._distinct))
-        if number == len(self._distinct):
+        number = self._number_of.get(frame)
+        if number is None:
+            self._number_of[frame] = number = len(self._distinct)
             self._distinct.append(frame)
         return self._child(parent, number)
 
@@ -98,10 +99,11 @@ class CallTree(Generic[F]):
 
         The search starts after the last frame that passes `below`.
         """
-        judge = self.by_frame(lambda frame: (below(frame), test(frame)))
+        numbers = self._numbers
+        results = _Results(self._distinct, lambda frame: (below(frame), test(frame)))
 
         def step(found: int, node: int) -> int:
-            restarts, passes = judge(node)
+            restarts, passes = results[numbers[node]]
             return ROOT if restarts else found or (node if passes else ROOT)
 
         return self.inherit(ROOT, step)
@@ -123,8 +125,14 @@ class CallTree(Generic[F]):
 
     def without(self, test: Callable[[F], object]) -> Mapping[int, int]:
         """Each path without the frames that pass `test`, as a node of this tree."""
-        drops, keep = self.by_frame(test), self.with_parent
-        return self.inherit(ROOT, lambda up, node: up if drops(node) else keep(node, up))
+        parents, numbers, drops = self.parents, self._numbers, _Results(self._distinct, test)
+
+        def step(parent: int, node: int) -> int:
+            if drops[numbers[node]]:
+                return parent
+            return node if parents[node] == parent else self._child(parent, numbers[node])
+
+        return self.inherit(ROOT, step)
 
     def subtree_totals(self, weights: Iterable[tuple[int, W]]) -> dict[int, W]:
         """The sum of the (node, weight) pairs at and below each node, in the order of `reached`."""
@@ -160,8 +168,9 @@ class CallTree(Generic[F]):
         return cast(V, self._derived[make])
 
     def _child(self, parent: int, number: int) -> int:
-        node = self._children.setdefault((parent, number), len(self.parents))
-        if node == len(self.parents):
+        new = len(self.parents)
+        node = self._children.setdefault((parent, number), new)
+        if node == new:
             self.parents.append(parent)
             self.frames.append(self._distinct[number])
             self._numbers.append(number)

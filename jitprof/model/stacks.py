@@ -1,7 +1,7 @@
 """Frames, and the rows that hold what was measured at a node of a call tree."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
 
@@ -67,7 +67,10 @@ class Row:
 
     def _moved(self, tree: CallTree[Frame], node: int) -> Self:
         """The same measurements at another node."""
-        return replace(self, _tree=tree, _node=node)
+        moved = object.__new__(type(self))  # several times as fast as `dataclasses.replace`
+        vars(moved).update(vars(self), _tree=tree, _node=node)
+        vars(moved).pop("frames", None)
+        return moved
 
 
 @dataclass(frozen=True)

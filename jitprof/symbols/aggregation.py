@@ -1,6 +1,6 @@
 """Summing a recording's samples by stack and by place in generated code, and its allocations."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from jitprof.model.call_tree import CallTree
@@ -12,7 +12,7 @@ from jitprof.recording.contents import Contents
 from jitprof.recording.limits import Expansion
 from jitprof.recording.memory import Amounts, amounts_in, heap_name
 from jitprof.recording.samples import ALL_TIME, Batch, Span, totals_of
-from jitprof.symbols.stacks import StackResolver
+from jitprof.symbols.stacks import Resolved, StackResolver
 
 _NS = 1e-9
 
@@ -34,6 +34,7 @@ class Aggregation:
         self._resolver = StackResolver(contents, tree, places, expansion)
         self._totals = totals_of(contents.batches, contents.leaves, span)
         self._index_of_node: dict[int, dict[int, int]] = {thread: {} for thread in self._totals}
+        self._in_generated_code: dict[int, Resolved] = {}
         self._stacks = {thread: self._sum_thread(thread) for thread in self._totals}
 
     def stacks(self) -> list[Stack]:
@@ -45,7 +46,7 @@ class Aggregation:
         """One for each thread and recorded leaf that has generated code on its path."""
         for thread, (samples, nanoseconds) in self._totals.items():
             for recorded, index in self._index_of_node[thread].items():
-                if (leaf := self._resolver.resolve(recorded)).place_node:
+                if leaf := self._in_generated_code.get(recorded):
                     yield CodeSamples(
                         self._stacks[thread][index],
                         self._places,
@@ -60,10 +61,10 @@ class Aggregation:
         batches: defaultdict[int, list[Batch]] = defaultdict(list)
         for batch in self._contents.batches:
             batches[batch.thread].append(batch)
-        leaves, resolve = self._contents.leaves, self._resolver.resolve
+        leaves, frames = self._contents.leaves, self._places.frames
+        places = {node: frames[leaf.place_node] for node, leaf in self._in_generated_code.items()}
         for thread, stacks in self._stacks.items():
             indices = self._index_of_node[thread]
-            places = {x: self._places.frames[at] for x in indices if (at := resolve(x).place_node)}
             yield ThreadSamples(
                 stacks, started_ns, self._span, batches[thread], leaves, indices, places
             )
@@ -106,10 +107,12 @@ class Aggregation:
         """A thread's stacks. Notes which of them each recorded leaf belongs to."""
         resolver, totals = self._resolver, self._totals[thread]
         indices: dict[tuple[int, str, bool], int] = {}
-        samples: Counter[int] = Counter()
-        nanoseconds: Counter[int] = Counter()
+        samples: defaultdict[int, int] = defaultdict(int)
+        nanoseconds: defaultdict[int, int] = defaultdict(int)
         for recorded, count in totals.samples.items():
             leaf = resolver.resolve(recorded)
+            if leaf.place_node:
+                self._in_generated_code[recorded] = leaf
             index = indices.setdefault(
                 (leaf.node, resolver.state(leaf), leaf.is_complete), len(indices)
             )

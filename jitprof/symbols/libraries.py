@@ -28,19 +28,20 @@ class NativeNames:
 
     def find_missing(self, contents: Contents) -> dict[int, dict[int, NativeSymbol]]:
         """By library and offset, the sampled functions that `contents` does not name yet."""
-        wanted: defaultdict[int, set[int]] = defaultdict(set)
-        for _, offset, code in contents.nodes.values():
-            wanted[code].add(offset)
-        found = {}
-        for code, offsets in wanted.items():
-            library = contents.code.get(code)
-            missing = offsets - contents.symbols.get(code, {}).keys()
-            if isinstance(library, Library) and missing:
-                with suppress(*_UNUSABLE), ExitStack() as open_files:
-                    if tables := self._tables_of(code, library, contents, open_files):
-                        start = library.code_address
-                        found[code] = {at: _find(tables, start + at) for at in missing}
-        return found
+        return {
+            code: found
+            for (code, library), offsets in unnamed_offsets(contents).items()
+            if (found := self.find(code, library, offsets, contents))
+        }
+
+    def find(
+        self, code: int, library: Library, offsets: set[int], contents: Contents
+    ) -> dict[int, NativeSymbol]:
+        """The function at each offset. Empty if the library is gone, has changed or is damaged."""
+        with suppress(*_UNUSABLE), ExitStack() as open_files:
+            if tables := self._tables_of(code, library, contents, open_files):
+                return {at: _find(tables, library.code_address + at) for at in offsets}
+        return {}
 
     def _tables_of(
         self, code: int, library: Library, contents: Contents, open_files: ExitStack
@@ -72,6 +73,19 @@ class NativeNames:
         if layout not in self._tables:
             self._tables[layout] = file.tables()
         return [(table, file) for table in self._tables[layout]]
+
+
+def unnamed_offsets(contents: Contents) -> dict[tuple[int, Library], set[int]]:
+    """By code id and library, the sampled offsets for which `contents` has no name."""
+    sampled: defaultdict[int, set[int]] = defaultdict(set)
+    for _, offset, code in contents.nodes.values():
+        sampled[code].add(offset)
+    return {
+        (code, library): missing
+        for code, offsets in sampled.items()
+        if isinstance(library := contents.code.get(code), Library)
+        and (missing := offsets - contents.symbols.get(code, {}).keys())
+    }
 
 
 def cached_by_dyld(library: Library) -> LibraryFile | None:

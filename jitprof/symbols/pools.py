@@ -7,7 +7,7 @@ from functools import cache
 from jitprof.base.paths import library_name
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import WAITING_STATES, Frame
-from jitprof.runtimes.lookup import has_role, roles
+from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 
 _LAUNCH = re.compile(r"<parallel region, (\d+) threads?>")
@@ -63,11 +63,19 @@ def is_blocking_call(frame: Frame) -> bool:
     return is_system_code(frame) and bool(_BLOCKING.search(frame.name))
 
 
+def _overhead_of(frame: Frame) -> PoolOverhead | None:
+    if has_role(frame, FrameRole.POOL_QUERY) or not is_pool_code(frame):
+        return None
+    return (
+        PoolOverhead.SPINNING if has_role(frame, FrameRole.POOL_SPIN) else PoolOverhead.SCHEDULING
+    )
+
+
 class PoolActivity:
     """Tells a thread pool's overhead from its work, for any node of one tree."""
 
     def __init__(self, tree: CallTree[Frame]) -> None:
-        self._frames = tree.frames
+        self._overhead_at = tree.by_frame(_overhead_of)
         self.outside_system = tree.innermost(lambda frame: not is_system_code(frame))
         """Each stack without the system's frames at its end."""
         self._blocking_calls = tree.innermost(is_blocking_call)
@@ -77,13 +85,10 @@ class PoolActivity:
     def overhead(self, node: int, state: str = "") -> PoolOverhead | None:
         """None unless the stack ends in a pool's own code, or in a call of that to the system."""
         caller = self.outside_system[node]
-        found = roles(self._frames[caller]) if caller else ()
-        is_spin = FrameRole.POOL_SPIN in found
-        if FrameRole.POOL_QUERY in found or not (is_spin or FrameRole.POOL_SCHEDULER in found):
-            return None
-        if state in WAITING_STATES or self._blocking_calls[node] > caller:
+        busy = self._overhead_at(caller) if caller else None
+        if busy and (state in WAITING_STATES or self._blocking_calls[node] > caller):
             return PoolOverhead.WAITING
-        return PoolOverhead.SPINNING if is_spin else PoolOverhead.SCHEDULING
+        return busy
 
     def is_idle_worker(self, node: int, state: str) -> bool:
         """Whether a thread sleeps in a pool that is linked into a runtime's library."""
