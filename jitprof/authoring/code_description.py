@@ -3,14 +3,14 @@
 A value of the wrong type raises `UsageError` here. The core checks that the values are consistent.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from jitprof._native import ffi, lib
 from jitprof.authoring.unwind.rules import FRAME_POINTER, Cfi, OffsetHook, Rule, RuleSource
 from jitprof.authoring.virtual import VirtualFunction
 from jitprof.base.labels import Label
-from jitprof.core.native_calls import c_string, integer, line_number, word
+from jitprof.core.native_calls import c_string, check, integer, line_number, word
 from jitprof.errors import UsageError
 
 Lines: TypeAlias = Iterable[tuple[int, int | None]] | None
@@ -19,6 +19,7 @@ Inlined: TypeAlias = Iterable[tuple[int, int, Iterable[tuple[VirtualFunction, in
 Fields: TypeAlias = dict[str, Any]
 """Fields of a `jitprof_code`, and under `_OWNED` the memory that they point to indirectly."""
 
+_Result = TypeVar("_Result")
 _OWNED = "owned"
 _BASES = {"sp": lib.JITPROF_SP, "fp": lib.JITPROF_FP}
 
@@ -28,24 +29,21 @@ class Description(NamedTuple):
 
     address: int
     size: int
-    label: Fields
+    label: Label
     rules: Fields
     lines: Fields
     inlined: Fields
 
-    def to_c(self) -> Any:
-        """A `jitprof_code *`, which is valid only while this description lives."""
-        fields = self.label | self.rules | self.lines | self.inlined
+    def call(self, function: Callable[[Any], _Result], verb: str) -> _Result:
+        """Pass a `jitprof_code *` to a function of the core. A failure is "cannot `verb` NAME"."""
+        fields = self.rules | self.lines | self.inlined
         fields.pop(_OWNED, None)
         fields["address"] = ffi.cast("void *", word(self.address, "the address"))
         fields["size"] = word(self.size, "the size")
-        return ffi.new("jitprof_code *", fields)
-
-
-def label_fields(label: Label) -> Fields:
-    """The fields for the name, file and first line."""
-    name, file = c_string(label.name), c_string(label.file)
-    return {"name": name, "file": file, "first_line": label.first_line or 0}
+        fields["name"], fields["file"] = c_string(self.label.name), c_string(self.label.file)
+        fields["first_line"] = self.label.first_line or 0
+        result = function(ffi.new("jitprof_code *", fields))
+        return check(result, f"cannot {verb} {self.label.name!r}")
 
 
 def rule_fields(stack: RuleSource) -> Fields:

@@ -11,13 +11,12 @@ from jitprof.authoring.code_description import (
     Inlined,
     Lines,
     inline_fields,
-    label_fields,
     line_fields,
     rule_fields,
 )
 from jitprof.authoring.unwind.rules import RuleSource
 from jitprof.base.labels import Label
-from jitprof.core.native_calls import Handle, c_string, check, file_name, line_number, name_of
+from jitprof.core.native_calls import Handle, c_string, file_name, line_number, name_of
 from jitprof.errors import StateError
 
 
@@ -34,14 +33,14 @@ class Image:
 class Region(Handle):
     """Registered code. It stays registered until it is closed, even if this handle is dropped."""
 
-    __slots__ = ("__weakref__", "_description", "_is_closed", "_label", "_lock", "_open", "_pid")
+    __slots__ = ("__weakref__", "_description", "_is_closed", "_lock", "_open", "_pid")
 
-    def __init__(self, pointer: Any, label: Label, description: Description) -> None:
+    def __init__(self, pointer: Any, description: Description) -> None:
         # The lock keeps other threads out. A finalizer on this thread finds `_open` empty.
         self._lock, self._pid = RLock(), os.getpid()
         self._open = [pointer]
         self._is_closed = False
-        self._label, self._description = label, description
+        self._description = description
 
     def update(
         self,
@@ -61,20 +60,20 @@ class Region(Handle):
         """
         with self._own_lock():
             old = self._description
-            label = self._label._replace(
-                name=self._label.name if name is ... else name_of(name, "a region"),
-                file=self._label.file if file is ... else file_name(file),
-                first_line=self._label.first_line if first_line is ... else line_number(first_line),
+            label = old.label._replace(
+                name=old.label.name if name is ... else name_of(name, "a region"),
+                file=old.label.file if file is ... else file_name(file),
+                first_line=old.label.first_line if first_line is ... else line_number(first_line),
             )
             new = Description(
                 old.address if address is ... else address,
                 old.size if size is ... else size,
-                label_fields(label),
+                label,
                 old.rules if stack is ... else rule_fields(stack),
                 old.lines if lines is ... else line_fields(lines),
                 old.inlined if inlined is ... else inline_fields(inlined),
             )
-            self._replace(label, new)
+            self._replace(new)
 
     def close(self) -> None:
         """Unregister the code, before its memory is freed. Earlier samples keep its name."""
@@ -83,15 +82,12 @@ class Region(Handle):
             if self._open:
                 lib.jitprof_close_code(self._open.pop())
 
-    def _replace(self, label: Label, description: Description) -> None:
+    def _replace(self, description: Description) -> None:
         pointer = self._pointer()
         self._open.clear()
         try:
-            check(
-                lib.jitprof_update_code(pointer, description.to_c()),
-                f"cannot update {label.name!r}",
-            )
-            self._label, self._description = label, description
+            description.call(lambda code: lib.jitprof_update_code(pointer, code), "update")
+            self._description = description
         finally:
             self._open.append(pointer)
             if self._is_closed:
@@ -106,11 +102,12 @@ class Region(Handle):
         for pointer in self._open:
             return pointer
         reason = "closed" if self._is_closed else "being updated"
-        raise StateError(f"the region {self._label.name!r} is {reason}")
+        raise StateError(f"the region {self._description.label.name!r} is {reason}")
 
     def __repr__(self) -> str:
-        place = f"at {self._description.address:#x}, {self._description.size} bytes"
-        return f"<Region {self._label.name!r} {place}{', closed' if self._is_closed else ''}>"
+        address, size, label, *_ = self._description
+        place = f"at {address:#x}, {size} bytes"
+        return f"<Region {label.name!r} {place}{', closed' if self._is_closed else ''}>"
 
 
 def register_code(
@@ -132,8 +129,8 @@ def register_code(
     """
     label = Label(name_of(name, "a region"), file_name(file), line_number(first_line))
     tables = rule_fields(stack), line_fields(lines), inline_fields(inlined)
-    description = Description(address, size, label_fields(label), *tables)
-    return _new_region(lib.jitprof_register_code(description.to_c()), label, description)
+    description = Description(address, size, label, *tables)
+    return Region(description.call(lib.jitprof_register_code, "register"), description)
 
 
 def add_region(
@@ -150,7 +147,7 @@ def add_region(
     Code that an adapter has `found` is hidden by whatever the program registers over it. Rules come
     from a `copy` of its `size` bytes, if given, since another thread may be freeing the code.
     """
-    description = Description(address, size, label_fields(label), rule_fields(stack), {}, {})
+    description = Description(address, size, label, rule_fields(stack), {}, {})
     extras = {
         "symbol": c_string(label.symbol),
         "signature": c_string(label.signature),
@@ -159,9 +156,6 @@ def add_region(
         "was_found": found,
         "copy": ffi.NULL if copy is None else ffi.from_buffer("uint8_t[]", copy),
     }
-    pointer = lib.jp_code_register(description.to_c(), ffi.new("jp_code_extras *", extras))
-    return _new_region(pointer, label, description)
-
-
-def _new_region(pointer: Any, label: Label, description: Description) -> Region:
-    return Region(check(pointer, f"cannot register {label.name!r}"), label, description)
+    c_extras = ffi.new("jp_code_extras *", extras)
+    pointer = description.call(lambda code: lib.jp_code_register(code, c_extras), "register")
+    return Region(pointer, description)

@@ -97,13 +97,11 @@ class Profiler:
 
     def pause(self) -> None:
         """Take no samples, of any thread, until `resume`. The time between counts nowhere."""
-        self._running_core("pause").jitprof_pause()
-        assert self._session is not None
-        self._session.stopwatch = None
+        self._running_session("pause").pause()
 
     def resume(self) -> None:
         """Sample again after `pause`."""
-        self._running_core("resume").jitprof_resume()
+        self._running_session("resume").resume()
 
     def on_samples(self, callback: "Callback") -> "Callback":
         """Have `callback(stack)` called for each stack that was sampled since the last calls.
@@ -157,12 +155,10 @@ class Profiler:
             except JitprofError:
                 continue  # it was empty, and its process has just removed it
 
-    def _running_core(self, verb: str) -> "Any":
-        from jitprof._native import lib
-
+    def _running_session(self, verb: str) -> "Session":
         if self._session is None or not self._session.is_running:
             raise StateError(f"cannot {verb} a profiler that is not running")
-        return lib
+        return self._session
 
     def _start_callbacks(self) -> None:
         session = self._session

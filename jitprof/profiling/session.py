@@ -139,6 +139,13 @@ class Session:
             for clean_up in reversed(self.after_stop):
                 clean_up()
 
+    def pause(self) -> None:
+        lib.jitprof_pause()
+        self.stopwatch = None
+
+    def resume(self) -> None:
+        lib.jitprof_resume()
+
     def note_exception(self, error: BaseException) -> None:
         """Record that `error` is ending the profiled code. Call it before `stop`."""
         is_success = isinstance(error, SystemExit) and error.code in (None, 0)

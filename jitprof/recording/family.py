@@ -53,7 +53,7 @@ def children_of(path: str) -> dict[str, str]:
             first, *rest = info[PATTERN_KEY].split("{pid}")
             patterns.append([os.path.join(os.path.dirname(root), os.path.basename(first)), *rest])
         for pieces in patterns:
-            for number, child in namesakes(pieces, root):
+            for number, child in numbered_files(pieces, root):
                 if is_member(child, number, info[FAMILY_KEY]):
                     found[child] = number
     return found
@@ -64,7 +64,7 @@ def link_target(path: str) -> str:
     return os.path.realpath(path) if os.path.islink(path) else path
 
 
-def namesakes(pieces: list[str], root: str) -> Iterator[tuple[str, str]]:
+def numbered_files(pieces: list[str], root: str) -> Iterator[tuple[str, str]]:
     """The files but `root` that are named as `pieces` joined by a number: `PID` or `PID.PART`."""
     # Only a file's own name can vary: nobody makes a folder for a new pid.
     folder, start = os.path.split(pieces[0])

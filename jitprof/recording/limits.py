@@ -12,8 +12,9 @@ DEEPEST_STACK = 16_384
 LONGEST_LIBRARY_PATH = 8192
 
 # Reading a file takes up to three times its size in memory.
-_MEMORY = 0 if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-LARGEST_FILE = max(4 * 2**30, _MEMORY // 3)
+LARGEST_FILE = 4 * 2**30
+if sys.platform != "win32":
+    LARGEST_FILE = max(LARGEST_FILE, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3)
 
 
 class LimitError(RecordingError):

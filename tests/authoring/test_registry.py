@@ -96,7 +96,7 @@ def test_a_close_waits_for_an_update_on_another_thread(monkeypatch):
 
     updater = threading.Thread(target=region.update, kwargs={"name": "g"})
     with monkeypatch.context() as patch:
-        patch.setattr("jitprof.authoring.registry.check", stall)
+        patch.setattr("jitprof.authoring.code_description.check", stall)
         updater.start()
         assert is_updating.wait(WATCHDOG_SECONDS)
         region.close()

@@ -1,12 +1,15 @@
 """Making and closing trampolines."""
 
+import functools
 import sys
 from typing import Any
 
 from jitprof._native import ffi, lib
-from jitprof.authoring.trampolines.conventions import stack_arguments
+from jitprof.authoring.trampolines import aarch64, x86_64_sysv, x86_64_windows
+from jitprof.authoring.trampolines.layout import StackArguments
 from jitprof.authoring.trampolines.signatures import CType, function_type
 from jitprof.authoring.virtual import VirtualFunction
+from jitprof.base import host
 from jitprof.core.native_calls import Handle, check, word
 from jitprof.errors import UsageError
 
@@ -49,6 +52,16 @@ def trampoline(function: VirtualFunction, target: object, signature: str | CType
     size, alignment = stack_arguments(function_type(signature))
     address = check(lib.jitprof_make_trampoline(function.id, _pointer_to(target), size, alignment))
     return Trampoline(int(ffi.cast("uintptr_t", address)), function, target)
+
+
+@functools.lru_cache(maxsize=1024)
+def stack_arguments(function: CType) -> StackArguments:
+    """What a call of this function type puts on the stack here. Raises `UsageError` if unknown."""
+    if host.MACHINE == "aarch64":
+        return aarch64.stack_arguments(function, is_apple=sys.platform == "darwin")
+    if sys.platform == "win32":
+        return x86_64_windows.stack_arguments(function)
+    return x86_64_sysv.stack_arguments(function)
 
 
 def _pointer_to(target: Any) -> Any:

@@ -10,7 +10,7 @@ from jitprof.errors import JitprofError, writing
 from jitprof.profiling.finish import finish_abandoned
 from jitprof.recording.constants import MAGIC
 from jitprof.recording.ending import EXITED_KEY
-from jitprof.recording.family import is_described, is_member, namesakes, pid_in
+from jitprof.recording.family import is_described, is_member, numbered_files, pid_in
 from jitprof.recording.info import append_info
 from jitprof.symbols.libraries import NativeNames
 
@@ -42,12 +42,12 @@ class Files(NamedTuple):
 
     def of_descendants(self) -> list[str]:
         """The paths of the family's other recordings."""
-        found = namesakes(self.pieces, self.root)
+        found = numbered_files(self.pieces, self.root)
         return [path for number, path in found if is_member(path, number, self.id)]
 
     def existing_paths(self) -> set[str]:
         """Every file that is named as a descendant's would be, whoever made it."""
-        return {path for _, path in namesakes(self.pieces, self.root)}
+        return {path for _, path in numbered_files(self.pieces, self.root)}
 
     def finish_ended(self, with_source: bool, terminated: set[int], older: set[str] | None) -> None:
         """Finish the recording of each descendant that has ended, and remove the empty ones.
@@ -57,7 +57,7 @@ class Files(NamedTuple):
         the root knows them, and without them only the terminated are finished.
         """
         names = NativeNames()
-        for number, path in namesakes(self.pieces, self.root):
+        for number, path in numbered_files(self.pieces, self.root):
             pid = pid_in(number)
             if older is None and pid not in terminated:
                 continue

@@ -18,7 +18,7 @@ void jp_cpython_before_fork(void);
  * counted the threads for that warning. */
 void jp_cpython_call_after_fork(uintptr_t function);
 
-/* jitprof/exits.py states the contracts of these three. Each address is a Python object's. `set` is
+/* profiling/exits.py has the contracts of these three. Each address is a Python object's. `set` is
  * always the same one, or 0 to stop. */
 void jp_exits_watch(uintptr_t os_exit, uintptr_t os_execv, uintptr_t os_execve, uintptr_t before,
                     bool waits_for_threads);

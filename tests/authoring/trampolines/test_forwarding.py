@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import jitprof
-from jitprof.authoring.trampolines.conventions import stack_arguments
+from jitprof.authoring.trampolines.handles import stack_arguments
 from jitprof.authoring.trampolines.layout import WORD, round_up
 from support.compilers import (
     COMPILER,
