@@ -15,7 +15,7 @@
 #include "recorder/polling.h"
 #include "recorder/recorder.h"
 #include "registry/functions.h"
-#include "sampling/jumps.h"
+#include "sampling/guest.h"
 
 enum { DEFAULT_RATE = 997 };
 
@@ -25,29 +25,26 @@ static atomic_bool is_ours;
 
 JP_ZERO_ON_FORK(is_ours);
 
-static void add_info(const char *key, const char *value, bool is_for_clients) {
+static void add_info_for_clients(const char *key, const char *value) {
     jp_buffer payload = {0};
     jp_buffer_add_text(&payload, key);
     jp_buffer_add_text(&payload, value);
-    if (!payload.failed && is_for_clients)
+    if (!payload.failed)
         jp_streams_set_record(jp_hash(0, key, strlen(key)), JP_TAG_INFO, payload.bytes,
                               payload.size);
-    else if (!payload.failed)
-        jp_recorder_add(JP_TAG_INFO, payload.bytes, payload.size);
     jp_buffer_free(&payload);
 }
 
-static void describe_process(bool is_for_clients) {
-    add_info("command", jp_os_program_name(), is_for_clients);
-    char *directory = jp_os_working_directory();
-    /* Libraries may have been loaded by relative paths. */
-    add_info("directory", directory, is_for_clients);
+static void describe_process(void (*add_info)(const char *key, const char *value)) {
+    add_info("command", jp_os_program_name());
+    char *directory = jp_os_working_directory(); /* libraries may have relative paths */
+    add_info("directory", directory);
     free(directory);
 }
 
 int jitprof_listen(void) {
     if (!jp_interpreter_get()) /* an interpreter describes the process itself */
-        describe_process(true);
+        describe_process(add_info_for_clients);
     int result = jp_control_start();
     return result ? jp_fail("cannot listen: %s", jp_recorder_cause(result)) : 0;
 }
@@ -69,7 +66,7 @@ int jitprof_start(const jitprof_options *options) {
     if (result)
         return jp_fail("cannot record to %.100s: %s", options->path, jp_recorder_cause(result));
     atomic_store(&is_ours, true);
-    describe_process(false);
+    describe_process(jp_recorder_add_info);
     return 0;
 }
 

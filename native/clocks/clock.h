@@ -24,6 +24,12 @@ void jp_clock_jitter(void);
 size_t jp_clock_thread_count(void);
 uint32_t jp_clock_thread_at(size_t index);
 
+/* Orders structures that begin with a thread's id, for qsort and bsearch. */
+static inline int jp_by_thread_id(const void *left, const void *right) {
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
 /* The JP_USED_* flags of the clocks given out since the start. */
 uint32_t jp_clock_kinds(void);
 

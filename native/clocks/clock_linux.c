@@ -22,6 +22,7 @@
 #include "clocks/signal_linux.h"
 #include "clocks/signal_stacks_linux.h"
 #include "clocks/weights_linux.h"
+#include "os/fork.h"
 #include "os/os_posix.h"
 #include "os/other_threads_linux.h"
 #include "os/own_threads.h"
@@ -45,16 +46,21 @@ typedef struct {
     uint64_t cpu_ns; /* when it was last known whether it takes signals */
 } thread_clock;
 
+/* The worker's, from a start to the next. */
 static struct {
-    jp_buffer threads; /* of thread_clock, sorted by thread */
-    uint64_t period, tick;
-    uint32_t newest_thread, skips_left, kinds;
-    int load_average; /* a descriptor, if the worker has a table of its own */
-    size_t events_left, next_to_check;
+    jp_buffer threads;     /* of thread_clock, sorted by thread */
+    uint64_t period, tick; /* of sampling, and of the kernel; in ns */
+    uint32_t kinds;        /* the JP_USED_* flags so far */
+    int load_average;      /* the descriptor of that file, if the worker has a table of its own */
+    uint32_t newest_thread, skips_left; /* by which a refresh skips listing the threads */
+    size_t events_left;                 /* how many more perf events it may open */
+    size_t next_to_check;               /* threads are checked for a blocked signal in turn */
     bool has_safe_timers, uses_sampler_thread;
     bool has_read_sandbox; /* in this round */
-    jp_buffer stacks;      /* likewise */
+    jp_buffer stacks;      /* for jp_signal_stacks_room, in this round */
 } clocks;
+
+JP_ZERO_ON_FORK(clocks);
 
 /* Before these versions, and under gVisor, which claims to be older, a CPU timer's signal is raised
  * at the tick and not on the way back to user code. It can then interrupt a system call. */
@@ -187,8 +193,7 @@ static bool needs_review(thread_clock *clock) {
 
 static void review_clocks(void) {
     enum { CHECKS_A_ROUND = 8 };
-    for (size_t i = 0; i < jp_clock_thread_count(); i++) {
-        thread_clock *clock = clock_at(i);
+    JP_FOR_EACH(thread_clock, clock, &clocks.threads) {
         if (clock->kind == JP_USED_SAMPLER_THREAD && atomic_load(&clock->slot->waits_unguarded)) {
             stop_clock(clock);
             clock->tries_left = ROUNDS_TO_UNBLOCK;
@@ -205,51 +210,39 @@ static void review_clocks(void) {
     jp_buffer_free(&clocks.stacks);
 }
 
-static int by_thread(const void *left, const void *right) {
-    uint32_t a = ((const thread_clock *)left)->thread, b = ((const thread_clock *)right)->thread;
-    return (a > b) - (a < b);
-}
-
 static void add_thread(uint32_t thread, void *threads) {
     thread_clock clock = {.thread = thread, .timer = NONE, .tries_left = ROUNDS_TO_UNBLOCK};
     if (!jp_own_includes(thread))
         jp_buffer_add(threads, &clock, sizeof clock);
 }
 
-static int list_threads(jp_buffer *threads) {
-    int error = jp_os_list_numbered("/proc/self/task", add_thread, threads);
-    if (error)
-        return error;
-    if (threads->size)
-        qsort(threads->bytes, threads->size / sizeof(thread_clock), sizeof(thread_clock),
-              by_thread);
-    return threads->failed ? ENOMEM : 0;
-}
-
 /* Keeps the clocks of the threads in `wanted`, and stops the rest. */
 static void cover(jp_buffer wanted) {
-    thread_clock *old = (thread_clock *)clocks.threads.bytes, *new = (thread_clock *)wanted.bytes;
-    size_t old_count = clocks.threads.size / sizeof *old, passed = 0;
-    for (size_t i = 0; i < wanted.size / sizeof *new; i++) {
-        while (passed < old_count && old[passed].thread < new[i].thread)
-            stop_clock(&old[passed++]);
-        if (passed < old_count && old[passed].thread == new[i].thread)
-            new[i] = old[passed++];
+    size_t old_count = jp_clock_thread_count(), passed = 0;
+    JP_FOR_EACH(thread_clock, fresh, &wanted) {
+        while (passed < old_count && clock_at(passed)->thread < fresh->thread)
+            stop_clock(clock_at(passed++));
+        if (passed < old_count && clock_at(passed)->thread == fresh->thread)
+            *fresh = *clock_at(passed++);
     }
     while (passed < old_count)
-        stop_clock(&old[passed++]);
+        stop_clock(clock_at(passed++));
     jp_buffer_free(&clocks.threads);
     clocks.threads = wanted;
 }
 
 static int refresh(void) {
     jp_buffer threads = {0};
-    int error = list_threads(&threads);
-    if (error)
+    int error = jp_os_list_numbered("/proc/self/task", add_thread, &threads);
+    if (error || threads.failed) {
         jp_buffer_free(&threads);
-    else
-        cover(threads);
-    return error;
+        return error ? error : ENOMEM;
+    }
+    if (threads.size)
+        qsort(threads.bytes, JP_BUFFER_COUNT(thread_clock, &threads), sizeof(thread_clock),
+              jp_by_thread_id);
+    cover(threads);
+    return 0;
 }
 
 /* In the program's table of descriptors, a forked child could keep an event alive past an exec. */
@@ -278,7 +271,7 @@ void jp_clock_close(void) {
 }
 
 int jp_clock_start(uint64_t period_ns) {
-    memset(&clocks, 0, sizeof clocks); /* in a forked child, these were the parent's */
+    memset(&clocks, 0, sizeof clocks);
     clocks.period = period_ns;
     clocks.tick = tick_ns();
     clocks.has_safe_timers = has_safe_timers();
@@ -327,8 +320,8 @@ void jp_clock_refresh(bool is_sure_of_change) {
 }
 
 void jp_clock_jitter(void) {
-    for (size_t i = 0; i < jp_clock_thread_count(); i++)
-        jp_event_jitter(&clock_at(i)->event);
+    JP_FOR_EACH(thread_clock, clock, &clocks.threads)
+        jp_event_jitter(&clock->event);
 }
 
 uint32_t jp_clock_thread_at(size_t index) {

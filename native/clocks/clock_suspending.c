@@ -8,7 +8,9 @@
 
 #include "base/bytes.h"
 #include "base/format.h"
+#include "os/fork.h"
 #include "os/os.h"
+#include "os/other_threads.h"
 #include "os/own_threads.h"
 #include "sampling/thread_suspending.h"
 
@@ -33,18 +35,15 @@ typedef struct {
 static struct {
     jp_buffer watches; /* sorted by id. The worker changes it, under JP_LOCK_WATCHES. */
     uint64_t period_ns;
-    bool has_thread;
+    bool has_thread;             /* the sampler's */
+    _Atomic bool is_stopping;    /* these two order nothing */
+    _Atomic uint64_t own_cpu_ns; /* of all the sampler's threads so far */
 } clocks;
 
-static _Atomic bool is_stopping;    /* these two order nothing */
-static _Atomic uint64_t own_cpu_ns; /* of all the sampler's threads so far */
+JP_ZERO_ON_FORK(clocks);
 
 size_t jp_clock_thread_count(void) {
     return clocks.watches.size / sizeof(watch);
-}
-
-static watch *watch_at(size_t index) {
-    return (watch *)clocks.watches.bytes + index;
 }
 
 /* The sampler's side */
@@ -100,35 +99,29 @@ static uint64_t sleep_after_round(uint64_t began) {
 
 static void run_rounds(void) {
     enum { ROUNDS_BETWEEN_COUNTS = 16 };
-    uint64_t cpu_step = jp_targets_cpu_step_ns(), cpu_before = atomic_load(&own_cpu_ns);
+    uint64_t cpu_step = jp_targets_cpu_step_ns(), cpu_before = atomic_load(&clocks.own_cpu_ns);
     jp_pacer_open();
     jp_own_answer(JP_SAMPLER);
-    for (unsigned round = 0; !atomic_load(&is_stopping); round++) {
+    for (unsigned round = 0; !atomic_load(&clocks.is_stopping); round++) {
         uint64_t began = jp_os_monotonic_ns();
         jp_os_lock(JP_LOCK_WATCHES);
-        for (size_t i = 0; i < jp_clock_thread_count(); i++)
-            visit(watch_at(i), began, cpu_step);
+        JP_FOR_EACH(watch, each, &clocks.watches)
+            visit(each, began, cpu_step);
         jp_os_unlock(JP_LOCK_WATCHES);
         if (round % ROUNDS_BETWEEN_COUNTS == 0)
-            atomic_store(&own_cpu_ns, cpu_before + jp_os_thread_cpu_ns());
+            atomic_store(&clocks.own_cpu_ns, cpu_before + jp_os_thread_cpu_ns());
         jp_pacer_sleep(sleep_after_round(began));
     }
     jp_pacer_close();
-    atomic_store(&own_cpu_ns, cpu_before + jp_os_thread_cpu_ns());
+    atomic_store(&clocks.own_cpu_ns, cpu_before + jp_os_thread_cpu_ns());
 }
 
 /* The worker's side */
 
-/* Both a watch and a target begin with the id. */
-static int by_id(const void *left, const void *right) {
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
-}
-
 static watch *find(uint32_t thread) {
-    return jp_clock_thread_count()
-               ? bsearch(&thread, watch_at(0), jp_clock_thread_count(), sizeof(watch), by_id)
-               : NULL;
+    return jp_clock_thread_count() ? bsearch(&thread, clocks.watches.bytes, jp_clock_thread_count(),
+                                             sizeof(watch), jp_by_thread_id)
+                                   : NULL;
 }
 
 /* A thread that began since the last listing has run unsampled, and is owed nothing for that. */
@@ -148,15 +141,15 @@ static void watch_only(jp_buffer targets) {
     size_t count = targets.size / sizeof(jp_target);
     jp_buffer fresh = {0};
     if (count)
-        qsort(targets.bytes, count, sizeof(jp_target), by_id);
+        qsort(targets.bytes, count, sizeof(jp_target), jp_by_thread_id);
     jp_os_lock(JP_LOCK_WATCHES);
-    for (size_t i = 0; i < count; i++)
-        keep_watching((jp_target *)targets.bytes + i, &fresh);
+    JP_FOR_EACH(jp_target, target, &targets)
+        keep_watching(target, &fresh);
     jp_buffer old = clocks.watches;
     clocks.watches = fresh;
     jp_os_unlock(JP_LOCK_WATCHES);
-    for (size_t i = 0; i < old.size / sizeof(watch); i++)
-        jp_target_close(&((watch *)old.bytes)[i].target);
+    JP_FOR_EACH(watch, each, &old)
+        jp_target_close(&each->target);
     jp_buffer_free(&old);
     jp_buffer_free(&targets);
 }
@@ -176,9 +169,8 @@ void jp_clock_close(void) {
 }
 
 int jp_clock_start(uint64_t period_ns) {
-    clocks.watches = (jp_buffer){0}; /* in a forked child, these were the parent's */
     clocks.period_ns = period_ns;
-    atomic_store(&is_stopping, false);
+    atomic_store(&clocks.is_stopping, false);
     int error = jp_own_start(JP_SAMPLER, run_rounds);
     clocks.has_thread = !error;
     return error ? error : refresh();
@@ -194,7 +186,7 @@ void jp_clock_jitter(void) {
 }
 
 uint32_t jp_clock_thread_at(size_t index) {
-    return watch_at(index)->target.id;
+    return ((watch *)clocks.watches.bytes)[index].target.id;
 }
 
 const jp_target *jp_clock_target(uint32_t thread) {
@@ -207,13 +199,29 @@ uint32_t jp_clock_kinds(void) {
 }
 
 uint64_t jp_clock_own_cpu_ns(void) {
-    return atomic_load(&own_cpu_ns);
+    return atomic_load(&clocks.own_cpu_ns);
 }
 
 void jp_clock_stop(void) {
-    atomic_store(&is_stopping, true);
+    atomic_store(&clocks.is_stopping, true);
     if (clocks.has_thread)
         jp_own_join(JP_SAMPLER);
     clocks.has_thread = false;
     watch_only((jp_buffer){0});
+}
+
+/* Here, os/other_threads.h knows only the threads that the clocks cover. */
+
+uint64_t jp_other_cpu_ns(uint32_t thread) {
+    const jp_target *target = jp_clock_target(thread);
+    return target ? jp_target_cpu_ns(target) : 0;
+}
+
+bool jp_other_has_exact_clocks(void) {
+    return jp_targets_cpu_step_ns() == 0;
+}
+
+jp_schedule jp_other_schedule(uint32_t thread) {
+    (void)thread;
+    return (jp_schedule){0};
 }

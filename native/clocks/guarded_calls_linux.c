@@ -31,14 +31,18 @@ enum { IN_CALL = 1, HELD = 2, SIGNALLED = 4, ONE_PERIOD = 8, MOST_PERIODS = 1 <<
 
 enum { HOLD_NS = 5000 }; /* about as long as it takes to send a signal */
 
-/* These order nothing. A child of `clone` has no sampler thread to release its guard. */
-static _Atomic bool is_on;
-static _Atomic uint32_t process;
+/* These order nothing. */
+static struct {
+    _Atomic bool is_on;
+    _Atomic uint32_t process; /* a child of `clone` has no sampler thread to release its guard */
+} guard;
+
+JP_ZERO_ON_FORK(guard);
 
 static void enter(jp_thread_slot *slot) {
     uint32_t word = 0;
     while (!atomic_compare_exchange_weak(&slot->call_guard, &word, IN_CALL))
-        for (; word & HELD && jp_os_process_id() == atomic_load(&process);
+        for (; word & HELD && jp_os_process_id() == atomic_load(&guard.process);
              word = atomic_load(&slot->call_guard))
             jp_os_await_change(&slot->call_guard, word, HOLD_NS);
     if (word & SIGNALLED) /* it may still be on its way, and any system call brings it in */
@@ -65,7 +69,7 @@ typedef long (*function)(long, long, long, long, long, long, long);
 
 JP_NOINLINE static long call(PARAMETERS, int number) {
     function original = imports[number].original;
-    jp_thread_slot *slot = atomic_load(&is_on) ? jp_thread_slot_current() : NULL;
+    jp_thread_slot *slot = atomic_load(&guard.is_on) ? jp_thread_slot_current() : NULL;
     if (!slot)
         return original(a, b, c, d, e, f, g);
     int saved_errno = errno;
@@ -92,15 +96,15 @@ static jp_import imports[] = {GUARDED_CALLS(IMPORT)};
 
 enum jp_interposed jp_guard_start(void) {
     static enum jp_interposed outcome = JP_INTERPOSED_SO_FAR; /* only the worker calls this */
-    atomic_store(&process, jp_os_process_id());
-    atomic_store(&is_on, true);
+    atomic_store(&guard.process, jp_os_process_id());
+    atomic_store(&guard.is_on, true);
     if (outcome == JP_INTERPOSED_SO_FAR)
         outcome = jp_interpose(imports, CALL_COUNT);
     return outcome;
 }
 
 void jp_guard_stop(void) {
-    atomic_store(&is_on, false);
+    atomic_store(&guard.is_on, false);
 }
 
 bool jp_guard_is_in_call(const jp_thread_slot *slot) {
@@ -138,5 +142,3 @@ bool jp_guard_abandon(jp_thread_slot *slot, uint32_t deferred) {
     return word / ONE_PERIOD == deferred &&
            atomic_compare_exchange_strong(&slot->call_guard, &word, 0);
 }
-
-JP_CALL_ON_FORK(jp_guard_stop);

@@ -31,6 +31,8 @@ enum {
 
 static _Atomic bool is_open; /* orders nothing */
 
+JP_ZERO_ON_FORK(is_open);
+
 /* What the program has set, while one of ours stands in for it, and the start of ours. */
 static JP_THREAD_LOCAL stack_t programs_stack;
 static JP_THREAD_LOCAL void *stand_in;
@@ -181,18 +183,14 @@ void jp_signal_stacks_adopt(ucontext_t *context, jp_thread_slot *slot) {
 }
 
 typedef struct {
-    uintptr_t start, end;
-} range;
-
-typedef struct {
-    jp_buffer *stacks;
+    jp_buffer *stacks; /* of jp_mapping, whose paths do not last */
     uintptr_t guard_end;
 } stack_search;
 
 static void add_if_above_guard(const jp_mapping *mapping, void *context) {
     stack_search *search = context;
     if (mapping->start == search->guard_end)
-        jp_buffer_add(search->stacks, &(range){mapping->start, mapping->end}, sizeof(range));
+        jp_buffer_add(search->stacks, mapping, sizeof *mapping);
     search->guard_end = strncmp(mapping->access, "---", 3) ? 0 : mapping->end;
 }
 
@@ -210,9 +208,7 @@ enum jp_stack_room jp_signal_stacks_room(uint32_t thread, jp_thread_slot *slot, 
     uintptr_t top = thread == (uint32_t)getpid() ? 0 : jp_other_descriptor(thread);
     if (top && !stacks->size)
         jp_mappings_visit_all(add_if_above_guard, &(stack_search){stacks, 0});
-    const range *all = (const range *)stacks->bytes;
-    for (size_t i = 0; i < stacks->size / sizeof *all; i++) {
-        const range *stack = &all[i];
+    JP_FOR_EACH(const jp_mapping, stack, stacks) {
         if (top < stack->start || top >= stack->end)
             continue;
         if (!is_untouched(stack->start))
@@ -223,5 +219,3 @@ enum jp_stack_room jp_signal_stacks_room(uint32_t thread, jp_thread_slot *slot, 
     atomic_store(&slot->has_room, true);
     return JP_HAS_ROOM;
 }
-
-JP_CALL_ON_FORK(jp_signal_stacks_close);

@@ -39,10 +39,14 @@ typedef struct {
     jp_stack_cache stacks;
 } live_blocks;
 
-/* Under JP_LOCK_HEAP. Only the worker changes the first two. */
-static live_blocks *live;   /* NULL while nothing is tracked */
-static uint64_t generation; /* how many times tracking has ended */
-static uint64_t last_id, next_serial = 1;
+/* All under JP_LOCK_HEAP. Only the worker opens and closes, so it may read without the lock. */
+static live_blocks *live; /* NULL unless it is open */
+
+static struct {
+    uint64_t generation;  /* how many times it has been closed */
+    uint64_t last_id;     /* of a sampled block */
+    uint64_t next_serial; /* of a recorded stack */
+} counts = {.next_serial = 1};
 
 _Atomic uint32_t jp_heap_marks[BUCKETS];
 
@@ -130,7 +134,7 @@ static void add_block(const void *block, jp_heap_event *event, bool has_new_stac
     event->slot = live->vacant ? live->vacant : ++live->last_used;
     entry *fresh = entry_at(event->slot);
     live->vacant = fresh->next;
-    *fresh = (entry){block, ++last_id, event->size, event->weight, 0, event->heap};
+    *fresh = (entry){block, ++counts.last_id, event->size, event->weight, 0, event->heap};
     *link_to(block) = event->slot;
     live->count++;
     mark_bucket_of(block);
@@ -152,9 +156,9 @@ static bool add_if_cached(const void *block, jp_heap_event *event, const jp_stac
     }
     if (!(event->weight = jp_alloc_weigh_new_stack(event->heap, event->size, event->weight)))
         return false;
-    if (next_serial - live->stacks.first_serial >= JP_HEAP_OLDEST_STACK)
-        jp_stack_cache_clear(&live->stacks, next_serial);
-    event->serial = next_serial++;
+    if (counts.next_serial - live->stacks.first_serial >= JP_HEAP_OLDEST_STACK)
+        jp_stack_cache_clear(&live->stacks, counts.next_serial);
+    event->serial = counts.next_serial++;
     return true;
 }
 
@@ -254,7 +258,7 @@ static void forget_blocks(void) {
     release(&live->taken);
     jp_pages_unmap(live, sizeof *live);
     live = NULL;
-    generation++;
+    counts.generation++;
 }
 
 bool jp_heap_open(void) {
@@ -281,12 +285,12 @@ bool jp_heap_is_open(void) {
 }
 
 uint64_t jp_heap_generation(void) {
-    return generation;
+    return counts.generation;
 }
 
 uint64_t jp_heap_forget_stacks(void) {
     jp_os_lock(JP_LOCK_HEAP);
-    uint64_t serial = next_serial;
+    uint64_t serial = counts.next_serial;
     if (live)
         jp_stack_cache_clear(&live->stacks, serial);
     jp_os_unlock(JP_LOCK_HEAP);

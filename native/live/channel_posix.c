@@ -29,20 +29,24 @@ typedef struct {
     jp_buffer reply;
 } client;
 
-static char folder[32];
-static struct sockaddr_un address;
-static struct stat bound;
-static jp_socket listener = {.number = JP_NO_DESCRIPTOR};
-static uint64_t longest_sleep_ns;
-static client clients[MOST_CLIENTS];
-static atomic_bool must_end; /* orders nothing */
+/* The server's, but for `must_end`. */
+static struct {
+    char folder[32];
+    struct sockaddr_un address;
+    struct stat bound; /* the file that was made there */
+    jp_socket listener;
+    uint64_t longest_sleep_ns; /* or 0 for no limit */
+    client clients[MOST_CLIENTS];
+    atomic_bool must_end; /* orders nothing */
+} channel = {.listener.number = JP_NO_DESCRIPTOR};
 
-_Static_assert(sizeof folder + sizeof "/-9223372036854775808.new" <= sizeof address.sun_path,
+_Static_assert(sizeof channel.folder + sizeof "/-9223372036854775808.new" <=
+                   sizeof channel.address.sun_path,
                "a path fits, even in the 104 bytes of macOS");
 
 static struct sockaddr_un address_of(long process, const char *suffix) {
     struct sockaddr_un at = {.sun_family = AF_UNIX};
-    snprintf(at.sun_path, sizeof at.sun_path, "%s/%ld%s", folder, process, suffix);
+    snprintf(at.sun_path, sizeof at.sun_path, "%s/%ld%s", channel.folder, process, suffix);
     return at;
 }
 
@@ -63,27 +67,31 @@ static int knock(const struct sockaddr_un *at) {
 static int make_folder(void) {
     enum { OWNER_ONLY = 0700 };
     struct stat status;
-    snprintf(folder, sizeof folder, "/tmp/jitprof-%u", (unsigned)geteuid());
-    if ((mkdir(folder, OWNER_ONLY) != 0 && errno != EEXIST) || lstat(folder, &status) != 0)
+    snprintf(channel.folder, sizeof channel.folder, "/tmp/jitprof-%u", (unsigned)geteuid());
+    if ((mkdir(channel.folder, OWNER_ONLY) != 0 && errno != EEXIST) ||
+        lstat(channel.folder, &status) != 0)
         return errno;
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
         return JP_FOLDER_NOT_PRIVATE;
     /* The program's umask may have taken from the owner too. */
-    return (status.st_mode & OWNER_ONLY) == OWNER_ONLY || !chmod(folder, OWNER_ONLY) ? 0 : errno;
+    return (status.st_mode & OWNER_ONLY) == OWNER_ONLY || !chmod(channel.folder, OWNER_ONLY)
+               ? 0
+               : errno;
 }
 
 /* It takes its name only once it listens, so a socket that refuses a client is a stale one. */
 static int start_listening(void) {
     struct sockaddr_un early = address_of(getpid(), ".new");
-    address = address_of(getpid(), "");
-    if (knock(&address) == 0) /* a container that shares /tmp has a process with this id */
+    channel.address = address_of(getpid(), "");
+    if (knock(&channel.address) == 0) /* a container that shares /tmp has a process with this id */
         return EADDRINUSE;
     unlink(early.sun_path);
-    if ((listener = jp_socket_new()).number == JP_NO_DESCRIPTOR ||
-        bind(listener.number, (const struct sockaddr *)&early, sizeof early) != 0)
+    if ((channel.listener = jp_socket_new()).number == JP_NO_DESCRIPTOR ||
+        bind(channel.listener.number, (const struct sockaddr *)&early, sizeof early) != 0)
         return errno;
-    if (chmod(early.sun_path, 0600) == 0 && listen(listener.number, SOMAXCONN) == 0 &&
-        stat(early.sun_path, &bound) == 0 && rename(early.sun_path, address.sun_path) == 0)
+    if (chmod(early.sun_path, 0600) == 0 && listen(channel.listener.number, SOMAXCONN) == 0 &&
+        stat(early.sun_path, &channel.bound) == 0 &&
+        rename(early.sun_path, channel.address.sun_path) == 0)
         return 0;
     int error = errno;
     unlink(early.sun_path);
@@ -91,10 +99,10 @@ static int start_listening(void) {
 }
 
 int jp_channel_open(void) {
-    atomic_store(&must_end, false);
-    for (client *each = clients; each < clients + MOST_CLIENTS; each++)
+    atomic_store(&channel.must_end, false);
+    for (client *each = channel.clients; each < channel.clients + MOST_CLIENTS; each++)
         *each = (client){.socket.number = JP_NO_DESCRIPTOR};
-    int error = jp_channel_prepare(&longest_sleep_ns);
+    int error = jp_channel_prepare(&channel.longest_sleep_ns);
     if (!error && ((error = make_folder()) || (error = start_listening())))
         jp_channel_close();
     return error;
@@ -109,7 +117,7 @@ static void remove_if_stale(uint32_t number, void *unused) {
 }
 
 void jp_channel_remove_stale(void) {
-    jp_os_list_numbered(folder, remove_if_stale, NULL);
+    jp_os_list_numbered(channel.folder, remove_if_stale, NULL);
 }
 
 static void dismiss(client *client) {
@@ -144,11 +152,11 @@ static bool attend(client *client, jp_answer answer) {
 
 /* With no place free, the client that has had the longest makes way. */
 static void admit(void) {
-    client *place = clients;
-    for (client *each = clients; each < clients + MOST_CLIENTS; each++)
+    client *place = channel.clients;
+    for (client *each = channel.clients; each < channel.clients + MOST_CLIENTS; each++)
         place = each->deadline < place->deadline ? each : place;
     dismiss(place);
-    place->socket = jp_socket_accept(listener);
+    place->socket = jp_socket_accept(channel.listener);
     if (place->socket.number != JP_NO_DESCRIPTOR)
         place->deadline = jp_os_monotonic_ns() + CLIENTS_TIME_NS;
     else /* out of descriptors or memory, which must not become a busy loop */
@@ -156,54 +164,55 @@ static void admit(void) {
 }
 
 bool jp_channel_serve(jp_answer answer, uint64_t patience_ns) {
-    struct pollfd events[1 + MOST_CLIENTS] = {{listener.number, POLLIN, 0}};
-    patience_ns = patience_ns ? patience_ns : longest_sleep_ns;
+    struct pollfd events[1 + MOST_CLIENTS] = {{channel.listener.number, POLLIN, 0}};
+    patience_ns = patience_ns ? patience_ns : channel.longest_sleep_ns;
     for (int i = 0; i < MOST_CLIENTS; i++) {
-        int number = clients[i].socket.number;
-        events[1 + i] = (struct pollfd){number, clients[i].reply.size ? POLLOUT : POLLIN, 0};
+        int number = channel.clients[i].socket.number;
+        events[1 + i] =
+            (struct pollfd){number, channel.clients[i].reply.size ? POLLOUT : POLLIN, 0};
         if (number != JP_NO_DESCRIPTOR && !patience_ns)
             patience_ns = CLIENTS_TIME_NS;
     }
     if (poll(events, JP_COUNT(events), patience_ns ? (int)(patience_ns / 1000000) : -1) < 0 &&
         errno != EINTR)
         return false;
-    if (atomic_load(&must_end) || !jp_socket_is_kept(listener))
+    if (atomic_load(&channel.must_end) || !jp_socket_is_kept(channel.listener))
         return false;
     for (int i = 0; i < MOST_CLIENTS; i++)
-        if (events[1 + i].revents ? !attend(&clients[i], answer)
-                                  : jp_os_monotonic_ns() > clients[i].deadline)
-            dismiss(&clients[i]);
-    if (events[0].revents && jp_socket_is_kept(listener))
+        if (events[1 + i].revents ? !attend(&channel.clients[i], answer)
+                                  : jp_os_monotonic_ns() > channel.clients[i].deadline)
+            dismiss(&channel.clients[i]);
+    if (events[0].revents && jp_socket_is_kept(channel.listener))
         admit();
     return true;
 }
 
 void jp_channel_close(void) {
-    for (client *each = clients; each < clients + MOST_CLIENTS; each++)
+    for (client *each = channel.clients; each < channel.clients + MOST_CLIENTS; each++)
         dismiss(each);
-    hang_up(&listener);
+    hang_up(&channel.listener);
 }
 
 void jp_channel_interrupt(void) {
-    atomic_store(&must_end, true);
+    atomic_store(&channel.must_end, true);
     if (!jp_channel_wake())
-        knock(&address);
+        knock(&channel.address);
 }
 
 void jp_channel_remove(void) {
     struct stat now;
-    if (lstat(address.sun_path, &now) == 0 && now.st_ino == bound.st_ino)
-        unlink(address.sun_path);
+    if (lstat(channel.address.sun_path, &now) == 0 && now.st_ino == channel.bound.st_ino)
+        unlink(channel.address.sun_path);
 }
 
 /* Where a child inherits the sockets, they would seem to listen after the parent had ended. */
 static void forget_parent(void) {
-    if (listener.number != JP_NO_DESCRIPTOR && !jp_own_has_descriptors(JP_SERVER)) {
-        for (client *each = clients; each < clients + MOST_CLIENTS; each++)
+    if (channel.listener.number != JP_NO_DESCRIPTOR && !jp_own_has_descriptors(JP_SERVER)) {
+        for (client *each = channel.clients; each < channel.clients + MOST_CLIENTS; each++)
             hang_up(&each->socket);
-        hang_up(&listener);
+        hang_up(&channel.listener);
     }
-    listener.number = JP_NO_DESCRIPTOR;
+    channel.listener.number = JP_NO_DESCRIPTOR;
 }
 
 JP_CALL_ON_FORK(forget_parent);

@@ -22,9 +22,11 @@ struct jitprof_section {
     char name[];
 };
 
-static jitprof_section *sections;
-
-static _Atomic uint32_t asked, served; /* these order nothing */
+static struct {
+    jitprof_section *first;         /* under JP_LOCK_SECTIONS */
+    _Atomic uint32_t asked, served; /* the last request, and the last that a safe point has taken
+                                       up; they order nothing */
+} sections;
 
 jitprof_section *jp_section_add(const char *name, jitprof_section_callback callback, void *data) {
     jitprof_section *section = calloc(1, sizeof *section + strlen(name) + 1);
@@ -36,8 +38,8 @@ jitprof_section *jp_section_add(const char *name, jitprof_section_callback callb
     section->callback = callback;
     section->data = data;
     jp_os_lock(JP_LOCK_SECTIONS);
-    section->begun = section->answered = atomic_load(&asked);
-    jitprof_section **last = &sections;
+    section->begun = section->answered = atomic_load(&sections.asked);
+    jitprof_section **last = &sections.first;
     while (*last)
         last = &(*last)->next;
     *last = section;
@@ -62,7 +64,7 @@ void jitprof_remove_section(jitprof_section *section) {
         jp_os_yield();
         jp_os_lock(JP_LOCK_SECTIONS);
     }
-    jitprof_section **link = &sections;
+    jitprof_section **link = &sections.first;
     while (*link != section)
         link = &(*link)->next;
     *link = section->next;
@@ -71,14 +73,8 @@ void jitprof_remove_section(jitprof_section *section) {
     free(section);
 }
 
-static char *copy_of_start(const char *text) {
-    size_t size = strnlen(text, LONGEST_TEXT);
-    char *copy = calloc(1, size + 1);
-    return copy ? memcpy(copy, text, size) : NULL;
-}
-
 void jp_section_give(jitprof_section *section, uint32_t request, const char *text) {
-    char *copy = text ? copy_of_start(text) : NULL;
+    char *copy = text ? jp_text_new("%.*s", LONGEST_TEXT, text) : NULL;
     jp_os_lock(JP_LOCK_SECTIONS);
     free(section->text);
     section->text = copy;
@@ -89,7 +85,7 @@ void jp_section_give(jitprof_section *section, uint32_t request, const char *tex
 
 static jitprof_section *claim_next(uint32_t request) {
     jp_os_lock(JP_LOCK_SECTIONS);
-    jitprof_section *each = sections;
+    jitprof_section *each = sections.first;
     while (each && (!each->callback || each->is_running || each->begun == request))
         each = each->next;
     if (each) {
@@ -101,30 +97,30 @@ static jitprof_section *claim_next(uint32_t request) {
 }
 
 void jitprof_safe_point(void) {
-    uint32_t request = atomic_load_explicit(&asked, memory_order_relaxed);
-    if (request == atomic_load_explicit(&served, memory_order_relaxed))
+    uint32_t request = atomic_load_explicit(&sections.asked, memory_order_relaxed);
+    if (request == atomic_load_explicit(&sections.served, memory_order_relaxed))
         return;
-    atomic_store(&served, request);
+    atomic_store(&sections.served, request);
     for (jitprof_section *each; (each = claim_next(request));)
         jp_section_give(each, request, each->callback(each->data));
 }
 
 uint32_t jp_sections_await(uint32_t last) {
-    while (atomic_load(&asked) == last)
-        jp_os_await_change(&asked, last, 0);
-    return atomic_load(&asked);
+    while (atomic_load(&sections.asked) == last)
+        jp_os_await_change(&sections.asked, last, 0);
+    return atomic_load(&sections.asked);
 }
 
 uint32_t jp_sections_ask(void) {
-    uint32_t request = atomic_fetch_add(&asked, 1) + 1;
-    jp_os_wake_waiters(&asked);
+    uint32_t request = atomic_fetch_add(&sections.asked, 1) + 1;
+    jp_os_wake_waiters(&sections.asked);
     return request;
 }
 
 bool jp_sections_write(uint32_t request, jp_buffer *out) {
     bool is_complete = true;
     jp_os_lock(JP_LOCK_SECTIONS);
-    for (const jitprof_section *each = sections; each; each = each->next) {
+    for (const jitprof_section *each = sections.first; each; each = each->next) {
         bool has_answered = each->answered >= request;
         size_t begun = jp_record_begin(out, JP_TAG_SECTION);
         jp_buffer_add_number(out, has_answered ? HAS_ANSWERED : 0, 4);
@@ -138,7 +134,7 @@ bool jp_sections_write(uint32_t request, jp_buffer *out) {
 }
 
 static void abandon_callbacks(void) {
-    for (jitprof_section *each = sections; each; each = each->next)
+    for (jitprof_section *each = sections.first; each; each = each->next)
         each->is_running = false;
 }
 

@@ -38,20 +38,13 @@ JP_ZERO_ON_FORK(streams);
 
 /* Records for every stream */
 
-static size_t record_count(void) {
-    return streams.records.size / sizeof(keyed_record);
-}
-
-static keyed_record *record_at(size_t index) {
-    return (keyed_record *)streams.records.bytes + index;
-}
-
 static void remove_record(uint64_t key) {
-    for (size_t i = 0; i < record_count(); i++) {
-        if (record_at(i)->key == key) {
-            jp_buffer_free(&record_at(i)->record);
-            *record_at(i) = *record_at(record_count() - 1);
-            streams.records.size -= sizeof(keyed_record);
+    JP_FOR_EACH(keyed_record, each, &streams.records) {
+        if (each->key == key) {
+            jp_buffer_free(&each->record);
+            streams.records.size -= sizeof *each;
+            *each = *(keyed_record *)(streams.records.bytes + streams.records.size);
+            return;
         }
     }
 }
@@ -76,8 +69,9 @@ void jp_streams_set_record(uint64_t key, uint16_t tag, const uint8_t *payload, s
 static void set_sink(stream *stream, jp_sink *sink) {
     jp_os_lock(JP_LOCK_RECORDS);
     stream->sink = sink;
-    for (size_t i = 0; sink && i < record_count(); i++)
-        jp_buffer_add(&sink->added, record_at(i)->record.bytes, record_at(i)->record.size);
+    JP_FOR_EACH(keyed_record, each, &streams.records)
+        if (sink)
+            jp_buffer_add(&sink->added, each->record.bytes, each->record.size);
     jp_os_unlock(JP_LOCK_RECORDS);
 }
 

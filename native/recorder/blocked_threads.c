@@ -2,6 +2,13 @@
 
 #include "os/os.h"
 
+#ifdef JP_SUSPENDS /* a suspended thread is read in place */
+#define jp_os_copy_begin()
+#define jp_os_copy_end()
+#else
+#include "os/proc_linux.h"
+#endif
+
 static jp_inspection *inspection; /* from the open to the close */
 
 bool jp_blocked_open(void) {
@@ -9,14 +16,12 @@ bool jp_blocked_open(void) {
         return false;
     inspection->idle = jitprof_state_named("idle");
     inspection->awaits_lock = jitprof_state_named("gil");
-    bool is_open = jp_blocked_open_platform();
-    if (!is_open)
-        jp_pages_unmap(inspection, sizeof *inspection);
-    return is_open;
+    jp_os_copy_begin();
+    return true;
 }
 
 void jp_blocked_close(void) {
-    jp_blocked_close_platform();
+    jp_os_copy_end();
     jp_pages_unmap(inspection, sizeof *inspection);
 }
 

@@ -2,6 +2,7 @@
 #ifndef JP_RECORDER_BLOCKED_THREADS_H
 #define JP_RECORDER_BLOCKED_THREADS_H
 
+#include "os/page_copies.h"
 #include "recorder/encoder.h"
 #include "sampling/sample_slot.h"
 
@@ -14,7 +15,7 @@ void jp_blocked_close(void);
 uint32_t jp_blocked_inspect(jp_encoder *encoder, uint32_t thread, uint64_t cpu_ns,
                             jp_interpreter_position *position);
 
-/* Each platform has the rest, for blocked_threads.c. */
+/* Between blocked_threads.c and each platform */
 
 typedef struct {
     jp_sample_slot slot;
@@ -23,10 +24,10 @@ typedef struct {
     uint32_t thread;                 /* these three are the arguments of jp_blocked_inspect */
     uint64_t cpu_ns;
     jp_interpreter_position *position;
+#ifndef JP_SUSPENDS
+    jp_page_copies pages;
+#endif
 } jp_inspection;
-
-bool jp_blocked_open_platform(void);
-void jp_blocked_close_platform(void);
 
 /* Leaves a sample in the slot's ring if the thread is blocked throughout, and otherwise nothing. */
 void jp_blocked_record(jp_inspection *inspection);

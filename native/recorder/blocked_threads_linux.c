@@ -2,22 +2,7 @@
  * from copies of its pages, and the result counts only if its CPU clock has stood still. */
 #include "recorder/blocked_threads.h"
 
-#include "os/os.h"
 #include "os/other_threads_linux.h"
-#include "os/page_copies.h"
-
-static jp_page_copies *pages; /* from the open to the close */
-
-bool jp_blocked_open_platform(void) {
-    if ((pages = jp_pages_map(sizeof *pages)))
-        jp_os_copy_begin();
-    return pages != NULL;
-}
-
-void jp_blocked_close_platform(void) {
-    jp_os_copy_end();
-    jp_pages_unmap(pages, sizeof *pages);
-}
 
 typedef struct {
     jp_inspection *inspection;
@@ -27,6 +12,7 @@ typedef struct {
 static void walk(void *context) {
     const walk_args *args = context;
     jp_inspection *inspection = args->inspection;
+    jp_page_copies *pages = &inspection->pages;
     const jp_interpreter *interpreter = jp_interpreter_get();
     jp_sample head = {.thread = inspection->thread, .state = inspection->idle};
     jp_page_copies_clear(pages);

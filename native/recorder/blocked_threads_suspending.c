@@ -11,13 +11,6 @@ typedef struct {
     jp_thread thread;
 } walk_args;
 
-bool jp_blocked_open_platform(void) {
-    return true;
-}
-
-void jp_blocked_close_platform(void) {
-}
-
 /* The stub of a system call has no frame, and may have no entry in the tables. */
 static bool leave_stub(jp_registers *registers, jp_memory *memory) {
     uintptr_t *value = registers->value;

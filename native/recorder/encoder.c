@@ -272,13 +272,12 @@ void jp_encoder_read(void *context, uint32_t tag, const void *message, size_t si
 
 void jp_encoder_name_late(jp_encoder *encoder, const jp_code_updates *updates) {
     jp_unknown_sites *sites = &encoder->unknown_sites;
-    const jp_region *const *entries = (const jp_region *const *)updates->entries.bytes;
-    for (size_t i = 0; sites->sites.size && i < updates->entries.size / sizeof *entries; i++)
-        if (jp_unknown_sites_name(sites, entries[i]) && is_new(encoder, CODE_IDS, entries[i]->id))
-            define_region(encoder, entries[i]);
-    const uint64_t *withdrawn = (const uint64_t *)updates->withdrawn.bytes;
-    for (size_t i = 0; i < updates->withdrawn.size / sizeof *withdrawn; i++)
-        jp_unknown_sites_withdraw(sites, withdrawn[i]);
+    JP_FOR_EACH(const jp_region *, entry, &updates->entries)
+        if (sites->sites.size && jp_unknown_sites_name(sites, *entry) &&
+            is_new(encoder, CODE_IDS, (*entry)->id))
+            define_region(encoder, *entry);
+    JP_FOR_EACH(const uint64_t, id, &updates->withdrawn)
+        jp_unknown_sites_withdraw(sites, *id);
 }
 
 /* `last` is the number of the last of the rows. */
@@ -378,4 +377,11 @@ void jp_encoder_free(jp_encoder *encoder) {
     jp_table_free(&encoder->mapping_numbers);
     jp_mapping_names_free(&encoder->mappings);
     jp_unknown_sites_free(&encoder->unknown_sites);
+}
+
+void jp_info_record_add(jp_buffer *out, const char *key, const char *value) {
+    size_t begun = jp_record_begin(out, JP_TAG_INFO);
+    jp_buffer_add_text(out, key);
+    jp_buffer_add_text(out, value);
+    jp_record_end(out, begun);
 }

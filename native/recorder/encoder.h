@@ -62,4 +62,7 @@ bool jp_encoder_flush(jp_encoder *encoder);
 
 void jp_encoder_free(jp_encoder *encoder);
 
+/* Adds an info record to any buffer. */
+void jp_info_record_add(jp_buffer *out, const char *key, const char *value);
+
 #endif

@@ -8,36 +8,35 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/records.h"
 #include "os/os.h"
+#include "recorder/encoder.h"
 #include "recorder/recorder.h"
 
 static struct {
     char path[PATH_MAX];
-    struct stat status;
-    pid_t process;
-    bool is_registered;
-} noted;
+    struct stat status; /* of that file, when it was named */
+    pid_t process;      /* which named it, or 0; any other adds nothing */
+    bool is_registered; /* the exit handler is */
+} finished;
 
 static void add_number(jp_buffer *out, const char *key, uint64_t number) {
     char value[24];
     snprintf(value, sizeof value, "%" PRIu64, number);
-    size_t begun = jp_record_begin(out, JP_TAG_INFO);
-    jp_buffer_add_text(out, key);
-    jp_buffer_add_text(out, value);
-    jp_record_end(out, begun);
+    jp_info_record_add(out, key, value);
 }
 
 static bool is_unchanged(int file) {
     struct stat now;
-    return fstat(file, &now) == 0 && now.st_dev == noted.status.st_dev &&
-           now.st_ino == noted.status.st_ino && now.st_size == noted.status.st_size;
+    return fstat(file, &now) == 0 && now.st_dev == finished.status.st_dev &&
+           now.st_ino == finished.status.st_ino && now.st_size == finished.status.st_size;
 }
 
-static void append_note(int exit_status) {
-    if (noted.process != getpid())
+static void append_records(int status, void *unused) {
+    (void)unused;
+    int exit_status = status & 0xff;
+    if (finished.process != getpid())
         return;
-    int file = open(noted.path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    int file = open(finished.path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (file < 0)
         return;
     jp_buffer out = {0};
@@ -50,31 +49,18 @@ static void append_note(int exit_status) {
     close(file);
 }
 
-/* Only glibc tells its handlers the status. */
-#ifdef __GLIBC__
-static void at_exit(int status, void *unused) {
-    (void)unused;
-    append_note(status & 0xff);
+#ifndef __GLIBC__ /* which alone tells its handlers the status */
+static void append_without_status(void) {
+    append_records(0, NULL);
 }
-
-static bool register_handler(void) {
-    return on_exit(at_exit, NULL) == 0;
-}
-#else
-static void at_exit(void) {
-    append_note(0);
-}
-
-static bool register_handler(void) {
-    return atexit(at_exit) == 0;
-}
+#define on_exit(function, argument) atexit(append_without_status)
 #endif
 
 void jp_exit_record_to(const char *path) {
-    noted.process = 0;
-    if (strlen(path) >= sizeof noted.path || stat(path, &noted.status) != 0)
+    finished.process = 0;
+    if (strlen(path) >= sizeof finished.path || stat(path, &finished.status) != 0)
         return;
-    strcpy(noted.path, path);
-    noted.process = getpid();
-    noted.is_registered = noted.is_registered || register_handler();
+    strcpy(finished.path, path);
+    finished.process = getpid();
+    finished.is_registered = finished.is_registered || on_exit(append_records, NULL) == 0;
 }

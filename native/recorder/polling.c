@@ -53,10 +53,9 @@ uint64_t jp_polling_take(jitprof_stack_callback callback, void *data) {
     jp_os_unlock(JP_LOCK_POLLING);
 
     uint64_t samples = 0;
-    jp_named_stack *stacks = (jp_named_stack *)taken.stacks.bytes;
-    for (size_t i = 0; i < taken.stacks.size / sizeof *stacks; i++) {
-        samples += stacks[i].stack.samples;
-        jp_named_stack_deliver(&stacks[i], 0, callback, data);
+    JP_FOR_EACH(jp_named_stack, named, &taken.stacks) {
+        samples += named->stack.samples;
+        jp_named_stack_deliver(named, 0, callback, data);
     }
     jp_buffer_free(&taken.stacks);
     jp_table_free(&taken.places);

@@ -9,7 +9,6 @@
 #include "os/fork.h"
 #include "os/os.h"
 #include "os/own_threads.h"
-#include "recorder/deferred.h"
 #include "recorder/output.h"
 #include "recorder/polling.h"
 #include "recorder/worker.h"
@@ -22,13 +21,21 @@ enum {
     CHILDS_LOSS_SHARE = 100,
 };
 
+/* A record that is written only once some function's generated code has been sampled. That is how a
+ * killed process's recording has the source of the kernels that ran, and of no others. */
+typedef struct {
+    uint64_t place; /* of that function */
+    uint16_t tag;
+    jp_buffer payload;
+} deferred_record;
+
 typedef struct {
     jp_sink sink;
     char *path;
     bool is_in_child;
 
     /* Under JP_LOCK_RECORDS. */
-    jp_buffer deferred;                      /* see deferred.h */
+    jp_buffer deferred;                      /* of deferred_record */
     uint64_t cpu_at_pause, cpu_while_paused; /* the first is 0 unless it is paused */
     uint64_t stderr_identity;                /* 0 unless it is to warn of a failure */
     char warning[1024];                      /* how that warning begins */
@@ -48,10 +55,23 @@ static int open_file(jp_sink *sink) {
     return error ? error : jp_sink_start(sink);
 }
 
+static void release_deferred(jp_buffer *deferred, jp_encoder *encoder) {
+    deferred_record *kept = (deferred_record *)deferred->bytes;
+    JP_FOR_EACH(deferred_record, each, deferred) {
+        if (jp_encoder_has_place(encoder, each->place)) {
+            jp_record_add(&encoder->out, each->tag, each->payload.bytes, each->payload.size);
+            jp_buffer_free(&each->payload);
+        } else {
+            *kept++ = *each;
+        }
+    }
+    deferred->size = (size_t)((uint8_t *)kept - deferred->bytes);
+}
+
 static int write_file(jp_sink *sink) {
     file_sink *file = (file_sink *)sink;
     jp_os_lock(JP_LOCK_RECORDS);
-    jp_deferred_release(&file->deferred, &sink->encoder);
+    release_deferred(&file->deferred, &sink->encoder);
     uint64_t paused_ns = file->cpu_while_paused +
                          (file->cpu_at_pause ? jp_os_process_cpu_ns() - file->cpu_at_pause : 0);
     jp_os_unlock(JP_LOCK_RECORDS);
@@ -106,6 +126,8 @@ static void set_file(file_sink *file) {
 
 static void discard(file_sink *file) {
     set_file(NULL);
+    JP_FOR_EACH(deferred_record, each, &file->deferred)
+        jp_buffer_free(&each->payload);
     jp_buffer_free(&file->deferred);
     free(file->path);
     jp_sink_free(&file->sink);
@@ -171,9 +193,21 @@ void jp_recorder_add(uint16_t tag, const uint8_t *payload, size_t size) {
 
 void jp_recorder_add_if_sampled(const char *source, int32_t first_line, uint16_t tag,
                                 const uint8_t *payload, size_t size) {
+    deferred_record fresh = {.place = jp_encoder_place(source, first_line), .tag = tag};
     file_sink *file = lock_file();
     if (file)
-        jp_deferred_add(&file->deferred, source, first_line, tag, payload, size);
+        jp_buffer_add(&fresh.payload, payload, size);
+    if (file && !fresh.payload.failed)
+        JP_BUFFER_PUSH(&file->deferred, fresh);
+    if (file && (fresh.payload.failed || file->deferred.failed))
+        jp_buffer_free(&fresh.payload);
+    jp_os_unlock(JP_LOCK_RECORDS);
+}
+
+void jp_recorder_add_info(const char *key, const char *value) {
+    file_sink *file = lock_file();
+    if (file)
+        jp_info_record_add(&file->sink.added, key, value);
     jp_os_unlock(JP_LOCK_RECORDS);
 }
 

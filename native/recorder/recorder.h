@@ -32,8 +32,9 @@ JP_EXPORT bool jp_recorder_has_warned(void);
 /* Describes a result other than 0. The caller does not free the text. */
 JP_EXPORT const char *jp_recorder_cause(int result);
 
-/* Adds a copy of a record. Like the next, it does nothing unless a recording is running. */
+/* These add a record; like the next, only while a recording is running. */
 JP_EXPORT void jp_recorder_add(uint16_t tag, const uint8_t *payload, size_t size);
+JP_EXPORT void jp_recorder_add_info(const char *key, const char *value);
 
 /* Adds a record once generated code of this file and first line has been sampled, if ever. */
 JP_EXPORT void jp_recorder_add_if_sampled(const char *file, int32_t first_line, uint16_t tag,

@@ -303,20 +303,15 @@ static void follow_clocks(jp_waits *waits, uint64_t gap) {
 void jp_waits_account(jp_waits *waits) {
     uint64_t now = jp_os_monotonic_ns(), gap = waits->looked_at ? now - waits->looked_at : 0;
     waits->looked_at = now;
-    for (size_t i = 0; i < watch_count(waits); i++)
-        account(waits, (watch *)waits->watches.bytes + i);
+    JP_FOR_EACH(watch, each, &waits->watches)
+        account(waits, each);
     if (!is_in_step(waits))
         follow_clocks(waits, gap);
 }
 
-static int by_thread(const void *thread, const void *element) {
-    uint32_t a = *(const uint32_t *)thread, b = ((const watch *)element)->thread;
-    return (a > b) - (a < b);
-}
-
 uint32_t jp_waits_take_delay(jp_waits *waits, const jp_sample *sample, uint32_t node) {
     watch *found = waits->watches.size ? bsearch(&sample->thread, waits->watches.bytes,
-                                                 watch_count(waits), sizeof *found, by_thread)
+                                                 watch_count(waits), sizeof *found, jp_by_thread_id)
                                        : NULL;
     if (!found)
         return 0;
@@ -330,7 +325,7 @@ uint32_t jp_waits_take_delay(jp_waits *waits, const jp_sample *sample, uint32_t 
 }
 
 void jp_waits_stop(jp_waits *waits) {
-    for (size_t i = 0; i < watch_count(waits); i++)
-        end_watch(waits->encoder, (watch *)waits->watches.bytes + i);
+    JP_FOR_EACH(watch, each, &waits->watches)
+        end_watch(waits->encoder, each);
     jp_buffer_free(&waits->watches);
 }

@@ -14,8 +14,6 @@
 #include <stdlib.h>
 
 #include "os/os.h"
-#include "sampling/jumps.h"
-#include "sampling/resume.h"
 #include "sampling/sampler.h"
 
 #undef jitprof_push
@@ -116,9 +114,11 @@ jitprof_state jitprof_set_state(jitprof_state state) {
 
 /* Threads */
 
-/* Under JP_LOCK_FUNCTIONS. */
-static thread_record *records;
-static uint64_t last_number;
+/* Of every thread, under JP_LOCK_FUNCTIONS. */
+static struct {
+    thread_record *first;
+    uint64_t last_number;
+} records;
 
 static void end_thread(void *value) {
     thread_record *record = value;
@@ -128,7 +128,7 @@ static void end_thread(void *value) {
     self.target_count = 0;
     atomic_signal_fence(memory_order_seq_cst);
     jp_os_lock(JP_LOCK_FUNCTIONS);
-    thread_record **link = &records;
+    thread_record **link = &records.first;
     while (*link != record)
         link = &(*link)->next;
     *link = record->next;
@@ -145,9 +145,9 @@ static thread_record *own_record(void) {
         return record;
     atomic_init(&record->state, state_of(&self));
     jp_os_lock(JP_LOCK_FUNCTIONS);
-    record->number = ++last_number;
-    record->next = records;
-    records = record;
+    record->number = ++records.last_number;
+    record->next = records.first;
+    records.first = record;
     jp_os_unlock(JP_LOCK_FUNCTIONS);
     jp_os_at_thread_exit(end_thread, record);
     return self.record = record;
@@ -161,7 +161,7 @@ uint64_t jp_guest_thread_number(void) {
 void jp_guest_replace_state(uint64_t thread_number, jitprof_state old_state,
                             jitprof_state new_state) {
     jp_os_lock(JP_LOCK_FUNCTIONS);
-    for (thread_record *record = records; record; record = record->next)
+    for (thread_record *record = records.first; record; record = record->next)
         if (record->number == thread_number)
             atomic_compare_exchange_strong(&record->state, &old_state, new_state);
     jp_os_unlock(JP_LOCK_FUNCTIONS);

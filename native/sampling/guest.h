@@ -52,4 +52,11 @@ void jp_guest_note_catch(const jp_catcher *catcher);
 void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *memory,
                    jp_guest_stack *stack);
 
+/* Redirects the calls of setjmp, longjmp and the C++ unwinder in every library, so that they are
+ * reported as above. The second does nothing before the first has been called, and both are cheap
+ * if no library has been loaded since. They wait for the loader, so they are for the program's
+ * threads, holding no lock of ours. Only Linux does anything. */
+void jp_jumps_watch(void);
+void jp_jumps_watch_new_libraries(void);
+
 #endif

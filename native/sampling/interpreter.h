@@ -90,4 +90,19 @@ JP_EXPORT void jp_interpreter_set(const jp_interpreter *interpreter);
 /* NULL in a process without one. Handler-safe. */
 const jp_interpreter *jp_interpreter_get(void);
 
+/* Takes a walk that has stopped as far as the interpreter can lead it. Frames that it has to skip
+ * become one step, a gap. `position` is NULL for the calling thread. Handler-safe, like the rest.
+ */
+void jp_resume_walk(jp_unwinder *unwinder, const jp_interpreter_position *position,
+                    jp_memory *memory, jp_walk *walk);
+
+/* The empty regions of such steps, by the reason for which a walk can stop. */
+extern const jp_region jp_resume_gaps[JP_GAP_NATIVE_FRAMES + 1];
+
+/* JP_GAP_NONE for any other step. */
+static inline enum jp_gap jp_resume_gap_of(const jp_step *step) {
+    uintptr_t distance = (uintptr_t)step->region - (uintptr_t)jp_resume_gaps;
+    return distance < sizeof jp_resume_gaps ? distance / sizeof(jp_region) : JP_GAP_NONE;
+}
+
 #endif

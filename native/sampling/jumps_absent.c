@@ -1,5 +1,5 @@
 /* Elsewhere, a guest frame that a jump has left is told only by its native frame. */
-#include "sampling/jumps.h"
+#include "sampling/guest.h"
 
 void jp_jumps_watch(void) {
 }

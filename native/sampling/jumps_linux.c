@@ -1,6 +1,6 @@
 /* A call that a jump has left can be made again, and its native frame then looks as it did before.
  * So only the jump itself can tell that the guest frames inside it have ended. */
-#include "sampling/jumps.h"
+#include "sampling/guest.h"
 
 #include <errno.h>
 #include <string.h>
@@ -11,7 +11,6 @@
 #include "patch/interpose_linux.h"
 #include "registry/libraries.h"
 #include "registry/registry.h"
-#include "sampling/guest.h"
 
 enum {
     SETJMP_BSD, /* these three have the numbers of their hooks */
@@ -30,7 +29,7 @@ static jp_import imports[IMPORT_COUNT];
 
 /* longjmp */
 
-static uintptr_t secret;
+static uintptr_t pointer_guard; /* with which glibc mangles the pointers in a jmp_buf */
 
 /* Only assembly calls it, which link-time optimisation does not see. */
 __attribute__((used)) void *jp_jumps_before_setjmp(uintptr_t sp, uintptr_t address, int number) {
@@ -38,40 +37,30 @@ __attribute__((used)) void *jp_jumps_before_setjmp(uintptr_t sp, uintptr_t addre
     return imports[number].original;
 }
 
-static void jump_by(int import, struct __jmp_buf_tag *buffer, int value) {
-    jp_jump_target target = jp_setjmp_target(buffer);
-    jp_guest_note_longjmp(target.sp ^ secret, target.address ^ secret);
-    ((void (*)(struct __jmp_buf_tag *, int))imports[import].original)(buffer, value);
-}
+#define LONGJMP_HOOK(name, import)                                                                 \
+    static void name(jmp_buf buffer, int value) {                                                  \
+        jp_jump_target target = jp_setjmp_target(buffer);                                          \
+        jp_guest_note_longjmp(target.sp ^ pointer_guard, target.address ^ pointer_guard);          \
+        ((void (*)(jmp_buf, int))imports[import].original)(buffer, value);                         \
+    }
 
-static void hook_longjmp(jmp_buf buffer, int value) {
-    jump_by(LONGJMP, buffer, value);
-}
-
-static void hook_longjmp_bsd(jmp_buf buffer, int value) {
-    jump_by(LONGJMP_BSD, buffer, value);
-}
-
-static void hook_siglongjmp(jmp_buf buffer, int value) {
-    jump_by(SIGLONGJMP, buffer, value);
-}
-
-static void hook_longjmp_checked(jmp_buf buffer, int value) {
-    jump_by(LONGJMP_CHECKED, buffer, value);
-}
+LONGJMP_HOOK(hook_longjmp, LONGJMP)
+LONGJMP_HOOK(hook_longjmp_bsd, LONGJMP_BSD)
+LONGJMP_HOOK(hook_siglongjmp, SIGLONGJMP)
+LONGJMP_HOOK(hook_longjmp_checked, LONGJMP_CHECKED)
 
 JP_NOINLINE static jp_jump_target where_called(void) {
     return (jp_jump_target){JP_CALLERS_SP, jp_without_signature(JP_RETURN_ADDRESS)};
 }
 
 /* False if this libc keeps its buffers in another way. */
-JP_NOINLINE static bool learn_secret(void) {
+JP_NOINLINE static bool learn_pointer_guard(void) {
     enum { REACH = 256 };
     jmp_buf buffer;
     _setjmp(buffer);
     jp_jump_target here = where_called(), kept = jp_setjmp_target(buffer);
-    secret = kept.sp ^ here.sp;
-    return here.address - (kept.address ^ secret) + REACH < 2 * REACH;
+    pointer_guard = kept.sp ^ here.sp;
+    return here.address - (kept.address ^ pointer_guard) + REACH < 2 * REACH;
 }
 
 /* Exceptions, by the Itanium C++ ABI */
@@ -135,7 +124,7 @@ void libc_longjmp_checked(void) __asm__("__longjmp_chk");
 static void prepare_imports(void) {
     imports[SET_IP] = (jp_import){"_Unwind_SetIP", hook_set_ip, NULL};
     imports[BEGIN_CATCH] = (jp_import){"__cxa_begin_catch", hook_begin_catch, NULL};
-    if (!learn_secret())
+    if (!learn_pointer_guard())
         return;
     imports[SETJMP_BSD] = (jp_import){"setjmp", jp_setjmp_hook_0, libc_setjmp_bsd};
     imports[SETJMP] = (jp_import){"_setjmp", jp_setjmp_hook_1, _setjmp};

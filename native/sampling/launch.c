@@ -2,7 +2,6 @@
 
 #include "os/fork.h"
 #include "os/os.h"
-#include "sampling/resume.h"
 #include "sampling/sampler.h"
 
 enum { MOST_LAUNCHES = 256 };

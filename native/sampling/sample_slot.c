@@ -4,22 +4,11 @@
 #include "os/os.h"
 #include "registry/registry.h"
 #include "sampling/code_source.h"
-#include "sampling/resume.h"
 
 enum { DEEPEST_LAUNCH = 16 };
 
 /* Where guest frames come from. In one native frame, the earlier are nearer the leaf. */
 enum { INTERPRETED, PUSHED, REPORTED, SOURCES };
-
-static const jp_interpreter *_Atomic interpreter; /* storing it publishes what it reads */
-
-void jp_interpreter_set(const jp_interpreter *new_interpreter) {
-    interpreter = new_interpreter;
-}
-
-const jp_interpreter *jp_interpreter_get(void) {
-    return interpreter;
-}
 
 static jp_frame gap_frame(enum jp_gap gap) {
     return (jp_frame){.offset = gap, .kind = JP_FRAME_GAP};
@@ -177,7 +166,7 @@ static jp_launch *add_segment(draft *draft, const jp_segment *segment) {
     jp_unwind(&slot->unwinder, segment->registers, &memory, &walk);
     if (is_sampled_thread)
         slot->first_walk = walk;
-    jp_resume_walk(&slot->unwinder, interpreter, segment->position, &memory, &walk);
+    jp_resume_walk(&slot->unwinder, segment->position, &memory, &walk);
     skip_frames_below(segment->lowest_sp, &walk);
     draft->lacks_room |= !define_unlisted_libraries(slot);
 
@@ -186,12 +175,12 @@ static jp_launch *add_segment(draft *draft, const jp_segment *segment) {
                                {.frames = slot->reported, .capacity = JP_DEEPEST_WALK}};
     uintptr_t stated_at =
         jp_hooks_finish(&slot->hooks, segment->registers, &walk, &guests[REPORTED]);
-    const jp_interpreter *current = interpreter;
-    if (current && segment->position)
-        current->read_from(segment->position, &walk, &memory, &draft->definitions,
-                           &guests[INTERPRETED]);
-    else if (current)
-        current->read(&walk, &memory, &draft->definitions, &guests[INTERPRETED]);
+    const jp_interpreter *interpreter = jp_interpreter_get();
+    if (interpreter && segment->position)
+        interpreter->read_from(segment->position, &walk, &memory, &draft->definitions,
+                               &guests[INTERPRETED]);
+    else if (interpreter)
+        interpreter->read(&walk, &memory, &draft->definitions, &guests[INTERPRETED]);
     if (!segment->position)
         draft->lock_holder = guests[INTERPRETED].lock_holder;
     jp_guest_read(&segment->guest, &walk, &memory, &guests[PUSHED]);

@@ -4,7 +4,7 @@
 #include "runtimes/cpython/cpython.h"
 
 #include "base/publish.h"
-#include "heap/allocator_hooks.h"
+#include "heap/heap.h"
 #include "runtimes/cpython/module.h"
 
 enum { RAW = PYMEM_DOMAIN_RAW, MEM = PYMEM_DOMAIN_MEM, OBJ = PYMEM_DOMAIN_OBJ, DOMAINS };

@@ -1,4 +1,4 @@
-#include "runtimes/cpython/code_digest.h"
+#include "runtimes/cpython/cpython.h"
 
 #include "base/bytes.h"
 

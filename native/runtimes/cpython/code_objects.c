@@ -4,7 +4,6 @@
 
 #include "base/bytes.h"
 #include "base/publish.h"
-#include "runtimes/cpython/code_digest.h"
 
 enum {
     BUCKET_BITS = 11,

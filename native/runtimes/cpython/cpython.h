@@ -49,6 +49,12 @@ static inline bool jp_thread_state_is_only(PyThreadState *own) {
 uint64_t jp_code_object_id(PyCodeObject *code, const void *function, jp_memory *memory,
                            const jp_definitions *definitions);
 
+/* Tells apart functions that a program makes from text, which may share name, file and lines: a
+ * hash of the bytecode, names and constants of a live code object. It is the same in every process,
+ * and however the interpreter has specialized the code. 0 if a part cannot be read. Handler-safe.
+ */
+uint64_t jp_code_digest(const PyCodeObject *code, jp_memory *memory);
+
 /* What jp_code_object_id last gave for this live code object, or 0. It does not read the object. */
 uint64_t jp_code_object_known_id(const PyCodeObject *code);
 

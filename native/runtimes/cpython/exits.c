@@ -8,7 +8,6 @@
 #include <windows.h>
 #endif
 
-#include "base/format.h"
 #include "live/control.h"
 #include "recorder/recorder.h"
 #include "runtimes/cpython/module.h"
@@ -21,9 +20,11 @@ typedef struct {
     PyMethodDef *original, ours; /* both stay valid, for calls that are under way */
 } redirection;
 
+/* Changed only between JP_BEGIN_ALONE and JP_END_ALONE. */
 static redirection exit_call, execv_call, execve_call, kill_call, terminate_call;
-static PyObject *finish, *terminated;
-static bool finishes_beside_threads;
+static PyObject *finish;             /* what to call before the process leaves, or NULL */
+static bool finishes_beside_threads; /* whether to call it while other threads run */
+static PyObject *terminated;         /* a set of the processes that the program has terminated */
 
 static void redirect(redirection *call, uintptr_t address, int flags, void (*ours)(void)) {
     PyCFunctionObject *function = (PyCFunctionObject *)address;
@@ -50,13 +51,6 @@ static PyObject *call_original(const redirection *call, PyObject *module, PyObje
     return ((positional_function)original)(module, values, count);
 }
 
-/* An info record whose key is `exited`. An empty value withdraws it. */
-static void note_exit(const char *how) {
-    uint8_t payload[18] = {6, 0, 0, 0, 'e', 'x', 'i', 't', 'e', 'd', (uint8_t)strlen(how)};
-    memcpy(payload + 14, how, strlen(how));
-    jp_recorder_add(JP_TAG_INFO, payload, 14 + strlen(how));
-}
-
 /* No exception may keep the process from leaving, but Ctrl-C must not be lost if it stays. */
 static PyObject *without_exception(PyObject *result) {
     if (!result && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
@@ -81,7 +75,7 @@ static PyObject *leave(const redirection *call, bool is_clean, PyObject *module,
         return call_original(call, module, values, count, names);
 
     PyEval_SaveThread();
-    note_exit(call != &exit_call ? "exec" : is_clean ? "1" : "");
+    jp_recorder_add_info("exited", call != &exit_call ? "exec" : is_clean ? "1" : "");
     jp_background_suspend(); /* which writes out all that it has */
     PyEval_RestoreThread(own);
     PyObject *before = may_finish ? share_finish() : NULL;
@@ -93,7 +87,7 @@ static PyObject *leave(const redirection *call, bool is_clean, PyObject *module,
     PyObject *kind, *error, *traceback;
     PyErr_Fetch(&kind, &error, &traceback);
     PyEval_SaveThread();
-    note_exit("");
+    jp_recorder_add_info("exited", ""); /* an empty value withdraws it */
     jp_background_resume();
     PyEval_RestoreThread(own);
     if (undo && undo != Py_None)

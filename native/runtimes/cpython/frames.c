@@ -140,10 +140,6 @@ static bool read_chain(reader *r, python_frame *frame, python_frame *end) {
 
 #if JP_HAS_CFRAMES
 
-static python_frame *newest_frame(const PyThreadState *state) {
-    return state->cframe->current_frame;
-}
-
 /* Whether nothing runs above `frame`: at most one frame lies there, and it has not begun. */
 static bool is_last_to_run(reader *r, python_frame *frame) {
     for (; view_frame(r, frame) && frame->owner != FRAME_OWNED_BY_THREAD; frame = frame->previous)
@@ -187,10 +183,6 @@ static void read_all(reader *r, const void *newest) {
 }
 
 #else
-
-static python_frame *newest_frame(const PyThreadState *state) {
-    return state->current_frame;
-}
 
 static void read_all(reader *r, const void *newest) {
     const PyThreadState *state = jp_memory_view_live(r->memory, r->state, sizeof *state);

@@ -6,29 +6,9 @@
 
 enum { MOST_FRAMES = 1 << 12, MOST_ZONES = 8 };
 
-static const _PyInterpreterFrame *newest_frame(const PyThreadState *state) {
-#if JP_HAS_CFRAMES
-    return state->cframe->current_frame;
-#else
-    return state->current_frame;
+#if PY_VERSION_HEX < 0x030D0000
+#define Py_IsFinalizing _Py_IsFinalizing
 #endif
-}
-
-static uintptr_t instruction_pointer(const _PyInterpreterFrame *frame) {
-#if PY_VERSION_HEX >= 0x030D0000
-    return (uintptr_t)frame->instr_ptr;
-#else
-    return (uintptr_t)frame->prev_instr;
-#endif
-}
-
-static bool is_finalizing(void) {
-#if PY_VERSION_HEX >= 0x030D0000
-    return Py_IsFinalizing();
-#else
-    return _Py_IsFinalizing();
-#endif
-}
 
 /* False if there may be more than it can hold. */
 static bool add_zones(uint64_t *hash, const void *frame_object) {
@@ -41,7 +21,7 @@ static bool add_zones(uint64_t *hash, const void *frame_object) {
 }
 
 uint64_t jp_frames_hash(void) {
-    if (is_finalizing()) /* a daemon thread's frames are freed under it */
+    if (Py_IsFinalizing()) /* a daemon thread's frames are freed under it */
         return 0;
     const PyThreadState *state = PyGILState_GetThisThreadState();
     if (!state)

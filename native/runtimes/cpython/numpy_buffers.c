@@ -3,7 +3,7 @@
 #include "runtimes/cpython/cpython.h"
 
 #include "base/publish.h"
-#include "heap/allocator_hooks.h"
+#include "heap/heap.h"
 #include "runtimes/cpython/module.h"
 
 /* Version 1 of NumPy's PyDataMem_Handler, so that building needs no NumPy. */

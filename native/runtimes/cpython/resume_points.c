@@ -27,7 +27,7 @@ static bool begin_cursor(jp_resume_cursor *cursor) {
         cursor->thread = cursor->position->thread;
         cursor->next = cursor->position->newest;
     } else if ((cursor->thread = jp_thread_state_find(cursor->leaf_address))) {
-        cursor->next = start_of_chain(cursor->thread);
+        cursor->next = start_of_chain((const PyThreadState *)cursor->thread);
     }
     return cursor->thread != NULL;
 }

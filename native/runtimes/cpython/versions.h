@@ -63,14 +63,17 @@ static inline uintptr_t bytecode_of(const _PyInterpreterFrame *frame, const PyCo
     return (uintptr_t)code->co_code_adaptive;
 }
 
-static inline intptr_t instruction_of(const _PyInterpreterFrame *frame, jp_memory *memory) {
+static inline uintptr_t instruction_pointer(const _PyInterpreterFrame *frame) {
 #if PY_VERSION_HEX >= 0x030D0000
-    uintptr_t at = (uintptr_t)frame->instr_ptr;
+    return (uintptr_t)frame->instr_ptr;
 #else
-    uintptr_t at = (uintptr_t)frame->prev_instr;
+    return (uintptr_t)frame->prev_instr;
 #endif
+}
+
+static inline intptr_t instruction_of(const _PyInterpreterFrame *frame, jp_memory *memory) {
     uintptr_t start = bytecode_of(frame, code_of(frame), memory);
-    return (intptr_t)(at - start) / (intptr_t)sizeof(_Py_CODEUNIT);
+    return (intptr_t)(instruction_pointer(frame) - start) / (intptr_t)sizeof(_Py_CODEUNIT);
 }
 
 static inline bool is_entry_frame(const _PyInterpreterFrame *frame) {
@@ -84,14 +87,14 @@ static inline bool is_entry_frame(const _PyInterpreterFrame *frame) {
 #endif
 }
 
-/* The newest _PyCFrame, or else the newest frame. */
-static inline const void *start_of_chain(const PyThreadState *state) {
+/* The first is the newest _PyCFrame, where there are any. The second is always a frame. */
 #if JP_HAS_CFRAMES
-    return state->cframe;
+#define start_of_chain(state) ((const void *)(state)->cframe)
+#define newest_frame(state) ((state)->cframe->current_frame)
 #else
-    return state->current_frame;
+#define start_of_chain(state) ((const void *)(state)->current_frame)
+#define newest_frame(state) ((state)->current_frame)
 #endif
-}
 
 /* What the oldest frame points to. */
 static inline const _PyInterpreterFrame *end_of_chain(const PyThreadState *state) {

@@ -2,7 +2,7 @@
  * that library's calls are redirected. Blocks are unchanged, so they may outlive the hooks. */
 #include "runtimes/numba/containers.h"
 
-#include "heap/allocator_hooks.h"
+#include "heap/heap.h"
 #include "patch/imports.h"
 #include "recorder/alloc_totals.h"
 

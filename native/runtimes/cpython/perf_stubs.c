@@ -1,9 +1,12 @@
 /* Under `-X perf`, each Python function is called through its own copy of one tiny function. */
 #include "runtimes/cpython/resume_points.h"
 
-/* Null in a build without the stubs. */
+#ifdef JP_ON_LINUX /* null in a build without the stubs */
 extern const uint8_t _Py_trampoline_func_start[] __attribute__((weak));
 extern const uint8_t _Py_trampoline_func_end[] __attribute__((weak));
+#else
+static const uint8_t *const _Py_trampoline_func_start = NULL, *const _Py_trampoline_func_end = NULL;
+#endif
 
 uintptr_t jp_perf_stub_original(uintptr_t address, jp_memory *memory) {
     const uint8_t *original = _Py_trampoline_func_start;

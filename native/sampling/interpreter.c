@@ -1,6 +1,16 @@
-#include "sampling/resume.h"
+#include "sampling/interpreter.h"
+
+static const jp_interpreter *_Atomic current; /* storing it publishes what its operations read */
 
 const jp_region jp_resume_gaps[JP_GAP_NATIVE_FRAMES + 1] = {{0}};
+
+void jp_interpreter_set(const jp_interpreter *interpreter) {
+    current = interpreter;
+}
+
+const jp_interpreter *jp_interpreter_get(void) {
+    return current;
+}
 
 /* A copy has the rules of its original, and shows as that. */
 static bool move_to_original(const jp_interpreter *interpreter, jp_memory *memory, jp_walk *walk) {
@@ -25,8 +35,9 @@ static bool move_to_resume_point(const jp_interpreter *interpreter, jp_resume_cu
     return true;
 }
 
-void jp_resume_walk(jp_unwinder *unwinder, const jp_interpreter *interpreter,
-                    const jp_interpreter_position *position, jp_memory *memory, jp_walk *walk) {
+void jp_resume_walk(jp_unwinder *unwinder, const jp_interpreter_position *position,
+                    jp_memory *memory, jp_walk *walk) {
+    const jp_interpreter *interpreter = current;
     if (!interpreter || walk->end == JP_GAP_NONE)
         return;
     jp_resume_cursor cursor = {.position = position,
