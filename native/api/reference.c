@@ -7,7 +7,7 @@
 /* Each takes some 40 µs, so that most runs of it meet no interrupt. */
 enum { LATENCY_STEPS = 32000, THROUGHPUT_STEPS = 40000, ATTEMPTS = 3 };
 
-/* Each step needs the last, so this follows the clock's frequency and little else. */
+/* It has a loop-carried dependency, so this follows the clock's frequency and little else. */
 static uint64_t latency_bound(uint64_t x) {
     for (int step = 0; step < LATENCY_STEPS; step++)
         x = x * x + 1;

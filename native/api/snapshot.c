@@ -1,4 +1,4 @@
-/* The calling thread's stack, now: with names for C, or as a tiny recording for Python. */
+/* The calling thread's stack, now: with names for C, or as a tiny recording for the binding. */
 #include <stdlib.h>
 
 #include "api/binding.h"

@@ -42,8 +42,9 @@ typedef struct {
     jp_event event;
     jp_thread_slot *slot;
     unsigned tries_left; /* to give it a clock before it has run */
-    bool lacks_room, has_run;
-    uint64_t cpu_ns; /* when it was last known whether it takes signals */
+    bool lacks_room;     /* for a signal's frame on its stack */
+    bool has_run;        /* since it was listed */
+    uint64_t cpu_ns;     /* when it was last known whether it takes signals */
 } thread_clock;
 
 /* The worker's, from a start to the next. */
@@ -92,7 +93,7 @@ static void stop_clock(thread_clock *clock) {
     clocks.events_left += clock->event.is_open;
     jp_event_close(&clock->event);
     if (clock->kind == JP_USED_SAMPLER_THREAD)
-        jp_sampler_thread_unwatch(clock->slot, clock->thread);
+        jp_sampler_thread_remove(clock->slot, clock->thread);
     clock->kind = 0;
 }
 
@@ -113,7 +114,7 @@ static int start_event(thread_clock *clock) {
     return jp_other_cpu_ns(clock->thread) ? ENOTSUP : ESRCH;
 }
 
-static bool start_watch(thread_clock *clock) {
+static bool start_polling(thread_clock *clock) {
     /* The trial signal fails where RLIMIT_SIGPENDING is 0. */
     if (!clocks.uses_sampler_thread && jp_sampler_thread_start() &&
         jp_signal_send(jp_own_id(JP_SAMPLER), JP_SIGNAL_WAKES, 0) &&
@@ -123,7 +124,7 @@ static bool start_watch(thread_clock *clock) {
     }
     if (!clocks.uses_sampler_thread || atomic_load(&clock->slot->waits_unguarded))
         return false;
-    jp_sampler_thread_watch(clock->slot, clock->thread);
+    jp_sampler_thread_add(clock->slot, clock->thread);
     return true;
 }
 
@@ -154,7 +155,7 @@ static void start_clock(thread_clock *clock) {
     if (error == ESRCH) /* the thread is ending */
         return;
     clock->kind = !error                     ? JP_USED_PERF_EVENT
-                  : start_watch(clock)       ? JP_USED_SAMPLER_THREAD
+                  : start_polling(clock)     ? JP_USED_SAMPLER_THREAD
                   : start_timer_alone(clock) ? JP_USED_CPU_TIMER
                                              : 0;
     clocks.kinds |= clock->kind;
@@ -181,7 +182,7 @@ static void review(thread_clock *clock) {
     clock->tries_left = is_blocked && clock->tries_left ? clock->tries_left - 1 : 0;
 }
 
-/* A review is dear, so it is for a thread that has run for a while and taken no signal. */
+/* A review is slow, so it is only for a thread that has run for a while and taken no signal. */
 static bool needs_review(thread_clock *clock) {
     uint64_t cpu_ns = jp_other_cpu_ns(clock->thread);
     if (cpu_ns < clock->cpu_ns + 2 * clocks.period)
@@ -300,15 +301,15 @@ static uint32_t newest_thread_anywhere(void) {
 }
 
 void jp_clock_refresh(bool is_sure_of_change) {
-    /* Listing is several times dearer. It still happens now and then, to notice threads that have
-     * ended, and in case a container makes the file up. */
+    /* Listing the threads costs several times as much as that read. It still happens now and then,
+     * to notice threads that have ended, and in case a container fakes the file. */
     enum { MOST_SKIPS = 20 };
     uint32_t newest = newest_thread_anywhere();
     jp_signal_claim(); /* a second copy of the C library may have set its own handler */
     if (clocks.uses_sampler_thread)
         jp_guard_start(); /* for a library that was still being loaded */
     if (newest != clocks.newest_thread) {
-        /* An id is given out a moment before its thread is listed, so look next time too. */
+        /* An id is given out a moment before its thread is listed, so list next time too. */
         clocks.skips_left = 0;
         refresh();
     } else if (is_sure_of_change || newest < jp_own_id(JP_WORKER) || clocks.skips_left-- == 0) {

@@ -1,6 +1,6 @@
 /* One thread of ours wakes about once a period and reads the others' CPU clocks. It suspends only
- * those that have run. One that is found waiting keeps what it is owed until it is found running,
- * so CPU time never lands on a wait. */
+ * those that have run. The CPU time of one that is found waiting goes to the next sample that finds
+ * it running, so CPU time never lands on a wait. */
 #include "clocks/clock.h"
 
 #include <errno.h>
@@ -16,12 +16,12 @@
 
 enum {
     LONGEST_SLEEP_NS = 10000000, /* so that a stop is quick at any rate */
-    /* A thread that has stood still for n rounds is left alone for n/4 more, up to this long. */
-    LONGEST_NEGLECT_NS = 16000000,
+    /* A thread that has stood still for n rounds is skipped for n/4 more, up to this long. */
+    LONGEST_SKIP_NS = 16000000,
     /* Time that found no sample for this long is left unsampled, not piled on the next one. */
     MOST_PERIODS_OWED = 8,
     /* Being suspended costs a waiting thread up to this much, which is not the program's doing. */
-    DISTURBANCE_NS = 30000,
+    SUSPENSION_COST_NS = 30000,
 };
 
 typedef struct {
@@ -29,11 +29,11 @@ typedef struct {
     jp_thread thread;
     uint64_t cpu_ns, read_at, ran_at;
     int64_t owed_ns;
-    bool was_disturbed;
-} watch;
+    bool was_disturbed; /* it was suspended while it waited */
+} polled_thread;
 
 static struct {
-    jp_buffer watches; /* sorted by id. The worker changes it, under JP_LOCK_WATCHES. */
+    jp_buffer threads; /* sorted by id. The worker changes it, under JP_LOCK_WATCHES. */
     uint64_t period_ns;
     bool has_thread;             /* the sampler's */
     _Atomic bool is_stopping;    /* these two order nothing */
@@ -43,51 +43,51 @@ static struct {
 JP_ZERO_ON_FORK(clocks);
 
 size_t jp_clock_thread_count(void) {
-    return clocks.watches.size / sizeof(watch);
+    return clocks.threads.size / sizeof(polled_thread);
 }
 
 /* The sampler's side */
 
-static void sample(const jp_suspended_state *standstill, void *context) {
-    watch *watch = context;
-    watch->was_disturbed = standstill->activity == JP_WAITS;
-    if (watch->was_disturbed)
+static void sample(const jp_suspended_state *state, void *context) {
+    polled_thread *polled = context;
+    polled->was_disturbed = state->activity == JP_WAITS;
+    if (polled->was_disturbed)
         return;
-    int64_t period = (int64_t)clocks.period_ns, periods = (watch->owed_ns + period / 2) / period;
-    watch->owed_ns -= periods * period;
-    jp_sampler_take(&watch->thread, &standstill->registers, (uint32_t)periods);
+    int64_t period = (int64_t)clocks.period_ns, periods = (polled->owed_ns + period / 2) / period;
+    polled->owed_ns -= periods * period;
+    jp_sampler_take(&polled->thread, &state->registers, (uint32_t)periods);
 }
 
-static bool may_be_left_alone(const watch *watch, uint64_t now, uint64_t cpu_step) {
-    uint64_t still_for = watch->read_at - watch->ran_at;
-    uint64_t neglect = still_for > 2 * cpu_step ? still_for / 4 : 0;
-    return now - watch->read_at < (neglect < LONGEST_NEGLECT_NS ? neglect : LONGEST_NEGLECT_NS);
+static bool may_be_skipped(const polled_thread *polled, uint64_t now, uint64_t cpu_step) {
+    uint64_t still_for = polled->read_at - polled->ran_at;
+    uint64_t skip = still_for > 2 * cpu_step ? still_for / 4 : 0;
+    return now - polled->read_at < (skip < LONGEST_SKIP_NS ? skip : LONGEST_SKIP_NS);
 }
 
-static void visit(watch *watch, uint64_t now, uint64_t cpu_step) {
-    if (may_be_left_alone(watch, now, cpu_step))
+static void poll_thread(polled_thread *polled, uint64_t now, uint64_t cpu_step) {
+    if (may_be_skipped(polled, now, cpu_step))
         return;
-    uint64_t cpu_ns = jp_target_cpu_ns(&watch->target);
-    watch->read_at = now;
+    uint64_t cpu_ns = jp_target_cpu_ns(&polled->target);
+    polled->read_at = now;
     /* It has ended, but is listed for as long as we hold it. The next listing lets it go. */
     if (!cpu_ns)
-        watch->cpu_ns = 0;
-    if (cpu_ns <= watch->cpu_ns)
+        polled->cpu_ns = 0;
+    if (cpu_ns <= polled->cpu_ns)
         return;
-    uint64_t ran = cpu_ns - watch->cpu_ns;
-    bool is_our_doing = watch->was_disturbed && ran < DISTURBANCE_NS;
-    watch->cpu_ns = cpu_ns;
-    watch->was_disturbed = false;
-    if (is_our_doing)
+    uint64_t ran = cpu_ns - polled->cpu_ns;
+    bool is_our_cost = polled->was_disturbed && ran < SUSPENSION_COST_NS;
+    polled->cpu_ns = cpu_ns;
+    polled->was_disturbed = false;
+    if (is_our_cost)
         return;
     int64_t most = (int64_t)(MOST_PERIODS_OWED * (clocks.period_ns + cpu_step));
-    watch->owed_ns = (watch->owed_ns < most ? watch->owed_ns : most) + (int64_t)ran;
-    watch->ran_at = now;
-    if (watch->owed_ns >= (int64_t)(clocks.period_ns + 1) / 2)
-        jp_suspended_inspect(&watch->target, &watch->thread, sample, watch);
+    polled->owed_ns = (polled->owed_ns < most ? polled->owed_ns : most) + (int64_t)ran;
+    polled->ran_at = now;
+    if (polled->owed_ns >= (int64_t)(clocks.period_ns + 1) / 2)
+        jp_suspended_inspect(&polled->target, &polled->thread, sample, polled);
 }
 
-/* Sleeps of random length cannot fall in step with work that repeats. */
+/* Sleeps of random length cannot alias with periodic work. */
 static uint64_t sleep_after_round(uint64_t began) {
     uint64_t period = clocks.period_ns < LONGEST_SLEEP_NS ? clocks.period_ns : LONGEST_SLEEP_NS;
     uint64_t now = jp_os_monotonic_ns(), took = now - began;
@@ -105,8 +105,8 @@ static void run_rounds(void) {
     for (unsigned round = 0; !atomic_load(&clocks.is_stopping); round++) {
         uint64_t began = jp_os_monotonic_ns();
         jp_os_lock(JP_LOCK_WATCHES);
-        JP_FOR_EACH(watch, each, &clocks.watches)
-            visit(each, began, cpu_step);
+        JP_FOR_EACH(polled_thread, each, &clocks.threads)
+            poll_thread(each, began, cpu_step);
         jp_os_unlock(JP_LOCK_WATCHES);
         if (round % ROUNDS_BETWEEN_COUNTS == 0)
             atomic_store(&clocks.own_cpu_ns, cpu_before + jp_os_thread_cpu_ns());
@@ -118,17 +118,19 @@ static void run_rounds(void) {
 
 /* The worker's side */
 
-static watch *find(uint32_t thread) {
-    return jp_clock_thread_count() ? bsearch(&thread, clocks.watches.bytes, jp_clock_thread_count(),
-                                             sizeof(watch), jp_by_thread_id)
+static polled_thread *find(uint32_t thread) {
+    return jp_clock_thread_count() ? bsearch(&thread, clocks.threads.bytes, jp_clock_thread_count(),
+                                             sizeof(polled_thread), jp_by_thread_id)
                                    : NULL;
 }
 
-/* A thread that began since the last listing has run unsampled, and is owed nothing for that. */
-static void keep_watching(const jp_target *target, jp_buffer *fresh) {
-    const watch *old = find(target->id);
+/* A thread that began since the last listing has run unsampled, and no sample stands for that time.
+ */
+static void keep_polling(const jp_target *target, jp_buffer *fresh) {
+    const polled_thread *old = find(target->id);
     uint64_t now = jp_os_monotonic_ns();
-    watch kept = old ? *old : (watch){.cpu_ns = jp_target_cpu_ns(target), .ran_at = now};
+    polled_thread kept =
+        old ? *old : (polled_thread){.cpu_ns = jp_target_cpu_ns(target), .ran_at = now};
     kept.target = *target;
     kept.read_at = old ? old->read_at : now;
     if (kept.cpu_ns && !jp_own_includes(target->id))
@@ -137,18 +139,18 @@ static void keep_watching(const jp_target *target, jp_buffer *fresh) {
         jp_target_close(target);
 }
 
-static void watch_only(jp_buffer targets) {
+static void poll_only(jp_buffer targets) {
     size_t count = targets.size / sizeof(jp_target);
     jp_buffer fresh = {0};
     if (count)
         qsort(targets.bytes, count, sizeof(jp_target), jp_by_thread_id);
     jp_os_lock(JP_LOCK_WATCHES);
     JP_FOR_EACH(jp_target, target, &targets)
-        keep_watching(target, &fresh);
-    jp_buffer old = clocks.watches;
-    clocks.watches = fresh;
+        keep_polling(target, &fresh);
+    jp_buffer old = clocks.threads;
+    clocks.threads = fresh;
     jp_os_unlock(JP_LOCK_WATCHES);
-    JP_FOR_EACH(watch, each, &old)
+    JP_FOR_EACH(polled_thread, each, &old)
         jp_target_close(&each->target);
     jp_buffer_free(&old);
     jp_buffer_free(&targets);
@@ -157,7 +159,7 @@ static void watch_only(jp_buffer targets) {
 static int refresh(void) {
     jp_buffer targets = {0};
     int error = jp_targets_list(&targets);
-    watch_only(targets);
+    poll_only(targets);
     return error;
 }
 
@@ -186,11 +188,11 @@ void jp_clock_jitter(void) {
 }
 
 uint32_t jp_clock_thread_at(size_t index) {
-    return ((watch *)clocks.watches.bytes)[index].target.id;
+    return ((polled_thread *)clocks.threads.bytes)[index].target.id;
 }
 
 const jp_target *jp_clock_target(uint32_t thread) {
-    const watch *found = find(thread);
+    const polled_thread *found = find(thread);
     return found ? &found->target : NULL;
 }
 
@@ -207,7 +209,7 @@ void jp_clock_stop(void) {
     if (clocks.has_thread)
         jp_own_join(JP_SAMPLER);
     clocks.has_thread = false;
-    watch_only((jp_buffer){0});
+    poll_only((jp_buffer){0});
 }
 
 /* Here, os/other_threads.h knows only the threads that the clocks cover. */

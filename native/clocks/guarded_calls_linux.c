@@ -6,9 +6,9 @@
 #include "os/fork.h"
 #include "os/os.h"
 
-/* With aliases, and the forms that _FORTIFY_SOURCE calls. A call that SA_RESTART makes whole, such
- * as a wait for a lock, needs no guard. The resolver's are here since it waits in a poll of its
- * own. */
+/* With aliases, and the forms that _FORTIFY_SOURCE calls. A call that SA_RESTART resumes unnoticed,
+ * such as a wait for a lock, needs no guard. The resolver's are here since it waits in a poll of
+ * its own. */
 /* clang-format off */
 #define GUARDED_CALLS(X) \
     X(read) X(__read) X(__read_chk) X(readv) X(pread) X(pread64) X(__pread_chk) X(__pread64_chk) \
@@ -45,7 +45,7 @@ static void enter(jp_thread_slot *slot) {
         for (; word & HELD && jp_os_process_id() == atomic_load(&guard.process);
              word = atomic_load(&slot->call_guard))
             jp_os_await_change(&slot->call_guard, word, HOLD_NS);
-    if (word & SIGNALLED) /* it may still be on its way, and any system call brings it in */
+    if (word & SIGNALLED) /* the signal may still be pending, and any system call delivers it */
         jp_os_thread_id();
 }
 

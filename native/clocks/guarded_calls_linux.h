@@ -12,6 +12,8 @@ enum jp_interposed jp_guard_start(void);
 void jp_guard_stop(void);
 
 /* The rest is for the sampler thread. */
+
+/* Whether the slot's thread is inside a guarded call. */
 bool jp_guard_is_in_call(const jp_thread_slot *slot);
 
 /* If the first returns true, the thread is outside the guarded

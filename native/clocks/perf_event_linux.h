@@ -14,17 +14,19 @@ typedef struct {
     uint32_t events_seen, events_at_change; /* the slot's count */
 } jp_event;
 
+/* Whether this process may open one. The sandbox must have been refreshed. */
 bool jp_event_is_available(void);
 
 /* If the system refuses, the result is not open and errno is set. */
 jp_event jp_event_open(uint32_t thread, jp_thread_slot *slot, uint64_t mean_period_ns);
 
-/* Changes the period if that is due, so that no work stays in step with it. */
+/* Changes the period if that is due, so that it does not alias with periodic work. */
 void jp_event_jitter(jp_event *event);
 
+/* It need not be open. */
 void jp_event_close(jp_event *event);
 
-/* Call it once all are closed. */
+/* Opening an event claims SIGIO if the program has not. Call this once all are closed. */
 void jp_event_release_sigio(void);
 
 #endif

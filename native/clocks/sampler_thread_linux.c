@@ -1,5 +1,5 @@
-/* Time is cut into periods, with one look at a uniformly random moment of each. No work can be in
- * step with that, and a thread that runs throughout gets exactly one sample a period. */
+/* Time is cut into periods, with one poll at a uniformly random moment of each. No work can alias
+ * with that, and a thread that runs throughout gets exactly one sample a period. */
 #include "clocks/sampler_thread_linux.h"
 
 #include <stdio.h>
@@ -18,17 +18,18 @@
 #include "os/time_posix.h"
 
 enum {
-    /* Threads that have not run for so long get their looks in longer intervals. */
+    /* Threads that have not run for so long are polled at longer intervals. */
     IDLE_AFTER_NS = 2000000000,
     IDLE_INTERVAL_NS = 4000000,
-    /* Looks at active and at idle threads may have one part in so many of the time. */
+    /* Polls of active and of idle threads may have one part in so many of the time. */
     ACTIVE_SHARE = 5,
     IDLE_SHARE = 100,
-    /* A later look was held up by the scheduler, which tends to act on a tick. */
+    /* A poll that is later than this is biased: the scheduler held it up, and tends to act on a
+       tick. */
     LATE_NS = 100000,
     SWITCH_NS = 20000, /* from one thread to another, at most */
-    /* A thread that has run so long without a fair look is sampled wherever it stands. */
-    MOST_LOOKS_MISSED = 8,
+    /* A thread that has run so long without an unbiased poll is sampled wherever it stands. */
+    MOST_POLLS_MISSED = 8,
     /* How far the samples may be from the CPU clock before they are corrected. */
     SLACK_PERIODS = 8,
     MOST_USER_NS_IN_CALL = 10000000, /* the longest tick */
@@ -36,21 +37,25 @@ enum {
     MOST_EXCESS_NS = 50000000, /* time that is owed beyond the slack and this is left unsampled */
 };
 
-static _Atomic uint64_t period; /* the thread acts on it under JP_LOCK_WATCHES */
-static _Atomic bool must_end;   /* orders nothing */
+static struct {
+    _Atomic uint64_t
+        period;            /* 0 while it is to sleep; the thread acts on it under JP_LOCK_WATCHES */
+    _Atomic bool must_end; /* orders nothing */
+} control;
 
-/* An interval of whole periods, and the moment of its look. Monotonic ns. */
+/* An interval of whole periods, and the moment of its poll. Monotonic ns. */
 typedef struct {
     uint64_t length, end, due;
     uint64_t last_cost;
 } schedule;
 
+/* One poll of all the active threads, or of all the idle ones. */
 typedef struct {
     const schedule *schedule;
     int64_t period;
     uint64_t woke_at, now;
     bool has_coarse_clocks; /* as under gVisor, where they move in ticks */
-} look;
+} poll;
 
 enum activity { ASLEEP, RUNNING, PREEMPTED };
 
@@ -86,47 +91,47 @@ static bool ends_with_eintr(uint32_t thread, const jp_blocked_state *sleep) {
 static void note_unguarded_wait(uint32_t thread, jp_thread_slot *slot) {
     jp_blocked_state sleep;
     if (!jp_guard_is_in_call(slot) && jp_other_read_blocked(thread, &sleep) &&
-        ends_with_eintr(thread, &sleep) && jp_other_cpu_ns(thread) == slot->watch.cpu)
+        ends_with_eintr(thread, &sleep) && jp_other_cpu_ns(thread) == slot->polling.cpu)
         atomic_store(&slot->waits_unguarded, true);
 }
 
-/* Whether a thread that awaits a processor has lost it to this very look. */
-static bool is_displaced(uint32_t thread, const struct jp_watch *watch, uint64_t ran,
-                         const look *look) {
-    uint64_t gap = look->now - watch->looked_at;
-    if (ran + SWITCH_NS + look->schedule->last_cost > gap)
+/* Whether a thread that awaits a processor has lost it to this very poll. */
+static bool is_displaced(uint32_t thread, const struct jp_poll_state *polling, uint64_t ran,
+                         const poll *poll) {
+    uint64_t gap = poll->now - polling->polled_at;
+    if (ran + SWITCH_NS + poll->schedule->last_cost > gap)
         return true;
     uint64_t theirs = jp_other_last_ran_ns(thread);
-    jp_os_thread_cpu_ns(); /* which brings our own up to date */
-    uint64_t awake_for = jp_os_monotonic_ns() - look->woke_at;
+    jp_os_thread_cpu_ns(); /* this brings our own time of last running up to date */
+    uint64_t awake_for = jp_os_monotonic_ns() - poll->woke_at;
     return theirs && jp_other_last_ran_ns(jp_own_id(JP_SAMPLER)) - theirs < awake_for + SWITCH_NS;
 }
 
 static enum activity activity_of(uint32_t thread, jp_thread_slot *slot, uint64_t ran,
-                                 const look *look) {
-    if (!look->has_coarse_clocks && jp_other_cpu_ns(thread) > slot->watch.cpu)
+                                 const poll *poll) {
+    if (!poll->has_coarse_clocks && jp_other_cpu_ns(thread) > slot->polling.cpu)
         return RUNNING;
     char state = jp_other_state(thread);
     if (state == 'S')
         note_unguarded_wait(thread, slot);
     if (state != 'R')
         return ASLEEP;
-    return look->has_coarse_clocks || is_displaced(thread, &slot->watch, ran, look) ? RUNNING
-                                                                                    : PREEMPTED;
+    return poll->has_coarse_clocks || is_displaced(thread, &slot->polling, ran, poll) ? RUNNING
+                                                                                      : PREEMPTED;
 }
 
-/* A fair look stands for its interval. To weigh it by the CPU time since the last sample would give
- * the end of each burst of work to the start of the next. */
-static int64_t fair_weight(struct jp_watch *watch, const look *look) {
-    int64_t weight = (int64_t)look->schedule->length;
-    int64_t slack = SLACK_PERIODS * look->period + IDLE_INTERVAL_NS + weight +
-                    (look->has_coarse_clocks ? COARSE_CLOCK_SLACK_NS : 0);
-    int64_t unseen = (int64_t)(watch->cpu - watch->cpu_at_fair_look);
-    if (watch->has_missed_look && unseen > weight)
+/* An unbiased poll stands for its interval. To weigh it by the CPU time since the last sample would
+ * give the end of each burst of work to the start of the next. */
+static int64_t unbiased_weight(struct jp_poll_state *polling, const poll *poll) {
+    int64_t weight = (int64_t)poll->schedule->length;
+    int64_t slack = SLACK_PERIODS * poll->period + IDLE_INTERVAL_NS + weight +
+                    (poll->has_coarse_clocks ? COARSE_CLOCK_SLACK_NS : 0);
+    int64_t unseen = (int64_t)(polling->cpu - polling->cpu_at_unbiased_poll);
+    if (polling->has_missed_poll && unseen > weight)
         weight = unseen;
-    if (watch->owed > weight + slack + MOST_EXCESS_NS)
-        watch->owed = weight + slack + MOST_EXCESS_NS;
-    int64_t left = watch->owed - weight;
+    if (polling->owed > weight + slack + MOST_EXCESS_NS)
+        polling->owed = weight + slack + MOST_EXCESS_NS;
+    int64_t left = polling->owed - weight;
     return weight + (left > slack ? (left - slack) / 2 : left < -slack ? left + slack : 0);
 }
 
@@ -136,8 +141,8 @@ static uint32_t end_stale_guard(uint32_t thread, jp_thread_slot *slot) {
     uint32_t deferred = jp_guard_deferred(slot);
     uint64_t user = jp_time_read(jp_thread_clock(thread, JP_TICKS_IN_USER_CODE));
     if (!deferred)
-        slot->watch.user_at_deferral = user;
-    bool is_stale = user > slot->watch.user_at_deferral + MOST_USER_NS_IN_CALL;
+        slot->polling.user_at_deferral = user;
+    bool is_stale = user > slot->polling.user_at_deferral + MOST_USER_NS_IN_CALL;
     return is_stale && jp_guard_abandon(slot, deferred) ? deferred : 0;
 }
 
@@ -150,53 +155,53 @@ static bool take_sample(uint32_t thread, jp_thread_slot *slot, uint32_t periods)
     return is_sent;
 }
 
-static void look_at(uint32_t thread, jp_thread_slot *slot, const look *look) {
-    struct jp_watch *watch = &slot->watch;
-    uint64_t cpu = jp_other_cpu_ns(thread), ran = cpu > watch->cpu ? cpu - watch->cpu : 0;
-    watch->cpu += ran;
-    watch->owed += (int64_t)ran;
+static void poll_thread(uint32_t thread, jp_thread_slot *slot, const poll *poll) {
+    struct jp_poll_state *polling = &slot->polling;
+    uint64_t cpu = jp_other_cpu_ns(thread), ran = cpu > polling->cpu ? cpu - polling->cpu : 0;
+    polling->cpu += ran;
+    polling->owed += (int64_t)ran;
     enum activity activity =
-        ran || look->has_coarse_clocks ? activity_of(thread, slot, ran, look) : ASLEEP;
-    bool is_late = look->now > look->schedule->due + LATE_NS,
-         is_fair = activity == RUNNING && !is_late;
-    uint64_t unsampled = watch->cpu - watch->cpu_at_sample;
+        ran || poll->has_coarse_clocks ? activity_of(thread, slot, ran, poll) : ASLEEP;
+    bool is_late = poll->now > poll->schedule->due + LATE_NS,
+         is_unbiased = activity == RUNNING && !is_late;
+    uint64_t unsampled = polling->cpu - polling->cpu_at_sample;
     int64_t weight = 0;
-    if (is_fair)
-        weight = fair_weight(watch, look);
-    else if (activity != ASLEEP && unsampled >= MOST_LOOKS_MISSED * look->schedule->length)
-        weight = (int64_t)unsampled < watch->owed ? (int64_t)unsampled : watch->owed;
-    int64_t periods = (weight + look->period / 2) / look->period;
+    if (is_unbiased)
+        weight = unbiased_weight(polling, poll);
+    else if (activity != ASLEEP && unsampled >= MOST_POLLS_MISSED * poll->schedule->length)
+        weight = (int64_t)unsampled < polling->owed ? (int64_t)unsampled : polling->owed;
+    int64_t periods = (weight + poll->period / 2) / poll->period;
     if (periods > 0 && take_sample(thread, slot, (uint32_t)periods)) {
-        watch->owed -= periods * look->period;
-        watch->cpu_at_sample = watch->cpu;
+        polling->owed -= periods * poll->period;
+        polling->cpu_at_sample = polling->cpu;
     }
-    watch->has_missed_look = is_late && !weight;
-    if (!watch->has_missed_look)
-        watch->cpu_at_fair_look = watch->cpu;
-    watch->looked_at = look->now;
-    if (ran && look->now >= watch->active_until)
-        watch->active_from = look->schedule->end; /* this look stands for the time until then */
+    polling->has_missed_poll = is_late && !weight;
+    if (!polling->has_missed_poll)
+        polling->cpu_at_unbiased_poll = polling->cpu;
+    polling->polled_at = poll->now;
+    if (ran && poll->now >= polling->active_until)
+        polling->active_from = poll->schedule->end; /* this poll stands for the time until then */
     if (ran)
-        watch->active_until = look->now + IDLE_AFTER_NS;
+        polling->active_until = poll->now + IDLE_AFTER_NS;
 }
 
-/* Looks at the active or the idle threads. Returns whether any thread is active afterwards. */
-static bool look_at_all(const look *look, bool is_for_active) {
+/* Polls the active or the idle threads. Returns whether any thread is active afterwards. */
+static bool poll_threads(const poll *poll, bool is_for_active) {
     bool has_active = false;
     jp_thread_slot *slot;
     for (size_t index = 0; (slot = jp_thread_slot_at(index)); index++) {
-        uint32_t thread = atomic_load(&slot->watched);
+        uint32_t thread = atomic_load(&slot->polled_id);
         if (!thread)
             continue;
-        struct jp_watch *watch = &slot->watch;
+        struct jp_poll_state *polling = &slot->polling;
         uint64_t start = atomic_load(&slot->cpu_at_start);
-        if (atomic_load(&slot->is_newly_watched) && atomic_exchange(&slot->is_newly_watched, false))
-            *watch = (struct jp_watch){start, start, start, .looked_at = look->now,
-                                       .active_until = look->now + IDLE_AFTER_NS};
-        bool is_active = look->now < watch->active_until;
-        if (is_active == is_for_active && look->now >= watch->active_from)
-            look_at(thread, slot, look);
-        has_active |= look->now < watch->active_until;
+        if (atomic_load(&slot->is_newly_polled) && atomic_exchange(&slot->is_newly_polled, false))
+            *polling = (struct jp_poll_state){start, start, start, .polled_at = poll->now,
+                                              .active_until = poll->now + IDLE_AFTER_NS};
+        bool is_active = poll->now < polling->active_until;
+        if (is_active == is_for_active && poll->now >= polling->active_from)
+            poll_thread(thread, slot, poll);
+        has_active |= poll->now < polling->active_until;
     }
     return has_active;
 }
@@ -208,17 +213,17 @@ static void advance(schedule *schedule, uint64_t period_ns, uint64_t least_lengt
     schedule->due = start + jp_mix(now) % schedule->length;
 }
 
-/* Has the look if it is due. One that was slow only once does not lengthen the interval. */
-static void follow(schedule *schedule, look look, bool is_for_active, bool *has_active) {
-    look.schedule = schedule;
-    look.now = jp_os_monotonic_ns();
-    if (look.now < schedule->due)
+/* Makes the poll if it is due. One that was slow only once does not lengthen the interval. */
+static void poll_if_due(schedule *schedule, poll poll, bool is_for_active, bool *has_active) {
+    poll.schedule = schedule;
+    poll.now = jp_os_monotonic_ns();
+    if (poll.now < schedule->due)
         return;
-    *has_active = look_at_all(&look, is_for_active);
-    uint64_t now = jp_os_monotonic_ns(), cost = now - look.now;
+    *has_active = poll_threads(&poll, is_for_active);
+    uint64_t now = jp_os_monotonic_ns(), cost = now - poll.now;
     uint64_t usual = cost < schedule->last_cost ? cost : schedule->last_cost;
     schedule->last_cost = cost;
-    advance(schedule, (uint64_t)look.period,
+    advance(schedule, (uint64_t)poll.period,
             is_for_active ? usual * ACTIVE_SHARE : IDLE_INTERVAL_NS + usual * IDLE_SHARE, now);
 }
 
@@ -240,19 +245,19 @@ static void ask_to_wake_on_time(void) {
 static void run(void) {
     jp_own_answer(JP_SAMPLER);
     ask_to_wake_on_time();
-    look look = {.has_coarse_clocks = !jp_other_has_exact_clocks()};
+    poll poll = {.has_coarse_clocks = !jp_other_has_exact_clocks()};
     schedule active = {0}, idle = {0};
     bool has_active = false;
-    while (!atomic_load(&must_end)) {
-        look.woke_at = jp_os_monotonic_ns();
+    while (!atomic_load(&control.must_end)) {
+        poll.woke_at = jp_os_monotonic_ns();
         jp_os_lock(JP_LOCK_WATCHES);
-        uint64_t period_ns = atomic_load(&period);
-        if (period_ns != (uint64_t)look.period)
+        uint64_t period_ns = atomic_load(&control.period);
+        if (period_ns != (uint64_t)poll.period)
             active = idle = (schedule){0};
-        look.period = (int64_t)period_ns;
+        poll.period = (int64_t)period_ns;
         if (period_ns) {
-            follow(&idle, look, false, &has_active);
-            follow(&active, look, true, &has_active);
+            poll_if_due(&idle, poll, false, &has_active);
+            poll_if_due(&active, poll, true, &has_active);
         }
         jp_os_unlock(JP_LOCK_WATCHES);
         uint64_t due = has_active && active.due < idle.due ? active.due : idle.due;
@@ -265,32 +270,32 @@ static void run(void) {
 bool jp_sampler_thread_start(void) {
     if (jp_own_id(JP_SAMPLER))
         return true;
-    atomic_store(&must_end, false);
-    atomic_store(&period, 0);
+    atomic_store(&control.must_end, false);
+    atomic_store(&control.period, 0);
     return jp_sandbox_allows(JP_QUEUED_SIGNALS) && jp_own_start(JP_SAMPLER, run) == 0;
 }
 
 void jp_sampler_thread_end(void) {
     if (!jp_own_id(JP_SAMPLER))
         return;
-    atomic_store(&must_end, true);
+    atomic_store(&control.must_end, true);
     jp_own_wake(JP_SAMPLER);
     jp_own_join(JP_SAMPLER);
 }
 
 void jp_sampler_thread_set_period(uint64_t period_ns) {
     jp_os_lock(JP_LOCK_WATCHES);
-    atomic_store(&period, period_ns);
+    atomic_store(&control.period, period_ns);
     jp_os_unlock(JP_LOCK_WATCHES);
     jp_own_wake(JP_SAMPLER);
 }
 
-void jp_sampler_thread_watch(jp_thread_slot *slot, uint32_t thread) {
-    atomic_store(&slot->is_newly_watched, true);
-    atomic_store(&slot->watched, thread);
+void jp_sampler_thread_add(jp_thread_slot *slot, uint32_t thread) {
+    atomic_store(&slot->is_newly_polled, true);
+    atomic_store(&slot->polled_id, thread);
     jp_own_wake(JP_SAMPLER);
 }
 
-void jp_sampler_thread_unwatch(jp_thread_slot *slot, uint32_t thread) {
-    atomic_compare_exchange_strong(&slot->watched, &thread, 0); /* it may be another's by now */
+void jp_sampler_thread_remove(jp_thread_slot *slot, uint32_t thread) {
+    atomic_compare_exchange_strong(&slot->polled_id, &thread, 0); /* it may be another's by now */
 }

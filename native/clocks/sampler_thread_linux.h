@@ -1,5 +1,5 @@
-/* The clock for where there are no perf events: a thread of ours that looks at the others once a
- * period, at a random moment, and signals those that are running. */
+/* The clock for where there are no perf events: a thread of ours that polls the others once a
+ * period, at a random moment, and signals those that are running. Not for handlers. */
 #ifndef JP_CLOCKS_SAMPLER_THREAD_LINUX_H
 #define JP_CLOCKS_SAMPLER_THREAD_LINUX_H
 
@@ -12,8 +12,8 @@ void jp_sampler_thread_end(void);
 /* With 0 the thread sleeps, and sends no signal after this has returned. */
 void jp_sampler_thread_set_period(uint64_t period_ns);
 
-/* The slot's `cpu_at_start` must be set. */
-void jp_sampler_thread_watch(jp_thread_slot *slot, uint32_t thread);
-void jp_sampler_thread_unwatch(jp_thread_slot *slot, uint32_t thread);
+/* Begin and end polling a thread. For the first, the slot's `cpu_at_start` must be set. */
+void jp_sampler_thread_add(jp_thread_slot *slot, uint32_t thread);
+void jp_sampler_thread_remove(jp_thread_slot *slot, uint32_t thread);
 
 #endif

@@ -16,7 +16,7 @@
 #include "arch/aarch64/context_linux.h"
 #endif
 
-/* glibc's. Storing it publishes nothing. */
+/* glibc's own handler. Storing it publishes nothing. */
 static void (*_Atomic replaced)(int, siginfo_t *, void *);
 
 /* The arguments of the thread's last jp_signal_sample_return. */
@@ -86,7 +86,8 @@ bool jp_signal_claim(void) {
 }
 #endif
 
-/* An exec discards the pending signals that have a timer's code. It would die of any other. */
+/* It poses as a timer's signal, since an exec discards those. Any other would kill the new program.
+ */
 bool jp_signal_send(uint32_t thread, enum jp_signal_purpose purpose, uint32_t periods) {
     siginfo_t info = {.si_signo = JP_SIGNAL, .si_code = SI_TIMER};
     info.si_value = jp_signal_value(purpose, periods);

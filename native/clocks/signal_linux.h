@@ -12,7 +12,7 @@ enum jp_signal_purpose {
     JP_SIGNAL_SAMPLES = 0x6a700001, /* a sample of so many periods, and a timer's overruns */
     JP_SIGNAL_TICKS,                /* a sample if the thread has been in the kernel */
     JP_SIGNAL_RETURN,               /* see jp_signal_sample_return */
-    JP_SIGNAL_WAKES,                /* nothing */
+    JP_SIGNAL_WAKES,                /* no sample; it only interrupts one of our own threads */
 };
 
 static inline union sigval jp_signal_value(enum jp_signal_purpose purpose, uint32_t periods) {

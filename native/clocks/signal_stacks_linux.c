@@ -108,8 +108,8 @@ typedef struct {
     enum jp_signal_stack_size size;
 } thread_start;
 
-/* Those of threads that have yet to run. To allocate them would take a lock, which a fork holds
- * while other libraries' fork handlers start threads. Clearing `is_taken` hands one back. */
+/* The arguments of threads that have yet to run. To allocate them would take a lock, which a fork
+ * holds while other libraries' fork handlers start threads. Clearing `is_taken` hands one back. */
 static struct pending_start {
     thread_start start;
     _Atomic bool is_taken;
@@ -130,7 +130,7 @@ JP_NOINLINE static thread_start prepare_thread(struct pending_start *given) {
     return start;
 }
 
-/* It leaves no frame in the thread's stacks. */
+/* It ends in a tail call, so it leaves no frame in the thread's stacks. */
 JP_JUMPS_AT_END static void *start_thread(void *given) {
     thread_start start = prepare_thread(given);
     return start.run(start.argument);
@@ -172,7 +172,7 @@ void jp_signal_stacks_close(void) {
     atomic_store(&is_open, false);
 }
 
-/* The return from the handler sets the stack that the context names. */
+/* On return from a handler, the kernel sets the alternate stack to the one in the context. */
 void jp_signal_stacks_adopt(ucontext_t *context, jp_thread_slot *slot) {
     if (context->uc_stack.ss_size)
         return;

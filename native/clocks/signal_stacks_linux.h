@@ -9,11 +9,12 @@
 #include "base/buffer.h"
 #include "clocks/thread_slots_linux.h"
 
-/* Serves the calling thread, and each thread that starts until the close. Not for handlers. */
+/* Gives such a stack to the calling thread, and to each thread that starts until the close. Not for
+ * handlers. */
 void jp_signal_stacks_open(void);
 void jp_signal_stacks_close(void);
 
-/* Serves any other thread from its first signal on. For that signal's handler. */
+/* Gives one to any other thread, from its first signal on. For that signal's handler. */
 void jp_signal_stacks_adopt(ucontext_t *context, jp_thread_slot *slot);
 
 enum jp_stack_room {

@@ -10,14 +10,13 @@
 
 enum { MOST_SLOTS = 1 << 16, REUSE_TRIES = 4 };
 
-/* Raising the count publishes a slot. */
 static struct {
     _Atomic pid_t writer;  /* the process that holds the lock, or 0 */
-    _Atomic pid_t process; /* in any other, a living thread's slot may have its old id */
-    _Atomic uint32_t owners[MOST_SLOTS];
+    _Atomic pid_t process; /* whose ids `owners` has; no other process may reuse a slot */
+    _Atomic uint32_t owners[MOST_SLOTS]; /* each slot's thread */
     jp_thread_slot *slots[MOST_SLOTS];
-    _Atomic size_t count;
-    size_t next_to_try;
+    _Atomic size_t count; /* raising it publishes a slot */
+    size_t next_to_try;   /* for reuse */
 } table;
 
 static JP_THREAD_LOCAL struct {
@@ -97,9 +96,9 @@ jp_thread_slot *jp_thread_slot_at(size_t index) {
 }
 
 /* The child's one thread keeps its signal stack under its new id. */
-static void forget_parent(void) {
+static void keep_only_own_slot(void) {
     for (size_t index = 0; jp_thread_slot_at(index); index++) {
-        atomic_store(&table.slots[index]->watched, 0);
+        atomic_store(&table.slots[index]->polled_id, 0);
         atomic_store(&table.slots[index]->call_guard, 0);
     }
     if (own.slot)
@@ -111,4 +110,4 @@ JP_AT_LOAD(prepare_slots_for_forks) {
     atomic_store(&table.process, getpid());
 }
 
-JP_CALL_ON_FORK(forget_parent);
+JP_CALL_ON_FORK(keep_only_own_slot);

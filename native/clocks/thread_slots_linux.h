@@ -21,16 +21,16 @@ typedef struct {
     _Atomic bool has_signalled;                     /* its handler sets it */
     _Atomic bool has_room;                          /* for a signal's frame, as far as is known */
     _Atomic uint32_t call_guard;                    /* see guarded_calls_linux.c */
-    _Atomic uint32_t watched; /* the thread's id while the sampler thread signals it */
-    _Atomic bool is_newly_watched;
-    _Atomic bool waits_unguarded; /* the sampler thread has found it so */
-    struct jp_watch {             /* the sampler thread's own */
-        uint64_t cpu, cpu_at_fair_look, cpu_at_sample;
-        uint64_t looked_at, active_from, active_until; /* monotonic ns */
+    _Atomic uint32_t polled_id;   /* the thread's id while the sampler thread signals it */
+    _Atomic bool is_newly_polled; /* `polling` is to start afresh */
+    _Atomic bool waits_unguarded; /* it has been seen waiting outside the guarded calls */
+    struct jp_poll_state {        /* the sampler thread's own */
+        uint64_t cpu, cpu_at_unbiased_poll, cpu_at_sample;
+        uint64_t polled_at, active_from, active_until; /* monotonic ns */
         uint64_t user_at_deferral;
         int64_t owed; /* its CPU time less that of its samples */
-        bool has_missed_look;
-    } watch;
+        bool has_missed_poll;
+    } polling;
 } jp_thread_slot;
 
 /* The thread's slot, which is made if need be; NULL for want of memory. Not for handlers. */

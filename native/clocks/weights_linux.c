@@ -1,6 +1,7 @@
-/* An event stands for the period that it ends, however that wanders. One that falls in the kernel
- * is dropped, and the thread's CPU clock tells how much time has gone that way: the debt. Ticks
- * tell where it went, since one that falls in the kernel signals as that call returns. */
+/* A perf event stands for the period that it ends, whatever its jitter. One that falls in the
+ * kernel is dropped, and the thread's CPU clock shows how much time has been missed so: the debt.
+ * Ticks show where that time went, since a tick that falls in the kernel signals as the call
+ * returns. */
 #include "clocks/weights_linux.h"
 
 #include "clocks/signal_linux.h"
@@ -9,22 +10,22 @@
 enum {
     /* A tick also takes this part of the debt, so that the total holds. */
     DEBT_PER_TICK = 8,
-    /* This part is forgiven at each tick. What ticks never see is better left unsampled. */
-    DEBT_PER_LEAK = 64,
+    /* This part decays at each tick, since time that ticks never see is better left unsampled. */
+    DEBT_PER_DECAY = 64,
     /* A tick may come before the events that its call makes the thread miss. */
     MOST_TICKS_AHEAD = 4,
     /* A tick that follows an event so soon, at the same place, fell in that signal's delivery. */
     DELIVERY_NS = 100000,
 };
 
-static _Atomic int64_t period, tick; /* in ns */
+static _Atomic int64_t period, tick; /* in ns; set while no clock runs, so they order nothing */
 
 static JP_THREAD_LOCAL struct {
-    uint64_t cpu_at_start;
-    int64_t counted;      /* the CPU clock, less the debt */
-    int64_t carry;        /* counted, but short of a whole period */
-    int64_t kernel, debt; /* at the last tick */
-    int64_t event_period;
+    uint64_t cpu_at_start; /* the slot's, which shows when the thread has a new clock */
+    int64_t counted;       /* the CPU clock, less the debt */
+    int64_t carry;         /* counted, but short of a whole period */
+    int64_t kernel, debt;  /* at the last tick */
+    int64_t event_period;  /* these three are of the last event */
     uint64_t event_time, event_place;
 } self;
 
@@ -108,9 +109,9 @@ uint32_t jp_weigh_tick(jp_thread_slot *slot, const jp_registers *registers) {
         time = time < most ? time : most;
         time = time > 0 ? time : 0;
     }
-    int64_t forgiven = (debt - time) / DEBT_PER_LEAK;
-    self.counted += forgiven;
+    int64_t decayed = (debt - time) / DEBT_PER_DECAY;
+    self.counted += decayed;
     self.kernel = kernel > self.kernel ? kernel : self.kernel;
-    self.debt = debt - time - forgiven;
+    self.debt = debt - time - decayed;
     return count(time);
 }

@@ -9,7 +9,8 @@
 void jp_weights_plan(uint64_t period_ns, uint64_t tick_ns);
 void jp_weights_begin(jp_thread_slot *slot, uint32_t thread);
 
-/* For the handler. The result may be 0. */
+/* For the handler, by the signal's source: the sampler thread or a lone timer, a perf event, or the
+ * kernel's tick. The result may be 0. */
 uint32_t jp_weigh_sent(uint32_t periods, const jp_registers *registers);
 uint32_t jp_weigh_event(jp_thread_slot *slot, const jp_registers *registers);
 uint32_t jp_weigh_tick(jp_thread_slot *slot, const jp_registers *registers);

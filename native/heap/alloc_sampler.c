@@ -12,7 +12,7 @@ enum {
     SHORTEST_BITS = 15,      /* the shortest interval */
     CERTAIN_BITS = 46,       /* no countdown is as long */
     NEARLY_CERTAIN_BITS = 2, /* a block of four intervals would be missed one time in 55 */
-    ALWAYS_EXACT_CLASS = 25, /* malloc asks the system for each of those, which costs as much */
+    ALWAYS_EXACT_CLASS = 25, /* malloc maps each such block, which costs as much as a sample */
 
     /* Above this rate the interval is doubled once, which keeps the cost to a few percent. */
     CHEAP_SAMPLES_A_SECOND = 60000,
@@ -25,8 +25,9 @@ enum {
     LIVE_SAMPLES_OF_A_CLASS_A_DOUBLING = 1 << 14,
     WAITING_EVENTS_A_DOUBLING = 1 << 18,
 
-    /* New stacks whose samples only replace freed ones are rationed: past a burst, every few double
-     * their interval. Those that add to what is held are not, since new pages cost far more. */
+    /* New stacks whose samples only replace freed ones are rate-limited: past a burst, every few of
+       them double their interval. Those that add to the live bytes are not, since new pages cost
+       far more than a walk. */
     SHORTEST_BITS_FOR_STACKS = 17,
     STACKS_A_SECOND = 500,
     STACK_BURST = 128,
@@ -52,12 +53,13 @@ typedef struct {
     uint32_t throttling; /* doublings of the interval, for too many samples a second */
 } account;
 
+/* Under JP_LOCK_HEAP. */
 static struct {
-    account accounts[JP_HEAP_COUNT][CERTAIN_BITS + 1]; /* no larger block exists */
-    uint32_t live_samples, recent_samples;
-    uint32_t crowding, backlog; /* doublings of every interval */
-    double sample_credit;
-    uint64_t adapted_at;
+    account accounts[JP_HEAP_COUNT][CERTAIN_BITS + 1]; /* by size class; no larger block exists */
+    uint32_t live_samples, recent_samples;             /* the second counts from `adapted_at` */
+    uint32_t crowding, backlog; /* doublings of every interval, for live samples and for events */
+    double sample_credit;       /* what is left of the burst */
+    uint64_t adapted_at;        /* monotonic ns */
 } sampler;
 
 /* Above 0, and at most 1. */
@@ -73,8 +75,8 @@ static int64_t draw_countdown(void) {
 static uint64_t weight_of(size_t size, uint64_t step) {
     if (step >= 1ull << CERTAIN_BITS)
         return size;
-    double chance = -expm1(-(double)step / (double)(1ull << MEAN_BITS));
-    return (uint64_t)((double)size / chance + 0.5);
+    double probability = -expm1(-(double)step / (double)(1ull << MEAN_BITS));
+    return (uint64_t)((double)size / probability + 0.5);
 }
 
 uint64_t jp_alloc_weigh(enum jp_heap heap, size_t size) {
@@ -93,7 +95,8 @@ uint64_t jp_alloc_weigh(enum jp_heap heap, size_t size) {
 
 static void set_per_byte(size_t heap, size_t size_class, uint64_t value) {
     _Atomic uint64_t *per_byte = &jp_alloc_step_per_byte[heap][size_class];
-    if (atomic_load_explicit(per_byte, memory_order_relaxed) == value) /* every thread reads it */
+    if (atomic_load_explicit(per_byte, memory_order_relaxed) ==
+        value) /* a store would evict it from every core's cache */
         return;
     atomic_store_explicit(per_byte, value, memory_order_relaxed);
     size_t least = (size_t)1 << size_class;
@@ -179,14 +182,14 @@ void jp_alloc_count_backlog(size_t events) {
 }
 
 static void pay_for_stacks(double seconds) {
-    size_t debtors = 0;
+    size_t indebted = 0;
     for (size_t heap = 0; heap < JP_HEAP_COUNT; heap++)
         for (size_t size_class = 0; size_class < ALWAYS_EXACT_CLASS; size_class++)
-            debtors += sampler.accounts[heap][size_class].stack_debt > 0;
-    for (size_t heap = 0; debtors && heap < JP_HEAP_COUNT; heap++) {
+            indebted += sampler.accounts[heap][size_class].stack_debt > 0;
+    for (size_t heap = 0; indebted && heap < JP_HEAP_COUNT; heap++) {
         for (size_t size_class = 0; size_class < ALWAYS_EXACT_CLASS; size_class++) {
             double *debt = &sampler.accounts[heap][size_class].stack_debt;
-            *debt = fmax(0, *debt - seconds * STACKS_A_SECOND / (double)debtors);
+            *debt = fmax(0, *debt - seconds * STACKS_A_SECOND / (double)indebted);
         }
     }
 }
@@ -194,9 +197,9 @@ static void pay_for_stacks(double seconds) {
 /* One doubling at a time, and only for the busiest sizes, so no sample is heavier than need be. */
 static void throttle(double seconds) {
     enum { BUSY_IS_ONE_PART_IN = 16, SLACK = 3 };
-    double ration = seconds * SAMPLES_A_SECOND, taken = sampler.recent_samples;
+    double budget = seconds * SAMPLES_A_SECOND, taken = sampler.recent_samples;
     double cheap = seconds * CHEAP_SAMPLES_A_SECOND;
-    sampler.sample_credit = fmax(0, fmin(SAMPLE_BURST, sampler.sample_credit + ration - taken));
+    sampler.sample_credit = fmax(0, fmin(SAMPLE_BURST, sampler.sample_credit + budget - taken));
     for (size_t heap = 0; heap < JP_HEAP_COUNT; heap++) {
         for (size_t size_class = 0; size_class < ALWAYS_EXACT_CLASS; size_class++) {
             account *account = &sampler.accounts[heap][size_class];
@@ -205,7 +208,7 @@ static void throttle(double seconds) {
             if (is_over && is_busy && account->throttling < MEAN_BITS)
                 account->throttling++;
             else if (account->throttling &&
-                     SLACK * taken < (account->throttling > 1 ? ration : cheap))
+                     SLACK * taken < (account->throttling > 1 ? budget : cheap))
                 account->throttling--;
             account->recent_samples = 0;
         }
@@ -223,11 +226,10 @@ void jp_alloc_sampler_adapt(void) {
     publish_all();
 }
 
-/* The child must not repeat its parent's choices. */
-static void forget_parent(void) {
+/* A child must not repeat its parent's choices. heap.c stops the sampler. */
+static void reseed(void) {
     jp_allocating.random = 0;
     jp_allocating.countdown = 0;
-    jp_alloc_sampler_stop();
 }
 
-JP_CALL_ON_FORK(forget_parent);
+JP_CALL_ON_FORK(reseed);

@@ -1,10 +1,10 @@
-/* Which allocations are sampled. A block of n bytes is, with the chance 1 - exp(-n / interval), and
- * then stands for n bytes divided by that chance. So estimates are unbiased whatever the interval,
- * and each heap's blocks of one power of two have an interval of their own.
+/* Which allocations are sampled. A block of n bytes is, with probability 1 - exp(-n / interval),
+ * and then stands for n bytes divided by that probability. So estimates are unbiased whatever the
+ * interval, and each heap's blocks of one power of two have an interval of their own.
  *
  * Nothing tells a block that will leak from one that will be freed, so the interval must stay short
  * under churn. That is cheap for a stack that is in the cache. Blocks with a new stack are sampled
- * a second time, at a longer interval. */
+ * a second time, at a longer interval. Nothing here is for handlers. */
 #ifndef JP_HEAP_ALLOC_SAMPLER_H
 #define JP_HEAP_ALLOC_SAMPLER_H
 
@@ -19,9 +19,9 @@
 enum { JP_SIZE_CLASSES = 64, JP_TABLED_SIZES = 1024 };
 
 typedef struct {
-    int64_t countdown; /* exponentially distributed, so it keeps no memory of earlier blocks */
-    uint64_t random;
-    uint32_t depth; /* above 0 inside an allocator that counts its blocks itself */
+    int64_t countdown; /* to the next sample; exponentially distributed, so it is memoryless */
+    uint64_t random;   /* the generator's state; 0 until it is seeded */
+    uint32_t depth;    /* above 0 inside an allocator that counts its blocks itself */
 } jp_allocating_thread;
 
 #if !defined(JP_ON_WINDOWS)
@@ -49,7 +49,7 @@ static inline int64_t jp_alloc_step(enum jp_heap heap, size_t size) {
     return (int64_t)(size * atomic_load_explicit(per_byte, memory_order_relaxed));
 }
 
-/* Counts a block. After a true result, call the next. */
+/* Takes a block off the countdown. If that has run out it returns true; then call the next. */
 static inline bool jp_alloc_is_due(enum jp_heap heap, size_t size) {
     return JP_UNLIKELY((jp_allocating.countdown -= jp_alloc_step(heap, size)) < 0);
 }
@@ -59,12 +59,14 @@ JP_EXPORT uint64_t jp_alloc_weigh(enum jp_heap heap, size_t size);
 
 /* The rest needs JP_LOCK_HEAP. */
 
+/* Nothing is sampled outside these two. */
 void jp_alloc_sampler_start(void);
 void jp_alloc_sampler_stop(void);
 
 /* The weight of a sampled block whose stack must be unwound, or 0 if it is to be left out. */
 uint64_t jp_alloc_weigh_new_stack(enum jp_heap heap, size_t size, uint64_t weight);
 
+/* Report each sampled block and its free, so that the intervals follow the load. */
 void jp_alloc_count_sample(enum jp_heap heap, size_t size, uint64_t weight, bool has_new_stack);
 void jp_alloc_count_free(enum jp_heap heap, size_t size, uint64_t weight);
 

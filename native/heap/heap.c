@@ -23,7 +23,7 @@ typedef struct {
     uint8_t heap;
 } entry;
 
-/* It grows without malloc, which the hooks may be inside of. */
+/* Unlike a jp_buffer it grows without malloc, which a hook may have been called from. */
 typedef struct {
     void *items;
     size_t capacity; /* in bytes */
@@ -78,7 +78,7 @@ static entry *entry_at(uint32_t slot) {
     return (entry *)live->slots.items + slot;
 }
 
-/* A runtime's first object may lie at the very start of a block from another heap. */
+/* A runtime's first object may share its address with a block from another heap, so keys differ. */
 static const void *key_in_runtime(const void *block) {
     return (const void *)~(uintptr_t)block;
 }
@@ -147,8 +147,8 @@ static void add_block(const void *block, jp_heap_event *event, bool has_new_stac
     }
 }
 
-/* Adds a block whose stack is in the cache. Another may be left out after all. Returns whether its
- * stack is to be recorded, under the serial that the event then has. */
+/* Adds the block if its stack is in the cache. If not, it is sampled again at a longer interval.
+ * True if it passes that: its stack is then to be recorded, under the serial that the event has. */
 static bool add_if_cached(const void *block, jp_heap_event *event, const jp_stack_key *key) {
     if ((event->serial = jp_stack_cache_find(&live->stacks, key))) {
         add_block(block, event, false);

@@ -1,4 +1,4 @@
-/* The sampled blocks that are live, and what has happened to them since the worker last came.
+/* The sampled blocks that are live, and what has happened to them since the worker last asked.
  * Any thread may call the hooks' part, but no handler. It keeps errno and never calls malloc. */
 #ifndef JP_HEAP_HEAP_H
 #define JP_HEAP_HEAP_H
@@ -13,8 +13,8 @@ enum {
 
 /* For the hooks */
 
-/* A bit for each block in a bucket. These order nothing: whoever hands a block to another thread
- * publishes its bit too. */
+/* A filter of the live blocks, with a word for each bucket. These order nothing: whoever hands a
+ * block to another thread publishes its bit too. */
 extern JP_EXPORT _Atomic uint32_t jp_heap_marks[1 << JP_HEAP_BUCKET_BITS];
 
 static inline uint64_t jp_heap_hash(const void *block) {
@@ -33,7 +33,7 @@ static inline bool jp_heap_may_hold(const void *block) {
 JP_EXPORT void jp_heap_add(enum jp_heap heap, const void *block, size_t size, uint64_t weight,
                            uintptr_t callers_sp);
 
-/* Call it before a free. */
+/* Call it before a free, if jp_heap_may_hold says so. */
 JP_EXPORT void jp_heap_remove(const void *block);
 
 /* Call the first before a realloc: it gives the id of the block's sample, or 0. Call the second
@@ -99,7 +99,8 @@ bool jp_heap_is_open(void);
 /* It rises at each close, after which the frees of earlier blocks are never reported. */
 uint64_t jp_heap_generation(void);
 
-/* Has each stack recorded again when it is next met. Those have this serial or a later one. */
+/* Has each stack recorded again when it next occurs. Returns the first serial that those will have.
+ */
 uint64_t jp_heap_forget_stacks(void);
 
 /* In the order in which they happened. They last until the next call. */

@@ -25,7 +25,7 @@ enum {
 
 typedef struct {
     uint16_t words_up; /* from the last probe */
-    uint16_t low_bits; /* of the word, which turn most wrong candidates away at once */
+    uint16_t low_bits; /* of the word, which reject most wrong candidates at once */
 } probe;
 
 typedef struct {
@@ -49,7 +49,7 @@ static uint64_t hash_guests(const jp_thread *thread) {
         hash = jp_hash_word(hash, pushed->anchor); /* it shows whether the frame is in doubt */
         hash = jp_hash_word(jp_hash_word(hash, pushed->function_id), (uint32_t)pushed->line);
     }
-    /* A ticket stands for all the frames of a launcher. */
+    /* A launch's ticket stands for all the frames of a launcher. */
     if (thread->task) {
         hash = jp_hash_word(hash, thread->task->ticket);
         hash = jp_hash_word(hash, thread->task->own ? thread->task->own->ticket : 0);
@@ -57,7 +57,7 @@ static uint64_t hash_guests(const jp_thread *thread) {
     return hash | 1;
 }
 
-/* No other stack is known to be readable up to its end. */
+/* Only the thread's own stack is known to be readable up to its end. */
 static bool is_on_own_stack(jp_thread *thread, uintptr_t sp) {
     if (sp < thread->stack.low) /* this learns how far the stack has grown */
         jp_memory_enter_stack(&(jp_memory){.own = &thread->stack, .probe = jp_os_is_readable}, sp);

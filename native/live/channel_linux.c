@@ -20,11 +20,11 @@ jp_socket jp_socket_accept(jp_socket listener) {
     return (jp_socket){.number = number};
 }
 
-bool jp_socket_is_kept(jp_socket socket) {
+bool jp_socket_is_still_ours(jp_socket socket) {
     return socket.number != JP_NO_DESCRIPTOR;
 }
 
-bool jp_socket_leads_to_our_user(jp_socket socket) {
+bool jp_socket_peer_is_our_user(jp_socket socket) {
     struct ucred peer;
     socklen_t size = sizeof peer;
     return getsockopt(socket.number, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&

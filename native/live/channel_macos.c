@@ -1,5 +1,5 @@
-/* The server shares the program's descriptors here. So it knows each of its sockets by the inode
- * number that the kernel counts out for it, and leaves a descriptor alone once that has changed. */
+/* The server shares the program's descriptors here. So it knows each of its sockets by its inode
+ * number, and leaves a descriptor alone once that has changed. */
 #include "live/channel_posix.h"
 
 #include <errno.h>
@@ -12,7 +12,7 @@
 
 static const jp_socket NO_SOCKET = {.number = JP_NO_DESCRIPTOR};
 
-static jp_socket give_up(int number) {
+static jp_socket fail_with(int number) {
     int error = errno;
     close(number);
     errno = error;
@@ -25,12 +25,12 @@ static jp_socket adopt(int fresh) {
         return NO_SOCKET;
     int number = fcntl(fresh, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), yes = 1;
     if (number < 0)
-        return give_up(fresh);
+        return fail_with(fresh);
     close(fresh);
     struct stat status;
     if (fcntl(number, F_SETFL, O_NONBLOCK) != 0 || fstat(number, &status) != 0 ||
         setsockopt(number, SOL_SOCKET, SO_NOSIGPIPE, &yes, sizeof yes) != 0)
-        return give_up(number);
+        return fail_with(number);
     return (jp_socket){number, status.st_ino};
 }
 
@@ -42,13 +42,13 @@ jp_socket jp_socket_accept(jp_socket listener) {
     return adopt(accept(listener.number, NULL, NULL));
 }
 
-bool jp_socket_is_kept(jp_socket socket) {
+bool jp_socket_is_still_ours(jp_socket socket) {
     struct stat status;
     return socket.number != JP_NO_DESCRIPTOR && fstat(socket.number, &status) == 0 &&
            S_ISSOCK(status.st_mode) && status.st_ino == socket.identity;
 }
 
-bool jp_socket_leads_to_our_user(jp_socket socket) {
+bool jp_socket_peer_is_our_user(jp_socket socket) {
     uid_t user;
     gid_t group;
     return getpeereid(socket.number, &user, &group) == 0 && user == geteuid();

@@ -19,7 +19,7 @@
 #include "os/os_posix.h"
 #include "os/own_threads.h"
 
-enum { MOST_CLIENTS = 16, CLIENTS_TIME_NS = 2 * JP_NS_PER_SECOND };
+enum { MOST_CLIENTS = 16, CLIENT_TIMEOUT_NS = 2 * JP_NS_PER_SECOND };
 
 typedef struct {
     jp_socket socket;
@@ -50,17 +50,17 @@ static struct sockaddr_un address_of(long process, const char *suffix) {
     return at;
 }
 
-static void hang_up(jp_socket *socket) {
-    if (jp_socket_is_kept(*socket))
+static void close_socket(jp_socket *socket) {
+    if (jp_socket_is_still_ours(*socket))
         close(socket->number);
     socket->number = JP_NO_DESCRIPTOR;
 }
 
 /* 0 if something listens there. */
-static int knock(const struct sockaddr_un *at) {
+static int try_connecting(const struct sockaddr_un *at) {
     jp_socket probe = jp_socket_new();
     int error = connect(probe.number, (const struct sockaddr *)at, sizeof *at) == 0 ? 0 : errno;
-    hang_up(&probe);
+    close_socket(&probe);
     return error == EAGAIN ? 0 : error;
 }
 
@@ -73,17 +73,19 @@ static int make_folder(void) {
         return errno;
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
         return JP_FOLDER_NOT_PRIVATE;
-    /* The program's umask may have taken from the owner too. */
+    /* The program's umask may have removed some of the owner's rights too. */
     return (status.st_mode & OWNER_ONLY) == OWNER_ONLY || !chmod(channel.folder, OWNER_ONLY)
                ? 0
                : errno;
 }
 
-/* It takes its name only once it listens, so a socket that refuses a client is a stale one. */
+/* The socket gets its name only once it listens, so a socket that refuses a client is a stale one.
+ */
 static int start_listening(void) {
     struct sockaddr_un early = address_of(getpid(), ".new");
     channel.address = address_of(getpid(), "");
-    if (knock(&channel.address) == 0) /* a container that shares /tmp has a process with this id */
+    if (try_connecting(&channel.address) ==
+        0) /* a container that shares /tmp has a process with this id */
         return EADDRINUSE;
     unlink(early.sun_path);
     if ((channel.listener = jp_socket_new()).number == JP_NO_DESCRIPTOR ||
@@ -112,7 +114,8 @@ static void remove_if_stale(uint32_t number, void *unused) {
     (void)unused;
     pid_t process = (pid_t)number;
     struct sockaddr_un at = address_of(process, "");
-    if (process > 0 && kill(process, 0) != 0 && errno == ESRCH && knock(&at) == ECONNREFUSED)
+    if (process > 0 && kill(process, 0) != 0 && errno == ESRCH &&
+        try_connecting(&at) == ECONNREFUSED)
         unlink(at.sun_path);
 }
 
@@ -120,15 +123,15 @@ void jp_channel_remove_stale(void) {
     jp_os_list_numbered(channel.folder, remove_if_stale, NULL);
 }
 
-static void dismiss(client *client) {
-    hang_up(&client->socket);
+static void disconnect(client *client) {
+    close_socket(&client->socket);
     jp_buffer_free(&client->reply);
     client->deadline = client->received = client->sent = 0;
 }
 
 /* Returns whether the client has more to send or to receive. */
-static bool attend(client *client, jp_answer answer) {
-    if (!jp_socket_is_kept(client->socket))
+static bool serve_client(client *client, jp_answer answer) {
+    if (!jp_socket_is_still_ours(client->socket))
         return false;
     size_t wanted = sizeof client->request - client->received;
     if (wanted) {
@@ -139,10 +142,10 @@ static bool attend(client *client, jp_answer answer) {
         client->received += (size_t)size;
         if ((size_t)size < wanted)
             return true;
-        bool is_ours = jp_socket_leads_to_our_user(client->socket);
+        bool is_ours = jp_socket_peer_is_our_user(client->socket);
         answer(is_ours ? &client->request : NULL, &client->reply);
     }
-    if (client->reply.failed || !jp_socket_is_kept(client->socket)) /* answering takes time */
+    if (client->reply.failed || !jp_socket_is_still_ours(client->socket)) /* answering takes time */
         return false;
     ssize_t size = jp_socket_send(client->socket, client->reply.bytes + client->sent,
                                   client->reply.size - client->sent);
@@ -150,53 +153,53 @@ static bool attend(client *client, jp_answer answer) {
     return size < 0 ? errno == EAGAIN : client->sent < client->reply.size;
 }
 
-/* With no place free, the client that has had the longest makes way. */
-static void admit(void) {
+/* With no place free, the oldest client is disconnected. */
+static void accept_client(void) {
     client *place = channel.clients;
     for (client *each = channel.clients; each < channel.clients + MOST_CLIENTS; each++)
         place = each->deadline < place->deadline ? each : place;
-    dismiss(place);
+    disconnect(place);
     place->socket = jp_socket_accept(channel.listener);
     if (place->socket.number != JP_NO_DESCRIPTOR)
-        place->deadline = jp_os_monotonic_ns() + CLIENTS_TIME_NS;
+        place->deadline = jp_os_monotonic_ns() + CLIENT_TIMEOUT_NS;
     else /* out of descriptors or memory, which must not become a busy loop */
         jp_own_sleep(JP_SERVER, JP_NS_PER_SECOND / 50);
 }
 
-bool jp_channel_serve(jp_answer answer, uint64_t patience_ns) {
+bool jp_channel_serve(jp_answer answer, uint64_t timeout_ns) {
     struct pollfd events[1 + MOST_CLIENTS] = {{channel.listener.number, POLLIN, 0}};
-    patience_ns = patience_ns ? patience_ns : channel.longest_sleep_ns;
+    timeout_ns = timeout_ns ? timeout_ns : channel.longest_sleep_ns;
     for (int i = 0; i < MOST_CLIENTS; i++) {
         int number = channel.clients[i].socket.number;
         events[1 + i] =
             (struct pollfd){number, channel.clients[i].reply.size ? POLLOUT : POLLIN, 0};
-        if (number != JP_NO_DESCRIPTOR && !patience_ns)
-            patience_ns = CLIENTS_TIME_NS;
+        if (number != JP_NO_DESCRIPTOR && !timeout_ns)
+            timeout_ns = CLIENT_TIMEOUT_NS;
     }
-    if (poll(events, JP_COUNT(events), patience_ns ? (int)(patience_ns / 1000000) : -1) < 0 &&
+    if (poll(events, JP_COUNT(events), timeout_ns ? (int)(timeout_ns / 1000000) : -1) < 0 &&
         errno != EINTR)
         return false;
-    if (atomic_load(&channel.must_end) || !jp_socket_is_kept(channel.listener))
+    if (atomic_load(&channel.must_end) || !jp_socket_is_still_ours(channel.listener))
         return false;
     for (int i = 0; i < MOST_CLIENTS; i++)
-        if (events[1 + i].revents ? !attend(&channel.clients[i], answer)
+        if (events[1 + i].revents ? !serve_client(&channel.clients[i], answer)
                                   : jp_os_monotonic_ns() > channel.clients[i].deadline)
-            dismiss(&channel.clients[i]);
-    if (events[0].revents && jp_socket_is_kept(channel.listener))
-        admit();
+            disconnect(&channel.clients[i]);
+    if (events[0].revents && jp_socket_is_still_ours(channel.listener))
+        accept_client();
     return true;
 }
 
 void jp_channel_close(void) {
     for (client *each = channel.clients; each < channel.clients + MOST_CLIENTS; each++)
-        dismiss(each);
-    hang_up(&channel.listener);
+        disconnect(each);
+    close_socket(&channel.listener);
 }
 
 void jp_channel_interrupt(void) {
     atomic_store(&channel.must_end, true);
     if (!jp_channel_wake())
-        knock(&channel.address);
+        try_connecting(&channel.address);
 }
 
 void jp_channel_remove(void) {
@@ -206,13 +209,13 @@ void jp_channel_remove(void) {
 }
 
 /* Where a child inherits the sockets, they would seem to listen after the parent had ended. */
-static void forget_parent(void) {
+static void close_inherited_sockets(void) {
     if (channel.listener.number != JP_NO_DESCRIPTOR && !jp_own_has_descriptors(JP_SERVER)) {
         for (client *each = channel.clients; each < channel.clients + MOST_CLIENTS; each++)
-            hang_up(&each->socket);
-        hang_up(&channel.listener);
+            close_socket(&each->socket);
+        close_socket(&channel.listener);
     }
     channel.listener.number = JP_NO_DESCRIPTOR;
 }
 
-JP_CALL_ON_FORK(forget_parent);
+JP_CALL_ON_FORK(close_inherited_sockets);

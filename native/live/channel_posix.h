@@ -18,9 +18,9 @@ jp_socket jp_socket_new(void);
 jp_socket jp_socket_accept(jp_socket listener);
 
 /* False if the program has closed it. Its number may then be one of the program's own. */
-bool jp_socket_is_kept(jp_socket socket);
+bool jp_socket_is_still_ours(jp_socket socket);
 
-bool jp_socket_leads_to_our_user(jp_socket socket);
+bool jp_socket_peer_is_our_user(jp_socket socket);
 
 /* It raises no SIGPIPE. */
 ssize_t jp_socket_send(jp_socket socket, const void *bytes, size_t size);
@@ -29,7 +29,7 @@ ssize_t jp_socket_send(jp_socket socket, const void *bytes, size_t size);
  * the server may sleep, or 0 for ever. */
 int jp_channel_prepare(uint64_t *longest_sleep_ns);
 
-/* Wakes a server that is to end. False if it cannot, and the caller must come as a client. */
+/* Wakes a server that is to end. False if it cannot, and the caller must connect as a client. */
 bool jp_channel_wake(void);
 
 #endif

@@ -14,7 +14,7 @@ enum { LONGEST_TEXT = 1 << 20, HAS_ANSWERED = 1 };
 /* Under JP_LOCK_SECTIONS, which no callback runs under. */
 struct jitprof_section {
     jitprof_section *next;
-    jitprof_section_callback callback; /* NULL for one of Python's */
+    jitprof_section_callback callback; /* NULL if a thread gives the text */
     void *data;
     char *text;
     uint32_t begun, answered; /* the last requests */
@@ -133,6 +133,7 @@ bool jp_sections_write(uint32_t request, jp_buffer *out) {
     return is_complete;
 }
 
+/* The threads that were running them are not in the child. */
 static void abandon_callbacks(void) {
     for (jitprof_section *each = sections.first; each; each = each->next)
         each->is_running = false;

@@ -7,11 +7,13 @@
 
 typedef struct jp_alloc_totals jp_alloc_totals;
 
-/* It ignores the blocks from before this call. NULL when out of memory. */
+/* It ignores the blocks from before this call, and stands still once the heap has been closed. NULL
+ * when out of memory, which the second accepts. */
 jp_alloc_totals *jp_alloc_totals_new(jp_encoder *encoder, bool obeys_pauses);
 void jp_alloc_totals_free(jp_alloc_totals *totals);
 
-/* A stack comes before its event. The second returns false when out of memory. */
+/* Give it each stack before the events that have it. The second returns false when out of memory.
+ */
 void jp_alloc_totals_read_stack(jp_alloc_totals *totals, const jp_sample *stack);
 bool jp_alloc_totals_apply(jp_alloc_totals *totals, jp_heap_events events);
 

@@ -26,7 +26,7 @@ static void walk(void *context) {
     /* It gets no task: this stack stands for the whole wait, and a launch may end meanwhile. */
     jp_segment segment = {.registers = &args->wait.registers,
                           .stack = &(jp_stack){0},
-                          .mirror = pages,
+                          .copies = pages,
                           .position = inspection->position,
                           .guest =
                               shift ? jp_guest_mark_of_blocked(shift, pages) : (jp_guest_mark){0},

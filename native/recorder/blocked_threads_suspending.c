@@ -39,12 +39,12 @@ static bool step_out(jp_registers *registers, bool is_leaf, jp_memory *memory,
 
 /* The system does not say what a thread waits for. But whoever waits for a lock needs its address
  * afterwards, and keeps that in a register that calls preserve. */
-static bool awaits_interpreter(const jp_interpreter *interpreter,
-                               const jp_suspended_state *standstill, jp_rule_scratch *scratch) {
+static bool awaits_interpreter(const jp_interpreter *interpreter, const jp_suspended_state *state,
+                               jp_rule_scratch *scratch) {
     enum { FRAMES_OF_A_WAIT = 6 };
-    jp_stack stack = standstill->stack;
+    jp_stack stack = state->stack;
     jp_memory memory = {.own = &stack, .probe = jp_os_is_readable};
-    jp_registers registers = standstill->registers;
+    jp_registers registers = state->registers;
     for (int depth = 0; depth < FRAMES_OF_A_WAIT && step_out(&registers, !depth, &memory, scratch);
          depth++) {
         uintptr_t value;
@@ -56,20 +56,20 @@ static bool awaits_interpreter(const jp_interpreter *interpreter,
     return false;
 }
 
-static void walk(const jp_suspended_state *standstill, void *context) {
+static void walk(const jp_suspended_state *state, void *context) {
     jp_inspection *inspection = ((walk_args *)context)->inspection;
     jp_thread *thread = &((walk_args *)context)->thread;
-    if (standstill->activity == JP_RUNS)
+    if (state->activity == JP_RUNS)
         return;
     const jp_interpreter *interpreter = jp_interpreter_get();
     unsigned ticket = jp_registry_enter();
     if (interpreter)
         interpreter->before_blocked();
-    bool is_for_lock = interpreter && awaits_interpreter(interpreter, standstill,
-                                                         &inspection->slot.unwinder.scratch);
+    bool awaits_lock =
+        interpreter && awaits_interpreter(interpreter, state, &inspection->slot.unwinder.scratch);
     jp_sample head = {.thread = thread->id,
-                      .state = is_for_lock ? inspection->awaits_lock : inspection->idle};
-    jp_segment segment = {.registers = &standstill->registers,
+                      .state = awaits_lock ? inspection->awaits_lock : inspection->idle};
+    jp_segment segment = {.registers = &state->registers,
                           .stack = &thread->stack,
                           .guest = jp_guest_mark_of(thread->guest),
                           .task = &(jp_pool_task){0}};

@@ -98,10 +98,10 @@ static void define_region(jp_encoder *encoder, const jp_region *region) {
     jp_record_end(out, begun);
 }
 
-/* It is recorded as a region with no place of its own. */
-static void define_piece(jp_encoder *encoder, uint64_t id) {
-    const jp_function *piece = jp_interned_find(id);
-    jp_annotations annotations = {piece->name, piece->file, .first_line = piece->line,
+/* Code that a hook has named is recorded as a region with no address. */
+static void define_named_by_hook(jp_encoder *encoder, uint64_t id) {
+    const jp_function *function = jp_interned_find(id);
+    jp_annotations annotations = {function->name, function->file, .first_line = function->line,
                                   .is_plumbing = true};
     define_region(encoder, &(jp_region){.end = 1, .id = id, .annotations = &annotations});
 }
@@ -124,7 +124,8 @@ static uint32_t add_node(jp_encoder *encoder, uint64_t code, uint64_t place) {
     return ++encoder->node_count;
 }
 
-/* Near the limit the table must not forget: there would be no room to learn its stacks again. */
+/* A full table forgets everything. Near the limit it must not, since its stacks would need new
+ * nodes. */
 static bool takes_nodes(const jp_encoder *encoder) {
     size_t to_learn_again = jp_table_is_full(&encoder->nodes) ? encoder->nodes.count : 0;
     return !encoder->is_full && encoder->node_count + to_learn_again < JP_MOST_NODES;
@@ -207,7 +208,7 @@ static void descend_by_frame(jp_encoder *encoder, uint32_t *node, size_t depth,
             define_function(encoder, frame->code);
     } else if (frame->kind == JP_FRAME_NAMED_BY_HOOK) {
         if (descend(encoder, node, depth, frame->code, 0) && is_new(encoder, CODE_IDS, frame->code))
-            define_piece(encoder, frame->code);
+            define_named_by_hook(encoder, frame->code);
     } else if (frame->kind == JP_FRAME_GAP && frame->code) {
         descend_by_unknown_code(encoder, node, depth, frame->code, evidence);
     } else {

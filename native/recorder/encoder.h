@@ -16,12 +16,12 @@
 
 typedef struct {
     uint64_t start_ns, period_ns;
-    jp_buffer out; /* finished records; the caller takes them and sets the size to 0 */
-    jp_table nodes, defined;
-    jp_table late_leaves; /* those numbered once `nodes` takes no more */
-    bool is_full;         /* its owner sets it, and new stacks then count as one */
+    jp_buffer out;           /* finished records; the caller takes them and sets the size to 0 */
+    jp_table nodes, defined; /* what has been written: stacks, and the ids of all else */
+    jp_table late_leaves;    /* those numbered once `nodes` takes no more */
+    bool is_full;            /* its owner sets it, and new stacks then count as one */
     uint32_t node_count, leaf_count, overflow_node;
-    jp_buffer new_nodes, new_leaves, new_samples;
+    jp_buffer new_nodes, new_leaves, new_samples; /* since the last flush */
     jp_mapping_names mappings;
     jp_table mapping_numbers; /* by the hash of the name */
     jp_unknown_sites unknown_sites;
@@ -33,6 +33,7 @@ typedef struct {
         uint32_t node;
     } last[128];
 
+    /* A cache, from an address in a library to the offset at which its function starts. */
     struct jp_known_start {
         uintptr_t address;
         uint32_t offset;
@@ -42,7 +43,8 @@ typedef struct {
 /* A jp_ring_reader, whose context is the encoder. */
 void jp_encoder_read(void *encoder, uint32_t tag, const void *message, size_t size);
 
-/* The two halves of reading a sample. `time` is where its periods end. */
+/* The two halves of reading a sample: interning its stack, which never gives 0, and counting it.
+ * `time` is where its periods end. */
 uint32_t jp_encoder_node_of(jp_encoder *encoder, const jp_sample *sample);
 void jp_encoder_add(jp_encoder *encoder, uint32_t thread, uint32_t node, uint64_t time,
                     uint32_t periods);
@@ -54,7 +56,8 @@ uint32_t jp_encoder_gap_node(jp_encoder *encoder, enum jp_gap gap);
  * been sampled. */
 uint64_t jp_encoder_place(const char *file, int32_t first_line);
 bool jp_encoder_has_place(const jp_encoder *encoder, uint64_t place);
-/* Names the unknown code of the samples read so far, as far as the updates tells. */
+
+/* Names the unknown code of the samples read so far, where the updates allow it. */
 void jp_encoder_name_late(jp_encoder *encoder, const jp_code_updates *updates);
 
 /* Puts the nodes and samples read so far into `out`. False if memory has run out. */

@@ -84,8 +84,8 @@ static const char *add_frame(jp_named_stack *named, const jp_frame *frame) {
         return NULL;
     }
     case JP_FRAME_NAMED_BY_HOOK: {
-        const jp_function *piece = jp_interned_find(frame->code);
-        add(named, (jitprof_frame){piece->name, piece->file, .line = piece->line,
+        const jp_function *function = jp_interned_find(frame->code);
+        add(named, (jitprof_frame){function->name, function->file, .line = function->line,
                                    .kind = JITPROF_FRAME_JIT});
         return "jit";
     }

@@ -15,9 +15,10 @@
 #include "os/fork.h"
 #include "os/os.h"
 
-/* A recording tells of the program's code, so only its owner may read it. */
+/* A recording reveals the program's code, so only its owner may read it. */
 enum { OWNER_ONLY = 0600 };
 
+/* The worker's. A child forgets the descriptor, which it may not even have. */
 static int file = -1;
 static struct stat created;
 
@@ -56,7 +57,7 @@ static bool is_free_or_recording(const char *path) {
 }
 
 /* Renames the open file, and opens a new one in its place. */
-static int keep_earlier(const char *path) {
+static int rename_earlier(const char *path) {
     if (!is_recording(file))
         return JP_NOT_A_RECORDING;
     char target[PATH_MAX], kept[PATH_MAX + 1];
@@ -80,7 +81,7 @@ static int close_on(int error) {
 int jp_output_create(const char *path) {
     int error = open_regular(path, O_CREAT, &created);
     if (!error && created.st_size > 0)
-        error = keep_earlier(path);
+        error = rename_earlier(path);
     if (!error)
         (void)!fchmod(file, OWNER_ONLY);
     return close_on(error);
@@ -112,8 +113,8 @@ void jp_output_close(void) {
     file = -1;
 }
 
-static void forget_parent(void) {
+static void forget_file(void) {
     file = -1;
 }
 
-JP_CALL_ON_FORK(forget_parent);
+JP_CALL_ON_FORK(forget_file);

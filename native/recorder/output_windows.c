@@ -20,7 +20,7 @@ static int refusal(const wchar_t *path) {
     return is_folder ? EISDIR : error;
 }
 
-/* Others may read it meanwhile, but not write. A recording tells of the program's code, so only its
+/* Others may read it meanwhile, but not write. A recording reveals the program's code, so only its
  * owner may do even that. */
 static int open_regular(const char *path, DWORD disposition, BY_HANDLE_FILE_INFORMATION *status) {
     SECURITY_ATTRIBUTES owner_only;
@@ -71,7 +71,7 @@ static bool is_free_or_recording(const wchar_t *path) {
 }
 
 /* Renames the open file, and opens a new one in its place. */
-static int keep_earlier(const char *path) {
+static int rename_earlier(const char *path) {
     if (!is_recording(file))
         return JP_NOT_A_RECORDING;
     jp_output_close();
@@ -96,7 +96,7 @@ static int close_on(int error) {
 int jp_output_create(const char *path) {
     int error = open_regular(path, OPEN_ALWAYS, &created);
     if (!error && (created.nFileSizeLow || created.nFileSizeHigh))
-        error = keep_earlier(path);
+        error = rename_earlier(path);
     if (!error)
         restrict_to_owner();
     return close_on(error);

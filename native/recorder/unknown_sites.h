@@ -1,5 +1,5 @@
-/* The unknown code that one recording has sampled, kept for entries of a perf map or a jitdump that
- * come later. It starts zeroed. Not for handlers. */
+/* The unknown code that one recording has sampled, kept for announcements that come later. It
+ * starts zeroed. Not for handlers. */
 #ifndef JP_RECORDER_UNKNOWN_SITES_H
 #define JP_RECORDER_UNKNOWN_SITES_H
 

@@ -2,8 +2,9 @@
  * ends those of the native frames that it leaves. Those of the frame where it lands are in doubt if
  * they were pushed after the setjmp or inside a try block: only the program knows which go on.
  *
- * Some jumps come without a word to us, so the tie is also checked: by later pushes and pops, which
- * drop what lies deeper than they do, and by each sample, which skips what has lost its frame.
+ * Some jumps are not reported to us, so the tie is also checked, by a word called the witness: by
+ * later pushes and pops, which drop what lies deeper than they do, and by each sample, which skips
+ * what has lost its frame.
  *
  *     | return address | <- the anchor, where C names the frame; it is its own witness
  *     |      ...       |
@@ -20,7 +21,7 @@
 #undef jitprof_set_line
 #undef jitprof_pop
 
-enum { DEEPEST = 1 << 15, SEEN_TO_HAVE_ENDED = 1 /* as a witness */ };
+enum { DEEPEST = 1 << 15, KNOWN_ENDED = 1 /* as a witness */ };
 
 /* A frame's origin is this, or twice the push's return address as far as that fits, or 0. */
 enum { FROM_SP = 1 };
@@ -41,7 +42,7 @@ typedef struct {
     jump_target targets[MOST_TARGETS]; /* the outermost first */
 } thread_stacks;
 
-/* Below the oldest frame, and above every anchor. */
+/* The sentinel below the oldest frame. Its anchor is above every other. */
 static pushed_frame no_frame = {.anchor = UINTPTR_MAX};
 
 /* Only the thread and its own handler use these, so the compiler's order is all that matters.
@@ -49,8 +50,8 @@ static pushed_frame no_frame = {.anchor = UINTPTR_MAX};
 JP_THREAD_LOCAL jitprof_private_stack jitprof_private_frames = {&no_frame, &no_frame};
 #define FRAMES jitprof_private_frames
 
-/* What another thread may change, or must be freed. It is on the heap, since macOS may free a
- * thread's locals before it tells us of the thread's end. */
+/* The part of a thread's state that another thread may change, or that must be freed. It is on the
+ * heap, since macOS may free a thread's locals before it reports the thread's end. */
 typedef struct thread_record {
     uint64_t number;
     _Atomic jitprof_state state; /* orders nothing */
@@ -62,7 +63,7 @@ struct jp_guest_thread {
     const jitprof_private_stack *frames;
     pushed_frame *bottom;
     uintptr_t stack_low, stack_high; /* the native stack that the thread began on */
-    size_t unkept;                   /* frames pushed since the room ran out */
+    size_t overflow;                 /* frames that were pushed onto a full stack */
     size_t target_count;
     uintptr_t landed_at;   /* the stack pointer after the last jump that left frames in doubt */
     thread_record *record; /* or NULL */
@@ -84,24 +85,24 @@ static jitprof_state state_of(const jp_guest_thread *thread) {
 jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread) {
     if (!thread)
         return (jp_guest_mark){0};
-    return (jp_guest_mark){thread->frames->top, thread->unkept != 0, state_of(thread)};
+    return (jp_guest_mark){thread->frames->top, thread->overflow != 0, state_of(thread)};
 }
 
-jp_guest_mark jp_guest_mark_of_blocked(intptr_t shift, jp_page_copies *mirror) {
+jp_guest_mark jp_guest_mark_of_blocked(intptr_t shift, jp_page_copies *copies) {
     const jp_guest_thread *thread =
-        jp_page_copies_view(mirror, (uintptr_t)&self + shift, sizeof self);
+        jp_page_copies_view(copies, (uintptr_t)&self + shift, sizeof self);
     const jitprof_private_stack *frames =
-        jp_page_copies_view(mirror, (uintptr_t)&FRAMES + shift, sizeof FRAMES);
+        jp_page_copies_view(copies, (uintptr_t)&FRAMES + shift, sizeof FRAMES);
     if (!thread || !frames || !thread->bottom)
         return (jp_guest_mark){0};
     size_t depth = ((uintptr_t)frames->top - (uintptr_t)thread->bottom) / sizeof(pushed_frame);
     pushed_frame *copy = depth < DEEPEST && (uintptr_t)thread->bottom % JP_PAGE == 0
                              ? (pushed_frame *)jp_page_copies_view(
-                                   mirror, (uintptr_t)thread->bottom, (depth + 1) * sizeof *copy)
+                                   copies, (uintptr_t)thread->bottom, (depth + 1) * sizeof *copy)
                              : NULL;
     if (!copy || copy->anchor != no_frame.anchor)
         return (jp_guest_mark){0};
-    return (jp_guest_mark){copy + depth, thread->unkept != 0, JITPROF_STATE_AUTOMATIC};
+    return (jp_guest_mark){copy + depth, thread->overflow != 0, JITPROF_STATE_AUTOMATIC};
 }
 
 jitprof_state jitprof_set_state(jitprof_state state) {
@@ -197,7 +198,7 @@ static uintptr_t anchor_of(const pushed_frame *frame) {
     return frame->anchor + is_in_doubt(frame);
 }
 
-/* It applies to `frame` and those below it that have the same anchor. */
+/* Marks or clears `frame`, and those below it that have the same anchor. */
 static void set_doubt(pushed_frame *frame, bool has_doubt) {
     uintptr_t anchor = anchor_of(frame);
     for (; anchor != no_frame.anchor && anchor_of(frame) == anchor; frame--)
@@ -210,7 +211,7 @@ static bool is_on_own_stack(uintptr_t anchor) {
 
 /* Whether the frame has ended, seen from the live native frame at `anchor`. */
 JP_READS_ANYTHING static bool has_ended(const pushed_frame *frame, uintptr_t anchor) {
-    if (frame->anchor == no_frame.anchor || frame->witness == SEEN_TO_HAVE_ENDED)
+    if (frame->anchor == no_frame.anchor || frame->witness == KNOWN_ENDED)
         return frame->anchor != no_frame.anchor;
     /* Addresses on two stacks say nothing of each other. The thread's own frames are the ones to
      * keep: a fiber's stacks are incomplete anyway. */
@@ -226,7 +227,7 @@ static size_t drop_ended(uintptr_t anchor) {
         top--;
     size_t dropped = (size_t)(FRAMES.top - top);
     if (dropped)
-        self.unkept = 0;
+        self.overflow = 0;
     FRAMES.top = top;
     return dropped;
 }
@@ -241,14 +242,14 @@ static void drop_if_called_again(uintptr_t anchor, uint64_t function_id) {
         FRAMES.top = older;
 }
 
-JP_NOINLINE static void push_carefully(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
-                                       uint32_t origin) {
+JP_NOINLINE static void push_slowly(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
+                                    uint32_t origin) {
     if (!self.bottom)
         make_stack();
     if (drop_ended(anchor))
         drop_if_called_again(anchor, function_id);
     if (FRAMES.top == FRAMES.limit) {
-        self.unkept++;
+        self.overflow++;
         return;
     }
     FRAMES.top[1] = (pushed_frame){anchor, witness, function_id, 0, origin};
@@ -259,18 +260,18 @@ JP_NOINLINE static void push_carefully(uintptr_t anchor, uint64_t function_id, u
 static inline void push(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
                         uint32_t origin) {
     if (!jitprof_private_try_push(anchor, witness, function_id, origin))
-        push_carefully(anchor, function_id, witness, origin);
+        push_slowly(anchor, function_id, witness, origin);
 }
 
-JP_NOINLINE static void pop_carefully(uintptr_t anchor, bool from_sp) {
+JP_NOINLINE static void pop_slowly(uintptr_t anchor, bool from_sp) {
     bool is_same_stack = is_on_own_stack(FRAMES.top->anchor) == is_on_own_stack(anchor);
     size_t dropped = drop_ended(anchor);
     /* Generated code may pop by a tail call. Its own frame has then just been dropped. */
     if (from_sp && dropped == 1 && is_same_stack)
         return;
     pushed_frame *top = FRAMES.top;
-    if (self.unkept) {
-        self.unkept--;
+    if (self.overflow) {
+        self.overflow--;
     } else if (anchor_of(top) == anchor || (from_sp && !dropped && is_from_sp(top))) {
         if (is_in_doubt(top)) /* the pop may be meant for an older frame */
             set_doubt(top, true);
@@ -280,7 +281,7 @@ JP_NOINLINE static void pop_carefully(uintptr_t anchor, bool from_sp) {
 
 static inline void pop(uintptr_t anchor, bool from_sp) {
     if (!jitprof_private_is_newest(anchor))
-        pop_carefully(anchor, from_sp);
+        pop_slowly(anchor, from_sp);
     else
         FRAMES.top--;
 }
@@ -288,7 +289,7 @@ static inline void pop(uintptr_t anchor, bool from_sp) {
 static inline void set_line(uintptr_t anchor, int line, bool from_sp) {
     if (JP_UNLIKELY(FRAMES.top->anchor != anchor))
         drop_ended(anchor);
-    if (!self.unkept && (anchor_of(FRAMES.top) == anchor || (from_sp && is_from_sp(FRAMES.top))))
+    if (!self.overflow && (anchor_of(FRAMES.top) == anchor || (from_sp && is_from_sp(FRAMES.top))))
         FRAMES.top->line = line;
 }
 
@@ -327,7 +328,7 @@ void jitprof_pop_in(const void *frame) {
 
 size_t jitprof_depth(void) {
     drop_ended(JP_CALLERS_SP);
-    return (self.bottom ? (size_t)(FRAMES.top - self.bottom) : 0) + self.unkept;
+    return (self.bottom ? (size_t)(FRAMES.top - self.bottom) : 0) + self.overflow;
 }
 
 void jitprof_unwind_to(size_t depth) {
@@ -335,11 +336,12 @@ void jitprof_unwind_to(size_t depth) {
     bool drops_doubt = depth < kept && is_in_doubt(self.bottom + depth + 1);
     if (depth < kept)
         FRAMES.top = self.bottom + depth;
-    /* The program has said which go on, unless this call belongs to some deeper function. */
+    /* The program has now said which frames remain, unless this call belongs to some deeper
+     * function. */
     if (is_in_doubt(FRAMES.top) && (drops_doubt || JP_CALLERS_SP >= self.landed_at))
         set_doubt(FRAMES.top, false);
-    if (depth < kept + self.unkept)
-        self.unkept = depth > kept ? depth - kept : 0;
+    if (depth < kept + self.overflow)
+        self.overflow = depth > kept ? depth - kept : 0;
 }
 
 /* Jumps */
@@ -378,7 +380,7 @@ void jp_guest_note_longjmp(uintptr_t sp, uintptr_t address) {
     if (!self.bottom || !is_on_own_stack(sp))
         return;
     drop_ended(sp);
-    /* A setjmp that is not known came before the thread's first push, as a rule. */
+    /* An unknown setjmp usually came before the thread's first push. */
     const jump_target *target = find_target(sp, address);
     uintptr_t nearest = anchor_of(FRAMES.top);
     pushed_frame *oldest = self.bottom + (target ? target->depth : 0) + 1;
@@ -421,7 +423,8 @@ static bool is_same_function(const jp_step *step, uintptr_t address) {
            (address >= fde.start && address < fde.end);
 }
 
-/* With a link register a frame keeps it where it likes, so it is known by where it leads. */
+/* With a link register, a return address may be stored anywhere in its frame. So it is recognised
+ * by its value, not its place. */
 static bool is_its_return_address(const pushed_frame *frame, const jp_step *step,
                                   const jp_walk *walk) {
     if (!JP_HAS_LINK_REGISTER)
@@ -443,7 +446,8 @@ static bool is_alive(const pushed_frame *frame, const jp_step *step, const jp_wa
     return jp_memory_read(memory, anchor_of(frame), &word) && word == frame->witness;
 }
 
-/* Of a frame that is not alive here. It may also lie on a coroutine's stack, or in a cold part. */
+/* A frame that is not alive in this walk may still be alive on a coroutine's stack, or in the cold
+ * part of its function. */
 static bool has_surely_ended(const pushed_frame *frame, bool has_holder, const jp_walk *walk) {
     if (walk->end != JP_GAP_NONE)
         return false;
@@ -460,15 +464,15 @@ void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *me
             holder++;
         bool is_beyond = holder == end ? walk->end != JP_GAP_NONE && anchor >= end->sp
                                        : jp_resume_gap_of(holder) != JP_GAP_NONE;
-        if (frame->witness == SEEN_TO_HAVE_ENDED)
+        if (frame->witness == KNOWN_ENDED)
             continue;
         if ((holder == end && !is_beyond) ||
             !is_alive(frame, is_beyond ? NULL : holder, walk, memory)) {
             if (!is_beyond && has_surely_ended(frame, holder < end, walk))
-                frame->witness = SEEN_TO_HAVE_ENDED; /* or the same call again would revive it */
+                frame->witness = KNOWN_ENDED; /* or the same call again would revive it */
             continue;
         }
-        if (stack->count == stack->capacity || (frame == mark->top && mark->has_unkept))
+        if (stack->count == stack->capacity || (frame == mark->top && mark->has_overflowed))
             stack->doubt = JP_GAP_TOO_DEEP;
         if (stack->count == stack->capacity)
             break;

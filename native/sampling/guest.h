@@ -1,5 +1,4 @@
-/* What a runtime says of the thread that it runs on: its state, and the frames that it has pushed.
- */
+/* What a runtime reports of the thread that it runs on: its state, and its pushed frames. */
 #ifndef JP_SAMPLING_GUEST_H
 #define JP_SAMPLING_GUEST_H
 
@@ -17,24 +16,24 @@ JP_EXPORT void jp_guest_replace_state(uint64_t thread_number, jitprof_state old_
 
 typedef struct jp_guest_thread jp_guest_thread;
 
-/* The calling thread's. All of this is handler-safe. */
+/* The calling thread's. Everything below is handler-safe, unless it says otherwise. */
 JP_EXPORT const jp_guest_thread *jp_guest_this_thread(void);
 
-/* What a thread has said by now. */
+/* A thread's pushed frames and state at one moment. */
 typedef struct {
     jitprof_private_frame *top; /* or NULL */
-    bool has_unkept;
+    bool has_overflowed;        /* frames above `top` found no room */
     jitprof_state state;
 } jp_guest_mark;
 
 /* `thread` may be NULL. */
 jp_guest_mark jp_guest_mark_of(const jp_guest_thread *thread);
 
-/* The same for a sleeping thread, whose thread-locals lie `shift` bytes from the caller's. The mark
- * points into the mirror. Not for handlers. */
-jp_guest_mark jp_guest_mark_of_blocked(intptr_t shift, jp_page_copies *mirror);
+/* The same for a blocked thread, whose thread-locals lie `shift` bytes from the caller's. The mark
+ * points into the copies. Not for handlers. */
+jp_guest_mark jp_guest_mark_of_blocked(intptr_t shift, jp_page_copies *copies);
 
-/* The calling thread tells of its jumps. `sp` and `address` are where one lands, or may land. */
+/* The calling thread reports its jumps. `sp` and `address` are where one lands, or may land. */
 void jp_guest_note_setjmp(uintptr_t sp, uintptr_t address);
 void jp_guest_note_longjmp(uintptr_t sp, uintptr_t address);
 void jp_guest_note_unwinding(uintptr_t sp);
@@ -48,7 +47,8 @@ typedef struct {
 
 void jp_guest_note_catch(const jp_catcher *catcher);
 
-/* The pushed frames whose native frame is still there. The mark is of the walked thread. */
+/* Adds to `stack` the pushed frames whose native frame is still there. `mark` is the walked
+ * thread's. */
 void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *memory,
                    jp_guest_stack *stack);
 

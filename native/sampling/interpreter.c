@@ -12,7 +12,7 @@ const jp_interpreter *jp_interpreter_get(void) {
     return current;
 }
 
-/* A copy has the rules of its original, and shows as that. */
+/* A copy of the interpreter's code has the unwind rules of its original, and shows as that. */
 static bool move_to_original(const jp_interpreter *interpreter, jp_memory *memory, jp_walk *walk) {
     uintptr_t address = walk->stop.address;
     uintptr_t original =

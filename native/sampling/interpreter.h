@@ -76,7 +76,7 @@ typedef struct {
      * that of last time, or zeroed. The third forgets what was defined for blocked threads. */
     void (*before_blocked)(void);
     jp_interpreter_position (*find_blocked)(uint32_t thread, const jp_interpreter_position *last,
-                                            jp_page_copies *mirror);
+                                            jp_page_copies *copies);
     void (*forget_blocked)(void);
 
     /* Whether an address that a thread waits on is part of the global lock. */

@@ -1,4 +1,4 @@
-/* Elsewhere, a guest frame that a jump has left is told only by its native frame. */
+/* Elsewhere, a guest frame that a jump has left is detected only by its native frame. */
 #include "sampling/guest.h"
 
 void jp_jumps_watch(void) {

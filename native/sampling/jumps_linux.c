@@ -112,7 +112,7 @@ static void *hook_begin_catch(void *exception) {
     return ((void *(*)(void *))imports[BEGIN_CATCH].original)(exception);
 }
 
-/* Watching */
+/* Installing the hooks */
 
 /* These names are macros, or stand for one another under _FORTIFY_SOURCE. */
 void libc_setjmp_bsd(void) __asm__("setjmp");
@@ -136,7 +136,7 @@ static void prepare_imports(void) {
         (jp_import){"__longjmp_chk", hook_longjmp_checked, libc_longjmp_checked};
 }
 
-/* Hooks may be reading it, so it is written only when its library has been loaded anew. */
+/* Hooks may be reading the variable, so it is written only if its library has been loaded anew. */
 static void update(void *variable, void *value) {
     if (value && *(void **)variable != value)
         *(void **)variable = value;

@@ -1,4 +1,4 @@
-/* Messages from handlers to the recorder: one producer and one consumer at a time, and no lock. */
+/* Messages from handlers to the worker: one producer and one consumer at a time, and no lock. */
 #ifndef JP_SAMPLING_RING_H
 #define JP_SAMPLING_RING_H
 
@@ -9,7 +9,7 @@
 
 #include "base/platform.h"
 
-/* Holds 50 ms of 100-frame stacks at 10 kHz; the recorder empties it every 10 ms. */
+/* Holds 50 ms of 100-frame stacks at 10 kHz; the worker empties it every 10 ms. */
 enum { JP_RING_BYTES = 1 << 20 };
 
 /* Starts zeroed. The counts never wrap. */
@@ -26,6 +26,7 @@ typedef struct {
 JP_EXPORT void *jp_ring_reserve(jp_ring *ring, uint32_t tag, size_t size);
 JP_EXPORT void jp_ring_commit(jp_ring *ring);
 
+/* Gives `reader` each published message, which lasts until it returns. Not for handlers. */
 typedef void (*jp_ring_reader)(void *context, uint32_t tag, const void *message, size_t size);
 void jp_ring_drain(jp_ring *ring, jp_ring_reader reader, void *context);
 

@@ -15,7 +15,7 @@ static jp_frame gap_frame(enum jp_gap gap) {
 }
 
 static jp_frame gap_frame_at(enum jp_gap gap, uintptr_t address) {
-    if (gap == JP_GAP_UNKNOWN_CODE && !address) /* the system keeps a sleeper's registers secret */
+    if (gap == JP_GAP_UNKNOWN_CODE && !address) /* a blocked thread's registers are hidden */
         return gap_frame(JP_GAP_NATIVE_FRAMES);
     return (jp_frame){
         .code = gap == JP_GAP_UNKNOWN_CODE ? address : 0, .offset = gap, .kind = JP_FRAME_GAP};
@@ -31,7 +31,7 @@ static jp_frame native_frame(const jp_step *step) {
     return (jp_frame){.region = region, .offset = offset, .kind = JP_FRAME_REGION};
 }
 
-/* The guests whose next frame is nearest the leaf, or NULL. */
+/* The source whose next frame is nearest the leaf, or NULL. */
 static jp_guest_stack *next_guests(jp_guest_stack guests[SOURCES]) {
     jp_guest_stack *next = NULL;
     for (jp_guest_stack *stack = guests; stack < guests + SOURCES; stack++)
@@ -126,7 +126,7 @@ static bool define_unlisted_libraries(jp_sample_slot *slot) {
     return true;
 }
 
-/* A snapshot starts at whoever called this library. */
+/* A snapshot or an allocation's stack starts at whoever called this library. */
 static void skip_frames_below(uintptr_t sp, jp_walk *walk) {
     for (; walk->count > 1 && walk->steps->sp < sp; walk->count--)
         walk->steps++;
@@ -152,14 +152,14 @@ typedef struct {
     jitprof_state state;
     uintptr_t lock_holder;
     bool lacks_room;
-} draft;
+} builder;
 
-/* Returns the launch that the segment works for, acquired, or NULL. */
-static jp_launch *add_segment(draft *draft, const jp_segment *segment) {
-    jp_sample_slot *slot = draft->slot;
-    bool is_sampled_thread = !draft->list.count;
+/* Appends one thread's frames. Returns the launch that it works for, acquired, or NULL. */
+static jp_launch *add_segment(builder *builder, const jp_segment *segment) {
+    jp_sample_slot *slot = builder->slot;
+    bool is_sampled_thread = !builder->list.count;
     jp_memory memory = {
-        .own = segment->stack, .probe = jp_os_is_readable, .mirror = segment->mirror};
+        .own = segment->stack, .probe = jp_os_is_readable, .mirror = segment->copies};
     jp_walk walk = {.steps = slot->steps + (is_sampled_thread ? 0 : JP_KEPT_STEPS),
                     .capacity = JP_DEEPEST_WALK};
     jp_hooks_begin(&slot->hooks, &memory);
@@ -168,28 +168,28 @@ static jp_launch *add_segment(draft *draft, const jp_segment *segment) {
         slot->first_walk = walk;
     jp_resume_walk(&slot->unwinder, segment->position, &memory, &walk);
     skip_frames_below(segment->lowest_sp, &walk);
-    draft->lacks_room |= !define_unlisted_libraries(slot);
+    builder->lacks_room |= !define_unlisted_libraries(slot);
 
     jp_guest_stack guests[] = {{.frames = slot->interpreted, .capacity = JP_DEEPEST_WALK},
                                {.frames = slot->pushed, .capacity = JP_DEEPEST_WALK},
                                {.frames = slot->reported, .capacity = JP_DEEPEST_WALK}};
-    uintptr_t stated_at =
+    uintptr_t state_sp =
         jp_hooks_finish(&slot->hooks, segment->registers, &walk, &guests[REPORTED]);
     const jp_interpreter *interpreter = jp_interpreter_get();
     if (interpreter && segment->position)
-        interpreter->read_from(segment->position, &walk, &memory, &draft->definitions,
+        interpreter->read_from(segment->position, &walk, &memory, &builder->definitions,
                                &guests[INTERPRETED]);
     else if (interpreter)
-        interpreter->read(&walk, &memory, &draft->definitions, &guests[INTERPRETED]);
+        interpreter->read(&walk, &memory, &builder->definitions, &guests[INTERPRETED]);
     if (!segment->position)
-        draft->lock_holder = guests[INTERPRETED].lock_holder;
+        builder->lock_holder = guests[INTERPRETED].lock_holder;
     jp_guest_read(&segment->guest, &walk, &memory, &guests[PUSHED]);
-    if (!draft->state)
-        draft->state = segment->guest.state ? segment->guest.state : guests[INTERPRETED].state;
+    if (!builder->state)
+        builder->state = segment->guest.state ? segment->guest.state : guests[INTERPRETED].state;
     /* A guest's state ends where it calls back into the interpreter. */
-    bool has_called_back = guests[INTERPRETED].count && slot->interpreted->anchor < stated_at;
-    if (!draft->state && is_sampled_thread && !has_called_back)
-        draft->state = guests[REPORTED].state;
+    bool has_called_back = guests[INTERPRETED].count && slot->interpreted->anchor < state_sp;
+    if (!builder->state && is_sampled_thread && !has_called_back)
+        builder->state = guests[REPORTED].state;
 
     uintptr_t pool_sp;
     jp_launch *launch = jp_launch_acquire(segment->task, &walk, &pool_sp);
@@ -197,28 +197,28 @@ static jp_launch *add_segment(draft *draft, const jp_segment *segment) {
         drop_frames_from(pool_sp, &walk, guests);
     const jp_region *callee = segment->callee ? jp_registry_find(segment->callee) : NULL;
     if (callee)
-        append(&draft->list,
+        append(&builder->list,
                native_frame(&(jp_step){.address = segment->callee, .region = callee}));
-    interleave(&walk, guests, &draft->list);
+    interleave(&walk, guests, &builder->list);
     return launch;
 }
 
 /* Adds the frames of whoever made this launch, and of whoever that thread works for. */
-static void add_launchers(draft *draft, jp_launch *launch) {
+static void add_launchers(builder *builder, jp_launch *launch) {
     for (int depth = 0; launch; depth++) {
         jp_launch *outer = NULL;
         jp_stack stack = launch->stack;
-        append(&draft->list, (jp_frame){.code = JP_LAUNCH_CODE,
-                                        .offset = launch->thread_count,
-                                        .kind = JP_FRAME_LAUNCH});
+        append(&builder->list, (jp_frame){.code = JP_LAUNCH_CODE,
+                                          .offset = launch->thread_count,
+                                          .kind = JP_FRAME_LAUNCH});
         if (depth == DEEPEST_LAUNCH)
-            append(&draft->list, gap_frame(JP_GAP_TOO_DEEP));
+            append(&builder->list, gap_frame(JP_GAP_TOO_DEEP));
         else
-            outer = add_segment(draft, &(jp_segment){.registers = &launch->registers,
-                                                     .stack = &stack,
-                                                     .position = &launch->position,
-                                                     .guest = launch->guest,
-                                                     .task = &launch->task});
+            outer = add_segment(builder, &(jp_segment){.registers = &launch->registers,
+                                                       .stack = &stack,
+                                                       .position = &launch->position,
+                                                       .guest = launch->guest,
+                                                       .task = &launch->task});
         jp_launch_release(launch);
         launch = outer;
     }
@@ -226,24 +226,24 @@ static void add_launchers(draft *draft, jp_launch *launch) {
 
 bool jp_sample_record(jp_sample_slot *slot, const jp_segment *segment, const jp_sample *head,
                       enum jp_purpose purpose) {
-    draft draft = {slot, {&slot->ring, purpose}, {slot->frames, 0}, .state = head->state};
-    add_launchers(&draft, add_segment(&draft, segment));
-    cut_middle(&draft.list);
-    size_t count = draft.list.count, size = sizeof(jp_sample) + count * sizeof(jp_frame);
+    builder builder = {slot, {&slot->ring, purpose}, {slot->frames, 0}, .state = head->state};
+    add_launchers(&builder, add_segment(&builder, segment));
+    cut_middle(&builder.list);
+    size_t count = builder.list.count, size = sizeof(jp_sample) + count * sizeof(jp_frame);
     jp_evidence evidence;
     jp_memory memory = {
-        .own = segment->stack, .probe = jp_os_is_readable, .mirror = segment->mirror};
+        .own = segment->stack, .probe = jp_os_is_readable, .mirror = segment->copies};
     bool has_evidence =
         jp_late_names && jp_late_names->gather(slot->frames, count, &memory, &evidence);
     size += has_evidence ? sizeof evidence : 0;
     jp_sample *sample =
-        draft.lacks_room ? NULL : jp_ring_reserve(&slot->ring, JP_TAG_SAMPLES, size);
+        builder.lacks_room ? NULL : jp_ring_reserve(&slot->ring, JP_TAG_SAMPLES, size);
     if (!sample)
         return false;
     *sample = *head;
     sample->count = (uint32_t)count;
-    sample->state = draft.state;
-    sample->lock_holder = draft.lock_holder;
+    sample->state = builder.state;
+    sample->lock_holder = builder.lock_holder;
     for (size_t i = 0; i < count; i++)
         sample->frames[i] = slot->frames[count - 1 - i];
     sample->has_evidence = has_evidence;

@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     const jp_registers *registers;
     jp_stack *stack;
-    jp_page_copies *mirror;                  /* NULL unless the thread may wake at any moment */
+    jp_page_copies *copies;                  /* NULL unless the thread may wake at any moment */
     const jp_interpreter_position *position; /* NULL for the calling thread */
     jp_guest_mark guest;
     const jp_pool_task *task;

@@ -28,18 +28,18 @@ typedef struct {
     void *context;
 } inspect_args;
 
-static void fill_in_thread(jp_suspended_state *standstill, void *context) {
+static void fill_in_thread(jp_suspended_state *state, void *context) {
     static const jp_thread unknown = {0};
     const inspect_args *args = context;
-    const jp_thread *shown = jp_target_published(args->target);
-    shown = shown ? shown : &unknown;
+    const jp_thread *published = jp_target_published(args->target);
+    published = published ? published : &unknown;
     jp_thread *thread = args->thread;
     thread->id = args->target->id;
-    thread->stack = standstill->stack;
-    thread->guest = shown->guest;
-    thread->task = shown->task;
-    thread->is_excluded = shown->is_excluded;
-    args->inspect(standstill, args->context);
+    thread->stack = state->stack;
+    thread->guest = published->guest;
+    thread->task = published->task;
+    thread->is_excluded = published->is_excluded;
+    args->inspect(state, args->context);
 }
 
 void jp_suspended_inspect(const jp_target *target, jp_thread *thread,

@@ -9,6 +9,7 @@
 
 enum { RAW = PYMEM_DOMAIN_RAW, MEM = PYMEM_DOMAIN_MEM, OBJ = PYMEM_DOMAIN_OBJ, DOMAINS };
 
+/* What was there before, and what we have set in its place. */
 static PyMemAllocatorEx inner[DOMAINS], hooks[DOMAINS];
 
 /* The raw allocator is the innermost, and Numba's too. Its common case ends in a jump. */
@@ -100,7 +101,7 @@ JP_COLD static void *pooled_malloc_due(void *context, size_t size, uintptr_t cal
     return add_small(block, size, weight, callers_sp);
 }
 
-/* Apart, so that the common case takes no branch. */
+/* A function of its own, so that the common case takes no branch. */
 JP_NOINLINE static void *pooled_malloc_large(void *context, size_t size) {
     return inner[OBJ].malloc(context, size);
 }
@@ -172,6 +173,7 @@ static void probing_free(void *context, void *block) {
     inner[RAW].free(context, block);
 }
 
+/* Whether the object allocator passes a block of this size on to the raw one. */
 static bool is_passed_on(size_t size) {
     void *block = inner[OBJ].malloc(inner[OBJ].ctx, size);
     atomic_store(&probe, block);
@@ -212,19 +214,19 @@ static void hook(void) {
 }
 
 void jp_allocators_hook(void) {
-    JP_BEGIN_ALONE;
+    JP_BEGIN_EXCLUSIVE;
     if (!is_hooked || are_all(inner))
         hook();
-    JP_END_ALONE;
+    JP_END_EXCLUSIVE;
 }
 
 /* Under another tool's hooks ours must stay. They only pass calls on while nothing is tracked. */
 void jp_allocators_unhook(void) {
-    JP_BEGIN_ALONE;
+    JP_BEGIN_EXCLUSIVE;
     if (is_hooked && are_all(hooks)) {
         for (int domain = 0; domain < DOMAINS; domain++)
             set(domain, inner[domain]);
         is_hooked = false;
     }
-    JP_END_ALONE;
+    JP_END_EXCLUSIVE;
 }

@@ -17,15 +17,16 @@ typedef struct {
     _Atomic uint64_t id, id_xor_address;
 } entry;
 
+/* For samples. An entry is removed when its code object is freed. */
 static _Alignas(64) entry alive[1 << BUCKET_BITS][WAYS];
 /* Nothing on a thread's stack is freed while it takes a snapshot, so that needs no watching. */
 static entry in_snapshot[64][WAYS];
 
-/* The worker's, which holds until any code object is freed. */
+/* For blocked threads. It is the worker's own, and holds until any code object is freed. */
 static entry of_blocked[256][WAYS];
 static _Atomic uint64_t freed; /* raised before the block can be used again */
 
-static destructor deallocate_code;
+static destructor deallocate_code; /* CPython's own */
 
 static entry *bucket_of(const void *code) {
     return alive[(uintptr_t)code * 0x9e3779b97f4a7c15u >> (64 - BUCKET_BITS)];

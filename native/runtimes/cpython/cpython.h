@@ -11,18 +11,19 @@
 #error "of the free-threaded builds of CPython, jitprof supports only 3.14"
 #endif
 
-/* Between these, a thread may call Python, and no other is between the same file's. */
+/* Between these a thread may call Python, and excludes the other such sections of its source file.
+ */
 #ifdef Py_GIL_DISABLED
-JP_MAYBE_UNUSED static PyMutex jp_alone;
-#define JP_BEGIN_ALONE                                                                             \
+JP_MAYBE_UNUSED static PyMutex jp_file_mutex;
+#define JP_BEGIN_EXCLUSIVE                                                                         \
     PyGILState_STATE gil = PyGILState_Ensure();                                                    \
-    Py_BEGIN_CRITICAL_SECTION_MUTEX(&jp_alone)
-#define JP_END_ALONE                                                                               \
+    Py_BEGIN_CRITICAL_SECTION_MUTEX(&jp_file_mutex)
+#define JP_END_EXCLUSIVE                                                                           \
     Py_END_CRITICAL_SECTION();                                                                     \
     PyGILState_Release(gil)
 #else
-#define JP_BEGIN_ALONE PyGILState_STATE gil = PyGILState_Ensure()
-#define JP_END_ALONE PyGILState_Release(gil)
+#define JP_BEGIN_EXCLUSIVE PyGILState_STATE gil = PyGILState_Ensure()
+#define JP_END_EXCLUSIVE PyGILState_Release(gil)
 #endif
 
 /* The calling thread's state, or NULL. Handler-safe; `ip` is where the thread was interrupted. */
@@ -31,10 +32,10 @@ PyThreadState *jp_thread_state_find(uintptr_t ip);
 /* Call it once, from a Python thread that has released the GIL. */
 void jp_thread_state_locate(void);
 
-/* The state of the sleeping thread with this id in the main interpreter, or NULL. `likely` is tried
+/* The state of the blocked thread with this id in the main interpreter, or NULL. `likely` is tried
  * first. For the worker. */
 const PyThreadState *jp_thread_state_of_blocked(uint32_t thread, const PyThreadState *likely,
-                                                jp_page_copies *mirror);
+                                                jp_page_copies *copies);
 
 /* Whether the calling thread, whose state this is, is its interpreter's only one. */
 static inline bool jp_thread_state_is_only(PyThreadState *own) {
@@ -65,7 +66,7 @@ void jp_code_objects_forget(void);
 /* Call it at the start of a snapshot. */
 void jp_code_objects_forget_snapshot(void);
 
-/* The worker calls the first before it reads a sleeper, and the second if that one woke. */
+/* The worker calls the first before it reads a blocked thread, and the second if that one woke. */
 void jp_code_objects_before_blocked(void);
 void jp_code_objects_forget_blocked(void);
 

@@ -20,7 +20,7 @@ typedef struct {
     PyMethodDef *original, ours; /* both stay valid, for calls that are under way */
 } redirection;
 
-/* Changed only between JP_BEGIN_ALONE and JP_END_ALONE. */
+/* Changed only between JP_BEGIN_EXCLUSIVE and JP_END_EXCLUSIVE. */
 static redirection exit_call, execv_call, execve_call, kill_call, terminate_call;
 static PyObject *finish;             /* what to call before the process leaves, or NULL */
 static bool finishes_beside_threads; /* whether to call it while other threads run */
@@ -61,9 +61,9 @@ static PyObject *without_exception(PyObject *result) {
 
 static PyObject *share_finish(void) {
     PyObject *shared;
-    JP_BEGIN_ALONE;
+    JP_BEGIN_EXCLUSIVE;
     shared = Py_XNewRef(finish);
-    JP_END_ALONE;
+    JP_END_EXCLUSIVE;
     return shared;
 }
 
@@ -141,26 +141,26 @@ static PyObject *our_terminate(PyObject *module, PyObject *const *values, Py_ssi
 
 void jp_exits_watch(uintptr_t os_exit, uintptr_t os_execv, uintptr_t os_execve, uintptr_t before,
                     bool waits_for_threads) {
-    JP_BEGIN_ALONE;
+    JP_BEGIN_EXCLUSIVE;
     Py_XSETREF(finish, Py_NewRef((PyObject *)before));
     finishes_beside_threads = waits_for_threads;
     redirect(&exit_call, os_exit, METH_FASTCALL | METH_KEYWORDS, (void (*)(void))our_exit);
     redirect(&execv_call, os_execv, METH_FASTCALL, (void (*)(void))our_execv);
     redirect(&execve_call, os_execve, METH_FASTCALL | METH_KEYWORDS, (void (*)(void))our_execve);
-    JP_END_ALONE;
+    JP_END_EXCLUSIVE;
 }
 
 void jp_exits_unwatch(void) {
-    JP_BEGIN_ALONE;
+    JP_BEGIN_EXCLUSIVE;
     restore(&exit_call);
     restore(&execv_call);
     restore(&execve_call);
     Py_CLEAR(finish);
-    JP_END_ALONE;
+    JP_END_EXCLUSIVE;
 }
 
 void jp_kills_watch(uintptr_t os_kill, uintptr_t terminate_process, uintptr_t set) {
-    JP_BEGIN_ALONE;
+    JP_BEGIN_EXCLUSIVE;
     if (set) {
         terminated = terminated ? terminated : Py_NewRef((PyObject *)set);
         redirect(&kill_call, os_kill, METH_FASTCALL, (void (*)(void))our_kill);
@@ -169,5 +169,5 @@ void jp_kills_watch(uintptr_t os_kill, uintptr_t terminate_process, uintptr_t se
         restore(&kill_call);
         restore(&terminate_call);
     }
-    JP_END_ALONE;
+    JP_END_EXCLUSIVE;
 }

@@ -51,7 +51,8 @@ static PyObject *filters_in_force(PyObject *warnings) {
     return filters;
 }
 
-/* By default only __main__ does, which spares multiprocessing the millisecond it costs. */
+/* By default only __main__ shows them. So multiprocessing is spared the millisecond that suspending
+ * costs. */
 static bool caller_shows_deprecations(void) {
     PyObject *globals = PyEval_GetGlobals();
     PyObject *module = globals ? PyDict_GetItemString(globals, "__name__") : NULL;
@@ -69,14 +70,14 @@ static bool caller_shows_deprecations(void) {
 
 void jp_cpython_before_fork(void) {
     PyGILState_STATE gil = PyGILState_Ensure();
-    bool must_hide = jp_thread_state_is_only(PyThreadState_Get()) && caller_shows_deprecations();
+    bool must_suspend = jp_thread_state_is_only(PyThreadState_Get()) && caller_shows_deprecations();
     PyGILState_Release(gil);
-    if (must_hide)
+    if (must_suspend)
         jp_background_suspend();
 }
 
 /* Some releases of CPython, 3.13.0 and 3.14.0 among them, count the threads for their warning only
- * after the parent's fork hooks have run. So ours come back in a pending call, which the
+ * after the parent's fork hooks have run. So ours resume in a pending call, which the
  * interpreter makes as soon as `os.fork` has returned. */
 
 typedef struct {

@@ -20,7 +20,7 @@ typedef struct {
     jp_memory *memory;
     const jp_definitions *definitions;
     jp_guest_stack *stack;
-    jp_extent chunk;     /* the data stack's newest piece, which is known to be readable */
+    jp_extent chunk;     /* the data stack's newest chunk, which is known to be readable */
     uintptr_t ceiling;   /* frames in it lie below this; each is below the one it called */
     size_t frames_seen;  /* bounds a chain that loops */
     size_t anchored;     /* frames that have their anchor */
@@ -40,7 +40,7 @@ static bool is_in_prologue(const jp_walk *walk) {
     return walk->count > 0 && walk->steps[0].address - evaluation_loop.start < PROLOGUE_BYTES;
 }
 
-/* Where the bytes can be read, or NULL. That is in place unless the thread is a sleeper. */
+/* Where the bytes can be read, or NULL. That is in place unless the thread is a blocked one. */
 static const void *view(reader *r, const void *pointer, size_t size) {
     uintptr_t address = (uintptr_t)pointer;
     if (address % sizeof pointer != 0)
@@ -78,7 +78,8 @@ static void place(reader *r, const void *anchor) {
         doubt(r);
 }
 
-/* A trace notes its place only where Python could look, so its frame may seem not to have begun. */
+/* A trace stores its instruction pointer only where Python could observe it, so its frame may seem
+ * not to have begun. */
 static bool is_run_by_trace(const reader *r, const PyCodeObject *code) {
     return r->frames_seen == 1 && r->innermost > 0 && r->innermost < r->walk->count &&
            jp_jit_is_trace(&r->walk->steps[r->innermost - 1]) &&
@@ -109,7 +110,7 @@ static bool add_frame(reader *r, uintptr_t address, python_frame *frame) {
         jp_zones_read(frame->frame_obj, r->stack);
     if (r->stack->count == r->stack->capacity)
         return false;
-    /* A trace's own instructions may be lines past the place that it last noted. */
+    /* A trace's own instructions may be lines past the one that it last stored. */
     if (r->innermost == 1 && is_run_by_trace(r, code))
         instruction = code->ob_base.ob_size; /* which has no line */
     r->stack->frames[r->stack->count++] =
@@ -158,7 +159,8 @@ static bool is_last_to_run(reader *r, python_frame *frame) {
     return false;
 }
 
-/* On 3.11 `is_entry` is wrong during a generator's throw(), so the _PyCFrames part the chain. */
+/* On 3.11 `is_entry` is wrong during a generator's throw(), so the chain is split by its
+ * _PyCFrames. */
 static void read_all(reader *r, const void *newest) {
     const _PyCFrame *root = &r->state->root_cframe, *cframe = newest;
     const _PyCFrame *inner = view(r, cframe, sizeof *cframe);
@@ -263,37 +265,37 @@ static jp_interpreter_position position_here(void) {
 }
 
 static jp_interpreter_position find_blocked(uint32_t thread, const jp_interpreter_position *last,
-                                            jp_page_copies *mirror) {
-    const PyThreadState *state = jp_thread_state_of_blocked(thread, last->thread, mirror);
-    const PyThreadState *copy = jp_page_copies_view(mirror, (uintptr_t)state, sizeof *state);
+                                            jp_page_copies *copies) {
+    const PyThreadState *state = jp_thread_state_of_blocked(thread, last->thread, copies);
+    const PyThreadState *copy = jp_page_copies_view(copies, (uintptr_t)state, sizeof *state);
     return copy ? (jp_interpreter_position){.thread = state, .newest = start_of_chain(copy)}
                 : (jp_interpreter_position){0};
 }
 
 /* `top` is the top of the data stack, or 0 if that is not known. */
-static void read_marked(reader *r, const jp_interpreter_position *mark, uintptr_t top) {
+static void read_at_position(reader *r, const jp_interpreter_position *position, uintptr_t top) {
     const jp_walk *walk = r->walk;
     while (r->innermost < walk->count &&
            !jp_extent_holds(evaluation_loop, walk->steps[r->innermost].address))
         r->innermost++;
-    r->state = mark->thread;
+    r->state = position->thread;
     if (!r->state) {
         if (r->innermost < walk->count)
             doubt(r);
         return;
     }
-    r->chunk = (jp_extent){mark->readable_start, mark->readable_end};
+    r->chunk = (jp_extent){position->readable_start, position->readable_end};
     /* Outside the chunk, the thread is changing chunks. */
     r->ceiling = top > r->chunk.start && top <= r->chunk.end ? top : r->chunk.end;
-    read_all(r, mark->newest);
+    read_all(r, position->newest);
     while (r->next_step < walk->count)
         pass_native_frame(r);
 }
 
-static void read_from(const jp_interpreter_position *mark, const jp_walk *walk, jp_memory *memory,
-                      const jp_definitions *definitions, jp_guest_stack *stack) {
+static void read_from(const jp_interpreter_position *position, const jp_walk *walk,
+                      jp_memory *memory, const jp_definitions *definitions, jp_guest_stack *stack) {
     reader r = {.walk = walk, .memory = memory, .definitions = definitions, .stack = stack};
-    read_marked(&r, mark, 0);
+    read_at_position(&r, position, 0);
 }
 
 static void read_frames(const jp_walk *walk, jp_memory *memory, const jp_definitions *definitions,
@@ -307,9 +309,9 @@ static void read_frames(const jp_walk *walk, jp_memory *memory, const jp_definit
     jp_lock_state gil = jp_gil_state();
     if (gil.is_held && gil.last_holder == (uintptr_t)state)
         stack->lock_holder = gil.last_holder;
-    jp_interpreter_position mark = position_of(state);
-    read_marked(&r, &mark, state ? (uintptr_t)state->datastack_top : 0);
-    if (stack->doubt == JP_GAP_NONE && mark.readable_start)
+    jp_interpreter_position position = position_of(state);
+    read_at_position(&r, &position, state ? (uintptr_t)state->datastack_top : 0);
+    if (stack->doubt == JP_GAP_NONE && position.readable_start)
         check_newest_links(&r);
 }
 

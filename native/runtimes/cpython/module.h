@@ -1,4 +1,4 @@
-/* What the Python package calls in the extension module itself. cffi reads this file too. */
+/* What the Python package calls in the extension module itself. None of it is for handlers. */
 #ifndef JP_CPYTHON_MODULE_H
 #define JP_CPYTHON_MODULE_H
 
@@ -11,7 +11,7 @@ void jp_cpython_install(void);
 /* The id that recordings give the library or program that holds the interpreter. */
 uint64_t jp_cpython_library_id(void);
 
-/* Suspends the recorder if its thread would make CPython warn of the coming fork. */
+/* Suspends jitprof's threads if they would make CPython warn of the coming fork. */
 void jp_cpython_before_fork(void);
 
 /* For a parent's fork hook. Calls a Python function, which the caller keeps alive, once CPython has

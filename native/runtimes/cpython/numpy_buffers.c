@@ -58,7 +58,7 @@ static handler *default_handler(PyObject *api_capsule) {
 
 bool jp_numpy_hook(uintptr_t api_capsule) {
     bool is_hooked;
-    JP_BEGIN_ALONE;
+    JP_BEGIN_EXCLUSIVE;
     handler *found = hooked ? NULL : default_handler((PyObject *)api_capsule);
     if (found) {
         hooked = &found->allocator;
@@ -68,15 +68,15 @@ bool jp_numpy_hook(uintptr_t api_capsule) {
             (allocator){inner.context, buffer_malloc, buffer_calloc, buffer_realloc, buffer_free};
     }
     is_hooked = hooked;
-    JP_END_ALONE;
+    JP_END_EXCLUSIVE;
     return is_hooked;
 }
 
 void jp_numpy_unhook(void) {
-    JP_BEGIN_ALONE;
+    JP_BEGIN_EXCLUSIVE;
     if (hooked && hooked->malloc == buffer_malloc) {
         *hooked = inner;
         hooked = NULL;
     }
-    JP_END_ALONE;
+    JP_END_EXCLUSIVE;
 }

@@ -18,7 +18,7 @@ enum { MOST_LINKS = 1 << 15 }; /* bounds a chain that loops */
 
 /* Set before any handler can ask. */
 static struct {
-    uintptr_t call; /* any call in the loop, for its rule; 0 if nothing was measured */
+    uintptr_t call; /* any call in the loop, for its unwind rule; 0 if nothing was measured */
     uintptr_t below_anchor, fp_from_anchor;
 } loop;
 

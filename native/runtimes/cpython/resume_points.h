@@ -4,7 +4,7 @@
 
 #include "runtimes/cpython/cpython.h"
 
-/* Call it once, with the GIL. With no Python frame above the call, there will be no resume_points.
+/* Call it once, with the GIL. With no Python frame above the call, no walk can resume.
  */
 void jp_resume_points_measure(void);
 
