@@ -3,7 +3,6 @@
  * it running, so CPU time never lands on a wait. */
 #include "clocks/clock.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "base/bytes.h"
@@ -124,8 +123,7 @@ static polled_thread *find(uint32_t thread) {
                                    : NULL;
 }
 
-/* A thread that began since the last listing has run unsampled, and no sample stands for that time.
- */
+/* What a new thread has run before it is listed stays unsampled. */
 static void keep_polling(const jp_target *target, jp_buffer *fresh) {
     const polled_thread *old = find(target->id);
     uint64_t now = jp_os_monotonic_ns();

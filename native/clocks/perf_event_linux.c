@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "clocks/signal_linux.h"
 #include "os/fork.h"
 #include "os/os.h"
 #include "os/other_threads_linux.h"
 #include "os/sandbox_linux.h"
+#include "os/signals_linux.h"
 
 /* A change costs about as much as a signal. */
 enum { PERIODS_BETWEEN_CHANGES = 32 };

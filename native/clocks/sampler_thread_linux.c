@@ -24,8 +24,7 @@ enum {
     /* Polls of active and of idle threads may have one part in so many of the time. */
     ACTIVE_SHARE = 5,
     IDLE_SHARE = 100,
-    /* A poll that is later than this is biased: the scheduler held it up, and tends to act on a
-       tick. */
+    /* A later poll is biased: the scheduler held it up, and tends to act on a tick. */
     LATE_NS = 100000,
     SWITCH_NS = 20000, /* from one thread to another, at most */
     /* A thread that has run so long without an unbiased poll is sampled wherever it stands. */
@@ -38,9 +37,8 @@ enum {
 };
 
 static struct {
-    _Atomic uint64_t
-        period;            /* 0 while it is to sleep; the thread acts on it under JP_LOCK_WATCHES */
-    _Atomic bool must_end; /* orders nothing */
+    _Atomic uint64_t period; /* or 0 to sleep; the thread acts on it under JP_LOCK_WATCHES */
+    _Atomic bool must_end;   /* orders nothing */
 } control;
 
 /* An interval of whole periods, and the moment of its poll. Monotonic ns. */
@@ -55,7 +53,7 @@ typedef struct {
     int64_t period;
     uint64_t woke_at, now;
     bool has_coarse_clocks; /* as under gVisor, where they move in ticks */
-} poll;
+} poll_round;
 
 enum activity { ASLEEP, RUNNING, PREEMPTED };
 
@@ -97,7 +95,7 @@ static void note_unguarded_wait(uint32_t thread, jp_thread_slot *slot) {
 
 /* Whether a thread that awaits a processor has lost it to this very poll. */
 static bool is_displaced(uint32_t thread, const struct jp_poll_state *polling, uint64_t ran,
-                         const poll *poll) {
+                         const poll_round *poll) {
     uint64_t gap = poll->now - polling->polled_at;
     if (ran + SWITCH_NS + poll->schedule->last_cost > gap)
         return true;
@@ -108,7 +106,7 @@ static bool is_displaced(uint32_t thread, const struct jp_poll_state *polling, u
 }
 
 static enum activity activity_of(uint32_t thread, jp_thread_slot *slot, uint64_t ran,
-                                 const poll *poll) {
+                                 const poll_round *poll) {
     if (!poll->has_coarse_clocks && jp_other_cpu_ns(thread) > slot->polling.cpu)
         return RUNNING;
     char state = jp_other_state(thread);
@@ -122,7 +120,7 @@ static enum activity activity_of(uint32_t thread, jp_thread_slot *slot, uint64_t
 
 /* An unbiased poll stands for its interval. To weigh it by the CPU time since the last sample would
  * give the end of each burst of work to the start of the next. */
-static int64_t unbiased_weight(struct jp_poll_state *polling, const poll *poll) {
+static int64_t unbiased_weight(struct jp_poll_state *polling, const poll_round *poll) {
     int64_t weight = (int64_t)poll->schedule->length;
     int64_t slack = SLACK_PERIODS * poll->period + IDLE_INTERVAL_NS + weight +
                     (poll->has_coarse_clocks ? COARSE_CLOCK_SLACK_NS : 0);
@@ -155,7 +153,7 @@ static bool take_sample(uint32_t thread, jp_thread_slot *slot, uint32_t periods)
     return is_sent;
 }
 
-static void poll_thread(uint32_t thread, jp_thread_slot *slot, const poll *poll) {
+static void poll_thread(uint32_t thread, jp_thread_slot *slot, const poll_round *poll) {
     struct jp_poll_state *polling = &slot->polling;
     uint64_t cpu = jp_other_cpu_ns(thread), ran = cpu > polling->cpu ? cpu - polling->cpu : 0;
     polling->cpu += ran;
@@ -186,7 +184,7 @@ static void poll_thread(uint32_t thread, jp_thread_slot *slot, const poll *poll)
 }
 
 /* Polls the active or the idle threads. Returns whether any thread is active afterwards. */
-static bool poll_threads(const poll *poll, bool is_for_active) {
+static bool poll_threads(const poll_round *poll, bool is_for_active) {
     bool has_active = false;
     jp_thread_slot *slot;
     for (size_t index = 0; (slot = jp_thread_slot_at(index)); index++) {
@@ -214,7 +212,7 @@ static void advance(schedule *schedule, uint64_t period_ns, uint64_t least_lengt
 }
 
 /* Makes the poll if it is due. One that was slow only once does not lengthen the interval. */
-static void poll_if_due(schedule *schedule, poll poll, bool is_for_active, bool *has_active) {
+static void poll_if_due(schedule *schedule, poll_round poll, bool is_for_active, bool *has_active) {
     poll.schedule = schedule;
     poll.now = jp_os_monotonic_ns();
     if (poll.now < schedule->due)
@@ -245,7 +243,7 @@ static void ask_to_wake_on_time(void) {
 static void run(void) {
     jp_own_answer(JP_SAMPLER);
     ask_to_wake_on_time();
-    poll poll = {.has_coarse_clocks = !jp_other_has_exact_clocks()};
+    poll_round poll = {.has_coarse_clocks = !jp_other_has_exact_clocks()};
     schedule active = {0}, idle = {0};
     bool has_active = false;
     while (!atomic_load(&control.must_end)) {

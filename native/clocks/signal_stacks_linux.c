@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "clocks/signal_linux.h"
 #include "os/fork.h"
 #include "os/mappings_linux.h"
 #include "os/os.h"
 #include "os/other_threads_linux.h"
+#include "os/signals_linux.h"
 #include "patch/interpose_linux.h"
 
 /* A signal's frame and our handler's. */

@@ -4,7 +4,7 @@
  * returns. */
 #include "clocks/weights_linux.h"
 
-#include "clocks/signal_linux.h"
+#include "os/signals_linux.h"
 #include "os/time_posix.h"
 
 enum {

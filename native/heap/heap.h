@@ -72,6 +72,21 @@ static inline void *jp_hook_realloc(enum jp_heap heap, jp_realloc inner, void *c
     return jp_hook_leave(heap, block, size, callers_sp);
 }
 
+/* Defines NAME_malloc, NAME_calloc and NAME_realloc as hooks around those members of `inner`. */
+#define JP_DEFINE_HOOKS(name, heap, inner)                                                         \
+    JP_MAYBE_UNUSED static void *name##_malloc(void *context, size_t size) {                       \
+        jp_hook_enter();                                                                           \
+        return jp_hook_leave(heap, (inner).malloc(context, size), size, JP_CALLERS_SP);            \
+    }                                                                                              \
+    static void *name##_calloc(void *context, size_t count, size_t size) {                         \
+        jp_hook_enter();                                                                           \
+        void *block = (inner).calloc(context, count, size);                                        \
+        return jp_hook_leave(heap, block, count * size, JP_CALLERS_SP);                            \
+    }                                                                                              \
+    static void *name##_realloc(void *context, void *block, size_t size) {                         \
+        return jp_hook_realloc(heap, (inner).realloc, context, block, size, JP_CALLERS_SP);        \
+    }
+
 /* For the worker */
 
 typedef struct {

@@ -29,13 +29,10 @@ static enum jp_status execute(const jp_request *request, jp_reply *reply, jp_buf
         return JP_NOT_UNDERSTOOD;
     switch (request->verb) {
     case JP_OPEN_STREAM:
-        return jp_streams_open(request, reply, bytes);
     case JP_READ_STREAM:
-        return jp_streams_read(request, reply, bytes);
     case JP_STOP_STREAM:
-        return jp_streams_stop(request->id);
     case JP_CLOSE_STREAM:
-        return jp_streams_close(request->id);
+        return jp_streams_execute(request, reply, bytes);
     case JP_ASK_SECTIONS:
         reply->id = jp_sections_ask();
         return JP_DONE;

@@ -126,7 +126,7 @@ static enum jp_status fail(int error, jp_buffer *bytes) {
     return JP_FAILED;
 }
 
-enum jp_status jp_streams_open(const jp_request *request, jp_reply *reply, jp_buffer *bytes) {
+static enum jp_status open_stream(const jp_request *request, jp_reply *reply, jp_buffer *bytes) {
     if (!is_valid(request->options, request->rate))
         return JP_NOT_UNDERSTOOD;
     stream *place = streams.all;
@@ -153,17 +153,6 @@ enum jp_status jp_streams_open(const jp_request *request, jp_reply *reply, jp_bu
     return JP_DONE;
 }
 
-/* It renews the stream's lease. */
-static stream *find(uint32_t id) {
-    for (stream *each = streams.all; each < streams.all + MOST_STREAMS; each++) {
-        if (each->sink && each->id == id) {
-            each->used_at = jp_os_monotonic_ns();
-            return each;
-        }
-    }
-    return NULL;
-}
-
 /* Under JP_LOCK_RECORDS. Bytes are kept until the client says that it has them, since a reply may
  * be cut off. */
 static enum jp_status read_kept(stream *stream, uint64_t offset, jp_reply *reply,
@@ -186,28 +175,23 @@ static enum jp_status read_kept(stream *stream, uint64_t offset, jp_reply *reply
     return JP_DONE;
 }
 
-enum jp_status jp_streams_read(const jp_request *request, jp_reply *reply, jp_buffer *bytes) {
-    stream *stream = find(request->id);
-    if (!stream)
-        return JP_NO_SUCH_STREAM;
+enum jp_status jp_streams_execute(const jp_request *request, jp_reply *reply, jp_buffer *bytes) {
+    if (request->verb == JP_OPEN_STREAM)
+        return open_stream(request, reply, bytes);
+    stream *found = streams.all;
+    while (found < streams.all + MOST_STREAMS && !(found->sink && found->id == request->id))
+        found++;
+    if (found == streams.all + MOST_STREAMS)
+        return request->verb == JP_CLOSE_STREAM ? JP_DONE : JP_NO_SUCH_STREAM;
+    found->used_at = jp_os_monotonic_ns();
+    if (request->verb != JP_READ_STREAM) {
+        (request->verb == JP_STOP_STREAM ? stop : close_stream)(found);
+        return JP_DONE;
+    }
     jp_os_lock(JP_LOCK_RECORDS);
-    enum jp_status status = read_kept(stream, request->offset, reply, bytes);
+    enum jp_status status = read_kept(found, request->offset, reply, bytes);
     jp_os_unlock(JP_LOCK_RECORDS);
     return status;
-}
-
-enum jp_status jp_streams_stop(uint32_t id) {
-    stream *stream = find(id);
-    if (stream)
-        stop(stream);
-    return stream ? JP_DONE : JP_NO_SUCH_STREAM;
-}
-
-enum jp_status jp_streams_close(uint32_t id) {
-    stream *stream = find(id);
-    if (stream)
-        close_stream(stream);
-    return JP_DONE;
 }
 
 bool jp_streams_are_open(void) {

@@ -14,11 +14,9 @@ JP_EXPORT void jp_streams_set_record(uint64_t key, uint16_t tag, const uint8_t *
 /* Private from here on: Python does not see the rest. It is for the server's thread, or for whoever
  * has ended that. */
 
-/* The protocol's four verbs. They fill in the reply's id and `is_last`, and add its bytes. */
-enum jp_status jp_streams_open(const jp_request *request, jp_reply *reply, jp_buffer *bytes);
-enum jp_status jp_streams_read(const jp_request *request, jp_reply *reply, jp_buffer *bytes);
-enum jp_status jp_streams_stop(uint32_t id);
-enum jp_status jp_streams_close(uint32_t id);
+/* Does what a request with one of the four verbs for streams asks, and renews that stream's lease.
+ * It fills in the reply's id and `is_last`, and adds its bytes. */
+enum jp_status jp_streams_execute(const jp_request *request, jp_reply *reply, jp_buffer *bytes);
 
 bool jp_streams_are_open(void);
 

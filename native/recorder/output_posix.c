@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,6 @@
 #include "base/errors.h"
 #include "base/format.h"
 #include "os/fork.h"
-#include "os/os.h"
 
 /* A recording reveals the program's code, so only its owner may read it. */
 enum { OWNER_ONLY = 0600 };

@@ -20,7 +20,7 @@ JP_COLD static void *raw_malloc_due(void *context, size_t size, uintptr_t caller
     return block;
 }
 
-static void *raw_malloc(void *context, size_t size) {
+static void *fast_raw_malloc(void *context, size_t size) {
     if (jp_alloc_is_due(JP_HEAP_RAW, size))
         return raw_malloc_due(context, size, JP_CALLERS_SP);
     return inner[RAW].malloc(context, size);
@@ -38,33 +38,12 @@ static void raw_free(void *context, void *block) {
         inner[RAW].free(context, block);
 }
 
-static void *raw_calloc(void *context, size_t count, size_t size) {
-    jp_hook_enter();
-    void *block = inner[RAW].calloc(context, count, size);
-    return jp_hook_leave(JP_HEAP_RAW, block, count * size, JP_CALLERS_SP);
-}
-
-static void *raw_realloc(void *context, void *block, size_t size) {
-    return jp_hook_realloc(JP_HEAP_RAW, inner[RAW].realloc, context, block, size, JP_CALLERS_SP);
-}
+JP_DEFINE_HOOKS(raw, JP_HEAP_RAW, inner[RAW])
 
 /* The other two, whatever lies under them. */
 
 #define ANY_HOOKS(name, domain)                                                                    \
-    static void *name##_malloc(void *context, size_t size) {                                       \
-        jp_hook_enter();                                                                           \
-        void *block = inner[domain].malloc(context, size);                                         \
-        return jp_hook_leave(JP_HEAP_PYTHON, block, size, JP_CALLERS_SP);                          \
-    }                                                                                              \
-    static void *name##_calloc(void *context, size_t count, size_t size) {                         \
-        jp_hook_enter();                                                                           \
-        void *block = inner[domain].calloc(context, count, size);                                  \
-        return jp_hook_leave(JP_HEAP_PYTHON, block, count * size, JP_CALLERS_SP);                  \
-    }                                                                                              \
-    static void *name##_realloc(void *context, void *block, size_t size) {                         \
-        return jp_hook_realloc(JP_HEAP_PYTHON, inner[domain].realloc, context, block, size,        \
-                               JP_CALLERS_SP);                                                     \
-    }                                                                                              \
+    JP_DEFINE_HOOKS(name, JP_HEAP_PYTHON, inner[domain])                                           \
     static void name##_free(void *context, void *block) {                                          \
         jp_hook_free(block);                                                                       \
         inner[domain].free(context, block);                                                        \
@@ -202,7 +181,8 @@ static void hook(void) {
     for (int domain = 0; domain < DOMAINS; domain++)
         inner[domain] = get(domain);
     jp_publish_for_hook();
-    hooks[RAW] = (PyMemAllocatorEx){inner[RAW].ctx, raw_malloc, raw_calloc, raw_realloc, raw_free};
+    hooks[RAW] =
+        (PyMemAllocatorEx){inner[RAW].ctx, fast_raw_malloc, raw_calloc, raw_realloc, raw_free};
     hooks[MEM] = (PyMemAllocatorEx){inner[MEM].ctx, mem_malloc, mem_calloc, mem_realloc, mem_free};
     hooks[OBJ] = (PyMemAllocatorEx){inner[OBJ].ctx, obj_malloc, obj_calloc, obj_realloc, obj_free};
     if (is_pooled())

@@ -23,20 +23,7 @@ typedef struct {
 
 static allocator inner, *hooked;
 
-static void *buffer_malloc(void *context, size_t size) {
-    jp_hook_enter();
-    return jp_hook_leave(JP_HEAP_NUMPY, inner.malloc(context, size), size, JP_CALLERS_SP);
-}
-
-static void *buffer_calloc(void *context, size_t count, size_t size) {
-    jp_hook_enter();
-    void *block = inner.calloc(context, count, size);
-    return jp_hook_leave(JP_HEAP_NUMPY, block, count * size, JP_CALLERS_SP);
-}
-
-static void *buffer_realloc(void *context, void *block, size_t size) {
-    return jp_hook_realloc(JP_HEAP_NUMPY, inner.realloc, context, block, size, JP_CALLERS_SP);
-}
+JP_DEFINE_HOOKS(buffer, JP_HEAP_NUMPY, inner)
 
 static void buffer_free(void *context, void *block, size_t size) {
     jp_hook_free(block);
