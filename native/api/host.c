@@ -19,7 +19,7 @@
 
 enum { DEFAULT_RATE = 997 };
 
-/* Whether jitprof_start began the running recording; no other is ours to stop. It orders nothing.
+/* Whether jitprof_start began the running recording; we stop no other. Orders nothing.
  */
 static atomic_bool is_ours;
 

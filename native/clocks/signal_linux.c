@@ -86,7 +86,7 @@ bool jp_signal_claim(void) {
 }
 #endif
 
-/* It poses as a timer's signal, since an exec discards those. Any other would kill the new program.
+/* It poses as a timer's signal, which an exec discards. Any other would kill the new program.
  */
 bool jp_signal_send(uint32_t thread, enum jp_signal_purpose purpose, uint32_t periods) {
     siginfo_t info = {.si_signo = JP_SIGNAL, .si_code = SI_TIMER};

@@ -25,9 +25,9 @@ enum {
     LIVE_SAMPLES_OF_A_CLASS_A_DOUBLING = 1 << 14,
     WAITING_EVENTS_A_DOUBLING = 1 << 18,
 
-    /* New stacks whose samples only replace freed ones are rate-limited: past a burst, every few of
-       them double their interval. Those that add to the live bytes are not, since new pages cost
-       far more than a walk. */
+    /* New stacks whose samples only replace freed ones are rate-limited: past a burst, every few
+     * of them double their interval. Those that add to the live bytes are not, since new pages
+     * cost far more than a walk. */
     SHORTEST_BITS_FOR_STACKS = 17,
     STACKS_A_SECOND = 500,
     STACK_BURST = 128,

@@ -114,7 +114,7 @@ bool jp_heap_is_open(void);
 /* It rises at each close, after which the frees of earlier blocks are never reported. */
 uint64_t jp_heap_generation(void);
 
-/* Has each stack recorded again when it next occurs. Returns the first serial that those will have.
+/* Has each stack recorded again when it next occurs. Returns the first serial of those.
  */
 uint64_t jp_heap_forget_stacks(void);
 

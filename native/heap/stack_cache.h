@@ -21,7 +21,7 @@ static inline uint64_t jp_hash_word(uint64_t hash, uint64_t word) {
 /* The key of the calling thread's stack. It lasts until its caller returns. */
 jp_stack_key jp_stack_key_here(jp_thread *thread, enum jp_heap heap);
 
-/* Computes the hash again once the stack has been recorded, since only then do all frames have ids.
+/* Computes the hash again once the stack has been recorded, when all its frames have ids.
  */
 void jp_stack_key_renew(jp_stack_key *key, const jp_thread *thread, enum jp_heap heap);
 

@@ -79,7 +79,7 @@ static int make_folder(void) {
                : errno;
 }
 
-/* The socket gets its name only once it listens, so a socket that refuses a client is a stale one.
+/* The socket gets its name only once it listens, so one that refuses a client is stale.
  */
 static int start_listening(void) {
     struct sockaddr_un early = address_of(getpid(), ".new");

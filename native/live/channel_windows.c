@@ -13,7 +13,7 @@
 enum { MOST_CLIENTS = 16, INSTANCES = MOST_CLIENTS + 1, CLIENT_TIMEOUT_NS = 2 * JP_NS_PER_SECOND };
 enum { PIPE_BYTES = 1 << 16, LARGEST_WRITE = 1 << 20, NS_PER_MS = 1000000 };
 
-/* Disconnecting discards what is unread, so the server lingers until the client has closed its end.
+/* Disconnecting discards what is unread, so the server lingers until the client has closed.
  */
 enum stage { IDLE, LISTENING, RECEIVING, SENDING, LINGERING };
 

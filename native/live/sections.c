@@ -23,9 +23,9 @@ struct jitprof_section {
 };
 
 static struct {
-    jitprof_section *first;         /* under JP_LOCK_SECTIONS */
-    _Atomic uint32_t asked, served; /* the last request, and the last that a safe point has taken
-                                       up; they order nothing */
+    jitprof_section *first; /* under JP_LOCK_SECTIONS */
+    /* The last request, and the last that a safe point has taken up. They order nothing. */
+    _Atomic uint32_t asked, served;
 } sections;
 
 jitprof_section *jp_section_add(const char *name, jitprof_section_callback callback, void *data) {

@@ -11,7 +11,7 @@
 enum {
     MOST_ROWS = 1 << 19,
     KNOWN_STACKS = 2 * JP_HEAP_OLDEST_STACK,
-    /* Smaller changes wait, or a line that churns would be written four times a second for hours.
+    /* Smaller changes wait, or a line that churns would be written at every flush.
      */
     LARGE_IS_ONE_PART_IN = 64,
 };

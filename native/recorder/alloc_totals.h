@@ -12,7 +12,7 @@ typedef struct jp_alloc_totals jp_alloc_totals;
 jp_alloc_totals *jp_alloc_totals_new(jp_encoder *encoder, bool obeys_pauses);
 void jp_alloc_totals_free(jp_alloc_totals *totals);
 
-/* Give it each stack before the events that have it. The second returns false when out of memory.
+/* Give it each stack before its events. The second returns false when out of memory.
  */
 void jp_alloc_totals_read_stack(jp_alloc_totals *totals, const jp_sample *stack);
 bool jp_alloc_totals_apply(jp_alloc_totals *totals, jp_heap_events events);

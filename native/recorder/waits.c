@@ -146,7 +146,7 @@ static void set_delay_aside(tracker *tracker, const interval *since, uint64_t no
         add_delay(tracker,
                   off); /* the scheduler's count lacks what a virtual machine's host took */
     }
-    /* Where the system does not count the time in its queue, only what cannot be chance is delay.
+    /* Where the system does not count queued time, only what cannot be chance is delay.
      */
     int64_t most = tracker->schedule.queued_ns
                        ? tracker->was_queued

@@ -1,5 +1,5 @@
 /* The worker's life is a series of phases, in each of which the clocks and the set of sinks stay
- * the same. A phase is a series of rounds, in each of which it drains the sampler into the sinks.
+ * the same. A phase is a series of rounds, each of which drains the sampler into the sinks.
  */
 #include "recorder/worker.h"
 
@@ -18,7 +18,7 @@
 
 enum {
     ROUND_NS = 10000000, /* how long a new thread may go unsampled */
-    /* These tasks take longer with more threads, so each may have one part in so many of the time.
+    /* These tasks grow with the threads, so each may have one part in so many of the time.
      */
     LISTING_SHARE = 200,
     INSPECTING_SHARE = 200,

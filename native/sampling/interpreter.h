@@ -91,7 +91,7 @@ JP_EXPORT void jp_interpreter_set(const jp_interpreter *interpreter);
 const jp_interpreter *jp_interpreter_get(void);
 
 /* Takes a walk that has stopped as far as the interpreter can lead it. Frames that it has to skip
- * become one step, a gap. `position` is NULL for the calling thread. Handler-safe, like the rest.
+ * become one step, a gap. `position` is NULL for the calling thread. Handler-safe.
  */
 void jp_resume_walk(jp_unwinder *unwinder, const jp_interpreter_position *position,
                     jp_memory *memory, jp_walk *walk);

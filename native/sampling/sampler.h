@@ -95,7 +95,7 @@ bool jp_sampler_is_paused(void);
 
 /* For the worker */
 
-/* Opening fails only for want of memory. Closing waits for handlers, and drops what is undrained.
+/* Opening fails only for want of memory. Closing waits for handlers, and drops what is left.
  */
 bool jp_sampler_open(void);
 void jp_sampler_close(void);

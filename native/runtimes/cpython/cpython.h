@@ -11,7 +11,7 @@
 #error "of the free-threaded builds of CPython, jitprof supports only 3.14"
 #endif
 
-/* Between these a thread may call Python, and excludes the other such sections of its source file.
+/* Between these a thread may call Python, and excludes other such sections of its file.
  */
 #ifdef Py_GIL_DISABLED
 JP_MAYBE_UNUSED static PyMutex jp_file_mutex;
@@ -45,14 +45,14 @@ static inline bool jp_thread_state_is_only(PyThreadState *own) {
 #define JP_CODE_HEAD_SIZE offsetof(PyCodeObject, co_code_adaptive)
 
 /* The id of what should be a code object, defined in `definitions` when it is first seen; 0 if it
- * is no code object, or there is no room. `function` should be the one that runs it. Handler-safe.
+ * is no code object, or there is no room. `function` should be running it. Handler-safe.
  */
 uint64_t jp_code_object_id(PyCodeObject *code, const void *function, jp_memory *memory,
                            const jp_definitions *definitions);
 
 /* Tells apart functions that a program makes from text, which may share name, file and lines: a
  * hash of the bytecode, names and constants of a live code object. It is the same in every process,
- * and however the interpreter has specialized the code. 0 if a part cannot be read. Handler-safe.
+ * and however the interpreter has specialized the code. 0 if a part is unreadable. Handler-safe.
  */
 uint64_t jp_code_digest(const PyCodeObject *code, jp_memory *memory);
 

@@ -27,7 +27,7 @@ bool jp_jit_is_trace(const jp_step *step) {
 #include <internal/pycore_optimizer.h>
 #pragma GCC diagnostic pop
 
-/* A tail-calling loop makes one call for all its instructions, so its return address shows nothing.
+/* A tail-calling loop makes one call for all instructions, so that call shows nothing.
  */
 #if defined(Py_TAIL_CALL_INTERP) && Py_TAIL_CALL_INTERP ||                                         \
     defined(_Py_TAIL_CALL_INTERP) && _Py_TAIL_CALL_INTERP

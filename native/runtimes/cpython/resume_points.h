@@ -4,8 +4,7 @@
 
 #include "runtimes/cpython/cpython.h"
 
-/* Call it once, with the GIL. With no Python frame above the call, no walk can resume.
- */
+/* Call it once, with the GIL. With no Python frame above the call, no walk can resume. */
 void jp_resume_points_measure(void);
 
 /* These two are for jp_interpreter. */

@@ -1,4 +1,4 @@
-/* Finding a thread's state from a handler. PyGILState_GetThisThreadState is not quite safe there.
+/* Finding a thread's state in a handler, where PyGILState_GetThisThreadState is not quite safe.
  */
 #include "runtimes/cpython/cpython.h"
 
