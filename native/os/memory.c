@@ -32,7 +32,7 @@ static bool is_on_own_stack(jp_memory *memory, uintptr_t sp) {
 void jp_memory_enter_stack(jp_memory *memory, uintptr_t sp) {
     /* An empty window must still have room below it for the size of a word. */
     memory->low = memory->high = memory->limit = JP_PAGE;
-    if (memory->mirror || sp < JP_PAGE || sp > UINTPTR_MAX - LARGEST_FOREIGN_STACK)
+    if (memory->copies || sp < JP_PAGE || sp > UINTPTR_MAX - LARGEST_FOREIGN_STACK)
         return;
     bool own = is_on_own_stack(memory, sp);
     memory->high = own ? memory->own->high : sp;
@@ -44,7 +44,7 @@ void jp_memory_enter_stack(jp_memory *memory, uintptr_t sp) {
 
 JP_READS_ANYTHING bool jp_memory_read_more_stack(jp_memory *memory, uintptr_t address,
                                                  uintptr_t *value) {
-    if (memory->mirror)
+    if (memory->copies)
         return jp_memory_read(memory, address, value);
     if (address < memory->low || address > memory->limit - sizeof address)
         return false;

@@ -23,14 +23,14 @@ typedef struct {
 typedef struct jp_page_copies jp_page_copies;
 
 /* A copy of these bytes, aligned as they are, or NULL if they cannot be read. Not for handlers. */
-JP_EXPORT const void *jp_page_copies_view(jp_page_copies *mirror, uintptr_t address, size_t size);
+JP_EXPORT const void *jp_page_copies_view(jp_page_copies *copies, uintptr_t address, size_t size);
 
 /* Lasts for one sample. Set the first two or three fields and zero the rest. */
 typedef struct {
     jp_stack *own;
     jp_probe probe;
     jp_page_copies
-        *mirror;         /* for a blocked thread, which may wake: then nothing is read in place */
+        *copies;         /* for a blocked thread, which may wake: then nothing is read in place */
     uintptr_t low, high; /* the readable part of the stack being walked */
     uintptr_t limit;     /* how far `high` may grow */
     uintptr_t probed[8]; /* pages that were readable a moment ago */
@@ -44,14 +44,14 @@ JP_EXPORT bool jp_memory_is_readable(jp_memory *memory, uintptr_t address, size_
 
 /* Where the bytes can be read, or NULL. */
 static inline const void *jp_memory_view(jp_memory *memory, const void *pointer, size_t size) {
-    if (JP_UNLIKELY(memory->mirror))
-        return jp_page_copies_view(memory->mirror, (uintptr_t)pointer, size);
+    if (JP_UNLIKELY(memory->copies))
+        return jp_page_copies_view(memory->copies, (uintptr_t)pointer, size);
     return jp_memory_is_readable(memory, (uintptr_t)pointer, size) ? pointer : NULL;
 }
 
 /* The same for bytes that are known to be there for as long as the thread stands still. */
 static inline const void *jp_memory_view_live(jp_memory *memory, const void *pointer, size_t size) {
-    return JP_UNLIKELY(memory->mirror) ? jp_memory_view(memory, pointer, size) : pointer;
+    return JP_UNLIKELY(memory->copies) ? jp_memory_view(memory, pointer, size) : pointer;
 }
 
 /* Reads a word from any readable address. */

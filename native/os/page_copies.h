@@ -17,6 +17,6 @@ struct jp_page_copies {
 };
 
 /* Drops every copy. */
-void jp_page_copies_clear(jp_page_copies *mirror);
+void jp_page_copies_clear(jp_page_copies *copies);
 
 #endif

@@ -159,7 +159,7 @@ static jp_launch *add_segment(builder *builder, const jp_segment *segment) {
     jp_sample_slot *slot = builder->slot;
     bool is_sampled_thread = !builder->list.count;
     jp_memory memory = {
-        .own = segment->stack, .probe = jp_os_is_readable, .mirror = segment->copies};
+        .own = segment->stack, .probe = jp_os_is_readable, .copies = segment->copies};
     jp_walk walk = {.steps = slot->steps + (is_sampled_thread ? 0 : JP_KEPT_STEPS),
                     .capacity = JP_DEEPEST_WALK};
     jp_hooks_begin(&slot->hooks, &memory);
@@ -232,7 +232,7 @@ bool jp_sample_record(jp_sample_slot *slot, const jp_segment *segment, const jp_
     size_t count = builder.list.count, size = sizeof(jp_sample) + count * sizeof(jp_frame);
     jp_evidence evidence;
     jp_memory memory = {
-        .own = segment->stack, .probe = jp_os_is_readable, .mirror = segment->copies};
+        .own = segment->stack, .probe = jp_os_is_readable, .copies = segment->copies};
     bool has_evidence =
         jp_late_names && jp_late_names->gather(slot->frames, count, &memory, &evidence);
     size += has_evidence ? sizeof evidence : 0;

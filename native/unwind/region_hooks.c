@@ -55,11 +55,11 @@ static jp_rule rule_under_hook(const jp_region **region, uintptr_t address, bool
 
 jp_rule jp_hooks_find_rule(const jp_region **region, const jitprof_registers *at, jp_memory *memory,
                            jp_rule_scratch *scratch) {
-    if (memory->mirror && !(*region)->read_frames) /* others read the stack in place */
+    if (memory->copies && !(*region)->read_frames) /* others read the stack in place */
         return JP_NO_RULE;
     jitprof_saved saved = {0};
     intptr_t offset = ask_offset(*region, at, &saved, memory);
-    if (offset == JITPROF_NOT_MINE && !memory->mirror)
+    if (offset == JITPROF_NOT_MINE && !memory->copies)
         return rule_under_hook(region, at->ip - !at->interrupted, at->interrupted, memory, scratch);
     if (offset < JP_RETURN_ADDRESS_DEPTH || offset > INT32_MAX || saved.fp < 0 ||
         saved.fp > INT32_MAX || (JP_HAS_LINK_REGISTER && (saved.lr < 0 || saved.lr > INT16_MAX)))

@@ -333,7 +333,7 @@ static jp_cached_rule *take_step(jp_unwinder *unwinder, const jp_registers *leaf
     }
     /* The system does not report a blocked thread's frame pointer, but the code may do without it.
      */
-    if (memory->mirror && rule.base == JP_FP && !at->has_fp)
+    if (memory->copies && rule.base == JP_FP && !at->has_fp)
         rule = jp_region_rule_from_code(entry->region, at->address, at->interrupted,
                                         &unwinder->scratch);
     bool is_plain =
@@ -342,7 +342,7 @@ static jp_cached_rule *take_step(jp_unwinder *unwinder, const jp_registers *leaf
     if (is_plain ? step_by_offset(rule, caller_sp, memory, at)
                  : step_with_replay(unwinder, leaf, walk, memory, at))
         return entry;
-    walk->end = memory->mirror ? JP_GAP_NATIVE_FRAMES : JP_GAP_BAD_STACK;
+    walk->end = memory->copies ? JP_GAP_NATIVE_FRAMES : JP_GAP_BAD_STACK;
     return NULL;
 }
 

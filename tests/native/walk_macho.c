@@ -41,7 +41,7 @@ uint64_t jp_os_wall_ns(void) {
     return 0;
 }
 
-const void *jp_page_copies_view(jp_page_copies *mirror, uintptr_t address, size_t size) {
+const void *jp_page_copies_view(jp_page_copies *copies, uintptr_t address, size_t size) {
     abort();
 }
 

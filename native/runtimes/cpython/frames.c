@@ -174,7 +174,7 @@ static void read_all(reader *r, const void *newest) {
         bool is_whole = read_chain(r, inner->current_frame, outer->current_frame);
         /* A loop links its _PyCFrame before it fills it in. It is running nothing yet. */
         if (cframe == newest && r->stack->count == 0 && is_in_prologue(r->walk) &&
-            !r->memory->mirror && is_last_to_run(r, outer->current_frame))
+            !r->memory->copies && is_last_to_run(r, outer->current_frame))
             r->is_loop_empty = true;
         else if (!is_whole)
             doubt(r);

@@ -97,7 +97,7 @@ const jp_region *jp_jit_recognise(const jp_position *at, uintptr_t loop_sp,
          !jp_memory_read(memory, loop_sp - JP_RETURN_ADDRESS_DEPTH, &returns_to)))
         return NULL;
     if (is_in_running_executor(state, at->address, memory)) {
-        if (!HAS_TAIL_CALLS && !memory->mirror)
+        if (!HAS_TAIL_CALLS && !memory->copies)
             atomic_store_explicit(&after_shim, returns_to, memory_order_relaxed);
         return all_traces;
     }
