@@ -5,8 +5,8 @@
 
 #include "sampling/sampler.h"
 
-/* The thread that starts the worker calls the first before, and the one that ends it the second
- * afterwards. Only the worker calls the rest. */
+/* The thread that starts the worker calls the first before the worker runs, and the one that ends
+ * it the second afterwards. Only the worker calls the rest. */
 void jp_clock_open(void);
 void jp_clock_close(void);
 

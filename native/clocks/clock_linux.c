@@ -258,9 +258,9 @@ static uint64_t tick_ns(void) {
     return clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0 ? (uint64_t)tick.tv_nsec : 0;
 }
 
+/* Starting the worker has just refreshed the sandbox, from this thread. */
 void jp_clock_open(void) {
     jp_signal_stacks_open();
-    jp_sandbox_refresh();
     /* The worker can start it too, but glibc would then reserve an arena for the worker. */
     if (!has_safe_timers() || !jp_event_is_available())
         jp_sampler_thread_start();

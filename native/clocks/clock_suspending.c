@@ -171,7 +171,7 @@ void jp_clock_close(void) {
 int jp_clock_start(uint64_t period_ns) {
     clocks.period_ns = period_ns;
     atomic_store(&clocks.is_stopping, false);
-    int error = jp_own_start(JP_SAMPLER, run_rounds);
+    int error = jp_own_start(JP_SAMPLER, NULL, run_rounds);
     clocks.has_thread = !error;
     return error ? error : refresh();
 }

@@ -270,7 +270,7 @@ bool jp_sampler_thread_start(void) {
         return true;
     atomic_store(&control.must_end, false);
     atomic_store(&control.period, 0);
-    return jp_sandbox_allows(JP_QUEUED_SIGNALS) && jp_own_start(JP_SAMPLER, run) == 0;
+    return jp_sandbox_allows(JP_QUEUED_SIGNALS) && jp_own_start(JP_SAMPLER, NULL, run) == 0;
 }
 
 void jp_sampler_thread_end(void) {

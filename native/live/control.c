@@ -72,7 +72,7 @@ static void serve(void) {
 
 static int start_thread(void) {
     atomic_store(&server.ending, NOT_ASKED);
-    int error = jp_own_start(JP_SERVER, serve);
+    int error = jp_own_start(JP_SERVER, NULL, serve);
     if (!error && (error = server.error))
         jp_own_join(JP_SERVER);
     server.has_thread = !error;

@@ -41,12 +41,14 @@ void jp_own_run(enum jp_own_thread which) {
     self->run();
 }
 
-int jp_own_start(enum jp_own_thread which, void (*run)(void)) {
+int jp_own_start(enum jp_own_thread which, void (*prepare)(void), void (*run)(void)) {
     own_thread *thread = &threads[which];
     thread->run = run;
     atomic_store(&thread->may_run, 0);
     atomic_store(&thread->answered, 0);
     int error = jp_own_spawn(which);
+    if (!error && prepare)
+        prepare();
     raise_flag(&thread->may_run);
     if (!error)
         jp_own_await_answer(which);

@@ -9,8 +9,10 @@
 
 enum jp_own_thread { JP_WORKER, JP_SERVER, JP_SAMPLER, JP_JITDUMP_READER, JP_OWN_THREAD_COUNT };
 
-/* The first returns an errno value, or 0 once `run` has answered. The second waits for its end. */
-int jp_own_start(enum jp_own_thread which, void (*run)(void));
+/* The first returns an errno value, or 0 once `run` has answered. Once the thread exists, and
+ * before it calls `run`, the caller calls `prepare` unless that is NULL. The second waits for its
+ * end. */
+int jp_own_start(enum jp_own_thread which, void (*prepare)(void), void (*run)(void));
 void jp_own_join(enum jp_own_thread which);
 
 /* The thread calls the first, and whoever asked it for something waits in the second. */

@@ -293,11 +293,8 @@ static void work(void) {
 
 static int start_thread(void) {
     atomic_store(&worker.request, KEEP_GOING);
-    jp_clock_open();
-    int error = jp_own_start(JP_WORKER, work);
+    int error = jp_own_start(JP_WORKER, jp_clock_open, work);
     worker.has_thread = !error;
-    if (error)
-        jp_clock_close();
     return error;
 }
 

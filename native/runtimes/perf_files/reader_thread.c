@@ -36,7 +36,7 @@ void jp_announced_add_writer(void) {
     reader.writer_count++;
     if (!reader.has_thread) {
         atomic_store(&reader.should_end, false);
-        reader.has_thread = jp_own_start(JP_JITDUMP_READER, keep_reading) == 0;
+        reader.has_thread = jp_own_start(JP_JITDUMP_READER, NULL, keep_reading) == 0;
     }
     jp_os_unlock(JP_LOCK_CONTROL);
 }
