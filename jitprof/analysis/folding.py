@@ -69,7 +69,7 @@ class Folding:
         self._profiler_calls = tree.outermost(_is_profiler_call)
         self._without_runtimes = tree.without(_has(FrameRole.ENTRY))
         self._without_entries = tree.inherit(ROOT, self._step_without_entry)
-        self._without_builtins = tree.inherit((ROOT, False), self._step_without_builtin)
+        self._without_builtins = tree.inherit(ROOT, self._step_without_builtin)
         self._text_frames = tree.innermost(lambda frame: frame.file == _TEXT)
         self._without_scaffolding = tree.without(_is_scaffolding)
         self._is_builtin = tree.by_frame(_has(FrameRole.BUILTIN))
@@ -93,7 +93,7 @@ class Folding:
         if state in WAITING_STATES:  # the state says all that the C library's frames would
             node = self._pools.outside_system[node] or node
         node = self._fold_overhead(node, state)
-        shown, _ = self._without_builtins[self._without_entries[node]]
+        shown = abs(self._without_builtins[self._without_entries[node]])
         return self._without_scaffolding[shown] or self._leaf_alone(node)
 
     def _leaf_alone(self, node: int) -> int:
@@ -141,19 +141,22 @@ class Folding:
         is_generated = self.tree.frames[node].kind == "jit"
         return self._without_runtimes[node] if is_generated else self.tree.with_parent(node, shown)
 
-    def _step_without_builtin(self, above: tuple[int, bool], node: int) -> tuple[int, bool]:
-        """Drops a runtime's builtins and the libraries that they call. Callbacks and gaps stay."""
-        (shown, is_inside), tree = above, self.tree
-        frame = tree.frames[node]
+    def _step_without_builtin(self, shown: int, node: int) -> int:
+        """Drops a runtime's builtins and the libraries that they call. Callbacks and gaps stay.
+
+        Inside a builtin, the node that is shown is negated.
+        """
+        tree, is_inside, shown = self.tree, shown < 0, abs(shown)
         if self._is_builtin(node):
             # With no caller to take its time, it has to keep it.
             has_caller = shown and tree.frames[shown].kind != "unknown"
-            return (shown if has_caller else tree.with_parent(node, shown)), True
-        # Some builtins are written as text. Under `-c`, the user's code is text too.
-        is_from_text = frame.file == _TEXT and not self._text_frames[shown]
-        if is_inside and (is_from_text or _is_library_code(frame)):
-            return above
-        return tree.with_parent(node, shown), False
+            return -(shown if has_caller else tree.with_parent(node, shown))
+        if is_inside:
+            frame = tree.frames[node]
+            # Some builtins are written as text. Under `-c`, the user's code is text too.
+            if _is_library_code(frame) or (frame.file == _TEXT and not self._text_frames[shown]):
+                return -shown
+        return tree.with_parent(node, shown)
 
 
 def _is_host(frame: Frame) -> bool:

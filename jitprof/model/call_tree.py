@@ -3,12 +3,14 @@
 Stacks can be thousands of frames deep, so nothing here recurses, and each pass visits a node once.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Generic, Protocol, Self, TypeVar, cast
 
 ROOT = 0
 """The empty stack: the parent of all outermost frames, and the only node that is false."""
+
+_UNKNOWN: Any = object()
 
 
 class Summable(Protocol):
@@ -28,7 +30,7 @@ class CallTree(Generic[F]):
     added, by one thread at a time, so a tree may hold some that no sample reaches. `F` is a `Frame`
     or what stands in for one, such as its function.
 
-    The passes that return a mapping fill it on demand: index it with any node, and do not iterate.
+    The passes that return a mapping fill it on demand, and take any node, later ones included.
     """
 
     def __init__(self) -> None:
@@ -38,7 +40,7 @@ class CallTree(Generic[F]):
         self._numbers = [0]
         self._distinct = [self.frames[ROOT]]
         self._number_of: dict[F, int] = {}
-        self._children: dict[tuple[int, int], int] = {}
+        self._children: dict[int, int] = {}
         self._derived: dict[object, Any] = {}
 
     def child(self, parent: int, frame: F) -> int:
@@ -136,14 +138,13 @@ class CallTree(Generic[F]):
 
     def subtree_totals(self, weights: Iterable[tuple[int, W]]) -> dict[int, W]:
         """The sum of the (node, weight) pairs at and below each node, in the order of `reached`."""
-        sums: dict[int, W] = {}
-        for node, weight in weights:
-            sums[node] = sums[node] + weight if node in sums else weight
-        nodes = self.reached(sums)
-        for node in reversed(nodes):
-            parent = self.parents[node]
-            sums[parent] = sums[parent] + sums[node] if parent in sums else sums[node]
-        return {node: sums[node] for node in nodes}
+        weights = list(weights)
+        sums: dict[int, Any] = dict.fromkeys(self.reached(node for node, _ in weights))
+        callees = ((self.parents[node], sums[node]) for node in reversed(sums))
+        for node, weight in chain(weights, callees):
+            if node:
+                sums[node] = weight if sums[node] is None else sums[node] + weight
+        return sums
 
     def totals(
         self, weights: Iterable[tuple[int, W]], key: Callable[[int], K | None]
@@ -153,12 +154,12 @@ class CallTree(Generic[F]):
         A key counts once for a path, however often it recurs. The order is that of `reached`.
         """
         below = self.subtree_totals(weights)
-        keys = {node: key(node) for node in below}
-        outermost = self._first_on_their_paths(keys)
+        keys = list(map(key, below))
         sums: dict[K, W] = {}
-        for node, found in keys.items():
-            if found is not None and node in outermost:
-                sums[found] = sums[found] + below[node] if found in sums else below[node]
+        outermost = self._are_outermost(below, keys)
+        for found, weight, counts in zip(keys, below.values(), outermost, strict=True):
+            if counts and found is not None:
+                sums[found] = sums[found] + weight if found in sums else weight
         return sums
 
     def derived(self, make: Callable[[Self], V]) -> V:
@@ -169,32 +170,34 @@ class CallTree(Generic[F]):
 
     def _child(self, parent: int, number: int) -> int:
         new = len(self.parents)
-        node = self._children.setdefault((parent, number), new)
+        node = self._children.setdefault(parent << 30 | number, new)  # smaller than a tuple
         if node == new:
             self.parents.append(parent)
             self.frames.append(self._distinct[number])
             self._numbers.append(number)
         return node
 
-    def _first_on_their_paths(self, keys: Mapping[int, Hashable]) -> set[int]:
-        """The nodes whose key no ancestor has. `keys` holds the ancestors of each of its nodes."""
-        children = defaultdict(list)
-        for node in keys:
-            children[self.parents[node]].append(node)
-        first: set[int] = set()
-        open_keys: set[Hashable] = set()
-        pending = children[ROOT]
+    def _are_outermost(self, nodes: Iterable[int], keys: Sequence[Hashable]) -> list[bool]:
+        """For each of some `reached` nodes, whether none of its ancestors has its key."""
+        # Nodes are numbered from 1 in the order given, and each links to two others.
+        last_child, elder_sibling, index_of = [0] * (len(keys) + 1), [0], {ROOT: 0}
+        for index, node in enumerate(nodes, 1):
+            index_of[node], parent = index, index_of[self.parents[node]]
+            elder_sibling.append(last_child[parent])
+            last_child[parent] = index
+        found, open_keys, pending = [False] * len(keys), set[Hashable](), [last_child[0]]
         while pending:
-            node = pending.pop()
-            if node < 0:  # the walk leaves this node's subtree
-                open_keys.remove(keys[-node])
-                continue
-            if keys[node] not in open_keys:
-                open_keys.add(keys[node])
-                first.add(node)
-                pending.append(-node)
-            pending += children.get(node, ())
-        return first
+            index = pending.pop()
+            if index < 0:  # the walk leaves the subtree of the node that opened this key
+                open_keys.remove(keys[-index - 1])
+            elif index:
+                pending.append(elder_sibling[index])
+                if keys[index - 1] not in open_keys:
+                    open_keys.add(keys[index - 1])
+                    found[index - 1] = True
+                    pending.append(-index)
+                pending.append(last_child[index])
+        return found
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_derived": {}}
@@ -213,37 +216,59 @@ class _Results(dict[int, V]):
         return result
 
 
-class _Inherited(dict[int, V]):
-    def __init__(self, parents: list[int], start: V, step: Callable[[V, int], V]) -> None:
-        super().__init__({ROOT: start})
-        self._parents, self._step = parents, step
+class _Column(Mapping[int, V]):
+    """A value for each node of a tree that may still grow, at 8 bytes a node."""
 
-    def __missing__(self, node: int) -> V:
-        parents, step, pending = self._parents, self._step, []
-        while node not in self:
+    def __init__(self, parents: list[int], start: V) -> None:
+        self._parents, self._values = parents, [start]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self._parents)
+
+    def _grow(self) -> None:
+        self._values += [_UNKNOWN] * (len(self._parents) - len(self._values))
+
+
+class _Inherited(_Column[V]):
+    def __init__(self, parents: list[int], start: V, step: Callable[[V, int], V]) -> None:
+        super().__init__(parents, start)
+        self._step = step
+
+    def __getitem__(self, node: int) -> V:
+        values, pending = self._values, []
+        if node >= len(values):
+            self._grow()
+        while (value := values[node]) is _UNKNOWN:
             pending.append(node)
-            node = parents[node]
-        value = self[node]
-        for node in reversed(pending):
-            self[node] = value = step(value, node)
+            node = self._parents[node]
+        while pending:
+            node = pending.pop()
+            values[node] = value = self._step(value, node)
         return value
 
 
-class _Innermost(dict[int, int]):
+class _Innermost(_Column[int]):
     """Unlike `_Inherited`, it reads no frame above the one that it finds."""
 
     def __init__(
         self, parents: list[int], numbers: list[int], passes: Mapping[int, object]
     ) -> None:
-        super().__init__({ROOT: ROOT})
-        self._parents, self._numbers, self._passes = parents, numbers, passes
+        super().__init__(parents, ROOT)
+        self._numbers, self._passes = numbers, passes
 
-    def __missing__(self, node: int) -> int:
-        parents, numbers, passes, pending = self._parents, self._numbers, self._passes, []
-        while node not in self and not passes[numbers[node]]:
+    def __getitem__(self, node: int) -> int:
+        values, pending = self._values, []
+        if node >= len(values):
+            self._grow()
+        while (found := values[node]) is _UNKNOWN:
+            if self._passes[self._numbers[node]]:
+                found = node
+                break
             pending.append(node)
-            node = parents[node]
-        found = self.setdefault(node, node)
+            node = self._parents[node]
         for node in pending:
-            self[node] = found
+            values[node] = found
         return found

@@ -73,7 +73,7 @@ class StackResolver:
         self._contents, self._tree, self._places = contents, tree, places
         self._expansion = expansion
         self._frames = FrameResolver(contents, expansion)
-        self._step_at = cache(self._read_step)
+        self._steps: dict[tuple[int, int], _Step] = {}
         self._resolved = {ROOT: Resolved()}
         self._as_plumbing = cache(lambda frame: dataclasses.replace(frame, plumbing=True))
         self._running = tree.innermost(lambda frame: frame.kind != "virtual")
@@ -149,14 +149,17 @@ class StackResolver:
         fields = node, place_node, is_interrupted, is_complete, is_start_up, state, "", depth + 1
         return tuple.__new__(Resolved, fields)  # twice as fast as calling the class
 
-    def _read_step(self, code_id: int, offset: int) -> _Step:
+    def _step_at(self, code_id: int, offset: int) -> _Step:
+        if step := self._steps.get((code_id, offset)):
+            return step
         frames, code = self._frames.frames_at(code_id, offset), self._contents.code.get(code_id)
         for frame in frames:
             if (text := len(frame.name) + len(frame.file or frame.library or "")) > _TEXT_PER_FRAME:
                 self._expansion.tree.spend(text // _TEXT_PER_FRAME)
         # A region of no size stands for all of an interpreter's own generated code.
         has_place = isinstance(code, GeneratedCode) and code.size > 0
-        return _step(frames, Place(self._frames.code(code_id), offset) if has_place else None)
+        place = Place(self._frames.code(code_id), offset) if has_place else None
+        return self._steps.setdefault((code_id, offset), _step(frames, place))
 
     def _starts_threads(self, frame: Frame, is_first: bool) -> bool:
         if frame.library is None or frame.kind == "unknown":
