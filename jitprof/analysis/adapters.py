@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from jitprof.analysis.places import is_user_python
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 

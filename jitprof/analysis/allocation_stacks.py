@@ -10,7 +10,8 @@ from jitprof.analysis.places import path_in_library
 from jitprof.analysis.process_names import under_processes
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Allocations, Frame, Profile, without_plumbing
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Allocations, Frame, without_plumbing
 from jitprof.runtimes.lookup import has_role, runtimes
 from jitprof.runtimes.table import FrameRole
 

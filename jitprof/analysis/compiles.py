@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Profile, Run, Stack
+from jitprof.model.profile import Profile, Run
+from jitprof.model.stacks import Frame, Stack
 from jitprof.recording.compiles import Compile, Trait
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole

@@ -8,7 +8,8 @@ from jitprof.analysis.places import is_user_python, path_in_library
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.base.paths import slashed
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import WAITING_STATES, Frame, Profile, Stack
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import WAITING_STATES, Frame, Stack
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.pools import PoolOverhead, is_pool_code, pool_activity

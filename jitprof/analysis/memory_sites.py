@@ -9,7 +9,8 @@ from jitprof.analysis.allocation_stacks import charged_nodes, is_host_heap
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING
 from jitprof.analysis.options import Options
 from jitprof.base.margins import STANDARD_ERRORS, Margins
-from jitprof.model.profile import Allocations, Frame, Kind, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Allocations, Frame, Kind
 
 Measure = Literal["peak_bytes", "end_bytes", "churned_bytes"]
 

@@ -6,8 +6,9 @@ from jitprof.analysis.children import notes_on_children
 from jitprof.base.wording import counted
 from jitprof.loading.foreign.imported import FOLDED, VMPROF, is_imported
 from jitprof.loading.runs import SAMPLER_THREAD
-from jitprof.model.profile import Profile, Run, Stack
+from jitprof.model.profile import Profile, Run
 from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.stacks import Stack
 from jitprof.recording.constants import Gap
 from jitprof.recording.ending import BY_EXEC, EXITED_KEY
 from jitprof.recording.family import CPU_BEFORE_KEY

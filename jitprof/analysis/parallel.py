@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from jitprof.analysis.folding import folding
-from jitprof.model.profile import Frame, ProcessKey, Profile, Stack
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame, ProcessKey, Stack
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.pools import PoolOverhead, launched_threads, pool_activity

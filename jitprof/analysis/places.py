@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from jitprof.base.own_code import own_module
 from jitprof.base.paths import is_windows_path, slashed
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 
 _LIBRARY_ROOT = re.compile(r".*[/\\](?:site-packages|dist-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
 # On Windows the standard library is in "Lib", which a user's folder may be called too.

@@ -7,7 +7,8 @@ from functools import cache
 from typing import TypeVar
 
 from jitprof.base.paths import base_name, slashed
-from jitprof.model.profile import Allocations, Frame, ProcessKey, Profile, Stack
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Allocations, Frame, ProcessKey, Stack
 
 _PYTHON = re.compile(r"pythonw?[\d.]*t?(\.exe)?")
 # A recorded command need not quote the spaces in such a folder.

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
-from jitprof.model.profile import MemoryReading, ProcessKey, Profile, Run
+from jitprof.model.profile import MemoryReading, Profile, Run
+from jitprof.model.stacks import ProcessKey
 
 _MOST_STEPS = 48
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from jitprof.analysis.places import path_in_library
 from jitprof.base.variants import plain_name
-from jitprof.model.profile import FunctionKey, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import FunctionKey
 from jitprof.recording.source import (
     LEFT_OUT,
     MASK,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from jitprof.model.profile import Stack
+from jitprof.model.stacks import Stack
 
 
 def seconds_by_state(stacks: Iterable[Stack]) -> dict[str, float]:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import BinaryIO
 
 from jitprof.errors import RecordingError, writing
-from jitprof.loading.foreign.formats import is_vmprofs
+from jitprof.loading.foreign.formats import is_vmprof_file
 from jitprof.recording.constants import MAGIC
 from jitprof.reports.exports import marks
 
@@ -47,7 +47,7 @@ def why_not_replaceable(path: str) -> str | None:
             file.seek(0)
             if head.startswith(MAGIC):
                 return "is a recording"
-            return "is a vmprof file" if is_vmprofs(file) else "is not an export of jitprof's"
+            return "is a vmprof file" if is_vmprof_file(file) else "is not an export of jitprof's"
     except OSError as error:
         return f"cannot be read ({error.strerror})"
 

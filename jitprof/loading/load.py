@@ -17,9 +17,10 @@ from jitprof.loading.memory_merging import Part, merged_allocations
 from jitprof.loading.runs import run_of
 from jitprof.loading.spellings import Spellings
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import WAITING_STATES, Frame, Profile, Run, Stack
+from jitprof.model.profile import Profile, Run
 from jitprof.model.sampled_code import CodeSamples, Place
 from jitprof.model.selection import EVERYTHING, Selection, checked_selection
+from jitprof.model.stacks import WAITING_STATES, Frame, Stack
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording.constants import Tag
 from jitprof.recording.contents import Contents, is_foreign, parse, read_file, start_of

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from jitprof.base.margins import Margins
-from jitprof.model.profile import Allocations, ProcessKey, Run
+from jitprof.model.profile import Run
+from jitprof.model.stacks import Allocations, ProcessKey
 
 Part = tuple[Run, Sequence[Allocations]]
 

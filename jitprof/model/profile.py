@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from jitprof.base import display
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.stacks import WAITING_STATES as WAITING_STATES
-from jitprof.model.stacks import Allocations as Allocations
-from jitprof.model.stacks import AnyRow as AnyRow
-from jitprof.model.stacks import Frame as Frame
-from jitprof.model.stacks import FunctionKey as FunctionKey
-from jitprof.model.stacks import Kind as Kind
-from jitprof.model.stacks import ProcessKey as ProcessKey
-from jitprof.model.stacks import Row as Row
-from jitprof.model.stacks import Stack as Stack
-from jitprof.model.stacks import function_key as function_key
-from jitprof.model.stacks import without_plumbing as without_plumbing
+from jitprof.model.stacks import (
+    WAITING_STATES,
+    Allocations,
+    Frame,
+    FunctionKey,
+    Kind,
+    ProcessKey,
+    Stack,
+    function_key,
+)
 
 if TYPE_CHECKING:
     from jitprof.model.sampled_code import CodeSamples, Place

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from jitprof._native import lib
 from jitprof.loading.load import sampled_stacks
-from jitprof.model.profile import Stack
+from jitprof.model.stacks import Stack
 from jitprof.recording.contents import Contents
 from jitprof.recording.format import HEADER_SIZE
 from jitprof.symbols.libraries import NativeNames

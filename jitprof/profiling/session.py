@@ -34,7 +34,7 @@ from jitprof.recording.family import CHILDREN_CPU_KEY, CPU_BEFORE_KEY, FAMILY_KE
 from jitprof.recording.info import append_info
 from jitprof.recording.rounds import UNQUEUED_KEY
 from jitprof.sources import capture
-from jitprof.symbols.libraries import import_this_systems_reader
+from jitprof.symbols.libraries import import_library_reader
 
 _LONGEST_LIMIT_NS = 2**63
 _USER = "profiler"
@@ -169,7 +169,7 @@ class Session:
             _warn_of_untested_system()
         described = process_info.describe(self.settings.source, self.settings.arguments)
         info = self.info | described | self.info  # a search for the family reads only the first
-        import_this_systems_reader()
+        import_library_reader()
         runtimes.attach()
         self._keep_earlier()
         if self._limit_ns:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from jitprof._native import ffi, lib
 from jitprof.core.native_calls import integer
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from jitprof.recording.contents import Contents
 from jitprof.symbols.libraries import NativeNames
 from jitprof.symbols.stacks import only_stack

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 
 K = TypeVar("K", bound=Hashable)
 

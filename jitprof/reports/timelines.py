@@ -8,7 +8,8 @@ from itertools import accumulate, chain, islice
 
 from jitprof.analysis.options import Options
 from jitprof.loading.foreign.imported import is_imported
-from jitprof.model.profile import ProcessKey, Profile, Stack
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import ProcessKey, Stack
 from jitprof.model.timeline import ThreadSamples, ThreadTimeline
 
 NS_PER_UNIT = {"seconds": 1e9, "count": 1e6}

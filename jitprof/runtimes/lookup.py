@@ -4,8 +4,8 @@ import re
 from functools import cache, lru_cache
 
 from jitprof.base.paths import library_name, slashed
-from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Code
+from jitprof.model.stacks import Frame
 from jitprof.runtimes import RUNTIMES, table_of
 from jitprof.runtimes.table import FrameRole, Frames, Runtime
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import WAITING_STATES, Allocations, Frame, Stack
 from jitprof.model.sampled_code import CodeSamples, Place
+from jitprof.model.stacks import WAITING_STATES, Allocations, Frame, Stack
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording.constants import WALL_TIME
 from jitprof.recording.contents import Contents

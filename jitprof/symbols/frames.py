@@ -12,8 +12,8 @@ from jitprof.base import paths, variants
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.binary.demangle import demangled, readable_name
 from jitprof.binary.line_table import LineTable
-from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Code
+from jitprof.model.stacks import Frame
 from jitprof.recording.constants import LINE_IS_INLINED, LINE_LIMIT, Gap
 from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
 from jitprof.recording.format import GAP_CODE

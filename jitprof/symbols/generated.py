@@ -10,8 +10,8 @@ from jitprof.base import host
 from jitprof.base.labels import Label
 from jitprof.binary.demangle import demangled
 from jitprof.binary.elf import ElfError
-from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Code
+from jitprof.model.stacks import Frame
 from jitprof.recording.contents import Contents, GeneratedCode
 from jitprof.symbols.bytecode_lines import BytecodeLines
 from jitprof.symbols.recorded_object import NO_CODE, MachineCode, RecordedObject

@@ -98,7 +98,7 @@ def cached_by_dyld(library: Library) -> LibraryFile | None:
     return None
 
 
-def import_this_systems_reader() -> None:
+def import_library_reader() -> None:
     """Import what naming this system's libraries needs. Call it before the program runs.
 
     Afterwards the program's modules may shadow those that this needs, and an import that evaluates

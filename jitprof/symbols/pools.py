@@ -6,7 +6,7 @@ from functools import cache
 
 from jitprof.base.paths import library_name
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import WAITING_STATES, Frame
+from jitprof.model.stacks import WAITING_STATES, Frame
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jitprof.base.labels import Label
 from jitprof.base.paths import base_name, is_same_file
 from jitprof.binary.demangle import demangled
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from jitprof.recording.contents import GeneratedCode
 from jitprof.symbols.neighbours import Neighbours
 from jitprof.symbols.source_map import Scope, SourceFunction, SourceLine, SourceMap

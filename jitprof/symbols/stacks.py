@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from jitprof.base.paths import library_name
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Place
+from jitprof.model.stacks import Frame
 from jitprof.recording.constants import LAUNCH_CODE, Gap
 from jitprof.recording.contents import Contents, Function, GeneratedCode, State
 from jitprof.recording.format import GAP_CODE

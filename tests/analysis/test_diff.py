@@ -11,7 +11,7 @@ from jitprof.analysis.comparison.flame import matched_sides
 from jitprof.analysis.comparison.gate import judge
 from jitprof.analysis.comparison.intervals import student
 from jitprof.analysis.comparison.tallies import Tallies
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from jitprof.reports.views.comparison import ComparisonView
 from support.profiles import (
     EVAL,

@@ -4,7 +4,7 @@ import pytest
 
 from jitprof.analysis.folding import COMPILING
 from jitprof.analysis.options import Options
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from jitprof.reports.views.lines import lines
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole

@@ -7,7 +7,7 @@ import pytest
 import jitprof
 from jitprof.analysis.folding import fold, folding
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from support import folding_reference
 from support.profiles import (
     EVAL,

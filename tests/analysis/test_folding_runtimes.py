@@ -1,6 +1,6 @@
 """What the default views make of adapters, and of a runtime's own frames."""
 
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from support.stacks import user_frames
 
 MAIN = Frame("main", "python", "/home/me/main.py")

@@ -15,7 +15,7 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.parallel import regions
 from jitprof.live.top.sums import sums_of
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Allocations, Frame, Stack, function_key
+from jitprof.model.stacks import Allocations, Frame, Stack, function_key
 from jitprof.symbols.pools import launch_frame
 from support.profiles import (
     EVAL,

@@ -14,7 +14,8 @@ import jitprof
 from jitprof.analysis.options import Options
 from jitprof.live import client
 from jitprof.loading.load import profile_of as profile_of_recordings
-from jitprof.model.profile import Frame, MemoryReading
+from jitprof.model.profile import MemoryReading
+from jitprof.model.stacks import Frame
 from jitprof.reports.views.dump import dump
 from support.kernels import program
 from support.live import RECORDING, running, wait_for

@@ -150,8 +150,8 @@ def test_every_command_takes_the_selection(two, printed):
 
 
 def test_processes_stay_apart_on_request(two, tmp_path, printed):
-    namesake = Recording(11, host="b").busy("w", 0, 30, thread=3).thread(3, "MainThread")
-    files = *two, namesake.progress(30, 30).write(tmp_path / "namesake")
+    same_pid = Recording(11, host="b").busy("w", 0, 30, thread=3).thread(3, "MainThread")
+    files = *two, same_pid.progress(30, 30).write(tmp_path / "same_pid")
     assert printed("export", *files, "-f", "folded", "--pid", 11) == "w_[j] 230\n"
     assert printed("export", *files, "-f", "folded", "--pid", 11, "--by-process") == (
         "process 11 on a (worker.py);w_[j] 200\nprocess 11 on b;w_[j] 30\n"

@@ -11,8 +11,9 @@ from jitprof.binary import elf
 from jitprof.machine.instruction import Flow
 from jitprof.machine.listing import listing
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Profile, Stack
+from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Code, CodeSamples, Place
+from jitprof.model.stacks import Frame, Stack
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.views.findings import findings
 from jitprof.symbols.neighbours import Neighbours

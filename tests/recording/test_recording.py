@@ -74,7 +74,7 @@ SAMPLE = st.tuples(
 BATCHES = st.lists(st.lists(SAMPLE, max_size=20), max_size=4)
 
 
-def tally(profile):
+def sample_counts(profile):
     return Counter({(s.thread_id, names(s)): s.samples for s in profile.stacks})
 
 
@@ -86,7 +86,7 @@ def test_samples_come_back_as_they_went_in(encoder, load_bytes, function_names, 
         counts[key] += 1
         periods[key] += weight
     profile = load_bytes(beginning(function_names) + encode(encoder, batches))
-    assert tally(profile) == counts
+    assert sample_counts(profile) == counts
     for stack in profile.stacks:
         assert stack.seconds == pytest.approx(periods[stack.thread_id, names(stack)] / 1000)
 
@@ -116,8 +116,8 @@ def test_a_file_cut_anywhere_keeps_all_before_the_cut(encoder, load_bytes, batch
         n for n in range(len(batches) + 1) if len(encode(encoder, batches[:n])) <= cut
     )
     profile = load_bytes(start + body[:cut])
-    at_least = tally(load_bytes(start + encode(encoder, batches[:whole_batches])))
-    assert at_least <= tally(profile) <= tally(load_bytes(start + body))
+    at_least = sample_counts(load_bytes(start + encode(encoder, batches[:whole_batches])))
+    assert at_least <= sample_counts(profile) <= sample_counts(load_bytes(start + body))
     assert not profile._runs[0].warnings
 
 

@@ -14,8 +14,8 @@ import jitprof
 from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame
 from jitprof.model.sampled_code import Code, CodeSamples, Place
+from jitprof.model.stacks import Frame
 from jitprof.recording.source import CHANGED_KEY, NO_SOURCE_KEY
 from jitprof.reports.annotate.asm import annotate_asm
 from jitprof.reports.annotate.source import annotate

@@ -12,7 +12,7 @@ import jitprof
 from jitprof.analysis.options import Options
 from jitprof.commands import main
 from jitprof.errors import RecordingError
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from jitprof.reports.exports import speedscope
 from support import consumers
 from support.consumers import READERS, times_of

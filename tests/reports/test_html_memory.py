@@ -10,7 +10,8 @@ import jitprof
 from jitprof.analysis.memory_sites import margin_of, margin_text, sites, size_text
 from jitprof.analysis.options import Options
 from jitprof.base.margins import Margins
-from jitprof.model.profile import Frame, MemoryReading, function_key
+from jitprof.model.profile import MemoryReading
+from jitprof.model.stacks import Frame, function_key
 from jitprof.reports.html.numbering import FunctionsByName
 from jitprof.reports.html.page import profile_page
 from support import profiles

@@ -10,8 +10,9 @@ from jitprof.analysis.memory_sites import sites, size_text
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.loading.load import profile_of
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
 from jitprof.model.selection import Selection
+from jitprof.model.stacks import Frame
 from jitprof.recording.source import decompress
 from jitprof.reports.views.by_name import write_json, write_text
 from jitprof.reports.views.memory import live_holders, memory

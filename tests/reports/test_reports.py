@@ -14,7 +14,8 @@ import jitprof
 from jitprof.analysis.folding import fold
 from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 from jitprof.reports.layout import shell_word
 from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.profiles import (

@@ -8,7 +8,7 @@ import jitprof
 from jitprof.analysis.folding import fold
 from jitprof.analysis.notes import notes_on
 from jitprof.base.paths import slashed
-from jitprof.model.profile import function_key
+from jitprof.model.stacks import function_key
 from support.call_graphs import measured_stacks
 from support.kernels import NUMBA, REPEAT, program, record
 from support.programs import command, profile_program, run_program, write_program

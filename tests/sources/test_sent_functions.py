@@ -4,7 +4,7 @@ import pytest
 
 import jitprof
 from jitprof.analysis.source_text import Sources
-from jitprof.model.profile import function_key
+from jitprof.model.stacks import function_key
 from jitprof.sources.freshness import code_keys_in
 from jitprof.sources.senders import files_of
 from support.programs import command, python, write_program

@@ -7,7 +7,7 @@ their tests of single frames.
 from jitprof.analysis import folding
 from jitprof.analysis.adapters import _does_own_work, is_adapter
 from jitprof.analysis.places import is_user_python
-from jitprof.model.profile import WAITING_STATES
+from jitprof.model.stacks import WAITING_STATES
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.pools import PoolOverhead, is_blocking_call, is_pool_code, is_system_code

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Allocations, Frame, Profile, Run, Stack
+from jitprof.model.profile import Profile, Run
+from jitprof.model.stacks import Allocations, Frame, Stack
 
 TREE = CallTree()
 """That of all hand-built rows, so that any of them can be put in one profile."""

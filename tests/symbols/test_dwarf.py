@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from jitprof.authoring.unwind.objects import read_functions
 from jitprof.binary.elf import SHF_EXECINSTR, Elf
-from jitprof.model.profile import Frame, function_key
+from jitprof.model.stacks import Frame, function_key
 from jitprof.recording.contents import Contents, GeneratedCode
 from jitprof.symbols.dwarf_limits import Budget, ExcessiveError
 from jitprof.symbols.frames import FrameResolver

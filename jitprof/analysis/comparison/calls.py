@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from jitprof.analysis.compiles import is_own_recompile
 from jitprof.errors import RecordingError
-from jitprof.model.profile import Profile, Stack
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Stack
 from jitprof.recording.info import number_in
 from jitprof.recording.rounds import CALLS_KEY, Round
 

@@ -8,7 +8,7 @@ from jitprof.analysis.comparison.drift import Machine
 from jitprof.analysis.comparison.intervals import CONFIDENCE, Measure, Series, mean
 from jitprof.analysis.comparison.result import Change, Comparison, Verdict
 from jitprof.analysis.comparison.tallies import Tallies
-from jitprof.model.profile import FunctionKey, function_key
+from jitprof.model.stacks import FunctionKey, function_key
 
 _ALL = FunctionKey("[all functions]", "virtual", None, None, None)
 

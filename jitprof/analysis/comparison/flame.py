@@ -6,7 +6,8 @@ from dataclasses import replace
 from jitprof.analysis.comparison.matching import Occurrence
 from jitprof.analysis.comparison.tallies import Tallies
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Profile, Stack, function_key
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame, Stack, function_key
 
 
 def matched_sides(tallies: Tallies) -> tuple[Profile, Profile]:

@@ -11,7 +11,8 @@ from jitprof.analysis.places import path_in_library
 from jitprof.analysis.source_text import SourceFile, Sources
 from jitprof.base.paths import library_name
 from jitprof.base.variants import plain_name
-from jitprof.model.profile import FunctionKey, Profile, function_key
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import FunctionKey, function_key
 
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]+")
 _OFFSET = re.compile(r".+\+0x[0-9a-f]+")

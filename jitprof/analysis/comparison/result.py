@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from jitprof.analysis.places import place
-from jitprof.model.profile import Kind, Unit
+from jitprof.model.profile import Unit
+from jitprof.model.stacks import Kind
 
 Verdict = Literal["slower", "faster", "noise"]
 

@@ -16,7 +16,8 @@ from jitprof.analysis.comparison.matching import Matching, Occurrence
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_FRAMES, fold, fold_stack
 from jitprof.errors import UsageError
 from jitprof.loading.foreign.imported import check_units
-from jitprof.model.profile import Frame, Profile, Stack, function_key
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame, Stack, function_key
 
 APART = (IMPORTING, COMPILING, ADAPTING, *POOL_FRAMES.values())
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from jitprof.analysis.findings.evidence import Evidence, Finding, Suspects
 from jitprof.machine.listing import listing
-from jitprof.model.profile import Frame, FunctionKey, Profile, function_key
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame, FunctionKey, function_key
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 

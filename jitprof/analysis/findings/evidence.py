@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, fold_stack, folding
-from jitprof.model.profile import WAITING_STATES, Frame, Profile, Stack
+from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.stacks import WAITING_STATES, Frame, Stack
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 

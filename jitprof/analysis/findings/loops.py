@@ -8,8 +8,9 @@ from jitprof.analysis.findings.evidence import Evidence, Finding, Suspects
 from jitprof.machine.instruction import Role
 from jitprof.machine.listing import listing
 from jitprof.machine.loops import Loop
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Code
+from jitprof.model.stacks import Frame
 from jitprof.runtimes.lookup import has_role, runtime_of_code
 from jitprof.runtimes.table import FrameRole
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from jitprof.analysis.findings.evidence import Evidence, Finding
 from jitprof.analysis.parallel import Region, regions
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 from jitprof.runtimes.lookup import advice
 
 _WORST_FAIR_BALANCE = 0.8

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from jitprof.analysis.findings.evidence import Evidence, Finding, Suspects
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Frame, FunctionKey, Profile, function_key
+from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.stacks import Frame, FunctionKey, function_key
 from jitprof.runtimes.lookup import advice, has_role, is_entry_wrapper, runtime_of
 from jitprof.runtimes.table import FrameRole
 

@@ -7,7 +7,8 @@ from functools import cache
 from typing import Any
 
 from jitprof.analysis.folding import fold
-from jitprof.model.profile import WAITING_STATES, Frame, FunctionKey, Profile, function_key
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import WAITING_STATES, Frame, FunctionKey, function_key
 
 _MOST_SITES = 4000
 

@@ -18,7 +18,8 @@ from jitprof.loading.foreign.imported import (
 )
 from jitprof.loading.foreign.text import check_total, numbered_lines, skipped_lines
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Run
+from jitprof.model.profile import Run
+from jitprof.model.stacks import Frame
 from jitprof.recording.constants import Gap
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
 from jitprof.symbols.frames import GAP_FRAMES
@@ -39,7 +40,7 @@ _COLLECTING, _INVALID = ":GC:", ":INVALID:"
 _NO_FRAME = Frame("[no Python frame]", "unknown")
 
 
-def is_austins(data: bytes) -> bool:
+def is_austin_file(data: bytes) -> bool:
     """Whether a file's first lines have Austin's own metadata."""
     lines = (line for _, line in numbered_lines(data[:FOREIGN_HEAD_SIZE]))
     return any((found := _METADATA.fullmatch(line)) and found[1] == "austin" for line in lines)

@@ -17,7 +17,8 @@ from jitprof.loading.foreign.imported import (
 )
 from jitprof.loading.foreign.text import check_total, numbered_lines, skipped_lines
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Kind, Run
+from jitprof.model.profile import Run
+from jitprof.model.stacks import Frame, Kind
 from jitprof.recording import limits
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
 

@@ -8,7 +8,7 @@ from jitprof.errors import RecordingError
 from jitprof.loading.foreign import austin, folded, vmprof
 from jitprof.loading.foreign.imported import Imported
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from jitprof.recording import limits
 from jitprof.recording.limits import Expansion
 
@@ -25,7 +25,7 @@ def check_head(head: bytes, path: str) -> None:
         raise RecordingError(
             f"{path} is in Austin's binary format; convert it with mojo2austin, of austin-python"
         )
-    if not (_is_vmprof(head) or austin.is_austins(head)):
+    if not (_is_vmprof(head) or austin.is_austin_file(head)):
         folded.check_head(head, path)
 
 
@@ -33,13 +33,13 @@ def read(data: bytes, path: str, tree: CallTree[Frame], expansion: Expansion) ->
     """Another profiler's file, with its stacks added to `tree`. Raises `RecordingError`."""
     expansion.grow(len(data))
     if not _is_vmprof(data):
-        return (austin.read if austin.is_austins(data) else folded.read)(data, path, tree)
+        return (austin.read if austin.is_austin_file(data) else folded.read)(data, path, tree)
     return vmprof.read(
         _inflated(data, path) if data.startswith(_GZIP_MAGIC) else data, path, tree, expansion
     )
 
 
-def is_vmprofs(file: BinaryIO) -> bool:
+def is_vmprof_file(file: BinaryIO) -> bool:
     """Whether an open file is vmprof's, compressed or not. This reads from it."""
     return _is_vmprof(file.read(_SNIFFED_BYTES))
 

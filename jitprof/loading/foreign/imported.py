@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from jitprof.errors import UsageError
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Profile, Run, Stack
+from jitprof.model.profile import Profile, Run
+from jitprof.model.stacks import Frame, Stack
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording import limits
 from jitprof.recording.format import LONGEST_NAME

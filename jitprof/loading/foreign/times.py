@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from jitprof.loading.foreign.imported import Imported
-from jitprof.model.profile import Stack
+from jitprof.model.stacks import Stack
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording.samples import ALL_TIME, Batch, Span, totals_of
 

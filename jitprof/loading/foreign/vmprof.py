@@ -18,7 +18,8 @@ from jitprof.loading.foreign.imported import (
 from jitprof.loading.foreign.times import thread_samples
 from jitprof.loading.foreign.vmprof_frames import Frames
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Run
+from jitprof.model.profile import Run
+from jitprof.model.stacks import Frame
 from jitprof.recording.limits import Expansion
 
 # A file begins with the C longs 0, 3 and 0.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from jitprof.loading.foreign.imported import LIBRARY, check_depth
-from jitprof.model.profile import Frame
+from jitprof.model.stacks import Frame
 from jitprof.recording.constants import Gap
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 

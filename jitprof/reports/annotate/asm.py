@@ -15,8 +15,9 @@ from jitprof.errors import UsageError
 from jitprof.machine.listing import DECODERS, Listing, listing
 from jitprof.machine.loops import Loop
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Frame, FunctionKey, Profile, function_key
+from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Code
+from jitprof.model.stacks import Frame, FunctionKey, function_key
 from jitprof.reports.annotate import layout
 from jitprof.reports.annotate.asm_rows import (
     AnnotatedCode,

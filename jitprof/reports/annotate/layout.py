@@ -7,7 +7,8 @@ from rich.text import Text
 
 from jitprof.analysis.places import place
 from jitprof.errors import printable
-from jitprof.model.profile import Function, FunctionKey, Unit
+from jitprof.model.profile import Function, Unit
+from jitprof.model.stacks import FunctionKey
 from jitprof.recording.source import without_part
 from jitprof.reports.layout import coloured, cut, percent, text, with_unit
 from jitprof.reports.tables import omission

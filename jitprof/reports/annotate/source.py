@@ -10,7 +10,8 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.places import path_in_library
 from jitprof.analysis.source_text import SourceFile, Sources
 from jitprof.base.wording import counted
-from jitprof.model.profile import Function, FunctionKey, Profile, Unit
+from jitprof.model.profile import Function, Profile, Unit
+from jitprof.model.stacks import FunctionKey
 from jitprof.reports.annotate import layout
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
 from jitprof.reports.annotate.times import FunctionTimes, Subject, Times, times_by_line

@@ -14,8 +14,9 @@ from jitprof.analysis.folding import (
     folding,
 )
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Frame, FunctionKey, Profile, Stack, function_key
+from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Place
+from jitprof.model.stacks import Frame, FunctionKey, Stack, function_key
 from jitprof.reports.passes import is_inlined, self_and_total
 from jitprof.sources.reading import COMMAND_FILE
 

@@ -11,7 +11,8 @@ from jitprof.analysis.process_names import program_name
 from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
-from jitprof.model.profile import ProcessKey, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import ProcessKey
 from jitprof.model.timeline import ThreadTimeline
 from jitprof.reports.exports.firefox_markers import (
     SCHEMA,

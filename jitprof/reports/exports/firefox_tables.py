@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jitprof.base.paths import base_name
 from jitprof.errors import printable
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Frame, Stack
+from jitprof.model.stacks import Frame, Stack
 from jitprof.reports.exports.names import line_of, name_of
 from jitprof.reports.passes import Numbers, is_inlined
 

@@ -7,7 +7,8 @@ from functools import cache
 
 from jitprof.analysis.options import Options
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 from jitprof.reports.exports.limits import checked_sizes
 from jitprof.reports.exports.names import name_of
 from jitprof.reports.passes import depth_first

@@ -1,7 +1,8 @@
 """Text as other tools get it. They print it raw, so nothing in it may act on a terminal."""
 
 from jitprof.errors import printable
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 
 
 def name_of(frame: Frame) -> str:

@@ -9,7 +9,8 @@ from jitprof.analysis.options import Options
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Frame, Profile, Row
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame, Row
 from jitprof.reports.exports.limits import check_length, checked_sizes
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of

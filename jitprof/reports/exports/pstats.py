@@ -7,7 +7,8 @@ from collections.abc import Callable
 from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 from jitprof.reports.exports.marks import TRAILER
 from jitprof.reports.exports.names import file_of, line_of, name_of
 from jitprof.reports.passes import K, self_and_total

@@ -12,7 +12,8 @@ from jitprof.analysis.options import Options
 from jitprof.base import __version__
 from jitprof.errors import printable, warn_once
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 from jitprof.model.timeline import ThreadTimeline
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
 from jitprof.reports.exports.limits import check_length, checked_sizes

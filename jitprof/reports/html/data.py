@@ -13,7 +13,8 @@ from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.model.call_tree import ROOT
-from jitprof.model.profile import Profile, Stack
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Stack
 from jitprof.reports.html.listings import MachineListings, functions_and_files
 from jitprof.reports.html.memory import AllocationStacks, size_tracks
 from jitprof.reports.html.numbering import FunctionsByName, Paths

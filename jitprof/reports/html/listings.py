@@ -10,8 +10,9 @@ from jitprof.analysis.places import place
 from jitprof.analysis.source_text import SourceFile, Sources
 from jitprof.base.wording import counted
 from jitprof.errors import printable
-from jitprof.model.profile import FunctionKey, Profile
+from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Code, Place
+from jitprof.model.stacks import FunctionKey
 from jitprof.reports.annotate.asm import annotated_codes
 from jitprof.reports.annotate.asm_rows import AnnotatedCode, Origin
 from jitprof.reports.html.numbering import FunctionsByName, Paths

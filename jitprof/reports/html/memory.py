@@ -11,7 +11,8 @@ from jitprof.analysis.places import place
 from jitprof.analysis.process_names import program_name, worker_name
 from jitprof.analysis.sizes_over_time import Sizes, on_timeline
 from jitprof.errors import printable
-from jitprof.model.profile import MemoryReading, ProcessKey, Profile
+from jitprof.model.profile import MemoryReading, Profile
+from jitprof.model.stacks import ProcessKey
 from jitprof.reports.html.numbering import FunctionsByName, Paths
 
 _MOST_TRACKS = 32

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Frame, FunctionKey, Row, function_key
+from jitprof.model.stacks import Frame, FunctionKey, Row, function_key
 from jitprof.reports.passes import Numbers
 
 

@@ -12,8 +12,9 @@ from itertools import chain, count
 from jitprof.analysis.options import Options
 from jitprof.analysis.states import seconds_by_state
 from jitprof.errors import printable
-from jitprof.model.profile import Profile, Stack
+from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Place
+from jitprof.model.stacks import Stack
 from jitprof.model.timeline import ThreadTimeline
 from jitprof.reports.html.numbering import Paths
 from jitprof.reports.passes import Numbers

@@ -11,7 +11,8 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.base.variants import plain_name
 from jitprof.errors import UsageError
-from jitprof.model.profile import Function, FunctionKey, Kind, Profile, Unit, function_key
+from jitprof.model.profile import Function, Profile, Unit
+from jitprof.model.stacks import FunctionKey, Kind, function_key
 from jitprof.reports.layout import coloured, text
 from jitprof.reports.passes import seconds_by_node
 from jitprof.reports.tables import numeric_columns, omission, share_cells, table

@@ -14,7 +14,8 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.source_text import WholeFile
 from jitprof.base.wording import counted
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 from jitprof.recording.source import NO_SOURCE_KEY
 from jitprof.reports.layout import coloured, cut, text
 from jitprof.reports.views.memory import Holders, live_holders

@@ -7,7 +7,8 @@ from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
-from jitprof.model.profile import Function, Profile, Unit, function_key
+from jitprof.model.profile import Function, Profile, Unit
+from jitprof.model.stacks import function_key
 from jitprof.reports.layout import text
 from jitprof.reports.passes import largest_first, seconds_by_node, self_and_total
 from jitprof.reports.tables import USUAL_ROWS, omission

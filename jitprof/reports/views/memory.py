@@ -11,7 +11,8 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import Step, resident_growth, resident_sizes, size_steps
 from jitprof.base.margins import Margins
-from jitprof.model.profile import Frame, Profile
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame
 from jitprof.reports.layout import coloured, percent, sparkline, text
 from jitprof.reports.tables import Column, numeric_columns, omission, table
 

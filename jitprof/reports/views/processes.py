@@ -10,7 +10,8 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.process_names import program_name, worker_name
 from jitprof.analysis.states import seconds_by_state
 from jitprof.loading.foreign.imported import FOLDED
-from jitprof.model.profile import Function, ProcessKey, Profile, Run, Stack, Unit
+from jitprof.model.profile import Function, Profile, Run, Unit
+from jitprof.model.stacks import ProcessKey, Stack
 from jitprof.reports.layout import text
 from jitprof.reports.tables import USUAL_ROWS, Column, numeric_columns, share_cells, table
 from jitprof.reports.views.flat import ranked

@@ -17,8 +17,9 @@ from jitprof.analysis.states import seconds_by_state
 from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
-from jitprof.model.profile import Frame, Function, Profile, Run, Unit
+from jitprof.model.profile import Function, Profile, Run, Unit
 from jitprof.model.sampled_code import Code
+from jitprof.model.stacks import Frame
 from jitprof.reports.layout import amount, coloured, cut, percent, shell_word, text, with_unit
 from jitprof.reports.tables import Column, numeric_columns, share_cells, table
 from jitprof.reports.views.findings import draw_findings, findings

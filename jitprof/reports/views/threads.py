@@ -8,7 +8,8 @@ from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.analysis.states import seconds_by_state
-from jitprof.model.profile import Function, ProcessKey, Profile, Stack, Unit
+from jitprof.model.profile import Function, Profile, Unit
+from jitprof.model.stacks import ProcessKey, Stack
 from jitprof.reports.layout import coloured, percent, text
 from jitprof.reports.tables import USUAL_ROWS, Column, numeric_columns, omission, share_cells, table
 from jitprof.reports.views.flat import ranked

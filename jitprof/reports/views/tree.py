@@ -11,7 +11,8 @@ from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
+from jitprof.model.profile import Function, Profile, Unit
+from jitprof.model.stacks import FunctionKey, function_key
 from jitprof.reports.layout import percent, text
 from jitprof.reports.passes import depth_first
 from jitprof.reports.tables import numeric_columns, omission, share_cells, table

@@ -10,7 +10,8 @@ from jitprof.analysis.adapters import own_work_starts
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.call_tree import CallTree
-from jitprof.model.profile import Function, FunctionKey, Profile, Unit, function_key
+from jitprof.model.profile import Function, Profile, Unit
+from jitprof.model.stacks import FunctionKey, function_key
 from jitprof.reports.layout import coloured, text
 from jitprof.reports.passes import largest_first
 from jitprof.reports.tables import USUAL_ROWS, Column, numeric_columns, omission, share_cells, table
