@@ -21,11 +21,12 @@ COMPILERS_WORD = re.compile(r"\b__[a-z]\w*")
 KNOWN_TO_MSVC = {"__declspec", "__forceinline", "__func__", "__pragma", "__rdtsc", "__stdcall"}
 # Such a file has branches that MSVC never reads, so it is left to Clang and the prelude.
 TESTS_THE_TARGET = re.compile(r"^# *(if|elif).*(_MSC_VER|AARCH64|aarch64)", re.MULTILINE)
+FOR_LINUX = re.compile(r"^#ifdef JP_ON_LINUX\b.*?^#(?=e|if)", re.MULTILINE | re.DOTALL)
 
 
 def gnu_words(path: str) -> list[str]:
-    """In every branch: Clang sees only those for one version and build of CPython."""
-    text = Path(path).read_text()
+    """In all but Linux's branches: Clang sees only those for one version and build of CPython."""
+    text = FOR_LINUX.sub("#", Path(path).read_text())
     if TESTS_THE_TARGET.search(text):
         return []
     code = re.sub(r'/\*.*?\*/|"(\\.|[^"\\\n])*"', "", text, flags=re.DOTALL)

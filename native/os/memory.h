@@ -29,11 +29,10 @@ JP_EXPORT const void *jp_page_copies_view(jp_page_copies *copies, uintptr_t addr
 typedef struct {
     jp_stack *own;
     jp_probe probe;
-    jp_page_copies
-        *copies;         /* for a blocked thread, which may wake: then nothing is read in place */
-    uintptr_t low, high; /* the readable part of the stack being walked */
-    uintptr_t limit;     /* how far `high` may grow */
-    uintptr_t probed[8]; /* pages that were readable a moment ago */
+    jp_page_copies *copies; /* for a blocked thread: then nothing is read in place */
+    uintptr_t low, high;    /* the readable part of the stack being walked */
+    uintptr_t limit;        /* how far `high` may grow */
+    uintptr_t probed[8];    /* pages that were readable a moment ago */
 } jp_memory;
 
 /* Confines jp_memory_read_stack to the stack that holds `sp`, from its red zone upwards. */
