@@ -9,6 +9,7 @@ from jitprof.recording.constants import MAGIC, Tag
 from jitprof.recording.contents import Contents
 from jitprof.recording.ending import failure, is_finished
 from jitprof.recording.format import HEADER_SIZE
+from jitprof.recording.limits import LARGEST_FILE
 
 FAMILY_KEY = "family"
 """The info record that ties the recordings of one run together."""
@@ -119,4 +120,6 @@ def _outline(path: str, until: str | None) -> Contents:
                 unread += more
                 unread = unread[contents.add_records(unread, 0, _SKIPPED) :]
                 contents.forget_samples()
+                if until and os.fstat(file.fileno()).st_size > LARGEST_FILE:
+                    break  # loading will refuse it, so it is not searched to its end
     return contents

@@ -17,7 +17,7 @@ from jitprof.binary.demangle import demangled
 from jitprof.loading.load import profile_of
 from jitprof.recording import framing, limits
 from jitprof.recording.constants import Tag
-from jitprof.recording.contents import parse
+from jitprof.recording.contents import Contents, parse
 from jitprof.recording.format import FRAME, MARK, U32, pack_record, pack_text
 from jitprof.recording.source import LARGEST_SOURCE
 from jitprof.symbols import libraries
@@ -236,7 +236,15 @@ def test_a_whole_record_of_any_size_is_read(monkeypatch):
     assert (profile.samples, profile._runs[0].damaged_parts) == (500, 0)
 
 
-def test_a_file_too_large_for_memory_is_refused(tmp_path):
+def test_a_file_too_large_for_memory_is_refused_unread(tmp_path, monkeypatch):
+    reads = []
+
+    def add_records(contents, data, *rest):
+        reads.append(len(data))
+        assert sum(reads) <= 2**16
+        return len(data)
+
+    monkeypatch.setattr(Contents, "add_records", add_records)
     path = Recording().write(tmp_path / "huge")
     os.truncate(path, limits.LARGEST_FILE + 1)
     with pytest.raises(jitprof.JitprofError, match=f"limit of {limits.LARGEST_FILE:,} bytes"):
