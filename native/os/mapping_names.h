@@ -13,7 +13,10 @@ typedef struct {
 /* Empty for anonymous memory, and NULL where there is no code. It lasts until the next call. */
 const char *jp_mapping_names_find(jp_mapping_names *mappings, uintptr_t address);
 
-/* Leaves it zeroed, ready for use again. */
-void jp_mapping_names_free(jp_mapping_names *mappings);
+/* Leaves it ready for use again. */
+static inline void jp_mapping_names_free(jp_mapping_names *mappings) {
+    jp_buffer_free(&mappings->text);
+    jp_buffer_free(&mappings->ranges);
+}
 
 #endif

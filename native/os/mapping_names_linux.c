@@ -55,8 +55,3 @@ const char *jp_mapping_names_find(jp_mapping_names *mappings, uintptr_t address)
     read_ranges(mappings);
     return find(mappings, address);
 }
-
-void jp_mapping_names_free(jp_mapping_names *mappings) {
-    jp_buffer_free(&mappings->text);
-    jp_buffer_free(&mappings->ranges);
-}

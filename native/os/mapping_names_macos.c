@@ -18,7 +18,3 @@ const char *jp_mapping_names_find(jp_mapping_names *mappings, uintptr_t address)
     jp_buffer_add(&mappings->text, path, strlen(path) + 1);
     return mappings->text.failed ? "" : (const char *)mappings->text.bytes;
 }
-
-void jp_mapping_names_free(jp_mapping_names *mappings) {
-    jp_buffer_free(&mappings->text);
-}

@@ -20,7 +20,3 @@ const char *jp_mapping_names_find(jp_mapping_names *mappings, uintptr_t address)
     free(name);
     return mappings->text.size ? (const char *)mappings->text.bytes : "";
 }
-
-void jp_mapping_names_free(jp_mapping_names *mappings) {
-    jp_buffer_free(&mappings->text);
-}

@@ -13,6 +13,9 @@
 const char *jp_empty_function_hook(uintptr_t address, size_t size, void (*callback)(void *),
                                    void *data);
 
+/* Maps a copy of the code at exactly this address, for good. False if its pages are not free. */
+bool jp_place_code(uintptr_t address, const void *code, size_t size);
+
 /* Writes to read-only memory as a debugger does, with no change to its protection. */
 bool jp_overwrite(uintptr_t address, const void *bytes, size_t size);
 

@@ -4,7 +4,6 @@
 
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "arch/aarch64/decode.h"
@@ -110,21 +109,6 @@ static const uint32_t *body_if_empty(const uint32_t *at, const uint32_t *end) {
     return at + 1 == end && *at == RETURN ? body : NULL;
 }
 
-static bool place(const stub *stub, uintptr_t address) {
-    /* With no MAP_FIXED, the address is taken only if it is free. */
-    char *page = mmap((void *)address, sizeof *stub, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if ((uintptr_t)page == address) {
-        memcpy(page, stub, sizeof *stub);
-        __builtin___clear_cache(page, page + sizeof stub->code);
-        if (mprotect(page, sizeof *stub, PROT_READ | PROT_EXEC) == 0)
-            return true;
-    }
-    if (page != MAP_FAILED)
-        munmap(page, sizeof *stub);
-    return false;
-}
-
 /* Returns its address, or 0. Below comes first, since the stack grows from above. */
 static uintptr_t place_in_reach(const stub *stub, uintptr_t from) {
     enum { STEP = 256 << 10 };
@@ -132,7 +116,7 @@ static uintptr_t place_in_reach(const stub *stub, uintptr_t from) {
     for (intptr_t direction = -1; direction <= 1; direction += 2) {
         for (intptr_t distance = REACH - STEP; distance > 0; distance -= STEP) {
             uintptr_t address = middle + (uintptr_t)(direction * distance);
-            if ((intptr_t)address > 0 && place(stub, address))
+            if ((intptr_t)address > 0 && jp_place_code(address, stub, sizeof *stub))
                 return address;
         }
     }

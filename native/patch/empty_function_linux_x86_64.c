@@ -6,7 +6,6 @@
 
 #include <cpuid.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "os/memory.h"
 #include "os/os.h"
@@ -106,27 +105,13 @@ static bool has_padding(const uint8_t *at) {
     return true;
 }
 
-static bool place(const stub *stub, uintptr_t address) {
-    void *wanted = (void *)(address - address % JP_PAGE);
-    size_t size = address % JP_PAGE + sizeof *stub;
-    /* With no MAP_FIXED, the address is taken only if it is free. */
-    void *page = mmap(wanted, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page == wanted) {
-        memcpy((void *)address, stub, sizeof *stub);
-        if (mprotect(page, size, PROT_READ | PROT_EXEC) == 0)
-            return true;
-    }
-    if (page != MAP_FAILED)
-        munmap(page, size);
-    return false;
-}
-
 /* A library that is loaded again where it was leads to the stub that it had before. */
 static bool place_exactly(const stub *stub, uintptr_t address) {
     uint8_t old[sizeof *stub];
     bool is_ours = jp_os_copy(address, sizeof old, old) &&
                    !memcmp(old, stub, offsetof(__typeof__(*stub), data));
-    return is_ours ? jp_overwrite(address, stub, sizeof *stub) : place(stub, address);
+    return is_ours ? jp_overwrite(address, stub, sizeof *stub)
+                   : jp_place_code(address, stub, sizeof *stub);
 }
 
 /* Returns the distance from `from`, or 0. Below comes first, since the stack grows from above. */
@@ -135,7 +120,7 @@ static int32_t place_in_reach(const stub *stub, uintptr_t from) {
     for (int32_t direction = -1; direction <= 1; direction += 2) {
         for (int32_t step = STEPS; step > 0; step--) {
             int32_t distance = direction * step * STEP - (int32_t)(from % JP_PAGE);
-            if (place(stub, from + (uintptr_t)(intptr_t)distance))
+            if (jp_place_code(from + (uintptr_t)(intptr_t)distance, stub, sizeof *stub))
                 return distance;
         }
     }

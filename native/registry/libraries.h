@@ -8,7 +8,7 @@
  * nothing has changed. Not for handlers. */
 JP_EXPORT void jp_libraries_refresh(void);
 
-/* Calls `work` while no library can be unloaded. Not for handlers. */
+/* Calls `work` while no library can be unloaded. Only Linux has it. Not for handlers. */
 void jp_libraries_while_held(void (*work)(void *), void *context);
 
 /* The exported name of the function at `address`, or else "library+0xoffset", if that is still in

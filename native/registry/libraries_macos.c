@@ -84,12 +84,6 @@ JP_AT_LOAD(follow_the_loader) {
 void jp_libraries_refresh(void) {
 }
 
-void jp_libraries_while_held(void (*work)(void *), void *context) {
-    jp_os_lock(JP_LOCK_LIBRARIES);
-    work(context);
-    jp_os_unlock(JP_LOCK_LIBRARIES);
-}
-
 bool jp_libraries_find_unlisted(uintptr_t address, jp_memory *memory, jp_unlisted_library *found) {
     (void)address, (void)memory, (void)found;
     return false;

@@ -175,11 +175,11 @@ enum frame { UNSURE, ABSENT, PRESENT };
 static enum frame frame_after(uintptr_t at, uintptr_t end, uint64_t base, enum frame frame) {
     for (jp_macho_instruction in; at < end; at = in.next) {
         if (!jp_macho_decode(at, end, &in))
-            in = (jp_macho_instruction){.flow = JP_MACHO_TRAPS, .next = at + 1};
+            in = (jp_macho_instruction){.flow = JP_FLOW_TRAP, .next = at + 1};
         int change = change_of_frame(&in, base);
         if (change)
             frame = change > 0 ? PRESENT : ABSENT;
-        else if (in.flow != JP_MACHO_FALLS_THROUGH && in.flow != JP_MACHO_BRANCHES)
+        else if (in.flow != JP_FLOW_NEXT && in.flow != JP_FLOW_BRANCH)
             frame = UNSURE;
     }
     return frame;
@@ -190,7 +190,7 @@ static enum frame frame_after(uintptr_t at, uintptr_t end, uint64_t base, enum f
 static bool keeps_frame_throughout(const jp_macho_function *function, uint64_t base) {
     uintptr_t end = function->start;
     jp_macho_instruction in;
-    while (jp_macho_decode(end, function->end, &in) && in.flow == JP_MACHO_FALLS_THROUGH)
+    while (jp_macho_decode(end, function->end, &in) && in.flow == JP_FLOW_NEXT)
         end = in.next;
     return frame_after(function->start, end, base, ABSENT) == PRESENT;
 }
@@ -265,26 +265,26 @@ static bool follow(search *s) {
         if (has_left(s, code))
             return undo_from_exit(s, p);
         if (!code || code->binds_lazily || !jp_macho_decode(p->address, code->end, &in) ||
-            in.flow == JP_MACHO_TRAPS)
+            in.flow == JP_FLOW_TRAP)
             return false;
-        if (in.flow == JP_MACHO_LEAVES)
+        if (in.flow == JP_FLOW_RETURN)
             return undo_from_exit(s, p);
-        if (in.flow == JP_MACHO_CALLS)
+        if (in.flow == JP_FLOW_CALL)
             return undo_from_call(s, p);
-        if (in.flow == JP_MACHO_JUMPS_INDIRECTLY)
+        if (in.flow == JP_FLOW_COMPUTED)
             return give_up(s);
         int change = change_of_frame(&in, JP_FP);
         if (change < 0 && undo_from_frame_pointer(s, p))
             return true;
-        if (in.flow != JP_MACHO_FALLS_THROUGH && !is_new_jump(s, p->address))
+        if (in.flow != JP_FLOW_NEXT && !is_new_jump(s, p->address))
             return give_up(s);
         if (!run(p, &in))
             return false;
         if (change > 0 && undo_from_frame_pointer(s, p))
             return true;
-        if (in.flow == JP_MACHO_JUMPS)
+        if (in.flow == JP_FLOW_JUMP)
             p->address = in.target;
-        else if (in.flow == JP_MACHO_BRANCHES)
+        else if (in.flow == JP_FLOW_BRANCH)
             branch(s, &in);
     }
     return give_up(s);

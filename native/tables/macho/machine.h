@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "arch/flow.h"
 #include "tables/cfi/cfi.h"
 
 #ifdef JP_ON_X86_64
@@ -35,16 +36,6 @@ static inline void jp_macho_begin_row(jp_cfi_row *row, unsigned base, uint64_t o
 /* False if the encoding holds no row. `code` begins where its entry does. */
 bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row);
 
-enum jp_macho_flow {
-    JP_MACHO_FALLS_THROUGH,
-    JP_MACHO_CALLS,
-    JP_MACHO_BRANCHES, /* to `target`, or on */
-    JP_MACHO_JUMPS,    /* to `target` */
-    JP_MACHO_JUMPS_INDIRECTLY,
-    JP_MACHO_LEAVES, /* a return, or what is sure to be a tail call */
-    JP_MACHO_TRAPS,
-};
-
 enum jp_macho_action {
     JP_MACHO_COPY,  /* subject = base + offset */
     JP_MACHO_LOAD,  /* subject = [base + offset] */
@@ -58,7 +49,7 @@ typedef struct {
 } jp_macho_move;
 
 typedef struct {
-    enum jp_macho_flow flow;
+    enum jp_flow flow; /* never unlinked or linked; a sure tail call counts as a return */
     uintptr_t next, target;
     unsigned move_count;
     jp_macho_move moves[3];

@@ -30,24 +30,8 @@ bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row) {
     }
 }
 
-static enum jp_macho_flow flow_of(const jp_instruction *in) {
-    switch (in->flow) {
-    case JP_FLOW_NEXT:
-        return JP_MACHO_FALLS_THROUGH;
-    case JP_FLOW_CALL:
-        return JP_MACHO_CALLS;
-    case JP_FLOW_BRANCH:
-        return JP_MACHO_BRANCHES;
-    case JP_FLOW_JUMP:
-        return JP_MACHO_JUMPS;
-    case JP_FLOW_COMPUTED:
-    case JP_FLOW_LINKED:
-        return JP_MACHO_JUMPS_INDIRECTLY;
-    case JP_FLOW_RETURN:
-        return JP_MACHO_LEAVES;
-    default:
-        return JP_MACHO_TRAPS;
-    }
+static enum jp_flow flow_of(const jp_instruction *in) {
+    return in->flow == JP_FLOW_LINKED ? JP_FLOW_COMPUTED : in->flow;
 }
 
 static void add_move(jp_macho_instruction *out, enum jp_macho_action action, unsigned subject,

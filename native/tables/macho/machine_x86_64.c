@@ -62,25 +62,11 @@ bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row) {
     }
 }
 
-static enum jp_macho_flow flow_of(const jp_instruction *in) {
-    switch (in->flow) {
-    case JP_FLOW_NEXT:
-    case JP_FLOW_UNLINKED:
-        return JP_MACHO_FALLS_THROUGH;
-    case JP_FLOW_CALL: /* a probe of the stack comes before the frame is whole */
-        return in->operation == JP_OP_PROBE ? JP_MACHO_FALLS_THROUGH : JP_MACHO_CALLS;
-    case JP_FLOW_BRANCH:
-        return JP_MACHO_BRANCHES;
-    case JP_FLOW_JUMP:
-        return JP_MACHO_JUMPS;
-    case JP_FLOW_COMPUTED:
-        return JP_MACHO_JUMPS_INDIRECTLY;
-    case JP_FLOW_LINKED:
-    case JP_FLOW_RETURN:
-        return JP_MACHO_LEAVES;
-    default:
-        return JP_MACHO_TRAPS;
-    }
+/* A probe of the stack comes before the frame is whole, so it does not count as a call. */
+static enum jp_flow flow_of(const jp_instruction *in) {
+    if (in->flow == JP_FLOW_UNLINKED || in->operation == JP_OP_PROBE)
+        return JP_FLOW_NEXT;
+    return in->flow == JP_FLOW_LINKED ? JP_FLOW_RETURN : in->flow;
 }
 
 static void add_pop(jp_macho_instruction *out, unsigned number) {
