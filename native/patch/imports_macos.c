@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "binary/macho/symbol_pointers.h"
+#include "binary/macho/image.h"
 #include "os/os.h"
 
 /* dyld makes __DATA_CONST read-only once it has bound it. 0 if the kernel will not say. */

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/format.h"
-#include "registry/annotations.h"
+#include "include/jitprof.h"
 #include "tables/cfi/cfi.h"
 
 /* A copy of an object file, shared by the regions in it. */
@@ -24,6 +24,19 @@ struct jp_image {
     size_t size;
     uint8_t bytes[];
 };
+
+/* What the author of a region has said about its source. It lives as long as the region. */
+typedef struct {
+    const char *name, *file, *symbol, *signature; /* all but the first may be NULL */
+    int first_line;
+    bool is_plumbing;
+    bool is_function; /* its frame is the virtual function below, as a trampoline's is */
+    uint64_t function_id;
+    const jitprof_line *lines;
+    size_t line_count;
+    const jitprof_inlined *inlined;
+    size_t inlined_count;
+} jp_annotations;
 
 enum jp_lifetime {
     JP_PERMANENT,  /* a library that came with the process */

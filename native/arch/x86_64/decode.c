@@ -1,7 +1,6 @@
 #include "arch/x86_64/decode.h"
 
 #include "arch/x86_64/encoding.h"
-#include "arch/x86_64/writes.h"
 #include "base/abi_x86_64.h"
 
 /* Members of the opcode groups 81, 83 and ff. */

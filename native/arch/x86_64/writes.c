@@ -1,4 +1,4 @@
-#include "arch/x86_64/writes.h"
+#include "arch/x86_64/encoding.h"
 
 #include "base/abi_x86_64.h"
 

@@ -50,4 +50,10 @@ const jp_macho_code *jp_macho_code_at(const jp_macho_image *image, uintptr_t add
 /* The address of a symbol, exported or not, or 0. It reads the whole table. */
 uintptr_t jp_macho_find_symbol(const jp_macho_image *image, const char *name);
 
+typedef void (*jp_macho_slot_visitor)(void **slot, bool is_bound, void *data);
+
+/* Visits each symbol pointer to the function that C calls `name`. */
+void jp_macho_visit_slots(const uint8_t *base, const char *name, jp_macho_slot_visitor visit,
+                          void *data);
+
 #endif

@@ -1,5 +1,4 @@
 /* Each pointer in a section has an entry in the indirect table, which numbers a symbol. */
-#include "binary/macho/symbol_pointers.h"
 
 #include "binary/macho/image.h"
 

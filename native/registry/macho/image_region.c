@@ -1,7 +1,7 @@
 #include "registry/macho/image_region.h"
 
 #include "registry/library_description.h"
-#include "tables/macho/interrupted.h"
+#include "tables/macho/index.h"
 #include "tables/macho/machine.h"
 
 jp_macho_special_functions jp_macho_special;

@@ -47,4 +47,9 @@ bool jp_followed_file_mark_preexisting(jp_followed_file *file);
 /* Frees what it owns, its path included. */
 void jp_followed_file_free(jp_followed_file *file);
 
+/* Flushes the streams of this process's perf map and jitdumps, but for those that are in use, since
+ * stdio may hold a runtime's entries back until exit. It takes stdio's lock on its list of streams,
+ * so the caller must not hold JP_LOCK_ANNOUNCED. */
+void jp_writers_flush(void);
+
 #endif

@@ -11,10 +11,8 @@
 #include "registry/registry.h"
 #include "runtimes/perf_files/file_names.h"
 #include "runtimes/perf_files/followed_file.h"
-#include "runtimes/perf_files/late_names.h"
 #include "runtimes/perf_files/perf_files.h"
 #include "runtimes/perf_files/regions.h"
-#include "runtimes/perf_files/stdio_flush.h"
 
 enum {
     ROUND_NS = 10000000,

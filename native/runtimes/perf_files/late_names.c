@@ -1,7 +1,6 @@
 /* An entry names a sample if it was the last one written for that address before the sample. If
  * there is no such entry, a later one does, provided that it is of the very code that was sampled.
  */
-#include "runtimes/perf_files/late_names.h"
 
 #include <string.h>
 

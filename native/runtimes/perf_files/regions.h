@@ -33,4 +33,8 @@ bool jp_announced_has_updates(void);
  * last. */
 const jp_region *jp_announced_recent_entry(size_t index);
 
+/* Gives a sample the names that held when it was taken. It has evidence, and the files have been
+ * read since it was taken. It needs JP_LOCK_ANNOUNCED. */
+void jp_review_sample(jp_sample *sample);
+
 #endif

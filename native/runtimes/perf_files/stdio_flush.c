@@ -1,4 +1,4 @@
-#include "runtimes/perf_files/stdio_flush.h"
+#include "runtimes/perf_files/followed_file.h"
 
 #include <stdio_ext.h>
 #include <unistd.h>

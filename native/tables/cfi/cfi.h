@@ -96,4 +96,14 @@ bool jp_cfi_evaluate(jp_cursor expression, const uintptr_t *cfa, const jp_regist
 /* Reads a pointer in one of the DW_EH_PE encodings. */
 uintptr_t jp_cfi_pointer(jp_cursor *cursor, uint8_t encoding);
 
+/* To enter an exception's landing pad, GCC's unwinder overwrites what its own frame has saved, the
+ * return address too, with the registers of the frame that catches. Its CFI does not say so, and
+ * would lead to callers that are not its own. Each architecture implements the next two. */
+
+/* Whether the row is of a function that lands exceptions. */
+bool jp_landing_may_happen(const jp_cfi_row *row);
+
+/* Whether such a function, which goes on at `ip`, may have begun to overwrite its frame. */
+bool jp_landing_has_begun(const jp_fde *fde, uintptr_t ip, jp_memory *memory);
+
 #endif

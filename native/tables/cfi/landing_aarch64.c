@@ -1,4 +1,4 @@
-#include "tables/cfi/landing.h"
+#include "tables/cfi/cfi.h"
 
 #include "arch/aarch64/decode.h"
 

@@ -1,6 +1,5 @@
 /* Using a row: as a rule that the cache can hold, or in full. */
 #include "tables/cfi/cfi.h"
-#include "tables/cfi/landing.h"
 
 static bool is_small_and_positive(uint64_t number) {
     return number > 0 && number <= INT32_MAX;

@@ -38,4 +38,9 @@ bool jp_macho_find_function(jp_macho_index *index, uintptr_t address, jp_macho_f
 const jp_cfi_row *jp_macho_row_in_body(const jp_macho_function *function, uintptr_t address,
                                        jp_cfi_scratch *scratch);
 
+/* The row at any instruction, which Apple's tables do not give: inside `scratch`, or NULL where the
+ * code is ambiguous. */
+const jp_cfi_row *jp_macho_row_of_interrupted(jp_macho_index *index, uintptr_t address,
+                                              jp_rule_scratch *scratch);
+
 #endif

@@ -1,7 +1,7 @@
 /* A prologue may come late and an epilogue early, so no instruction can be taken to be in the body.
  * But the row is known at a return, at a call, and wherever the frame pointer is set or restored.
  * This follows the code to the nearest such place, and undoes what it does on the way. */
-#include "tables/macho/interrupted.h"
+#include "tables/macho/index.h"
 
 #include "tables/macho/machine.h"
 

@@ -1,6 +1,6 @@
 /* A function that builds a frame does so near its start. So this reads straight on from the last
  * known boundary, which padding up to an aligned address also is. */
-#include "tables/pe/leaves.h"
+#include "tables/pe/tables.h"
 
 #include "arch/x86_64/decode.h"
 #include "base/abi_x86_64.h"

@@ -11,7 +11,6 @@
 #include "tables/pe/tables.h"
 
 #include "binary/pe.h"
-#include "tables/pe/leaves.h"
 
 enum {
     ENTRY_BYTES = 12,

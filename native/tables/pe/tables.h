@@ -21,4 +21,9 @@ const jp_cfi_row *jp_pe_find_row(const jp_pe_code *library, const jp_fde *fde, u
 /* The functions in which threads begin. Set them before any walk. */
 extern uintptr_t jp_pe_roots[3];
 
+/* A function needs no entry if it leaves the stack pointer alone, but assembly often lacks one all
+ * the same. Whether the return address is on top of the stack at code[offset]. `code` starts where
+ * an entry's range ends, and no other entry comes before `offset`. */
+bool jp_pe_is_in_leaf(const uint8_t *code, size_t size, size_t offset);
+
 #endif
