@@ -31,6 +31,7 @@ _OBJECT = struct.Struct("=16xQQQQ")  # an ObjectFile: the address and size of it
 _JUST_COMPILED = b"<in-memory object>"
 _UNMANGLED = b"\x01"
 _MOST_SYMBOLS_TRIED = 8
+_found_offsets: list[int] = []
 
 
 class _Engine:
@@ -114,11 +115,16 @@ def _address_of(engine: Any) -> int:
 
 
 def _objects_vector(engine: int) -> int:
-    """Its offset differs from build to build. An empty vector points into itself."""
-    for at in range(engine, engine + _LARGEST_ENGINE, 8):
+    """Its offset differs from build to build. An empty vector points into itself.
+
+    An offset that was found before comes first: an engine's unused bytes may still hold the vectors
+    of a freed one.
+    """
+    for at in (engine + offset for offset in (*_found_offsets, *range(0, _LARGEST_ENGINE, 8))):
         if fields := own_memory.read(at, _VECTORS.size):
             *archives, buffer_count, object_count = _VECTORS.unpack(fields)
             if archives == [at + _VECTOR.size, 0, 2] and buffer_count == object_count:
+                _found_offsets[:] = [at - engine]
                 return at + _OBJECTS_AT
     raise LookupError("its engines keep their object files in a new way")
 
