@@ -79,7 +79,7 @@ def test_a_child_that_newly_fails_is_undecided(tmp_path_factory, code):
 
 
 def test_an_exec_into_a_recorded_python_leaves_nothing_unseen(tmp_path):
-    code = "os.execv(sys.executable, [sys.executable, '-c', ''])"
+    code = f"os.execv(sys.executable, [sys.executable, '-c', {SPIN + 'spin(0.05)'!r}])"
     followed = run(tmp_path, code, "--subprocesses")
     assert "record the program" not in judged(followed, followed)[1]
 
