@@ -12,12 +12,11 @@ from mmap import mmap
 
 from jitprof.binary import elf
 from jitprof.recording.contents import Library, NativeSymbol
-from jitprof.symbols.library_file import FunctionTable, alias_rank
+from jitprof.symbols.library_file import MOST_ALIASES, FunctionTable, alias_rank
 
 _SYMBOL = struct.Struct("<IBxHQQ")
 _USUAL_FRAME_HEADER = b"\x01\x1b\x03\x3b"  # version 1, and every field 32 bits wide
 _SIZE_IN_FDE = struct.Struct("<12xI")  # after its length, its CIE and the function's start
-_MOST_ALIASES = 16
 _NAME_CHUNK = 512
 _LONGEST_NAME = 1 << 14  # it is read again for each address
 
@@ -92,14 +91,14 @@ class SymbolTable:
             while len(self._windows) < _MOST_WINDOWS:
                 rows = self._rows_in(window)
                 after = bisect_right(rows, address, key=self._start_of)
-                found = rows[max(0, after - _MOST_ALIASES) : after] + found
-                if len(found) >= _MOST_ALIASES or window <= 0:
-                    return found[-_MOST_ALIASES:]
+                found = rows[max(0, after - MOST_ALIASES) : after] + found
+                if len(found) >= MOST_ALIASES or window <= 0:
+                    return found[-MOST_ALIASES:]
                 window -= 1
         if self._order is None:
             self._order = sorted(compress(range(len(self._sizes)), self._sizes), key=self._start_of)
         after = bisect_right(self._order, address, key=self._start_of)
-        return self._order[max(0, after - _MOST_ALIASES) : after]
+        return self._order[max(0, after - MOST_ALIASES) : after]
 
     def _rows_in(self, window: int) -> list[int]:
         if window not in self._windows:

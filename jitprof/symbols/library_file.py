@@ -6,6 +6,9 @@ from typing import Any, Protocol
 
 from jitprof.recording.contents import Library, NativeSymbol
 
+MOST_ALIASES = 16
+"""How many names of one function are considered."""
+
 
 class FunctionTable(Protocol):
     """An index that outlives its file, which is opened again and passed with each lookup."""

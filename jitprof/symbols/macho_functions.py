@@ -11,9 +11,8 @@ from mmap import mmap
 from jitprof.binary.macho.file import SYMBOL, MachO, MachOError, Symbol, slices, source_name
 from jitprof.recording.contents import Library, NativeSymbol
 from jitprof.symbols import shared_cache
-from jitprof.symbols.library_file import FunctionTable, alias_rank
+from jitprof.symbols.library_file import MOST_ALIASES, FunctionTable, alias_rank
 
-_MOST_ALIASES = 16
 # What dyld's cache has in place of a local name, and the assembler's label for a section's start.
 _NO_NAMES = b"<redacted>", b"ltmp"
 
@@ -72,12 +71,12 @@ class Functions:
         ):
             return None
         symbols = [library.file.name(each) for each in self._symbols_at(start)]
-        symbols += self._exports.get(start, [])[:_MOST_ALIASES]
+        symbols += self._exports.get(start, [])[:MOST_ALIASES]
         names = [source_name(each) for each in symbols if each and not each.startswith(_NO_NAMES)]
         return NativeSymbol(start, min(names, key=alias_rank, default=""))
 
     def _symbols_at(self, address: int) -> list[Symbol]:
         first = bisect_left(self._order, address, key=self._address_of)
-        rows = self._order[first : first + _MOST_ALIASES]
+        rows = self._order[first : first + MOST_ALIASES]
         symbols = [Symbol(*SYMBOL.unpack_from(self._rows, row * SYMBOL.size)) for row in rows]
         return [each for each in symbols if each.address == address and each.is_defined]

@@ -9,13 +9,12 @@ from mmap import mmap
 
 from jitprof.binary import pe
 from jitprof.recording.contents import Library, NativeSymbol
-from jitprof.symbols.library_file import FunctionTable, alias_rank
+from jitprof.symbols.library_file import MOST_ALIASES, FunctionTable, alias_rank
 
 _ENTRY = struct.Struct("<III")  # start, end, unwind information
 _INFORMATION = struct.Struct("<BxBx")  # version and flags, slots
 _IS_CHAINED = 4 << 3
 _LONGEST_CHAIN = 32
-_MOST_ALIASES = 16
 _LONGEST_LEAF = 4096
 _FUNCTION_ALIGNMENT = 16
 
@@ -58,7 +57,7 @@ class Functions:
             start = self._leaf_at(address, after, file)
         if start is None:
             return None
-        names = [file.text_of(name) for name in self._names.get(start, ())[:_MOST_ALIASES]]
+        names = [file.text_of(name) for name in self._names.get(start, ())[:MOST_ALIASES]]
         return NativeSymbol(start, min(names, key=alias_rank, default=""))
 
     def _leaf_at(self, address: int, next_entry: int, file: pe.Pe) -> int | None:

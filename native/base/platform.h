@@ -54,4 +54,11 @@
 
 #define JP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* A binary search that is safe in a handler. It declares `result` as the number of items, of
+ * `count`, for which `test` holds. Those must come first. `test` reads the item's index as `i`. */
+#define JP_PARTITION_POINT(result, count, test)                                                    \
+    size_t result = 0;                                                                             \
+    for (size_t above_ = (count), i; i = (result + above_) / 2, result < above_;)                  \
+    (test) ? (result = i + 1) : (above_ = i)
+
 #endif

@@ -65,14 +65,7 @@ bool jp_region_find_fde(const jp_region *region, uintptr_t address, jp_fde *fde)
         return jp_cfi_find(&region->library.tables, address, fde);
     if (region->source != JP_FROM_FDES)
         return false;
-    size_t at_or_below = 0, above = region->cfi.count;
-    while (at_or_below < above) {
-        size_t middle = (at_or_below + above) / 2;
-        if (region->cfi.fdes[middle].start <= address)
-            at_or_below = middle + 1;
-        else
-            above = middle;
-    }
+    JP_PARTITION_POINT(at_or_below, region->cfi.count, region->cfi.fdes[i].start <= address);
     if (at_or_below == 0)
         return false;
     *fde = region->cfi.fdes[at_or_below - 1];
@@ -80,14 +73,8 @@ bool jp_region_find_fde(const jp_region *region, uintptr_t address, jp_fde *fde)
 }
 
 static jp_rule find_row(const jp_region *region, uintptr_t offset) {
-    size_t at_or_below = 0, above = region->table.count;
-    while (at_or_below < above) {
-        size_t middle = (at_or_below + above) / 2;
-        if (region->table.rows[middle].code_offset <= offset)
-            at_or_below = middle + 1;
-        else
-            above = middle;
-    }
+    JP_PARTITION_POINT(at_or_below, region->table.count,
+                       region->table.rows[i].code_offset <= offset);
     return at_or_below ? region->table.rows[at_or_below - 1].rule : JP_NO_RULE;
 }
 

@@ -169,14 +169,8 @@ bool jp_cfi_find(const jp_cfi_tables *tables, uintptr_t address, jp_fde *fde) {
     search_table table;
     if (!parse_header(tables, &table))
         return false;
-    uint64_t at_or_below = 0, above = table.count;
-    while (at_or_below < above) {
-        uint64_t middle = (at_or_below + above) / 2;
-        if (table_address(tables, table.pairs + middle * 8) <= address)
-            at_or_below = middle + 1;
-        else
-            above = middle;
-    }
+    JP_PARTITION_POINT(at_or_below, table.count,
+                       table_address(tables, table.pairs + i * 8) <= address);
     if (at_or_below == 0)
         return false;
     jp_cursor entry = entry_at(tables, table_address(tables, table.pairs + at_or_below * 8 - 4));

@@ -35,14 +35,8 @@ static jp_cursor take_array(jp_cursor *header, unsigned field_size, jp_cursor wh
 
 /* The array from its last item whose first word, masked, is at most `key`. */
 static jp_cursor search(jp_cursor array, size_t item_size, uint32_t mask, uint32_t key) {
-    size_t at_or_below = 0, above = size_of(array) / item_size;
-    while (at_or_below < above) {
-        size_t middle = (at_or_below + above) / 2;
-        if ((word_at(array, middle * item_size) & mask) <= key)
-            at_or_below = middle + 1;
-        else
-            above = middle;
-    }
+    JP_PARTITION_POINT(at_or_below, size_of(array) / item_size,
+                       (word_at(array, i * item_size) & mask) <= key);
     return from(array, at_or_below ? (at_or_below - 1) * item_size : UINT64_MAX);
 }
 

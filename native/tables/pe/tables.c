@@ -80,14 +80,9 @@ static bool read_information(const jp_pe_code *library, entry function, informat
 /* The last entry that starts at or before the address, or NULL. */
 static const uint8_t *find_nearest(const jp_pe_code *library, uintptr_t address) {
     const jp_cfi_tables *table = &library->tables;
-    size_t low = 0, high = (size_t)(table->header_end - table->header) / ENTRY_BYTES;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (address - library->base < entry_at(table->header + middle * ENTRY_BYTES).start)
-            high = middle;
-        else
-            low = middle + 1;
-    }
+    size_t count = (size_t)(table->header_end - table->header) / ENTRY_BYTES;
+    JP_PARTITION_POINT(low, count,
+                       entry_at(table->header + i * ENTRY_BYTES).start <= address - library->base);
     return low ? table->header + (low - 1) * ENTRY_BYTES : NULL;
 }
 
