@@ -287,6 +287,6 @@ def _merged(stacks: list[Stack]) -> list[Stack]:
         key = stack._node, stack._process, stack.thread_id, stack.thread_name, stack.state
         if earlier := merged.get(key):
             samples, seconds = earlier.samples + stack.samples, earlier.seconds + stack.seconds
-            stack = replace(stack, samples=samples, seconds=seconds)
+            stack = stack._with(samples=samples, seconds=seconds)
         merged[key] = stack
     return sorted(merged.values(), key=attrgetter("seconds"), reverse=True)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Run
@@ -33,15 +32,14 @@ def _of_one_process(parts: Sequence[Part]) -> Iterator[Allocations]:
     for part in parts:
         for each in part[1]:
             key = each._node, each.heap
-            total = merged.get(key) or Allocations(
+            total = merged.get(key) or Allocations._at(
                 each._tree, *key, each.pid, 0, 0, 0, 0, each._host, margins=Margins()
             )
             margins = each.margins and each.margins._replace(
                 peak_bytes=each.margins.peak_bytes if part is highest else 0,
                 end_bytes=each.margins.end_bytes if part is last else 0,
             )
-            merged[key] = replace(
-                total,
+            merged[key] = total._with(
                 bytes=total.bytes + each.bytes,
                 blocks=total.blocks + each.blocks,
                 peak_bytes=each.peak_bytes if part is highest else total.peak_bytes,

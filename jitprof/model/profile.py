@@ -113,6 +113,15 @@ class Profile:
     allocations: tuple[Allocations, ...] = ()
     """Empty unless memory was sampled. The biggest at the peak come first."""
 
+    def __post_init__(self) -> None:
+        """Passes need all rows in one tree."""
+        if len({row._tree for row in (*self.stacks, *self.allocations)}) > 1:
+            tree = CallTree[Frame]()
+            for name in "stacks", "allocations":
+                vars(self)[name] = tuple(
+                    x._moved(tree, tree.add(x.frames)) for x in vars(self)[name]
+                )
+
     @property
     def unit(self) -> Unit:
         """With "count", its files state no unit, and all its "seconds" are their counts."""
@@ -161,9 +170,9 @@ class Profile:
 
     @cached_property
     def _tree(self) -> CallTree[Frame]:
-        """The tree of its stacks and its allocations, which must all share one."""
-        (tree,) = {row._tree for row in (*self.stacks, *self.allocations)} or {CallTree()}
-        return tree
+        """The tree of its stacks and its allocations."""
+        rows = self.stacks or self.allocations
+        return rows[0]._tree if rows else CallTree()
 
     @property
     def _place_tree(self) -> "CallTree[Place]":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from jitprof.base.margins import Margins
 from jitprof.model.call_tree import ROOT, CallTree
@@ -52,14 +52,27 @@ class Frame:
 
 @dataclass(frozen=True)
 class Row:
-    """Something that was measured at one node of a call tree."""
+    """Something that was measured at one node of a call tree.
 
-    _tree: CallTree[Frame] = field(repr=False, compare=False)
-    _node: int = field(repr=False, compare=False)
-    frames: tuple[Frame, ...] = field(
-        init=False, default=cast(Any, cached_property(lambda row: row._tree.path(row._node)))
-    )
+    A row that is made from frames, as `dataclasses.replace` does, gets a tree of its own. So code
+    in this package uses `_at`, `_moved` and `_with`, which list no frames.
+    """
+
+    frames: tuple[Frame, ...]
     """Root first. They are listed when first asked for, as they are by `==`, `hash` and `repr`."""
+
+    @classmethod
+    def _at(cls, tree: CallTree[Frame], node: int, *values: Any, **named: Any) -> Self:
+        """A row at a node. The other arguments are the fields after `frames`."""
+        return cls((), *values, **named)._moved(tree, node)
+
+    @cached_property
+    def _tree(self) -> CallTree[Frame]:
+        return CallTree()
+
+    @cached_property
+    def _node(self) -> int:
+        return self._tree.add(self.frames)
 
     @property
     def _leaf(self) -> Frame:
@@ -67,10 +80,20 @@ class Row:
 
     def _moved(self, tree: CallTree[Frame], node: int) -> Self:
         """The same measurements at another node."""
-        moved = object.__new__(type(self))  # several times as fast as `dataclasses.replace`
-        vars(moved).update(vars(self), _tree=tree, _node=node)
+        moved = self._with(_tree=tree, _node=node)
         vars(moved).pop("frames", None)
         return moved
+
+    def _with(self, **changes: object) -> Self:
+        """A copy with other values of fields, at the same node."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
+        return changed
+
+
+# Set here, since in the class it would be the field's default.
+Row.frames = _frames = cached_property(lambda row: row._tree.path(row._node))  # type: ignore
+_frames.__set_name__(Row, "frames")
 
 
 @dataclass(frozen=True)

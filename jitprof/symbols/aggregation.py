@@ -76,7 +76,7 @@ class Aggregation:
             key = self._resolver.resolve(recorded).node, heap
             totals[key] = totals[key].plus(amounts) if key in totals else amounts
         for (node, heap), total in totals.items():
-            yield Allocations(
+            yield Allocations._at(
                 self._tree,
                 node,
                 heap=heap_name(heap),
@@ -121,7 +121,7 @@ class Aggregation:
             nanoseconds[index] += totals.nanoseconds[recorded]
         name = self._contents.thread_name(thread)
         return [
-            Stack(
+            Stack._at(
                 self._tree,
                 node,
                 samples=samples[index],

@@ -38,8 +38,8 @@ def recursion(*leaf, samples=1):
     for _ in range(DEPTH):
         node = tree.add([EVAL, SEARCH], node)
         end = tree.add(leaf, node)
-        stacks.append(Stack(tree, end, samples, samples / 1000, 7, 7, "main", "jit", True))
-        allocations.append(Allocations(tree, end, "python", 7, 100, 1, 100, 100))
+        stacks.append(Stack._at(tree, end, samples, samples / 1000, 7, 7, "main", "jit", True))
+        allocations.append(Allocations._at(tree, end, "python", 7, 100, 1, 100, 100))
     return replace(profile_of(*stacks), allocations=tuple(allocations))
 
 

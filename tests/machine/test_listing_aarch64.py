@@ -95,7 +95,7 @@ def main_loop(code):
 
 def spent_in_main_loop(code):
     tree, places = CallTree(), CallTree()
-    stack = Stack(tree, tree.add([FRAME]), 100, 1.0, 1, 1, "main", "jit", True)
+    stack = Stack._at(tree, tree.add([FRAME]), 100, 1.0, 1, 1, "main", "jit", True)
     place = places.add([Place(code, main_loop(code).header)])
     samples = CodeSamples(stack, places, place, True, 100, 1.0)
     return Profile((stack,), _code_samples=(samples,))

@@ -1,10 +1,11 @@
 """The call tree's passes, against the same questions asked of each whole stack."""
 
 import copy
+import json
 import pickle
 import random
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -83,7 +84,16 @@ def test_stacks_are_values_whatever_tree_they_are_in():
     assert repr(stacks[0]).startswith("Stack(frames=(Frame(")
 
 
-def test_rows_of_two_trees_are_never_read_as_one():
-    mixed = Profile((*numba_script().stacks, *jitprof.load(VERSION_2).stacks))
-    with pytest.raises(ValueError, match="unpack"):
-        _ = mixed.functions
+def test_rows_are_dataclasses_of_their_documented_fields():
+    stack = jitprof.load(VERSION_2).stacks[0]
+    fields = json.loads(json.dumps(asdict(stack)))
+    assert [each["name"] for each in fields.pop("frames")] == [each.name for each in stack.frames]
+    assert jitprof.Stack(stack.frames, **fields) == stack
+    assert replace(stack, frames=stack.frames[:1])._leaf == stack.frames[0]
+
+
+def test_a_profile_may_be_made_of_the_stacks_of_several():
+    parts = numba_script(), jitprof.load(VERSION_2)
+    mixed = Profile(tuple(stack for part in parts for stack in part.stacks))
+    names = {each.name for part in parts for each in part.functions}
+    assert {each.name for each in mixed.functions} == names

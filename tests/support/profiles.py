@@ -35,14 +35,14 @@ def virtual_frame(name, **fields):
 
 def stack(samples, *frames, state="jit", **fields):
     complete = all(frame.kind != "unknown" for frame in frames)
-    usual = Stack(
+    usual = Stack._at(
         TREE, TREE.add(frames), samples, samples / RATE, 7, 7, "MainThread", state, complete
     )
-    return replace(usual, **fields)
+    return usual._with(**fields)
 
 
 def allocations(frames, *fields, **more):
-    return Allocations(TREE, TREE.add(frames), *fields, **more)
+    return Allocations._at(TREE, TREE.add(frames), *fields, **more)
 
 
 def with_frames(row, frames):

@@ -1,7 +1,6 @@
 """The two sides as the differential flame graph needs them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from jitprof.analysis.comparison.matching import Occurrence
 from jitprof.analysis.comparison.tallies import Tallies
@@ -26,7 +25,7 @@ def _matched(tallies: Tallies, run: int, repeats: int, tree: CallTree[Frame]) ->
     shown = profile._tree.rewrite(tree, lambda frame: _shown(tallies, run, frame))
     for stack in profile.stacks:
         seconds = stack.seconds / repeats / tallies.units[run]
-        yield replace(stack._moved(tree, shown[stack._node]), seconds=seconds)
+        yield stack._moved(tree, shown[stack._node])._with(seconds=seconds)
 
 
 def _shown(tallies: Tallies, run: int, frame: Frame) -> Frame:

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from functools import cache
 
 from jitprof.errors import RecordingError
@@ -86,7 +85,7 @@ def read(data: bytes, path: str, tree: CallTree[Frame]) -> Imported:
             tree, node, samples[text, is_idle], time * _US, *_thread(head[2]), may_wait
         )
         state = "gc" if _COLLECTING in labels[-1:] else stack.state
-        stacks.append(replace(stack, pid=int(head[1]), state="idle" if is_idle else state))
+        stacks.append(stack._with(pid=int(head[1]), state="idle" if is_idle else state))
     interval = _number(metadata.get("interval", ""))
     run = Run(
         path=path,

@@ -83,7 +83,7 @@ def stack_of(
     if leaf.kind == "virtual" or (may_wait and leaf.kind != "jit"):
         state = "unknown"
     complete = not tree.derived(_gaps)[node]
-    return Stack(tree, node, samples, seconds, NO_ID, thread, thread_name, state, complete)
+    return Stack._at(tree, node, samples, seconds, NO_ID, thread, thread_name, state, complete)
 
 
 def _gaps(tree: CallTree[Frame]) -> Mapping[int, int]:

@@ -41,7 +41,7 @@ def within(imported: Imported, span: Span) -> Imported:
     for each in imported.thread_samples or ():
         for samples, nanoseconds in totals_of(each.batches, {}, span).values():
             stacks = [
-                replace(each.stacks[node], samples=count, seconds=nanoseconds[node] * _NS)
+                each.stacks[node]._with(samples=count, seconds=nanoseconds[node] * _NS)
                 for node, count in samples.items()
             ]
             indices = {node: index for index, node in enumerate(samples)}
