@@ -180,10 +180,10 @@ class CallTree(Generic[F]):
     def _are_outermost(self, nodes: Iterable[int], keys: Sequence[Hashable]) -> list[bool]:
         """For each of some `reached` nodes, whether none of its ancestors has its key."""
         # Nodes are numbered from 1 in the order given, and each links to two others.
-        last_child, elder_sibling, index_of = [0] * (len(keys) + 1), [0], {ROOT: 0}
+        last_child, previous_sibling, index_of = [0] * (len(keys) + 1), [0], {ROOT: 0}
         for index, node in enumerate(nodes, 1):
             index_of[node], parent = index, index_of[self.parents[node]]
-            elder_sibling.append(last_child[parent])
+            previous_sibling.append(last_child[parent])
             last_child[parent] = index
         found, open_keys, pending = [False] * len(keys), set[Hashable](), [last_child[0]]
         while pending:
@@ -191,7 +191,7 @@ class CallTree(Generic[F]):
             if index < 0:  # the walk leaves the subtree of the node that opened this key
                 open_keys.remove(keys[-index - 1])
             elif index:
-                pending.append(elder_sibling[index])
+                pending.append(previous_sibling[index])
                 if keys[index - 1] not in open_keys:
                     open_keys.add(keys[index - 1])
                     found[index - 1] = True

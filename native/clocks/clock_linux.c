@@ -218,7 +218,7 @@ static void add_thread(uint32_t thread, void *threads) {
 }
 
 /* Keeps the clocks of the threads in `wanted`, and stops the rest. */
-static void cover(jp_buffer wanted) {
+static void sync_clocks(jp_buffer wanted) {
     size_t old_count = jp_clock_thread_count(), passed = 0;
     JP_FOR_EACH(thread_clock, fresh, &wanted) {
         while (passed < old_count && clock_at(passed)->thread < fresh->thread)
@@ -242,7 +242,7 @@ static int refresh(void) {
     if (threads.size)
         qsort(threads.bytes, JP_BUFFER_COUNT(thread_clock, &threads), sizeof(thread_clock),
               jp_by_thread_id);
-    cover(threads);
+    sync_clocks(threads);
     return 0;
 }
 
@@ -338,7 +338,7 @@ uint64_t jp_clock_own_cpu_ns(void) {
 }
 
 void jp_clock_stop(void) {
-    cover((jp_buffer){0});
+    sync_clocks((jp_buffer){0});
     jp_sampler_thread_set_period(0);
     jp_guard_stop();
     jp_event_release_sigio();

@@ -21,7 +21,7 @@ enum {
     /* Threads that have not run for so long are polled at longer intervals. */
     IDLE_AFTER_NS = 2000000000,
     IDLE_INTERVAL_NS = 4000000,
-    /* Polls of active and of idle threads may have one part in so many of the time. */
+    /* Polls of active and of idle threads may have 1/N of the time. */
     ACTIVE_SHARE = 5,
     IDLE_SHARE = 100,
     /* A later poll is biased: the scheduler held it up, and tends to act on a tick. */

@@ -367,7 +367,7 @@ JITPROF_API int jitprof_stop_perf_export(void);
  * A later library may send every case to its functions, by keeping `top` equal to `limit`. */
 
 typedef struct {
-    uintptr_t anchor, witness;
+    uintptr_t anchor, check_word;
     uint64_t function_id;
     int32_t line;
     uint32_t origin;
@@ -396,7 +396,7 @@ extern JITPROF_PRIVATE_LOCAL jitprof_private_stack jitprof_private_frames;
 #if defined(__linux__) || defined(JITPROF_PRIVATE_BUILDING)
 
 /* Returns 0, having done nothing, in any but the common case. */
-static inline int jitprof_private_try_push(uintptr_t anchor, uintptr_t witness,
+static inline int jitprof_private_try_push(uintptr_t anchor, uintptr_t check_word,
                                            uint64_t function_id, uint32_t origin) {
     jitprof_private_frame *top = jitprof_private_frames.top;
     if (JITPROF_PRIVATE_EXPECT(top == jitprof_private_frames.limit || top->anchor <= anchor, 0))
@@ -404,7 +404,7 @@ static inline int jitprof_private_try_push(uintptr_t anchor, uintptr_t witness,
     /* Volatile keeps the order: a sample sees the frame whole or not at all. */
     volatile jitprof_private_frame *next = top + 1;
     next->anchor = anchor;
-    next->witness = witness;
+    next->check_word = check_word;
     next->function_id = function_id;
     next->line = 0;
     next->origin = origin;

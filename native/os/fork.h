@@ -6,7 +6,7 @@
  *
  * 1. It unlocks the core's heap and makes every lock anew.
  * 2. It calls each JP_CALL_ON_FORK function. They run in no fixed order, and see the parent's
- * state.
+ *    state, so none may wait for the registry's readers: those are the parent's threads.
  * 3. It zeroes each JP_ZERO_ON_FORK variable.
  *
  * Both macros go at file level. They do nothing on Windows. */

@@ -7,7 +7,7 @@
 #include "os/os.h"
 
 enum {
-    /* The list may be long, so reading it gets only one part in so many of the time. */
+    /* The list may be long, so reading it gets only 1/N of the time. */
     SHARE_FOR_MISSES = 20,
     SHARE_FOR_REUSE = 500,
 };

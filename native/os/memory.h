@@ -48,7 +48,7 @@ static inline const void *jp_memory_view(jp_memory *memory, const void *pointer,
     return jp_memory_is_readable(memory, (uintptr_t)pointer, size) ? pointer : NULL;
 }
 
-/* The same for bytes that are known to be there for as long as the thread stands still. */
+/* The same for bytes that are known to be there for as long as the thread is stopped. */
 static inline const void *jp_memory_view_live(jp_memory *memory, const void *pointer, size_t size) {
     return JP_UNLIKELY(memory->copies) ? jp_memory_view(memory, pointer, size) : pointer;
 }

@@ -93,10 +93,10 @@ static bool fork_has_libraries;
 /* The holder of JP_LOCK_LIBRARIES may be waiting for the loader, whose lock a thread of the program
  * holds while it waits for the forking one. It has changed nothing yet, so the fork can go on. */
 static void lock_all(void) {
-    enum { PATIENCE_NS = 300000000 };
+    enum { TIMEOUT_NS = 300000000 };
     for (int lock = 0; lock < JP_LOCK_COUNT; lock++) {
         if (lock == JP_LOCK_LIBRARIES)
-            fork_has_libraries = jp_os_lock_within(&locks[lock], PATIENCE_NS);
+            fork_has_libraries = jp_os_lock_within(&locks[lock], TIMEOUT_NS);
         else
             jp_os_lock(lock);
     }

@@ -45,7 +45,7 @@ struct jp_alloc_totals {
     jp_encoder *encoder;
     bool obeys_pauses, has_changed;
     uint64_t first_serial; /* of the stacks that count here */
-    uint64_t generation;   /* the heap's at the start; the totals stand still once it has risen */
+    uint64_t generation;   /* the heap's at the start; the totals are frozen once it has risen */
     uint64_t live, peak_number, peak_bytes, peak_time;
     jp_peak peak;
     jp_buffer rows;

@@ -7,7 +7,7 @@
 
 typedef struct jp_alloc_totals jp_alloc_totals;
 
-/* It ignores the blocks from before this call, and stands still once the heap has been closed. NULL
+/* It ignores the blocks from before this call, and is frozen once the heap has been closed. NULL
  * when out of memory, which the second accepts. */
 jp_alloc_totals *jp_alloc_totals_new(jp_encoder *encoder, bool obeys_pauses);
 void jp_alloc_totals_free(jp_alloc_totals *totals);

@@ -17,7 +17,7 @@
 enum {
     FLUSH_NS = 250000000, /* how much a killed process may lose */
     /* A pool's workers are killed as soon as their jobs are done. So a young child writes sooner,
-     * and loses at most one round and one part in so many of its time. */
+     * and loses at most one round and 1/N of its time. */
     CHILDS_LOSS_SHARE = 100,
 };
 

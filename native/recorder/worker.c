@@ -18,7 +18,7 @@
 
 enum {
     ROUND_NS = 10000000, /* how long a new thread may go unsampled */
-    /* These tasks grow with the threads, so each may have one part in so many of the time.
+    /* These tasks grow with the threads, so each may have 1/N of the time.
      */
     LISTING_SHARE = 200,
     INSPECTING_SHARE = 200,

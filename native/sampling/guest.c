@@ -2,13 +2,14 @@
  * ends those of the native frames that it leaves. Those of the frame where it lands are in doubt if
  * they were pushed after the setjmp or inside a try block: only the program knows which go on.
  *
- * Some jumps are not reported to us, so the tie is also checked, by a word called the witness: by
+ * Some jumps are not reported to us, so the tie is also checked, by a check word: by
  * later pushes and pops, which drop what lies deeper than they do, and by each sample, which skips
  * what has lost its frame.
  *
- *     | return address | <- the anchor, where C names the frame; it is its own witness
+ *     | return address | <- the anchor, where C names the frame; it is its own check word
  *     |      ...       |
- *     +----------------+ <- the anchor for generated code; the witness is the push's return address
+ *     +----------------+ <- the anchor for generated code; the check word is the push's return
+ * address
  */
 #include "sampling/guest.h"
 
@@ -21,7 +22,7 @@
 #undef jitprof_set_line
 #undef jitprof_pop
 
-enum { DEEPEST = 1 << 15, KNOWN_ENDED = 1 /* as a witness */ };
+enum { DEEPEST = 1 << 15, KNOWN_ENDED = 1 /* as a check word */ };
 
 /* A frame's origin is this, or twice the push's return address as far as that fits, or 0. */
 enum { FROM_SP = 1 };
@@ -211,14 +212,14 @@ static bool is_on_own_stack(uintptr_t anchor) {
 
 /* Whether the frame has ended, seen from the live native frame at `anchor`. */
 JP_READS_ANYTHING static bool has_ended(const pushed_frame *frame, uintptr_t anchor) {
-    if (frame->anchor == no_frame.anchor || frame->witness == KNOWN_ENDED)
+    if (frame->anchor == no_frame.anchor || frame->check_word == KNOWN_ENDED)
         return frame->anchor != no_frame.anchor;
     /* Addresses on two stacks say nothing of each other. The thread's own frames are the ones to
      * keep: a fiber's stacks are incomplete anyway. */
     if (is_on_own_stack(frame->anchor) != is_on_own_stack(anchor))
         return is_on_own_stack(anchor);
     return anchor_of(frame) < anchor || (anchor_of(frame) == anchor && !is_from_sp(frame) &&
-                                         frame->witness != *(const uintptr_t *)anchor);
+                                         frame->check_word != *(const uintptr_t *)anchor);
 }
 
 static size_t drop_ended(uintptr_t anchor) {
@@ -242,7 +243,7 @@ static void drop_if_called_again(uintptr_t anchor, uint64_t function_id) {
         FRAMES.top = older;
 }
 
-JP_NOINLINE static void push_slowly(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
+JP_NOINLINE static void push_slowly(uintptr_t anchor, uint64_t function_id, uintptr_t check_word,
                                     uint32_t origin) {
     if (!self.bottom)
         make_stack();
@@ -252,15 +253,15 @@ JP_NOINLINE static void push_slowly(uintptr_t anchor, uint64_t function_id, uint
         self.overflow++;
         return;
     }
-    FRAMES.top[1] = (pushed_frame){anchor, witness, function_id, 0, origin};
+    FRAMES.top[1] = (pushed_frame){anchor, check_word, function_id, 0, origin};
     atomic_signal_fence(memory_order_release); /* a sample sees the frame whole or not at all */
     FRAMES.top++;
 }
 
-static inline void push(uintptr_t anchor, uint64_t function_id, uintptr_t witness,
+static inline void push(uintptr_t anchor, uint64_t function_id, uintptr_t check_word,
                         uint32_t origin) {
-    if (!jitprof_private_try_push(anchor, witness, function_id, origin))
-        push_slowly(anchor, function_id, witness, origin);
+    if (!jitprof_private_try_push(anchor, check_word, function_id, origin))
+        push_slowly(anchor, function_id, check_word, origin);
 }
 
 JP_NOINLINE static void pop_slowly(uintptr_t anchor, bool from_sp) {
@@ -397,7 +398,7 @@ void jp_guest_note_unwinding(uintptr_t sp) {
 /* The last byte of the push's call, or 0. It lies within a gigabyte of `near`. */
 static uintptr_t call_of(const pushed_frame *frame, uintptr_t near) {
     if (is_from_sp(frame))
-        return jp_without_signature(frame->witness) - 1;
+        return jp_without_signature(frame->check_word) - 1;
     int32_t twice_the_distance = (int32_t)(frame->origin - ((uint32_t)near << 1));
     return frame->origin ? near + (uintptr_t)(intptr_t)(twice_the_distance / 2) - 1 : 0;
 }
@@ -430,7 +431,7 @@ static bool is_its_return_address(const pushed_frame *frame, const jp_step *step
     if (!JP_HAS_LINK_REGISTER)
         return anchor_of(frame) == step[1].sp - JP_RETURN_ADDRESS_DEPTH;
     uintptr_t caller = step + 1 < walk->steps + walk->count ? step[1].address : walk->stop.address;
-    uintptr_t returns_to = jp_without_signature(frame->witness);
+    uintptr_t returns_to = jp_without_signature(frame->check_word);
     return returns_to == caller + 1 || caller % 2 == 0; /* even: a signal, not a call */
 }
 
@@ -439,11 +440,11 @@ static bool is_alive(const pushed_frame *frame, const jp_step *step, const jp_wa
                      jp_memory *memory) {
     uintptr_t word;
     if (is_from_sp(frame))
-        return !step || is_same_function(step, jp_without_signature(frame->witness) - 1);
+        return !step || is_same_function(step, jp_without_signature(frame->check_word) - 1);
     /* A frame's unused parts keep old words, so the anchor must be where its return address is. */
     if (step && !is_its_return_address(frame, step, walk))
         return false;
-    return jp_memory_read(memory, anchor_of(frame), &word) && word == frame->witness;
+    return jp_memory_read(memory, anchor_of(frame), &word) && word == frame->check_word;
 }
 
 /* A frame that is not alive in this walk may still be alive on a coroutine's stack, or in the cold
@@ -464,12 +465,12 @@ void jp_guest_read(const jp_guest_mark *mark, const jp_walk *walk, jp_memory *me
             holder++;
         bool is_beyond = holder == end ? walk->end != JP_GAP_NONE && anchor >= end->sp
                                        : jp_resume_gap_of(holder) != JP_GAP_NONE;
-        if (frame->witness == KNOWN_ENDED)
+        if (frame->check_word == KNOWN_ENDED)
             continue;
         if ((holder == end && !is_beyond) ||
             !is_alive(frame, is_beyond ? NULL : holder, walk, memory)) {
             if (!is_beyond && has_surely_ended(frame, holder < end, walk))
-                frame->witness = KNOWN_ENDED; /* or the same call again would revive it */
+                frame->check_word = KNOWN_ENDED; /* or the same call again would revive it */
             continue;
         }
         if (stack->count == stack->capacity || (frame == mark->top && mark->has_overflowed))

@@ -48,7 +48,7 @@ typedef struct {
     void (*read)(const jp_walk *walk, jp_memory *memory, const jp_definitions *definitions,
                  jp_guest_stack *stack);
 
-    /* The same for another thread, which stands still at `position`. */
+    /* The same for another thread, which is stopped at `position`. */
     void (*read_from)(const jp_interpreter_position *position, const jp_walk *walk,
                       jp_memory *memory, const jp_definitions *definitions, jp_guest_stack *stack);
 

@@ -1,4 +1,4 @@
-/* A launch is work that a thread has handed to a pool and waits for. Its stack stands still
+/* A launch is work that a thread has handed to a pool and waits for. Its stack does not change
  * meanwhile, so a pool thread's handler can walk it, and a launch itself costs only a few stores.
  * The pool runs the launch's body once for each chunk of the work. */
 #ifndef JP_SAMPLING_LAUNCH_H

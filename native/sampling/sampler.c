@@ -118,7 +118,7 @@ static void record(void *context) {
     }
 }
 
-/* Samples may have one part in five of a thread's time. That is on average, since two clocks can
+/* Samples may have a fifth of a thread's time. That is on average, since two clocks can
  * fire together. One that was slow only once was preempted, or touched new pages. */
 static void throttle(jp_thread *thread, uint64_t began) {
     enum { SHARE = 5, CREDIT_NS = 5000000 };

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jitprof.analysis.findings.evidence import Evidence, Finding, Suspects
+from jitprof.analysis.findings.evidence import Candidates, Evidence, Finding
 from jitprof.machine.listing import listing
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame, FunctionKey, function_key
@@ -16,7 +16,7 @@ def allocation_findings(profile: Profile, evidence: Evidence) -> Iterator[Findin
     unnamed = evidence.under(FrameRole.UNNAMED_ALLOCATOR)
     wrapper = evidence.under(FrameRole.ALLOCATE_WRAPPER)
     in_loop = profile._place_tree.innermost(lambda at: listing(at.code).innermost_loop(at.offset))
-    allocating, counting = Suspects[FunctionKey](evidence), Suspects[FunctionKey](evidence)
+    allocating, counting = Candidates[FunctionKey](evidence), Candidates[FunctionKey](evidence)
     sites: dict[FunctionKey, Frame] = {}
     for each in sorted(profile._code_samples, key=lambda each: each.seconds):
         node = each.stack._node

@@ -64,7 +64,7 @@ class Evidence:
         return Finding(kind, seconds, share, site.name, site.file, line, message, advice)
 
 
-class Suspects(Generic[Key]):
+class Candidates(Generic[Key]):
     """Time by key, such as a function or a loop, and within each by the user's line."""
 
     def __init__(self, evidence: Evidence) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from jitprof.analysis.findings.evidence import Evidence, Finding, Suspects
+from jitprof.analysis.findings.evidence import Candidates, Evidence, Finding
 from jitprof.machine.instruction import Role
 from jitprof.machine.listing import listing
 from jitprof.machine.loops import Loop
@@ -20,13 +20,13 @@ _ANY_LAYOUT = re.compile(r"\[:(, :)*\]")
 
 def loop_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
     """Those of the kinds "scalar_loop" and "vector_loop"."""
-    by_code = Suspects[Code](evidence)
+    by_code = Candidates[Code](evidence)
     running = [each for each in profile._code_samples if each.is_interrupted]
     for each in running:
         by_code.add(each.place.code, each.stack._leaf, each)
     hot = {code for code, _, _ in by_code.significant()}  # only these are worth decoding
 
-    by_loop = Suspects[tuple[Code, Loop]](evidence)
+    by_loop = Candidates[tuple[Code, Loop]](evidence)
     seconds_in: defaultdict[Loop, float] = defaultdict(float)
     for each in running:
         code, offset = each.place

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from jitprof.analysis.findings.evidence import Evidence, Finding, Suspects
+from jitprof.analysis.findings.evidence import Candidates, Evidence, Finding
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
@@ -19,7 +19,7 @@ def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]
     """Those of the kinds "dispatch" and "object_mode"."""
     tree = profile._tree
     boundary = _Boundary(tree, evidence)
-    dispatching = Suspects[tuple[Frame, str]](evidence)
+    dispatching = Candidates[tuple[Frame, str]](evidence)
     for stack in evidence.stacks:
         entry = boundary.dispatch_entry(stack._node)
         if entry and (runtime := runtime_of(tree.frames[entry], FrameRole.DISPATCH)):
@@ -35,7 +35,7 @@ def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]
             "Make fewer, larger calls: compile the calling loop too, and pass arrays.",
         )
 
-    with_objects = Suspects[FunctionKey](evidence)
+    with_objects = Candidates[FunctionKey](evidence)
     for each in profile._code_samples:
         if each.stack.state != "compiler" and (line := boundary.object_mode_site(each)):
             with_objects.add(function_key(line), line, each)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 from jitprof.base.rates import DEFAULT_RATE
 from jitprof.errors import StateError, UsageError
 from jitprof.integrations.dask.recordings import Recordings
-from jitprof.integrations.dask.roster import Roster
 from jitprof.integrations.dask.sources import ClientSources
+from jitprof.integrations.dask.worker_status import WorkerStatuses
 from jitprof.profiling.profiler import Profiler
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class ClusterProfiler:
         if self._finished is None:
             raise StateError("there is no profile until the with block has ended")
         if not self._finished:
-            cause = self._roster.last_warning or "the cluster had no workers"
+            cause = self._statuses.last_warning or "the cluster had no workers"
             raise StateError(f"there is no profile: {cause}")
         self._profile = self._profile or profile_of(self._finished)
         return self._profile
@@ -81,7 +81,7 @@ class ClusterProfiler:
             if self._client.status not in ("closing", "closed"):
                 self._client.sync(self._stop)
             else:  # its event loop may have ended too
-                self._roster.give_up("the client was closed")
+                self._statuses.give_up("the client was closed")
         finally:
             self._finish()
 
@@ -108,7 +108,7 @@ class ClusterProfiler:
         by_value = cloudpickle.list_registry_pickle_by_value()
         sources = ClientSources(by_value, self._options["source"])
         self._recordings = Recordings(self._folder, sources)
-        self._roster = Roster(self._recordings)
+        self._statuses = WorkerStatuses(self._recordings)
         self._finished = self._profile = None
 
     async def _start(self) -> None:
@@ -126,7 +126,7 @@ class ClusterProfiler:
             self._comm.abort()
             raise
         self._is_running = True
-        self._roster.warn()
+        self._statuses.warn()
 
     async def _connect(self) -> Any:
         import cloudpickle
@@ -150,8 +150,8 @@ class ClusterProfiler:
 
         try:
             while (message := await self._comm.read())["kind"] != "done":
-                self._roster.handle(message)
-                if self._roster.is_ready:
+                self._statuses.handle(message)
+                if self._statuses.is_ready:
                     ready.set()
                 await self._comm.write(NEXT)
         except OSError:
@@ -172,9 +172,9 @@ class ClusterProfiler:
             why = f"no answer in {self._timeout:g} s; a task may hold the GIL, so raise `timeout`"
         finally:
             self._comm.abort()
-        self._roster.give_up(why)
+        self._statuses.give_up(why)
 
     def _finish(self) -> None:
         self._is_running = False
-        self._roster.warn()
+        self._statuses.warn()
         self._finished = self._recordings.finish()

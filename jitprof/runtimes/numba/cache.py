@@ -131,7 +131,7 @@ class _CacheHooks:
 
         The table in __init__.py knows jitprof's own compiles by this method's name.
         """
-        with recompile.as_our_own(request):
+        with recompile.own_compile(request):
             try:
                 result = request.compile()
             except recompile.IrreversibleError as error:

@@ -67,12 +67,12 @@ def install() -> None:
 
 
 def is_under_way() -> bool:
-    """Whether the holder of Numba's compiler lock is in `as_our_own`."""
+    """Whether the holder of Numba's compiler lock is in `own_compile`."""
     return bool(_under_way)
 
 
 @contextlib.contextmanager
-def as_our_own(request: Request) -> Iterator[None]:
+def own_compile(request: Request) -> Iterator[None]:
     """A context in which compiles are recorded as jitprof's, are quiet and leave no trace.
 
     A compile in it may raise `IrreversibleError`.

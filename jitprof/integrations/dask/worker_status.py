@@ -20,7 +20,7 @@ class _Worker:
         return f"{self.name} (pid {self.pid})" if self.pid else self.name
 
 
-class Roster:
+class WorkerStatuses:
     """Follows the workers' messages, and passes their bytes on to `recordings`."""
 
     def __init__(self, recordings: Recordings) -> None:
