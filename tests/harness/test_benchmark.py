@@ -82,9 +82,9 @@ def test_a_long_benchmarks_rounds_are_merged_without_losing_a_call(monkeypatch):
     assert sum(each.calls for each in rounds) == 36
 
 
-def test_a_kept_benchmark_that_gets_little_cpu_time_goes_on_for_longer(tmp_path, monkeypatch):
-    monkeypatch.setattr(harness, "_KEPT_SECONDS", 0.15)
-    monkeypatch.setattr(harness, "_LONGEST_KEPT_SECONDS", 0.45)
+def test_a_saved_benchmark_that_gets_little_cpu_time_goes_on_for_longer(tmp_path, monkeypatch):
+    monkeypatch.setattr(harness, "_SAVED_SECONDS", 0.15)
+    monkeypatch.setattr(harness, "_LONGEST_SAVED_SECONDS", 0.45)
     [run] = jitprof.benchmark(time.sleep, 0.02, path=tmp_path / "kept").profile._runs
     assert (run.rate, run.duration >= 0.44) == (4999, True)
 
