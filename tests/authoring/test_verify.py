@@ -115,12 +115,14 @@ def test_the_error_says_where_the_frame_pointer_really_is():
 
 
 def test_no_rule_is_right_for_code_that_keeps_the_frame_pointer_in_another_register():
-    code = bytes.fromhex("4889e8 bdad0b0000 4889c5 c3")  # mov rax, rbp; mov ebp, 0xbad; and back
+    # It fills the red zone first, where an earlier call may have left the frame pointer.
+    fill = bytes.fromhex("4883c8ff 488d7c2480 b910000000 f348ab")  # rep stosq of -1, 16 times
+    code = fill + bytes.fromhex("4889e8 bdad0b0000 4889c5 c3")  # rbp to rax, 0xbad to rbp, and back
     function = ctypes.CFUNCTYPE(None)((memory := Memory(code)).address)
     with jitprof.register_code(memory.address, len(code), "code", [(0, 8)]) as region:
         with pytest.raises(VerifyError, match="it is nowhere") as caught:
             jitprof.verify(region, function)
-        assert (caught.value.code_offset, caught.value.right) == (8, None)
+        assert (caught.value.code_offset, caught.value.right) == (len(fill) + 8, None)
 
 
 def test_a_rule_that_is_wrong_only_at_the_last_byte_of_a_call_is_found():

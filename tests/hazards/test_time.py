@@ -111,7 +111,9 @@ def test_time_in_the_kernel_counts_on_the_calling_line(record, kind, clock):
         def in_kernel():
             start = time.thread_time()
             while time.thread_time() < start + 0.02:
-                {IN_KERNEL[kind]}
+                # Reading the CPU clock lets the scheduler in, so a busy machine preempts there.
+                for _ in range(10):
+                    {IN_KERNEL[kind]}
             return time.thread_time() - start
         with profiler():
             for _ in range(40):
@@ -125,7 +127,7 @@ def test_time_in_the_kernel_counts_on_the_calling_line(record, kind, clock):
     on_the_line = [
         stack
         for stack in in_kernel
-        if any(f.name == "in_kernel" and f.line == f.first_line + 3 for f in stack.frames)
+        if any(f.name == "in_kernel" and f.line == f.first_line + 5 for f in stack.frames)
     ]
     assert seconds(on_the_line) > 0.9 * seconds(in_kernel)
 

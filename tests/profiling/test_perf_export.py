@@ -53,7 +53,7 @@ def loads_in(path):
         kind, size, address = struct.unpack_from("<II24xQ", data, at)
         if kind == 0:
             name, _, code = data[at + 56 : at + size].partition(b"\0")
-            loads.append((name.decode(), address, code))
+            loads.append((name.decode(errors="replace"), address, code))
         at += size
     assert at == len(data)
     return loads
@@ -74,7 +74,9 @@ def test_earlier_later_and_moved_code_is_in_both_files(perf_map, memory, tmp_pat
     expected = [("earlier", start + size), ("später", start), ("earlier", start + 2 * size)]
     assert export.map_path == str(perf_map)
     lines = [f"{address:x} {size:x} {name}" for name, address in expected]
-    assert [line for line in perf_map.read_text().splitlines() if line in lines] == lines
+    assert [
+        line for line in perf_map.read_text(errors="replace").splitlines() if line in lines
+    ] == lines
     ours = [load for load in loads_in(export.jitdump_path) if 0 <= load[1] - start < 4 * size]
     assert ours == [(name, address, LEAF) for name, address in expected]
 
@@ -82,7 +84,7 @@ def test_earlier_later_and_moved_code_is_in_both_files(perf_map, memory, tmp_pat
 def test_a_name_stays_on_one_line(perf_map, memory):
     with jitprof.export_to_perf():
         register(memory, "one\n1000 10 two\r")
-    assert perf_map.read_text().endswith(f"{memory.address:x} 5 one 1000 10 two \n")
+    assert perf_map.read_text(errors="replace").endswith(f"{memory.address:x} 5 one 1000 10 two \n")
 
 
 def test_the_map_is_appended_to_and_only_its_owner_can_read_it(perf_map, memory):
@@ -91,7 +93,7 @@ def test_the_map_is_appended_to_and_only_its_owner_can_read_it(perf_map, memory)
         with perf_map.open("a") as file:
             file.write("2000 10 py::between\n")
         register(memory, "ours")
-    lines = perf_map.read_text().splitlines()
+    lines = perf_map.read_text(errors="replace").splitlines()
     assert [line.split()[2] for line in (lines[0], *lines[-2:])] == [
         "py::before",
         "py::between",
@@ -294,4 +296,4 @@ def test_perf_finds_names_and_lines_in_the_jitdump(perf, tmp_path):
 def test_a_variants_tag_is_left_out_of_its_name(perf_map, memory):
     with jitprof.export_to_perf():
         register(memory, "step#1#0123abcd-89abcdef.<parallel loop>")
-    assert " step#1.<parallel loop>\n" in perf_map.read_text()
+    assert " step#1.<parallel loop>\n" in perf_map.read_text(errors="replace")

@@ -142,7 +142,7 @@ def test_registered_code_wins_and_what_jitprof_exports_is_not_read_back(perf_map
             assert_named(theirs, "registered")
     finally:
         assert library.jitprof_stop_perf_export() == 0
-    assert "closed" in perf_map.read_text()
+    assert "closed" in perf_map.read_text(errors="replace")
     assert_unknown(ours)
     assert_named(theirs, "announced")
 
