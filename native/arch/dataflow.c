@@ -31,11 +31,44 @@ void jp_dataflow_restart(jp_dataflow *dataflow) {
 
 bool jp_dataflow_run(const jp_dataflow *dataflow, size_t offset, jp_instruction *in,
                      jp_machine *after) {
-    if (!jp_decode_at(dataflow->code, dataflow->size, offset, in))
+    if (!jp_dataflow_decode(dataflow, offset, in))
         return false;
     *after = *jp_dataflow_state(dataflow, offset);
     jp_machine_step(after, in);
     return true;
+}
+
+bool jp_dataflow_states_agree(const jp_machine *a, const jp_machine *b) {
+    jp_machine joined = *a;
+    jp_machine_join(&joined, b);
+    jp_rule rule = jp_machine_rule_now(&joined);
+    return rule.kind != JP_RULE_NONE && JP_STABLE_BASES >> rule.base & 1;
+}
+
+size_t jp_dataflow_dispatch_for(jp_dataflow *dataflow, const jp_machine *machine) {
+    for (size_t i = 0; i < dataflow->dispatch_count; i++)
+        if (jp_dataflow_states_agree(&dataflow->dispatches[i], machine))
+            return i;
+    if (dataflow->dispatch_count < JP_MOST_DISPATCHES)
+        dataflow->dispatches[dataflow->dispatch_count++] = *machine;
+    return dataflow->dispatch_count - 1;
+}
+
+enum jp_verdict jp_dataflow_try_dispatches(const jp_dataflow *dataflow, size_t offset,
+                                           const jp_machine *except, const jp_machine **best) {
+    enum jp_verdict best_verdict = JP_REFUTED;
+    *best = NULL;
+    for (size_t i = 0; i < dataflow->dispatch_count; i++) {
+        const jp_machine *dispatch = &dataflow->dispatches[i];
+        if (except && jp_dataflow_states_agree(dispatch, except))
+            continue;
+        enum jp_verdict verdict = jp_trial_run(dataflow, offset, dispatch, JP_GUESS_CASE);
+        if (verdict >= best_verdict)
+            *best = verdict > best_verdict ? dispatch : NULL;
+        if (verdict > best_verdict)
+            best_verdict = verdict;
+    }
+    return best_verdict;
 }
 
 static void check_returns(jp_dataflow *dataflow) {
@@ -43,8 +76,8 @@ static void check_returns(jp_dataflow *dataflow) {
         const jp_machine *machine = jp_dataflow_state(dataflow, offset);
         jp_instruction in;
         int32_t growth;
-        if (machine && jp_decode_at(dataflow->code, dataflow->size, offset, &in) &&
-            in.flow == JP_FLOW_RETURN && jp_machine_growth(machine, &growth)) {
+        if (machine && jp_dataflow_decode(dataflow, offset, &in) && in.flow == JP_FLOW_RETURN &&
+            jp_machine_growth(machine, &growth)) {
             dataflow->returns |= growth == 0;
             dataflow->has_bad_return |= growth != 0;
         }

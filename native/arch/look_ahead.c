@@ -68,7 +68,7 @@ static bool take_branch(search *s, const jp_instruction *branch) {
     /* A loop's count is unknown, and so is the stack pointer after one that moves it. */
     if (!taken && branch->next - branch->target <= LONGEST_PUSH_LOOP &&
         jp_path_loop_moves_sp(path, branch))
-        path->machine.registers[JP_SP] = (jp_value){.kind = JP_VALUE_UNKNOWN};
+        path->machine.registers[JP_SP] = JP_NO_VALUE;
     jp_path *other = postpone(&s->branches, path);
     if (other && !go_one_way(other, branch, !taken))
         s->branches.count--;

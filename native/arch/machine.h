@@ -29,9 +29,16 @@ void jp_machine_branch(jp_machine *machine, const jp_instruction *branch, bool t
 bool jp_machine_join(jp_machine *machine, const jp_machine *other);
 
 /* Whether the stack pointer is at a known distance from its start; *growth is how far below. */
-bool jp_machine_growth(const jp_machine *machine, int32_t *growth);
+static inline bool jp_machine_growth(const jp_machine *machine, int32_t *growth) {
+    *growth = -machine->registers[JP_SP].offset;
+    return jp_value_is_relative_to(machine->registers[JP_SP], JP_SP);
+}
 
 /* The rule where it stands, for a machine that started at a function's entry. */
 jp_rule jp_machine_rule_now(const jp_machine *machine);
+
+static inline bool jp_machine_has_rule(const jp_machine *machine) {
+    return jp_machine_rule_now(machine).kind != JP_RULE_NONE;
+}
 
 #endif

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/cursor.h"
-#include "base/platform.h"
 
 enum jp_pe_directory {
     JP_PE_EXPORTS = 0,
@@ -44,12 +43,6 @@ static inline jp_cursor jp_pe_directory(const uint8_t *base, enum jp_pe_director
         return (jp_cursor){base, base, true};
     jp_cursor rest = jp_pe_at(base, jp_pe_u32(entry));
     return jp_cursor_take(&rest, jp_pe_u32(entry + 4));
-}
-
-/* From the number that instructions and unwind codes give a register, to DWARF's. */
-static inline unsigned jp_pe_register(unsigned number) {
-    static const uint8_t FIRST[] = {JP_RAX, JP_RCX, JP_RDX, JP_RBX, JP_RSP, JP_RBP, JP_RSI, JP_RDI};
-    return number < JP_COUNT(FIRST) ? FIRST[number] : number;
 }
 
 #endif

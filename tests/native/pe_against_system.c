@@ -8,6 +8,7 @@
 #include <windows.h>
 
 #include "arch/x86_64/decode.h"
+#include "arch/x86_64/encoding.h"
 #include "binary/pe.h"
 #include "registry/pe/image_region.h"
 #include "require.h"
@@ -73,7 +74,8 @@ static void compare(size_t offset, const jp_instruction *in, const jp_cfi_row *r
     DWORD64 *theirs = &context.Rax;
     uintptr_t before[JP_REGISTER_COUNT];
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
-        before[jp_pe_register(number)] = theirs[number] = (uintptr_t)&stack[1024 + 16 * number];
+        before[jp_encoding_dwarf_number(number)] = theirs[number] =
+            (uintptr_t)&stack[1024 + 16 * number];
     uintptr_t cfa = before[row->cfa.number] + row->cfa_offset;
     if (cfa > (uintptr_t)&stack[STACK_WORDS / 2])
         return;
@@ -81,7 +83,7 @@ static void compare(size_t offset, const jp_instruction *in, const jp_cfi_row *r
 
     bool is_same = context.Rsp == cfa && context.Rip == ((uintptr_t *)cfa)[-1];
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
-        unsigned ours = jp_pe_register(number);
+        unsigned ours = jp_encoding_dwarf_number(number);
         const jp_cfi_column *column = &row->columns[ours];
         /* By then, what was saved by a move is both in its register and still on the stack. */
         if (!(JP_CALLEE_SAVED >> ours & 1) || (frees_frame(in) && theirs[number] == before[ours]))

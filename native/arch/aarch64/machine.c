@@ -2,33 +2,23 @@
 
 enum { WORD = 8, LOST = -1 };
 
-static const jp_value UNKNOWN = {.kind = JP_VALUE_UNKNOWN};
-
 static jp_value value_of(enum jp_value_kind kind, unsigned base, int64_t offset) {
     bool fits = offset > INT32_MIN && offset <= INT32_MAX;
-    return fits ? (jp_value){(int32_t)offset, (uint16_t)base, (uint16_t)kind} : UNKNOWN;
+    return fits ? (jp_value){(int32_t)offset, (uint16_t)base, (uint16_t)kind} : JP_NO_VALUE;
 }
 
 static jp_value original(unsigned number) {
     return value_of(JP_VALUE_RELATIVE, number, 0);
 }
 
-static bool are_equal(jp_value a, jp_value b) {
-    return a.kind == b.kind && a.base == b.base && a.offset == b.offset;
-}
-
-static bool is_relative_to(jp_value value, unsigned base) {
-    return value.kind == JP_VALUE_RELATIVE && value.base == base;
-}
-
 static jp_value plus(jp_value value, int64_t amount) {
     if (value.kind == JP_VALUE_RELATIVE)
         return value_of(JP_VALUE_RELATIVE, value.base, value.offset + amount);
-    return amount == 0 ? value : UNKNOWN;
+    return amount == 0 ? value : JP_NO_VALUE;
 }
 
 static jp_value held_by(const jp_machine *machine, uint8_t number) {
-    return number == JP_NO_REGISTER ? UNKNOWN : machine->registers[number];
+    return number == JP_NO_REGISTER ? JP_NO_VALUE : machine->registers[number];
 }
 
 void jp_machine_enter(jp_machine *machine) {
@@ -45,7 +35,7 @@ void jp_machine_start(jp_machine *machine) {
 
 static int find_slot(const jp_machine *machine, jp_value address) {
     for (int i = 0; i < machine->slot_count; i++)
-        if (are_equal(machine->slots[i].address, address))
+        if (jp_value_equals(machine->slots[i].address, address))
             return i;
     return -1;
 }
@@ -53,7 +43,7 @@ static int find_slot(const jp_machine *machine, jp_value address) {
 static void remove_slot(jp_machine *machine, int i) {
     jp_slot *slot = &machine->slots[i], *last = &machine->slots[--machine->slot_count];
     memmove(slot, slot + 1, (size_t)(last - slot) * sizeof *slot);
-    *last = (jp_slot){UNKNOWN, UNKNOWN};
+    *last = (jp_slot){JP_NO_VALUE, JP_NO_VALUE};
 }
 
 static bool is_of_frame_record(unsigned number) {
@@ -67,13 +57,13 @@ static jp_value load(const jp_machine *machine, jp_value address, uint8_t number
     bool is_untouched = address.kind == JP_VALUE_RELATIVE && !machine->slots_overflowed;
     return is_untouched && is_of_frame_record(number)
                ? value_of(JP_VALUE_LOADED, address.base, address.offset)
-               : UNKNOWN;
+               : JP_NO_VALUE;
 }
 
 static void store_word(jp_machine *machine, jp_value address, uint8_t number) {
     jp_value value = held_by(machine, number);
-    bool matters = is_of_frame_record(number) || are_equal(value, original(JP_FP)) ||
-                   are_equal(value, original(JP_LR));
+    bool matters = is_of_frame_record(number) || jp_value_equals(value, original(JP_FP)) ||
+                   jp_value_equals(value, original(JP_LR));
     if (!matters || address.kind != JP_VALUE_RELATIVE)
         return;
     int i = find_slot(machine, address);
@@ -86,8 +76,9 @@ static void store_word(jp_machine *machine, jp_value address, uint8_t number) {
 static void store(jp_machine *machine, const jp_instruction *in, jp_value address) {
     for (jp_slot *slot = machine->slots; slot < machine->slots + machine->slot_count; slot++) {
         int64_t distance = (int64_t)slot->address.offset - address.offset;
-        if (is_relative_to(address, slot->address.base) && distance > -WORD && distance < in->size)
-            slot->value = UNKNOWN;
+        if (jp_value_is_relative_to(address, slot->address.base) && distance > -WORD &&
+            distance < in->size)
+            slot->value = JP_NO_VALUE;
     }
     store_word(machine, address, in->words[0]);
     store_word(machine, plus(address, WORD), in->words[1]);
@@ -100,35 +91,36 @@ static jp_value result_of(const jp_machine *machine, const jp_instruction *in) {
     case JP_OP_COPY:
         return plus(source, in->number);
     case JP_OP_ADD:
-        return other.kind == JP_VALUE_CONSTANT ? plus(source, other.offset * in->number) : UNKNOWN;
+        return other.kind == JP_VALUE_CONSTANT ? plus(source, other.offset * in->number)
+                                               : JP_NO_VALUE;
     case JP_OP_CONSTANT:
         return value_of(JP_VALUE_CONSTANT, 0, in->number);
     case JP_OP_INSERT:
         if (before.kind != JP_VALUE_CONSTANT || before.offset < 0 || in->size > 16)
-            return UNKNOWN;
+            return JP_NO_VALUE;
         return value_of(JP_VALUE_CONSTANT, 0,
                         (before.offset & ~((int64_t)0xffff << in->size)) | in->number << in->size);
     default:
-        return UNKNOWN;
+        return JP_NO_VALUE;
     }
 }
 
 /* A signal may overwrite whatever lies below sp. */
 static bool is_below_sp(const jp_machine *machine, jp_value address) {
     jp_value sp = machine->registers[JP_SP];
-    return is_relative_to(sp, address.base) && address.offset < sp.offset;
+    return jp_value_is_relative_to(sp, address.base) && address.offset < sp.offset;
 }
 
 void jp_machine_step(jp_machine *machine, const jp_instruction *in) {
     jp_value result = result_of(machine, in), base = held_by(machine, in->source), loaded[2];
-    jp_value address = in->operation >= JP_OP_LOAD ? plus(base, in->number) : UNKNOWN;
+    jp_value address = in->operation >= JP_OP_LOAD ? plus(base, in->number) : JP_NO_VALUE;
     if (in->operation == JP_OP_STORE)
         store(machine, in, address);
     for (int i = 0; i < 2 && in->operation == JP_OP_LOAD; i++)
         loaded[i] = load(machine, plus(address, i * WORD), in->words[i]);
 
     for (uint32_t left = in->writes; left; left ^= 1u << jp_highest_bit(left))
-        machine->registers[jp_highest_bit(left)] = UNKNOWN;
+        machine->registers[jp_highest_bit(left)] = JP_NO_VALUE;
     if (in->destination != JP_NO_REGISTER)
         machine->registers[in->destination] = result;
     if (in->write_back)
@@ -150,16 +142,11 @@ void jp_machine_branch(jp_machine *machine, const jp_instruction *branch, bool t
 bool jp_machine_join(jp_machine *machine, const jp_machine *other) {
     bool has_changed = other->slots_overflowed > machine->slots_overflowed;
     machine->slots_overflowed |= other->slots_overflowed;
-    for (unsigned number = 0; number <= JP_SP; number++) {
-        jp_value *value = &machine->registers[number];
-        if (value->kind != JP_VALUE_UNKNOWN && !are_equal(*value, other->registers[number])) {
-            *value = UNKNOWN;
-            has_changed = true;
-        }
-    }
+    for (unsigned number = 0; number <= JP_SP; number++)
+        has_changed |= jp_value_join(&machine->registers[number], other->registers[number]);
     for (int i = machine->slot_count - 1; i >= 0; i--) {
         int twin = find_slot(other, machine->slots[i].address);
-        if (twin < 0 || !are_equal(machine->slots[i].value, other->slots[twin].value)) {
+        if (twin < 0 || !jp_value_equals(machine->slots[i].value, other->slots[twin].value)) {
             remove_slot(machine, i);
             has_changed = true;
         }
@@ -167,23 +154,19 @@ bool jp_machine_join(jp_machine *machine, const jp_machine *other) {
     return has_changed;
 }
 
-bool jp_machine_growth(const jp_machine *machine, int32_t *growth) {
-    *growth = -machine->registers[JP_SP].offset;
-    return is_relative_to(machine->registers[JP_SP], JP_SP);
-}
-
 /* A slot comes first: it outlasts calls, also on paths that the analysis has not seen. */
 int32_t jp_machine_saved_at(const jp_machine *machine, unsigned number) {
     for (const jp_slot *slot = machine->slots; slot < machine->slots + machine->slot_count; slot++)
-        if (are_equal(slot->value, original(number)) && is_relative_to(slot->address, JP_SP) &&
-            slot->address.offset <= -WORD && !is_below_sp(machine, slot->address))
+        if (jp_value_equals(slot->value, original(number)) &&
+            jp_value_is_relative_to(slot->address, JP_SP) && slot->address.offset <= -WORD &&
+            !is_below_sp(machine, slot->address))
             return -slot->address.offset;
-    return are_equal(machine->registers[number], original(number)) ? 0 : LOST;
+    return jp_value_equals(machine->registers[number], original(number)) ? 0 : LOST;
 }
 
 bool jp_machine_has_frame_record(const jp_machine *machine) {
     jp_value fp = machine->registers[JP_FP];
-    return is_relative_to(fp, JP_SP) && fp.offset <= -2 * WORD &&
+    return jp_value_is_relative_to(fp, JP_SP) && fp.offset <= -2 * WORD &&
            jp_machine_saved_at(machine, JP_FP) == -fp.offset &&
            jp_machine_saved_at(machine, JP_LR) == -fp.offset - WORD;
 }
@@ -202,7 +185,7 @@ static jp_rule rule_of(unsigned base, int32_t stack_offset, int64_t saved_fp, in
 /* Where there is a frame record, sp may have moved on a path that the analysis has not seen. */
 jp_rule jp_machine_rule_now(const jp_machine *machine) {
     int base = jp_machine_has_frame_record(machine) ? JP_FP : JP_SP;
-    while (base >= 0 && !is_relative_to(machine->registers[base], JP_SP))
+    while (base >= 0 && !jp_value_is_relative_to(machine->registers[base], JP_SP))
         base--;
     if (base < 0 || base == JP_LR)
         return JP_NO_RULE;
@@ -213,7 +196,7 @@ jp_rule jp_machine_rule_now(const jp_machine *machine) {
 /* Where the register's value was at the start, as jp_machine_saved_at tells it. */
 static int64_t restored_from(const jp_machine *machine, unsigned number) {
     jp_value value = machine->registers[number], sp = machine->registers[JP_SP];
-    if (are_equal(value, original(number)))
+    if (jp_value_equals(value, original(number)))
         return 0;
     int64_t depth = (int64_t)sp.offset - value.offset;
     bool is_in_frame = depth >= WORD && (sp.base != JP_SP || value.offset >= 0);

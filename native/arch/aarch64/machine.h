@@ -4,23 +4,10 @@
 
 #include "arch/aarch64/decode.h"
 #include "arch/rule.h"
+#include "arch/value.h"
 
-enum jp_value_kind {
-    JP_VALUE_UNKNOWN,
-    JP_VALUE_RELATIVE, /* what base held at the start, plus offset */
-    JP_VALUE_LOADED,   /* the word that was at that address */
-    JP_VALUE_CONSTANT, /* offset */
-};
-
-typedef struct {
-    int32_t offset;
-    uint16_t base;
-    uint16_t kind; /* enum jp_value_kind */
-} jp_value;
-
-typedef struct {
-    jp_value address, value;
-} jp_slot;
+/* The bases of a rule that are trusted to hold after a call, one bit each. */
+#define JP_STABLE_BASES (1u << JP_FP | 1u << JP_SP)
 
 typedef struct {
     jp_value registers[JP_SP + 1];

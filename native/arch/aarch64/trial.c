@@ -1,26 +1,15 @@
 /* Code either has its frame or has none, and the link register tells which: before a call it must
  * have been saved, once, and before a return restored. */
-#include "arch/aarch64/trial.h"
+#include "arch/dataflow.h"
 
 enum { LONGEST_TRIAL = 256 }; /* instructions */
-
-static bool has_rule(const jp_machine *machine) {
-    return jp_machine_rule_now(machine).kind != JP_RULE_NONE;
-}
-
-bool jp_trial_agree(const jp_machine *a, const jp_machine *b) {
-    jp_machine joined = *a;
-    jp_machine_join(&joined, b);
-    jp_rule rule = jp_machine_rule_now(&joined);
-    return rule.kind != JP_RULE_NONE && rule.base >= JP_FP;
-}
 
 static enum jp_verdict judge_arrival(const jp_dataflow *dataflow, size_t offset,
                                      const jp_machine *state) {
     const jp_machine *known = jp_dataflow_state(dataflow, offset);
-    if (!known || !has_rule(known))
+    if (!known || !jp_machine_has_rule(known))
         return JP_OPEN;
-    return jp_trial_agree(known, state) ? JP_CONFIRMED : JP_REFUTED;
+    return jp_dataflow_states_agree(known, state) ? JP_CONFIRMED : JP_REFUTED;
 }
 
 static bool can_leave(const jp_machine *machine) {
@@ -39,7 +28,7 @@ static enum jp_verdict step(const jp_dataflow *dataflow, const jp_machine *start
     bool has_grown = jp_machine_growth(machine, &growth) &&
                      jp_machine_growth(start, &first_growth) && growth > first_growth;
     bool had_saved_link = jp_machine_saved_at(start, JP_LR) > 0;
-    if (!has_rule(machine) || (had_saved_link && has_grown && stores_link(in)))
+    if (!jp_machine_has_rule(machine) || (had_saved_link && has_grown && stores_link(in)))
         return JP_REFUTED;
     switch (in->flow) {
     case JP_FLOW_CALL:
@@ -56,13 +45,14 @@ static enum jp_verdict step(const jp_dataflow *dataflow, const jp_machine *start
     }
 }
 
-enum jp_verdict jp_trial_run(const jp_dataflow *dataflow, size_t offset, const jp_machine *state) {
-    if (!has_rule(state))
+enum jp_verdict jp_trial_run(const jp_dataflow *dataflow, size_t offset, const jp_machine *state,
+                             enum jp_guess guess) {
+    (void)guess; /* the first call decides every kind */
+    if (!jp_machine_has_rule(state))
         return JP_OPEN;
     jp_machine machine = *state;
     jp_instruction in;
-    for (unsigned i = 0;
-         i < LONGEST_TRIAL && jp_decode_at(dataflow->code, dataflow->size, offset, &in); i++) {
+    for (unsigned i = 0; i < LONGEST_TRIAL && jp_dataflow_decode(dataflow, offset, &in); i++) {
         enum jp_verdict verdict = judge_arrival(dataflow, offset, &machine);
         if (verdict == JP_OPEN)
             verdict = step(dataflow, state, &machine, &in);

@@ -4,10 +4,6 @@
 
 enum { LONGEST_EPILOGUE = 32 }; /* instructions */
 
-static bool decode(const jp_dataflow *dataflow, size_t offset, jp_instruction *in) {
-    return jp_decode_at(dataflow->code, dataflow->size, offset, in);
-}
-
 static void fill(jp_rule *rules, size_t start, size_t end, jp_rule rule) {
     while (start < end)
         rules[start++] = rule;
@@ -23,7 +19,7 @@ static bool releases_stack(const jp_instruction *in) {
 static size_t find_prologue_end(const jp_dataflow *dataflow) {
     size_t end = 0;
     jp_instruction in = {.next = 0};
-    while (decode(dataflow, in.next, &in) && !releases_stack(&in)) {
+    while (jp_dataflow_decode(dataflow, in.next, &in) && !releases_stack(&in)) {
         if (in.flow != JP_FLOW_NEXT && in.operation != JP_OP_PROBE)
             break;
         if (in.writes & 1u << JP_RSP)
@@ -36,7 +32,7 @@ static size_t find_prologue_end(const jp_dataflow *dataflow) {
 static bool run_to_exit(const jp_dataflow *dataflow, size_t offset, jp_machine *machine,
                         jp_instruction *exit) {
     jp_machine_start(machine);
-    for (unsigned i = 0; i < LONGEST_EPILOGUE && decode(dataflow, offset, exit); i++) {
+    for (unsigned i = 0; i < LONGEST_EPILOGUE && jp_dataflow_decode(dataflow, offset, exit); i++) {
         if (exit->flow == JP_FLOW_JUMP)
             return exit->target >= dataflow->size;
         if (exit->flow != JP_FLOW_NEXT)
@@ -51,7 +47,7 @@ static bool run_to_exit(const jp_dataflow *dataflow, size_t offset, jp_machine *
 static bool is_epilogue(const jp_dataflow *dataflow, size_t offset, int32_t body_offset,
                         jp_instruction *exit) {
     jp_machine machine;
-    if (!decode(dataflow, offset, exit) || !releases_stack(exit) ||
+    if (!jp_dataflow_decode(dataflow, offset, exit) || !releases_stack(exit) ||
         !run_to_exit(dataflow, offset, &machine, exit))
         return false;
     if (jp_dataflow_state(dataflow, offset))
@@ -68,7 +64,7 @@ static void fill_epilogue(const jp_dataflow *dataflow, size_t offset, const jp_i
     jp_machine since_body, to_exit;
     jp_instruction in, last;
     jp_machine_start(&since_body);
-    for (size_t start = offset; offset < exit->next && decode(dataflow, offset, &in);
+    for (size_t start = offset; offset < exit->next && jp_dataflow_decode(dataflow, offset, &in);
          offset = in.next) {
         run_to_exit(dataflow, offset, &to_exit, &last);
         jp_rule rule = jp_machine_rule_at_start(&to_exit, &last);
@@ -131,7 +127,7 @@ void jp_body_apply(const jp_dataflow *dataflow, int32_t body_offset, jp_rule *ru
     for (size_t offset = prologue_end, end; offset < dataflow->size; offset = end) {
         const jp_machine *machine = jp_dataflow_state(dataflow, offset);
         jp_instruction in;
-        end = machine && decode(dataflow, offset, &in) ? in.next : offset + 1;
+        end = machine && jp_dataflow_decode(dataflow, offset, &in) ? in.next : offset + 1;
         if (agrees && rules[offset].kind != JP_RULE_NONE)
             continue;
         jp_rule body = {

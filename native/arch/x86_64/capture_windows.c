@@ -3,7 +3,7 @@
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
-#include "binary/pe.h"
+#include "arch/x86_64/encoding.h"
 
 _Static_assert(sizeof(CONTEXT) == JP_CONTEXT_BYTES, "callers make room for one");
 
@@ -11,7 +11,7 @@ void jp_context_read(const void *context, jp_registers *registers) {
     const CONTEXT *values = context;
     const uint8_t *first = (const uint8_t *)context + offsetof(CONTEXT, Rax);
     for (unsigned number = 0; number < JP_RIP; number++)
-        registers->value[jp_pe_register(number)] = ((const DWORD64 *)first)[number];
+        registers->value[jp_encoding_dwarf_number(number)] = ((const DWORD64 *)first)[number];
     registers->value[JP_RIP] = values->Rip;
     registers->known = JP_ALL_REGISTERS;
 }

@@ -22,7 +22,7 @@ static void set_operation(jp_instruction *out, enum jp_operation operation, uint
 }
 
 static uint8_t rm_register(const jp_encoding *in) {
-    return in->addressing == JP_NOT_MEMORY ? jp_writes_dwarf_number(in->rm) : JP_NO_REGISTER;
+    return in->addressing == JP_NOT_MEMORY ? jp_encoding_dwarf_number(in->rm) : JP_NO_REGISTER;
 }
 
 static enum jp_flow primary_flow(const jp_encoding *in) {
@@ -78,8 +78,8 @@ static void find_stack_operation(const jp_encoding *in, jp_instruction *out) {
 }
 
 static void find_register_operation(const jp_encoding *in, jp_instruction *out) {
-    uint8_t reg = jp_writes_dwarf_number(in->reg);
-    uint8_t rm = jp_writes_dwarf_number(in->rm);
+    uint8_t reg = jp_encoding_dwarf_number(in->reg);
+    uint8_t rm = jp_encoding_dwarf_number(in->rm);
     bool into_reg = in->opcode & 2;
     uint8_t destination = into_reg ? reg : rm;
     uint8_t source = into_reg ? rm : reg;
@@ -107,8 +107,8 @@ static void find_register_operation(const jp_encoding *in, jp_instruction *out) 
 }
 
 static void find_memory_operation(const jp_encoding *in, jp_instruction *out) {
-    uint8_t reg = jp_writes_dwarf_number(in->reg);
-    uint8_t base = jp_writes_dwarf_number(in->rm);
+    uint8_t reg = jp_encoding_dwarf_number(in->reg);
+    uint8_t base = jp_encoding_dwarf_number(in->rm);
     if (in->opcode == 0x89)
         set_operation(out, JP_OP_STORE, base, reg, in->displacement);
     else if (in->opcode == 0x8b)
@@ -154,8 +154,8 @@ static void find_sp_comparison(const uint8_t *code, size_t offset, const jp_enco
         return;
     if ((cmp.opcode != 0x39 && cmp.opcode != 0x3b) || !cmp.wide || cmp.addressing != JP_NOT_MEMORY)
         return;
-    uint8_t left = jp_writes_dwarf_number(cmp.reg);
-    uint8_t right = jp_writes_dwarf_number(cmp.rm);
+    uint8_t left = jp_encoding_dwarf_number(cmp.reg);
+    uint8_t right = jp_encoding_dwarf_number(cmp.rm);
     if (left == JP_RSP || right == JP_RSP)
         set_operation(out, condition == 4 ? JP_OP_JUMP_IF_SP : JP_OP_JUMP_UNLESS_SP, JP_RSP,
                       left == JP_RSP ? right : left, 0);

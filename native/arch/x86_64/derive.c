@@ -15,7 +15,7 @@ static void write_rules(const jp_dataflow *dataflow, jp_rule *rules) {
             continue;
         jp_rule rule = rules[offset] = jp_machine_rule_now(machine);
         jp_instruction in;
-        if (!jp_decode_at(dataflow->code, dataflow->size, offset, &in))
+        if (!jp_dataflow_decode(dataflow, offset, &in))
             continue;
         /* A call's last byte stands for its return address, so it may not rely on registers that
          * the callee is free to change. */

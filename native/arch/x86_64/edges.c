@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "arch/x86_64/trial.h"
-
 /* What is noted about an offset. Only JUMPED_TO outlasts a pass. */
 enum {
     JUMPED_TO = 1 << 0,
@@ -20,8 +18,6 @@ typedef struct {
     uint8_t *notes;
     jp_buffer calls;       /* a worklist of calls that await a decision */
     jp_buffer calls_later; /* those followed by a jump's target, which had better come first */
-    jp_machine dispatches[JP_MOST_DISPATCHES]; /* the states at computed jumps */
-    size_t dispatch_count;
     bool guessing;
     bool makes_calls;
     bool lost_path; /* some code that may run was left out, and it could jump anywhere */
@@ -32,13 +28,9 @@ static void reach(solver *s, size_t offset, const jp_machine *machine) {
         s->notes[offset] |= CERTAIN;
 }
 
-static bool decode(const solver *s, size_t offset, jp_instruction *in) {
-    return jp_decode_at(s->dataflow->code, s->dataflow->size, offset, in);
-}
-
 static size_t skip_padding(const solver *s, size_t offset) {
     jp_instruction in;
-    while (decode(s, offset, &in) && in.operation == JP_OP_PADDING &&
+    while (jp_dataflow_decode(s->dataflow, offset, &in) && in.operation == JP_OP_PADDING &&
            !s->dataflow->state_at[offset])
         offset = in.next;
     return offset;
@@ -47,16 +39,11 @@ static size_t skip_padding(const solver *s, size_t offset) {
 static void note_dispatch(solver *s, const jp_instruction *in, const jp_machine *machine) {
     if (in->source != JP_NO_REGISTER) {
         uint16_t kind = machine->registers[in->source].kind;
-        if (kind == JP_VALUE_SMALL || kind == JP_VALUE_LARGE)
+        if (kind == JP_VALUE_CONSTANT || kind == JP_VALUE_LARGE_CONSTANT)
             return; /* a tail call in the large code model */
     }
-    size_t i = 0;
-    while (i < s->dispatch_count && !jp_trial_agree(&s->dispatches[i], machine))
-        i++;
-    if (i == s->dispatch_count && i < JP_MOST_DISPATCHES)
-        s->dispatches[s->dispatch_count++] = *machine;
-    else
-        jp_machine_join(&s->dispatches[i < JP_MOST_DISPATCHES ? i : i - 1], machine);
+    size_t i = jp_dataflow_dispatch_for(s->dataflow, machine);
+    jp_machine_join(&s->dataflow->dispatches[i], machine);
 }
 
 static void note_call(solver *s, size_t offset, const jp_instruction *call) {
@@ -91,25 +78,6 @@ static void update_successors(solver *s, size_t offset) {
     }
 }
 
-/* The best verdict on offset as a case of any computed jump that disagrees with `except`. *best is
- * that jump's state, or NULL if several share the verdict. */
-static enum jp_verdict try_dispatches(const solver *s, size_t offset, const jp_machine *except,
-                                      const jp_machine **best) {
-    enum jp_verdict best_verdict = JP_REFUTED;
-    *best = NULL;
-    for (size_t i = 0; i < s->dispatch_count; i++) {
-        const jp_machine *dispatch = &s->dispatches[i];
-        if (except && jp_trial_agree(dispatch, except))
-            continue;
-        enum jp_verdict verdict = jp_trial_run(s->dataflow, offset, dispatch, JP_GUESS_CASE);
-        if (verdict >= best_verdict)
-            *best = verdict > best_verdict ? dispatch : NULL;
-        if (verdict > best_verdict)
-            best_verdict = verdict;
-    }
-    return best_verdict;
-}
-
 /* A call returns, unless what follows cannot take its state or looks more like a switch's case. */
 static void decide_call(solver *s, size_t offset) {
     jp_instruction call;
@@ -120,7 +88,7 @@ static void decide_call(solver *s, size_t offset) {
     const jp_machine *dispatch;
     enum jp_verdict as_case = JP_REFUTED;
     if (!jp_dataflow_state(s->dataflow, next))
-        as_case = try_dispatches(s, next, &after, &dispatch);
+        as_case = jp_dataflow_try_dispatches(s->dataflow, next, &after, &dispatch);
     enum jp_guess guess = as_case == JP_REFUTED ? JP_GUESS_RETURN : JP_GUESS_CONTESTED;
     enum jp_verdict own = jp_trial_run(s->dataflow, call.next, &after, guess);
     if (own > as_case) {
@@ -153,7 +121,8 @@ static void enter_block(solver *s, size_t offset, const jp_machine *state) {
 
 static void enter_if_confirmed(solver *s, size_t offset) {
     const jp_machine *dispatch;
-    if (try_dispatches(s, offset, NULL, &dispatch) == JP_CONFIRMED && dispatch)
+    if (jp_dataflow_try_dispatches(s->dataflow, offset, NULL, &dispatch) == JP_CONFIRMED &&
+        dispatch)
         enter_block(s, offset, dispatch);
 }
 
@@ -165,7 +134,7 @@ static bool needs_proof(const solver *s, const jp_machine *dispatch) {
 
 static void enter_if_plausible(solver *s, size_t offset) {
     const jp_machine *dispatch;
-    enum jp_verdict verdict = try_dispatches(s, offset, NULL, &dispatch);
+    enum jp_verdict verdict = jp_dataflow_try_dispatches(s->dataflow, offset, NULL, &dispatch);
     if (dispatch && verdict >= (needs_proof(s, dispatch) ? JP_CONFIRMED : JP_OPEN))
         enter_block(s, offset, dispatch);
     else
@@ -176,7 +145,7 @@ static void enter_if_plausible(solver *s, size_t offset) {
 static void enter_unknown_if_refuted(solver *s, size_t offset) {
     static const jp_machine NOTHING_KNOWN;
     const jp_machine *dispatch;
-    if (try_dispatches(s, offset, NULL, &dispatch) == JP_REFUTED)
+    if (jp_dataflow_try_dispatches(s->dataflow, offset, NULL, &dispatch) == JP_REFUTED)
         enter_block(s, offset, &NOTHING_KNOWN);
 }
 
@@ -184,7 +153,7 @@ static void visit_unreached_blocks(solver *s, void (*visit)(solver *, size_t)) {
     bool starts_block = false;
     jp_instruction in;
     for (size_t offset = 0; offset < s->dataflow->size;) {
-        if (!decode(s, offset, &in)) {
+        if (!jp_dataflow_decode(s->dataflow, offset, &in)) {
             do
                 offset++;
             while (offset < s->dataflow->size && !s->dataflow->state_at[offset]);
@@ -204,7 +173,7 @@ static void visit_unreached_blocks(solver *s, void (*visit)(solver *, size_t)) {
 /* Data among the code may mislead this, but it only sets the order of the guesses. */
 static void note_jump_targets(solver *s) {
     jp_instruction in = {.next = 0};
-    while (decode(s, in.next, &in)) {
+    while (jp_dataflow_decode(s->dataflow, in.next, &in)) {
         bool jumps = in.flow == JP_FLOW_JUMP || in.flow == JP_FLOW_BRANCH;
         if (jumps && in.target < s->dataflow->size)
             s->notes[in.target] |= JUMPED_TO;
@@ -218,7 +187,7 @@ static void run_pass(solver *s) {
     s->guessing = s->lost_path = false;
     jp_dataflow_restart(s->dataflow);
     propagate(s);
-    if (s->dispatch_count > 0) {
+    if (s->dataflow->dispatch_count > 0) {
         visit_unreached_blocks(s, enter_if_confirmed);
         visit_unreached_blocks(s, enter_if_plausible);
         visit_unreached_blocks(s, enter_unknown_if_refuted);
@@ -243,7 +212,7 @@ bool jp_dataflow_follow_edges(jp_dataflow *dataflow) {
     note_jump_targets(&s);
     run_pass(&s);
     /* The first pass decided on calls before it knew of every computed jump. */
-    if (s.dispatch_count > 0)
+    if (dataflow->dispatch_count > 0)
         run_pass(&s);
     drop_unsound_guesses(&s);
     bool has_failed = s.calls.failed || s.calls_later.failed;

@@ -58,8 +58,8 @@ typedef struct {
 /* Reads the instruction at code[0]. Fails if it is unknown or longer than size. Handler-safe. */
 bool jp_encoding_read(const uint8_t *code, size_t size, jp_encoding *encoding);
 
-/* The DWARF number of the register that an encoding calls `number`. */
-uint8_t jp_writes_dwarf_number(uint8_t number);
+/* The DWARF number of the register that an instruction or a Windows unwind code calls `number`. */
+uint8_t jp_encoding_dwarf_number(uint8_t number);
 
 /* The general registers that it may write, one bit per DWARF number. It may name too many, but
  * leaves out what a call, a return or a callee does. Handler-safe. */

@@ -24,7 +24,7 @@ static const jp_rule CHAIN = {
 
 static void add_row(jp_buffer *rows, size_t offset, jp_rule rule) {
     jp_row row = {(uint32_t)offset, rule};
-    jp_buffer_add(rows, &row, sizeof row);
+    JP_BUFFER_PUSH(rows, row);
 }
 
 static bool sets_frame_pointer(const jp_instruction *in) {

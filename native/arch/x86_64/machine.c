@@ -10,39 +10,34 @@ enum {
     SMALLEST_PROBED_FRAME = 4096,
 };
 
-static const jp_value UNKNOWN = {.kind = JP_VALUE_UNKNOWN};
 static const jp_value FIRST_FP = {.kind = JP_VALUE_RELATIVE, .base = JP_RBP};
-
-static bool same(jp_value a, jp_value b) {
-    return a.kind == b.kind && a.base == b.base && a.offset == b.offset;
-}
 
 static bool is_near(int64_t offset) {
     return offset > -FARTHEST && offset < FARTHEST;
 }
 
 static bool is_on_stack(jp_value value) {
-    return value.kind == JP_VALUE_RELATIVE && value.base == JP_RSP;
+    return jp_value_is_relative_to(value, JP_RSP);
 }
 
 static jp_value constant(int64_t number) {
     if (!is_near(number))
-        return (jp_value){.kind = JP_VALUE_LARGE};
-    return (jp_value){.kind = JP_VALUE_SMALL, .offset = (int32_t)number};
+        return (jp_value){.kind = JP_VALUE_LARGE_CONSTANT};
+    return (jp_value){.kind = JP_VALUE_CONSTANT, .offset = (int32_t)number};
 }
 
 static jp_value plus(jp_value value, int64_t number) {
     if (number == 0)
         return value;
     if (value.kind != JP_VALUE_RELATIVE || !is_near(value.offset + number))
-        return UNKNOWN;
+        return JP_NO_VALUE;
     value.offset += (int32_t)number;
     return value;
 }
 
 static jp_slot *find_slot(jp_machine *machine, jp_value address) {
     for (unsigned i = 0; i < machine->slot_count; i++)
-        if (same(machine->slots[i].address, address))
+        if (jp_value_equals(machine->slots[i].address, address))
             return &machine->slots[i];
     return NULL;
 }
@@ -51,11 +46,11 @@ static void store(jp_machine *machine, uint8_t base, int64_t displacement, uint8
     jp_value address = plus(machine->registers[base], displacement);
     if (address.kind != JP_VALUE_RELATIVE || (base != JP_RSP && address.base != JP_RSP))
         return;
-    jp_value value = source == JP_NO_REGISTER ? UNKNOWN : machine->registers[source];
+    jp_value value = source == JP_NO_REGISTER ? JP_NO_VALUE : machine->registers[source];
     jp_slot *slot = find_slot(machine, address);
     if (slot)
         slot->value = value;
-    else if (source != JP_RBP && !same(value, FIRST_FP))
+    else if (source != JP_RBP && !jp_value_equals(value, FIRST_FP))
         return;
     else if (machine->slot_count < JP_MACHINE_SLOTS)
         machine->slots[machine->slot_count++] = (jp_slot){address, value};
@@ -67,7 +62,7 @@ static void store(jp_machine *machine, uint8_t base, int64_t displacement, uint8
 static bool may_hold_first_fp(const jp_machine *machine, jp_value address) {
     for (unsigned i = 0; i < machine->slot_count; i++) {
         const jp_slot *slot = &machine->slots[i];
-        if (slot->address.base != address.base && same(slot->value, FIRST_FP))
+        if (slot->address.base != address.base && jp_value_equals(slot->value, FIRST_FP))
             return true;
     }
     return machine->slots_overflowed;
@@ -75,12 +70,12 @@ static bool may_hold_first_fp(const jp_machine *machine, jp_value address) {
 
 static jp_value load(jp_machine *machine, jp_value address, uint8_t destination) {
     if (address.kind != JP_VALUE_RELATIVE)
-        return UNKNOWN;
+        return JP_NO_VALUE;
     const jp_slot *slot = find_slot(machine, address);
     if (slot)
         return slot->value;
     if (destination != JP_RBP || may_hold_first_fp(machine, address))
-        return UNKNOWN;
+        return JP_NO_VALUE;
     address.kind = JP_VALUE_LOADED;
     return address;
 }
@@ -102,13 +97,13 @@ static void pop(jp_machine *machine, uint8_t destination) {
 static void forget(jp_machine *machine, unsigned registers) {
     for (unsigned i = 0; registers >> i; i++)
         if (registers >> i & 1)
-            machine->registers[i] = UNKNOWN;
+            machine->registers[i] = JP_NO_VALUE;
 }
 
 static void call(jp_machine *machine, bool is_probe) {
     unsigned kept = JP_CALLEE_SAVED | 1u << JP_RSP;
     jp_value size = machine->registers[JP_RAX];
-    if (is_probe && size.kind == JP_VALUE_SMALL && size.offset >= SMALLEST_PROBED_FRAME)
+    if (is_probe && size.kind == JP_VALUE_CONSTANT && size.offset >= SMALLEST_PROBED_FRAME)
         kept |= 1u << JP_RAX;
     forget(machine, ~kept & ((1u << JP_GENERAL_REGISTERS) - 1));
 }
@@ -136,9 +131,9 @@ void jp_machine_step(jp_machine *machine, const jp_instruction *in) {
     case JP_OP_SUBTRACT: {
         jp_value amount = registers[in->source];
         int64_t change = in->operation == JP_OP_ADD ? amount.offset : -amount.offset;
-        registers[in->destination] = amount.kind == JP_VALUE_SMALL && in->destination == JP_RSP
+        registers[in->destination] = amount.kind == JP_VALUE_CONSTANT && in->destination == JP_RSP
                                          ? plus(registers[JP_RSP], change)
-                                         : UNKNOWN;
+                                         : JP_NO_VALUE;
         break;
     }
     case JP_OP_LOAD:
@@ -170,42 +165,31 @@ void jp_machine_branch(jp_machine *machine, const jp_instruction *branch, bool t
         machine->registers[JP_RSP] = machine->registers[branch->source];
 }
 
-static bool join_value(jp_value *value, jp_value other) {
-    if (value->kind == JP_VALUE_UNKNOWN || same(*value, other))
-        return false;
-    *value = UNKNOWN;
-    return true;
-}
-
 bool jp_machine_join(jp_machine *machine, const jp_machine *other) {
     bool changed = other->slots_overflowed && !machine->slots_overflowed;
     machine->slots_overflowed |= other->slots_overflowed;
     for (unsigned i = 0; i < JP_GENERAL_REGISTERS; i++)
-        changed |= join_value(&machine->registers[i], other->registers[i]);
+        changed |= jp_value_join(&machine->registers[i], other->registers[i]);
     for (uint16_t i = 0; i < machine->slot_count; i++) {
-        if (i >= other->slot_count || !same(machine->slots[i].address, other->slots[i].address)) {
+        if (i >= other->slot_count ||
+            !jp_value_equals(machine->slots[i].address, other->slots[i].address)) {
             machine->slot_count = i;
             return true;
         }
-        changed |= join_value(&machine->slots[i].value, other->slots[i].value);
+        changed |= jp_value_join(&machine->slots[i].value, other->slots[i].value);
     }
     return changed;
-}
-
-bool jp_machine_growth(const jp_machine *machine, int32_t *growth) {
-    *growth = -machine->registers[JP_RSP].offset;
-    return is_on_stack(machine->registers[JP_RSP]);
 }
 
 /* A saved copy is preferred to the register, which a path outside the analysis may have changed. */
 int32_t jp_machine_saved_fp(const jp_machine *machine) {
     jp_value sp = machine->registers[JP_RSP];
-    bool intact = same(machine->registers[JP_RBP], FIRST_FP);
+    bool intact = jp_value_equals(machine->registers[JP_RBP], FIRST_FP);
     int32_t reach = intact ? 0 : JP_RED_ZONE;
     for (unsigned i = 0; i < machine->slot_count; i++) {
         jp_value address = machine->slots[i].address;
-        if (same(machine->slots[i].value, FIRST_FP) && is_on_stack(address) && address.offset < 0 &&
-            (!is_on_stack(sp) || address.offset >= sp.offset - reach))
+        if (jp_value_equals(machine->slots[i].value, FIRST_FP) && is_on_stack(address) &&
+            address.offset < 0 && (!is_on_stack(sp) || address.offset >= sp.offset - reach))
             return JP_RETURN_ADDRESS_DEPTH - address.offset;
     }
     return intact ? JP_FP_UNCHANGED : JP_FP_LOST;
@@ -246,7 +230,7 @@ jp_rule jp_machine_rule_at_start(const jp_machine *machine, const jp_instruction
         .saved_fp = JP_FP_LOST,
     };
     jp_value fp = machine->registers[JP_RBP];
-    if (same(fp, FIRST_FP))
+    if (jp_value_equals(fp, FIRST_FP))
         rule.saved_fp = JP_FP_UNCHANGED;
     else if (fp.kind == JP_VALUE_LOADED && fp.base == caller_sp.base &&
              caller_sp.offset - fp.offset > JP_RETURN_ADDRESS_DEPTH)

@@ -3,31 +3,17 @@
 #define JP_ARCH_X86_64_MACHINE_H
 
 #include "arch/rule.h"
+#include "arch/value.h"
 #include "arch/x86_64/decode.h"
 #include "base/abi_x86_64.h"
-
-enum jp_value_kind {
-    JP_VALUE_UNKNOWN,
-    JP_VALUE_RELATIVE, /* what base held at the start, plus offset */
-    JP_VALUE_LOADED,   /* the word that was at that address */
-    JP_VALUE_SMALL,    /* the constant offset */
-    JP_VALUE_LARGE,    /* a constant that does not fit in offset */
-};
-
-typedef struct {
-    int32_t offset;
-    uint16_t base;
-    uint16_t kind; /* enum jp_value_kind */
-} jp_value;
 
 enum {
     JP_GENERAL_REGISTERS = JP_R15 + 1,
     JP_MACHINE_SLOTS = 8,
 };
 
-typedef struct {
-    jp_value address, value;
-} jp_slot;
+/* The bases of a rule that still holds after a call, one bit each. */
+#define JP_STABLE_BASES (JP_CALLEE_SAVED | 1u << JP_RSP)
 
 typedef struct {
     jp_value registers[JP_GENERAL_REGISTERS];

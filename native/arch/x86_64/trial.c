@@ -1,4 +1,5 @@
-#include "arch/x86_64/trial.h"
+/* Tests a guessed state by the depth and alignment of the stack in the code that follows. */
+#include "arch/dataflow.h"
 
 enum { LONGEST_TRIAL = 256 }; /* instructions */
 
@@ -10,27 +11,16 @@ typedef struct {
     bool released; /* rsp has been above where it started */
 } trial;
 
-static bool has_rule(const jp_machine *machine) {
-    return jp_machine_rule_now(machine).kind != JP_RULE_NONE;
-}
-
 static bool may_be_tail_call(const jp_instruction *in) {
     return in->flow == JP_FLOW_UNLINKED || in->flow == JP_FLOW_COMPUTED ||
            in->flow == JP_FLOW_LINKED;
 }
 
-bool jp_trial_agree(const jp_machine *a, const jp_machine *b) {
-    jp_machine joined = *a;
-    jp_machine_join(&joined, b);
-    jp_rule rule = jp_machine_rule_now(&joined);
-    return rule.kind != JP_RULE_NONE && (JP_CALLEE_SAVED | 1u << JP_RSP) >> rule.base & 1;
-}
-
 static enum jp_verdict judge_arrival(const trial *t, size_t offset) {
     const jp_machine *known = jp_dataflow_state(t->dataflow, offset);
-    if (!known || !has_rule(known) || !has_rule(&t->machine))
+    if (!known || !jp_machine_has_rule(known) || !jp_machine_has_rule(&t->machine))
         return JP_OPEN;
-    return jp_trial_agree(known, &t->machine) ? JP_CONFIRMED : JP_REFUTED;
+    return jp_dataflow_states_agree(known, &t->machine) ? JP_CONFIRMED : JP_REFUTED;
 }
 
 static enum jp_verdict judge_call(const trial *t, int32_t growth) {
@@ -44,7 +34,8 @@ static enum jp_verdict step(trial *t, const jp_instruction *in) {
     jp_machine_step(&t->machine, in);
     int32_t growth, first_growth;
     if (!jp_machine_growth(&t->machine, &growth))
-        return has_rule(&t->machine) || !has_rule(t->start) ? JP_OPEN : JP_SUSPECT;
+        return jp_machine_has_rule(&t->machine) || !jp_machine_has_rule(t->start) ? JP_OPEN
+                                                                                  : JP_SUSPECT;
     bool started_known = jp_machine_growth(t->start, &first_growth);
     t->released |= started_known && growth < first_growth;
     if (growth < 0)
@@ -65,7 +56,7 @@ enum jp_verdict jp_trial_run(const jp_dataflow *dataflow, size_t offset, const j
     enum jp_verdict verdict = judge_arrival(&t, offset);
     for (unsigned i = 0; i < LONGEST_TRIAL && verdict == JP_OPEN; i++) {
         jp_instruction in;
-        if (!jp_decode_at(dataflow->code, dataflow->size, offset, &in))
+        if (!jp_dataflow_decode(dataflow, offset, &in))
             break;
         verdict = step(&t, &in);
         if (verdict != JP_OPEN || jp_decode_ends_path(&in))

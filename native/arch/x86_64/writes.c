@@ -53,14 +53,14 @@ enum {
     SYSTEM = RAX | RCX | RDX | 1 << JP_RBX | 1 << JP_R11,
 };
 
-uint8_t jp_writes_dwarf_number(uint8_t number) {
+uint8_t jp_encoding_dwarf_number(uint8_t number) {
     static const uint8_t FIRST_EIGHT[] = {JP_RAX, JP_RCX, JP_RDX, JP_RBX,
                                           JP_RSP, JP_RBP, JP_RSI, JP_RDI};
     return number < 8 ? FIRST_EIGHT[number] : number;
 }
 
 static unsigned whole(uint8_t number) {
-    return 1u << jp_writes_dwarf_number(number);
+    return 1u << jp_encoding_dwarf_number(number);
 }
 
 /* Without REX, byte registers 4 to 7 are ah, ch, dh and bh. */

@@ -3,26 +3,19 @@
  * This follows the code to the nearest such place, and undoes what it does on the way. */
 #include "tables/macho/index.h"
 
+#include "arch/value.h"
 #include "tables/macho/machine.h"
 
 enum { MOST_INSTRUCTIONS = 4096, MOST_JUMPS = 256, MOST_PATHS = 48, MOST_SLOTS = 24 };
 
 #define KEPT_FOR_CALLER (JP_CALLEE_SAVED | (uint64_t)JP_HAS_LINK_REGISTER << JP_CFI_RETURN_COLUMN)
 
-/* In terms of the moment of interruption. */
-typedef struct {
-    enum { UNKNOWN, SUM, WORD_AT_SUM } kind;
-    uint8_t base;
-    int32_t offset;
-} value;
-
+/* Its values are in terms of the moment of interruption. */
 typedef struct {
     uintptr_t address;
-    value registers[JP_REGISTER_COUNT];
+    jp_value registers[JP_REGISTER_COUNT];
     unsigned slot_count;
-    struct {
-        value address, content;
-    } slots[MOST_SLOTS]; /* where it has saved registers */
+    jp_slot slots[MOST_SLOTS]; /* where it has saved registers */
 } path;
 
 typedef struct {
@@ -38,15 +31,15 @@ _Static_assert(sizeof(search) <= JP_LOOK_AHEAD_SCRATCH_BYTES, "the scratch memor
 
 /* What instructions do */
 
-static value plus(value start, uint64_t amount) {
+static jp_value plus(jp_value start, uint64_t amount) {
     uint64_t offset = (uint64_t)(int64_t)start.offset + amount;
-    if (amount && (start.kind != SUM || (int32_t)offset != (int64_t)offset))
-        return (value){UNKNOWN, 0, 0};
-    return (value){start.kind, start.base, (int32_t)offset};
+    if (amount && (start.kind != JP_VALUE_RELATIVE || (int32_t)offset != (int64_t)offset))
+        return JP_NO_VALUE;
+    return (jp_value){(int32_t)offset, start.base, start.kind};
 }
 
 /* slot_count if there is none. */
-static unsigned find_slot(const path *p, value address) {
+static unsigned find_slot(const path *p, jp_value address) {
     unsigned i = 0;
     while (i < p->slot_count && (p->slots[i].address.base != address.base ||
                                  p->slots[i].address.offset != address.offset))
@@ -54,41 +47,40 @@ static unsigned find_slot(const path *p, value address) {
     return i;
 }
 
-static value load(const path *p, value address) {
-    if (address.kind != SUM)
-        return (value){UNKNOWN, 0, 0};
+static jp_value load(const path *p, jp_value address) {
+    if (address.kind != JP_VALUE_RELATIVE)
+        return JP_NO_VALUE;
     unsigned i = find_slot(p, address);
-    return i < p->slot_count ? p->slots[i].content
-                             : (value){WORD_AT_SUM, address.base, address.offset};
+    return i < p->slot_count ? p->slots[i].value
+                             : (jp_value){address.offset, address.base, JP_VALUE_LOADED};
 }
 
-static bool store(path *p, value address, unsigned number) {
+static bool store(path *p, jp_value address, unsigned number) {
     unsigned i = find_slot(p, address);
-    bool is_saving = KEPT_FOR_CALLER >> number & 1 && p->registers[number].kind != UNKNOWN;
-    if (address.kind != SUM || (i == p->slot_count && !is_saving))
+    bool is_saving = KEPT_FOR_CALLER >> number & 1 && p->registers[number].kind != JP_VALUE_UNKNOWN;
+    if (address.kind != JP_VALUE_RELATIVE || (i == p->slot_count && !is_saving))
         return true;
     if (i == MOST_SLOTS)
         return false;
     p->slot_count += i == p->slot_count;
-    p->slots[i].address = address;
-    p->slots[i].content = p->registers[number];
+    p->slots[i] = (jp_slot){address, p->registers[number]};
     return true;
 }
 
 static bool run(path *p, const jp_macho_instruction *in) {
     for (const jp_macho_move *move = in->moves; move < in->moves + in->move_count; move++) {
-        value sum = plus(p->registers[move->base], (uint64_t)move->offset);
+        jp_value sum = plus(p->registers[move->base], (uint64_t)move->offset);
         bool is_on_stack = move->base == JP_SP || move->base == JP_FP;
         if (move->action == JP_MACHO_COPY)
             p->registers[move->subject] = sum;
         else if (move->action == JP_MACHO_LOAD)
-            p->registers[move->subject] = is_on_stack ? load(p, sum) : (value){UNKNOWN, 0, 0};
+            p->registers[move->subject] = is_on_stack ? load(p, sum) : JP_NO_VALUE;
         else if (is_on_stack && !store(p, sum, move->subject))
             return false;
     }
     for (unsigned number = 0; in->clobbers >> number; number++)
         if (in->clobbers >> number & 1)
-            p->registers[number].kind = UNKNOWN;
+            p->registers[number].kind = JP_VALUE_UNKNOWN;
     p->address = in->next;
     return true;
 }
@@ -108,11 +100,11 @@ static int change_of_frame(const jp_macho_instruction *in, uint64_t base) {
 
 /* From the row where a path has come to, back to the row where it began */
 
-static jp_cfi_column column_for(value content, unsigned number, value cfa) {
-    if (content.kind == SUM && content.offset == 0)
+static jp_cfi_column column_for(jp_value content, unsigned number, jp_value cfa) {
+    if (content.kind == JP_VALUE_RELATIVE && content.offset == 0)
         return (jp_cfi_column){content.base == number ? JP_CFI_UNCHANGED : JP_CFI_IN_REGISTER,
                                content.base, NULL};
-    if (content.kind == WORD_AT_SUM && content.base == cfa.base && content.offset < cfa.offset)
+    if (content.kind == JP_VALUE_LOADED && content.base == cfa.base && content.offset < cfa.offset)
         return (jp_cfi_column){JP_CFI_AT_OFFSET, (uint64_t)((int64_t)content.offset - cfa.offset),
                                NULL};
     return (jp_cfi_column){JP_CFI_UNDEFINED, 0, NULL};
@@ -122,15 +114,16 @@ static bool undo(search *s, const path *p, const jp_cfi_row *there) {
     if (!there || there->cfa.location != JP_CFI_IN_REGISTER ||
         there->cfa.number >= JP_REGISTER_COUNT)
         return false;
-    value cfa = plus(p->registers[there->cfa.number], there->cfa_offset);
-    if (cfa.kind != SUM || (cfa.base == JP_SP && cfa.offset < JP_RETURN_ADDRESS_DEPTH))
+    jp_value cfa = plus(p->registers[there->cfa.number], there->cfa_offset);
+    if (cfa.kind != JP_VALUE_RELATIVE ||
+        (cfa.base == JP_SP && cfa.offset < JP_RETURN_ADDRESS_DEPTH))
         return false;
     jp_macho_begin_row(&s->row, cfa.base, (uint64_t)(int64_t)cfa.offset);
     for (unsigned number = 0; number < JP_REGISTER_COUNT; number++) {
         /* The others may be saved after the frame pointer is set. */
         bool is_needed = number == JP_FP || number == JP_CFI_RETURN_COLUMN;
         const jp_cfi_column *column = &there->columns[number];
-        value content = {UNKNOWN, 0, 0};
+        jp_value content = JP_NO_VALUE;
         if (column->location == JP_CFI_UNCHANGED)
             content = p->registers[number];
         else if (column->location == JP_CFI_AT_OFFSET && is_needed)
@@ -300,7 +293,7 @@ const jp_cfi_row *jp_macho_row_of_interrupted(jp_macho_index *index, uintptr_t a
     s->last_resort.address = 0;
     s->current.address = address;
     for (uint8_t number = 0; number < JP_REGISTER_COUNT; number++)
-        s->current.registers[number] = (value){SUM, number, 0};
+        s->current.registers[number] = (jp_value){.kind = JP_VALUE_RELATIVE, .base = number};
     bool is_found;
     while (!(is_found = follow(s)) && s->postponed_count)
         s->current = s->postponed[--s->postponed_count];

@@ -10,6 +10,7 @@
  */
 #include "tables/pe/tables.h"
 
+#include "arch/x86_64/encoding.h"
 #include "binary/pe.h"
 
 enum {
@@ -128,17 +129,18 @@ static bool undo(prologue_state *u, information info, uint64_t done) {
         if (!is_taken)
             continue;
         if (step == PUSH) {
-            note_place(u, jp_pe_register(detail), u->depth);
+            note_place(u, jp_encoding_dwarf_number(detail), u->depth);
             u->depth += WORD;
         } else if (step == ALLOCATE_LARGE || step == ALLOCATE_SMALL) {
             u->depth += step == ALLOCATE_LARGE ? amount : (detail + 1) * WORD;
         } else if (step == SET_FRAME && !u->has_frame_register) {
             u->has_frame_register = true;
-            u->frame_register = jp_pe_register(info.frame_register);
+            u->frame_register = jp_encoding_dwarf_number(info.frame_register);
             u->frame_depth = u->depth, u->frame_offset = info.frame_offset;
         } else if (step == SAVE || step == SAVE_FAR) {
-            note_place(u, jp_pe_register(detail), amount + (info.frame_register ? 0 : frame));
-            u->saved |= (uint32_t)(info.frame_register != 0) << jp_pe_register(detail);
+            note_place(u, jp_encoding_dwarf_number(detail),
+                       amount + (info.frame_register ? 0 : frame));
+            u->saved |= (uint32_t)(info.frame_register != 0) << jp_encoding_dwarf_number(detail);
         } else if (step == MACHINE_FRAME) {
             u->depth += detail ? WORD : 0; /* an error code */
             note_place(u, JP_RSP, u->depth + 3 * WORD);
@@ -215,7 +217,7 @@ static void take_pops(jp_cursor *code, prologue_state *u) {
             high = (byte & 1) * 8, byte = (unsigned)jp_cursor_unsigned(&rest, 1);
         if ((byte & 0xf8) != 0x58)
             return;
-        note_place(u, jp_pe_register(high + (byte & 7)), u->depth);
+        note_place(u, jp_encoding_dwarf_number(high + (byte & 7)), u->depth);
         u->depth += WORD;
         *code = rest;
     }
