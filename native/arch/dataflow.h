@@ -78,7 +78,7 @@ enum jp_guess {
 enum jp_verdict {
     JP_REFUTED, /* it leads straight to a contradiction */
     JP_SUSPECT, /* it leads straight to something that no compiler writes; x86-64 only */
-    JP_OPEN,
+    JP_UNDECIDED,
     JP_CONFIRMED, /* it leads to a sound exit or arm64 call, or agrees with code already analysed */
 };
 

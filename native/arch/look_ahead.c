@@ -53,10 +53,10 @@ static bool go_to_target(jp_path *path, const jp_instruction *jump) {
     if (jump->target - jump->next + LONGEST_NEAR_JUMP <= 2 * LONGEST_NEAR_JUMP)
         return true;
     path->jumped_far = true;
-    return jp_path_survives_far_jump(path);
+    return jp_path_allows_far_jump(path);
 }
 
-static bool go_one_way(jp_path *path, const jp_instruction *branch, bool taken) {
+static bool take_edge(jp_path *path, const jp_instruction *branch, bool taken) {
     jp_machine_branch(&path->machine, branch, taken);
     return !taken || go_to_target(path, branch);
 }
@@ -70,9 +70,9 @@ static bool take_branch(search *s, const jp_instruction *branch) {
         jp_path_loop_moves_sp(path, branch))
         path->machine.registers[JP_SP] = JP_NO_VALUE;
     jp_path *other = postpone(&s->branches, path);
-    if (other && !go_one_way(other, branch, !taken))
+    if (other && !take_edge(other, branch, !taken))
         s->branches.count--;
-    return go_one_way(path, branch, taken);
+    return take_edge(path, branch, taken);
 }
 
 static jp_rule follow_path(search *s) {
@@ -85,7 +85,7 @@ static jp_rule follow_path(search *s) {
         path->offset = in.next;
         switch (in.flow) {
         case JP_FLOW_NEXT:
-        case JP_FLOW_UNLINKED: /* a library has been relocated */
+        case JP_FLOW_UNRELOCATED: /* a library has been relocated */
             break;
         case JP_FLOW_BRANCH:
             if (!is_new_jump(s, &in) || !take_branch(s, &in))
@@ -96,11 +96,11 @@ static jp_rule follow_path(search *s) {
                 return JP_NO_RULE;
             break;
         case JP_FLOW_CALL:
-            if (jp_path_survives_call(path, &in))
+            if (jp_path_allows_call(path, &in))
                 postpone(&s->after_calls, path);
             return JP_NO_RULE;
         case JP_FLOW_RETURN:
-        case JP_FLOW_LINKED:
+        case JP_FLOW_EXTERNAL:
             return jp_path_leave(path, &in);
         default:
             return JP_NO_RULE;

@@ -18,13 +18,13 @@ typedef struct {
 /* These three return false if no run of the code can take the path. It has just begun, made a far
  * jump, or stepped over `call`. */
 bool jp_path_begin(jp_path *path);
-bool jp_path_survives_far_jump(const jp_path *path);
-bool jp_path_survives_call(jp_path *path, const jp_instruction *call);
+bool jp_path_allows_far_jump(const jp_path *path);
+bool jp_path_allows_call(jp_path *path, const jp_instruction *call);
 
 /* Whether the loop that ends in `branch` is straight code that moves the stack pointer. */
 bool jp_path_loop_moves_sp(const jp_path *path, const jp_instruction *branch);
 
-/* The rule where the path began, now that it has stepped over a return or a JP_FLOW_LINKED. */
+/* The rule where the path began, now that it has stepped over a return or a JP_FLOW_EXTERNAL. */
 jp_rule jp_path_leave(jp_path *path, const jp_instruction *exit);
 
 #endif

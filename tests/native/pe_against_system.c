@@ -54,9 +54,9 @@ static bool is_missed_epilogue(size_t offset, bool is_in_prologue) {
         offset = in.next;
     while (jp_decode_at(code, code_size, offset, &in) &&
            (in.operation == JP_OP_POP || frees_frame(&in)));
-    return in.flow == JP_FLOW_RETURN
-               ? is_in_prologue || code[offset] == 0xf2
-               : in.flow == JP_FLOW_JUMP || in.flow == JP_FLOW_UNLINKED || jp_decode_ends_path(&in);
+    return in.flow == JP_FLOW_RETURN ? is_in_prologue || code[offset] == 0xf2
+                                     : in.flow == JP_FLOW_JUMP || in.flow == JP_FLOW_UNRELOCATED ||
+                                           jp_decode_ends_path(&in);
 }
 
 static void compare(size_t offset, const jp_instruction *in, const jp_cfi_row *row) {

@@ -57,7 +57,7 @@ def flows_of(instruction):
     if name in ("call", "ret"):
         return {"call" if name == "call" else "return"}
     if name == "jmp":
-        return {"jump", "unlinked", "computed", "linked"}
+        return {"jump", "unrelocated", "computed", "external"}
     return {"branch"} if name.startswith(("j", "loop", "xbegin")) else {"next", "trap"}
 
 

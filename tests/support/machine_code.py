@@ -18,7 +18,7 @@ SCRATCH_BYTES = 64 * 1024
 
 REGISTERS = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp")
 REGISTERS += tuple(f"r{number}" for number in range(8, 16))
-FLOWS = ("next", "call", "unlinked", "branch", "jump", "computed", "linked", "return", "trap")
+FLOWS = ("next", "call", "unrelocated", "branch", "jump", "computed", "external", "return", "trap")
 UNCHANGED = 0
 LOST = -1
 

@@ -233,7 +233,7 @@ class _Translation:
 
 
 def _starts_atom(symbol: Symbol) -> bool:
-    return symbol.is_defined and not symbol.is_inner_entry
+    return symbol.is_defined and not symbol.is_alt_entry
 
 
 def _get(data: bytearray, field: Relocation) -> int:

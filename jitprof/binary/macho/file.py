@@ -90,7 +90,7 @@ class Symbol(NamedTuple):
         return bool(self.description & _N_WEAK_DEF)
 
     @property
-    def is_inner_entry(self) -> bool:
+    def is_alt_entry(self) -> bool:
         return bool(self.description & _N_ALT_ENTRY)
 
 

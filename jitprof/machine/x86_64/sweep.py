@@ -24,22 +24,24 @@ def sweep(code: Code) -> Iterator[Instruction]:
     decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
     targets: set[int | None] = set()
     # After a jump there may be data, and after an unknown byte the rest of its instruction.
-    is_in_step = True
+    is_synchronised = True
     offset = 0
     while offset < len(code.instructions):
         window = code.instructions[offset : offset + _LONGEST_INSTRUCTION]
-        is_in_step |= offset in targets
+        is_synchronised |= offset in targets
         if found := next(decoder.disasm_lite(window, offset, 1), None):
             instruction = _instruction(code, *found)
         else:
             size = _vector_length(window)
             instruction = undecoded(offset, window[: size or 1])
-            is_in_step &= size is not None
-        if not is_in_step and (inside := targets.intersection(range(offset + 1, instruction.end))):
+            is_synchronised &= size is not None
+        if not is_synchronised and (
+            inside := targets.intersection(range(offset + 1, instruction.end))
+        ):
             instruction = undecoded(offset, window[: min(filter(None, inside)) - offset])
         yield instruction
         targets.add(instruction.target)
-        is_in_step &= instruction.falls_through
+        is_synchronised &= instruction.falls_through
         offset = instruction.end
 
 

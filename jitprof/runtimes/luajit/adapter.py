@@ -10,9 +10,9 @@ from jitprof.errors import warn_once
 # A short loop is interpreted. By the end of a long one it is a trace with `inner` inlined in it,
 # whose two tests put a snapshot on either side of the call.
 _PROBE = b"""\
-local look = require("ffi").cast("void (*)(int)", ...)
+local capture = require("ffi").cast("void (*)(int)", ...)
 local function inner(flags, i)
-    if flags[i] < 2 then look(flags[i]) end
+    if flags[i] < 2 then capture(flags[i]) end
     if flags[i + 1] > 2 then error() end
 end
 local function outer(flags, count)
@@ -25,7 +25,7 @@ return function(count)
     outer(flags, count)
 end
 """
-_SEEN_BY_COUNT = {
+_EXPECTED_BY_COUNT = {
     1: b"LuaJIT interpreter:0 probe:9:13 outer:7 inner:3 native",
     300: b"trace 1 of outer:7 probe:9:13 outer:7 inner:3 native",
 }
@@ -39,7 +39,7 @@ def install(module: ModuleType) -> None:
         mismatch = _follow(module) if is_known else "only LuaJIT 2.1 is known"
     finally:
         if mismatch and is_known:
-            lib.jp_luajit_leave()
+            lib.jp_luajit_unfollow()
     if mismatch:
         warn_once(f"cannot follow {module.__name__}, so Lua functions will not show", mismatch)
 
@@ -54,10 +54,10 @@ def _follow(module: ModuleType) -> str | None:
 
 def _passes_probe(module: ModuleType) -> bool:
     """Whether known Lua code, in a VM of our own, is seen as it is."""
-    look = int(ffi.cast("uintptr_t", ffi.addressof(lib, "jp_luajit_look")))
-    run = module.LuaRuntime().execute(_PROBE, look, name="=probe")
-    for count, expected in _SEEN_BY_COUNT.items():
+    capture = int(ffi.cast("uintptr_t", ffi.addressof(lib, "jp_luajit_probe_capture")))
+    run = module.LuaRuntime().execute(_PROBE, capture, name="=probe")
+    for count, expected in _EXPECTED_BY_COUNT.items():
         run(count)
-        if ffi.string(lib.jp_luajit_seen()) != expected:
+        if ffi.string(lib.jp_luajit_probe_result()) != expected:
             return False
     return True

@@ -35,16 +35,16 @@ static uint8_t note_write(jp_instruction *in, uint8_t number) {
 }
 
 static void decode_move_wide(uint32_t word, jp_instruction *in) {
-    enum { INVERTED, ZEROED = 2, KEPT };
+    enum { MOVN, MOVZ = 2, MOVK };
     unsigned kind = bits(word, 29, 2), shift = 16 * bits(word, 21, 2);
     uint64_t value = (uint64_t)bits(word, 5, 16) << shift;
-    if (kind == KEPT) {
+    if (kind == MOVK) {
         in->operation = JP_OP_INSERT;
         in->number = bits(word, 5, 16);
         in->size = (uint8_t)shift;
-    } else if (kind == ZEROED || (kind == INVERTED && bit(word, 31))) {
+    } else if (kind == MOVZ || (kind == MOVN && bit(word, 31))) {
         in->operation = JP_OP_CONSTANT;
-        in->number = (int64_t)(kind == INVERTED ? ~value : value);
+        in->number = (int64_t)(kind == MOVN ? ~value : value);
     }
 }
 
@@ -67,8 +67,8 @@ static void decode_with_immediate(uint32_t word, jp_instruction *in) {
 
 static void decode_with_registers(uint32_t word, jp_instruction *in) {
     bool is_conditional_compare = matches(word, 0x1fe00000, 0x1a400000);
-    bool only_signs_link = matches(word, 0xffff001f, 0xdac10000 | JP_LR);
-    if (is_conditional_compare || only_signs_link)
+    bool only_signs_lr = matches(word, 0xffff001f, 0xdac10000 | JP_LR);
+    if (is_conditional_compare || only_signs_lr)
         return;
     bool may_be_sp = matches(word, 0x3f200000, 0x0b200000) || /* add or sub, extended */
                      matches(word, 0xffe0fc00, 0x9ac01000);   /* irg */
@@ -93,22 +93,22 @@ static void decode_vector(uint32_t word, jp_instruction *in) {
         note_write(in, register_or_none(word, RD));
 }
 
-static void decode_scalable(uint32_t word, jp_instruction *in) {
+static void decode_sve(uint32_t word, jp_instruction *in) {
     if (matches(word, 0xffa0f000, 0x04205000)) /* addvl, addpl */
         note_write(in, register_or_sp(word, RD));
     else if (matches(word, 0xffa0f000, 0x04a05000) || /* rdvl */
-             matches(word, 0xff20e000, 0x0420e000) || /* cntd, incd and their kin */
+             matches(word, 0xff20e000, 0x0420e000) || /* cntd, incd and similar */
              matches(word, 0xff38c000, 0x25208000) || /* cntp */
              matches(word, 0xff38f800, 0x25288800) || /* incp */
              matches(word, 0xff2ee000, 0x0520a000))   /* lasta, clasta */
         note_write(in, register_or_none(word, RD));
 }
 
-static void note_access(uint32_t word, bool loads, int64_t offset, bool writes_back, bool is_after,
-                        jp_instruction *in) {
+static void note_access(uint32_t word, bool loads, int64_t offset, bool writes_back,
+                        bool is_post_indexed, jp_instruction *in) {
     in->operation = loads ? JP_OP_LOAD : JP_OP_STORE;
     in->source = register_or_sp(word, RN);
-    in->number = writes_back && is_after ? 0 : offset;
+    in->number = writes_back && is_post_indexed ? 0 : offset;
     if (writes_back) {
         in->write_back = (int16_t)offset;
         note_write(in, in->source);
@@ -200,13 +200,13 @@ static void decode_memory(uint32_t word, jp_instruction *in) {
 
 /* Stubs build an address in x16 or x17 and jump at once. A switch adds two registers first. */
 static bool ends_stub(uint32_t word, uint32_t before) {
-    unsigned through = bits(word, RN, 5);
+    unsigned target_register = bits(word, RN, 5);
     bool builds_address = matches(before, 0xffc003ff, 0x91000210) || /* add x16, x16, n */
                           matches(before, 0xffc003fe, 0xf9400210) || /* ldr x16/x17, [x16, n] */
                           matches(before, 0xff00001e, 0x58000010) || /* ldr x16/x17, literal */
                           matches(before, 0xff80001e, 0xf2800010) || /* movk x16/x17 */
                           matches(before, 0xffffffbf, 0xd503219f);   /* autia1716 */
-    return (through == JP_X16 || through == JP_X17) && builds_address;
+    return (target_register == JP_X16 || target_register == JP_X17) && builds_address;
 }
 
 static enum jp_flow flow_by_register(uint32_t word, uint32_t before) {
@@ -214,7 +214,7 @@ static enum jp_flow flow_by_register(uint32_t word, uint32_t before) {
     bool authenticates = bit(word, 11);
     switch (bits(word, 21, 3)) {
     case JUMP:
-        return ends_stub(word, before) ? JP_FLOW_LINKED : JP_FLOW_COMPUTED;
+        return ends_stub(word, before) ? JP_FLOW_EXTERNAL : JP_FLOW_COMPUTED;
     case CALL:
         return JP_FLOW_CALL;
     case RETURN:
@@ -224,7 +224,7 @@ static enum jp_flow flow_by_register(uint32_t word, uint32_t before) {
     }
 }
 
-static void go(jp_instruction *in, enum jp_flow flow, int64_t instructions) {
+static void set_branch(jp_instruction *in, enum jp_flow flow, int64_t instructions) {
     in->flow = (uint8_t)flow;
     in->target = in->next + (size_t)(instructions - 1) * JP_INSTRUCTION_SIZE;
 }
@@ -235,7 +235,7 @@ static void note_probe_loop(const uint8_t *code, size_t offset, jp_instruction *
     if (matches(before, 0xff8003ff, 0xf90003ff)) /* xzr to or from [sp, n] */
         before = jp_word_before(code, offset, 2);
     if (matches(before, 0xffe0ffff, 0xeb2063ff)) {
-        in->operation = JP_OP_UNTIL_SP;
+        in->operation = JP_OP_JUMP_UNLESS_SP;
         in->source = register_or_none(before, RM);
     }
 }
@@ -243,7 +243,7 @@ static void note_probe_loop(const uint8_t *code, size_t offset, jp_instruction *
 static void decode_system(uint32_t word, jp_instruction *in) {
     if (word == 0xd503201f)
         in->operation = JP_OP_PADDING;
-    else if (matches(word, 0xffffff1f, 0xd503211f)) /* pacia1716 and its kin */
+    else if (matches(word, 0xffffff1f, 0xd503211f)) /* pacia1716 and its variants */
         note_write(in, JP_X17);
     else if (word == 0xd503251f) /* chkfeat */
         note_write(in, JP_X16);
@@ -256,15 +256,15 @@ static void decode_system(uint32_t word, jp_instruction *in) {
 static void decode_control(const uint8_t *code, size_t offset, uint32_t word, jp_instruction *in) {
     enum { NOT_EQUAL = 1 };
     if (matches(word, 0x7c000000, 0x14000000)) {
-        go(in, bit(word, 31) ? JP_FLOW_CALL : JP_FLOW_JUMP, signed_bits(word, 0, 26));
+        set_branch(in, bit(word, 31) ? JP_FLOW_CALL : JP_FLOW_JUMP, signed_bits(word, 0, 26));
     } else if (matches(word, 0x7e000000, 0x34000000)) { /* cbz */
-        go(in, JP_FLOW_BRANCH, signed_bits(word, 5, 19));
+        set_branch(in, JP_FLOW_BRANCH, signed_bits(word, 5, 19));
     } else if (matches(word, 0x7e000000, 0x36000000)) { /* tbz */
-        go(in, JP_FLOW_BRANCH, signed_bits(word, 5, 14));
-    } else if (matches(word, 0x7e000000, 0x74000000)) { /* cbgt and its kin */
-        go(in, JP_FLOW_BRANCH, signed_bits(word, 5, 9));
+        set_branch(in, JP_FLOW_BRANCH, signed_bits(word, 5, 14));
+    } else if (matches(word, 0x7e000000, 0x74000000)) { /* cbgt and its variants */
+        set_branch(in, JP_FLOW_BRANCH, signed_bits(word, 5, 9));
     } else if (matches(word, 0xff000000, 0x54000000)) {
-        go(in, JP_FLOW_BRANCH, signed_bits(word, 5, 19));
+        set_branch(in, JP_FLOW_BRANCH, signed_bits(word, 5, 19));
         if (bits(word, 0, 4) == NOT_EQUAL)
             note_probe_loop(code, offset, in);
     } else if (matches(word, 0xffc0001f, 0x5500001f)) { /* retaasppc */
@@ -306,7 +306,7 @@ bool jp_decode_at(const uint8_t *code, size_t size, size_t offset, jp_instructio
     else if (matches(group, 0x7, 0x7))
         decode_vector(word, in);
     else if (group == 0x2)
-        decode_scalable(word, in);
+        decode_sve(word, in);
     else if (group == 0 && bit(word, 31)) /* the matrix extension, where only movt writes one */
         note_write(in, matches(word, 0xffff8fe0, 0xc04c03e0) ? register_or_none(word, RD)
                                                              : JP_NO_REGISTER);

@@ -25,7 +25,7 @@ enum jp_operation {
     JP_OP_INSERT,   /* 16 bits of destination, from bit `size` up, become number */
     JP_OP_LOAD,     /* `size` bytes at source + number; then source moves by write_back */
     JP_OP_STORE,
-    JP_OP_UNTIL_SP, /* a branch that is taken unless sp equals source */
+    JP_OP_JUMP_UNLESS_SP, /* a branch that is taken unless sp equals source */
 };
 
 typedef struct {

@@ -8,7 +8,10 @@
 
 _Static_assert(JP_RULE_NONE == 0, "calloc makes rules that know nothing");
 
-enum { STEP = JP_INSTRUCTION_SIZE, LONGEST_EDGE = 32 * STEP /* of a prologue or an epilogue */ };
+enum {
+    STEP = JP_INSTRUCTION_SIZE,
+    LONGEST_SEQUENCE = 32 * STEP /* of a prologue or an epilogue */
+};
 
 /* Code with a rule for each instruction. */
 typedef struct {
@@ -54,7 +57,7 @@ static jp_rule rule_before_return(span piece, size_t offset) {
     jp_machine machine;
     jp_machine_start(&machine);
     jp_instruction in = {.next = offset};
-    while (in.next - offset < LONGEST_EDGE && decode(piece, in.next, &in)) {
+    while (in.next - offset < LONGEST_SEQUENCE && decode(piece, in.next, &in)) {
         if (in.flow != JP_FLOW_NEXT)
             return in.flow == JP_FLOW_RETURN ? jp_machine_rule_at_start(&machine) : JP_NO_RULE;
         jp_machine_step(&machine, &in);
@@ -91,7 +94,7 @@ static size_t run_prologue(span piece, size_t start, jp_machine *built) {
     jp_machine_enter(&machine);
     *built = machine;
     jp_instruction in = {.next = start};
-    while (in.next - start < LONGEST_EDGE && decode(piece, in.next, &in) &&
+    while (in.next - start < LONGEST_SEQUENCE && decode(piece, in.next, &in) &&
            in.flow == JP_FLOW_NEXT && !releases_stack(&in)) {
         jp_machine_step(&machine, &in);
         if (jp_decode_writes(&in, JP_SP) || machine.slot_count > built->slot_count ||
@@ -148,8 +151,8 @@ static void apply_body_offset(span piece, int32_t body_offset, bool returns) {
                     .stack_offset = body_offset,
                     .saved_fp = (int32_t)saved_in_body(piece, &built, JP_FP, body_offset),
                     .saved_lr = (int16_t)saved_lr};
-    bool is_whole = body_offset > 0 && saved_lr >= 0 && saved_lr <= INT16_MAX;
-    fill_gaps(part_of(piece, body_start, piece.size), is_whole ? body : JP_NO_RULE);
+    bool is_valid = body_offset > 0 && saved_lr >= 0 && saved_lr <= INT16_MAX;
+    fill_gaps(part_of(piece, body_start, piece.size), is_valid ? body : JP_NO_RULE);
 }
 
 /* With a frame pointer */

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 typedef struct {
-    bool is_listed;   /* a call that has been listed for a decision */
-    bool returns;     /* a call that is taken to return */
-    bool is_tied;     /* a call and a table both lead here, for all we can tell */
-    uint8_t dispatch; /* of a computed jump: 1 + its index */
+    bool is_queued;    /* a call that has been queued for a decision */
+    bool returns;      /* a call that is taken to return */
+    bool is_ambiguous; /* a return and a jump table are equally likely to lead here */
+    uint8_t dispatch;  /* of a computed jump: 1 + its index */
 } note;
 
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
     jp_buffer calls;                     /* a worklist of calls that await a decision */
     jp_buffer cases[JP_MOST_DISPATCHES]; /* the offsets that each dispatch leads to */
     bool makes_calls;
-    bool lost_path; /* some code that may run was left out, and it could jump anywhere */
+    bool has_skipped_code; /* some code that may run was left out, and it could jump anywhere */
 } solver;
 
 static note *note_at(const solver *s, size_t offset) {
@@ -44,8 +44,8 @@ static void update_successors(solver *s, size_t offset) {
     if (in.flow == JP_FLOW_NEXT || in.flow == JP_FLOW_BRANCH || note->returns) {
         jp_machine_branch(&machine, &in, false);
         jp_dataflow_reach(s->dataflow, in.next, &machine);
-    } else if (in.flow == JP_FLOW_CALL && !note->is_listed) {
-        note->is_listed = s->makes_calls = true;
+    } else if (in.flow == JP_FLOW_CALL && !note->is_queued) {
+        note->is_queued = s->makes_calls = true;
         jp_worklist_push(&s->calls, offset);
     } else if (in.flow == JP_FLOW_COMPUTED) {
         note_dispatch(s, offset, &machine);
@@ -62,14 +62,14 @@ static void decide_call(solver *s, size_t offset) {
     bool is_reached = jp_dataflow_state(s->dataflow, call.next);
     enum jp_verdict as_case =
         is_reached ? JP_REFUTED : jp_dataflow_try_dispatches(s->dataflow, call.next, &after, &from);
-    enum jp_verdict own = jp_trial_run(s->dataflow, call.next, &after, JP_GUESS_RETURN);
+    enum jp_verdict as_return = jp_trial_run(s->dataflow, call.next, &after, JP_GUESS_RETURN);
     if (is_reached && !jp_machine_has_rule(&after))
         return; /* its return address is lost, so it cannot return */
-    if (own > as_case) {
+    if (as_return > as_case) {
         note_at(s, offset)->returns = true;
         jp_dataflow_reach(s->dataflow, call.next, &after);
-    } else if (own == as_case && own != JP_REFUTED) {
-        note_at(s, call.next)->is_tied = s->lost_path = true;
+    } else if (as_return == as_case && as_return != JP_REFUTED) {
+        note_at(s, call.next)->is_ambiguous = s->has_skipped_code = true;
     }
 }
 
@@ -86,32 +86,32 @@ static void propagate(solver *s) {
 
 /* A jump with no frame may be a tail call, and the block a handler for a callee's exceptions. */
 static bool needs_proof(const solver *s, const jp_machine *from) {
-    return s->lost_path || (s->makes_calls && jp_machine_saved_at(from, JP_LR) <= 0);
+    return s->has_skipped_code || (s->makes_calls && jp_machine_saved_at(from, JP_LR) <= 0);
 }
 
-static void try_case(solver *s, size_t offset, enum jp_verdict least) {
+static void try_case(solver *s, size_t offset, enum jp_verdict threshold) {
     const jp_machine *from;
     enum jp_verdict verdict = jp_dataflow_try_dispatches(s->dataflow, offset, NULL, &from);
-    if (from && verdict >= (needs_proof(s, from) ? JP_CONFIRMED : least)) {
+    if (from && verdict >= (needs_proof(s, from) ? JP_CONFIRMED : threshold)) {
         jp_worklist_push(&s->cases[from - s->dataflow->dispatches], offset);
         jp_dataflow_reach(s->dataflow, offset, from);
         propagate(s);
-    } else if (least == JP_OPEN) {
-        s->lost_path = true;
+    } else if (threshold == JP_UNDECIDED) {
+        s->has_skipped_code = true;
     }
 }
 
-static void try_unreached_blocks(solver *s, enum jp_verdict least) {
+static void try_unreached_blocks(solver *s, enum jp_verdict threshold) {
     bool starts_block = false;
     for (jp_instruction in = {.next = 0}; jp_dataflow_decode(s->dataflow, in.next, &in);) {
         size_t offset = in.next - JP_INSTRUCTION_SIZE;
         bool is_reached = jp_dataflow_state(s->dataflow, offset),
-             is_tied = note_at(s, offset)->is_tied;
-        if (in.operation == JP_OP_PADDING && !is_reached && !is_tied)
+             is_ambiguous = note_at(s, offset)->is_ambiguous;
+        if (in.operation == JP_OP_PADDING && !is_reached && !is_ambiguous)
             continue;
-        if (starts_block && !is_reached && !is_tied)
-            try_case(s, offset, least);
-        starts_block = jp_decode_ends_block(&in) || note_at(s, offset)->is_listed;
+        if (starts_block && !is_reached && !is_ambiguous)
+            try_case(s, offset, threshold);
+        starts_block = jp_decode_ends_block(&in) || note_at(s, offset)->is_queued;
     }
 }
 
@@ -119,12 +119,12 @@ static void run_pass(solver *s) {
     memset(s->notes, 0, s->dataflow->size / JP_INSTRUCTION_SIZE * sizeof *s->notes);
     for (size_t i = 0; i < s->dataflow->dispatch_count; i++)
         s->cases[i].size = 0;
-    s->lost_path = false;
+    s->has_skipped_code = false;
     jp_dataflow_restart(s->dataflow);
     propagate(s);
     if (s->dataflow->dispatch_count > 0) {
         try_unreached_blocks(s, JP_CONFIRMED);
-        try_unreached_blocks(s, JP_OPEN);
+        try_unreached_blocks(s, JP_UNDECIDED);
     }
 }
 

@@ -17,7 +17,7 @@ static jp_value plus(jp_value value, int64_t amount) {
     return amount == 0 ? value : JP_NO_VALUE;
 }
 
-static jp_value held_by(const jp_machine *machine, uint8_t number) {
+static jp_value value_in(const jp_machine *machine, uint8_t number) {
     return number == JP_NO_REGISTER ? JP_NO_VALUE : machine->registers[number];
 }
 
@@ -61,10 +61,10 @@ static jp_value load(const jp_machine *machine, jp_value address, uint8_t number
 }
 
 static void store_word(jp_machine *machine, jp_value address, uint8_t number) {
-    jp_value value = held_by(machine, number);
-    bool matters = is_of_frame_record(number) || jp_value_equals(value, original(JP_FP)) ||
-                   jp_value_equals(value, original(JP_LR));
-    if (!matters || address.kind != JP_VALUE_RELATIVE)
+    jp_value value = value_in(machine, number);
+    bool is_tracked = is_of_frame_record(number) || jp_value_equals(value, original(JP_FP)) ||
+                      jp_value_equals(value, original(JP_LR));
+    if (!is_tracked || address.kind != JP_VALUE_RELATIVE)
         return;
     int i = find_slot(machine, address);
     if (i < 0 && machine->slot_count == JP_COUNT(machine->slots))
@@ -85,8 +85,8 @@ static void store(jp_machine *machine, const jp_instruction *in, jp_value addres
 }
 
 static jp_value result_of(const jp_machine *machine, const jp_instruction *in) {
-    jp_value source = held_by(machine, in->source), other = held_by(machine, in->other);
-    jp_value before = held_by(machine, in->destination);
+    jp_value source = value_in(machine, in->source), other = value_in(machine, in->other);
+    jp_value before = value_in(machine, in->destination);
     switch (in->operation) {
     case JP_OP_COPY:
         return plus(source, in->number);
@@ -112,7 +112,7 @@ static bool is_below_sp(const jp_machine *machine, jp_value address) {
 }
 
 void jp_machine_step(jp_machine *machine, const jp_instruction *in) {
-    jp_value result = result_of(machine, in), base = held_by(machine, in->source), loaded[2];
+    jp_value result = result_of(machine, in), base = value_in(machine, in->source), loaded[2];
     jp_value address = in->operation >= JP_OP_LOAD ? plus(base, in->number) : JP_NO_VALUE;
     if (in->operation == JP_OP_STORE)
         store(machine, in, address);
@@ -135,8 +135,8 @@ void jp_machine_step(jp_machine *machine, const jp_instruction *in) {
 }
 
 void jp_machine_branch(jp_machine *machine, const jp_instruction *branch, bool taken) {
-    if (!taken && branch->operation == JP_OP_UNTIL_SP)
-        machine->registers[JP_SP] = held_by(machine, branch->source);
+    if (!taken && branch->operation == JP_OP_JUMP_UNLESS_SP)
+        machine->registers[JP_SP] = value_in(machine, branch->source);
 }
 
 bool jp_machine_join(jp_machine *machine, const jp_machine *other) {
@@ -145,8 +145,8 @@ bool jp_machine_join(jp_machine *machine, const jp_machine *other) {
     for (unsigned number = 0; number <= JP_SP; number++)
         has_changed |= jp_value_join(&machine->registers[number], other->registers[number]);
     for (int i = machine->slot_count - 1; i >= 0; i--) {
-        int twin = find_slot(other, machine->slots[i].address);
-        if (twin < 0 || !jp_value_equals(machine->slots[i].value, other->slots[twin].value)) {
+        int match = find_slot(other, machine->slots[i].address);
+        if (match < 0 || !jp_value_equals(machine->slots[i].value, other->slots[match].value)) {
             remove_slot(machine, i);
             has_changed = true;
         }

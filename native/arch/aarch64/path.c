@@ -8,11 +8,11 @@ bool jp_path_begin(jp_path *path) {
     return true;
 }
 
-bool jp_path_survives_far_jump(const jp_path *path) {
+bool jp_path_allows_far_jump(const jp_path *path) {
     return !path->has_called || path->machine.registers[JP_LR].kind == JP_VALUE_LOADED;
 }
 
-bool jp_path_survives_call(jp_path *path, const jp_instruction *call) {
+bool jp_path_allows_call(jp_path *path, const jp_instruction *call) {
     (void)call;
     path->has_called = true;
     return !path->jumped_far;
@@ -34,7 +34,7 @@ jp_rule jp_path_leave(jp_path *path, const jp_instruction *exit) {
                                        .source = JP_SP,
                                        .other = JP_NO_REGISTER,
                                        .number = 16};
-    if (exit->flow == JP_FLOW_LINKED &&
+    if (exit->flow == JP_FLOW_EXTERNAL &&
         jp_word_before(path->code, exit->next, 5) == PUSH_X16_AND_LINK)
         jp_machine_step(&path->machine, &POP);
     return jp_machine_rule_at_start(&path->machine);

@@ -52,7 +52,7 @@ static bool is_epilogue(const jp_dataflow *dataflow, size_t offset, int32_t body
         return false;
     if (jp_dataflow_state(dataflow, offset))
         return true;
-    /* The analysis did not get here, so this may be the middle of an instruction. Ask for more. */
+    /* Unreached code may be the middle of an instruction, so the rule must fit too. */
     jp_rule rule = jp_machine_rule_at_start(&machine, exit);
     return rule.kind == JP_RULE_OFFSET &&
            (rule.base == JP_RBP || (rule.base == JP_RSP && rule.stack_offset == body_offset));
@@ -120,9 +120,9 @@ void jp_body_apply(const jp_dataflow *dataflow, int32_t body_offset, jp_rule *ru
 
     /* Where the analysis did not go, only a slot that the prologue filled can be relied on. */
     const jp_machine *first = jp_dataflow_state(dataflow, prologue_end);
-    int32_t lasting_fp = first ? saved_fp_in_body(first, body_offset) : JP_FP_LOST;
-    if (lasting_fp == JP_FP_UNCHANGED)
-        lasting_fp = JP_FP_LOST;
+    int32_t fallback_fp = first ? saved_fp_in_body(first, body_offset) : JP_FP_LOST;
+    if (fallback_fp == JP_FP_UNCHANGED)
+        fallback_fp = JP_FP_LOST;
 
     for (size_t offset = prologue_end, end; offset < dataflow->size; offset = end) {
         const jp_machine *machine = jp_dataflow_state(dataflow, offset);
@@ -134,7 +134,7 @@ void jp_body_apply(const jp_dataflow *dataflow, int32_t body_offset, jp_rule *ru
             .kind = JP_RULE_OFFSET,
             .base = JP_RSP,
             .stack_offset = body_offset,
-            .saved_fp = machine ? saved_fp_in_body(machine, body_offset) : lasting_fp,
+            .saved_fp = machine ? saved_fp_in_body(machine, body_offset) : fallback_fp,
         };
         if (is_epilogue(dataflow, offset, body_offset, &in)) {
             fill_epilogue(dataflow, offset, &in, body, rules);

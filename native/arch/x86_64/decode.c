@@ -3,14 +3,14 @@
 #include "arch/x86_64/encoding.h"
 #include "base/abi_x86_64.h"
 
-/* Members of the opcode groups 81, 83 and ff. */
+/* Opcode extensions in ModRM's reg field, for the groups 81, 83 and ff. */
 enum {
-    MEMBER_ADD = 0,
-    MEMBER_SUB = 5,
+    EXTENSION_ADD = 0,
+    EXTENSION_SUB = 5,
 
-    MEMBER_CALL = 2,
-    MEMBER_JUMP = 4,
-    MEMBER_PUSH = 6,
+    EXTENSION_CALL = 2,
+    EXTENSION_JUMP = 4,
+    EXTENSION_PUSH = 6,
 };
 
 static void set_operation(jp_instruction *out, enum jp_operation operation, uint8_t destination,
@@ -41,16 +41,16 @@ static enum jp_flow primary_flow(const jp_encoding *in) {
     case 0xe8:
         return JP_FLOW_CALL;
     case 0xe9:
-        return in->immediate == 0 ? JP_FLOW_UNLINKED : JP_FLOW_JUMP;
+        return in->immediate == 0 ? JP_FLOW_UNRELOCATED : JP_FLOW_JUMP;
     case 0xeb:
         return JP_FLOW_JUMP;
     case 0xff:
-        if ((in->reg & 7) == MEMBER_JUMP)
-            return in->addressing == JP_FROM_IP ? JP_FLOW_LINKED : JP_FLOW_COMPUTED;
-        if ((in->reg & 7) == MEMBER_CALL)
+        if ((in->reg & 7) == EXTENSION_JUMP)
+            return in->addressing == JP_RIP_RELATIVE ? JP_FLOW_EXTERNAL : JP_FLOW_COMPUTED;
+        if ((in->reg & 7) == EXTENSION_CALL)
             return JP_FLOW_CALL;
-        /* The odd members from 3 up are far transfers, or invalid. */
-        return (in->reg & 7) > MEMBER_CALL && (in->reg & 1) ? JP_FLOW_TRAP : JP_FLOW_NEXT;
+        /* The odd extensions from 3 up are far transfers, or invalid. */
+        return (in->reg & 7) > EXTENSION_CALL && (in->reg & 1) ? JP_FLOW_TRAP : JP_FLOW_NEXT;
     default:
         return JP_FLOW_NEXT;
     }
@@ -65,7 +65,7 @@ static enum jp_flow flow_0f(const jp_encoding *in) {
 
 static void find_stack_operation(const jp_encoding *in, jp_instruction *out) {
     uint8_t opcode = in->opcode;
-    if ((opcode & 0xf8) == 0x50 || (opcode == 0xff && (in->reg & 7) == MEMBER_PUSH))
+    if ((opcode & 0xf8) == 0x50 || (opcode == 0xff && (in->reg & 7) == EXTENSION_PUSH))
         set_operation(out, JP_OP_PUSH, JP_NO_REGISTER, rm_register(in), 0);
     else if ((opcode & 0xf8) == 0x58 || opcode == 0x8f)
         set_operation(out, JP_OP_POP, rm_register(in), JP_NO_REGISTER, 0);
@@ -94,9 +94,9 @@ static void find_register_operation(const jp_encoding *in, jp_instruction *out) 
         break;
     case 0x81:
     case 0x83:
-        if ((in->reg & 7) == MEMBER_ADD)
+        if ((in->reg & 7) == EXTENSION_ADD)
             set_operation(out, JP_OP_COPY, rm, rm, in->immediate);
-        else if ((in->reg & 7) == MEMBER_SUB)
+        else if ((in->reg & 7) == EXTENSION_SUB)
             set_operation(out, JP_OP_COPY, rm, rm, -in->immediate);
         break;
     case 0x89:
@@ -119,7 +119,8 @@ static void find_memory_operation(const jp_encoding *in, jp_instruction *out) {
 
 static void find_operation(const jp_encoding *in, jp_instruction *out) {
     bool is_move_immediate = (in->opcode & 0xf8) == 0xb8 || (in->opcode == 0xc7 && in->reg == 0);
-    if (in->opcode == 0xcc || (in->opcode == 0x90 && in->rm == 0 && in->selector != JP_SELECT_F3)) {
+    if (in->opcode == 0xcc ||
+        (in->opcode == 0x90 && in->rm == 0 && in->simd_prefix != JP_PREFIX_F3)) {
         out->operation = JP_OP_PADDING;
     } else if (in->narrow) {
         return;
@@ -133,7 +134,7 @@ static void find_operation(const jp_encoding *in, jp_instruction *out) {
             find_stack_operation(in, out);
         if (in->wide && in->addressing == JP_NOT_MEMORY)
             find_register_operation(in, out);
-        else if (in->wide && in->addressing == JP_FROM_REGISTER)
+        else if (in->wide && in->addressing == JP_BASE_RELATIVE)
             find_memory_operation(in, out);
     }
 }
@@ -170,7 +171,7 @@ static bool is_lazy_binding(const uint8_t *code, size_t offset, const jp_encodin
     enum { PUSH_LENGTH = 6 };
     jp_encoding push;
     return read_before(code, offset, PUSH_LENGTH, &push) && push.opcode == 0xff &&
-           push.reg == MEMBER_PUSH && push.addressing == JP_FROM_IP &&
+           push.reg == EXTENSION_PUSH && push.addressing == JP_RIP_RELATIVE &&
            (int64_t)push.displacement + 8 == (int64_t)jump->displacement + jump->length;
 }
 
@@ -196,7 +197,7 @@ bool jp_decode_at(const uint8_t *code, size_t size, size_t offset, jp_instructio
         find_sp_comparison(code, offset, &in, out);
     else if (out->flow == JP_FLOW_CALL && is_sub_rsp_rax(code + out->next, size - out->next))
         out->operation = JP_OP_PROBE;
-    else if (out->flow == JP_FLOW_LINKED && is_lazy_binding(code, offset, &in))
+    else if (out->flow == JP_FLOW_EXTERNAL && is_lazy_binding(code, offset, &in))
         out->number = 16;
     return true;
 }

@@ -31,7 +31,7 @@ enum { JP_NO_REGISTER = 0xff };
 
 /* Registers are DWARF numbers. Operations are on all 64 bits. */
 typedef struct {
-    int64_t number;    /* for JP_FLOW_LINKED, the bytes pushed on top of the return address */
+    int64_t number;    /* for JP_FLOW_EXTERNAL, the bytes pushed on top of the return address */
     size_t next;       /* the offset of the following instruction */
     size_t target;     /* any offset outside the code is at least its size */
     uint16_t writes;   /* one bit for each register that it may write, calls and returns aside */
@@ -46,7 +46,7 @@ bool jp_decode_at(const uint8_t *code, size_t size, size_t offset, jp_instructio
 
 /* Whether the code alone cannot tell if the next instruction runs after this one. */
 static inline bool jp_decode_may_fall_through(const jp_instruction *in) {
-    return in->flow == JP_FLOW_CALL || in->flow == JP_FLOW_UNLINKED;
+    return in->flow == JP_FLOW_CALL || in->flow == JP_FLOW_UNRELOCATED;
 }
 
 /* Whether a path ends here, with no successor that the instruction names. */

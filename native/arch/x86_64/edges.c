@@ -3,29 +3,29 @@
 
 #include <stdlib.h>
 
-/* What is noted about an offset. Only JUMPED_TO outlasts a pass. */
+/* An offset's flags. Only JUMPED_TO outlasts a pass. */
 enum {
     JUMPED_TO = 1 << 0,
-    CERTAIN = 1 << 1, /* reached without a guess */
-    LISTED = 1 << 2,  /* a call that has been listed for a decision */
-    RETURNS = 1 << 3, /* a call that is taken to return */
-    REFUTED = 1 << 4, /* the call before it seems not to return */
-    TIED = 1 << 5,    /* a call and a table both lead here, for all we can tell */
+    CERTAIN = 1 << 1,   /* reached without a guess */
+    QUEUED = 1 << 2,    /* a call that has been queued for a decision */
+    RETURNS = 1 << 3,   /* a call that is taken to return */
+    REFUTED = 1 << 4,   /* the call before it seems not to return */
+    AMBIGUOUS = 1 << 5, /* a return and a jump table are equally likely to lead here */
 };
 
 typedef struct {
     jp_dataflow *dataflow;
-    uint8_t *notes;
-    jp_buffer calls;       /* a worklist of calls that await a decision */
-    jp_buffer calls_later; /* those followed by a jump's target, which had better come first */
+    uint8_t *flags;
+    jp_buffer calls;          /* a worklist of calls that await a decision */
+    jp_buffer deferred_calls; /* those followed by a jump's target, which is analysed first */
     bool guessing;
     bool makes_calls;
-    bool lost_path; /* some code that may run was left out, and it could jump anywhere */
+    bool has_skipped_code; /* some code that may run was left out, and it could jump anywhere */
 } solver;
 
 static void reach(solver *s, size_t offset, const jp_machine *machine) {
     if (jp_dataflow_reach(s->dataflow, offset, machine) && !s->guessing)
-        s->notes[offset] |= CERTAIN;
+        s->flags[offset] |= CERTAIN;
 }
 
 static size_t skip_padding(const solver *s, size_t offset) {
@@ -47,21 +47,21 @@ static void note_dispatch(solver *s, const jp_instruction *in, const jp_machine 
 }
 
 static void note_call(solver *s, size_t offset, const jp_instruction *call) {
-    if (s->notes[offset] & LISTED)
+    if (s->flags[offset] & QUEUED)
         return;
-    s->notes[offset] |= LISTED;
+    s->flags[offset] |= QUEUED;
     s->makes_calls |= call->flow == JP_FLOW_CALL;
     size_t next = skip_padding(s, call->next);
     if (next < s->dataflow->size)
-        jp_worklist_push(s->notes[next] & JUMPED_TO ? &s->calls_later : &s->calls, offset);
+        jp_worklist_push(s->flags[next] & JUMPED_TO ? &s->deferred_calls : &s->calls, offset);
 }
 
 static void update_successors(solver *s, size_t offset) {
     jp_instruction in;
     jp_machine machine;
     if (!jp_dataflow_run(s->dataflow, offset, &in, &machine)) {
-        s->lost_path = true;
-    } else if (in.flow == JP_FLOW_NEXT || s->notes[offset] & RETURNS) {
+        s->has_skipped_code = true;
+    } else if (in.flow == JP_FLOW_NEXT || s->flags[offset] & RETURNS) {
         reach(s, in.next, &machine);
     } else if (jp_decode_may_fall_through(&in)) {
         note_call(s, offset, &in);
@@ -90,15 +90,15 @@ static void decide_call(solver *s, size_t offset) {
     if (!jp_dataflow_state(s->dataflow, next))
         as_case = jp_dataflow_try_dispatches(s->dataflow, next, &after, &dispatch);
     enum jp_guess guess = as_case == JP_REFUTED ? JP_GUESS_RETURN : JP_GUESS_CONTESTED;
-    enum jp_verdict own = jp_trial_run(s->dataflow, call.next, &after, guess);
-    if (own > as_case) {
-        s->notes[offset] |= RETURNS;
+    enum jp_verdict as_return = jp_trial_run(s->dataflow, call.next, &after, guess);
+    if (as_return > as_case) {
+        s->flags[offset] |= RETURNS;
         reach(s, call.next, &after);
-    } else if (own == as_case && own != JP_REFUTED) {
-        s->notes[next] |= TIED;
-        s->lost_path = true;
+    } else if (as_return == as_case && as_return != JP_REFUTED) {
+        s->flags[next] |= AMBIGUOUS;
+        s->has_skipped_code = true;
     } else {
-        s->notes[next] |= REFUTED;
+        s->flags[next] |= REFUTED;
     }
 }
 
@@ -106,7 +106,7 @@ static void propagate(solver *s) {
     for (size_t offset;;) {
         while (jp_worklist_pop(&s->dataflow->changed, &offset))
             update_successors(s, offset);
-        if (!jp_worklist_pop(&s->calls, &offset) && !jp_worklist_pop(&s->calls_later, &offset))
+        if (!jp_worklist_pop(&s->calls, &offset) && !jp_worklist_pop(&s->deferred_calls, &offset))
             return;
         s->guessing = true;
         decide_call(s, offset);
@@ -129,16 +129,17 @@ static void enter_if_confirmed(solver *s, size_t offset) {
 /* A jump with no frame may be a tail call, and the block a handler for a callee's exceptions. */
 static bool needs_proof(const solver *s, const jp_machine *dispatch) {
     int32_t growth;
-    return s->lost_path || (s->makes_calls && jp_machine_growth(dispatch, &growth) && growth == 0);
+    return s->has_skipped_code ||
+           (s->makes_calls && jp_machine_growth(dispatch, &growth) && growth == 0);
 }
 
 static void enter_if_plausible(solver *s, size_t offset) {
     const jp_machine *dispatch;
     enum jp_verdict verdict = jp_dataflow_try_dispatches(s->dataflow, offset, NULL, &dispatch);
-    if (dispatch && verdict >= (needs_proof(s, dispatch) ? JP_CONFIRMED : JP_OPEN))
+    if (dispatch && verdict >= (needs_proof(s, dispatch) ? JP_CONFIRMED : JP_UNDECIDED))
         enter_block(s, offset, dispatch);
     else
-        s->lost_path = true;
+        s->has_skipped_code = true;
 }
 
 /* A block that contradicts the rest may run all the same, so what it leads to is unknown. */
@@ -160,8 +161,8 @@ static void visit_unreached_blocks(solver *s, void (*visit)(solver *, size_t)) {
             continue;
         }
         if (in.operation != JP_OP_PADDING) {
-            starts_block |= (s->notes[offset] & REFUTED) != 0;
-            if (starts_block && !s->dataflow->state_at[offset] && !(s->notes[offset] & TIED))
+            starts_block |= (s->flags[offset] & REFUTED) != 0;
+            if (starts_block && !s->dataflow->state_at[offset] && !(s->flags[offset] & AMBIGUOUS))
                 visit(s, offset);
             starts_block = in.flow == JP_FLOW_JUMP || jp_decode_ends_path(&in);
         }
@@ -176,15 +177,15 @@ static void note_jump_targets(solver *s) {
     while (jp_dataflow_decode(s->dataflow, in.next, &in)) {
         bool jumps = in.flow == JP_FLOW_JUMP || in.flow == JP_FLOW_BRANCH;
         if (jumps && in.target < s->dataflow->size)
-            s->notes[in.target] |= JUMPED_TO;
+            s->flags[in.target] |= JUMPED_TO;
     }
 }
 
 static void run_pass(solver *s) {
     for (size_t offset = 0; offset < s->dataflow->size; offset++)
-        s->notes[offset] &= JUMPED_TO;
-    s->notes[0] |= CERTAIN;
-    s->guessing = s->lost_path = false;
+        s->flags[offset] &= JUMPED_TO;
+    s->flags[0] |= CERTAIN;
+    s->guessing = s->has_skipped_code = false;
     jp_dataflow_restart(s->dataflow);
     propagate(s);
     if (s->dataflow->dispatch_count > 0) {
@@ -199,15 +200,15 @@ static void run_pass(solver *s) {
 static void drop_unsound_guesses(solver *s) {
     bool sound = true;
     for (size_t offset = 0; offset < s->dataflow->size; offset++)
-        sound &= !(s->notes[offset] & REFUTED) || s->dataflow->state_at[offset];
+        sound &= !(s->flags[offset] & REFUTED) || s->dataflow->state_at[offset];
     for (size_t offset = 0; !sound && offset < s->dataflow->size; offset++)
-        if (!(s->notes[offset] & CERTAIN))
+        if (!(s->flags[offset] & CERTAIN))
             s->dataflow->state_at[offset] = 0;
 }
 
 bool jp_dataflow_follow_edges(jp_dataflow *dataflow) {
-    solver s = {.dataflow = dataflow, .notes = calloc(dataflow->size + 1, 1)};
-    if (!s.notes)
+    solver s = {.dataflow = dataflow, .flags = calloc(dataflow->size + 1, 1)};
+    if (!s.flags)
         return false;
     note_jump_targets(&s);
     run_pass(&s);
@@ -215,9 +216,9 @@ bool jp_dataflow_follow_edges(jp_dataflow *dataflow) {
     if (dataflow->dispatch_count > 0)
         run_pass(&s);
     drop_unsound_guesses(&s);
-    bool has_failed = s.calls.failed || s.calls_later.failed;
-    free(s.notes);
+    bool has_failed = s.calls.failed || s.deferred_calls.failed;
+    free(s.flags);
     jp_buffer_free(&s.calls);
-    jp_buffer_free(&s.calls_later);
+    jp_buffer_free(&s.deferred_calls);
     return !has_failed;
 }

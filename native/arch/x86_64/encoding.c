@@ -88,10 +88,10 @@ static void read_prefixes(reader *in, jp_encoding *out) {
         in->short_address |= prefix == 0x67;
         in->segmented |= prefix == 0x64 || prefix == 0x65;
         if (prefix == 0xf2 || prefix == 0xf3)
-            out->selector = prefix == 0xf2 ? JP_SELECT_F2 : JP_SELECT_F3;
+            out->simd_prefix = prefix == 0xf2 ? JP_PREFIX_F2 : JP_PREFIX_F3;
     }
-    if (in->has_66 && out->selector == JP_SELECT_NONE)
-        out->selector = JP_SELECT_66;
+    if (in->has_66 && out->simd_prefix == JP_PREFIX_NONE)
+        out->simd_prefix = JP_PREFIX_66;
     out->rex = in->rex != 0;
 }
 
@@ -118,7 +118,7 @@ static char vex_format(uint8_t escape, uint8_t map, uint8_t opcode) {
 
 /* VEX, EVEX and XOP share two bytes, RXBmmmmm and WvvvvLpp, with R, X, B and v inverted. */
 static char read_vex_opcode(reader *in, uint8_t escape, jp_encoding *out) {
-    if (out->rex || out->selector != JP_SELECT_NONE)
+    if (out->rex || out->simd_prefix != JP_PREFIX_NONE)
         return 'x';
     uint8_t first = take(in);
     uint8_t second;
@@ -138,7 +138,7 @@ static char read_vex_opcode(reader *in, uint8_t escape, jp_encoding *out) {
     in->rex = ((first ^ 0xff) >> 5) | (second & 0x80 ? REX_W : 0);
     out->vex = true;
     out->vvvv = ((second ^ 0xff) >> 3) & 15;
-    out->selector = second & 3;
+    out->simd_prefix = second & 3;
     out->opcode = take(in);
     return vex_format(escape, out->map, out->opcode);
 }
@@ -180,9 +180,9 @@ static void read_operands(reader *in, jp_encoding *out) {
         bool baseless = mode == 0 && base == 5;
         out->displacement = (int32_t)take_signed(in, mode == 2 || baseless ? 4 : mode);
         if (indexed || (baseless && has_sib) || in->short_address || in->segmented)
-            out->addressing = JP_FROM_OTHER;
+            out->addressing = JP_OTHER_MEMORY;
         else
-            out->addressing = baseless ? JP_FROM_IP : JP_FROM_REGISTER;
+            out->addressing = baseless ? JP_RIP_RELATIVE : JP_BASE_RELATIVE;
     }
     out->rm = (uint8_t)(base | (in->rex & REX_B ? 8 : 0));
 }

@@ -1,4 +1,4 @@
-/* Splits an x86-64 instruction into its fields,.
+/* Splits an x86-64 instruction into its fields.
  *
  *     prefixes | REX, VEX, EVEX or XOP | opcode | ModRM | SIB | displacement | immediate
  */
@@ -22,19 +22,19 @@ enum jp_opcode_map {
 };
 
 /* The prefix that tells apart instructions with one opcode, numbered as VEX does. */
-enum jp_selector {
-    JP_SELECT_NONE,
-    JP_SELECT_66,
-    JP_SELECT_F3,
-    JP_SELECT_F2,
+enum jp_simd_prefix {
+    JP_PREFIX_NONE,
+    JP_PREFIX_66,
+    JP_PREFIX_F3,
+    JP_PREFIX_F2,
 };
 
 /* What a memory operand is relative to. */
 enum jp_addressing {
     JP_NOT_MEMORY,
-    JP_FROM_REGISTER, /* rm + displacement */
-    JP_FROM_IP,       /* the next instruction + displacement */
-    JP_FROM_OTHER,    /* indexed, absolute, segmented or 32-bit */
+    JP_BASE_RELATIVE, /* rm + displacement */
+    JP_RIP_RELATIVE,  /* the next instruction + displacement */
+    JP_OTHER_MEMORY,  /* indexed, absolute, segmented or 32-bit */
 };
 
 /* Registers are numbered as the processor does, not as DWARF does. */
@@ -42,13 +42,13 @@ typedef struct {
     int64_t immediate;
     int32_t displacement;
     uint8_t length;
-    uint8_t map;        /* enum jp_opcode_map */
-    uint8_t selector;   /* enum jp_selector */
-    uint8_t addressing; /* enum jp_addressing */
+    uint8_t map;         /* enum jp_opcode_map */
+    uint8_t simd_prefix; /* enum jp_simd_prefix */
+    uint8_t addressing;  /* enum jp_addressing */
     uint8_t opcode;
     uint8_t reg;  /* ModRM's register operand; in a group, its low bits extend the opcode */
     uint8_t rm;   /* ModRM's other operand; without ModRM, the opcode's low bits */
-    uint8_t vvvv; /* the extra operand of VEX and its kin */
+    uint8_t vvvv; /* the extra operand of VEX, EVEX and XOP */
     bool rex;
     bool vex;    /* or EVEX or XOP */
     bool wide;   /* 64-bit operands */

@@ -5,15 +5,15 @@
 enum {
     WORD = 8,
     /* Offsets stay below this, so that sums of two never overflow. */
-    FARTHEST = 1 << 30,
+    OFFSET_LIMIT = 1 << 30,
     /* Compilers probe only frames of a page or more. */
     SMALLEST_PROBED_FRAME = 4096,
 };
 
-static const jp_value FIRST_FP = {.kind = JP_VALUE_RELATIVE, .base = JP_RBP};
+static const jp_value INITIAL_FP = {.kind = JP_VALUE_RELATIVE, .base = JP_RBP};
 
-static bool is_near(int64_t offset) {
-    return offset > -FARTHEST && offset < FARTHEST;
+static bool is_in_range(int64_t offset) {
+    return offset > -OFFSET_LIMIT && offset < OFFSET_LIMIT;
 }
 
 static bool is_on_stack(jp_value value) {
@@ -21,7 +21,7 @@ static bool is_on_stack(jp_value value) {
 }
 
 static jp_value constant(int64_t number) {
-    if (!is_near(number))
+    if (!is_in_range(number))
         return (jp_value){.kind = JP_VALUE_LARGE_CONSTANT};
     return (jp_value){.kind = JP_VALUE_CONSTANT, .offset = (int32_t)number};
 }
@@ -29,7 +29,7 @@ static jp_value constant(int64_t number) {
 static jp_value plus(jp_value value, int64_t number) {
     if (number == 0)
         return value;
-    if (value.kind != JP_VALUE_RELATIVE || !is_near(value.offset + number))
+    if (value.kind != JP_VALUE_RELATIVE || !is_in_range(value.offset + number))
         return JP_NO_VALUE;
     value.offset += (int32_t)number;
     return value;
@@ -50,7 +50,7 @@ static void store(jp_machine *machine, uint8_t base, int64_t displacement, uint8
     jp_slot *slot = find_slot(machine, address);
     if (slot)
         slot->value = value;
-    else if (source != JP_RBP && !jp_value_equals(value, FIRST_FP))
+    else if (source != JP_RBP && !jp_value_equals(value, INITIAL_FP))
         return;
     else if (machine->slot_count < JP_MACHINE_SLOTS)
         machine->slots[machine->slot_count++] = (jp_slot){address, value};
@@ -59,10 +59,10 @@ static void store(jp_machine *machine, uint8_t base, int64_t displacement, uint8
 }
 
 /* Addresses with different bases may be the same word. */
-static bool may_hold_first_fp(const jp_machine *machine, jp_value address) {
+static bool may_hold_initial_fp(const jp_machine *machine, jp_value address) {
     for (unsigned i = 0; i < machine->slot_count; i++) {
         const jp_slot *slot = &machine->slots[i];
-        if (slot->address.base != address.base && jp_value_equals(slot->value, FIRST_FP))
+        if (slot->address.base != address.base && jp_value_equals(slot->value, INITIAL_FP))
             return true;
     }
     return machine->slots_overflowed;
@@ -74,7 +74,7 @@ static jp_value load(jp_machine *machine, jp_value address, uint8_t destination)
     const jp_slot *slot = find_slot(machine, address);
     if (slot)
         return slot->value;
-    if (destination != JP_RBP || may_hold_first_fp(machine, address))
+    if (destination != JP_RBP || may_hold_initial_fp(machine, address))
         return JP_NO_VALUE;
     address.kind = JP_VALUE_LOADED;
     return address;
@@ -184,12 +184,12 @@ bool jp_machine_join(jp_machine *machine, const jp_machine *other) {
 /* A saved copy is preferred to the register, which a path outside the analysis may have changed. */
 int32_t jp_machine_saved_fp(const jp_machine *machine) {
     jp_value sp = machine->registers[JP_RSP];
-    bool intact = jp_value_equals(machine->registers[JP_RBP], FIRST_FP);
-    int32_t reach = intact ? 0 : JP_RED_ZONE;
+    bool intact = jp_value_equals(machine->registers[JP_RBP], INITIAL_FP);
+    int32_t red_zone = intact ? 0 : JP_RED_ZONE;
     for (unsigned i = 0; i < machine->slot_count; i++) {
         jp_value address = machine->slots[i].address;
-        if (jp_value_equals(machine->slots[i].value, FIRST_FP) && is_on_stack(address) &&
-            address.offset < 0 && (!is_on_stack(sp) || address.offset >= sp.offset - reach))
+        if (jp_value_equals(machine->slots[i].value, INITIAL_FP) && is_on_stack(address) &&
+            address.offset < 0 && (!is_on_stack(sp) || address.offset >= sp.offset - red_zone))
             return JP_RETURN_ADDRESS_DEPTH - address.offset;
     }
     return intact ? JP_FP_UNCHANGED : JP_FP_LOST;
@@ -230,7 +230,7 @@ jp_rule jp_machine_rule_at_start(const jp_machine *machine, const jp_instruction
         .saved_fp = JP_FP_LOST,
     };
     jp_value fp = machine->registers[JP_RBP];
-    if (jp_value_equals(fp, FIRST_FP))
+    if (jp_value_equals(fp, INITIAL_FP))
         rule.saved_fp = JP_FP_UNCHANGED;
     else if (fp.kind == JP_VALUE_LOADED && fp.base == caller_sp.base &&
              caller_sp.offset - fp.offset > JP_RETURN_ADDRESS_DEPTH)

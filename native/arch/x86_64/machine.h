@@ -25,7 +25,7 @@ typedef struct {
 /* The saved_fp of jp_machine_rule_now, even where that gives no rule. */
 int32_t jp_machine_saved_fp(const jp_machine *machine);
 
-/* The rule where the machine started, given that it now stands at a return or a JP_FLOW_LINKED. */
+/* The rule where the machine started, now that it stands at a return or a JP_FLOW_EXTERNAL. */
 jp_rule jp_machine_rule_at_start(const jp_machine *machine, const jp_instruction *exit);
 
 #endif

@@ -43,12 +43,12 @@ bool jp_path_begin(jp_path *path) {
     return !follows_call(path) || resume_after_call(path);
 }
 
-bool jp_path_survives_far_jump(const jp_path *path) {
+bool jp_path_allows_far_jump(const jp_path *path) {
     jp_value sp = path->machine.registers[JP_RSP];
     return is_aligned(path, sp.base, sp.offset + JP_RETURN_ADDRESS_DEPTH);
 }
 
-bool jp_path_survives_call(jp_path *path, const jp_instruction *call) {
+bool jp_path_allows_call(jp_path *path, const jp_instruction *call) {
     return call->operation == JP_OP_PROBE || resume_after_call(path);
 }
 

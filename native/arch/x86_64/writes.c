@@ -59,60 +59,60 @@ uint8_t jp_encoding_dwarf_number(uint8_t number) {
     return number < 8 ? FIRST_EIGHT[number] : number;
 }
 
-static unsigned whole(uint8_t number) {
+static unsigned full_register(uint8_t number) {
     return 1u << jp_encoding_dwarf_number(number);
 }
 
 /* Without REX, byte registers 4 to 7 are ah, ch, dh and bh. */
-static unsigned byte(const jp_encoding *in, uint8_t number) {
-    return whole(in->rex ? number : number & 3);
+static unsigned byte_register(const jp_encoding *in, uint8_t number) {
+    return full_register(in->rex ? number : number & 3);
 }
 
-static unsigned whole_rm(const jp_encoding *in) {
-    return in->addressing == JP_NOT_MEMORY ? whole(in->rm) : 0;
+static unsigned full_rm(const jp_encoding *in) {
+    return in->addressing == JP_NOT_MEMORY ? full_register(in->rm) : 0;
 }
 
 static unsigned byte_rm(const jp_encoding *in) {
-    return in->addressing == JP_NOT_MEMORY ? byte(in, in->rm) : 0;
+    return in->addressing == JP_NOT_MEMORY ? byte_register(in, in->rm) : 0;
 }
 
 static bool is_scalar(const jp_encoding *in) {
-    return in->selector == JP_SELECT_F2 || in->selector == JP_SELECT_F3;
+    return in->simd_prefix == JP_PREFIX_F2 || in->simd_prefix == JP_PREFIX_F3;
 }
 
 static unsigned primary_group_writes(const jp_encoding *in) {
-    unsigned member = in->reg & 7;
-    unsigned operand = in->opcode & 1 ? whole_rm(in) : byte_rm(in);
+    unsigned extension = in->reg & 7;
+    unsigned operand = in->opcode & 1 ? full_rm(in) : byte_rm(in);
     switch (in->opcode) {
     case 0x90: /* nop, or xchg with r8 */
-        return in->rm == 0 ? 0 : RAX | whole_rm(in);
+        return in->rm == 0 ? 0 : RAX | full_rm(in);
     case 0xf6:
     case 0xf7: /* test; not and neg; mul and div */
-        return member < 2 ? 0 : member < 4 ? operand : RAX | RDX;
+        return extension < 2 ? 0 : extension < 4 ? operand : RAX | RDX;
     case 0xff: /* inc and dec; call and jmp; push */
-        return member < 2 ? operand : member < 6 ? 0 : RSP;
+        return extension < 2 ? operand : extension < 6 ? 0 : RSP;
     default: /* arithmetic, of which the last is cmp */
-        return member == 7 ? 0 : operand;
+        return extension == 7 ? 0 : operand;
     }
 }
 
 static unsigned group_0f_writes(const jp_encoding *in) {
-    unsigned member = in->reg & 7;
+    unsigned extension = in->reg & 7;
     switch (in->opcode) {
     case 0x01: /* smsw; xgetbv, rdtscp and the like */
-        return member == 4 ? whole_rm(in) : SYSTEM;
+        return extension == 4 ? full_rm(in) : SYSTEM;
     case 0x1e: /* rdssp */
-        return member == 1 ? whole_rm(in) : 0;
+        return extension == 1 ? full_rm(in) : 0;
     case 0x7e: /* movd */
-        return is_scalar(in) ? 0 : whole_rm(in);
+        return is_scalar(in) ? 0 : full_rm(in);
     case 0xae: /* rdfsbase and rdgsbase */
-        return member < 2 ? whole_rm(in) : 0;
+        return extension < 2 ? full_rm(in) : 0;
     case 0xba: /* bt; bts, btr and btc */
-        return member == 4 ? 0 : whole_rm(in);
+        return extension == 4 ? 0 : full_rm(in);
     case 0xc7: /* cmpxchg16b; rdrand and the like */
-        return member == 1 ? RAX | RDX : whole_rm(in);
+        return extension == 1 ? RAX | RDX : full_rm(in);
     default: /* conversions to an integer */
-        return is_scalar(in) ? whole(in->reg) : 0;
+        return is_scalar(in) ? full_register(in->reg) : 0;
     }
 }
 
@@ -120,19 +120,19 @@ static unsigned legacy_writes(const jp_encoding *in) {
     bool primary = in->map == JP_MAP_PRIMARY;
     switch ((primary ? PRIMARY_WRITES : WRITES_0F)[in->opcode]) {
     case 'r':
-        return whole(in->reg);
+        return full_register(in->reg);
     case 'R':
-        return byte(in, in->reg);
+        return byte_register(in, in->reg);
     case 'm':
-        return whole_rm(in);
+        return full_rm(in);
     case 'M':
         return byte_rm(in);
     case 'x':
-        return whole(in->reg) | whole_rm(in);
+        return full_register(in->reg) | full_rm(in);
     case 'X':
-        return byte(in, in->reg) | byte_rm(in);
+        return byte_register(in, in->reg) | byte_rm(in);
     case 'y':
-        return RAX | whole_rm(in);
+        return RAX | full_rm(in);
     case 'Y':
         return RAX | byte_rm(in);
     case 'a':
@@ -148,7 +148,7 @@ static unsigned legacy_writes(const jp_encoding *in) {
     case 'p':
         return RSP;
     case 'q':
-        return RSP | whole_rm(in);
+        return RSP | full_rm(in);
     case 'f':
         return RSP | RBP;
     case '?':
@@ -167,14 +167,14 @@ static unsigned vector_writes(const jp_encoding *in) {
     case 0x6d:
     case 0x78:
     case 0x79: /* conversions to an integer */
-        return is_scalar(in) ? whole(in->reg) : 0;
+        return is_scalar(in) ? full_register(in->reg) : 0;
     case 0x50: /* vmovmskps */
     case 0x93: /* kmov */
     case 0xc5: /* vpextrw */
     case 0xd7: /* vpmovmskb */
-        return whole(in->reg);
+        return full_register(in->reg);
     case 0x7e: /* vmovd and vmovw */
-        return is_scalar(in) ? 0 : whole_rm(in);
+        return is_scalar(in) ? 0 : full_rm(in);
     default:
         return 0;
     }
@@ -185,18 +185,18 @@ static unsigned writes_0f38(const jp_encoding *in) {
     if (in->opcode < 0xe0)
         return 0;
     if (in->vex && in->opcode == 0xf3) /* blsr, blsmsk and blsi */
-        return whole(in->vvvv);
+        return full_register(in->vvvv);
     if (in->vex && in->opcode == 0xf6) /* mulx */
-        return whole(in->vvvv) | whole(in->reg);
-    return whole(in->reg);
+        return full_register(in->vvvv) | full_register(in->reg);
+    return full_register(in->reg);
 }
 
 static unsigned writes_0f3a(const jp_encoding *in) {
     if (in->opcode >= 0x14 && in->opcode <= 0x17) /* pextr and extractps */
-        return whole_rm(in);
+        return full_rm(in);
     if (in->opcode == 0x61 || in->opcode == 0x63) /* pcmpestri and pcmpistri */
         return RCX;
-    return in->opcode == 0xf0 ? whole(in->reg) : 0; /* rorx */
+    return in->opcode == 0xf0 ? full_register(in->reg) : 0; /* rorx */
 }
 
 uint16_t jp_writes_of(const jp_encoding *in) {
@@ -210,9 +210,9 @@ uint16_t jp_writes_of(const jp_encoding *in) {
     case JP_MAP_0F3A:
         return (uint16_t)writes_0f3a(in);
     case JP_MAP_XOP_9: /* TBM and slwpcb */
-        return (uint16_t)(in->opcode <= 0x12 ? whole(in->vvvv) | whole_rm(in) : 0);
+        return (uint16_t)(in->opcode <= 0x12 ? full_register(in->vvvv) | full_rm(in) : 0);
     case JP_MAP_XOP_A: /* bextr */
-        return (uint16_t)whole(in->reg);
+        return (uint16_t)full_register(in->reg);
     default:
         return 0;
     }

@@ -7,7 +7,7 @@
 
 enum {
     SYMBOL_TABLE = 0x02,
-    DYNAMIC_TABLES = 0x0b,
+    DYNAMIC_SYMBOL_TABLE = 0x0b,
     SEGMENT = 0x19,
     UUID = 0x1b,
     FUNCTION_STARTS = 0x26
@@ -16,9 +16,9 @@ enum {
 enum {
     SECTION_TYPE = 0xff,
     STUBS = 0x08,
-    LOCALS = 0x11,
-    ZEROED_LOCALS = 0x12,
-    LOCAL_DESCRIPTORS = 0x13,
+    THREAD_LOCAL_REGULAR = 0x11,
+    THREAD_LOCAL_ZEROFILL = 0x12,
+    THREAD_LOCAL_VARIABLES = 0x13,
 };
 
 #define MAGIC 0xfeedfacfu
@@ -26,13 +26,13 @@ enum {
 #define HAS_INSTRUCTIONS 0x80000400u
 
 typedef struct {
-    uint32_t magic, machine, model, type, command_count, commands_size, flags, reserved;
+    uint32_t magic, cpu_type, cpu_subtype, type, command_count, commands_size, flags, reserved;
 } file_header;
 
 typedef struct {
     char name[16];
     uint64_t address, size, file_offset, file_size;
-    uint32_t most_access, access, section_count, flags;
+    uint32_t max_protection, protection, section_count, flags;
 } segment;
 
 typedef struct {
@@ -45,7 +45,7 @@ typedef struct {
 typedef struct {
     uint32_t name_at;
     uint8_t type, section;
-    uint16_t details;
+    uint16_t description;
     uint64_t address;
 } symbol;
 
@@ -137,34 +137,34 @@ static void note_section(const jp_macho_section *part, void *data) {
     jp_macho_image *image = data;
     if ((uintptr_t)part->bytes.at >= image->start && (uintptr_t)part->bytes.end <= image->end) {
         note_text(image, part);
-    } else if (part->type == LOCAL_DESCRIPTORS) {
+    } else if (part->type == THREAD_LOCAL_VARIABLES) {
         image->local_descriptors = part->bytes;
-    } else if (part->type == LOCALS || part->type == ZEROED_LOCALS) {
+    } else if (part->type == THREAD_LOCAL_REGULAR || part->type == THREAD_LOCAL_ZEROFILL) {
         image->first_locals.at = image->first_locals.at ? image->first_locals.at : part->bytes.at;
         image->first_locals.end = part->bytes.end;
     }
 }
 
 /* Commands give a place in the file and a count. In the shared cache, the file is the cache. */
-static jp_cursor take_table(const jp_macho_image *image, const segment *tables, jp_cursor *command,
-                            size_t item_size) {
-    uint64_t offset = jp_cursor_unsigned(command, 4) - tables->file_offset;
-    return part_of(image, tables, offset, jp_cursor_unsigned(command, 4) * item_size);
+static jp_cursor take_table(const jp_macho_image *image, const segment *linkedit,
+                            jp_cursor *command, size_t item_size) {
+    uint64_t offset = jp_cursor_unsigned(command, 4) - linkedit->file_offset;
+    return part_of(image, linkedit, offset, jp_cursor_unsigned(command, 4) * item_size);
 }
 
-static void read_tables(jp_macho_image *image) {
+static void read_linkedit(jp_macho_image *image) {
     enum { INDIRECT_SYMBOLS_AT = 48 };
-    segment tables;
-    if (!find_segment(image, "__LINKEDIT", &tables))
+    segment linkedit;
+    if (!find_segment(image, "__LINKEDIT", &linkedit))
         return;
     jp_cursor command = find_command(image, FUNCTION_STARTS);
-    image->function_starts = take_table(image, &tables, &command, 1);
+    image->function_starts = take_table(image, &linkedit, &command, 1);
     command = find_command(image, SYMBOL_TABLE);
-    image->symbols = take_table(image, &tables, &command, sizeof(symbol));
-    image->strings = take_table(image, &tables, &command, 1);
-    command = find_command(image, DYNAMIC_TABLES);
+    image->symbols = take_table(image, &linkedit, &command, sizeof(symbol));
+    image->strings = take_table(image, &linkedit, &command, 1);
+    command = find_command(image, DYNAMIC_SYMBOL_TABLE);
     jp_cursor_take(&command, INDIRECT_SYMBOLS_AT);
-    image->indirect_symbols = take_table(image, &tables, &command, sizeof(uint32_t));
+    image->indirect_symbols = take_table(image, &linkedit, &command, sizeof(uint32_t));
 }
 
 bool jp_macho_read(const void *header, jp_macho_image *image) {
@@ -182,7 +182,7 @@ bool jp_macho_read(const void *header, jp_macho_image *image) {
     image->slide = image->start - text.address;
     image->uuid = find_command(image, UUID);
     jp_macho_visit_sections(image, note_section, image);
-    read_tables(image);
+    read_linkedit(image);
     return true;
 }
 

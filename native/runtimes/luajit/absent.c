@@ -7,13 +7,13 @@ const char *jp_luajit_follow(uintptr_t lua_loadx) {
     return "jitprof knows it only on Linux x86-64";
 }
 
-void jp_luajit_leave(void) {
+void jp_luajit_unfollow(void) {
 }
 
-void jp_luajit_look(int is_wanted) {
+void jp_luajit_probe_capture(int is_wanted) {
     (void)is_wanted;
 }
 
-const char *jp_luajit_seen(void) {
+const char *jp_luajit_probe_result(void) {
     return "";
 }

@@ -39,7 +39,7 @@ static void skip_text(cursor *rest) {
         continue;
 }
 
-static uint32_t take_number(cursor *rest) {
+static uint32_t take_uleb(cursor *rest) {
     uint32_t number = 0;
     for (int shift = 0; rest->at < rest->end && shift < 32; shift += 7) {
         number |= (uint32_t)(*rest->at & 0x7f) << shift;
@@ -67,8 +67,8 @@ bool jp_luajit_add_local(jp_luajit_name *name, prototype function, uint32_t inde
             skip_text(&rest);
         else
             rest.at++;
-        start += take_number(&rest);
-        uint32_t end = start + take_number(&rest);
+        start += take_uleb(&rest);
+        uint32_t end = start + take_uleb(&rest);
         if (start > index)
             break;
         if (index < end && slot-- == 0)
@@ -86,13 +86,13 @@ static bool add_constant(jp_luajit_name *name, prototype function, uint32_t numb
 }
 
 /* Adds "a.b." for the table that is in `slot` at the instruction `index`, if that has a name. */
-static void add_owner(jp_luajit_name *name, prototype function, uint32_t index, uint32_t slot,
-                      int depth) {
+static void add_table_prefix(jp_luajit_name *name, prototype function, uint32_t index,
+                             uint32_t slot, int depth) {
     bool is_named = jp_luajit_add_local(name, function, index, slot);
     lua_instruction before = instruction_of(function, index - 1);
     if (!is_named && index > 1 && before.a == slot) {
         if (before.op == OP_TGETS && depth)
-            add_owner(name, function, index - 1, before.b, depth - 1);
+            add_table_prefix(name, function, index - 1, before.b, depth - 1);
         is_named = before.op == OP_GGET    ? add_constant(name, function, before.d)
                    : before.op == OP_UGET  ? jp_luajit_add_upvalue(name, function, before.d)
                    : before.op == OP_TGETS ? add_constant(name, function, before.c)
@@ -103,7 +103,7 @@ static void add_owner(jp_luajit_name *name, prototype function, uint32_t index, 
 }
 
 void jp_luajit_name_by_definition(prototype parent, uint32_t index, jp_luajit_name *name) {
-    enum { DEEPEST_OWNER = 4 };
+    enum { DEEPEST_TABLE = 4 };
     uint8_t slot = instruction_of(parent, index).a;
     lua_instruction store = instruction_of(parent, index + 1);
     if (jp_luajit_add_local(name, parent, index + 1, slot))
@@ -113,7 +113,7 @@ void jp_luajit_name_by_definition(prototype parent, uint32_t index, jp_luajit_na
     } else if (store.op == OP_USETV && store.d == slot) {
         jp_luajit_add_upvalue(name, parent, store.a);
     } else if (store.op == OP_TSETS && store.a == slot) {
-        add_owner(name, parent, index, store.b, DEEPEST_OWNER);
+        add_table_prefix(name, parent, index, store.b, DEEPEST_TABLE);
         add_constant(name, parent, store.c);
     }
 }

@@ -19,7 +19,7 @@ jp_luajit_offsets jp_luajit_layout = {
 /* An area starts with this, at a page boundary. Its unwind record follows. */
 typedef struct {
     uintptr_t next, size;
-} area_head;
+} area_header;
 
 typedef struct area {
     uintptr_t start;
@@ -33,7 +33,7 @@ static struct {
     bool is_following;
 } luajit;
 
-static uintptr_t library[2], any_address; /* set before any hook can run */
+static uintptr_t library[2], library_address; /* set before any hook can run */
 
 static bool add_area(uintptr_t start, size_t size, const char *name) {
     jitprof_code code = {.address = (const void *)start,
@@ -79,20 +79,20 @@ static void register_frame(const void *record);
 static void deregister_frame(const void *record);
 static int load(lua_thread *thread, void *reader, void *data, const char *chunk, const char *mode);
 
-static jp_import registering = {"__register_frame", register_frame, NULL};
-static jp_import deregistering = {"__deregister_frame", deregister_frame, NULL};
-static jp_import loading = {"lua_loadx", load, NULL};
+static jp_import register_import = {"__register_frame", register_frame, NULL};
+static jp_import deregister_import = {"__deregister_frame", deregister_frame, NULL};
+static jp_import load_import = {"lua_loadx", load, NULL};
 
 static void register_frame(const void *record) {
-    ((__typeof__(register_frame) *)registering.original)(record);
-    const area_head *head = (const area_head *)record - 1;
-    if ((uintptr_t)head % JP_PAGE == 0)
-        change_area((uintptr_t)head, head->size);
+    ((__typeof__(register_frame) *)register_import.original)(record);
+    const area_header *header = (const area_header *)record - 1;
+    if ((uintptr_t)header % JP_PAGE == 0)
+        change_area((uintptr_t)header, header->size);
 }
 
 static void deregister_frame(const void *record) {
-    change_area((uintptr_t)record - sizeof(area_head), 0);
-    ((__typeof__(deregister_frame) *)deregistering.original)(record);
+    change_area((uintptr_t)record - sizeof(area_header), 0);
+    ((__typeof__(deregister_frame) *)deregister_import.original)(record);
 }
 
 static void name_loaded(void *address) {
@@ -102,7 +102,7 @@ static void name_loaded(void *address) {
 }
 
 static int load(lua_thread *thread, void *reader, void *data, const char *chunk, const char *mode) {
-    int status = ((__typeof__(load) *)loading.original)(thread, reader, data, chunk, mode);
+    int status = ((__typeof__(load) *)load_import.original)(thread, reader, data, chunk, mode);
     int saved_errno = errno;
     if (status == 0)
         jp_hooks_with_reads(name_loaded, thread);
@@ -111,13 +111,13 @@ static int load(lua_thread *thread, void *reader, void *data, const char *chunk,
 }
 
 /* The record names a function of the library, which handles errors in traces. */
-static void adopt(void *context) {
+static void add_areas_in(void *context) {
     enum { AUGMENTATION_AT = 9, HANDLER_AT = 18 };
     const jp_mapping *mapping = context;
     for (uintptr_t start = mapping->start, size; start < mapping->end; start += size) {
-        uintptr_t record = start + sizeof(area_head), handler = word_at(record + HANDLER_AT);
+        uintptr_t record = start + sizeof(area_header), handler = word_at(record + HANDLER_AT);
         char augmentation[4];
-        size = word_at(start + offsetof(area_head, size));
+        size = word_at(start + offsetof(area_header, size));
         if (!copy_from(record + AUGMENTATION_AT, augmentation, sizeof augmentation) ||
             memcmp(augmentation, "zPR", sizeof augmentation) || handler < library[0] ||
             handler >= library[1] || !size || size % JP_PAGE || size > mapping->end - start)
@@ -126,12 +126,12 @@ static void adopt(void *context) {
     }
 }
 
-static void adopt_older_areas(const jp_mapping *mapping, void *context) {
+static void add_existing_areas(const jp_mapping *mapping, void *context) {
     (void)context;
     if (mapping->path[0] || mapping->access[0] != 'r')
         return;
     jp_os_lock(JP_LOCK_ADAPTER); /* which keeps a known area from being unmapped */
-    jp_hooks_with_reads(adopt, (void *)mapping);
+    jp_hooks_with_reads(add_areas_in, (void *)mapping);
     jp_os_unlock(JP_LOCK_ADAPTER);
 }
 
@@ -169,30 +169,30 @@ const char *jp_luajit_follow(uintptr_t lua_loadx) {
     jp_os_unlock(JP_LOCK_ADAPTER);
     if (!is_added)
         return jitprof_error();
-    any_address = lua_loadx;
-    loading.original = (void *)lua_loadx;
-    /* Ends first, so that no area is registered for good. */
-    if (!jp_import_redirect(any_address, &deregistering) ||
-        !jp_import_redirect(any_address, &registering) ||
-        !jp_import_redirect(any_address, &loading))
+    library_address = lua_loadx;
+    load_import.original = (void *)lua_loadx;
+    /* Deregistration comes first, so that every area that is added is also removed. */
+    if (!jp_import_redirect(library_address, &deregister_import) ||
+        !jp_import_redirect(library_address, &register_import) ||
+        !jp_import_redirect(library_address, &load_import))
         return "its calls cannot be redirected";
-    jp_mappings_visit(adopt_older_areas, NULL);
+    jp_mappings_visit(add_existing_areas, NULL);
     return NULL;
 }
 
-void jp_luajit_leave(void) {
+void jp_luajit_unfollow(void) {
     jp_os_lock(JP_LOCK_ADAPTER);
     luajit.is_following = false;
     remove_areas(0);
     jp_os_unlock(JP_LOCK_ADAPTER);
-    jp_import_restore(any_address, &loading);
-    jp_import_restore(any_address, &registering);
-    jp_import_restore(any_address, &deregistering);
+    jp_import_restore(library_address, &load_import);
+    jp_import_restore(library_address, &register_import);
+    jp_import_restore(library_address, &deregister_import);
 }
 
-static char seen[256];
+static char probe_result[256];
 
-static void describe(const jitprof_stack *stack, void *data) {
+static void format_probe_result(const jitprof_stack *stack, void *data) {
     (void)data;
     size_t first = stack->frame_count, used = 0;
     while (first && stack->frames[first - 1].kind == JITPROF_FRAME_NATIVE)
@@ -200,18 +200,18 @@ static void describe(const jitprof_stack *stack, void *data) {
     size_t end = first;
     while (first && stack->frames[first - 1].kind == JITPROF_FRAME_VIRTUAL)
         first--;
-    for (size_t i = first ? first - 1 : 0; i < end && used < sizeof seen; i++)
-        used += (size_t)snprintf(seen + used, sizeof seen - used, "%s:%d ", stack->frames[i].name,
-                                 stack->frames[i].line);
-    if (used < sizeof seen)
-        snprintf(seen + used, sizeof seen - used, "%s", stack->state);
+    for (size_t i = first ? first - 1 : 0; i < end && used < sizeof probe_result; i++)
+        used += (size_t)snprintf(probe_result + used, sizeof probe_result - used, "%s:%d ",
+                                 stack->frames[i].name, stack->frames[i].line);
+    if (used < sizeof probe_result)
+        snprintf(probe_result + used, sizeof probe_result - used, "%s", stack->state);
 }
 
-void jp_luajit_look(int is_wanted) {
-    if (is_wanted && jitprof_dump_stack(0, describe, NULL))
-        seen[0] = '\0';
+void jp_luajit_probe_capture(int is_wanted) {
+    if (is_wanted && jitprof_dump_stack(0, format_probe_result, NULL))
+        probe_result[0] = '\0';
 }
 
-const char *jp_luajit_seen(void) {
-    return seen;
+const char *jp_luajit_probe_result(void) {
+    return probe_result;
 }

@@ -22,13 +22,14 @@ _Static_assert(sizeof(notes) <= JITPROF_NOTES_SIZE, "the notes must fit");
 /* A Lua frame that is yet to be reported. */
 typedef struct {
     uintptr_t base, link;
-    jp_luajit_place place; /* with no function for C, and for a frame that is being left */
+    jp_luajit_location location; /* with no function for C, and for a frame that is being left */
 } lua_frame;
 
 static bool is_on_stack(const lua_thread *thread, uintptr_t base) {
-    enum { SPARE = 16 * SLOT }; /* a frame may begin past the end, just before the stack grows */
+    /* A frame may begin past the end, just before the stack grows. */
+    enum { EXTRA_STACK = 16 * SLOT };
     return base % SLOT == 0 && base >= thread->stack + 2 * SLOT &&
-           base <= thread->stack_end + SPARE;
+           base <= thread->stack_end + EXTRA_STACK;
 }
 
 static bool is_call_link(uintptr_t link) {
@@ -36,7 +37,7 @@ static bool is_call_link(uintptr_t link) {
 }
 
 static bool is_callback(const lua_frame *frame) {
-    return (frame->link & LINK_KIND) == LINK_CONTINUES &&
+    return (frame->link & LINK_KIND) == LINK_CONTINUATION &&
            word_at(frame->base - 4 * SLOT) == FFI_CALLBACK;
 }
 
@@ -48,7 +49,7 @@ static bool read_frame(const lua_thread *thread, uintptr_t base, uintptr_t pc, l
     const lua_function *function = function_in(slots[0]);
     prototype code = prototype_of(function);
     *frame = (lua_frame){base, slots[1], {code, holds_pc(code, pc) ? pc : 0}};
-    /* The VM makes up frames, at the bottom and for some errors, with the thread as function. */
+    /* The VM adds dummy frames, at the bottom and for some errors, with the thread as function. */
     return function ? function->builtin || code.view : address_in(slots[0], TYPE_THREAD) != 0;
 }
 
@@ -58,15 +59,15 @@ static bool read_caller_at(const lua_thread *thread, uintptr_t base, uintptr_t p
     bool is_call = call.op == OP_CALL || call.op == OP_CALLM || call.op == OP_ITERC ||
                    call.op == OP_ITERN || call.op == OP_JLOOP;
     return is_call && read_frame(thread, base - (call.a + 2u) * SLOT, pc, caller) &&
-           caller->place.pc;
+           caller->location.pc;
 }
 
-static bool report(jp_luajit_place place, const jp_luajit_scope *scope, bool is_inlined) {
+static bool report(jp_luajit_location location, const jp_luajit_scope *scope, bool is_inlined) {
     /* A few of the standard functions are bytecode, with no source. */
-    if (!place.function.view || place.function.view->first_line < 0)
+    if (!location.function.view || location.function.view->first_line < 0)
         return true;
-    uint64_t id = jp_luajit_function_id(place.function, scope);
-    jitprof_report_frame(id, jp_luajit_line_before(place.function, place.pc), is_inlined);
+    uint64_t id = jp_luajit_function_id(location.function, scope);
+    jitprof_report_frame(id, jp_luajit_line_before(location.function, location.pc), is_inlined);
     return id != 0;
 }
 
@@ -76,7 +77,7 @@ static uintptr_t report_chain(const jp_luajit_scope *scope, lua_frame frame) {
     const lua_thread *thread = scope->thread;
     for (;;) {
         uintptr_t kind = frame.link & LINK_KIND, base = frame.base;
-        if (kind != LINK_VARARG && !report(frame.place, scope, false))
+        if (kind != LINK_VARARG && !report(frame.location, scope, false))
             return 0;
         if (is_call_link(frame.link)) {
             if (!read_caller_at(thread, base, frame.link, &frame))
@@ -88,13 +89,13 @@ static uintptr_t report_chain(const jp_luajit_scope *scope, lua_frame frame) {
             return 0;
         if (kind == LINK_TO_C || kind == LINK_TO_PROTECTED_C || is_callback(&frame))
             return below;
-        jp_luajit_place place = frame.place;
-        if (!read_frame(thread, below, kind == LINK_CONTINUES ? word_at(base - 3 * SLOT) : 0,
+        jp_luajit_location location = frame.location;
+        if (!read_frame(thread, below, kind == LINK_CONTINUATION ? word_at(base - 3 * SLOT) : 0,
                         &frame))
             return 0;
         if (kind == LINK_VARARG) /* the same call has two frames */
-            frame.place = place;
-        else if (frame.place.function.view && !frame.place.pc)
+            frame.location = location;
+        else if (frame.location.function.view && !frame.location.pc)
             return 0;
     }
 }
@@ -105,7 +106,7 @@ static bool read_interrupted(const lua_thread *thread, jp_luajit_position at, lu
     if (!is_on_stack(thread, at.base))
         return false;
     bool is_frame = read_frame(thread, at.base, at.pc, frame);
-    if (is_frame && frame->place.pc && !at.is_storing_link)
+    if (is_frame && frame->location.pc && !at.is_storing_link)
         return true;
     lua_frame other;
     if (is_call_link(at.pc) && read_caller_at(thread, at.base, at.pc, &other)) {
@@ -115,7 +116,7 @@ static bool read_interrupted(const lua_thread *thread, jp_luajit_position at, lu
     /* Around a metamethod's call, the register has the distance to its frame, which has the pc. */
     uintptr_t above = at.base + (at.pc & ~(uintptr_t)LINK_KIND);
     if (!at.is_storing_link && above > at.base && is_on_stack(thread, above) &&
-        read_frame(thread, at.base, word_at(above - 3 * SLOT), &other) && other.place.pc) {
+        read_frame(thread, at.base, word_at(above - 3 * SLOT), &other) && other.location.pc) {
         *frame = other;
         return true;
     }
@@ -123,7 +124,7 @@ static bool read_interrupted(const lua_thread *thread, jp_luajit_position at, lu
         *frame = (lua_frame){at.base, .link = at.pc};
         return true;
     }
-    return is_frame && !frame->place.function.view;
+    return is_frame && !frame->location.function.view;
 }
 
 static bool read_innermost(const jitprof_native_frame *native, const lua_thread *thread,
@@ -139,18 +140,18 @@ static bool read_innermost(const jitprof_native_frame *native, const lua_thread 
     if (!native->registers)
         return false;
     /* The base's register goes back to the frame below a callback, which runs further out. */
-    uintptr_t continuing = jp_luajit_continuing_base(native->registers);
-    if (is_on_stack(thread, continuing) && word_at(continuing - 4 * SLOT) == FFI_CALLBACK)
-        return read_frame(thread, continuing, 0, frame) && is_callback(frame);
+    uintptr_t continuation = jp_luajit_continuation_base(native->registers);
+    if (is_on_stack(thread, continuation) && word_at(continuation - 4 * SLOT) == FFI_CALLBACK)
+        return read_frame(thread, continuation, 0, frame) && is_callback(frame);
     jp_luajit_position at = jp_luajit_position_in(native->registers);
     if (is_in_fp && is_on_stack(thread, native->at.fp))
         at.base = native->at.fp;
-    else if (!is_on_stack(thread, at.base)) /* its register is lent to a call of C */
+    else if (!is_on_stack(thread, at.base)) /* its register is in use for a C call */
         at.base = thread->base;
     return read_interrupted(thread, at, frame);
 }
 
-/* A trace writes no frames until it ends. Those below its base are whole. */
+/* A trace writes no frames until it ends. Those below its base are complete. */
 static bool read_traced(const jitprof_native_frame *native, jp_luajit_scope *scope,
                         lua_frame *frame) {
     const lua_thread *thread = scope->thread;
@@ -164,12 +165,13 @@ static bool read_traced(const jitprof_native_frame *native, jp_luajit_scope *sco
                                  : NULL;
     if (!trace)
         return true;
-    jp_luajit_place places[JP_LUAJIT_DEEPEST_INLINING];
-    size_t count = jp_luajit_trace_places(trace, &native->at, frame->place.function, places);
+    jp_luajit_location locations[JP_LUAJIT_DEEPEST_INLINING];
+    size_t count =
+        jp_luajit_trace_locations(trace, &native->at, frame->location.function, locations);
     jitprof_report_code(jp_luajit_trace_id(trace, scope));
-    frame->place = places[0];
+    frame->location = locations[0];
     while (--count)
-        if (!report(places[count], scope, true))
+        if (!report(locations[count], scope, true))
             return false;
     return true;
 }
@@ -203,53 +205,53 @@ static thread_position *position_for(notes *notes, uintptr_t address, const lua_
     return &notes->threads[notes->count++];
 }
 
-/* The frame may be half made, so only the thread's own chain shows whether it is linked. */
-static void pass_transition(const jitprof_native_frame *native, uintptr_t address,
-                            const lua_c_frame *c_frame, const lua_thread *thread) {
+/* The frame may be half built, so only the thread's own chain shows whether it is linked. */
+static void step_over_transition(const jitprof_native_frame *native, uintptr_t address,
+                                 const lua_c_frame *c_frame, const lua_thread *thread) {
     notes *notes = native->notes;
     bool is_new = false;
-    thread_position *mark = position_for(notes, c_frame->thread, thread, &is_new);
-    if (mark && mark->c_frame == address)
-        mark->c_frame = c_frame->outer & ~(uintptr_t)C_FRAME_FLAGS;
+    thread_position *position = position_for(notes, c_frame->thread, thread, &is_new);
+    if (position && position->c_frame == address)
+        position->c_frame = c_frame->outer & ~(uintptr_t)C_FRAME_FLAGS;
     else if (is_new)
         notes->count--;
 }
 
 /* The position's base is that below the native frame's Lua frames, or 0. */
-static int pass_c_frame(notes *notes, thread_position *mark, const lua_c_frame *c_frame,
-                        const lua_thread *thread) {
-    mark->c_frame = c_frame->outer & ~(uintptr_t)C_FRAME_FLAGS;
+static int step_over_c_frame(notes *notes, thread_position *position, const lua_c_frame *c_frame,
+                             const lua_thread *thread) {
+    position->c_frame = c_frame->outer & ~(uintptr_t)C_FRAME_FLAGS;
     /* A thread's outermost native frame runs its outermost Lua frame. */
-    if (!mark->base || (!mark->c_frame && mark->base != thread->stack + 2 * SLOT))
+    if (!position->base || (!position->c_frame && position->base != thread->stack + 2 * SLOT))
         return JITPROF_UNKNOWN;
-    if (!mark->c_frame) /* which makes room for the thread that resumed it */
-        *mark = notes->threads[--notes->count];
+    if (!position->c_frame) /* which makes room for the thread that resumed it */
+        *position = notes->threads[--notes->count];
     return 0;
 }
 
 /* A callback's native frame is linked before its Lua frame is made, and for a while after that is
  * dropped. The thread's newest frame is then the built-in function that called C, further out. */
-static int pass_callback(const jitprof_native_frame *native, uintptr_t address,
-                         const lua_c_frame *c_frame, const lua_thread *thread) {
+static int step_over_callback(const jitprof_native_frame *native, uintptr_t address,
+                              const lua_c_frame *c_frame, const lua_thread *thread) {
     notes *notes = native->notes;
     bool is_new = false;
-    thread_position *mark = position_for(notes, c_frame->thread, thread, &is_new);
-    if (!mark)
+    thread_position *position = position_for(notes, c_frame->thread, thread, &is_new);
+    if (!position)
         return JITPROF_UNKNOWN;
-    bool is_linked = mark->c_frame == address;
+    bool is_linked = position->c_frame == address;
     lua_frame frame;
-    bool is_frame = read_frame(thread, mark->base, c_frame->pc, &frame);
-    if (is_frame && is_callback(&frame) && frame.place.function.view) {
-        mark->base = report_chain(&(jp_luajit_scope){thread, frame.base}, frame);
+    bool is_frame = read_frame(thread, position->base, c_frame->pc, &frame);
+    if (is_frame && is_callback(&frame) && frame.location.function.view) {
+        position->base = report_chain(&(jp_luajit_scope){thread, frame.base}, frame);
     } else if (!is_linked) {
         notes->count -= is_new;
         return 0;
     } else if (!is_frame || is_callback(&frame)) {
-        mark->base = 0; /* after a tail call, it may be this callback's or an outer one's */
+        position->base = 0; /* after a tail call, it may be this callback's or an outer one's */
     }
     if (is_linked)
-        return pass_c_frame(notes, mark, c_frame, thread);
-    return mark->base ? 0 : JITPROF_UNKNOWN;
+        return step_over_c_frame(notes, position, c_frame, thread);
+    return position->base ? 0 : JITPROF_UNKNOWN;
 }
 
 int jp_luajit_read_frames(const jitprof_native_frame *native, void *library) {
@@ -262,34 +264,34 @@ int jp_luajit_read_frames(const jitprof_native_frame *native, void *library) {
     }
     uintptr_t address = native->caller_sp - C_FRAME_SIZE;
     lua_c_frame c_frame;
-    bool is_made = address >= native->at.sp && copy_from(address, &c_frame, sizeof c_frame);
-    const lua_thread *thread = is_made ? thread_at(c_frame.thread) : NULL;
+    bool is_allocated = address >= native->at.sp && copy_from(address, &c_frame, sizeof c_frame);
+    const lua_thread *thread = is_allocated ? thread_at(c_frame.thread) : NULL;
     if (thread)
         jitprof_report_state(state_of(native, part, thread, library));
     if (part == JP_LUAJIT_CALLBACK)
-        return thread ? pass_callback(native, address, &c_frame, thread) : 0;
+        return thread ? step_over_callback(native, address, &c_frame, thread) : 0;
     if (thread && part == JP_LUAJIT_TRANSITION)
-        pass_transition(native, address, &c_frame, thread);
+        step_over_transition(native, address, &c_frame, thread);
     if (!thread || part == JP_LUAJIT_TRANSITION)
         return part == JP_LUAJIT_TRANSITION ? 0 : JITPROF_UNKNOWN;
 
     bool is_new = false;
-    thread_position *mark = position_for(notes, c_frame.thread, thread, &is_new);
-    if (!mark)
+    thread_position *position = position_for(notes, c_frame.thread, thread, &is_new);
+    if (!position)
         return JITPROF_UNKNOWN;
-    jp_luajit_scope scope = {thread, mark->base};
+    jp_luajit_scope scope = {thread, position->base};
     lua_frame frame;
-    bool is_read = mark->c_frame == address && mark->base;
+    bool is_read = position->c_frame == address && position->base;
     if (is_read && part == JP_LUAJIT_RETURNING) {
-        mark->base = native->registers ? jp_luajit_position_in(native->registers).pc : 0;
-        return pass_c_frame(notes, mark, &c_frame, thread);
+        position->base = native->registers ? jp_luajit_position_in(native->registers).pc : 0;
+        return step_over_c_frame(notes, position, &c_frame, thread);
     }
     if (is_read && (part == JP_LUAJIT_TRACE || (part == JP_LUAJIT_TRACE_EXIT && is_new)))
         is_read = is_new && read_traced(native, &scope, &frame);
     else if (is_read)
         is_read = is_new ? read_innermost(native, thread, &c_frame, &frame)
-                         : read_frame(thread, mark->base, c_frame.pc, &frame);
+                         : read_frame(thread, position->base, c_frame.pc, &frame);
     scope.base = is_read ? frame.base : 0;
-    mark->base = is_read ? report_chain(&scope, frame) : 0;
-    return pass_c_frame(notes, mark, &c_frame, thread);
+    position->base = is_read ? report_chain(&scope, frame) : 0;
+    return step_over_c_frame(notes, position, &c_frame, thread);
 }

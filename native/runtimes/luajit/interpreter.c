@@ -20,14 +20,14 @@ typedef struct {
 #define POPS PATTERN("\x48\x83\xc4\x28\x41\x5e\x41\x5f\x5b\x5d")
 #define ENTER_TRACE PATTERN("\x48\x83\xec\x10\x4c\x89\x64\x24\x10\x4c\x89\x6c\x24\x08\xff\xe0")
 #define EXIT_TRACE PATTERN("\x41\x55\x41\x54\x41\x53\x41\x52") /* push r13, r12, r11, r10 */
-#define DROP_TRACE PATTERN("\x4c\x8b\x21\x48\x89\xcc")         /* mov r12, [rcx]; mov rsp, rcx */
+#define POP_TRACE_FRAME PATTERN("\x4c\x8b\x21\x48\x89\xcc")    /* mov r12, [rcx]; mov rsp, rcx */
 #define FIRST_HELPER PATTERN("\x48\xb8\xff\xff\xff\xff\xff\xff\xff\x7f") /* a mask for `floor` */
 #define START_RETURN PATTERN("\x48\x83\xe3\xf8\x48\x29\xd3\x48\xf7\xdb") /* rbx = the old base */
 #define STORE_BASE PATTERN("\x48\x89\x5d\x20")                           /* mov [rbp + 32], rbx */
 #define START_CALL PATTERN("\x48\x8b\x69\xf0\x49\x89\xeb")           /* mov rbp, [rcx - 16]; ... */
 #define START_PROTECTED PATTERN("\xff\xd1\x48\x85\xc0")              /* call rcx; test rax, rax */
-#define KEEP_RETURN PATTERN("\x5d\x48\x89\x2c\x24")                  /* pop rbp; mov [rsp], rbp */
-#define PUT_RETURN_BACK PATTERN("\x48\x8b\x2c\x24\x55\xc3")          /* mov rbp, [rsp]; push; ret */
+#define SAVE_RETURN PATTERN("\x5d\x48\x89\x2c\x24")                  /* pop rbp; mov [rsp], rbp */
+#define RESTORE_RETURN PATTERN("\x48\x8b\x2c\x24\x55\xc3")           /* mov rbp, [rsp]; push; ret */
 #define MAKE_FRAME PATTERN("\x55\x48\x89\xe5")                       /* push rbp; mov rbp, rsp */
 #define STORE_LINK PATTERN("\x48\x89\x5a\xf8")                       /* mov [rdx - 8], rbx */
 #define BASE_FROM_FP PATTERN("\x48\x89\xea")                         /* mov rdx, rbp */
@@ -46,8 +46,8 @@ enum { RESUME, PCALL, CALL, PROTECT, CALLBACK, ENTRY_COUNT };
 /* Set before any hook is registered. */
 static struct {
     range all, entering_trace, leaving_trace, helpers, returning, leaving, entering, protecting;
-    uintptr_t pushes[ENTRY_COUNT], pops[2], extra_word[2], ffi_return;
-    range ffi_prologue, continuing, callback, ending_callback;
+    uintptr_t pushes[ENTRY_COUNT], pops[2], return_pushed[2], ffi_return;
+    range ffi_prologue, continuation, callback, ending_callback;
 } code;
 
 static bool is_in(range range, uintptr_t address) {
@@ -84,15 +84,15 @@ bool jp_luajit_find_parts(uintptr_t start, uintptr_t end, uintptr_t ffi_end) {
     code.pushes[PROTECT] = at = find(PUSHES, at);
     code.protecting.start = at - 1;
     at = find(START_PROTECTED, at);
-    code.protecting.end = at + 24; /* its two ways on are jumps */
-    code.continuing.start = at = find(CONTINUE, at);
-    code.continuing.end = at = find(AFTER_CONTINUE, at);
-    code.extra_word[0] = at = find(KEEP_RETURN, at);
-    at = find(PUT_RETURN_BACK, at);
-    code.extra_word[1] = at + PUT_RETURN_BACK.size - 1;
+    code.protecting.end = at + 24; /* both of its paths end in jumps */
+    code.continuation.start = at = find(CONTINUE, at);
+    code.continuation.end = at = find(AFTER_CONTINUE, at);
+    code.return_pushed[0] = at = find(SAVE_RETURN, at);
+    at = find(RESTORE_RETURN, at);
+    code.return_pushed[1] = at + RESTORE_RETURN.size - 1;
     code.leaving_trace.start = at = find(EXIT_TRACE, at);
-    at = find(DROP_TRACE, at);
-    code.leaving_trace.end = at + DROP_TRACE.size;
+    at = find(POP_TRACE_FRAME, at);
+    code.leaving_trace.end = at + POP_TRACE_FRAME.size;
     code.helpers.start = at = find(FIRST_HELPER, at);
     code.helpers.end = code.pushes[CALLBACK] = at = find(PUSHES, at);
     code.callback = (range){at, end};
@@ -118,17 +118,17 @@ enum jp_luajit_part jp_luajit_part_at(uintptr_t ip) {
 }
 
 /* 0 unless `ip` is in a prologue or an epilogue. */
-static intptr_t offset_at_edge(uintptr_t ip, jitprof_saved *saved) {
-    /* By the bytes done, from the push of rbp on. A callback's stub has made that one. */
-    static const uint8_t PUSHED[] = {8, 16, 24, 0, 32, 0, 40};
-    static const uint8_t LEFT[] = {0, 0, 0, 0, 40, 0, 32, 0, 24, 16, 8};
+static intptr_t offset_in_prologue_or_epilogue(uintptr_t ip, jitprof_saved *saved) {
+    /* Stack offsets, by the distance from the push of rbp. A callback's stub has made that push. */
+    static const uint8_t IN_PROLOGUE[] = {8, 16, 24, 0, 32, 0, 40};
+    static const uint8_t IN_EPILOGUE[] = {0, 0, 0, 0, 40, 0, 32, 0, 24, 16, 8};
     intptr_t offset = 0;
     for (int entry = 0; entry < ENTRY_COUNT; entry++)
-        if (ip - (code.pushes[entry] - 1) < sizeof PUSHED)
-            offset = PUSHED[ip - (code.pushes[entry] - 1)];
+        if (ip - (code.pushes[entry] - 1) < sizeof IN_PROLOGUE)
+            offset = IN_PROLOGUE[ip - (code.pushes[entry] - 1)];
     for (size_t i = 0; i < JP_COUNT(code.pops); i++)
-        if (ip - code.pops[i] < sizeof LEFT)
-            offset = LEFT[ip - code.pops[i]];
+        if (ip - code.pops[i] < sizeof IN_EPILOGUE)
+            offset = IN_EPILOGUE[ip - code.pops[i]];
     if (offset == JP_RETURN_ADDRESS_DEPTH)
         saved->fp = 0;
     return offset;
@@ -147,9 +147,9 @@ static bool is_c_frame(uintptr_t address) {
 
 /* Looking for the frame is exact at every instruction: in a head, a tail and an exit stub too. */
 static intptr_t offset_by_search(uintptr_t sp) {
-    enum { FARTHEST = 2048 }; /* 256 spill slots, and all the registers at an exit */
+    enum { LARGEST_FRAME = 2048 }; /* 256 spill slots, and all the registers at an exit */
     uintptr_t first = (sp + JP_STACK_ALIGNMENT - 1) & -(uintptr_t)JP_STACK_ALIGNMENT;
-    for (uintptr_t frame = first; frame < sp + FARTHEST; frame += JP_STACK_ALIGNMENT)
+    for (uintptr_t frame = first; frame < sp + LARGEST_FRAME; frame += JP_STACK_ALIGNMENT)
         if (is_c_frame(frame))
             return (intptr_t)(frame + C_FRAME_SIZE - sp);
     return JITPROF_UNKNOWN;
@@ -168,9 +168,9 @@ intptr_t jp_luajit_stack_offset(const jitprof_registers *at, jitprof_saved *save
         return offset_by_search(at->sp);
     if (!at->interrupted)
         return C_FRAME_SIZE;
-    if (ip == code.extra_word[0] || ip == code.extra_word[1])
+    if (ip == code.return_pushed[0] || ip == code.return_pushed[1])
         return C_FRAME_SIZE + SLOT;
-    intptr_t offset = offset_at_edge(ip, saved);
+    intptr_t offset = offset_in_prologue_or_epilogue(ip, saved);
     return offset ? offset : C_FRAME_SIZE;
 }
 
@@ -186,18 +186,18 @@ jp_luajit_position jp_luajit_position_in(const uintptr_t *registers) {
 }
 
 bool jp_luajit_base_is_in_fp(uintptr_t ip) {
-    enum { LONGEST_WAIT = 12 }; /* the bytes from a call to the instruction that takes it back */
-    for (uintptr_t at = ip; at <= ip + LONGEST_WAIT; at++)
+    enum { LONGEST_GAP = 12 }; /* the bytes from a call to the move that restores the base */
+    for (uintptr_t at = ip; at <= ip + LONGEST_GAP; at++)
         if (is_at(BASE_FROM_FP, at))
             return true;
     return false;
 }
 
-uintptr_t jp_luajit_continuing_base(const uintptr_t *registers) {
+uintptr_t jp_luajit_continuation_base(const uintptr_t *registers) {
     uintptr_t ip = registers[JP_IP];
-    if (ip - code.continuing.start < CONTINUE.size)
+    if (ip - code.continuation.start < CONTINUE.size)
         return registers[JP_RDX];
-    return is_in(code.continuing, ip) || is_in(code.ending_callback, ip) ? registers[JP_FP] : 0;
+    return is_in(code.continuation, ip) || is_in(code.ending_callback, ip) ? registers[JP_FP] : 0;
 }
 
 uint32_t jp_luajit_previous_head(uintptr_t *at, uintptr_t limit) {
@@ -207,11 +207,11 @@ uint32_t jp_luajit_previous_head(uintptr_t *at, uintptr_t limit) {
     } head;
     uint32_t field = jp_luajit_layout.vm_state - jp_luajit_layout.dispatch;
     while (*at > limit) {
-        enum { PIECE = 512 };
-        uintptr_t start = (*at - 1) & -(uintptr_t)PIECE;
-        const char *piece = jitprof_read(start, PIECE);
-        const char *last = piece ? memrchr(piece, SET_STATE.bytes[1], *at - start) : NULL;
-        *at = last ? start + (uintptr_t)(last - piece) : start;
+        enum { BLOCK_SIZE = 512 };
+        uintptr_t start = (*at - 1) & -(uintptr_t)BLOCK_SIZE;
+        const char *block = jitprof_read(start, BLOCK_SIZE);
+        const char *last = block ? memrchr(block, SET_STATE.bytes[1], *at - start) : NULL;
+        *at = last ? start + (uintptr_t)(last - block) : start;
         if (last && copy_from(*at - 1, &head, sizeof head) && head.field == field && head.number &&
             memcmp(head.opcode, SET_STATE.bytes, SET_STATE.size) == 0)
             return head.number;

@@ -20,11 +20,11 @@ JP_EXPORT extern jp_luajit_offsets jp_luajit_layout;
 JP_EXPORT const char *jp_luajit_follow(uintptr_t lua_loadx);
 
 /* Closes its regions and restores the library's calls. */
-JP_EXPORT void jp_luajit_leave(void);
+JP_EXPORT void jp_luajit_unfollow(void);
 
 /* For a probe to call through the FFI. If `is_wanted`, the first notes the caller's Lua frames and
  * their native frame, which the second returns as text. */
-JP_EXPORT void jp_luajit_look(int is_wanted);
-JP_EXPORT const char *jp_luajit_seen(void);
+JP_EXPORT void jp_luajit_probe_capture(int is_wanted);
+JP_EXPORT const char *jp_luajit_probe_result(void);
 
 #endif

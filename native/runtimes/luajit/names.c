@@ -8,14 +8,14 @@
 
 enum { BUCKETS = 1 << 12, WAYS = 4, LONGEST_PATH = 1024, DEEPEST_NESTING = 64 };
 
-/* Threads write entries without any lock. One that two of them have torn fails its check. */
+/* Threads write entries without any lock. One that two of them have torn fails its checksum. */
 typedef struct {
-    uint64_t key, check;
+    uint64_t key, checksum;
     uint64_t id; /* 0 until it is sampled */
     jp_luajit_name name;
 } entry;
 
-static entry known[BUCKETS][WAYS];
+static entry cache[BUCKETS][WAYS];
 
 /* Only what never changes: the compiler patches a function's instructions and flags. */
 static uint64_t key_of(prototype function) {
@@ -25,26 +25,26 @@ static uint64_t key_of(prototype function) {
     return jp_hash(0, fields, sizeof fields);
 }
 
-static uint64_t check_of(const entry *entry) {
+static uint64_t checksum_of(const entry *entry) {
     return jp_hash(entry->key ^ entry->id, entry->name.text,
                    strnlen(entry->name.text, sizeof entry->name));
 }
 
-JP_READS_ANYTHING static bool recall(uint64_t key, entry *found) {
-    for (const entry *way = known[key % BUCKETS]; way < known[key % BUCKETS] + WAYS; way++) {
+JP_READS_ANYTHING static bool cache_find(uint64_t key, entry *found) {
+    for (const entry *way = cache[key % BUCKETS]; way < cache[key % BUCKETS] + WAYS; way++) {
         if (way->key == key) {
             *found = *way;
             atomic_signal_fence(memory_order_seq_cst); /* the copy is what is checked */
-            return found->key == key && found->check == check_of(found);
+            return found->key == key && found->checksum == checksum_of(found);
         }
     }
     return false;
 }
 
-JP_READS_ANYTHING static void remember(entry *added) {
-    entry *bucket = known[added->key % BUCKETS], *chosen = NULL;
+JP_READS_ANYTHING static void cache_insert(entry *added) {
+    entry *bucket = cache[added->key % BUCKETS], *chosen = NULL;
     size_t first = (added->key >> 32) % WAYS;
-    /* Its own place, or else an empty one, or else one that was never sampled. */
+    /* The way with its key, or else an empty one, or else one that was never sampled. */
     for (int choice = 0; choice < 3; choice++) {
         for (size_t i = 0; !chosen && i < WAYS; i++) {
             entry *way = &bucket[(first + i) % WAYS];
@@ -52,7 +52,7 @@ JP_READS_ANYTHING static void remember(entry *added) {
                 chosen = way;
         }
     }
-    added->check = check_of(added);
+    added->checksum = checksum_of(added);
     *(chosen ? chosen : &bucket[first]) = *added;
 }
 
@@ -84,7 +84,7 @@ static void read_file(prototype function, char file[LONGEST_PATH]) {
     *end = '\0';
 }
 
-static void name_by_place(prototype function, const char *file, jp_luajit_name *name) {
+static void name_by_location(prototype function, const char *file, jp_luajit_name *name) {
     const char *slash = *file == '[' ? NULL : strrchr(file, '/');
     jp_luajit_add_text(name, slash ? slash + 1 : file);
     jp_luajit_add_text(name, ":");
@@ -93,7 +93,7 @@ static void name_by_place(prototype function, const char *file, jp_luajit_name *
 
 static entry entry_for(prototype function, const jp_luajit_scope *scope) {
     entry found;
-    if (!recall(key_of(function), &found))
+    if (!cache_find(key_of(function), &found))
         found = (entry){.key = key_of(function)};
     if (found.id)
         return found;
@@ -105,9 +105,9 @@ static entry entry_for(prototype function, const jp_luajit_scope *scope) {
     if (!*found.name.text)
         jp_luajit_name_by_variable(function, scope, &found.name);
     if (!*found.name.text)
-        name_by_place(function, file, &found.name);
+        name_by_location(function, file, &found.name);
     found.id = jitprof_intern_function(found.name.text, file, first_line > 0 ? first_line : 1);
-    remember(&found);
+    cache_insert(&found);
     return found;
 }
 
@@ -147,7 +147,7 @@ int jp_luajit_line_before(prototype function, uintptr_t pc) {
 
 static void name_nested(prototype function, entry *named, int depth) {
     named->key = key_of(function);
-    remember(named);
+    cache_insert(named);
     for (uint32_t index = 1; index < function.view->instruction_count; index++) {
         lua_instruction instruction = instruction_at(code_of(function) + index * INSTRUCTION);
         if (instruction.op != OP_FNEW)

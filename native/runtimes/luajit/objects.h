@@ -89,12 +89,16 @@ typedef struct {
 
 enum { C_FRAME_SIZE = 80, C_FRAME_FLAGS = 3, SAVED_FP = 16 };
 
-/*     |    locals    | <- a frame's base
- *     |     link     |    the caller's pc, or the bytes down to its base with a kind in the low
- * bits |   function   | | caller's pc  |    these two only below a metamethod or an FFI callback |
- * continuation |
+/* A Lua frame. Its link is the caller's pc, or else the bytes down to the caller's base with a kind
+ * in the low bits.
+ *
+ *     |    locals    | <- the frame's base
+ *     |     link     |
+ *     |   function   |
+ *     | caller's pc  |    these two only below a metamethod or an FFI callback
+ *     | continuation |
  */
-enum { LINK_TO_C = 1, LINK_CONTINUES, LINK_VARARG, LINK_TO_PROTECTED_C = 5, LINK_KIND = 7 };
+enum { LINK_TO_C = 1, LINK_CONTINUATION, LINK_VARARG, LINK_TO_PROTECTED_C = 5, LINK_KIND = 7 };
 enum { FFI_CALLBACK = 1 /* as a continuation */ };
 
 enum lua_operation {

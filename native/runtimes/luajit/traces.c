@@ -13,13 +13,14 @@ static const lua_trace *trace_if_at(uintptr_t global, uint32_t number, uintptr_t
 }
 
 const lua_trace *jp_luajit_trace_at(uintptr_t global, uintptr_t address) {
-    enum { LONGEST_HEAD = 512, FARTHEST = 32 << 10, MOST_TRIES = 16 };
+    enum { LONGEST_HEAD = 512, LONGEST_SCAN = 32 << 10, MOST_TRIES = 16 };
     const lua_trace *trace =
         trace_if_at(global, (uint32_t)word_at(global + jp_luajit_layout.vm_state), address);
-    /* The state is another in the collector, and in a trace's head until that has set it. */
+    /* The state is not the trace's number in the collector, nor in a trace's head until that has
+     * set it. */
     uintptr_t at = address + LONGEST_HEAD;
     for (uint32_t number, tries = 0; !trace && tries < MOST_TRIES; tries++) {
-        if (!(number = jp_luajit_previous_head(&at, address - FARTHEST)))
+        if (!(number = jp_luajit_previous_head(&at, address - LONGEST_SCAN)))
             break;
         trace = trace_if_at(global, number, address);
         if (at < address)
@@ -28,8 +29,8 @@ const lua_trace *jp_luajit_trace_at(uintptr_t global, uintptr_t address) {
     return trace;
 }
 
-/* A function's first instruction is like no other. */
-static prototype prototype_around(uintptr_t pc) {
+/* Only a function's first instruction has a header opcode. */
+static prototype prototype_containing(uintptr_t pc) {
     enum { LONGEST_FUNCTION = 1 << 14 };
     for (uintptr_t at = pc; pc - at < LONGEST_FUNCTION * INSTRUCTION; at -= INSTRUCTION) {
         if (instruction_at(at).op >= OP_FIRST_HEADER) {
@@ -40,16 +41,16 @@ static prototype prototype_around(uintptr_t pc) {
     return (prototype){0};
 }
 
-/* A snapshot at a branch names the way that the trace did not take. This gives the branch. */
-static uintptr_t pc_that_ran(prototype function, uintptr_t pc) {
-    enum { FARTHEST = 256, JUMP_BIAS = 0x8000 };
+/* A snapshot at a branch names the path that the trace did not take. This gives the branch. */
+static uintptr_t executed_pc(prototype function, uintptr_t pc) {
+    enum { LONGEST_SCAN = 256, JUMP_BIAS = 0x8000 };
     if (pc == code_of(function))
         return pc + INSTRUCTION;
     uint8_t before = instruction_at(pc - INSTRUCTION).op;
     if (before >= OP_FORL && before <= OP_JITERL)
         return pc;
     for (uintptr_t next = pc;
-         next > code_of(function) + INSTRUCTION && pc - next < FARTHEST * INSTRUCTION;
+         next > code_of(function) + INSTRUCTION && pc - next < LONGEST_SCAN * INSTRUCTION;
          next -= INSTRUCTION) {
         lua_instruction jump = instruction_at(next - INSTRUCTION);
         if (jump.op == OP_JMP && instruction_at(next - 2 * INSTRUCTION).op <= OP_LAST_TEST &&
@@ -97,8 +98,8 @@ static bool read_calls(const lua_trace *trace, const lua_snapshot *snapshot, cal
         uint64_t link = base > 2 ? link_in(trace, entries, count, base - 1) : 0;
         if ((link & LINK_KIND) != LINK_VARARG) {
             calls->pcs[calls->count++] = pc;
-            pc =
-                (link & LINK_KIND) == LINK_CONTINUES ? link_in(trace, entries, count, base - 3) : 0;
+            pc = (link & LINK_KIND) == LINK_CONTINUATION ? link_in(trace, entries, count, base - 3)
+                                                         : 0;
         }
         if (!link)
             return base == 2;
@@ -114,12 +115,12 @@ static bool read_calls(const lua_trace *trace, const lua_snapshot *snapshot, cal
 
 /* Between two snapshots the trace may have returned from calls and made others. So only a call
  * that both have counts, and the rest of the time is its caller's. */
-size_t jp_luajit_trace_places(const lua_trace *trace, const jitprof_registers *at,
-                              prototype running,
-                              jp_luajit_place places[JP_LUAJIT_DEEPEST_INLINING]) {
+size_t jp_luajit_trace_locations(const lua_trace *trace, const jitprof_registers *at,
+                                 prototype running,
+                                 jp_luajit_location locations[JP_LUAJIT_DEEPEST_INLINING]) {
     enum { GUARD_BYTES = 12 }; /* a comparison and its jump, which the snapshot was made for */
     uintptr_t offset = at->ip - !at->interrupted - trace->code;
-    places[0] = (jp_luajit_place){running, 0};
+    locations[0] = (jp_luajit_location){running, 0};
     size_t total = trace->snapshot_count, index = 0, count = 0;
     const lua_snapshot *snapshots =
         trace->snapshots % 4 ? NULL : jitprof_read(trace->snapshots, total * sizeof *snapshots);
@@ -139,12 +140,12 @@ size_t jp_luajit_trace_places(const lua_trace *trace, const jitprof_registers *a
         uintptr_t pc = now.pcs[now.count - 1 - count];
         uintptr_t next_pc = count < next.count ? next.pcs[next.count - 1 - count] : 0;
         bool is_running = count == 0 && holds_pc(running, pc);
-        prototype function = is_running ? running : pc ? prototype_around(pc) : (prototype){0};
+        prototype function = is_running ? running : pc ? prototype_containing(pc) : (prototype){0};
         bool stays = function.view ? holds_pc(function, next_pc) : count < next.count && !next_pc;
         if (!is_running && !(stays && (count || now.has_tail_called)))
             break;
-        places[count] = (jp_luajit_place){
-            function, is_innermost && function.view ? pc_that_ran(function, pc) : pc};
+        locations[count] = (jp_luajit_location){
+            function, is_innermost && function.view ? executed_pc(function, pc) : pc};
         is_same_call = pc == next_pc && count + 1 < next.count;
     }
     return count ? count : 1;

@@ -41,7 +41,7 @@ jp_luajit_position jp_luajit_position_in(const uintptr_t *registers);
 bool jp_luajit_base_is_in_fp(uintptr_t ip);
 
 /* The base of the frame that is returning to a continuation at this instruction, or 0. */
-uintptr_t jp_luajit_continuing_base(const uintptr_t *registers);
+uintptr_t jp_luajit_continuation_base(const uintptr_t *registers);
 
 /* The number in the nearest trace head before `*at`, which it moves there; 0 once there is none. */
 uint32_t jp_luajit_previous_head(uintptr_t *at, uintptr_t limit);
@@ -58,7 +58,7 @@ enum { JP_LUAJIT_DEEPEST_INLINING = 24 };
 typedef struct {
     prototype function;
     uintptr_t pc; /* after the instruction that is running, or 0 */
-} jp_luajit_place;
+} jp_luajit_location;
 
 /* NULL if no trace holds `address`. */
 const lua_trace *jp_luajit_trace_at(uintptr_t global, uintptr_t address);
@@ -66,9 +66,9 @@ const lua_trace *jp_luajit_trace_at(uintptr_t global, uintptr_t address);
 /* Fills in the calls that a place in a trace stands for, outermost first, and returns their
  * count. The first is the frame at the trace's base, whose function is `running` unless the trace
  * has made a tail call. */
-size_t jp_luajit_trace_places(const lua_trace *trace, const jitprof_registers *at,
-                              prototype running,
-                              jp_luajit_place places[JP_LUAJIT_DEEPEST_INLINING]);
+size_t jp_luajit_trace_locations(const lua_trace *trace, const jitprof_registers *at,
+                                 prototype running,
+                                 jp_luajit_location locations[JP_LUAJIT_DEEPEST_INLINING]);
 
 /* names.c */
 

@@ -7,20 +7,20 @@
 
 #include "tables/macho/machine.h"
 
-enum { BYTES_PER_MILESTONE = 128 };
+enum { BYTES_PER_CHECKPOINT = 128 };
 
 static size_t size_of(jp_cursor bytes) {
     return (size_t)(bytes.end - bytes.at);
 }
 
-static jp_cursor from(jp_cursor bytes, uint64_t offset) {
+static jp_cursor skip(jp_cursor bytes, uint64_t offset) {
     jp_cursor_take(&bytes, offset);
     return bytes;
 }
 
 /* 0 past the end. */
 static uint32_t word_at(jp_cursor bytes, uint64_t offset) {
-    jp_cursor rest = from(bytes, offset);
+    jp_cursor rest = skip(bytes, offset);
     return (uint32_t)jp_cursor_unsigned(&rest, 4);
 }
 
@@ -29,7 +29,7 @@ static uint32_t word_at(jp_cursor bytes, uint64_t offset) {
 /* Takes the offset and the count of an array in `whole`. */
 static jp_cursor take_array(jp_cursor *header, unsigned field_size, jp_cursor whole,
                             size_t item_size) {
-    jp_cursor rest = from(whole, jp_cursor_unsigned(header, field_size));
+    jp_cursor rest = skip(whole, jp_cursor_unsigned(header, field_size));
     return jp_cursor_take(&rest, jp_cursor_unsigned(header, field_size) * item_size);
 }
 
@@ -37,7 +37,7 @@ static jp_cursor take_array(jp_cursor *header, unsigned field_size, jp_cursor wh
 static jp_cursor search(jp_cursor array, size_t item_size, uint32_t mask, uint32_t key) {
     JP_PARTITION_POINT(at_or_below, size_of(array) / item_size,
                        (word_at(array, i * item_size) & mask) <= key);
-    return from(array, at_or_below ? (at_or_below - 1) * item_size : UINT64_MAX);
+    return skip(array, at_or_below ? (at_or_below - 1) * item_size : UINT64_MAX);
 }
 
 typedef struct {
@@ -45,39 +45,41 @@ typedef struct {
 } entry;
 
 static entry search_regular_page(jp_cursor page, uint32_t offset) {
-    jp_cursor header = from(page, 4);
+    jp_cursor header = skip(page, 4);
     jp_cursor found = search(take_array(&header, 2, page, 8), 8, UINT32_MAX, offset);
     return (entry){word_at(found, 0), word_at(found, 4)};
 }
 
 /* An entry is one word: the number of an encoding, and an offset from the page's first. */
-static entry search_compressed_page(jp_cursor page, uint32_t first, jp_cursor common,
+static entry search_compressed_page(jp_cursor page, uint32_t first, jp_cursor common_encodings,
                                     uint32_t offset) {
     enum { OFFSET_BITS = 24, OFFSET = (1 << OFFSET_BITS) - 1 };
-    jp_cursor header = from(page, 4);
+    jp_cursor header = skip(page, 4);
     jp_cursor found = search(take_array(&header, 2, page, 4), 4, OFFSET, offset - first);
-    jp_cursor own = take_array(&header, 2, page, 4);
+    jp_cursor page_encodings = take_array(&header, 2, page, 4);
     if (found.failed)
         return (entry){0};
     size_t at = (word_at(found, 0) >> OFFSET_BITS) * 4;
     return (entry){first + (word_at(found, 0) & OFFSET),
-                   at < size_of(common) ? word_at(common, at) : word_at(own, at - size_of(common))};
+                   at < size_of(common_encodings)
+                       ? word_at(common_encodings, at)
+                       : word_at(page_encodings, at - size_of(common_encodings))};
 }
 
 static entry search_table(jp_cursor table, uint32_t offset) {
     enum { VERSION = 1, PAGE_ITEM_BYTES = 12, REGULAR = 2, COMPRESSED = 3 };
     jp_cursor header = table;
     uint64_t version = jp_cursor_unsigned(&header, 4);
-    jp_cursor common = take_array(&header, 4, table, 4);
+    jp_cursor common_encodings = take_array(&header, 4, table, 4);
     jp_cursor_take(&header, 8); /* the personality routines */
     jp_cursor pages = take_array(&header, 4, table, PAGE_ITEM_BYTES);
     jp_cursor item = search(pages, PAGE_ITEM_BYTES, UINT32_MAX, offset);
     /* The last item only marks the end. */
-    if (version != VERSION || common.failed || size_of(item) <= PAGE_ITEM_BYTES)
+    if (version != VERSION || common_encodings.failed || size_of(item) <= PAGE_ITEM_BYTES)
         return (entry){0};
-    jp_cursor page = from(table, word_at(item, 4));
+    jp_cursor page = skip(table, word_at(item, 4));
     if (word_at(page, 0) == COMPRESSED)
-        return search_compressed_page(page, word_at(item, 0), common, offset);
+        return search_compressed_page(page, word_at(item, 0), common_encodings, offset);
     return word_at(page, 0) == REGULAR ? search_regular_page(page, offset) : (entry){0};
 }
 
@@ -86,7 +88,7 @@ static entry search_table(jp_cursor table, uint32_t offset) {
 static bool parse_fde(const jp_macho_image *image, uint32_t offset, jp_fde *fde) {
     uint64_t pointer_at = (uint64_t)offset + 4, back = word_at(image->eh_frame, pointer_at);
     return back &&
-           jp_cfi_parse(from(image->eh_frame, pointer_at - back), from(image->eh_frame, offset),
+           jp_cfi_parse(skip(image->eh_frame, pointer_at - back), skip(image->eh_frame, offset),
                         fde) &&
            fde->return_column == JP_CFI_RETURN_COLUMN && image->start <= fde->start &&
            fde->start < fde->end && fde->end <= image->end;
@@ -108,7 +110,7 @@ static size_t list_fdes(const jp_macho_image *image, _Atomic uint64_t *list) {
     return count;
 }
 
-/* The index's own words */
+/* The index's offset pairs */
 
 static int by_value(const void *left, const void *right) {
     uint64_t a = *(const _Atomic uint64_t *)left, b = *(const _Atomic uint64_t *)right;
@@ -116,30 +118,30 @@ static int by_value(const void *left, const void *right) {
 }
 
 static size_t count_checkpoints(const jp_macho_image *image) {
-    return size_of(image->function_starts) / BYTES_PER_MILESTONE + 1;
+    return size_of(image->function_starts) / BYTES_PER_CHECKPOINT + 1;
 }
 
 size_t jp_macho_index_size(const jp_macho_image *image) {
-    size_t words = count_checkpoints(image) + list_fdes(image, NULL);
-    return sizeof(jp_macho_index) + words * sizeof(uint64_t);
+    size_t pair_count = count_checkpoints(image) + list_fdes(image, NULL);
+    return sizeof(jp_macho_index) + pair_count * sizeof(uint64_t);
 }
 
 void jp_macho_index_make(const jp_macho_image *image, jp_macho_index *index) {
     index->image = *image;
     index->checkpoint_count = count_checkpoints(image);
-    _Atomic uint64_t *fdes = index->words + index->checkpoint_count;
+    _Atomic uint64_t *fdes = index->offset_pairs + index->checkpoint_count;
     index->fde_count = list_fdes(image, fdes);
     qsort((void *)fdes, index->fde_count, sizeof *fdes, by_value);
 }
 
-/* The last word for code at or below `offset`, or 0. Those still empty come last. */
-static uint64_t search_words(_Atomic uint64_t *words, size_t count, uint32_t offset) {
+/* The last pair for code at or below `offset`, or 0. Those still empty come last. */
+static uint64_t search_pairs(_Atomic uint64_t *offset_pairs, size_t count, uint32_t offset) {
     uint64_t best = 0;
     for (size_t low = 0, high = count; low < high;) {
         size_t middle = (low + high) / 2;
-        uint64_t word = atomic_load_explicit(&words[middle], memory_order_relaxed);
-        if (word && word >> 32 <= offset)
-            best = word, low = middle + 1;
+        uint64_t pair = atomic_load_explicit(&offset_pairs[middle], memory_order_relaxed);
+        if (pair && pair >> 32 <= offset)
+            best = pair, low = middle + 1;
         else
             high = middle;
     }
@@ -151,15 +153,16 @@ static uint64_t search_words(_Atomic uint64_t *words, size_t count, uint32_t off
 static void find_extent(jp_macho_index *index, uintptr_t address, jp_macho_function *function) {
     const jp_macho_image *image = &index->image;
     uint32_t offset = (uint32_t)(address - image->start);
-    uint64_t known = search_words(index->words, index->checkpoint_count, offset);
+    uint64_t known = search_pairs(index->offset_pairs, index->checkpoint_count, offset);
     uint64_t start = known >> 32, distance;
-    jp_cursor list = from(image->function_starts, (uint32_t)known);
-    for (size_t passed = (uint32_t)known / BYTES_PER_MILESTONE;
+    jp_cursor list = skip(image->function_starts, (uint32_t)known);
+    for (size_t checkpoint = (uint32_t)known / BYTES_PER_CHECKPOINT;
          (distance = jp_cursor_uleb(&list)) && distance <= offset - start;) {
         start += distance;
         size_t at = (size_t)(list.at - image->function_starts.at);
-        if (at / BYTES_PER_MILESTONE > passed)
-            atomic_store_explicit(&index->words[passed++], start << 32 | at, memory_order_relaxed);
+        if (at / BYTES_PER_CHECKPOINT > checkpoint)
+            atomic_store_explicit(&index->offset_pairs[checkpoint++], start << 32 | at,
+                                  memory_order_relaxed);
     }
     const jp_macho_code *section = function->section;
     if (image->start + start < section->start)
@@ -185,12 +188,12 @@ static void find_entry(jp_macho_index *index, uintptr_t address, jp_macho_functi
     function->encoding = found.encoding;
     function->entry_start = image->start + found.offset;
     uint64_t listed =
-        search_words(index->words + index->checkpoint_count, index->fde_count, offset);
+        search_pairs(index->offset_pairs + index->checkpoint_count, index->fde_count, offset);
     if (!listed && jp_macho_mode(found.encoding) != JP_MACHO_DWARF)
         return;
     jp_fde *fde = &function->fde;
     function->has_fde =
-        parse_fde(image, listed ? (uint32_t)listed : found.encoding & JP_MACHO_DETAILS, fde) &&
+        parse_fde(image, listed ? (uint32_t)listed : found.encoding & JP_MACHO_PAYLOAD, fde) &&
         fde->start <= address && address < fde->end;
 }
 

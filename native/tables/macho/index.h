@@ -10,10 +10,11 @@
 typedef struct {
     jp_macho_image image;
     size_t checkpoint_count, fde_count;
-    /* The first are places in the list of function starts. Any lookup may fill one in, always with
-     * the same value, so they order nothing. After them come the FDEs of an image that has no
-     * compact table, sorted. Each has an offset into the code above one into its table. */
-    _Atomic uint64_t words[];
+    /* The first are checkpoints in the list of function starts. Any lookup may fill one in, always
+     * with the same value, so they order nothing. After them come the FDEs of an image that has no
+     * compact table, sorted. Each has a code offset in its high half and a table offset in its low
+     * half. */
+    _Atomic uint64_t offset_pairs[];
 } jp_macho_index;
 
 /* The second needs as many zeroed bytes as the first says. */

@@ -8,7 +8,8 @@
 
 enum { MOST_INSTRUCTIONS = 4096, MOST_JUMPS = 256, MOST_PATHS = 48, MOST_SLOTS = 24 };
 
-#define KEPT_FOR_CALLER (JP_CALLEE_SAVED | (uint64_t)JP_HAS_LINK_REGISTER << JP_CFI_RETURN_COLUMN)
+#define PRESERVED_REGISTERS                                                                        \
+    (JP_CALLEE_SAVED | (uint64_t)JP_HAS_LINK_REGISTER << JP_CFI_RETURN_COLUMN)
 
 /* Its values are in terms of the moment of interruption. */
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
     jp_cfi_row row;
     unsigned instructions_left, jump_count, postponed_count;
     uintptr_t jumps[MOST_JUMPS];
-    path current, last_resort, postponed[MOST_PATHS];
+    path current, fallback, postponed[MOST_PATHS];
 } search;
 
 _Static_assert(sizeof(search) <= JP_LOOK_AHEAD_SCRATCH_BYTES, "the scratch memory is too small");
@@ -57,7 +58,8 @@ static jp_value load(const path *p, jp_value address) {
 
 static bool store(path *p, jp_value address, unsigned number) {
     unsigned i = find_slot(p, address);
-    bool is_saving = KEPT_FOR_CALLER >> number & 1 && p->registers[number].kind != JP_VALUE_UNKNOWN;
+    bool is_saving =
+        PRESERVED_REGISTERS >> number & 1 && p->registers[number].kind != JP_VALUE_UNKNOWN;
     if (address.kind != JP_VALUE_RELATIVE || (i == p->slot_count && !is_saving))
         return true;
     if (i == MOST_SLOTS)
@@ -72,10 +74,10 @@ static bool run(path *p, const jp_macho_instruction *in) {
         jp_value sum = plus(p->registers[move->base], (uint64_t)move->offset);
         bool is_on_stack = move->base == JP_SP || move->base == JP_FP;
         if (move->action == JP_MACHO_COPY)
-            p->registers[move->subject] = sum;
+            p->registers[move->reg] = sum;
         else if (move->action == JP_MACHO_LOAD)
-            p->registers[move->subject] = is_on_stack ? load(p, sum) : JP_NO_VALUE;
-        else if (is_on_stack && !store(p, sum, move->subject))
+            p->registers[move->reg] = is_on_stack ? load(p, sum) : JP_NO_VALUE;
+        else if (is_on_stack && !store(p, sum, move->reg))
             return false;
     }
     for (unsigned number = 0; in->clobbers >> number; number++)
@@ -88,7 +90,7 @@ static bool run(path *p, const jp_macho_instruction *in) {
 /* 1 if the instruction makes a frame with this base, -1 if it takes one down, or else 0. */
 static int change_of_frame(const jp_macho_instruction *in, uint64_t base) {
     for (const jp_macho_move *move = in->moves; move < in->moves + in->move_count; move++) {
-        if (move->subject != base || move->base != JP_SP)
+        if (move->reg != base || move->base != JP_SP)
             continue;
         if (move->action == JP_MACHO_COPY)
             return base == JP_FP || move->offset < 0 ? 1 : -1;
@@ -110,11 +112,11 @@ static jp_cfi_column column_for(jp_value content, unsigned number, jp_value cfa)
     return (jp_cfi_column){JP_CFI_UNDEFINED, 0, NULL};
 }
 
-static bool undo(search *s, const path *p, const jp_cfi_row *there) {
-    if (!there || there->cfa.location != JP_CFI_IN_REGISTER ||
-        there->cfa.number >= JP_REGISTER_COUNT)
+static bool derive_row(search *s, const path *p, const jp_cfi_row *known_row) {
+    if (!known_row || known_row->cfa.location != JP_CFI_IN_REGISTER ||
+        known_row->cfa.number >= JP_REGISTER_COUNT)
         return false;
-    jp_value cfa = plus(p->registers[there->cfa.number], there->cfa_offset);
+    jp_value cfa = plus(p->registers[known_row->cfa.number], known_row->cfa_offset);
     if (cfa.kind != JP_VALUE_RELATIVE ||
         (cfa.base == JP_SP && cfa.offset < JP_RETURN_ADDRESS_DEPTH))
         return false;
@@ -122,7 +124,7 @@ static bool undo(search *s, const path *p, const jp_cfi_row *there) {
     for (unsigned number = 0; number < JP_REGISTER_COUNT; number++) {
         /* The others may be saved after the frame pointer is set. */
         bool is_needed = number == JP_FP || number == JP_CFI_RETURN_COLUMN;
-        const jp_cfi_column *column = &there->columns[number];
+        const jp_cfi_column *column = &known_row->columns[number];
         jp_value content = JP_NO_VALUE;
         if (column->location == JP_CFI_UNCHANGED)
             content = p->registers[number];
@@ -136,9 +138,9 @@ static bool undo(search *s, const path *p, const jp_cfi_row *there) {
     return true;
 }
 
-static bool undo_from_exit(search *s, const path *p) {
+static bool derive_from_exit(search *s, const path *p) {
     jp_macho_begin_row(&s->cfi->row, JP_SP, JP_RETURN_ADDRESS_DEPTH);
-    return undo(s, p, &s->cfi->row);
+    return derive_row(s, p, &s->cfi->row);
 }
 
 static const jp_cfi_row *row_in_body(search *s, uintptr_t address) {
@@ -149,15 +151,15 @@ static const jp_cfi_row *row_in_body(search *s, uintptr_t address) {
 }
 
 /* A call that the row knows nothing of would have clobbered the link register. */
-static bool undo_from_call(search *s, const path *p) {
+static bool derive_from_call(search *s, const path *p) {
     const jp_cfi_row *row = row_in_body(s, p->address);
     return row && row->columns[JP_CFI_RETURN_COLUMN].location != JP_CFI_UNCHANGED &&
-           undo(s, p, row);
+           derive_row(s, p, row);
 }
 
-static bool undo_from_frame_pointer(search *s, const path *p) {
+static bool derive_from_frame_pointer(search *s, const path *p) {
     const jp_cfi_row *row = row_in_body(s, p->address);
-    return row && row->cfa.number == JP_FP && undo(s, p, row);
+    return row && row->cfa.number == JP_FP && derive_row(s, p, row);
 }
 
 /* A jump through a register is a switch or a tail call. Only what came before it can tell. */
@@ -179,7 +181,7 @@ static enum frame frame_after(uintptr_t at, uintptr_t end, uint64_t base, enum f
 }
 
 /* Compilers that begin with the prologue leave the epilogues at the exits, but for a function that
- * needs its frame only at first. That one takes it down before it has made any choice. */
+ * needs its frame only at first. That one takes it down before its first branch. */
 static bool keeps_frame_throughout(const jp_macho_function *function, uint64_t base) {
     uintptr_t end = function->start;
     jp_macho_instruction in;
@@ -190,31 +192,31 @@ static bool keeps_frame_throughout(const jp_macho_function *function, uint64_t b
 
 /* Decoding that begins inside an instruction soon resynchronises. */
 static uintptr_t instruction_before(const jp_macho_function *function, uintptr_t address) {
-    enum { REACH = 512, RUN_UP = 128 };
-    if (address - function->start <= REACH + RUN_UP)
+    enum { LOOK_BACK_BYTES = 512, RESYNC_BYTES = 128 };
+    if (address - function->start <= LOOK_BACK_BYTES + RESYNC_BYTES)
         return function->start;
-    uintptr_t at = address - REACH - RUN_UP;
-    for (jp_macho_instruction in; at < address - REACH;)
+    uintptr_t at = address - LOOK_BACK_BYTES - RESYNC_BYTES;
+    for (jp_macho_instruction in; at < address - LOOK_BACK_BYTES;)
         at = jp_macho_decode(at, address, &in) ? in.next : at + 1;
     return at;
 }
 
-static bool undo_by_looking_back(search *s, const path *p) {
+static bool derive_by_looking_back(search *s, const path *p) {
     jp_macho_function function;
     if (!jp_macho_find_function(s->index, p->address, &function) || !function.has_extent)
         return false;
     const jp_cfi_row *row = jp_macho_row_in_body(&function, p->address, s->cfi);
     uint64_t base = row ? row->cfa.number : JP_REGISTER_COUNT;
     if (base == JP_SP && row->cfa_offset == JP_RETURN_ADDRESS_DEPTH)
-        return undo(s, p, row);
+        return derive_row(s, p, row);
     if (base != JP_SP && base != JP_FP)
         return false;
     uintptr_t from = instruction_before(&function, p->address);
     enum frame frame =
         frame_after(from, p->address, base, from == function.start ? ABSENT : UNSURE);
     if (frame == ABSENT)
-        return undo_from_exit(s, p);
-    return (frame == PRESENT || keeps_frame_throughout(&function, base)) && undo(s, p, row);
+        return derive_from_exit(s, p);
+    return (frame == PRESENT || keeps_frame_throughout(&function, base)) && derive_row(s, p, row);
 }
 
 /* The search */
@@ -238,14 +240,14 @@ static void branch(search *s, const jp_macho_instruction *in) {
     s->current.address = is_forward ? in->target : in->next;
 }
 
-static bool give_up(search *s) {
-    if (!s->last_resort.address)
-        s->last_resort = s->current;
+static bool stop_with_fallback(search *s) {
+    if (!s->fallback.address)
+        s->fallback = s->current;
     return false;
 }
 
 /* In the shared cache, jumps go straight to other images. */
-static bool has_left(const search *s, const jp_macho_code *code) {
+static bool has_left_function(const search *s, const jp_macho_code *code) {
     const jp_macho_image *image = &s->index->image;
     bool is_outside = s->current.address - image->start >= image->end - image->start;
     return code ? code->stub_size != 0 : is_outside && image->is_in_shared_cache;
@@ -255,32 +257,32 @@ static bool follow(search *s) {
     path *p = &s->current;
     for (jp_macho_instruction in; s->instructions_left; s->instructions_left--) {
         const jp_macho_code *code = jp_macho_code_at(&s->index->image, p->address);
-        if (has_left(s, code))
-            return undo_from_exit(s, p);
+        if (has_left_function(s, code))
+            return derive_from_exit(s, p);
         if (!code || code->binds_lazily || !jp_macho_decode(p->address, code->end, &in) ||
             in.flow == JP_FLOW_TRAP)
             return false;
         if (in.flow == JP_FLOW_RETURN)
-            return undo_from_exit(s, p);
+            return derive_from_exit(s, p);
         if (in.flow == JP_FLOW_CALL)
-            return undo_from_call(s, p);
+            return derive_from_call(s, p);
         if (in.flow == JP_FLOW_COMPUTED)
-            return give_up(s);
+            return stop_with_fallback(s);
         int change = change_of_frame(&in, JP_FP);
-        if (change < 0 && undo_from_frame_pointer(s, p))
+        if (change < 0 && derive_from_frame_pointer(s, p))
             return true;
         if (in.flow != JP_FLOW_NEXT && !is_new_jump(s, p->address))
-            return give_up(s);
+            return stop_with_fallback(s);
         if (!run(p, &in))
             return false;
-        if (change > 0 && undo_from_frame_pointer(s, p))
+        if (change > 0 && derive_from_frame_pointer(s, p))
             return true;
         if (in.flow == JP_FLOW_JUMP)
             p->address = in.target;
         else if (in.flow == JP_FLOW_BRANCH)
             branch(s, &in);
     }
-    return give_up(s);
+    return stop_with_fallback(s);
 }
 
 const jp_cfi_row *jp_macho_row_of_interrupted(jp_macho_index *index, uintptr_t address,
@@ -290,14 +292,14 @@ const jp_cfi_row *jp_macho_row_of_interrupted(jp_macho_index *index, uintptr_t a
     s->cfi = &scratch->cfi;
     s->instructions_left = MOST_INSTRUCTIONS;
     s->jump_count = s->postponed_count = s->current.slot_count = 0;
-    s->last_resort.address = 0;
+    s->fallback.address = 0;
     s->current.address = address;
     for (uint8_t number = 0; number < JP_REGISTER_COUNT; number++)
         s->current.registers[number] = (jp_value){.kind = JP_VALUE_RELATIVE, .base = number};
     bool is_found;
     while (!(is_found = follow(s)) && s->postponed_count)
         s->current = s->postponed[--s->postponed_count];
-    if (!is_found && !(s->last_resort.address && undo_by_looking_back(s, &s->last_resort)))
+    if (!is_found && !(s->fallback.address && derive_by_looking_back(s, &s->fallback)))
         return NULL;
     scratch->cfi.row = s->row;
     return &scratch->cfi.row;

@@ -13,8 +13,8 @@ enum { JP_MACHO_FRAME = 1, JP_MACHO_FRAMELESS, JP_MACHO_FRAMELESS_LARGE, JP_MACH
 enum { JP_MACHO_FRAMELESS = 2, JP_MACHO_DWARF, JP_MACHO_FRAME, JP_MACHO_FRAME_SIGNED };
 #endif
 
-/* An encoding has flags about exceptions, a mode, and that mode's details. */
-enum { JP_MACHO_DETAILS = 0xffffff };
+/* An encoding has flags about exceptions, a mode, and that mode's payload. */
+enum { JP_MACHO_PAYLOAD = 0xffffff };
 
 static inline unsigned jp_macho_mode(uint32_t encoding) {
     return encoding >> 24 & 15;
@@ -37,19 +37,19 @@ static inline void jp_macho_begin_row(jp_cfi_row *row, unsigned base, uint64_t o
 bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row);
 
 enum jp_macho_action {
-    JP_MACHO_COPY,  /* subject = base + offset */
-    JP_MACHO_LOAD,  /* subject = [base + offset] */
-    JP_MACHO_STORE, /* [base + offset] = subject */
+    JP_MACHO_COPY,  /* reg = base + offset */
+    JP_MACHO_LOAD,  /* reg = [base + offset] */
+    JP_MACHO_STORE, /* [base + offset] = reg */
 };
 
 typedef struct {
     enum jp_macho_action action;
-    unsigned subject, base;
+    unsigned reg, base;
     int64_t offset;
 } jp_macho_move;
 
 typedef struct {
-    enum jp_flow flow; /* never unlinked or linked; a sure tail call counts as a return */
+    enum jp_flow flow; /* never unrelocated or external; a sure tail call counts as a return */
     uintptr_t next, target;
     unsigned move_count;
     jp_macho_move moves[3];
@@ -57,8 +57,8 @@ typedef struct {
 } jp_macho_instruction;
 
 static inline void jp_macho_add_move(jp_macho_instruction *in, enum jp_macho_action action,
-                                     unsigned subject, unsigned base, int64_t offset) {
-    in->moves[in->move_count++] = (jp_macho_move){action, subject, base, offset};
+                                     unsigned reg, unsigned base, int64_t offset) {
+    in->moves[in->move_count++] = (jp_macho_move){action, reg, base, offset};
 }
 
 /* False unless a known instruction lies between `address` and `end`. */

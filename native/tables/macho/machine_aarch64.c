@@ -31,16 +31,16 @@ bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row) {
 }
 
 static enum jp_flow flow_of(const jp_instruction *in) {
-    return in->flow == JP_FLOW_LINKED ? JP_FLOW_COMPUTED : in->flow;
+    return in->flow == JP_FLOW_EXTERNAL ? JP_FLOW_COMPUTED : in->flow;
 }
 
-static void add_move(jp_macho_instruction *out, enum jp_macho_action action, unsigned subject,
+static void add_move(jp_macho_instruction *out, enum jp_macho_action action, unsigned reg,
                      unsigned base, int64_t offset) {
-    if (subject == JP_NO_REGISTER || base == JP_NO_REGISTER)
+    if (reg == JP_NO_REGISTER || base == JP_NO_REGISTER)
         return;
-    jp_macho_add_move(out, action, subject, base, offset);
+    jp_macho_add_move(out, action, reg, base, offset);
     if (action != JP_MACHO_STORE)
-        out->clobbers &= ~((uint64_t)1 << subject);
+        out->clobbers &= ~((uint64_t)1 << reg);
 }
 
 static void add_transfer(const jp_instruction *in, jp_macho_instruction *out) {

@@ -12,41 +12,41 @@ static bool decode_frame(uint32_t encoding, jp_cfi_row *row) {
     jp_macho_begin_row(row, JP_RBP, 2 * WORD);
     jp_macho_note_saved(row, JP_RBP, 2 * WORD);
     unsigned below = encoding >> 16 & 0xff;
-    for (unsigned place = 0; place < 5; place++) {
-        unsigned which = encoding >> 3 * place & 7;
-        if (which >= JP_COUNT(SAVED) || (which && place >= below))
+    for (unsigned slot = 0; slot < 5; slot++) {
+        unsigned which = encoding >> 3 * slot & 7;
+        if (which >= JP_COUNT(SAVED) || (which && slot >= below))
             return false;
         if (which)
-            jp_macho_note_saved(row, SAVED[which - 1], (2 + below - place) * WORD);
+            jp_macho_note_saved(row, SAVED[which - 1], (2 + below - slot) * WORD);
     }
     return true;
 }
 
-/* The pushed registers, last first, are a number whose digits each choose among those left. */
+/* The pushed registers, last first, are a permutation, whose digits each choose among the rest. */
 static bool decode_frameless(uint32_t encoding, uint64_t size, jp_cfi_row *row) {
-    unsigned count = encoding >> 10 & 7, number = encoding & 0x3ff, digits[JP_COUNT(SAVED)];
+    unsigned count = encoding >> 10 & 7, permutation = encoding & 0x3ff, digits[JP_COUNT(SAVED)];
     if (count > JP_COUNT(SAVED) || size < (count + 1) * WORD)
         return false;
-    for (unsigned place = count; place-- > 0; number /= JP_COUNT(SAVED) - place)
-        digits[place] = number % (JP_COUNT(SAVED) - place);
-    uint8_t left[JP_COUNT(SAVED)];
-    memcpy(left, SAVED, sizeof left);
+    for (unsigned slot = count; slot-- > 0; permutation /= JP_COUNT(SAVED) - slot)
+        digits[slot] = permutation % (JP_COUNT(SAVED) - slot);
+    uint8_t unchosen[JP_COUNT(SAVED)];
+    memcpy(unchosen, SAVED, sizeof unchosen);
     jp_macho_begin_row(row, JP_RSP, size);
-    for (unsigned place = 0; place < count; place++) {
-        unsigned chosen = digits[place];
-        jp_macho_note_saved(row, left[chosen], (1 + count - place) * WORD);
-        memmove(left + chosen, left + chosen + 1, sizeof left - chosen - 1);
+    for (unsigned slot = 0; slot < count; slot++) {
+        unsigned chosen = digits[slot];
+        jp_macho_note_saved(row, unchosen[chosen], (1 + count - slot) * WORD);
+        memmove(unchosen + chosen, unchosen + chosen + 1, sizeof unchosen - chosen - 1);
     }
-    return number == 0;
+    return permutation == 0;
 }
 
 /* The encoding says where the operand of `sub rsp` is, and how many words were pushed besides. */
 static uint64_t size_from_code(uint32_t encoding, jp_cursor code) {
-    enum { SUB_FROM_RSP = 0xec8148, ITS_BYTES = 3 };
-    jp_cursor_take(&code, (uint64_t)(encoding >> 16 & 0xff) - ITS_BYTES);
-    bool is_there = jp_cursor_unsigned(&code, ITS_BYTES) == SUB_FROM_RSP;
+    enum { SUB_FROM_RSP = 0xec8148, OPCODE_BYTES = 3 };
+    jp_cursor_take(&code, (uint64_t)(encoding >> 16 & 0xff) - OPCODE_BYTES);
+    bool is_sub = jp_cursor_unsigned(&code, OPCODE_BYTES) == SUB_FROM_RSP;
     uint64_t size = jp_cursor_unsigned(&code, 4) + (encoding >> 13 & 7) * WORD;
-    return is_there && !code.failed ? size : 0;
+    return is_sub && !code.failed ? size : 0;
 }
 
 bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row) {
@@ -64,9 +64,9 @@ bool jp_macho_decode_row(uint32_t encoding, jp_cursor code, jp_cfi_row *row) {
 
 /* A probe of the stack comes before the frame is whole, so it does not count as a call. */
 static enum jp_flow flow_of(const jp_instruction *in) {
-    if (in->flow == JP_FLOW_UNLINKED || in->operation == JP_OP_PROBE)
+    if (in->flow == JP_FLOW_UNRELOCATED || in->operation == JP_OP_PROBE)
         return JP_FLOW_NEXT;
-    return in->flow == JP_FLOW_LINKED ? JP_FLOW_RETURN : in->flow;
+    return in->flow == JP_FLOW_EXTERNAL ? JP_FLOW_RETURN : in->flow;
 }
 
 static void add_pop(jp_macho_instruction *out, unsigned number) {

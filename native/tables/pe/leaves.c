@@ -5,12 +5,12 @@
 #include "arch/x86_64/decode.h"
 #include "base/abi_x86_64.h"
 
-enum { FARTHEST = 8192, FUNCTION_ALIGNMENT = 16, BREAKPOINT = 0xcc };
+enum { LONGEST_SCAN = 8192, FUNCTION_ALIGNMENT = 16, BREAKPOINT = 0xcc };
 
 bool jp_pe_is_in_leaf(const uint8_t *code, size_t size, size_t offset) {
     bool may_have_frame = false, has_ended = true;
     size_t at = 0;
-    while (at < offset && offset <= FARTHEST) {
+    while (at < offset && offset <= LONGEST_SCAN) {
         jp_instruction in;
         if (!jp_decode_at(code, size, at, &in)) {
             may_have_frame = true, has_ended = false;

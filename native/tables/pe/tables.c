@@ -1,6 +1,6 @@
-/* Each entry names a range of code and its unwind information: the prologue's steps, last first.
- * Information may be chained to another entry's, whose prologue ran before. Epilogues are not
- * described; they have a fixed form instead.
+/* Each entry names a range of code and its unwind information: an unwind code for each step of the
+ * prologue, last first. Information may be chained to another entry's, whose prologue ran before.
+ * Epilogues are not described; they have a fixed form instead.
  *
  *     +----------------+ <- the caller's stack pointer
  *     | return address |
@@ -22,54 +22,55 @@ enum {
     MOST_JUMPS = 4,
 };
 
-enum step {
-    PUSH,
-    ALLOCATE_LARGE,
-    ALLOCATE_SMALL,
-    SET_FRAME,
-    SAVE,
-    SAVE_FAR,
-    EPILOGUE,
-    SAVE_VECTOR = 8,
-    SAVE_VECTOR_FAR,
-    MACHINE_FRAME,
+enum unwind_op {
+    UWOP_PUSH_NONVOL,
+    UWOP_ALLOC_LARGE,
+    UWOP_ALLOC_SMALL,
+    UWOP_SET_FPREG,
+    UWOP_SAVE_NONVOL,
+    UWOP_SAVE_NONVOL_FAR,
+    UWOP_EPILOG,
+    UWOP_SAVE_XMM128 = 8,
+    UWOP_SAVE_XMM128_FAR,
+    UWOP_PUSH_MACHFRAME,
 };
 
 typedef struct {
-    uint32_t start, end, information;
-} entry;
+    uint32_t start, end, info_offset;
+} runtime_function;
 
 typedef struct {
     unsigned prologue_size, frame_register, frame_offset;
-    jp_cursor steps;
+    jp_cursor codes;
     bool is_chained;
-    entry parent;
-} information;
+    runtime_function parent;
+} unwind_info;
 
 uintptr_t jp_pe_roots[3];
 
-static entry entry_at(const uint8_t *at) {
-    return (entry){jp_pe_u32(at), jp_pe_u32(at + 4), jp_pe_u32(at + 8)};
+static runtime_function entry_at(const uint8_t *at) {
+    return (runtime_function){jp_pe_u32(at), jp_pe_u32(at + 4), jp_pe_u32(at + 8)};
 }
 
-static bool take_entry(jp_cursor *bytes, entry *found) {
+static bool take_entry(jp_cursor *bytes, runtime_function *found) {
     jp_cursor taken = jp_cursor_take(bytes, ENTRY_BYTES);
     if (!taken.failed)
         *found = entry_at(taken.at);
     return !taken.failed;
 }
 
-static bool read_information(const jp_pe_code *library, entry function, information *found) {
-    jp_cursor bytes = jp_pe_at((const uint8_t *)library->base, function.information & ~1u);
-    /* An odd offset leads to another entry, which says it all. */
-    *found = (information){.is_chained = function.information & 1};
+static bool read_unwind_info(const jp_pe_code *library, runtime_function function,
+                             unwind_info *found) {
+    jp_cursor bytes = jp_pe_at((const uint8_t *)library->base, function.info_offset & ~1u);
+    /* An odd offset leads to another entry, which is used in its place. */
+    *found = (unwind_info){.is_chained = function.info_offset & 1};
     if (!found->is_chained) {
         unsigned head = (unsigned)jp_cursor_unsigned(&bytes, 1), version = head & 7;
         found->prologue_size = (unsigned)jp_cursor_unsigned(&bytes, 1);
         size_t slots = (size_t)jp_cursor_unsigned(&bytes, 1);
         unsigned frame = (unsigned)jp_cursor_unsigned(&bytes, 1);
         found->frame_register = frame & 15, found->frame_offset = frame & 0xf0;
-        found->steps = jp_cursor_take(&bytes, 2 * slots);
+        found->codes = jp_cursor_take(&bytes, 2 * slots);
         found->is_chained = head & IS_CHAINED;
         if (bytes.failed || (version != 1 && version != 2))
             return false;
@@ -92,87 +93,89 @@ static const uint8_t *find_entry(const jp_pe_code *library, uintptr_t address) {
     return nearest && address - library->base < entry_at(nearest).end ? nearest : NULL;
 }
 
-/* A prologue's steps, undone one by one. Places are depths above the frame's lowest address. */
+/* A prologue's steps, undone one by one. Locations are depths above the frame's lowest address. */
 typedef struct {
     jp_cfi_row *row;
     uint64_t depth;
-    uint32_t saved; /* registers whose place counts from the frame register's frame, if any */
+    uint32_t frame_relative; /* registers that are located from the frame register's frame */
     unsigned frame_register;
     uint64_t frame_depth, frame_offset;
     bool has_frame_register, has_machine_frame;
 } prologue_state;
 
-static void note_place(prologue_state *u, unsigned number, uint64_t depth) {
-    u->row->columns[number] = (jp_cfi_column){JP_CFI_AT_OFFSET, depth, NULL};
-    u->saved &= ~(1u << number);
+static void note_saved(prologue_state *state, unsigned number, uint64_t depth) {
+    state->row->columns[number] = (jp_cfi_column){JP_CFI_AT_OFFSET, depth, NULL};
+    state->frame_relative &= ~(1u << number);
 }
 
-/* The amount that follows a step in one slot, to be scaled, or in two. */
-static uint64_t take_amount(jp_cursor *steps, bool is_far, unsigned scale) {
-    return is_far ? jp_cursor_unsigned(steps, 4) : jp_cursor_unsigned(steps, 2) * scale;
+/* The operand that follows a code in one slot, to be scaled, or in two. */
+static uint64_t take_operand(jp_cursor *codes, bool is_far, unsigned scale) {
+    return is_far ? jp_cursor_unsigned(codes, 4) : jp_cursor_unsigned(codes, 2) * scale;
 }
 
-/* Undoes the steps that had been taken `done` bytes into the prologue. */
-static bool undo(prologue_state *u, information info, uint64_t done) {
-    uint64_t frame = u->depth;
-    for (jp_cursor *steps = &info.steps; steps->at < steps->end;) {
-        bool is_taken = jp_cursor_unsigned(steps, 1) <= done;
-        unsigned code = (unsigned)jp_cursor_unsigned(steps, 1), step = code & 15,
-                 detail = code >> 4;
+/* Undoes the steps that have run `offset` bytes into the prologue. */
+static bool apply_codes(prologue_state *state, unwind_info info, uint64_t offset) {
+    uint64_t frame = state->depth;
+    for (jp_cursor *codes = &info.codes; codes->at < codes->end;) {
+        bool has_run = jp_cursor_unsigned(codes, 1) <= offset;
+        unsigned code = (unsigned)jp_cursor_unsigned(codes, 1), op = code & 15, op_info = code >> 4;
         uint64_t amount = 0;
-        if (step == ALLOCATE_LARGE || step == SAVE || step == SAVE_FAR)
-            amount = take_amount(steps, step == ALLOCATE_LARGE ? detail : step == SAVE_FAR, WORD);
-        else if (step == SAVE_VECTOR || step == SAVE_VECTOR_FAR)
-            take_amount(steps, step == SAVE_VECTOR_FAR, 1);
-        else if (step > MACHINE_FRAME || step == EPILOGUE + 1)
+        if (op == UWOP_ALLOC_LARGE || op == UWOP_SAVE_NONVOL || op == UWOP_SAVE_NONVOL_FAR)
+            amount = take_operand(
+                codes, op == UWOP_ALLOC_LARGE ? op_info : op == UWOP_SAVE_NONVOL_FAR, WORD);
+        else if (op == UWOP_SAVE_XMM128 || op == UWOP_SAVE_XMM128_FAR)
+            take_operand(codes, op == UWOP_SAVE_XMM128_FAR, 1);
+        else if (op > UWOP_PUSH_MACHFRAME || op == UWOP_EPILOG + 1)
             return false;
-        if (!is_taken)
+        if (!has_run)
             continue;
-        if (step == PUSH) {
-            note_place(u, jp_encoding_dwarf_number(detail), u->depth);
-            u->depth += WORD;
-        } else if (step == ALLOCATE_LARGE || step == ALLOCATE_SMALL) {
-            u->depth += step == ALLOCATE_LARGE ? amount : (detail + 1) * WORD;
-        } else if (step == SET_FRAME && !u->has_frame_register) {
-            u->has_frame_register = true;
-            u->frame_register = jp_encoding_dwarf_number(info.frame_register);
-            u->frame_depth = u->depth, u->frame_offset = info.frame_offset;
-        } else if (step == SAVE || step == SAVE_FAR) {
-            note_place(u, jp_encoding_dwarf_number(detail),
+        if (op == UWOP_PUSH_NONVOL) {
+            note_saved(state, jp_encoding_dwarf_number(op_info), state->depth);
+            state->depth += WORD;
+        } else if (op == UWOP_ALLOC_LARGE || op == UWOP_ALLOC_SMALL) {
+            state->depth += op == UWOP_ALLOC_LARGE ? amount : (op_info + 1) * WORD;
+        } else if (op == UWOP_SET_FPREG && !state->has_frame_register) {
+            state->has_frame_register = true;
+            state->frame_register = jp_encoding_dwarf_number(info.frame_register);
+            state->frame_depth = state->depth, state->frame_offset = info.frame_offset;
+        } else if (op == UWOP_SAVE_NONVOL || op == UWOP_SAVE_NONVOL_FAR) {
+            note_saved(state, jp_encoding_dwarf_number(op_info),
                        amount + (info.frame_register ? 0 : frame));
-            u->saved |= (uint32_t)(info.frame_register != 0) << jp_encoding_dwarf_number(detail);
-        } else if (step == MACHINE_FRAME) {
-            u->depth += detail ? WORD : 0; /* an error code */
-            note_place(u, JP_RSP, u->depth + 3 * WORD);
-            u->has_machine_frame = true;
+            state->frame_relative |= (uint32_t)(info.frame_register != 0)
+                                     << jp_encoding_dwarf_number(op_info);
+        } else if (op == UWOP_PUSH_MACHFRAME) {
+            state->depth += op_info ? WORD : 0; /* an error code */
+            note_saved(state, JP_RSP, state->depth + 3 * WORD);
+            state->has_machine_frame = true;
         }
     }
-    return !info.steps.failed;
+    return !info.codes.failed;
 }
 
 /* The return address lies at `depth`. DWARF counts from just above it. */
-static const jp_cfi_row *finish(prologue_state *u) {
-    jp_cfi_row *row = u->row;
-    note_place(u, JP_RIP, u->depth);
-    uint64_t top = u->depth + WORD;
+static const jp_cfi_row *finish(prologue_state *state) {
+    jp_cfi_row *row = state->row;
+    note_saved(state, JP_RIP, state->depth);
+    uint64_t top = state->depth + WORD;
     for (unsigned number = 0; number < JP_REGISTER_COUNT; number++)
         if (row->columns[number].location == JP_CFI_AT_OFFSET)
-            row->columns[number].number += (u->saved >> number & 1 ? u->frame_depth : 0) - top;
+            row->columns[number].number +=
+                (state->frame_relative >> number & 1 ? state->frame_depth : 0) - top;
     row->cfa = (jp_cfi_column){JP_CFI_IN_REGISTER, JP_RSP, NULL};
     row->cfa_offset = top;
-    if (u->has_frame_register) {
-        row->cfa.number = u->frame_register;
-        row->cfa_offset = top - u->frame_depth - u->frame_offset;
+    if (state->has_frame_register) {
+        row->cfa.number = state->frame_register;
+        row->cfa_offset = top - state->frame_depth - state->frame_offset;
     }
     return row;
 }
 
-static bool undo_chain(const jp_pe_code *library, entry function, uint64_t done,
-                       prologue_state *u) {
-    information info;
-    for (int links = 0; links < LONGEST_CHAIN && read_information(library, function, &info);
+static bool apply_chain(const jp_pe_code *library, runtime_function function, uint64_t offset,
+                        prologue_state *state) {
+    unwind_info info;
+    for (int links = 0; links < LONGEST_CHAIN && read_unwind_info(library, function, &info);
          links++) {
-        if (!undo(u, info, links || done >= info.prologue_size ? UINT64_MAX : done))
+        if (!apply_codes(state, info, links || offset >= info.prologue_size ? UINT64_MAX : offset))
             return false;
         if (!info.is_chained)
             return true;
@@ -186,7 +189,7 @@ static prologue_state begin_prologue(jp_cfi_row *row) {
     return (prologue_state){.row = row};
 }
 
-enum exit { STAYS, LEAVES, JUMPS };
+enum exit { NO_EXIT, FUNCTION_EXIT, DIRECT_JUMP };
 
 /* What the instruction at the cursor does. An indirect jump leaves if it has a REX.W prefix, which
  * compilers add to say so, or goes through a pointer beside the code. */
@@ -198,18 +201,19 @@ static enum exit exit_at(jp_cursor code, uintptr_t *target) {
     if ((byte & 0xf0) == 0x40)
         byte = (unsigned)jp_cursor_unsigned(&code, 1);
     if (byte == 0xc3 || byte == 0xc2)
-        return LEAVES;
+        return FUNCTION_EXIT;
     if (byte == 0xe9 || byte == 0xeb) {
         uint64_t distance = jp_cursor_signed(&code, byte == 0xe9 ? 4 : 1);
         *target = (uintptr_t)code.at + distance;
-        return code.failed ? STAYS : JUMPS;
+        return code.failed ? NO_EXIT : DIRECT_JUMP;
     }
     unsigned operand = (unsigned)jp_cursor_unsigned(&code, 1);
-    return byte == 0xff && (operand == 0x25 || (is_wide && (operand & 0x38) == 0x20)) ? LEAVES
-                                                                                      : STAYS;
+    return byte == 0xff && (operand == 0x25 || (is_wide && (operand & 0x38) == 0x20))
+               ? FUNCTION_EXIT
+               : NO_EXIT;
 }
 
-static void take_pops(jp_cursor *code, prologue_state *u) {
+static void take_pops(jp_cursor *code, prologue_state *state) {
     for (int count = 0; count < JP_REGISTER_COUNT; count++) {
         jp_cursor rest = *code;
         unsigned byte = (unsigned)jp_cursor_unsigned(&rest, 1), high = 0;
@@ -217,8 +221,8 @@ static void take_pops(jp_cursor *code, prologue_state *u) {
             high = (byte & 1) * 8, byte = (unsigned)jp_cursor_unsigned(&rest, 1);
         if ((byte & 0xf8) != 0x58)
             return;
-        note_place(u, jp_encoding_dwarf_number(high + (byte & 7)), u->depth);
-        u->depth += WORD;
+        note_saved(state, jp_encoding_dwarf_number(high + (byte & 7)), state->depth);
+        state->depth += WORD;
         *code = rest;
     }
 }
@@ -235,21 +239,21 @@ static bool is_root(uintptr_t function) {
 static const jp_cfi_row *row_of_interrupted(const jp_pe_code *library, uintptr_t address,
                                             jp_cfi_row *row) {
     for (int jumps = 0; jumps <= MOST_JUMPS; jumps++) {
-        prologue_state u = begin_prologue(row);
+        prologue_state state = begin_prologue(row);
         const uint8_t *found = find_entry(library, address);
         if (!found || address < library->start || address >= library->end)
-            return finish(&u); /* a jump out of the tables is to the start of a leaf */
+            return finish(&state); /* a jump out of the tables is to the start of a leaf */
         jp_cursor code = {(const uint8_t *)address, (const uint8_t *)library->end, false};
-        take_pops(&code, &u);
+        take_pops(&code, &state);
         uintptr_t target;
         enum exit exit = exit_at(code, &target);
-        if (exit == LEAVES || (exit == JUMPS && u.depth))
-            return finish(&u);
-        entry function = entry_at(found);
+        if (exit == FUNCTION_EXIT || (exit == DIRECT_JUMP && state.depth))
+            return finish(&state);
+        runtime_function function = entry_at(found);
         uint64_t start = library->base + function.start;
-        if (exit == STAYS || target - start - 1 < function.end - function.start - 1) {
-            u = begin_prologue(row);
-            return undo_chain(library, function, address - start, &u) ? finish(&u) : NULL;
+        if (exit == NO_EXIT || target - start - 1 < function.end - function.start - 1) {
+            state = begin_prologue(row);
+            return apply_chain(library, function, address - start, &state) ? finish(&state) : NULL;
         }
         address = target;
     }
@@ -258,29 +262,29 @@ static const jp_cfi_row *row_of_interrupted(const jp_pe_code *library, uintptr_t
 
 const jp_cfi_row *jp_pe_find_row(const jp_pe_code *library, const jp_fde *fde, uintptr_t address,
                                  bool interrupted, jp_cfi_row *row) {
-    prologue_state u = begin_prologue(row);
+    prologue_state state = begin_prologue(row);
     if (is_root(fde->start)) {
-        u.row->columns[JP_RIP].location = JP_CFI_UNDEFINED;
-        return u.row;
+        state.row->columns[JP_RIP].location = JP_CFI_UNDEFINED;
+        return state.row;
     }
     if (!fde->instructions.at) /* a leaf, to which nothing returns */
-        return interrupted ? finish(&u) : NULL;
+        return interrupted ? finish(&state) : NULL;
     if (interrupted && !fde->is_signal_frame)
-        return row_of_interrupted(library, address, u.row);
-    entry function = entry_at(fde->instructions.at);
-    uint64_t done = address - library->base - function.start;
-    return undo_chain(library, function, done, &u) ? finish(&u) : NULL;
+        return row_of_interrupted(library, address, state.row);
+    runtime_function function = entry_at(fde->instructions.at);
+    uint64_t offset = address - library->base - function.start;
+    return apply_chain(library, function, offset, &state) ? finish(&state) : NULL;
 }
 
-static bool is_chained(const jp_pe_code *library, entry function) {
-    information info;
-    return read_information(library, function, &info) && info.is_chained;
+static bool is_chained(const jp_pe_code *library, runtime_function function) {
+    unwind_info info;
+    return read_unwind_info(library, function, &info) && info.is_chained;
 }
 
-static bool has_machine_frame(information info) {
+static bool has_machine_frame(unwind_info info) {
     jp_cfi_row row;
-    prologue_state u = begin_prologue(&row);
-    return undo(&u, info, UINT64_MAX) && u.has_machine_frame;
+    prologue_state state = begin_prologue(&row);
+    return apply_codes(&state, info, UINT64_MAX) && state.has_machine_frame;
 }
 
 /* Where a leaf starts is not certain, so its extent is the one address. */
@@ -298,9 +302,9 @@ bool jp_pe_find_fde(const jp_pe_code *library, uintptr_t address, jp_fde *fde) {
     const uint8_t *found = find_entry(library, address);
     if (!found)
         return find_leaf(library, address, fde);
-    entry first = entry_at(found), last = first, next;
-    information info;
-    for (int links = 0; read_information(library, first, &info) && info.is_chained; links++) {
+    runtime_function first = entry_at(found), last = first, next;
+    unwind_info info;
+    for (int links = 0; read_unwind_info(library, first, &info) && info.is_chained; links++) {
         if (links == LONGEST_CHAIN)
             return false;
         first = info.parent;
