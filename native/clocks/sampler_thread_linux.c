@@ -1,5 +1,7 @@
-/* Time is cut into periods, with one poll at a uniformly random moment of each. No work can alias
- * with that, and a thread that runs throughout gets exactly one sample a period. */
+/* Time is cut into periods, with one poll at a uniformly random moment of each, so a thread that
+ * runs throughout gets exactly one sample a period. A poll that is due during the previous one is
+ * displaced, which favours some phases of the period. The periods' ends therefore drift at random,
+ * so that no work stays in step with those phases. */
 #include "clocks/sampler_thread_linux.h"
 
 #include <stdio.h>
@@ -26,11 +28,15 @@ enum {
     IDLE_SHARE = 100,
     /* A later poll is biased: the scheduler held it up, and tends to act on a tick. */
     LATE_NS = 100000,
-    SWITCH_NS = 20000, /* from one thread to another, at most */
+    SWITCH_NS = 20000,     /* from one thread to another, at most */
+    MOST_DRIFT_NS = 25000, /* of each period's end, either way */
     /* A thread that has run so long without an unbiased poll is sampled wherever it stands. */
     MOST_POLLS_MISSED = 8,
     /* How far the samples may be from the CPU clock before they are corrected. */
     SLACK_PERIODS = 8,
+    /* Corrections are gradual and rounded at random. Otherwise they would all fall at one phase of
+     * the thread's CPU clock. */
+    POLLS_TO_CORRECT = 4,
     MOST_USER_NS_IN_CALL = 10000000, /* the longest tick */
     COARSE_CLOCK_SLACK_NS = 20000000,
     MOST_EXCESS_NS = 50000000, /* time that is owed beyond the slack and this is left unsampled */
@@ -130,7 +136,8 @@ static int64_t unbiased_weight(struct jp_poll_state *polling, const poll_round *
     if (polling->owed > weight + slack + MOST_EXCESS_NS)
         polling->owed = weight + slack + MOST_EXCESS_NS;
     int64_t left = polling->owed - weight;
-    return weight + (left > slack ? (left - slack) / 2 : left < -slack ? left + slack : 0);
+    int64_t excess = left > slack ? left - slack : left < -slack ? left + slack : 0;
+    return weight + excess / POLLS_TO_CORRECT;
 }
 
 /* A handler's longjmp, or an exec in a child of vfork, leaves a call with its guard still set. User
@@ -168,7 +175,7 @@ static void poll_thread(uint32_t thread, jp_thread_slot *slot, const poll_round 
         weight = unbiased_weight(polling, poll);
     else if (activity != ASLEEP && unsampled >= MOST_POLLS_MISSED * poll->schedule->length)
         weight = (int64_t)unsampled < polling->owed ? (int64_t)unsampled : polling->owed;
-    int64_t periods = (weight + poll->period / 2) / poll->period;
+    int64_t periods = (weight + (int64_t)(jp_mix(cpu) % (uint64_t)poll->period)) / poll->period;
     if (periods > 0 && take_sample(thread, slot, (uint32_t)periods)) {
         polling->owed -= periods * poll->period;
         polling->cpu_at_sample = polling->cpu;
@@ -207,8 +214,11 @@ static bool poll_threads(const poll_round *poll, bool is_for_active) {
 static void advance(schedule *schedule, uint64_t period_ns, uint64_t least_length, uint64_t now) {
     schedule->length = least_length > period_ns ? least_length / period_ns * period_ns : period_ns;
     uint64_t start = schedule->end + schedule->length > now ? schedule->end : now;
-    schedule->end = start + schedule->length;
-    schedule->due = start + jp_mix(now) % schedule->length;
+    uint64_t drift = period_ns / 4 < MOST_DRIFT_NS ? period_ns / 4 : MOST_DRIFT_NS;
+    uint64_t random = jp_mix(now);
+    uint64_t length = schedule->length - drift + jp_mix(random) % (2 * drift + 1);
+    schedule->end = start + length;
+    schedule->due = start + random % length;
 }
 
 /* Makes the poll if it is due. One that was slow only once does not lengthen the interval. */

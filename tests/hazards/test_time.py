@@ -144,6 +144,17 @@ REPEATING_WORK = {
 }
 
 
+def assert_first_part_has(share, profile, rate, growth):
+    parts = under(profile.stacks, "do_part")
+    first, count = under(parts, "first_part"), samples(parts)
+    assert count >= 30  # on a busy machine the sampler's thread takes fewer, and heavier
+    # Time without a sample of its own, as after a late poll, may all be of either part.
+    unseen = max(0, 1 - count / rate / seconds(parts))
+    middle = share * (1 - unseen) + unseen / 2
+    tolerance = 4.5 * growth * math.sqrt(0.3 * 0.7 / count) + unseen / 2
+    assert seconds(first) / seconds(parts) == pytest.approx(middle, abs=tolerance)
+
+
 @pytest.mark.parametrize("case", REPEATING_WORK)
 @pytest.mark.parametrize(
     "pace", [time.CLOCK_THREAD_CPUTIME_ID, time.CLOCK_MONOTONIC], ids=["cpu", "wall"]
@@ -156,13 +167,20 @@ def test_work_that_repeats_in_step_with_a_clock_is_not_aliased(record, clock, pa
         with profiler(rate={rate}):
             tell(native.repeat({pace}, {repeats}, {{199: 2, 10_000: 0.3}}.get({rate}, 1)))
     """)
-    parts = under(profile.stacks, "do_part")
-    first, count = under(parts, "first_part"), samples(parts)
-    assert count >= 30  # on a busy machine the sampler's thread takes fewer, and heavier
-    # Time without a sample of its own, when the scheduler held a look up, may be of either part.
-    unseen = max(0, 1 - count / rate / seconds(parts))
-    tolerance = 4.5 * growth * math.sqrt(0.3 * 0.7 / count) + unseen / 2
-    assert seconds(first) / seconds(parts) == pytest.approx(share, abs=tolerance)
+    assert_first_part_has(share, profile, rate, growth)
+
+
+@pytest.mark.parametrize("clock", ["sampler_thread"], indirect=True)
+def test_a_sampler_thread_on_the_same_processor_is_not_in_step_with_the_cpu_clock(record, clock):
+    # It takes time from the work, so some of its polls must go without a sample.
+    share, profile = record("""
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+        native.repeat.argtypes = ctypes.c_int, ctypes.c_double, ctypes.c_double
+        native.repeat.restype = ctypes.c_double
+        with profiler(rate=10_000):
+            tell(native.repeat(time.CLOCK_THREAD_CPUTIME_ID, 10_000, 1))
+    """)
+    assert_first_part_has(share, profile, rate=10_000, growth=1.5)
 
 
 def test_what_a_thread_does_first_on_waking_has_its_samples(record, clock):
