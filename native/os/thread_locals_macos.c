@@ -41,13 +41,13 @@ static bool find_variable(const void *value, uintptr_t address, jp_local *found)
     jp_macho_image image;
     if (!dladdr((const void *)address, &library) || !jp_macho_read(library.dli_fbase, &image))
         return false;
-    jp_cursor_take(&image.local_descriptors, sizeof(void *));
-    *found = (jp_local){.slot = (uint32_t)jp_cursor_unsigned(&image.local_descriptors, 4),
+    jp_cursor_take(&image.tlv_descriptors, sizeof(void *));
+    *found = (jp_local){.slot = (uint32_t)jp_cursor_unsigned(&image.tlv_descriptors, 4),
                         .is_indirect = true};
     if (!found->slot || found->slot >= ALL_SLOTS)
         return false;
     const uint8_t *variables = pthread_getspecific(found->slot);
-    size_t size = variables ? (size_t)(image.first_locals.end - image.first_locals.at) : 0;
+    size_t size = variables ? (size_t)(image.tlv_template.end - image.tlv_template.at) : 0;
     for (; found->offset + sizeof value <= size; found->offset += sizeof value)
         if (memcmp(variables + found->offset, &value, sizeof value) == 0)
             return true;

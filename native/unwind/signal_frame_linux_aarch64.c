@@ -12,7 +12,7 @@ bool jp_signal_frame_is_at(uintptr_t ip, jp_memory *memory) {
         return false;
     if ((uint32_t)code == SYSTEM_CALL && !jp_memory_read(memory, ip - JP_INSTRUCTION_SIZE, &code))
         return false;
-    return code == ((uintptr_t)SYSTEM_CALL << 32 | JP_ASKS_FOR_SIGRETURN);
+    return code == ((uintptr_t)SYSTEM_CALL << 32 | JP_MOV_X8_SIGRETURN);
 }
 
 /* A siginfo_t comes first, then a ucontext_t. Its registers are in the order of DWARF's numbers. */

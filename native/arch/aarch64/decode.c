@@ -273,7 +273,7 @@ static void decode_control(const uint8_t *code, size_t offset, uint32_t word, jp
         in->flow = (uint8_t)flow_by_register(word, jp_word_before(code, offset, 1));
     } else if (matches(word, 0xffe0001f, 0xd4000001)) { /* svc */
         in->writes = 1u << JP_X0 | 1u << JP_X1;
-        if (jp_word_before(code, offset, 1) == JP_ASKS_FOR_SIGRETURN)
+        if (jp_word_before(code, offset, 1) == JP_MOV_X8_SIGRETURN)
             in->flow = JP_FLOW_TRAP;
     } else if (matches(word, 0xff800000, 0xd5000000)) {
         decode_system(word, in);

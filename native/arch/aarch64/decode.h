@@ -14,7 +14,7 @@
 enum { JP_INSTRUCTION_SIZE = 4, JP_NO_REGISTER = 0xff };
 
 /* mov x8, #139: with the svc after it, this is where Linux has a signal handler return to. */
-#define JP_ASKS_FOR_SIGRETURN 0xd2801168
+#define JP_MOV_X8_SIGRETURN 0xd2801168
 
 enum jp_operation {
     JP_OP_OTHER,

@@ -138,10 +138,10 @@ static void note_section(const jp_macho_section *part, void *data) {
     if ((uintptr_t)part->bytes.at >= image->start && (uintptr_t)part->bytes.end <= image->end) {
         note_text(image, part);
     } else if (part->type == THREAD_LOCAL_VARIABLES) {
-        image->local_descriptors = part->bytes;
+        image->tlv_descriptors = part->bytes;
     } else if (part->type == THREAD_LOCAL_REGULAR || part->type == THREAD_LOCAL_ZEROFILL) {
-        image->first_locals.at = image->first_locals.at ? image->first_locals.at : part->bytes.at;
-        image->first_locals.end = part->bytes.end;
+        image->tlv_template.at = image->tlv_template.at ? image->tlv_template.at : part->bytes.at;
+        image->tlv_template.end = part->bytes.end;
     }
 }
 

@@ -19,8 +19,8 @@ typedef struct {
     jp_cursor commands, uuid;
     jp_cursor unwind_info, eh_frame, function_starts;
     jp_cursor symbols, strings, indirect_symbols;
-    jp_cursor local_descriptors; /* one for each thread-local variable */
-    jp_cursor first_locals;      /* what each thread's copy of those starts as */
+    jp_cursor tlv_descriptors; /* one for each thread-local variable */
+    jp_cursor tlv_template;    /* what each thread's copy of those starts as */
     size_t code_count;
     jp_macho_code code[8];
 } jp_macho_image;
