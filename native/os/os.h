@@ -28,8 +28,8 @@ uint64_t jp_os_monotonic_ns(void);
 uint64_t jp_os_wall_ns(void);
 uint32_t jp_os_thread_id(void);
 
-/* Whether every page of a range is readable now. It is for memory that cannot be unmapped
- * meanwhile; read any other with jp_os_copy. */
+/* Whether every page of a range is readable now. It is for handlers, and for checking the address
+ * of memory that cannot be unmapped meanwhile. Read any other with jp_os_copy. */
 bool jp_os_is_range_readable(uintptr_t address, size_t size);
 
 /* Nothing below may be called from a handler. */

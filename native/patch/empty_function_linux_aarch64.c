@@ -125,25 +125,26 @@ static uintptr_t place_in_reach(const stub *stub, uintptr_t from) {
 
 const char *jp_empty_function_hook(uintptr_t address, size_t size, void (*callback)(void *),
                                    void *data) {
+    uint32_t code[LONGEST / JP_INSTRUCTION_SIZE];
     if (!size || size > LONGEST || (address | size) % JP_INSTRUCTION_SIZE ||
-        !jp_os_is_range_readable(address, size))
+        !jp_os_copy(address, size, code))
         return "it is not empty";
-    const uint32_t *start = (const uint32_t *)address;
-    const uint32_t *site = body_if_empty(start, start + size / sizeof *start);
-    if (!site)
-        return *start == JP_BREAKPOINT ? "a debugger has a breakpoint in it" : "it is not empty";
+    const uint32_t *body = body_if_empty(code, code + size / sizeof *code);
+    if (!body)
+        return *code == JP_BREAKPOINT ? "a debugger has a breakpoint in it" : "it is not empty";
 
     stub stub = {
         .enter = enter, .saver = jp_call_saving_registers, .callback = callback, .data = data};
     memcpy(stub.code, STUB_CODE, sizeof stub.code);
-    uintptr_t placed = place_in_reach(&stub, (uintptr_t)site);
+    uintptr_t site = address + (size_t)(body - code) * sizeof *code;
+    uintptr_t placed = place_in_reach(&stub, site);
     if (!placed)
         return "there is no room for a jump";
-    uint32_t before = *site, jump = JUMP | ((placed - (uintptr_t)site) / sizeof jump & 0x3ffffff);
-    if (!jp_overwrite((uintptr_t)site, &jump, sizeof jump))
+    uint32_t jump = JUMP | ((placed - site) / sizeof jump & 0x3ffffff);
+    if (!jp_overwrite(site, &jump, sizeof jump))
         return "its code cannot be written to";
     if (is_hooked(address))
         return NULL;
-    jp_overwrite((uintptr_t)site, &before, sizeof before);
+    jp_overwrite(site, body, sizeof *body);
     return "a change to its code has no effect";
 }

@@ -134,11 +134,14 @@ static bool can_save_registers(void) {
 
 const char *jp_empty_function_hook(uintptr_t address, size_t size, void (*callback)(void *),
                                    void *data) {
-    if (!size || size > LONGEST || !jp_os_is_range_readable(address, size))
+    /* The copy takes in the padding, and is aligned as the code is. */
+    _Alignas(ALIGNMENT) uint8_t copy[ALIGNMENT + LONGEST];
+    uint8_t *start = copy + address % ALIGNMENT;
+    if (!size || size > LONGEST ||
+        !jp_os_copy(address, size + -(address + size) % ALIGNMENT, start))
         return "it is not empty";
-    const uint8_t *start = (const uint8_t *)address, *end = start + size;
-    const uint8_t *site = body_if_empty(start, end);
-    if (!site)
+    const uint8_t *body = body_if_empty(start, start + size);
+    if (!body)
         return *start == 0xcc ? "a debugger has a breakpoint in it" : "it is not empty";
     if (!can_save_registers())
         return "this CPU cannot save its registers";
@@ -147,18 +150,19 @@ const char *jp_empty_function_hook(uintptr_t address, size_t size, void (*callba
     memcpy(stub.code, STUB_CODE, sizeof stub.code);
     const char *no_room = "there is no room for a jump", *denied = "its code cannot be written to";
     int32_t distance;
-    if (has_padding(end)) {
-        site = end - 1;
-        if (!(distance = place_in_reach(&stub, (uintptr_t)site + JUMP_SIZE)))
+    bool is_padded = has_padding(start + size);
+    uintptr_t site = address + (is_padded ? size - 1 : (size_t)(body - start));
+    if (is_padded) {
+        if (!(distance = place_in_reach(&stub, site + JUMP_SIZE)))
             return no_room;
-        if (!jp_overwrite((uintptr_t)end, &distance, sizeof distance))
+        if (!jp_overwrite(site + 1, &distance, sizeof distance))
             return denied;
     } else {
-        if (*site != PUSH_RBP)
+        if (*body != PUSH_RBP)
             return no_room;
-        memcpy(&distance, site + 1, sizeof distance);
-        if (!place_exactly(&stub, (uintptr_t)site + JUMP_SIZE + (uintptr_t)(intptr_t)distance))
+        memcpy(&distance, body + 1, sizeof distance);
+        if (!place_exactly(&stub, site + JUMP_SIZE + (uintptr_t)(intptr_t)distance))
             return no_room;
     }
-    return jp_overwrite((uintptr_t)site, &(uint8_t){JUMP}, 1) ? NULL : denied;
+    return jp_overwrite(site, &(uint8_t){JUMP}, 1) ? NULL : denied;
 }

@@ -10,6 +10,8 @@ enum {
     LARGEST_ANALYSED = 16 << 20,
 };
 
+/* The caller keeps its code mapped, so this only catches a wrong address. A checked copy would cost
+ * more than the rest of registering, and would fail for a program that has no descriptor free. */
 static int check_range(const jitprof_code *code) {
     uintptr_t start = (uintptr_t)code->address;
     if (code->size == 0 || code->size > LARGEST_REGION)

@@ -32,7 +32,7 @@ jp_image *jp_image_new(const uint8_t *bytes, size_t size) {
     atomic_init(&image->references, 1);
     image->id = new_id();
     image->size = size;
-    jp_put_raw(image->bytes, bytes, size);
+    jp_put_raw(image->bytes, bytes, bytes ? size : 0);
     return image;
 }
 

@@ -11,8 +11,8 @@
 /* A copy of an object file, shared by the regions in it. */
 typedef struct jp_image jp_image;
 
-/* The first returns one reference, or NULL when out of memory. The second drops one, and takes
- * NULL. Not for handlers. */
+/* The first returns one reference, or NULL when out of memory; without `bytes`, the caller fills
+ * the image. The second drops one, and takes NULL. Not for handlers. */
 JP_EXPORT jp_image *jp_image_new(const uint8_t *bytes, size_t size);
 JP_EXPORT void jp_image_release(jp_image *image);
 

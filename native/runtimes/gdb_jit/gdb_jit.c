@@ -42,14 +42,10 @@ static struct {
     uintptr_t left_to_adapter, interpreter_base;
 } gdb;
 
-/* For an entry, or a library while it is held: neither can go away, but its address may be wrong.
- */
-static bool is_readable(const void *start, size_t size) {
-    return size && jp_os_is_range_readable((uintptr_t)start, size);
-}
-
-static bool copy(void *to, const void *from, size_t size) {
-    return is_readable(from, size) && memcpy(to, from, size);
+/* For the entry that this thread announces, or a library while it is held. Neither can go away,
+ * though its address may be wrong, and jp_os_copy would lose names when descriptors run out. */
+static bool copy_held(uintptr_t address, size_t size, void *copy) {
+    return jp_os_is_range_readable(address, size) && memcpy(copy, (const void *)address, size);
 }
 
 static int by_entry(const void *left, const void *right) {
@@ -80,22 +76,21 @@ static void forget(list *list, const jp_gdb_entry *entry) {
 }
 
 /* Returns the next entry, or NULL. */
-static const jp_gdb_entry *add(list *list, const jp_gdb_entry *address) {
+static jp_gdb_entry *add(list *list, const jp_gdb_entry *address, __typeof__(jp_os_copy) *copy) {
     jp_gdb_entry entry;
     known_object *object;
-    if (!copy(&entry, address, sizeof entry) || !(object = calloc(1, sizeof *object)))
+    if (!copy((uintptr_t)address, sizeof entry, &entry) || !(object = calloc(1, sizeof *object)))
         return NULL;
     object->entry = address;
     if (!tsearch(object, &list->objects, by_entry)) {
         free(object);
         return NULL;
     }
-    jp_image *image;
-    if (entry.object_size <= LARGEST_OBJECT && is_readable(entry.object, entry.object_size) &&
-        (image = jp_image_new(entry.object, entry.object_size))) {
+    jp_image *image =
+        entry.object_size <= LARGEST_OBJECT ? jp_image_new(NULL, entry.object_size) : NULL;
+    if (image && copy((uintptr_t)entry.object, image->size, image->bytes))
         jp_object_register(image, &list->source, &object->regions);
-        jp_image_release(image);
-    }
+    jp_image_release(image);
     return entry.next;
 }
 
@@ -109,7 +104,7 @@ static void on_change(void *data) {
         is_change) {
         forget(list, now.relevant);
         if (now.action == JP_GDB_REGISTER)
-            add(list, now.relevant);
+            add(list, now.relevant, copy_held);
     }
     jp_os_unlock(JP_LOCK_JIT_LISTS);
     errno = programs_errno;
@@ -123,27 +118,25 @@ static void forget_all(list *list) {
 typedef struct {
     const jp_gdb_location *location;
     list *list;
-    jp_gdb_descriptor found;
 } hook_attempt;
 
 static void hook_if_loaded(void *data) {
     hook_attempt *attempt = data;
     const jp_gdb_location *location = attempt->location;
     list *list = attempt->list;
-    const void *base = (const void *)location->base;
-    list->is_dropped = !is_readable(base, location->headers_size) ||
-                       memcmp(base, location->headers, location->headers_size) ||
-                       !is_readable(list->descriptor, sizeof *list->descriptor);
+    uint8_t headers[JP_GDB_MOST_HEADERS];
+    list->is_dropped =
+        !jp_os_copy(location->base, location->headers_size, headers) ||
+        memcmp(headers, location->headers, location->headers_size) ||
+        !jp_os_copy(location->descriptor, sizeof(jp_gdb_descriptor), &(jp_gdb_descriptor){0});
     if (list->is_dropped)
         return;
     list->refusal =
         location->function
             ? jp_empty_function_hook(list->function, location->function_size, on_change, list)
             : "it has no symbol";
-    if (!list->refusal)
-        copy(&attempt->found, list->descriptor, sizeof attempt->found);
     if (location->function_size <= LARGEST_FUNCTION &&
-        copy(list->function_code, (const void *)list->function, location->function_size))
+        copy_held(list->function, location->function_size, list->function_code))
         list->function_size = location->function_size;
 }
 
@@ -170,11 +163,12 @@ bool jp_gdb_follow(const jp_gdb_location *location) {
         location->descriptor == gdb.left_to_adapter || location->base == gdb.interpreter_base;
     if (list->is_left_to_adapter)
         return true;
-    hook_attempt attempt = {.location = location, .list = list};
-    jp_libraries_while_held(hook_if_loaded, &attempt);
-    const jp_gdb_entry *entry = attempt.found.first;
-    while (attempt.found.version == JP_GDB_VERSION && entry && !find(list, entry))
-        entry = add(list, entry);
+    jp_libraries_while_held(hook_if_loaded, &(hook_attempt){location, list});
+    /* The library may be unloaded from here on, and take its older entries with it. */
+    jp_gdb_descriptor now;
+    if (!list->is_dropped && !list->refusal && jp_os_copy(location->descriptor, sizeof now, &now))
+        while (now.version == JP_GDB_VERSION && now.first && !find(list, now.first))
+            now.first = add(list, now.first, jp_os_copy);
     return !list->is_dropped;
 }
 
@@ -183,7 +177,7 @@ bool jp_gdb_follow(const jp_gdb_location *location) {
 static void check_loaded(void *data) {
     list *list = data;
     jp_code_unit code[LARGEST_FUNCTION];
-    list->is_dropped = !copy(code, (const void *)list->function, list->function_size);
+    list->is_dropped = !copy_held(list->function, list->function_size, code);
     for (size_t i = 0; !list->is_dropped && i < list->function_size / sizeof *code; i++)
         list->is_dropped = code[i] != list->function_code[i] && code[i] != JP_BREAKPOINT;
 }

@@ -42,6 +42,8 @@ typedef struct {
     jp_gdb_entry *relevant, *first;
 } jp_gdb_descriptor;
 
+enum { JP_GDB_MOST_HEADERS = 1024 }; /* bytes */
+
 /* Where a library's file says that its list is. */
 typedef struct {
     const char *path;

@@ -13,7 +13,6 @@
 #include "base/hash_table.h"
 #include "binary/elf.h"
 #include "os/loader_linux.h"
-#include "os/memory.h"
 #include "registry/libraries_linux.h"
 #include "runtimes/gdb_jit/gdb_jit.h"
 #include "sampling/code_source.h"
@@ -78,7 +77,7 @@ static bool follow_any_list(const library *library, const jp_elf *elf) {
         .function_size = function ? function->st_size : 0,
         .is_exported = find(elf, SHT_DYNSYM, STT_OBJECT, SIZE, SIZE, list_name) != NULL,
         .headers = elf->bytes,
-        .headers_size = elf->size < JP_PAGE / 4 ? elf->size : JP_PAGE / 4,
+        .headers_size = elf->size < JP_GDB_MOST_HEADERS ? elf->size : JP_GDB_MOST_HEADERS,
         .base = library->base,
     });
 }

@@ -127,7 +127,7 @@ static void add_lines(jp_perf_file *file, const jp_region *region, const char *s
 void jp_jitdump_add(jp_perf_file *file, const jp_region *region, const char *name) {
     size_t size = region->end - region->start, name_size = strlen(name) + 1;
     if (!jp_os_is_range_readable(region->start, size))
-        return; /* it was freed and never closed */
+        return; /* it was freed and never closed; only the kernel reads it, so nothing can fault */
     if (region->annotations->line_count > 0)
         add_lines(file, region, region->annotations->file ? region->annotations->file : name);
     load_record record = {
