@@ -19,6 +19,12 @@ _CLASSES = {
     "jp_status": ("Status(enum.IntEnum)", "JP_"),
     "jp_stream_option": ("Option(enum.IntFlag)", "JP_OPTION_"),
 }
+# Limits that any layer may need, and the files that define them.
+_LIMITS = {
+    "JP_DEFAULT_RATE": "recorder/recorder.h",
+    "JP_HIGHEST_RATE": "recorder/recorder.h",
+    "LARGEST_CIE": "tables/cfi/entries.c",
+}
 _STRUCT_CODES = {"uint32_t": "I", "uint64_t": "Q"}
 _INTEGERS = [f"{u}int{size}_t" for u in ("", "u") for size in (8, 16, 32, 64, "ptr")] + ["size_t"]
 _SCALARS = {"void": "None", "bool": "bool", "float": "float", "double": "float"}
@@ -50,7 +56,7 @@ def _members(enum: c_ast.Enum) -> Iterator[tuple[str, int | bytes]]:
 
 
 def constants(header: str) -> Iterator[str]:
-    """A header's literal macros and enums, and a `struct.Struct` for each unpadded structure."""
+    """A header's literal macros, enums and tables of names, and its unpadded structures."""
     yield "import enum\nimport struct\n"
     for name, text in _DEFINE.findall(Path("native", header).read_text("utf-8")):
         yield f"{name.removeprefix('JP_')} = {_literal(text)!r}"
@@ -61,9 +67,21 @@ def constants(header: str) -> Iterator[str]:
                 yield f"class {title}:"
             for name, value in _members(node.type):
                 yield f"{'    ' if title else ''}{name.removeprefix(prefix)} = {value}"
+        elif isinstance(node.type, c_ast.ArrayDecl):  # its rows must be in order, with no holes
+            texts = tuple(ast.literal_eval(row.expr.value) for row in node.init.exprs)
+            yield f"{node.name.removeprefix('JP_')} = {texts}"
         elif isinstance(node, c_ast.Typedef):
             codes = "".join(_STRUCT_CODES[x.type.type.names[0]] for x in node.type.type.decls)
             yield f'{node.name.removeprefix("jp_").upper()} = struct.Struct("<{codes}")'
+
+
+def limits() -> Iterator[str]:
+    """The launcher waits for this module, so it imports nothing."""
+    for name, source in _LIMITS.items():
+        (value,) = re.findall(
+            rf"\b{name} = (\d+) ?[,}}]", Path("native", source).read_text("utf-8")
+        )
+        yield f"{name.removeprefix('JP_')} = {value}"
 
 
 def binding_stub() -> Iterator[str]:
@@ -118,6 +136,7 @@ def public_stub() -> Iterator[str]:
 def generate() -> None:
     """A file that is up to date is left alone, so that its bytecode stays valid."""
     for name, lines in {
+        "base/core_limits.py": limits(),
         "recording/constants.py": constants("base/format.h"),
         "live/protocol.py": constants("live/protocol.h"),
         "_native.pyi": binding_stub(),

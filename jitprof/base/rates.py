@@ -1,11 +1,10 @@
 """The rates and modes of sampling. The launcher uses this, so it imports little."""
 
+from jitprof.base import core_limits
 from jitprof.errors import UsageError
 
-# A prime, so that the samples do not fall in step with work that repeats each millisecond.
-DEFAULT_RATE = 997
-# A signal alone costs some 15 µs, which is a third of this rate's period.
-HIGHEST_RATE = 20_000
+DEFAULT_RATE = core_limits.DEFAULT_RATE
+HIGHEST_RATE = core_limits.HIGHEST_RATE
 MODES = ("cpu", "wall")
 
 

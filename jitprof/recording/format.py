@@ -5,10 +5,10 @@ import zlib
 from typing import Any
 
 from jitprof.errors import RecordingError
-from jitprof.recording.constants import FORMAT_VERSION, MAGIC
+from jitprof.recording.constants import FORMAT_VERSION, MAGIC, RECORD_MARK
 
 U32 = struct.Struct("<I")
-MARK = b"\xa7J"
+MARK = RECORD_MARK
 FRAME = struct.Struct("<2sHII")
 CHECKED_BYTES = 8
 HEADER_SIZE = len(MAGIC) + U32.size

@@ -14,7 +14,7 @@ from jitprof.binary.demangle import demangled, readable_name
 from jitprof.binary.line_table import LineTable
 from jitprof.model.sampled_code import Code
 from jitprof.model.stacks import Frame
-from jitprof.recording.constants import LINE_IS_INLINED, LINE_LIMIT, Gap
+from jitprof.recording.constants import GAP_NAMES, LINE_IS_INLINED, LINE_LIMIT, Gap
 from jitprof.recording.contents import Contents, Function, GeneratedCode, Library, PythonCode
 from jitprof.recording.format import GAP_CODE
 from jitprof.recording.limits import Expansion
@@ -24,18 +24,9 @@ from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.generated import GeneratedRegions
 
 GAP_FRAMES: dict[int, Frame] = {
-    Gap.UNKNOWN_CODE: Frame("[unknown code]", "unknown"),
-    Gap.NO_RULE: Frame("[no unwind rule]", "unknown"),
-    Gap.BAD_STACK: Frame("[bad stack]", "unknown"),
-    Gap.TOO_DEEP: Frame("[too deep]", "unknown"),
-    Gap.NATIVE_FRAMES: Frame("[native frames missing]", "unknown"),
-    Gap.THREAD_START: Frame("[thread start missing]", "unknown", plumbing=True),
-    Gap.PYTHON_FRAMES: Frame("[Python frames in doubt]", "unknown"),
-    Gap.OVERFLOW: Frame("[too many stacks]", "unknown"),
-    Gap.NOT_SEEN: Frame("[not seen]", "unknown"),
-    Gap.GUEST_FRAMES: Frame("[guest frames in doubt]", "unknown"),
+    gap: Frame(GAP_NAMES[gap], "unknown", plumbing=gap == Gap.THREAD_START) for gap in Gap if gap
 }
-NOT_RECORDED = Frame("[not recorded]", "unknown")
+NOT_RECORDED = Frame(GAP_NAMES[Gap.NONE], "unknown")
 
 # Libraries that only carry a call from Python to other code.
 _CALL_GLUE = re.compile(r"(libffi|_ctypes|_cffi_backend|libjitprof)[-.]|(ffi-\d+|jitprof)\.dll")

@@ -17,8 +17,6 @@
 #include "registry/functions.h"
 #include "sampling/guest.h"
 
-enum { DEFAULT_RATE = 997 };
-
 /* Whether jitprof_start began the running recording; we stop no other. Orders nothing.
  */
 static atomic_bool is_ours;
@@ -60,7 +58,7 @@ int jitprof_start(const jitprof_options *options) {
 
     uint32_t flags = (options->polled ? JP_IS_POLLED : 0) | (options->memory ? JP_WITH_MEMORY : 0);
     int result =
-        jp_recorder_start(options->path, options->rate ? options->rate : DEFAULT_RATE, 0, flags);
+        jp_recorder_start(options->path, options->rate ? options->rate : JP_DEFAULT_RATE, 0, flags);
     if (!result && options->memory && (result = jp_heap_sink_start(JP_FOR_C_API)))
         jp_recorder_stop();
     if (result)

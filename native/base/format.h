@@ -5,6 +5,9 @@
 #define JP_MAGIC "\x89jitprof\r\n\x1a\n"
 enum { JP_MAGIC_SIZE = sizeof JP_MAGIC - 1, JP_FORMAT_VERSION = 2 };
 
+/* The first bytes of each record. */
+#define JP_RECORD_MARK "\xa7J"
+
 enum jp_tag {
     JP_TAG_START = 1,
     JP_TAG_PROGRESS,
@@ -46,6 +49,21 @@ enum jp_gap {
     JP_GAP_OVERFLOW,      /* the whole stack: the recording has as many nodes as it may */
     JP_GAP_NOT_SEEN,      /* the whole stack: a thread missed a dump, or a block's stack was lost */
     JP_GAP_GUEST_FRAMES,  /* a frames hook was in doubt */
+};
+
+/* What each gap is called in a stack. */
+static const char *const JP_GAP_NAMES[] = {
+    [JP_GAP_NONE] = "[not recorded]",
+    [JP_GAP_UNKNOWN_CODE] = "[unknown code]",
+    [JP_GAP_NO_RULE] = "[no unwind rule]",
+    [JP_GAP_BAD_STACK] = "[bad stack]",
+    [JP_GAP_TOO_DEEP] = "[too deep]",
+    [JP_GAP_NATIVE_FRAMES] = "[native frames missing]",
+    [JP_GAP_THREAD_START] = "[thread start missing]",
+    [JP_GAP_PYTHON_FRAMES] = "[Python frames in doubt]",
+    [JP_GAP_OVERFLOW] = "[too many stacks]",
+    [JP_GAP_NOT_SEEN] = "[not seen]",
+    [JP_GAP_GUEST_FRAMES] = "[guest frames in doubt]",
 };
 
 /* Added to the line of a virtual function that a compiler has inlined. */

@@ -27,7 +27,7 @@ static uint32_t extend_crc(uint32_t crc, const uint8_t *bytes, size_t size) {
 
 size_t jp_record_begin(jp_buffer *out, enum jp_tag tag) {
     size_t begun = out->size;
-    uint8_t header[HEADER_SIZE] = {0xa7, 'J', tag & 0xff, tag >> 8};
+    uint8_t header[HEADER_SIZE] = {JP_RECORD_MARK[0], JP_RECORD_MARK[1], tag & 0xff, tag >> 8};
     jp_buffer_add(out, header, sizeof header);
     return begun;
 }

@@ -7,20 +7,6 @@
 #include "registry/functions.h"
 #include "registry/interned.h"
 
-static const char *const GAP_NAMES[] = {
-    [JP_GAP_NONE] = "[not recorded]",
-    [JP_GAP_UNKNOWN_CODE] = "[unknown code]",
-    [JP_GAP_NO_RULE] = "[no unwind rule]",
-    [JP_GAP_BAD_STACK] = "[bad stack]",
-    [JP_GAP_TOO_DEEP] = "[too deep]",
-    [JP_GAP_NATIVE_FRAMES] = "[native frames missing]",
-    [JP_GAP_THREAD_START] = "[thread start missing]",
-    [JP_GAP_PYTHON_FRAMES] = "[Python frames in doubt]",
-    [JP_GAP_OVERFLOW] = "[too many stacks]",
-    [JP_GAP_NOT_SEEN] = "[not seen]",
-    [JP_GAP_GUEST_FRAMES] = "[guest frames in doubt]",
-};
-
 static void add(jp_named_stack *named, jitprof_frame frame) {
     frame.name = frame.name ? strdup(frame.name) : NULL;
     frame.file = frame.file ? strdup(frame.file) : NULL;
@@ -93,7 +79,7 @@ static const char *add_frame(jp_named_stack *named, const jp_frame *frame) {
         add(named, (jitprof_frame){.name = "<parallel region>", .kind = JITPROF_FRAME_NATIVE});
         return "native";
     default:
-        add(named, (jitprof_frame){.name = GAP_NAMES[frame->offset]});
+        add(named, (jitprof_frame){.name = JP_GAP_NAMES[frame->offset]});
         named->stack.complete = false;
         return "unknown";
     }

@@ -8,6 +8,9 @@
 #include "base/errors.h"
 #include "include/jitprof.h"
 
+/* A prime, so that the samples do not fall in step with work that repeats each millisecond. */
+enum { JP_DEFAULT_RATE = 997 };
+/* A signal alone costs some 15 microseconds, which is a third of this rate's period. */
 enum { JP_HIGHEST_RATE = 20000 };
 
 enum jp_recorder_option {

@@ -10,12 +10,18 @@ import pytest
 
 import jitprof
 from jitprof._native import lib
+from jitprof.base import core_limits
 from jitprof.live import protocol
 from jitprof.recording import constants
 from support.programs import python
 
 NATIVE = Path(__file__).parents[2] / "native"
 PACKAGE = Path(jitprof.__file__).parent
+
+
+def check_compiles(source):
+    command = ["cc", "-fsyntax-only", f"-I{NATIVE}", "-xc", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
 
 
 def numbers_in(module):
@@ -41,8 +47,18 @@ def test_each_number_of_a_header_has_the_value_that_the_compiler_gives_it(module
         checks += [f"sizeof(jp_reply) == {protocol.REPLY.size}"]
     source = f'#include <stdint.h>\n#include "{header}"\n'
     source += "".join(f'_Static_assert({check}, "{check}");\n' for check in checks)
-    command = ["cc", "-fsyntax-only", f"-I{NATIVE}", "-xc", "-"]
-    subprocess.run(command, input=source, text=True, check=True)
+    check_compiles(source)
+
+
+def test_each_limit_has_the_value_that_the_compiler_gives_it():
+    source = f"""
+        #include "recorder/recorder.h"
+        #include "tables/cfi/entries.c"
+        _Static_assert(JP_DEFAULT_RATE == {core_limits.DEFAULT_RATE}, "the default rate");
+        _Static_assert(JP_HIGHEST_RATE == {core_limits.HIGHEST_RATE}, "the highest rate");
+        _Static_assert(LARGEST_CIE == {core_limits.LARGEST_CIE}, "the largest CIE");
+    """
+    check_compiles(source)
 
 
 def test_the_stub_of_the_binding_has_just_the_names_of_the_built_module():

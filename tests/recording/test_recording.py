@@ -222,7 +222,7 @@ def test_a_recording_is_its_owners_alone_and_opens_while_it_is_written(tmp_path)
 
 
 def test_c_and_python_give_gaps_the_same_names():
-    in_c = re.findall(r'\[JP_GAP_(\w+)\] = "(.*)"', (NATIVE / "recorder/named_stack.c").read_text())
+    in_c = re.findall(r'\[JP_GAP_(\w+)\] = "(.*)"', (NATIVE / "base/format.h").read_text())
     in_python = {gap.name: GAP_FRAMES[gap].name for gap in constants.Gap if gap}
     assert dict(in_c) == {"NONE": NOT_RECORDED.name, **in_python}
 

@@ -14,6 +14,7 @@ from jitprof.authoring.unwind.epilogues import describes_epilogues
 from jitprof.authoring.unwind.machines import MACHINES, Machine
 from jitprof.authoring.unwind.rules import Cfi
 from jitprof.base import host
+from jitprof.base.core_limits import LARGEST_CIE
 from jitprof.base.labels import Label
 from jitprof.binary import elf
 from jitprof.binary.elf import Elf, ElfError, Relocation, Section, Symbol
@@ -22,8 +23,6 @@ from jitprof.errors import UsageError
 
 # A piece split off a function is entered by a jump, with a frame that its own code does not show.
 _FRAGMENT = re.compile(r"\.(cold|__part\.\d+)\Z")
-# The core accepts no larger CIE, and each function gets a copy of its own.
-_LARGEST_CIE = 512
 _LONGEST_FUNCTION_END = 32
 
 
@@ -141,7 +140,8 @@ def _unwind_records(file: Elf, symbols: list[Symbol], machine: Machine) -> Itera
             raise ElfError("the object file's .eh_frame is cut short")
         back_to_cie = int.from_bytes(entry[4:8], "little")
         if back_to_cie == 0:
-            cies[offset] = entry if length <= _LARGEST_CIE else b""
+            # The core accepts no larger CIE, and each function gets a copy of its own.
+            cies[offset] = entry if length <= LARGEST_CIE else b""
         elif (cie := cies.get(offset + 4 - back_to_cie)) and (first := relocations.get(offset + 8)):
             symbol = _symbol_of(first, symbols)
             width = 8 if first.type in machine.wide_relocations else 4
