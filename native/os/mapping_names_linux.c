@@ -33,18 +33,12 @@ static void read_ranges(jp_mapping_names *mappings) {
     mappings->read_at = jp_os_monotonic_ns();
 }
 
-static int compare(const void *key, const void *element) {
-    uintptr_t address = *(const uintptr_t *)key;
-    const range *each = element;
-    return (address >= each->end) - (address < each->start);
-}
-
 static const char *find(const jp_mapping_names *mappings, uintptr_t address) {
-    const jp_buffer *ranges = &mappings->ranges;
-    size_t count = ranges->size / sizeof(range);
-    const range *found =
-        count ? bsearch(&address, ranges->bytes, count, sizeof(range), compare) : NULL;
-    return found ? (const char *)mappings->text.bytes + found->name_at : NULL;
+    const range *ranges = (const range *)mappings->ranges.bytes;
+    JP_PARTITION_POINT(begun, JP_BUFFER_COUNT(range, &mappings->ranges),
+                       ranges[i].start <= address);
+    bool is_inside = begun && address < ranges[begun - 1].end;
+    return is_inside ? (const char *)mappings->text.bytes + ranges[begun - 1].name_at : NULL;
 }
 
 const char *jp_mapping_names_find(jp_mapping_names *mappings, uintptr_t address) {

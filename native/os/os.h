@@ -87,6 +87,13 @@ uint64_t jp_os_process_cpu_ns(void);
 uint64_t jp_os_thread_cpu_ns(void);
 uint64_t jp_os_resident_bytes(void); /* 0 if that is not known */
 
+/* How long a task must rest to take only 1/`share` of the time, if it began when this thread's CPU
+ * clock read `began` and has just ended. */
+static inline uint64_t jp_os_backoff_ns(uint64_t began, uint64_t share, uint64_t longest) {
+    uint64_t backoff = (jp_os_thread_cpu_ns() - began) * share;
+    return backoff < longest ? backoff : longest;
+}
+
 /* Writes a terminated name, which is empty if the thread has ended. */
 void jp_os_thread_name(uint32_t thread, char *name, size_t capacity);
 

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -8,16 +9,13 @@
 #include "os/own_threads_posix.h"
 #include "os/sandbox_linux.h"
 
-static struct {
-    pthread_t handle;
-    bool has_descriptors;
-} threads[JP_OWN_THREAD_COUNT];
+static bool has_descriptors[JP_OWN_THREAD_COUNT];
 
 static void *run_thread(void *argument) {
     enum { UNSHARE_FIRST = 2 };
     enum jp_own_thread which = (enum jp_own_thread)(uintptr_t)argument;
-    threads[which].has_descriptors = jp_sandbox_allows(JP_CLOSE_RANGE) &&
-                                     syscall(JP_SYS_CLOSE_RANGE, 0u, ~0u, UNSHARE_FIRST) == 0;
+    has_descriptors[which] = jp_sandbox_allows(JP_CLOSE_RANGE) &&
+                             syscall(JP_SYS_CLOSE_RANGE, 0u, ~0u, UNSHARE_FIRST) == 0;
     if (jp_sandbox_allows(JP_PRCTL))
         pthread_setname_np(pthread_self(), jp_own_name(which));
     jp_own_run(which);
@@ -43,29 +41,20 @@ int jp_own_spawn(enum jp_own_thread which) {
     /* The default of 8 MB would count against the program's RLIMIT_AS. */
     enum { STACK_BYTES = 512 << 10 };
     jp_sandbox_refresh(); /* a thread has the filters of the one that starts it */
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES + locals_size);
-    int error = jp_own_create(&threads[which].handle, &attributes, run_thread, which);
-    pthread_attr_destroy(&attributes);
-    return error;
+    return jp_own_create(which, STACK_BYTES + locals_size, run_thread);
 }
 
-void jp_own_await_end(enum jp_own_thread which) {
-    pthread_join(threads[which].handle, NULL);
-    uint32_t id = jp_own_id(which);
-    /* The kernel counts the thread a little longer, and CPython warns of a fork among threads. */
-    for (int tries = 0; tries < 1000 && syscall(SYS_tgkill, getpid(), id, 0) == 0; tries++)
-        jp_os_yield();
+bool jp_own_is_counted(uint32_t thread) {
+    return syscall(SYS_tgkill, getpid(), thread, 0) == 0;
 }
 
 bool jp_own_has_descriptors(enum jp_own_thread which) {
-    return threads[which].has_descriptors;
+    return has_descriptors[which];
 }
 
 int jp_own_borrow_stderr(void) {
     const char *path = "/proc/self/fd/2";
-    if (!threads[JP_WORKER].has_descriptors)
+    if (!has_descriptors[JP_WORKER])
         return fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     struct stat status;
     if (stat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)))

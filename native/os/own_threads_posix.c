@@ -1,19 +1,34 @@
 #include "os/own_threads_posix.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-int jp_own_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*run)(void *),
-                  enum jp_own_thread which) {
+#include "os/os.h"
+
+static pthread_t handles[JP_OWN_THREAD_COUNT];
+
+int jp_own_create(enum jp_own_thread which, size_t stack_bytes, void *(*run)(void *)) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_bytes);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(handle, attributes, run, (void *)(uintptr_t)which);
+    int error = pthread_create(&handles[which], &attributes, run, (void *)(uintptr_t)which);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     return error;
+}
+
+void jp_own_await_end(enum jp_own_thread which) {
+    pthread_join(handles[which], NULL);
+    /* The kernel counts the thread a little longer, and CPython warns of a fork among threads. */
+    for (int tries = 0; tries < 1000 && jp_own_is_counted(jp_own_id(which)); tries++)
+        jp_os_yield();
 }
 
 static uint64_t identity_of(int file) {

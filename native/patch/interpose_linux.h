@@ -14,6 +14,10 @@ enum jp_interposed {
     JP_NOT_INTERPOSED,    /* the system refuses */
 };
 
+/* The two below share one pass, but neither can stand in for the other. Only the C library is sure
+ * to stay loaded under changed symbols, and only the first is for the worker, which must not wait
+ * for the loader. */
+
 /* For functions of the C library. It also serves libraries that are loaded later, and dlsym, but
  * not the core. It fills in each `original`, and skips a function that this C library lacks. */
 enum jp_interposed jp_interpose(jp_import *imports, size_t count);

@@ -165,9 +165,7 @@ static uint32_t offset_to_keep(jp_encoder *encoder, const jp_region *region, uin
 }
 
 static uint32_t mapping_number(jp_encoder *encoder, const char *name) {
-    uint64_t hash = 0;
-    for (; *name; name++)
-        hash = jp_mix(hash + (uint8_t)*name);
+    uint64_t hash = jp_hash(0, name, strlen(name));
     jp_table *numbers = &encoder->mapping_numbers;
     return jp_table_intern(numbers, hash, 1, (uint32_t)numbers->count + 1);
 }

@@ -100,8 +100,7 @@ static void flush(bool is_forced) {
 static uint64_t backoff_after(void (*task)(void), uint64_t share) {
     uint64_t cpu_before = jp_os_thread_cpu_ns();
     task();
-    uint64_t backoff = (jp_os_thread_cpu_ns() - cpu_before) * share;
-    return backoff < LONGEST_BACKOFF_NS ? backoff : LONGEST_BACKOFF_NS;
+    return jp_os_backoff_ns(cpu_before, share, LONGEST_BACKOFF_NS);
 }
 
 static uint64_t time_left(void) {

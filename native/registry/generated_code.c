@@ -84,16 +84,18 @@ static size_t make_rows(const jitprof_code *code, const uint8_t *copy, jp_row **
     return *rows ? code->rule_count : 0;
 }
 
-static bool adopt_cfi(jp_region *region, const uint8_t *cfi, size_t size) {
+bool jp_code_adopt_cfi(jp_region *region, jp_cursor cfi) {
     jp_buffer fdes = {0};
-    bool is_good = jp_cfi_adopt((jp_cursor){cfi, cfi + size, false}, region->start,
-                                region->end - region->start, &fdes);
-    region->source = JP_FROM_FDES;
-    region->cfi.count = fdes.size / sizeof(jp_fde);
+    if (!jp_cfi_adopt(cfi, region->start, region->end - region->start, &fdes)) {
+        jp_buffer_free(&fdes);
+        return false;
+    }
     /* A buffer has room to spare, and there may be very many regions. */
-    jp_fde *fitted = is_good ? realloc(fdes.bytes, fdes.size) : NULL;
+    jp_fde *fitted = realloc(fdes.bytes, fdes.size);
+    region->source = JP_FROM_FDES;
     region->cfi.fdes = fitted ? fitted : (jp_fde *)fdes.bytes;
-    return is_good;
+    region->cfi.count = JP_BUFFER_COUNT(jp_fde, &fdes);
+    return true;
 }
 
 static bool set_rules(jp_region *region, const jitprof_code *code, const uint8_t *copy,
@@ -106,7 +108,7 @@ static bool set_rules(jp_region *region, const jitprof_code *code, const uint8_t
         return true;
     }
     if (code->cfi)
-        return adopt_cfi(region, kept_cfi, code->cfi_size) ||
+        return jp_code_adopt_cfi(region, (jp_cursor){kept_cfi, kept_cfi + code->cfi_size, false}) ||
                !jp_fail("its call-frame information is cut short, or is not DWARF");
     region->source = JP_FROM_ROWS;
     region->table.count = make_rows(code, copy, &region->table.rows);

@@ -32,6 +32,10 @@ struct jitprof_region {
  * to its next call on another thread. */
 void jp_code_set_observer(void (*observer)(const jp_region *region));
 
+/* Takes a new region's rules from call-frame information, which must last as long as the region.
+ * False, and no change, if that is damaged or memory has run out. */
+bool jp_code_adopt_cfi(jp_region *region, jp_cursor cfi);
+
 /* Whether the description makes sense. If not, it sets the error. */
 bool jp_code_is_sound(const jitprof_code *code);
 

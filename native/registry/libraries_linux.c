@@ -13,12 +13,7 @@
 #include "registry/library_description.h"
 #include "registry/registry.h"
 
-typedef struct {
-    uintptr_t bias; /* from an address in the file to one in memory */
-    const Elf64_Phdr *segments;
-    size_t segment_count;
-    const char *path;
-} library;
+typedef struct dl_phdr_info library;
 
 static bool is_code(const Elf64_Phdr *segment) {
     return segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && (segment->p_flags & PF_R) &&
@@ -26,13 +21,13 @@ static bool is_code(const Elf64_Phdr *segment) {
 }
 
 static const uint8_t *start_of(const library *library, const Elf64_Phdr *segment) {
-    return (const uint8_t *)(library->bias + segment->p_vaddr);
+    return (const uint8_t *)(library->dlpi_addr + segment->p_vaddr);
 }
 
 static const Elf64_Phdr *segment_holding(const library *library, uintptr_t address, size_t size) {
-    for (size_t i = 0; i < library->segment_count; i++) {
-        const Elf64_Phdr *segment = &library->segments[i];
-        uintptr_t offset = address - library->bias - segment->p_vaddr;
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &library->dlpi_phdr[i];
+        uintptr_t offset = address - library->dlpi_addr - segment->p_vaddr;
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_R) && offset < segment->p_memsz &&
             size <= segment->p_memsz - offset)
             return segment;
@@ -45,8 +40,8 @@ static bool is_mapped(const library *library, const Elf64_Phdr *part) {
 }
 
 static jp_cfi_tables find_tables(const library *library) {
-    for (size_t i = 0; i < library->segment_count; i++) {
-        const Elf64_Phdr *part = &library->segments[i];
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        const Elf64_Phdr *part = &library->dlpi_phdr[i];
         if (part->p_type != PT_GNU_EH_FRAME || !is_mapped(library, part))
             continue;
         jp_cfi_tables tables = {.header = start_of(library, part)};
@@ -85,8 +80,8 @@ static bool find_build_id(const library *library, const Elf64_Phdr *part, jp_ide
 /* The build id, or failing that the headers, which hold the size of everything in the file. */
 static bool find_identity(const library *library, jp_identity *found) {
     *found = (jp_identity){0};
-    for (size_t i = 0; i < library->segment_count; i++) {
-        const Elf64_Phdr *part = &library->segments[i];
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        const Elf64_Phdr *part = &library->dlpi_phdr[i];
         if (part->p_type == PT_NOTE && is_mapped(library, part) &&
             find_build_id(library, part, found))
             return true;
@@ -101,9 +96,8 @@ static bool find_identity(const library *library, jp_identity *found) {
 }
 
 uint64_t jp_libraries_hash_build(const struct dl_phdr_info *info) {
-    library library = {info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, info->dlpi_name};
     jp_identity identity;
-    return find_identity(&library, &identity) ? jp_hash(0, identity.bytes, identity.size) : 0;
+    return find_identity(info, &identity) ? jp_hash(0, identity.bytes, identity.size) : 0;
 }
 
 static jp_fingerprint fingerprint_of(const jp_identity *identity) {
@@ -124,7 +118,7 @@ static bool describe(const library *library, const Elf64_Phdr *code, jp_unlisted
     if (!find_identity(library, &identity))
         return false;
     jp_library_describe(&(jp_library_code){(uintptr_t)start_of(library, code), code->p_memsz,
-                                           code->p_vaddr, identity, library->path},
+                                           code->p_vaddr, identity, library->dlpi_name},
                         out);
     out->region.library.tables = find_tables(library);
     out->region.library.fingerprint = fingerprint_of(&identity);
@@ -156,9 +150,10 @@ bool jp_libraries_find_unlisted(uintptr_t address, jp_memory *memory, jp_unliste
         memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
         header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > JP_PAGE)
         return false;
-    library library = {object.link_map->l_addr,
-                       (const Elf64_Phdr *)(object.map_start + header->e_phoff), header->e_phnum,
-                       object.link_map->l_name};
+    library library = {.dlpi_addr = object.link_map->l_addr,
+                       .dlpi_name = object.link_map->l_name,
+                       .dlpi_phdr = (const Elf64_Phdr *)(object.map_start + header->e_phoff),
+                       .dlpi_phnum = header->e_phnum};
     const Elf64_Phdr *code = segment_holding(&library, address, 1);
     return code && is_code(code) && describe(&library, code, found);
 }
@@ -190,7 +185,7 @@ static int scan_library(struct dl_phdr_info *info, size_t size, void *data) {
     static char program[PATH_MAX];
     (void)size;
     scan *scan = data;
-    library library = {info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, info->dlpi_name};
+    library library = *info;
     if (!scan->started) { /* the program comes first, and has no name */
         scan->started = true;
         scan->unchanged = listed.loader_changes == info->dlpi_adds + info->dlpi_subs;
@@ -198,11 +193,11 @@ static int scan_library(struct dl_phdr_info *info, size_t size, void *data) {
             return 1;
         listed.loader_changes = info->dlpi_adds + info->dlpi_subs;
         if (program[0] || readlink("/proc/self/exe", program, sizeof program - 1) > 0)
-            library.path = program;
+            library.dlpi_name = program;
     }
     enum jp_lifetime lifetime = scan->past_loader ? JP_UNLOADABLE : JP_PERMANENT;
-    for (size_t i = 0; i < library.segment_count; i++) {
-        const Elf64_Phdr *code = &library.segments[i];
+    for (size_t i = 0; i < library.dlpi_phnum; i++) {
+        const Elf64_Phdr *code = &library.dlpi_phdr[i];
         jp_region *region;
         if (is_code(code) && describe(&library, code, &described) &&
             (region = jp_library_copy(&described, lifetime))) {
@@ -213,7 +208,7 @@ static int scan_library(struct dl_phdr_info *info, size_t size, void *data) {
         }
     }
     /* A program that was started by naming the loader has no AT_BASE. */
-    scan->past_loader |= library.bias == getauxval(AT_BASE) && library.bias != 0;
+    scan->past_loader |= library.dlpi_addr == getauxval(AT_BASE) && library.dlpi_addr != 0;
     scan->past_loader |= getauxval(AT_BASE) == 0;
     return 0;
 }

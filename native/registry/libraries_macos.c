@@ -80,11 +80,3 @@ JP_AT_LOAD(follow_the_loader) {
     _dyld_register_func_for_remove_image(follow_unloading);
     _dyld_register_func_for_add_image(follow_loading); /* at once, for those already loaded */
 }
-
-void jp_libraries_refresh(void) {
-}
-
-bool jp_libraries_find_unlisted(uintptr_t address, jp_memory *memory, jp_unlisted_library *found) {
-    (void)address, (void)memory, (void)found;
-    return false;
-}

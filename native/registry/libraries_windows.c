@@ -143,14 +143,6 @@ JP_AT_LOAD(follow_the_loader) {
         add_those_loaded();
 }
 
-void jp_libraries_refresh(void) {
-}
-
-bool jp_libraries_find_unlisted(uintptr_t address, jp_memory *memory, jp_unlisted_library *found) {
-    (void)address, (void)memory, (void)found;
-    return false;
-}
-
 static const char *export_at(const uint8_t *base, uintptr_t function) {
     jp_cursor table = jp_pe_directory(base, JP_PE_EXPORTS);
     const IMAGE_EXPORT_DIRECTORY *exports = (const void *)table.at;
@@ -175,10 +167,8 @@ static char *name_in(const jp_region *library, uintptr_t address) {
     const uint8_t *end = library->description + library->description_size, *file = end;
     while (file > library->description && file[-1] != '\\')
         file--;
-    char name[MAX_PATH + 32];
-    snprintf(name, sizeof name, "%.*s+%#x", (int)(end - file), (const char *)file,
-             (unsigned)(address - library->library.base));
-    return strdup(name);
+    return jp_text_new("%.*s+%#x", (int)(end - file), (const char *)file,
+                       (unsigned)(address - library->library.base));
 }
 
 char *jp_libraries_name(uintptr_t address, uint64_t library_id) {

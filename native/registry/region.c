@@ -95,14 +95,10 @@ jp_rule jp_region_find_rule(const jp_region *region, uintptr_t address, bool int
     if (region->source == JP_FROM_HOOK)
         return (jp_rule){.kind = JP_RULE_HOOK};
     jp_fde fde;
-    if (jp_region_find_fde(region, address, &fde)) {
-        const jp_cfi_row *row = jp_region_find_row(region, &fde, address, interrupted, scratch);
-        if (row)
-            return jp_cfi_simplify(&fde, row);
-    } else { /* such as the assembly kernels of OpenBLAS */
+    if (!jp_region_find_fde(region, address, &fde)) /* such as the assembly kernels of OpenBLAS */
         return jp_region_rule_from_code(region, address, interrupted, scratch);
-    }
-    return JP_NO_RULE;
+    const jp_cfi_row *row = jp_region_find_row(region, &fde, address, interrupted, scratch);
+    return row ? jp_cfi_simplify(&fde, row) : JP_NO_RULE;
 }
 
 bool jp_region_is_present(const jp_region *region, jp_memory *memory) {

@@ -51,18 +51,11 @@ static void note_written(const char *line, size_t size) {
     jp_buffer_add(&export.written, &new, sizeof new);
 }
 
-static int compare_to_extent(const void *key, const void *element) {
-    uint64_t offset = *(const uint64_t *)key;
-    const extent *extent = element;
-    return (offset >= extent->end) - (offset < extent->start);
-}
-
 bool jp_perf_export_has_written(uint64_t offset, jp_cursor line, bool has_written_previous) {
     jp_os_lock(JP_LOCK_CODE);
-    size_t count = JP_BUFFER_COUNT(extent, &export.written);
-    const extent *found =
-        count ? bsearch(&offset, export.written.bytes, count, sizeof *found, compare_to_extent)
-              : NULL;
+    const extent *all = (const extent *)export.written.bytes;
+    JP_PARTITION_POINT(begun, JP_BUFFER_COUNT(extent, &export.written), all[i].start <= offset);
+    const extent *found = begun && offset < all[begun - 1].end ? &all[begun - 1] : NULL;
     bool has_written = found && has_written_previous;
     if (found && found->start == offset)
         has_written = found->first_line == hash_line(line.at, (size_t)(line.end - line.at));

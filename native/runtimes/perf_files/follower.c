@@ -153,8 +153,8 @@ static void search_and_read(uint64_t for_ns) {
     jp_mappings_visit(note_mapping, &search);
     if (search.deleted.size)
         jp_os_list_numbered("/proc/self/fd", follow_if_deleted, &search.deleted);
-    uint64_t rest = (jp_os_thread_cpu_ns() - before) * SEARCH_SHARE;
-    follower.next_search = jp_os_monotonic_ns() + (rest < LONGEST_REST_NS ? rest : LONGEST_REST_NS);
+    follower.next_search =
+        jp_os_monotonic_ns() + jp_os_backoff_ns(before, SEARCH_SHARE, LONGEST_REST_NS);
     follower.has_searched = true;
     follower.parent = 0; /* its jitdumps were all mapped by the time of the fork */
     read_files(for_ns);

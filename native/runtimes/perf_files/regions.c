@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "os/fork.h"
 #include "os/os.h"
+#include "registry/generated_code.h"
 #include "registry/registry.h"
 #include "runtimes/perf_files/dialect.h"
 
@@ -70,20 +71,6 @@ static jp_region *new_region(uintptr_t start, size_t size, enum jp_layer layer,
     return region;
 }
 
-static bool take_rules_from_cfi(jp_region *region) {
-    jp_cursor cfi = jp_entry_of(region)->cfi;
-    jp_buffer fdes = {0};
-    bool is_good =
-        cfi.at < cfi.end && jp_cfi_adopt(cfi, region->start, region->end - region->start, &fdes);
-    if (is_good && (region->cfi.fdes = malloc(fdes.size))) {
-        memcpy(region->cfi.fdes, fdes.bytes, fdes.size);
-        region->cfi.count = fdes.size / sizeof(jp_fde);
-        region->source = JP_FROM_FDES;
-    }
-    jp_buffer_free(&fdes);
-    return is_good;
-}
-
 /* Ending and beginning */
 
 static void end_region(jp_region *region, const jp_entry *successor) {
@@ -146,9 +133,10 @@ static void load_with_code(const jp_code_record *record, const uint8_t *code, jp
     if (!region)
         return;
     jp_annotations *kept = &jp_entry_of(region)->annotations;
+    jp_cursor cfi = jp_entry_of(region)->cfi;
     if (new->dialect)
         kept->line_count = new->dialect->write_lines(record, (jitprof_line *)kept->lines);
-    else if (!take_rules_from_cfi(region) && code)
+    else if (!(cfi.at < cfi.end && jp_code_adopt_cfi(region, cfi)) && code)
         region->table.count = jp_rows_of_unknown_code(code, record->size, &region->table.rows);
     announced.names_interpreted_calls |=
         new->is_interpreted && record->code; /* a perf map has bytecode */
@@ -186,7 +174,7 @@ static jp_region *copy_at(const jp_region *old, uintptr_t start) {
     jp_region *region =
         new_region(start, old->end - old->start, old->layer, jp_entry_of(old), NULL);
     if (region && old->source == JP_FROM_FDES) {
-        take_rules_from_cfi(region);
+        jp_code_adopt_cfi(region, jp_entry_of(region)->cfi);
     } else if (region && old->source == JP_FROM_ROWS && old->table.count) {
         size_t size = old->table.count * sizeof(jp_row);
         if ((region->table.rows = malloc(size))) {
