@@ -2,13 +2,11 @@
 
 import os
 
-from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
-from jitprof.commands.output import show
+from jitprof.commands.output import show, show_notes
 from jitprof.commands.parsing import AddFiles, add_selection, positive_count, selection_of
 from jitprof.commands.progress import working_on
-from jitprof.errors import warn_once
 from jitprof.loading.load import load
 from jitprof.recording.family import is_recording
 from jitprof.reports.annotate.asm import annotate_asm
@@ -29,8 +27,7 @@ def main(arguments: list[str]) -> None:
         )
     view = "asm" if flags.asm else "source"
     show(report, view if flags.json else None, profile.unit)
-    for note in notes_on(profile):
-        warn_once(note)
+    show_notes(profile)
 
 
 def _files_and_function(words: list[str]) -> tuple[list[str], str | None]:

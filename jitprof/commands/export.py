@@ -4,14 +4,13 @@ import importlib
 import os
 from collections.abc import Iterable
 
-from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
-from jitprof.commands.output import open_output
+from jitprof.commands.output import open_output, show_notes
 from jitprof.commands.parsing import add_recordings, selection_of
 from jitprof.commands.progress import working_on
 from jitprof.commands.saving import check_output, pieces_of, save
-from jitprof.errors import UsageError, warn_once
+from jitprof.errors import UsageError
 from jitprof.loading.load import load
 
 # Each is a module of `jitprof.reports.exports`, and is imported only when it is chosen.
@@ -47,8 +46,7 @@ def main(arguments: list[str]) -> None:
         inputs = [run.path for run in profile._runs]  # children's recordings too
         check_output(path, inputs, force=flags.force)
         save(path, data, made_from=inputs)
-    for note in notes_on(profile):
-        warn_once(note)
+    show_notes(profile)
 
 
 def _parser() -> Parser:

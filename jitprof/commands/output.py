@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
-from jitprof.errors import writing
+from jitprof.errors import warn_once, writing
 
 if TYPE_CHECKING:
-    from jitprof.model.profile import Unit
+    from jitprof.model.profile import Profile, Unit
 
 _STDOUT = 1
 
@@ -38,3 +38,11 @@ def show(report: Any, json_view: str | None = None, unit: "Unit" = "seconds") ->
             write_json(json_view, report, stream, unit)
         else:
             write_text(report, stream)
+
+
+def show_notes(profile: "Profile") -> None:
+    """Say on stderr what a reader must know before trusting `profile`."""
+    from jitprof.analysis.notes import notes_on  # some commands read no profile
+
+    for note in notes_on(profile):
+        warn_once(note)

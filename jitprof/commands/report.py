@@ -1,12 +1,10 @@
 """`jitprof report`: one view of some recordings, drawn or as JSON."""
 
-from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.base.argument_parser import Parser
-from jitprof.commands.output import show
+from jitprof.commands.output import show, show_notes
 from jitprof.commands.parsing import add_recordings, positive_count, selection_of
 from jitprof.commands.progress import working_on
-from jitprof.errors import warn_once
 from jitprof.loading.load import load
 from jitprof.reports.views.by_name import VIEWS
 
@@ -30,8 +28,7 @@ def main(arguments: list[str]) -> None:
         report = VIEWS[view](profile, options)
     show(report, view if flags.json else None, profile.unit)
     if view != "summary":  # the summary includes them
-        for note in notes_on(profile):
-            warn_once(note)
+        show_notes(profile)
 
 
 def _parser() -> Parser:
