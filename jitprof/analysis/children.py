@@ -10,6 +10,11 @@ from jitprof.recording.info import number_in
 _NOTABLE_SECONDS, _NOTABLE_SHARE = 0.1, 0.1
 
 
+def is_child(run: Run) -> bool:
+    """Whether it was recorded because its parent process was."""
+    return CPU_BEFORE_KEY in run.info
+
+
 def children_seconds(runs: Iterable[Run]) -> float:
     """The CPU time that the system counted for these processes' descendants."""
     return sum(_seconds(run, CHILDREN_CPU_KEY) for run in runs)

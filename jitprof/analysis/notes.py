@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from jitprof.analysis.children import notes_on_children
+from jitprof.analysis.children import is_child, notes_on_children
 from jitprof.base.wording import counted
 from jitprof.loading.foreign.imported import FOLDED, VMPROF, is_imported
 from jitprof.loading.runs import SAMPLER_THREAD
@@ -11,7 +11,6 @@ from jitprof.model.sampled_code import CodeSamples
 from jitprof.model.stacks import Stack
 from jitprof.recording.constants import Gap
 from jitprof.recording.ending import BY_EXEC, EXITED_KEY
-from jitprof.recording.family import CPU_BEFORE_KEY
 from jitprof.runtimes.lookup import advice, runtime_of_symbol
 from jitprof.symbols.frames import GAP_FRAMES
 
@@ -97,7 +96,7 @@ def unrecorded_execs(profile: Profile) -> list[Run]:
         run
         for run in profile._runs
         if run.info.get(EXITED_KEY) == BY_EXEC
-        and CPU_BEFORE_KEY not in run.info
+        and not is_child(run)
         and not any(each.pid == run.pid and each.started > run.started for each in profile._runs)
     ]
 

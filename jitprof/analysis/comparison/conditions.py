@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from jitprof.analysis.children import is_child
 from jitprof.analysis.comparison.calls import calls_in
 from jitprof.analysis.notes import notes_on, unrecorded_execs
 from jitprof.loading.foreign.imported import is_imported
 from jitprof.model.profile import Profile, Run
 from jitprof.recording.ending import ATTACHED_KEY, TIME_LIMIT_KEY, failure
-from jitprof.recording.family import CPU_BEFORE_KEY
 from jitprof.recording.info import number_in
 from jitprof.runtimes.lookup import runtimes
 
@@ -81,7 +81,7 @@ def missing_time(old: Sequence[Profile], new: Sequence[Profile]) -> Iterator[str
 
 def _failed_children(profile: Profile) -> list[str]:
     """The path of each and how it failed. Those that were killed are left out, as pools do that."""
-    children = (run for run in profile._runs if CPU_BEFORE_KEY in run.info)
+    children = filter(is_child, profile._runs)
     return [f"{run.path}: it {how}" for run in children if (how := failure(run.info, True))]
 
 
@@ -90,7 +90,7 @@ def _partial_runs(side: Sequence[Profile]) -> Iterator[str]:
         yield f"record the program that {run.path} goes on to, by itself or with --subprocesses"
     for runs in (profile._runs for profile in side if profile._runs):
         # Only the parent must have ended well, since a pool may kill its workers.
-        parent = min(runs, key=lambda run: (CPU_BEFORE_KEY in run.info, run.started))
+        parent = min(runs, key=lambda run: (is_child(run), run.started))
         limit_ns = number_in(parent.info.get(TIME_LIMIT_KEY, ""))
         if damaged := [run for run in runs if run.damaged_parts]:
             yield f"record {damaged[0].path} again: it is damaged"
