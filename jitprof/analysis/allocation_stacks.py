@@ -11,7 +11,7 @@ from jitprof.analysis.process_names import under_processes
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Profile
-from jitprof.model.stacks import Allocations, Frame, without_plumbing
+from jitprof.model.stacks import Allocations, Frame
 from jitprof.runtimes.lookup import has_role, runtimes
 from jitprof.runtimes.table import FrameRole
 
@@ -60,7 +60,7 @@ class _Charging:
             root = tree.frames[self._roots[node]]
             preferred = [self._users(root, is_host_heap(allocations.heap)), self._installed]
         else:
-            node = without_plumbing(allocations)._node
+            node = folding(tree).without_plumbing(allocations._node)
         nearest = next(each for each in (*preferred, self._located, self._any) if each[node])
         found = [nearest[node]]
         while len(found) <= _MOST_CALLERS and (caller := nearest[tree.parents[found[-1]]]):

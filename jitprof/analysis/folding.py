@@ -87,9 +87,12 @@ class Folding:
             self._folded[node, state] = node and self._fold(node, state)
         return self._folded[node, state]
 
+    def without_plumbing(self, node: int) -> int:
+        """The stack at `node` with only its plumbing folded away."""
+        return self._without_plumbing[node] or self._leaf_alone(node)
+
     def _fold(self, node: int, state: str) -> int:
-        node = self._fold_pool(node, state)
-        node = self._without_plumbing[node] or self._leaf_alone(node)
+        node = self.without_plumbing(self._fold_pool(node, state))
         node = self._below_hosts[node] or self._leaf_alone(node)
         if state in WAITING_STATES:  # the state says all that the C library's frames would
             node = self._pools.outside_system[node] or node

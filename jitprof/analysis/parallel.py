@@ -54,15 +54,20 @@ def regions(profile: Profile, most_workers: int | None = None) -> list[Region]:
 def _launched_stacks(profile: Profile) -> Iterator[tuple[Stack, Frame, int]]:
     """Each stack in a region, the user's frame that launched it, and its thread count or 0."""
     tree = profile._tree
-    launches = tree.innermost(launched_threads)
+    if not (tree.has(launched_threads) or tree.has(_is_loop_body)):
+        return
+    launches, bodies = tree.innermost(launched_threads), tree.innermost(_is_loop_body)
     callers = tree.innermost(lambda frame: frame.kind != "native")
-    bodies = tree.innermost(lambda x: x.kind == "jit" and has_role(x, FrameRole.PARALLEL_LOOP))
     for stack in profile.stacks:
         if launch := launches[stack._node]:
             caller = callers[folding(tree).node(tree.parents[launch])] or stack._node
             yield stack, tree.frames[caller], launched_threads(tree.frames[launch]) or 0
         elif body := bodies[stack._node]:  # code compiled before profiling has no launch frame
             yield stack, replace(tree.frames[body], line=tree.frames[body].first_line), 0
+
+
+def _is_loop_body(frame: Frame) -> bool:
+    return frame.kind == "jit" and has_role(frame, FrameRole.PARALLEL_LOOP)
 
 
 def _region(site: _Site, stacks: list[tuple[Stack, int]], most_workers: int | None) -> Region:

@@ -29,6 +29,7 @@ from jitprof.recording.family import children_of
 from jitprof.recording.limits import Expansion, LimitError
 from jitprof.recording.validation import check_limits
 from jitprof.symbols.aggregation import Aggregation
+from jitprof.symbols.stacks import StackResolver, own_resolver
 
 _SAMPLE_TAGS = Tag.NODES, Tag.LEAVES, Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.SYMBOLS, Tag.MEMORY
 
@@ -91,7 +92,7 @@ def profile_of(
 def sampled_stacks(contents: Contents) -> list[Stack]:
     """The stacks of this process's own recording, to which no limit applies."""
     contents.ambiguous = ambiguous_in([contents])
-    return Aggregation(contents, CallTree(), CallTree(), Expansion(is_limited=False)).stacks()
+    return Aggregation(own_resolver(contents)).stacks()
 
 
 def _code_of(recordings: Iterable[tuple[str, bytes]]) -> Iterator[Contents]:
@@ -155,7 +156,10 @@ class _Loader:
             each._replace(name=shown_name(each.name, ambiguous)) for each in contents.compiles
         ]
         self._local_symbols.add_to(contents)
-        sums = Aggregation(contents, self._tree, self._places, self._expansion, span)
+        resolver = StackResolver(
+            contents, self._tree, self._places, self._expansion, takes_nodes=True
+        )
+        sums = Aggregation(resolver, span)
         stacks = sums.stacks()
         if selection.has_range and not (stacks or span.overlap(0, contents.progress.elapsed_ns)):
             return

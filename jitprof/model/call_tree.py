@@ -3,6 +3,7 @@
 Stacks can be thousands of frames deep, so nothing here recurses, and each pass visits a node once.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Generic, Protocol, Self, TypeVar, cast
@@ -36,7 +37,6 @@ class CallTree(Generic[F]):
     def __init__(self) -> None:
         self.parents = [ROOT]
         self.frames = [cast(F, None)]
-        # Frames are numbered, since numbers are far cheaper to hash and to compare.
         self._numbers = [0]
         self._distinct = [self.frames[ROOT]]
         self._number_of: dict[F, int] = {}
@@ -45,11 +45,24 @@ class CallTree(Generic[F]):
 
     def child(self, parent: int, frame: F) -> int:
         """The node for `frame` below `parent`, which is added if it is new."""
-        number = self._number_of.get(frame)
-        if number is None:
-            self._number_of[frame] = number = len(self._distinct)
+        return self.numbered_child(parent, self.number(frame))
+
+    def number(self, frame: F) -> int:
+        """What stands for `frame` in this tree: never 0, and far cheaper to hash and to compare."""
+        number = self._number_of.setdefault(frame, len(self._distinct))
+        if number == len(self._distinct):
             self._distinct.append(frame)
-        return self._child(parent, number)
+        return number
+
+    def numbered_child(self, parent: int, number: int) -> int:
+        """As `child`, for a frame's `number`."""
+        new = len(self.parents)
+        node = self._children.setdefault(parent << 30 | number, new)  # smaller than a tuple
+        if node == new:
+            self.parents.append(parent)
+            self.frames.append(self._distinct[number])
+            self._numbers.append(number)
+        return node
 
     def add(self, frames: Iterable[F], parent: int = ROOT) -> int:
         """The node for `frames`, outermost first, below `parent`."""
@@ -59,7 +72,8 @@ class CallTree(Generic[F]):
 
     def with_parent(self, node: int, parent: int) -> int:
         """The node for the frame of `node` below `parent`."""
-        return node if self.parents[node] == parent else self._child(parent, self._numbers[node])
+        is_there = self.parents[node] == parent
+        return node if is_there else self.numbered_child(parent, self._numbers[node])
 
     def path(self, node: int) -> tuple[F, ...]:
         """The whole stack, outermost first. This alone takes time in proportion to its depth."""
@@ -80,6 +94,10 @@ class CallTree(Generic[F]):
                 node = parents[node]
             found += reversed(new)
         return found
+
+    def has(self, test: Callable[[F], object]) -> bool:
+        """False only if no node's frame passes `test`. It visits no node, so it can save a pass."""
+        return any(map(test, self._distinct[1:]))
 
     def by_frame(self, function: Callable[[F], V]) -> Callable[[int], V]:
         """From a node to `function(its frame)`, which is called once for each distinct frame."""
@@ -117,22 +135,19 @@ class CallTree(Generic[F]):
 
         None drops the frame. `into` may be this tree.
         """
-        changed = self.by_frame(change)
+        changed = self.by_frame(lambda old: (new := change(old)) is not None and into.number(new))
 
         def step(parent: int, node: int) -> int:
-            frame = changed(node)
-            return parent if frame is None else into.child(parent, frame)
+            return into.numbered_child(parent, number) if (number := changed(node)) else parent
 
         return self.inherit(under, step)
 
     def without(self, test: Callable[[F], object]) -> Mapping[int, int]:
         """Each path without the frames that pass `test`, as a node of this tree."""
-        parents, numbers, drops = self.parents, self._numbers, _Results(self._distinct, test)
+        numbers, drops = self._numbers, _Results(self._distinct, test)
 
         def step(parent: int, node: int) -> int:
-            if drops[numbers[node]]:
-                return parent
-            return node if parents[node] == parent else self._child(parent, numbers[node])
+            return parent if drops[numbers[node]] else self.with_parent(node, parent)
 
         return self.inherit(ROOT, step)
 
@@ -162,20 +177,20 @@ class CallTree(Generic[F]):
                 sums[found] = sums[found] + weight if found in sums else weight
         return sums
 
+    def self_and_total(
+        self, weights: Sequence[tuple[int, float]], key: Callable[[int], K | None]
+    ) -> dict[K, tuple[float, float]]:
+        """As `totals`, with the weight of the paths that end in each key before its total."""
+        own: defaultdict[K | None, float] = defaultdict(float)
+        for node, weight in weights:
+            own[key(node)] += weight
+        return {each: (own[each], total) for each, total in self.totals(weights, key).items()}
+
     def derived(self, make: Callable[[Self], V]) -> V:
         """`make(tree)`, made once and kept with the tree: for a pass that several callers share."""
         if make not in self._derived:
             self._derived[make] = make(self)
         return cast(V, self._derived[make])
-
-    def _child(self, parent: int, number: int) -> int:
-        new = len(self.parents)
-        node = self._children.setdefault(parent << 30 | number, new)  # smaller than a tuple
-        if node == new:
-            self.parents.append(parent)
-            self.frames.append(self._distinct[number])
-            self._numbers.append(number)
-        return node
 
     def _are_outermost(self, nodes: Iterable[int], keys: Sequence[Hashable]) -> list[bool]:
         """For each of some `reached` nodes, whether none of its ancestors has its key."""
@@ -229,7 +244,8 @@ class _Column(Mapping[int, V]):
         return len(self._parents)
 
     def _grow(self) -> None:
-        self._values += [_UNKNOWN] * (len(self._parents) - len(self._values))
+        """With room to spare, since a tree often grows between one question and the next."""
+        self._values += [_UNKNOWN] * (len(self._parents) * 33 // 32 - len(self._values))
 
 
 class _Inherited(_Column[V]):

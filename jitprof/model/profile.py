@@ -1,6 +1,5 @@
 """A profile as its users see it: a call tree, its rows, and how it was recorded."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +11,6 @@ from jitprof.model.stacks import (
     WAITING_STATES,
     Allocations,
     Frame,
-    FunctionKey,
     Kind,
     ProcessKey,
     Stack,
@@ -161,9 +159,9 @@ class Profile:
     def functions(self) -> tuple[Function, ...]:
         """Every function but the plumbing, by self time, hottest first."""
         tree = self._tree
-        # A stack of nothing but plumbing counts for its leaf, so no time is lost.
-        own = CallTree[Frame]()
+        own = CallTree[Frame]()  # any thread may ask, so this adds no node to the shared tree
         kept = tree.rewrite(own, lambda frame: None if frame.plumbing else frame)
+        # A stack of nothing but plumbing counts for its leaf, so no time is lost.
         return rank_functions(
             own, ((kept[x._node] or own.child(ROOT, x._leaf), x.seconds) for x in self.stacks)
         )
@@ -208,12 +206,8 @@ def rank_functions(
     tree: CallTree[Frame], weights: Iterable[tuple[int, float]]
 ) -> tuple[Function, ...]:
     """Sum (node, seconds) pairs by function, hottest first. Recursion counts once per stack."""
-    weights, key_of = list(weights), tree.by_frame(function_key)
-    self_seconds: defaultdict[FunctionKey, float] = defaultdict(float)
-    for node, seconds in weights:
-        self_seconds[key_of(node)] += seconds
-    totals = tree.totals(weights, key_of)
-    functions = [Function(*key, self_seconds[key], total) for key, total in totals.items()]
+    times = tree.self_and_total(list(weights), tree.by_frame(function_key))
+    functions = [Function(*key, *seconds) for key, seconds in times.items()]
     # Rounded, so that equal times keep their order of appearance however they were added up.
     functions.sort(key=lambda each: (-round(each.self_seconds, 10), -round(each.total_seconds, 10)))
     return tuple(functions)

@@ -1,15 +1,13 @@
 """Frames, and the rows that hold what was measured at a node of a call tree."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self
 
 from jitprof.base.margins import Margins
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import CallTree
 
 Kind = Literal["python", "jit", "native", "virtual", "unknown"]
-AnyRow = TypeVar("AnyRow", bound="Row")
 
 WAITING_STATES = ("idle", "gil")
 
@@ -64,7 +62,7 @@ class Row:
     @classmethod
     def _at(cls, tree: CallTree[Frame], node: int, *values: Any, **named: Any) -> Self:
         """A row at a node. The other arguments are the fields after `frames`."""
-        return cls((), *values, **named)._moved(tree, node)
+        return cls((), *values, **named)._put_at(tree, node)
 
     @cached_property
     def _tree(self) -> CallTree[Frame]:
@@ -80,9 +78,14 @@ class Row:
 
     def _moved(self, tree: CallTree[Frame], node: int) -> Self:
         """The same measurements at another node."""
-        moved = self._with(_tree=tree, _node=node)
-        vars(moved).pop("frames", None)
-        return moved
+        return self._with()._put_at(tree, node)
+
+    def _put_at(self, tree: CallTree[Frame], node: int) -> Self:
+        """Changes the row itself, so only for one that has just been made."""
+        fields = vars(self)
+        fields.pop("frames", None)
+        fields["_tree"], fields["_node"] = tree, node
+        return self
 
     def _with(self, **changes: object) -> Self:
         """A copy with other values of fields, at the same node."""
@@ -142,13 +145,3 @@ class Allocations(Row):
 def function_key(frame: Frame) -> FunctionKey:
     """The function that a frame is a call of."""
     return FunctionKey(frame.name, frame.kind, frame.file, frame.first_line, frame.library)
-
-
-def without_plumbing(row: AnyRow) -> AnyRow:
-    """`row` without its plumbing. A stack of nothing else keeps its leaf, so no time is lost."""
-    tree = row._tree
-    return row._moved(tree, tree.derived(_no_plumbing)[row._node] or tree.child(ROOT, row._leaf))
-
-
-def _no_plumbing(tree: CallTree[Frame]) -> Mapping[int, int]:
-    return tree.without(lambda frame: frame.plumbing)

@@ -4,6 +4,7 @@ import os
 import sys
 
 from jitprof.errors import RecordingError
+from jitprof.recording.format import LONGEST_NAME
 
 HIGHEST_RATE = 1_000_000
 MOST_NODES = 16_000_000
@@ -25,6 +26,16 @@ def check(amount: int, limit: int, what: str) -> None:
     """Raises `LimitError` if `amount` is over `limit`. `what` has a `{}` for the amount."""
     if amount > limit:
         raise LimitError(f"has {what.format(f'{amount:,}')}; the limit is {limit:,}")
+
+
+def check_name(name: str) -> None:
+    """Raises `LimitError` for a name that is too long."""
+    check(len(name), LONGEST_NAME, "a name of {} characters")
+
+
+def check_depth(depth: int) -> None:
+    """Raises `LimitError` for a stack that is too deep."""
+    check(depth, DEEPEST_STACK, "a stack of {} frames")
 
 
 class Quota:

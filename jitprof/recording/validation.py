@@ -2,7 +2,6 @@
 
 from jitprof.recording import limits
 from jitprof.recording.contents import Contents, Library
-from jitprof.recording.format import LONGEST_NAME
 from jitprof.recording.limits import Expansion, check
 from jitprof.recording.source import LARGEST_SOURCE, Source, decompress
 
@@ -16,7 +15,7 @@ def check_limits(contents: Contents, expansion: Expansion) -> None:
     check(contents.last_node, limits.MOST_NODES, "{} nodes")
     check(contents.last_leaf, limits.MOST_NODES, "{} leaves")
     for key in "host", "directory":
-        check(len(contents.info.get(key, "")), LONGEST_NAME, "a name of {} characters")
+        limits.check_name(contents.info.get(key, ""))
     for code in contents.code.values():
         if isinstance(code, Library):
             check(len(code.path), limits.LONGEST_LIBRARY_PATH, "a library path of {} characters")

@@ -1,7 +1,7 @@
 """The passes over a call tree that several reports share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from jitprof.model.call_tree import ROOT, CallTree
@@ -22,16 +22,6 @@ class Numbers(dict[K, int]):
 def seconds_by_node(profile: Profile) -> list[tuple[int, float]]:
     """The weights that a pass over `profile._tree` sums. A node may come more than once."""
     return [(stack._node, stack.seconds) for stack in profile.stacks]
-
-
-def self_and_total(
-    tree: CallTree[Any], weights: Sequence[tuple[int, float]], key: Callable[[int], K | None]
-) -> dict[K, tuple[float, float]]:
-    """For each `key(node)` but None, the weight of the stacks that end in it and that have it."""
-    own: defaultdict[K | None, float] = defaultdict(float)
-    for node, weight in weights:
-        own[key(node)] += weight
-    return {each: (own[each], total) for each, total in tree.totals(weights, key).items()}
 
 
 def largest_first(*seconds: float) -> list[float]:

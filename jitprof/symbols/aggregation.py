@@ -3,13 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from jitprof.model.call_tree import CallTree
-from jitprof.model.sampled_code import CodeSamples, Place
-from jitprof.model.stacks import WAITING_STATES, Allocations, Frame, Stack
+from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.stacks import WAITING_STATES, Allocations, Stack
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording.constants import WALL_TIME
-from jitprof.recording.contents import Contents
-from jitprof.recording.limits import Expansion
 from jitprof.recording.memory import Amounts, amounts_in, heap_name
 from jitprof.recording.samples import ALL_TIME, Batch, Span, totals_of
 from jitprof.symbols.stacks import Resolved, StackResolver
@@ -18,20 +15,13 @@ _NS = 1e-9
 
 
 class Aggregation:
-    """The rows that one recording has in `span`, as nodes of `tree` and `places`."""
+    """The rows that one recording has in `span`, as nodes of its resolver's trees."""
 
-    def __init__(
-        self,
-        contents: Contents,
-        tree: CallTree[Frame],
-        places: CallTree[Place],
-        expansion: Expansion,
-        span: Span = ALL_TIME,
-    ) -> None:
-        self._contents, self._tree, self._places, self._span = contents, tree, places, span
+    def __init__(self, resolver: StackResolver, span: Span = ALL_TIME) -> None:
+        self._contents = contents = resolver.contents
+        self._resolver, self._span = resolver, span
         self._pid = contents.start.pid if contents.start else 0
         self._host = contents.info.get("host", "")
-        self._resolver = StackResolver(contents, tree, places, expansion)
         self._totals = totals_of(contents.batches, contents.leaves, span)
         self._index_of_node: dict[int, dict[int, int]] = {thread: {} for thread in self._totals}
         self._in_generated_code: dict[int, Resolved] = {}
@@ -49,7 +39,7 @@ class Aggregation:
                 if leaf := self._in_generated_code.get(recorded):
                     yield CodeSamples(
                         self._stacks[thread][index],
-                        self._places,
+                        self._resolver.places,
                         leaf.place_node,
                         leaf.is_interrupted,
                         samples[recorded],
@@ -61,7 +51,7 @@ class Aggregation:
         batches: defaultdict[int, list[Batch]] = defaultdict(list)
         for batch in self._contents.batches:
             batches[batch.thread].append(batch)
-        leaves, frames = self._contents.leaves, self._places.frames
+        leaves, frames = self._contents.leaves, self._resolver.places.frames
         places = {node: frames[leaf.place_node] for node, leaf in self._in_generated_code.items()}
         for thread, stacks in self._stacks.items():
             indices = self._index_of_node[thread]
@@ -77,7 +67,7 @@ class Aggregation:
             totals[key] = totals[key].plus(amounts) if key in totals else amounts
         for (node, heap), total in totals.items():
             yield Allocations._at(
-                self._tree,
+                self._resolver.tree,
                 node,
                 heap=heap_name(heap),
                 pid=self._pid,
@@ -122,7 +112,7 @@ class Aggregation:
         name = self._contents.thread_name(thread)
         return [
             Stack._at(
-                self._tree,
+                resolver.tree,
                 node,
                 samples=samples[index],
                 seconds=nanoseconds[index] * _NS,

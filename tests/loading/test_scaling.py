@@ -10,7 +10,8 @@ import tracemalloc
 import pytest
 
 from jitprof.analysis.options import Options
-from jitprof.loading.load import profile_of
+from jitprof.loading.load import profile_of, sampled_stacks
+from jitprof.recording.contents import parse
 from jitprof.reports.views.by_name import VIEWS, write_text
 from support.recordings import Recording
 
@@ -71,3 +72,9 @@ def test_no_whole_stack_is_listed_until_one_is_asked_for():
     profile = summarise(recursion(60))
     assert not any("frames" in vars(row) for row in (*profile.stacks, *profile.allocations))
     assert sorted(len(row.frames) for row in profile.allocations) == list(range(2, 62))
+
+
+def test_a_live_recording_keeps_its_nodes_for_later_samples():
+    data = recursion(6)
+    contents, expected = parse(data, "made"), list(profile_of([("made", data)]).stacks)
+    assert sampled_stacks(contents) == sampled_stacks(contents) == expected

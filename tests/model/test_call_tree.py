@@ -65,6 +65,25 @@ def test_totals_count_a_recursive_key_once_for_each_stack_in_order_of_appearance
     assert list(tree.subtree_totals(weights).items()) == list(by_node.items())
 
 
+def test_a_tree_tells_whether_it_has_a_frame_even_after_it_has_grown(tree):
+    assert not tree.has("z".__eq__)
+    tree.child(ROOT, "z")
+    assert all(tree.has(letter.__eq__) for letter in {*tree.frames[1:]})
+
+
+def test_rewriting_keeps_a_frame_that_is_false():
+    tree, other = CallTree(), CallTree()
+    leaf = tree.add("abc")
+    assert other.path(tree.rewrite(other, {"a": 0, "c": ""}.get)[leaf]) == (0, "")
+
+
+def test_ranking_functions_leaves_the_shared_tree_alone_so_that_any_thread_may_ask():
+    profile = jitprof.load(VERSION_2)
+    size = len(profile._tree.parents)
+    assert profile.functions
+    assert len(profile._tree.parents) == size
+
+
 def test_no_pass_recurses():
     tree = CallTree()
     leaf = tree.add("ab" * 10_000)

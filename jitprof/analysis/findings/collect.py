@@ -45,9 +45,9 @@ def _merged(found: Iterable[Finding]) -> list[Finding]:
 
 
 def _compile_findings(profile: Profile) -> Iterator[Finding]:
-    whole = sum(stack.seconds for stack in profile.stacks if not is_own_recompile(stack))
     cacheable = cacheable_compiles(profile)
     seconds = sum(function.seconds for function in cacheable)
+    whole = seconds and sum(each.seconds for each in profile.stacks if not is_own_recompile(each))
     if whole and seconds >= max(_LEAST_COMPILE_SECONDS, LEAST_SHARE * whole):
         first, *others = cacheable
         more = f" and {counted(len(others), 'other function')}" if others else ""

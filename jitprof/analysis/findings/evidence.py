@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, fold_stack, folding
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, folding
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
 from jitprof.model.stacks import WAITING_STATES, Frame, Stack
@@ -37,14 +37,15 @@ class Evidence:
     """A profile's run time: its stacks without compiles, imports, waits and idle thread pools."""
 
     def __init__(self, profile: Profile) -> None:
-        self.stacks = [stack for stack in profile.stacks if _is_run_time(stack)]
+        self._tree, self._folding = profile._tree, folding(profile._tree)
+        self._is_overhead = self._tree.by_frame((ADAPTING, COMPILING, IMPORTING).__contains__)
+        self.stacks = list(filter(self._is_run_time, profile.stacks))
         self.seconds = sum(stack.seconds for stack in self.stacks)
-        self._tree = profile._tree
         self._located = self._tree.innermost(lambda frame: frame.file or frame.kind == "jit")
 
     def site(self, node: int) -> Frame:
         """The user's innermost frame at `node` that has source, or is generated code."""
-        shown = folding(self._tree).node(node)
+        shown = self._folding.node(node)
         return self._tree.frames[self._located[shown] or shown]
 
     def under(self, role: FrameRole) -> Mapping[int, int]:
@@ -62,6 +63,11 @@ class Evidence:
         line = site.line or site.first_line
         share = seconds / self.seconds
         return Finding(kind, seconds, share, site.name, site.file, line, message, advice)
+
+    def _is_run_time(self, stack: Stack) -> bool:
+        shown = self._folding.node(stack._node, stack.state)
+        is_idle_pool = stack.state == "spin" and not self._tree.parents[shown]
+        return not (self._is_overhead(shown) or is_idle_pool or stack.state in WAITING_STATES)
 
 
 class Candidates(Generic[Key]):
@@ -82,10 +88,3 @@ class Candidates(Generic[Key]):
             seconds = sum(by_site.values())
             if self._evidence.is_significant(seconds, self._samples[key]):
                 yield key, max(by_site, key=by_site.__getitem__), seconds
-
-
-def _is_run_time(stack: Stack) -> bool:
-    shown = fold_stack(stack)
-    is_idle_pool = stack.state == "spin" and not shown._tree.parents[shown._node]
-    is_overhead = shown._leaf in (ADAPTING, COMPILING, IMPORTING)
-    return not (is_overhead or is_idle_pool or stack.state in WAITING_STATES)

@@ -60,7 +60,8 @@ class _Boundary:
     def dispatch_entry(self, node: int) -> int:
         """The dispatcher's first frame, if it has a caller and no kernel runs under it."""
         dispatcher = self._dispatchers[node]
-        entry = self._entries[dispatcher] if dispatcher >= self._kernels[node] else ROOT
+        is_dispatching = dispatcher and dispatcher >= self._kernels[node]
+        entry = self._entries[dispatcher] if is_dispatching else ROOT
         return entry if self._tree.parents[entry] else ROOT
 
     def object_mode_site(self, samples: CodeSamples) -> Frame | None:

@@ -5,22 +5,14 @@ from collections import Counter
 from functools import cache
 
 from jitprof.errors import RecordingError
-from jitprof.loading.foreign.imported import (
-    AUSTIN,
-    HIDES_WAITS,
-    LIBRARY,
-    NO_ID,
-    Imported,
-    check_depth,
-    check_name,
-    stack_of,
-)
+from jitprof.loading.foreign.imported import AUSTIN, HIDES_WAITS, LIBRARY, NO_ID, Imported, stack_of
 from jitprof.loading.foreign.text import check_total, numbered_lines, skipped_lines
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Run
 from jitprof.model.stacks import Frame
 from jitprof.recording.constants import Gap
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
+from jitprof.recording.limits import check_depth, check_name
 from jitprof.symbols.frames import GAP_FRAMES
 
 MOJO_MAGIC = b"MOJ"

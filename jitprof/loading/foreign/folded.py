@@ -5,22 +5,13 @@ from collections import defaultdict
 from functools import cache
 
 from jitprof.errors import RecordingError
-from jitprof.loading.foreign.imported import (
-    FOLDED,
-    GAPS,
-    LIBRARY,
-    NO_ID,
-    Imported,
-    check_depth,
-    check_name,
-    stack_of,
-)
+from jitprof.loading.foreign.imported import FOLDED, GAPS, LIBRARY, NO_ID, Imported, stack_of
 from jitprof.loading.foreign.text import check_total, numbered_lines, skipped_lines
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Run
 from jitprof.model.stacks import Frame, Kind
-from jitprof.recording import limits
 from jitprof.recording.contents import FOREIGN_HEAD_SIZE
+from jitprof.recording.limits import LONGEST_LIBRARY_PATH, check_depth, check_name
 
 _COUNT = re.compile(r"(\d++\.?\d*+|\.\d++)([eE][-+]?\d++)?", re.ASCII)
 _RATE = re.compile(r"#\s*rate:\s*([1-9]\d{0,5})\s*Hz", re.ASCII | re.IGNORECASE)
@@ -172,7 +163,7 @@ def _place(label: str) -> tuple[str, Kind, str | None, int | None, str | None]:
         name, _, place = label[:-1].rpartition(" (")
         if name and (found := _SOURCE_PLACE.fullmatch(place)):
             return name, "unknown", found[1], int(found[2]) or None, None
-        if name and len(place) <= limits.LONGEST_LIBRARY_PATH and LIBRARY.search(place):
+        if name and len(place) <= LONGEST_LIBRARY_PATH and LIBRARY.search(place):
             return name, "native", None, None, place
     return label, "unknown", None, None, None
 

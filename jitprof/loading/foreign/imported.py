@@ -9,8 +9,6 @@ from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Profile, Run
 from jitprof.model.stacks import Frame, Stack
 from jitprof.model.timeline import ThreadSamples
-from jitprof.recording import limits
-from jitprof.recording.format import LONGEST_NAME
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 
 FOREIGN = AUSTIN, FOLDED, VMPROF = "austin", "folded", "vmprof"
@@ -53,16 +51,6 @@ def check_units(runs: Iterable[Run]) -> None:
             f"{paths['count']} has counts in no stated unit, and {paths['seconds']} has seconds;"
             " give the first its sampling rate in a line such as `# rate: 99 Hz`"
         )
-
-
-def check_name(name: str) -> None:
-    """Raises `LimitError` for a name that is too long."""
-    limits.check(len(name), LONGEST_NAME, "a name of {} characters")
-
-
-def check_depth(depth: int) -> None:
-    """Raises `LimitError` for a stack that is too deep."""
-    limits.check(depth, limits.DEEPEST_STACK, "a stack of {} frames")
 
 
 def stack_of(

@@ -7,20 +7,13 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from jitprof.errors import RecordingError
-from jitprof.loading.foreign.imported import (
-    HIDES_WAITS,
-    NO_ID,
-    VMPROF,
-    Imported,
-    check_name,
-    stack_of,
-)
+from jitprof.loading.foreign.imported import HIDES_WAITS, NO_ID, VMPROF, Imported, stack_of
 from jitprof.loading.foreign.times import thread_samples
 from jitprof.loading.foreign.vmprof_frames import Frames
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Run
 from jitprof.model.stacks import Frame
-from jitprof.recording.limits import Expansion
+from jitprof.recording.limits import Expansion, check_name
 
 # A file begins with the C longs 0, 3 and 0.
 _WIDE, _NARROW = struct.pack("<3q", 0, 3, 0), struct.pack("<3i", 0, 3, 0)

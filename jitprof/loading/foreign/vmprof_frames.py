@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from jitprof.loading.foreign.imported import LIBRARY, check_depth
+from jitprof.loading.foreign.imported import LIBRARY
 from jitprof.model.stacks import Frame
 from jitprof.recording.constants import Gap
+from jitprof.recording.limits import check_depth
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED
 
 _NAME = re.compile(r"(\w++):(.*?):(-?\d{1,9}):(.*)", re.DOTALL)

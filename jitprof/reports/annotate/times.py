@@ -5,19 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
-from jitprof.analysis.folding import (
-    ADAPTING,
-    COMPILING,
-    IMPORTING,
-    POOL_FRAMES,
-    fold_stack,
-    folding,
-)
+from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_FRAMES, fold_stack
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Place
 from jitprof.model.stacks import Frame, FunctionKey, Stack, function_key
-from jitprof.reports.passes import is_inlined, self_and_total
+from jitprof.reports.passes import is_inlined
 from jitprof.sources.reading import COMMAND_FILE
 
 _PLACEHOLDERS = (ADAPTING, COMPILING, IMPORTING, *POOL_FRAMES.values())
@@ -65,10 +58,10 @@ def times_by_line(profile: Profile, by_signature: bool) -> dict[Subject, Functio
     def line(node: int) -> tuple[Subject, int | None]:
         return sites[node].subject, sites[node].frame.line
 
-    found = {key: FunctionTimes(*x) for key, x in self_and_total(tree, weights, subject).items()}
+    found = {key: FunctionTimes(*x) for key, x in tree.self_and_total(weights, subject).items()}
     for key, seconds in tree.totals(running, subject).items():
         found[key].running_seconds = seconds
-    for (key, number), times in self_and_total(tree, weights, line).items():
+    for (key, number), times in tree.self_and_total(weights, line).items():
         found[key].lines[number] = Times(*times)
     last_with_source = tree.innermost(_can_have_source)
     first_below = tree.outermost(lambda _: True, below=_can_have_source)
@@ -90,7 +83,7 @@ class _SiteTree(CallTree[_Site]):
 
     def __init__(self, profile: Profile) -> None:
         super().__init__()
-        self._folded, self._places = folding(profile._tree).tree, profile._place_tree
+        self._folded, self._places = profile._tree, profile._place_tree
         self._last_python = self._folded.innermost(lambda frame: frame.kind == "python")
         self._known: dict[tuple[int, int], int] = {}
         owner = cache(_owner)

@@ -6,12 +6,11 @@ from collections.abc import Callable
 
 from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
-from jitprof.model.call_tree import CallTree
+from jitprof.model.call_tree import CallTree, K
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame
 from jitprof.reports.exports.marks import TRAILER
 from jitprof.reports.exports.names import file_of, line_of, name_of
-from jitprof.reports.passes import K, self_and_total
 
 _Key = tuple[str, int, str]
 _Row = tuple[int, int, float, float]
@@ -32,7 +31,7 @@ def export(profile: Profile, options: Options) -> bytes:
     samples = [(nodes[stack._node], stack.samples) for stack in profile.stacks]
 
     def rows(key: Callable[[int], K | None]) -> dict[K, _Row]:
-        counts, times = tree.totals(samples, key), self_and_total(tree, seconds, key)
+        counts, times = tree.totals(samples, key), tree.self_and_total(seconds, key)
         return {each: (count, count, *times[each]) for each, count in counts.items()}
 
     def call(node: int) -> tuple[_Key, _Key] | None:

@@ -10,7 +10,7 @@ from jitprof.analysis.places import place
 from jitprof.model.profile import Function, Profile, Unit
 from jitprof.model.stacks import function_key
 from jitprof.reports.layout import text
-from jitprof.reports.passes import largest_first, seconds_by_node, self_and_total
+from jitprof.reports.passes import largest_first, seconds_by_node
 from jitprof.reports.tables import USUAL_ROWS, omission
 from jitprof.reports.views.flat import function_table, name_cells
 
@@ -37,7 +37,7 @@ class Lines:
 def lines(profile: Profile, options: Options) -> Lines:
     folded = options.apply(profile)
     site = folded._tree.by_frame(lambda frame: (function_key(frame), frame.line))
-    times = self_and_total(folded._tree, seconds_by_node(folded), site)
+    times = folded._tree.self_and_total(seconds_by_node(folded), site)
     found = [Line(*key, *seconds, line) for (key, line), seconds in times.items()]
     found.sort(key=lambda line: largest_first(line.self_seconds, line.total_seconds))
     shown = found[: options.rows(USUAL_ROWS)]

@@ -219,9 +219,9 @@ class Summary:
 def summary(profile: Profile, options: Options) -> Summary:
     states = seconds_by_state(profile.stacks)
     notes = notes_on(profile, includes_lost=False)  # they have a line of their own
+    virtual = virtual_functions(profile)  # quicker before folding adds virtual frames to the tree
     shown = options.apply(profile)
     room = _SCREEN_LINES - _FIXED_LINES - len(states) - len(_note_lines(notes))
-    virtual = virtual_functions(profile)
     listed = virtual[: options.limit or _virtual_rows(room)]
     if listed:
         room -= _VIRTUAL_HEADING_LINES + len(listed)
@@ -315,7 +315,8 @@ def _hot_functions(profile: Profile, limit: int | None, room: int) -> Sequence[F
 
 
 def _seconds_in(leaf: Frame, profile: Profile) -> float:
-    return sum((stack.seconds for stack in profile.stacks if stack._leaf == leaf), 0.0)
+    is_leaf = profile._tree.by_frame(lambda frame: frame == leaf)
+    return sum((stack.seconds for stack in profile.stacks if is_leaf(stack._node)), 0.0)
 
 
 def _count_gaps(profile: Profile) -> dict[str, int]:

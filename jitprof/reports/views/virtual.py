@@ -49,7 +49,7 @@ def virtual(profile: Profile, options: Options) -> Virtual:
 def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
     """By total time. Pass a profile that is not folded: folding adds virtual frames of its own."""
     tree, virtual_tree = profile._tree, CallTree[FunctionKey]()
-    if not any(frame.kind == "virtual" for frame in tree.frames[1:]):
+    if not tree.has(lambda frame: frame.kind == "virtual"):
         return []
     own_work = own_work_starts(tree)
     nodes = tree.rewrite(virtual_tree, lambda x: function_key(x) if x.kind == "virtual" else None)
