@@ -9,7 +9,6 @@ from operator import attrgetter
 from jitprof.base.variants import shown_name
 from jitprof.errors import FileAccessError, RecordingError, UsageError
 from jitprof.loading.ambiguity import ambiguous_in
-from jitprof.loading.foreign import formats
 from jitprof.loading.foreign.imported import NO_ID, Imported, check_units, is_imported
 from jitprof.loading.foreign.times import within
 from jitprof.loading.local_symbols import LocalSymbols
@@ -67,9 +66,21 @@ def load(
     return replace(profile, _runs=tuple(runs))
 
 
+def _check_foreign_head(head: bytes, path: str) -> None:
+    from jitprof.loading.foreign import formats  # slow to import, and seldom needed
+
+    formats.check_head(head, path)
+
+
+def _read_foreign(data: bytes, path: str, tree: CallTree[Frame], expansion: Expansion) -> Imported:
+    from jitprof.loading.foreign import formats
+
+    return formats.read(data, path, tree, expansion)
+
+
 def _read(named: list[str], brought: list[str]) -> Iterator[tuple[str, bytes]]:
     for path in named:
-        yield path, read_file(path, formats.check_head)
+        yield path, read_file(path, _check_foreign_head)
     for path in brought:
         with suppress(FileAccessError):  # it was empty, and its process has just removed it
             yield path, read_file(path)
@@ -175,7 +186,10 @@ class _Loader:
         contents.forget_samples()
 
     def add_foreign(self, path: str, data: bytes) -> None:
-        imported, selection = formats.read(data, path, self._tree, self._expansion), self._selection
+        imported, selection = (
+            _read_foreign(data, path, self._tree, self._expansion),
+            self._selection,
+        )
         _check_selection(imported, selection)
         started_ns = _started_ns(imported)
         if started_ns:
@@ -249,7 +263,7 @@ def _start_of_any(path: str, data: bytes, selection: Selection) -> int:
     if not is_foreign(data):
         return start_of(data, path).wall_ns
     with _naming(path):
-        imported = formats.read(data, path, CallTree(), Expansion())
+        imported = _read_foreign(data, path, CallTree(), Expansion())
     _check_selection(imported, selection)
     return _started_ns(imported)
 

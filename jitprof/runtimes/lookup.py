@@ -9,9 +9,6 @@ from jitprof.model.stacks import Frame
 from jitprof.runtimes import RUNTIMES, table_of
 from jitprof.runtimes.table import FrameRole, Frames, Runtime
 
-_Rule = tuple[re.Pattern[str], FrameRole, Runtime]
-"""A pattern for functions' names, the role of those that match, and whose they are."""
-
 
 @cache
 def runtimes() -> tuple[Runtime, ...]:
@@ -19,19 +16,14 @@ def runtimes() -> tuple[Runtime, ...]:
     return tuple(map(table_of, RUNTIMES))
 
 
-def roles(frame: Frame) -> frozenset[FrameRole]:
-    """What any runtime's table says that a frame is for."""
-    return frozenset(_owners(frame.name, frame.kind, frame.file, frame.library))
-
-
 def has_role(frame: Frame, role: FrameRole) -> bool:
     """Whether any runtime's table gives a frame this role."""
-    return role in _owners(frame.name, frame.kind, frame.file, frame.library)
+    return _owner(role, frame.name, frame.kind, frame.file, frame.library) is not None
 
 
 def runtime_of(frame: Frame, role: FrameRole) -> Runtime | None:
     """The runtime whose table gives a frame this role, if any does."""
-    return _owners(frame.name, frame.kind, frame.file, frame.library).get(role)
+    return _owner(role, frame.name, frame.kind, frame.file, frame.library)
 
 
 def runtime_of_symbol(symbol: str) -> Runtime | None:
@@ -63,21 +55,24 @@ def advice(topic: str) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def _owners(
-    name: str, kind: str, file: str | None, library: str | None
-) -> dict[FrameRole, Runtime]:
-    rules = _rules_for(kind, file, library)
-    return {role: runtime for pattern, role, runtime in rules if pattern.match(name)}
+def _owner(
+    role: FrameRole, name: str, kind: str, file: str | None, library: str | None
+) -> Runtime | None:
+    for pattern, runtime in _patterns_for(role, kind, file, library):
+        if pattern.match(name):
+            return runtime
+    return None
 
 
-@lru_cache(maxsize=1 << 12)
-def _rules_for(kind: str, file: str | None, library: str | None) -> list[_Rule]:
+@lru_cache(maxsize=1 << 14)
+def _patterns_for(
+    role: FrameRole, kind: str, file: str | None, library: str | None
+) -> list[tuple[re.Pattern[str], Runtime]]:
     """Many functions share a file or library, so all conditions but the name are tested once."""
     return [
-        (re.compile(frames.name or ""), role, runtime)
-        for runtime in runtimes()
-        for role, alternatives in runtime.frames.items()
-        for frames in alternatives
+        (re.compile(frames.name or ""), runtime)
+        for runtime in reversed(runtimes())
+        for frames in runtime.frames.get(role, ())
         if _may_hold(frames, kind, slashed(file), library or "")
     ]
 

@@ -13,7 +13,7 @@ from jitprof.recording.constants import LAUNCH_CODE, Gap
 from jitprof.recording.contents import Contents, Function, GeneratedCode, State
 from jitprof.recording.format import GAP_CODE
 from jitprof.recording.limits import Expansion, check_depth
-from jitprof.runtimes.lookup import roles
+from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.frames import NOT_RECORDED, FrameResolver
 from jitprof.symbols.pools import PoolOverhead, launch_frame, pool_activity
@@ -175,9 +175,8 @@ class StackResolver:
         has_gap, state, calls_compiler = False, "", False
         for frame in frames:
             has_gap |= frame.kind == "unknown"
-            if found := roles(frame):
-                state = next((name for role, name in _IMPLIED_STATES if role in found), state)
-                calls_compiler |= FrameRole.COMPILE_CALL in found
+            state = next((name for role, name in _IMPLIED_STATES if has_role(frame, role)), state)
+            calls_compiler |= has_role(frame, FrameRole.COMPILE_CALL)
         numbers = tuple(map(self.tree.number, frames))
         return _Step(frames, numbers, has_gap, state, calls_compiler, place)
 
