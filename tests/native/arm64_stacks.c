@@ -40,7 +40,7 @@ FUNCTION long dynamic(long n) {
 }
 
 FUNCTION void handler(int signal) {
-    for (long n = signal; n < 200000; n++)
+    for (long n = signal; n < CALLS; n++)
         KEEP(dynamic(n));
 }
 

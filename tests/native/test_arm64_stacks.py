@@ -19,6 +19,24 @@ SIGNED = "-mbranch-protection=pac-ret+leaf+b-key"
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
+def record(tmp_path, *flags):
+    """The samples of each complete stack under the handler, and the number of all samples there."""
+    source, program = NATIVE_TESTS / "arm64_stacks.c", tmp_path / "program"
+    headers = f"-I{jitprof.get_include()}"
+    compile_c(source, headers, "-rdynamic", *flags, *link_to_core(), "-o", program)
+    result = run_executable(program)
+    assert result.returncode == 0, result.stderr
+
+    seen, total = Counter(), 0
+    for line in result.stdout.splitlines():
+        count, is_complete, *names = line.split()
+        if FUNCTIONS.difference(CHAIN[:2]).intersection(names):
+            total += int(count)
+            if is_complete == "1":
+                seen[tuple(name for name in names if name in FUNCTIONS)] += int(count)
+    return seen, total
+
+
 @pytest.mark.parametrize(
     ("flags", "page_size", "least_complete"),
     [
@@ -33,19 +51,15 @@ def test_stacks_are_whole_and_true(tmp_path, monkeypatch, flags, page_size, leas
     monkeypatch.setenv("QEMU_SINGLESTEP", "1")
     monkeypatch.setenv("QEMU_ONE_INSN_PER_TB", "1")
     monkeypatch.setenv("QEMU_PAGESIZE", str(page_size))  # its SVE loads fault with large pages
-    source, program = NATIVE_TESTS / "arm64_stacks.c", tmp_path / "program"
-    headers = f"-I{jitprof.get_include()}"
-    compile_c(source, headers, "-rdynamic", *flags, *link_to_core(), "-o", program)
-    result = run_executable(program)
-    assert result.returncode == 0, result.stderr
-
-    seen, total = Counter(), 0
-    for line in result.stdout.splitlines():
-        count, is_complete, *names = line.split()
-        if FUNCTIONS.difference(CHAIN[:2]).intersection(names):
-            total += int(count)
-            if is_complete == "1":
-                seen[tuple(name for name in names if name in FUNCTIONS)] += int(count)
+    seen, total = record(tmp_path, "-DCALLS=200000", "-Wl,-z,now", *flags)
     assert seen.keys() <= TRUE_STACKS
     assert len(seen) >= 5
     assert seen.total() >= least_complete * total
+
+
+def test_stacks_are_whole_and_true_in_lazy_binding(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_BIND_NOT", "1")  # every call of strlen binds it again
+    seen, total = record(tmp_path, "-DCALLS=2000", "-Wl,-z,lazy", "-fomit-frame-pointer")
+    assert seen.keys() <= TRUE_STACKS
+    # glibc's rules for the resolver's first and last instructions cannot be used.
+    assert seen[CHAIN] > total / 2

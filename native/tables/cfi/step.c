@@ -68,13 +68,16 @@ bool jp_cfi_step(const jp_fde *fde, const jp_cfi_row *row, const jp_registers *c
 
     /* What lies below the stack pointer is left from a call that has returned. */
     const jp_cfi_column *link = &row->columns[fde->return_column];
-    if (row->cfa.location == JP_CFI_IN_REGISTER && row->cfa.number == JP_SP &&
-        link->location == JP_CFI_AT_OFFSET && (intptr_t)(row->cfa_offset + link->number) < 0)
+    bool is_link_on_stack = row->cfa.location == JP_CFI_IN_REGISTER && row->cfa.number == JP_SP &&
+                            link->location == JP_CFI_AT_OFFSET;
+    if (is_link_on_stack && (intptr_t)(row->cfa_offset + link->number) < 0)
         return false;
 
+    /* glibc's lazy binding on arm64 leaves the return address that the PLT pushed above its CFA. */
+    bool is_link_above = JP_HAS_LINK_REGISTER && is_link_on_stack && (intptr_t)link->number >= 0;
     caller->known = 0;
     if (row->columns[JP_SP].location == JP_CFI_UNCHANGED)
-        jp_registers_set(caller, JP_SP, cfa);
+        jp_registers_set(caller, JP_SP, is_link_above ? cfa + link->number + sizeof cfa : cfa);
     for (unsigned number = 0; number < JP_REGISTER_COUNT; number++) {
         const jp_cfi_column *column = &row->columns[number];
         bool kept = column->location == JP_CFI_UNCHANGED && (JP_CALLEE_SAVED >> number & 1);
