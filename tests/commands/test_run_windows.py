@@ -151,7 +151,7 @@ print(child.returncode, "spin" in [each.name for each in profiler.profile.functi
 
 def test_the_system_tells_the_processor_and_when_this_process_began(tmp_path):
     before = time.time_ns()
-    code = "from jitprof import system; print(system.process_start())"
+    code = "from jitprof.base import system; print(system.process_start())"
     began = int(python("-c", code, cwd=tmp_path).stdout)
     assert before - 10**8 < began < time.time_ns()  # that clock moves in ticks
     assert system.cpu_name()
