@@ -215,7 +215,7 @@ def test_threads_that_start_and_end_are_sampled_from_their_own_roots(record, mod
                 started(in_python).join()
     """
     _, profile = record(source, mode)
-    running = [stack for stack in profile.stacks if stack.frames[-1].name == "count_down"]
+    running = under(profile.stacks, "burn")  # under Wine, mostly where it reads the CPU clock
     assert all(stack.complete for stack in running)
     raw, from_python = under(running, "live_briefly"), under(running, "in_python")
     assert samples(raw) + samples(from_python) == samples(running)

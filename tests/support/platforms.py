@@ -11,8 +11,9 @@ HERE = {"win32": "windows", "darwin": "macos"}.get(sys.platform) or {"x86_64": M
 )
 # Wine and qemu, as .ci/python-on runs them.
 IS_EMULATED = "CROSS_BUILD" in os.environ
+IS_WINE = IS_EMULATED and HERE == "windows"
 # Wine's CPU clocks allow only 100 samples a second, so work has to last this many times as long.
-STRETCH = 5 if IS_EMULATED and HERE == "windows" else 1
+STRETCH = 5 if IS_WINE else 1
 IS_ARM = platform.machine() in ("aarch64", "arm64")
 
 # For ctypes and cffi.
