@@ -108,16 +108,20 @@ def test_time_in_the_kernel_counts_on_the_calling_line(record, kind, clock):
         import mmap
         source, buffer = os.open("/dev/urandom", os.O_RDONLY), bytearray(1 << 18)
         pages, marks = mmap.mmap(-1, 4096 * 200, mmap.MAP_PRIVATE), bytes(200)
-        def in_kernel():
+        def in_kernel(count):
+            for _ in range(count):
+                {IN_KERNEL[kind]}
+        # Reading the CPU clock lets the scheduler in, so a busy machine preempts there.
+        def timed(count):
             start = time.thread_time()
-            while time.thread_time() < start + 0.02:
-                # Reading the CPU clock lets the scheduler in, so a busy machine preempts there.
-                for _ in range(10):
-                    {IN_KERNEL[kind]}
+            in_kernel(count)
             return time.thread_time() - start
+        count = 1 + int(50 * 0.02 / timed(50))
         with profiler():
-            for _ in range(40):
-                native.burn(in_kernel())
+            spent = 0
+            while spent < 0.8:
+                native.burn(last := timed(count))
+                spent += last
     """)
     in_kernel = under(profile.stacks, "in_kernel")
     both = seconds(in_kernel) + seconds(under(profile.stacks, "burn"))
@@ -127,7 +131,7 @@ def test_time_in_the_kernel_counts_on_the_calling_line(record, kind, clock):
     on_the_line = [
         stack
         for stack in in_kernel
-        if any(f.name == "in_kernel" and f.line == f.first_line + 5 for f in stack.frames)
+        if any(f.name == "in_kernel" and f.line == f.first_line + 2 for f in stack.frames)
     ]
     assert seconds(on_the_line) > 0.9 * seconds(in_kernel)
 
