@@ -70,6 +70,11 @@ def _on_samples(profile: Profile, includes_lost: bool) -> Iterator[str]:
             f"samples were slow to take, so the rate backed off: {throttled:,} were throttled, and"
             " their time is added to the next sample"
         )
+    if any(run.has_skid for run in runs):
+        yield (
+            "system calls show too much time, since they got samples of the code before them:"
+            " allow perf_event_open, or see docs/limits.md"
+        )
     if any("cpu_timer" in run.clock for run in runs):
         yield (
             "some threads were sampled only on the kernel's tick, which aliases with periodic"

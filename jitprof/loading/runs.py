@@ -68,6 +68,7 @@ def run_of(
         has_memory=bool(contents.memory),
         peak_seconds=peak_ns_in(contents.memory, span) * _NS,
         rounds=contents.rounds if span == ALL_TIME else (),
+        has_skid=bool(last.flags & constants.HAS_SKID),
         _began_ns=start.wall_ns,  # until the earliest is known
     )
 

@@ -91,6 +91,8 @@ class Run:
     rounds: "tuple[Round, ...]" = ()
     """Empty unless the machine's speed was measured, as it is in a benchmark."""
     unit: Unit = "seconds"
+    has_skid: bool = False
+    """Whether system calls had much more of the samples than of the time."""
     _began_ns: int = field(default=0, repr=False, compare=False)
     """How long after the earliest recording it began, whatever range was selected."""
 

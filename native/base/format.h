@@ -88,6 +88,7 @@ enum jp_progress_flag {
     JP_STOPPED = 4,
     JP_WALL_TIME = 8,
     JP_USED_SAMPLER_THREAD = 16,
+    JP_HAS_SKID = 32, /* system calls have had samples of the code before them */
 };
 
 enum { JP_REGION_IS_PLUMBING = 1, JP_LIBRARY_HAS_BUILD_ID = 1, JP_THREAD_NAMED_BY_PROGRAM = 1 };

@@ -30,7 +30,7 @@ static inline int jp_by_thread_id(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* The JP_USED_* flags of the clocks given out since the start. */
+/* The JP_USED_* flags of the clocks given out since the start, and JP_HAS_SKID. */
 uint32_t jp_clock_kinds(void);
 
 /* The CPU time of the clocks' own threads, if they have any. Only differences mean anything, and

@@ -330,7 +330,7 @@ uint32_t jp_clock_thread_at(size_t index) {
 }
 
 uint32_t jp_clock_kinds(void) {
-    return clocks.kinds;
+    return clocks.kinds | (jp_weights_have_skid() ? JP_HAS_SKID : 0);
 }
 
 uint64_t jp_clock_own_cpu_ns(void) {

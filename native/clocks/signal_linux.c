@@ -44,6 +44,8 @@ static void sample(const siginfo_t *info, ucontext_t *context) {
         periods = (uint32_t)value;
     if (!periods)
         return;
+    if (purpose == JP_SIGNAL_SAMPLES || purpose == JP_SIGNAL_RETURN)
+        jp_weights_check_skid(slot, periods, jp_context_ends_system_call(context));
     jp_thread *thread = jp_thread_current();
     thread->returned.from = purpose == JP_SIGNAL_RETURN ? self.returned_from : 0;
     thread->returned.sp = purpose == JP_SIGNAL_RETURN ? self.returned_to_sp : 0;

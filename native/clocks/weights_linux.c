@@ -16,9 +16,14 @@ enum {
     MOST_TICKS_AHEAD = 4,
     /* A tick that follows an event so soon, at the same place, fell in that signal's delivery. */
     DELIVERY_NS = 100000,
+    /* Skid is reported if it is over 1/N of a thread's time, by so many standard errors. */
+    NOTABLE_SKID_SHARE = 20,
+    SKID_ERRORS = 3,
+    SKID_CHECK_NS = 100000000,
 };
 
 static _Atomic int64_t period, tick; /* in ns; set while no clock runs, so they order nothing */
+static _Atomic bool has_skid;        /* orders nothing */
 
 static JP_THREAD_LOCAL struct {
     uint64_t cpu_at_start; /* the slot's, which shows when the thread has a new clock */
@@ -27,6 +32,7 @@ static JP_THREAD_LOCAL struct {
     int64_t kernel, debt;  /* at the last tick */
     int64_t event_period;  /* these three are of the last event */
     uint64_t event_time, event_place;
+    int64_t sent, sent_to_calls; /* the time of all sent samples, and of those in system calls */
 } self;
 
 static int64_t kernel_time(uint32_t thread) {
@@ -38,6 +44,7 @@ static int64_t kernel_time(uint32_t thread) {
 void jp_weights_plan(uint64_t period_ns, uint64_t tick_ns) {
     atomic_store(&period, (int64_t)period_ns);
     atomic_store(&tick, (int64_t)tick_ns);
+    atomic_store(&has_skid, false);
 }
 
 void jp_weights_begin(jp_thread_slot *slot, uint32_t thread) {
@@ -80,6 +87,25 @@ static bool was_queued(const jp_registers *registers) {
 
 uint32_t jp_weigh_sent(uint32_t periods, const jp_registers *registers) {
     return was_queued(registers) ? 0 : periods;
+}
+
+void jp_weights_check_skid(jp_thread_slot *slot, uint32_t periods, bool ends_system_call) {
+    notice_new_clock(slot);
+    int64_t time = periods * atomic_load(&period);
+    self.sent += time;
+    self.sent_to_calls += ends_system_call ? time : 0;
+    if (self.sent % SKID_CHECK_NS >= time || atomic_load(&has_skid))
+        return;
+    int64_t excess =
+        self.sent_to_calls - (kernel_time(0) - self.kernel) - self.sent / NOTABLE_SKID_SHARE;
+    /* The variance of what the ticks count is at most that time, times a tick. */
+    if (excess > 0 &&
+        excess / (atomic_load(&tick) + 1) * excess > SKID_ERRORS * SKID_ERRORS * self.sent_to_calls)
+        atomic_store(&has_skid, true);
+}
+
+bool jp_weights_have_skid(void) {
+    return atomic_load(&has_skid);
 }
 
 uint32_t jp_weigh_event(jp_thread_slot *slot, const jp_registers *registers) {

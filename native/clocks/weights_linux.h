@@ -15,4 +15,10 @@ uint32_t jp_weigh_sent(uint32_t periods, const jp_registers *registers);
 uint32_t jp_weigh_event(jp_thread_slot *slot, const jp_registers *registers);
 uint32_t jp_weigh_tick(jp_thread_slot *slot, const jp_registers *registers);
 
+/* A signal from another processor is slow to arrive, and a system call that ends meanwhile gets it.
+ * The handler passes each such sample to the first. The second tells whether, since the plan, some
+ * thread's system calls have had much more time than the kernel counted. */
+void jp_weights_check_skid(jp_thread_slot *slot, uint32_t periods, bool ends_system_call);
+bool jp_weights_have_skid(void);
+
 #endif

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from jitprof.analysis.notes import notes_on
 from support.stacks import assert_complete, samples, seconds, under
 
 SLOWEST_TICK_RATE = 100
@@ -262,3 +263,42 @@ def test_short_system_calls_have_their_whole_time(record, clock):
     # The total follows the CPU clock to a few ticks, and each of 30 changes may be off by one.
     tolerance = 4.5 * math.sqrt(30 / 6) / 250
     assert seconds(under(profile.stacks, "make_short_calls")) == pytest.approx(spent, abs=tolerance)
+
+
+def test_a_note_tells_when_system_calls_have_had_the_samples_of_other_code(record, clock):
+    in_kernel, profile = record("""
+        from resource import RUSAGE_THREAD, getrusage
+        def poke():
+            os.getppid()
+        def work():
+            for _ in range(1000):
+                for _ in range(150):
+                    pass
+                poke()
+        processors = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [min(processors)])  # for jitprof's threads
+        with profiler(rate=1000):
+            os.sched_setaffinity(0, [max(processors)])
+            before = getrusage(RUSAGE_THREAD)
+            while getrusage(RUSAGE_THREAD).ru_utime < before.ru_utime + 2:
+                work()
+            tell(getrusage(RUSAGE_THREAD).ru_stime - before.ru_stime)
+    """)
+    in_calls = [x for x in under(profile.stacks, "poke") if "getppid" in x.frames[-1].name]
+    excess = (seconds(in_calls) - in_kernel) / profile.seconds
+    has_note = any("system calls show too much time" in note for note in notes_on(profile))
+    # How much skid there is depends on the machine. A quarter is well past the note's threshold.
+    assert has_note or excess < 0.25
+    assert not (has_note and clock == "perf_event")
+
+
+@pytest.mark.parametrize("work", ["sum(range(10**5))", "os.urandom(1 << 18)"])
+def test_long_system_calls_and_plain_work_get_no_note_on_skid(record, clock, work):
+    _, profile = record(f"""
+        with profiler(rate=1000):
+            while time.thread_time() < 1.2:
+                for _ in range(100):
+                    {work}
+    """)
+    assert profile.seconds > 0.3
+    assert not profile._runs[0].has_skid

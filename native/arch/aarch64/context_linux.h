@@ -14,4 +14,10 @@ static inline void jp_context_read(const ucontext_t *context, jp_registers *regi
     registers->known = JP_ALL_REGISTERS;
 }
 
+/* The registers do not tell. */
+static inline bool jp_context_ends_system_call(const ucontext_t *context) {
+    (void)context;
+    return false;
+}
+
 #endif

@@ -17,4 +17,9 @@ static inline void jp_context_read(const ucontext_t *context, jp_registers *regi
         registers->value[number] = (uintptr_t)context->uc_mcontext.gregs[slots[number]];
 }
 
+/* Whether the signal arrived as a system call returned. `syscall` leaves its successor in rcx. */
+static inline bool jp_context_ends_system_call(const ucontext_t *context) {
+    return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
+}
+
 #endif
