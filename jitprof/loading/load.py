@@ -186,10 +186,8 @@ class _Loader:
         contents.forget_samples()
 
     def add_foreign(self, path: str, data: bytes) -> None:
-        imported, selection = (
-            _read_foreign(data, path, self._tree, self._expansion),
-            self._selection,
-        )
+        imported = _read_foreign(data, path, self._tree, self._expansion)
+        selection = self._selection
         _check_selection(imported, selection)
         started_ns = _started_ns(imported)
         if started_ns:

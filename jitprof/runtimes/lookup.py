@@ -18,7 +18,7 @@ def runtimes() -> tuple[Runtime, ...]:
 
 def has_role(frame: Frame, role: FrameRole) -> bool:
     """Whether any runtime's table gives a frame this role."""
-    return _owner(role, frame.name, frame.kind, frame.file, frame.library) is not None
+    return runtime_of(frame, role) is not None
 
 
 def runtime_of(frame: Frame, role: FrameRole) -> Runtime | None:
@@ -71,7 +71,7 @@ def _patterns_for(
     """Many functions share a file or library, so all conditions but the name are tested once."""
     return [
         (re.compile(frames.name or ""), runtime)
-        for runtime in reversed(runtimes())
+        for runtime in reversed(runtimes())  # of two that match, the later one owns the frame
         for frames in runtime.frames.get(role, ())
         if _may_hold(frames, kind, slashed(file), library or "")
     ]
