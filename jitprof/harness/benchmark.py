@@ -20,7 +20,7 @@ _DEFAULT_SECONDS = 1.0
 # A saved recording may be compared. These give enough samples to tell a change of 15% from 10% in a
 # function with a third of the time.
 _SAVED_RATE, _SAVED_SECONDS = 4999, 2.5
-_LONGEST_SAVED_SECONDS = 3 * _SAVED_SECONDS
+_LONGEST_SAVED_SECONDS = 4 * _SAVED_SECONDS
 _FEWEST_CALLS = 3
 _LONGEST_WARM_UP = 0.1
 # Timing a batch costs some 0.3 µs.
@@ -33,7 +33,8 @@ class _Limits(NamedTuple):
     seconds: float
     calls: int | None
     cpu_seconds: float = 0.0
-    """On a busy machine the calls go on past `seconds`, until they have had this CPU time."""
+    steady_seconds: float = 0.0
+    """On a busy machine the calls go on past `seconds`, until they have had both of these."""
 
 
 def benchmark(
@@ -84,7 +85,8 @@ def _limits(seconds: float | None, calls: int | None, mode: str, is_saved: bool)
         return _Limits(math.inf if seconds is None else seconds, calls)
     if not is_saved:
         return _Limits(_DEFAULT_SECONDS, None)
-    return _Limits(_SAVED_SECONDS, None, _SAVED_SECONDS if mode == "cpu" else 0.0)
+    cpu_seconds = _SAVED_SECONDS if mode == "cpu" else 0.0
+    return _Limits(_SAVED_SECONDS, None, cpu_seconds, _SAVED_SECONDS / 2)
 
 
 def _time_calls(
@@ -131,12 +133,17 @@ def _measure(
     times: list[float] = []
     made, total, calls = 0, 0.0, limits.calls
     began, cpu_end = perf_counter(), process_time() + limits.cpu_seconds
+    seconds = limits.seconds
 
     def has_time_left() -> bool:
+        nonlocal seconds
         passed = perf_counter() - began
-        return passed < limits.seconds or (
-            limits.cpu_seconds > 0 and passed < _LONGEST_SAVED_SECONDS and process_time() < cpu_end
-        )
+        if passed >= seconds and limits.steady_seconds and counter:
+            lacking = max(
+                cpu_end - process_time(), limits.steady_seconds - counter.steady_seconds()
+            )
+            seconds = min(passed + lacking, _LONGEST_SAVED_SECONDS)
+        return passed < seconds
 
     while made != calls and (made < _FEWEST_CALLS or has_time_left()):
         if len(times) == _MOST_TIMES:

@@ -17,6 +17,7 @@ _DEPTHS = 8
 # Changing this work needs a new REFERENCE_VERSION.
 _INTERPRETED_NUMBERS = range(1000, 2200)
 _ATTEMPTS = 3
+_STEADY_WITHIN = 0.02
 
 
 class RoundCounter:
@@ -32,6 +33,16 @@ class RoundCounter:
         self._calls += calls
         if time.perf_counter() - self._began >= self._interval:
             self._end_round()
+
+    def steady_seconds(self) -> float:
+        """How long the calls have had a core to themselves, or shared one at a steady cost.
+
+        Alone, the reference times cluster at their lowest. On a shared core they scatter.
+        """
+        ratios = [each.throughput_ns / each.latency_ns for each in self._rounds]
+        limit = sorted(ratios)[len(ratios) // 10] * (1 + _STEADY_WITHIN) if ratios else 0
+        rounds = zip(self._rounds, ratios, strict=True)
+        return sum(each.wall_ns for each, ratio in rounds if ratio <= limit) * 1e-9
 
     def finish(self) -> list[Round]:
         """Rounds of about equal length, which hold every call."""

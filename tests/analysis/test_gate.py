@@ -28,6 +28,7 @@ def recording(
     rng=None,
     clock=1.0,
     contention=(0.0,),
+    misread=(0.0,),
     interpreter=0.0,
     share=1,
     waited=0.0,
@@ -49,7 +50,8 @@ def recording(
             stacks = [name for name, time in times.items() for _ in range(round(calls * time))]
         written.samples(*((name, now + n) for n, name in enumerate(stacks, 1)))
         now += len(stacks)
-        slowness = 1, 1 + shared, (1 + shared) * (1 + interpreter)
+        seen = 1 + shared + misread[at % len(misread)]
+        slowness = 1, seen, seen * (1 + interpreter)
         reference = (round(REFERENCE_NS * clock * each) for each in slowness)
         cpu_ns = len(stacks) * MS
         waited_ns = round(calls * waited * MS)
@@ -116,6 +118,15 @@ def test_each_function_gets_its_own_drift_when_contention_comes_and_goes():
 @pytest.mark.parametrize("costs", [THIRDS, ONE_SLOWER])
 def test_contention_that_never_varies_leaves_the_verdict_open(costs):
     assert judged(benchmark(THIRDS), benchmark(costs, contention=(0.4,))).verdict == "undecided"
+
+
+def test_reference_times_that_scatter_on_a_shared_core_do_not_pass_for_varying_contention():
+    quiet = benchmark({"b": 1.0})
+    shared = benchmark({"b": 1.0}, contention=(0.6, 0.62), misread=(-0.1, 0.1, 0.05, -0.05, 0.0))
+    for old, new in (quiet, shared), (shared, quiet):
+        comparison, judgement = judge(Tallies([old], [new]), 10)
+        assert judgement.verdict != "fail"
+        assert comparison.total.verdict == "noise"
 
 
 def interpreted(cost=1.0, **options):

@@ -89,6 +89,21 @@ def test_a_saved_benchmark_that_gets_little_cpu_time_goes_on_for_longer(tmp_path
     assert (run.rate, run.duration >= 0.44) == (4999, True)
 
 
+@pytest.mark.parametrize(("scatter", "is_extended"), [(0, False), (1000, True)])
+def test_a_saved_benchmark_goes_on_while_its_core_is_shared(
+    tmp_path, monkeypatch, scatter, is_extended
+):
+    readings = ((40_000, 40_000 + scatter * (n % 20), 40_000) for n in itertools.count())
+    monkeypatch.setattr(RoundCounter, "_time_reference", lambda self: next(readings))
+    monkeypatch.setattr(harness_rounds, "_MOST_REPEATS", 1)
+    monkeypatch.setattr(harness, "_LONGEST_SAVED_SECONDS", 1.5)
+    monkeypatch.setattr(harness, "_SAVED_SECONDS", 0.5)
+    clock = itertools.count(0, 0.001)  # so that no load on the machine changes the count of calls
+    monkeypatch.setattr(harness, "perf_counter", lambda: next(clock))
+    result = jitprof.benchmark(time.sleep, 0.003, path=tmp_path / "kept", mode="wall")
+    assert (result.calls > 200) == is_extended
+
+
 def test_the_reference_work_is_not_optimized_away():
     """Each of its 32,000 steps takes a cycle at least, and no processor runs at 20 GHz."""
     counter = RoundCounter()

@@ -4,12 +4,13 @@ The machine's speed comes from fixed reference work, never from the code under t
 bound by latency follows the CPU's frequency. Work that is bound by throughput, or interpreted,
 also slows under contention: when others use the core's units or its branch predictors. A function
 lies between the two by its sensitivity, which is fitted to how it moved from round to round.
+Contention counts from the least contended rounds of all runs, so one sensitivity fits them all.
 """
 
 import math
 from collections.abc import Sequence
 from operator import truediv
-from statistics import fmean, linear_regression, pvariance, variance
+from statistics import covariance, fmean, variance
 from typing import NamedTuple
 
 from jitprof.analysis.comparison.calls import FEWEST_ROUNDS, rounds_in
@@ -26,15 +27,16 @@ from jitprof.loading.foreign.imported import is_imported
 from jitprof.model.profile import Profile
 from jitprof.recording.rounds import Round
 
-# Before any evidence, compiled code's sensitivity is anywhere from 0 to 1, and Python's is higher.
-_USUAL_SENSITIVITY, _USUAL_IN_INTERPRETER, _SENSITIVITY_VARIANCE = 0.5, 0.75, 1 / 12
+# Before any evidence, compiled code's sensitivity is anywhere from 0 to 1. Python's is near 1.
+_USUAL_SENSITIVITY, _USUAL_IN_INTERPRETER = 0.5, 0.9
+_USUAL_VARIANCE, _VARIANCE_IN_INTERPRETER = 1 / 12, 1 / 25
 _HIGHEST_SENSITIVITY = 1.5
 # A thread that shares its CPU comes back to cold caches, which the reference work is too short to
 # show. This is the usual contention of a thread that is nearly always off the CPU.
 _COLD_CACHES, _COLD_IN_INTERPRETER = 0.04, 0.12
-# A round's reference times are off by this much, which flattens a slope fitted to smaller moves.
-_REFERENCE_ERROR = 0.015
-_LEAST_SLOPE_ERROR = 0.1
+# Contention that moves less than this is only the error of the reference times.
+_LEAST_MOVEMENT = 0.02
+_LEAST_SLOPE_ERROR = 0.05
 
 # Allowances, as margins and as shares of the time, for what the recordings cannot show.
 _OTHER_PROCESS = 0.04  # each process has its code and data at other addresses
@@ -55,13 +57,13 @@ class Estimate(NamedTuple):
 
 
 class _Slowness(NamedTuple):
-    """How many times as long as usual each kind of reference work took."""
+    """How many times as long each kind of reference work took as it does at best."""
 
     latency: float = 1.0
     throughput: float = 1.0
     interpreter: float = 1.0
     off_cpu: float = 0.0
-    """The share of the time that the calling thread was not running, less the usual share."""
+    """The share of the time that the calling thread was not running, less the least share."""
 
 
 class _Response(NamedTuple):
@@ -79,9 +81,11 @@ class _Response(NamedTuple):
 
     def contention(self, machine: _Slowness) -> float:
         """How much more than the clock's frequency says it would slow, at a sensitivity of 1."""
-        own = self.by_kind(machine.throughput, machine.interpreter)
+        interpreter = machine.interpreter / machine.latency - 1
+        # The Python loop is the steadier measure of a shared core, but other things slow it too.
+        shared_core = min(interpreter, 2 * (machine.throughput / machine.latency - 1))
         cold = self.by_kind(_COLD_CACHES, _COLD_IN_INTERPRETER) * machine.off_cpu
-        return own / machine.latency - 1 + cold
+        return self.by_kind(shared_core, interpreter) + cold
 
     def slowness(self, machine: _Slowness) -> float:
         contended = max(1 + self.sensitivity * self.contention(machine), 0.1)
@@ -100,12 +104,11 @@ class Machine:
         runs = [run for profile in (*old, *new) for run in profile._runs if not is_imported(run)]
         has_one_python = len({run.info.get("python") for run in runs}) < 2
         if self.is_measured:
-            times = list(map(_readings, self._rounds))
-            usual = [fmean(kind) for kind in zip(*times[: len(old)], strict=True)]
-            self._by_run = [_relative_to(usual, each, has_one_python) for each in times]
+            best = _best_readings(self._rounds)
+            self._by_run = [_relative_to(best, each, has_one_python) for each in self._rounds]
             self._by_round = [
-                [_relative_to(own, _readings([each]), has_one_python) for each in rounds]
-                for own, rounds in zip(times, self._rounds, strict=True)
+                [_relative_to(best, [each], has_one_python) for each in rounds]
+                for rounds in self._rounds
             ]
         cpus, rates = {run.info.get("cpu") for run in runs} - {None}, [run.rate for run in runs]
         self.has_one_cpu = len(cpus) < 2 or is_steady
@@ -120,7 +123,7 @@ class Machine:
         split = self._first_new
         old, new = mean(runs[:split]).seconds, mean(runs[split:]).seconds
         response = self._response(runs)
-        slowness = list(map(response.slowness, self._by_run))
+        slowness = self._slowness(response)
         drift = fmean(slowness[split:])
 
         variances = [
@@ -131,17 +134,24 @@ class Machine:
         corrected = [run.seconds / slow for run, slow in zip(runs, slowness, strict=True)]
         between = margin_by_spread(corrected[:split], corrected[split:])
 
-        contention = fmean(
-            each.latency * response.contention(each) for each in self._by_run[split:]
+        low, high = (
+            fmean(self._slowness(response._replace(sensitivity=response.sensitivity + by))[split:])
+            for by in (-response.sensitivity_error, response.sensitivity_error)
         )
         unknown = math.hypot(
-            Z * response.sensitivity_error * contention / drift,
+            Z * (high - low) / 2 / drift / (response.running or 1),
             self._allowance_for_one_run(response),
             self._allowance_for_conditions,
         )
         unknown *= response.running * min(old, new / drift)
         least = math.sqrt(unknown**2 + max(0.0, between**2 - within**2))
         return Estimate(old, new, drift, math.hypot(within, least), least)
+
+    def _slowness(self, response: _Response) -> list[float]:
+        """Of each run, against the mean of the old ones."""
+        each_run = list(map(response.slowness, self._by_run))
+        old = fmean(each_run[: self._first_new])
+        return [each / old for each in each_run]
 
     def _allowance_for_one_run(self, response: _Response) -> float:
         if self._is_steady or len(self._rounds) > 2:  # several runs show their own spread
@@ -161,7 +171,8 @@ class Machine:
         response = _Response(running / summed.seconds, interpreted)
         usual = response.by_kind(_USUAL_SENSITIVITY, _USUAL_IN_INTERPRETER)
         fitted = (self._slope(at, run, response) for at, run in enumerate(runs))
-        slopes = [(usual, _SENSITIVITY_VARIANCE), *filter(None, fitted)]
+        doubt = response.by_kind(_USUAL_VARIANCE, _VARIANCE_IN_INTERPRETER)
+        slopes = [(usual, doubt), *filter(None, fitted)]
         precision = sum(1 / error for _, error in slopes)
         sensitivity = sum(slope / error for slope, error in slopes) / precision
         return response._replace(
@@ -170,21 +181,34 @@ class Machine:
         )
 
     def _slope(self, at: int, run: Measure, response: _Response) -> tuple[float, float] | None:
-        """Of one run's time per call against contention, and its variance, if that varied."""
+        """Of one run's time per call against contention, and its variance, if that varied.
+
+        The reference work sees only instants of a round, and that error would flatten a plain
+        regression. The clock's time for the whole calls lacks it, so it is the instrumental
+        variable. That errs the other way if calls differ, so the gap between the two is an error.
+        """
         if len(run.by_round) < 2 * FEWEST_ROUNDS or not any(run.by_round):
             return None
-        contention = list(map(response.contention, self._by_round[at]))
-        if (spread := pvariance(contention)) <= _REFERENCE_ERROR**2:
+        rounds, machines = self._rounds[at], self._by_round[at]
+        work = [
+            each.calls * machine.latency for each, machine in zip(rounds, machines, strict=True)
+        ]
+        times = list(map(truediv, run.by_round, work))
+        whole = list(map(truediv, (each.cpu_ns for each in rounds), work))
+        contention = list(map(response.contention, machines))
+        spread, shared = variance(contention), covariance(contention, whole)
+        if spread < _LEAST_MOVEMENT**2 or shared <= 0:
             return None
-        rounds = zip(run.by_round, self._rounds[at], self._by_round[at], strict=True)
-        times = [seconds / each.calls / machine.latency for seconds, each, machine in rounds]
-        slope, usual = linear_regression(contention, times)
-        if usual <= 0:
+        slope, flattened = covariance(times, whole) / shared, covariance(times, contention) / spread
+        rest = [y - slope * x for x, y in zip(contention, times, strict=True)]
+        if (at_best := fmean(rest) * response.running) <= 0:
             return None
-        errors = [(y - slope * x) / usual for x, y in zip(contention, times, strict=True)]
-        by_errors = pvariance(errors) / (len(times) - 2) / spread
-        flattening = _REFERENCE_ERROR**2 / spread
-        return slope / usual / response.running, by_errors + flattening**2 + _LEAST_SLOPE_ERROR**2
+        by_noise = variance(rest) * variance(whole) / (len(rest) - 2) / shared**2
+        by_noise *= (fmean(times) / fmean(rest)) ** 2  # the slope also moves `at_best`
+        error = (by_noise + (slope - flattened) ** 2 / 4) / at_best**2
+        return slope / at_best, error + (
+            _LEAST_MOVEMENT**2 / 2 / spread
+        ) ** 2 + _LEAST_SLOPE_ERROR**2
 
     def _variance(self, at: int, run: Measure, response: _Response) -> float:
         """Of one run's time: by the spread between its rounds, or by sampling if that is wider."""
@@ -206,10 +230,21 @@ def _readings(rounds: Sequence[Round]) -> list[float]:
     return [*(fmean(kind, [each.calls for each in rounds]) for kind in kinds), off_cpu]
 
 
-def _relative_to(
-    usual: Sequence[float], readings: Sequence[float], has_one_python: bool
-) -> _Slowness:
-    latency, throughput, interpreter = map(truediv, readings[:-1], usual)
+def _best_readings(runs: Sequence[Sequence[Round]]) -> list[float]:
+    """As `_readings` would be at the mean frequency, in the least contended tenth of some run."""
+    means = list(map(_readings, runs))
+    latency = fmean(each[0] for each in means)
+
+    def least(kind: int) -> float:
+        ratios = (sorted(x.reference_ns[kind] / x.latency_ns for x in rounds) for rounds in runs)
+        return latency * min(each[len(each) // 10] for each in ratios)
+
+    return [latency, least(1), least(2), min(each[-1] for each in means)]
+
+
+def _relative_to(best: Sequence[float], rounds: Sequence[Round], has_one_python: bool) -> _Slowness:
+    *times, off_cpu = _readings(rounds)
+    latency, throughput, interpreter = map(truediv, times, best)
     if not has_one_python:  # a slower Python is a change in the program, and not in the machine
         interpreter = throughput
-    return _Slowness(latency, throughput, interpreter, readings[-1] - usual[-1])
+    return _Slowness(latency, throughput, interpreter, off_cpu - best[-1])
