@@ -1,11 +1,13 @@
 """Samples by machine instruction, for the views that look below the source line."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jitprof.model.call_tree import CallTree
 from jitprof.model.stacks import Frame, Stack
+from jitprof.recording.modules import Module
+from jitprof.recording.registers import RegisterSample
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,10 @@ class Code:
     has_lines: bool
     frames_at: Callable[[int], tuple[Frame, ...]]
     """The frame of the instruction at any offset, and those of the calls inlined there."""
+    registers: Sequence[RegisterSample] = ()
+    """Of some of its samples, from the whole recording."""
+    modules: Mapping[str, Module] = field(default_factory=dict)
+    """All those of its recording, by symbol."""
 
 
 class Place(NamedTuple):

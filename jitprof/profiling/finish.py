@@ -1,4 +1,4 @@
-"""Adding native symbols and source to a stopped recording, so that it opens the same anywhere."""
+"""Adding native symbols, source and IR to a stopped recording, so it opens the same anywhere."""
 
 import os
 import struct
@@ -6,16 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from jitprof.errors import JitprofError
+from jitprof.errors import JitprofError, warn_on_failure
 from jitprof.recording.constants import Tag
-from jitprof.recording.contents import Contents, NativeSymbol, parse, read_file
+from jitprof.recording.contents import Contents, GeneratedCode, NativeSymbol, parse, read_file
 from jitprof.recording.format import HEADER_SIZE, pack_record, pack_text
 from jitprof.recording.info import append_records
-from jitprof.runtimes import is_compiler_source
+from jitprof.recording.modules import module_payload
+from jitprof.runtimes import is_compiler_source, module_finders
 from jitprof.sources import capture
 from jitprof.symbols.libraries import NativeNames
 
 _ONLY_FOR_SOURCE = Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.MEMORY
+# Code with fewer register samples has too few samples for a finding.
+_HOT_REGISTERS = 6
 
 
 def finish(path: str, with_source: bool) -> tuple[bytes, bool]:
@@ -71,8 +74,20 @@ def _complete(
         records += capture.sent_records(contents, with_source)
     else:
         records += capture.last_records(contents, with_source, is_compiler_source)
+        records += _module_records(contents) if with_source else b""
     append_records(path, records)
     return records
+
+
+def _module_records(contents: Contents) -> bytes:
+    """What the compilers knew of the sampled code, by which findings name their causes."""
+    regions = ((code, x) for code, x in contents.code.items() if isinstance(x, GeneratedCode))
+    symbols = {code: each.label.symbol for code, each in regions if each.label.symbol}
+    hot = {x for code, x in symbols.items() if len(contents.registers[code]) >= _HOT_REGISTERS}
+    with warn_on_failure("cannot record the compiler's IR, so findings will name fewer causes"):
+        modules = (each for find in module_finders for each in find(symbols.values(), hot))
+        return b"".join(pack_record(Tag.MODULE, module_payload(each)) for each in modules)
+    return b""
 
 
 def _symbols_record(code: int, symbols: dict[int, NativeSymbol]) -> bytes:

@@ -8,6 +8,7 @@ from functools import cache
 from jitprof._native import lib
 from jitprof.base import __version__, command_line, host, system
 from jitprof.recording.format import pack_text
+from jitprof.recording.info import PROCESSORS_KEY
 from jitprof.recording.source import NO_SOURCE_KEY, STARTED_KEY
 from jitprof.sources.freshness import PROGRAM_STARTED
 
@@ -22,6 +23,7 @@ def describe(keeps_source: bool, keeps_arguments: bool) -> dict[str, str]:
         "system": host.SYSTEM,
         "host": host.name(),
         "cpu": _cpu_name(),
+        PROCESSORS_KEY: str(_processors()),
         "command": _command(keeps_source, keeps_arguments),
         "directory": working_directory(),
         STARTED_KEY: str(PROGRAM_STARTED),
@@ -55,6 +57,11 @@ def working_directory() -> str:
         return os.getcwd()
     except OSError:
         return ""
+
+
+def _processors() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 0
 
 
 @cache

@@ -48,6 +48,8 @@ class Compile(NamedTuple):
     name: str
     file: str
     signature: str
+    cache_obstacle: str = ""
+    """Why no later run could load it from a cache, as a key of the runtime's advice and a name."""
 
     @property
     def seconds(self) -> float:
@@ -56,11 +58,12 @@ class Compile(NamedTuple):
 
 def pack_compile(record: Compile) -> bytes:
     """The payload of a COMPILE record."""
-    texts = record.name, record.file, record.signature
+    texts = record.name, record.file, record.signature, record.cache_obstacle
     return struct.pack(f"<{_NUMBERS}", *record[: -len(texts)]) + b"".join(map(pack_text, texts))
 
 
 def read_compile(fields: Fields) -> Compile:
     """Raises `MalformedError` if the payload is cut short."""
-    record = Compile._make((*fields.numbers(_NUMBERS), fields.name(), fields.name(), fields.name()))
+    known = (*fields.numbers(_NUMBERS), fields.name(), fields.name(), fields.name())
+    record = Compile._make((*known, fields.name() if fields.has_more() else ""))
     return record._replace(traits=Trait(record.traits))

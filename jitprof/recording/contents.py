@@ -19,6 +19,8 @@ from jitprof.recording.constants import Tag
 from jitprof.recording.format import Fields, MalformedError, cut_name
 from jitprof.recording.framing import Records
 from jitprof.recording.memory import MemoryRecord, read_memory
+from jitprof.recording.modules import Module, read_module
+from jitprof.recording.registers import RegisterSample, read_registers
 from jitprof.recording.rounds import Round, read_rounds
 from jitprof.recording.samples import Batch, read_leaf_batch, read_node_batch, totals_of
 from jitprof.recording.source import Source, read_excerpt, read_origin
@@ -168,6 +170,10 @@ class Contents:
         self.ambiguous: frozenset[Hashable] = frozenset()
         """The functions whose variants are to be shown apart."""
         self.rounds: tuple[Round, ...] = ()
+        self.registers: defaultdict[int, list[RegisterSample]] = defaultdict(list)
+        """By code id."""
+        self.modules: dict[str, Module] = {}
+        """By each of their symbols."""
         self.damaged_parts = self.damaged_bytes = 0
 
     @property
@@ -397,6 +403,16 @@ def _read_rounds(contents: Contents, fields: Fields) -> None:
     contents.rounds = read_rounds(fields)
 
 
+def _read_registers(contents: Contents, fields: Fields) -> None:
+    code, sample = read_registers(fields)
+    contents.registers[code].append(sample)
+
+
+def _read_module(contents: Contents, fields: Fields) -> None:
+    module = read_module(fields)
+    contents.modules.update(dict.fromkeys(module.symbols, module))
+
+
 def _read_memory(contents: Contents, fields: Fields) -> None:
     contents.memory.append(read_memory(fields, contents.memory))
 
@@ -473,6 +489,8 @@ _READERS: dict[int, Callable[[Contents, Fields], None]] = {
     Tag.ORIGIN: _read_origin,
     Tag.COMPILE: _read_compile,
     Tag.ROUNDS: _read_rounds,
+    Tag.REGISTERS: _read_registers,
+    Tag.MODULE: _read_module,
     Tag.MEMORY: _read_memory,
     Tag.MAPPING: _read_mapping,
     Tag.LATE_NAME: _read_late_name,

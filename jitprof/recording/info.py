@@ -4,6 +4,8 @@ from jitprof.errors import writing
 from jitprof.recording.constants import Tag
 from jitprof.recording.format import pack_record, pack_text
 
+PROCESSORS_KEY = "processors"
+
 _MOST_DIGITS = 20
 
 

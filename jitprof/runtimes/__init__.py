@@ -18,6 +18,9 @@ from jitprof.core.hooks import ImportWatcher
 from jitprof.errors import warn_on_failure, warn_once
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+
+    from jitprof.recording.modules import Module
     from jitprof.runtimes.table import Runtime
 
 RUNTIMES: dict[str, tuple[str, ...]] = {
@@ -52,6 +55,9 @@ class choices:
 
 
 _RUNTIME_OF_PACKAGE = {x.partition(".")[0]: key for key, names in RUNTIMES.items() for x in names}
+
+module_finders: "list[Callable[[Collection[str], Collection[str]], list[Module]]]" = []
+"""Adapters add theirs. Each takes the symbols of all sampled code, and those of hot code."""
 
 _followers: list[Follower] = []
 _users: set[str] = set()

@@ -34,6 +34,7 @@ class FrameRole(enum.Enum):
     UNNAMED_ALLOCATOR = "allocates if it is under an ALLOCATE_WRAPPER, and otherwise frees"
     ALLOCATE_WRAPPER = "generated code that only allocates"
     REFCOUNT = "counts references"
+    CONTAINER = "implements a list, a dictionary or a set for generated code"
 
     DISPATCH = "passes a call from Python to generated code, and converts its values"
     OBJECT_MODE = "generated code that works on Python objects"
@@ -66,6 +67,16 @@ class BytecodeMap(NamedTuple):
     address_size: int
 
 
+class IrEdit(NamedTuple):
+    """A replacement within one line of LLVM IR."""
+
+    relaxation: str
+    """What it is part of. With an empty name it is always made."""
+    line_index: int
+    old: str
+    new: str
+
+
 class Runtime(NamedTuple):
     """The `RUNTIME` of a runtime's file or folder."""
 
@@ -78,7 +89,10 @@ class Runtime(NamedTuple):
     heap: str | None = None
     """What recordings call its heap, if Python code allocates from that."""
     advice: Mapping[str, str] = {}
-    """Sentences for findings and notes, by topic, where those name the runtime's options."""
+    """Sentences for findings and notes, by topic, where those name the runtime's options.
+
+    Those for findings have fields, in braces, for the user's own names.
+    """
 
     symbol: str | None = None
     """A pattern for any part of the symbols of the functions that it compiles."""
@@ -87,5 +101,7 @@ class Runtime(NamedTuple):
     readable_symbol: Callable[[str], str | None] | None = None
     """Gives a name for one of its symbols, and None for any other."""
     bytecode_map: BytecodeMap | None = None
+    ir_edits: Callable[[Sequence[str]], Iterable[IrEdit]] | None = None
+    """Given the lines of a module that it made, how to remove each obstacle to vectorizing."""
     watch_compiles: Callable[[ExitStack], list[object] | None] | None = None
     """Gives a list that grows at each compile until the stack closes; None if not yet imported."""

@@ -100,6 +100,8 @@ class GeneratedRegions:
             references=references,
             has_lines=bool(region.lines or self._source_frames(code_id)),
             frames_at=frames_at,
+            registers=self._contents.registers.get(code_id, ()),
+            modules=self._contents.modules,
         )
 
     def frames_at(self, code_id: int, offset: int) -> list[Frame]:

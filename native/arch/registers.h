@@ -12,6 +12,13 @@ typedef struct {
     uint64_t known;                     /* one bit each */
 } jp_registers;
 
+/* The low parts of an interrupted thread's vector registers, one after another. */
+enum { JP_VECTOR_SIZE = 16 };
+typedef struct {
+    const uint8_t *bytes;
+    unsigned count; /* 0 if they are not known */
+} jp_vector_registers;
+
 #define JP_ALL_REGISTERS (((uint64_t)1 << JP_REGISTER_COUNT) - 1)
 
 /* False if the register is unknown, or the machine has none of that number. */

@@ -14,6 +14,10 @@ static inline uint8_t *jp_put_raw(uint8_t *at, const void *data, size_t size) {
     return at + size;
 }
 
+static inline uint8_t *jp_put_u16(uint8_t *at, uint16_t value) {
+    return jp_put_raw(at, &value, sizeof value);
+}
+
 static inline uint8_t *jp_put_u32(uint8_t *at, uint32_t value) {
     return jp_put_raw(at, &value, sizeof value);
 }

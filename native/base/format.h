@@ -34,6 +34,18 @@ enum jp_tag {
     JP_TAG_EXCERPT = 24,
     JP_TAG_ORIGIN = 25,
     JP_TAG_ROUNDS = 28,
+    JP_TAG_REGISTERS,
+    JP_TAG_MODULE,
+};
+
+/* A sampled value is a small number's top bits and their shift, an address's word within its page,
+ * or neither. */
+enum {
+    JP_VALUE_KEPT_BITS = 4,
+    JP_VALUE_SMALL_BITS = 22,
+    JP_VALUE_NEGATIVE = 0x200,
+    JP_VALUE_ADDRESS = 0x400,
+    JP_VALUE_OTHER = 0x800,
 };
 
 /* Why frames are missing. A gap is a frame whose code id is 0 and whose offset is one of these. */

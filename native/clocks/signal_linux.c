@@ -49,8 +49,10 @@ static void sample(const siginfo_t *info, ucontext_t *context) {
     jp_thread *thread = jp_thread_current();
     thread->returned.from = purpose == JP_SIGNAL_RETURN ? self.returned_from : 0;
     thread->returned.sp = purpose == JP_SIGNAL_RETURN ? self.returned_to_sp : 0;
+    thread->vectors = jp_context_vectors(context);
     jp_keys_allow_reading();
     jp_sampler_take(thread, &registers, periods);
+    thread->vectors.count = 0;
 }
 
 static void handle(int signal, siginfo_t *info, void *context) {

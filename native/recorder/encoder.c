@@ -265,7 +265,7 @@ void jp_encoder_read(void *context, uint32_t tag, const void *message, size_t si
     if (tag == JP_TAG_SAMPLES)
         jp_encoder_add(encoder, sample->thread, jp_encoder_node_of(encoder, sample), sample->time,
                        sample->periods);
-    else if (is_new(encoder, CODE_IDS, *(const uint64_t *)message))
+    else if (tag == JP_TAG_REGISTERS || is_new(encoder, CODE_IDS, *(const uint64_t *)message))
         jp_record_add(&encoder->out, tag, message, size);
 }
 

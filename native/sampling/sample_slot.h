@@ -2,6 +2,7 @@
 #ifndef JP_SAMPLING_SAMPLE_SLOT_H
 #define JP_SAMPLING_SAMPLE_SLOT_H
 
+#include "sampling/register_sample.h"
 #include "sampling/sampler.h"
 #include "unwind/region_hooks.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     jp_step steps[JP_KEPT_STEPS + JP_DEEPEST_WALK];
     jp_guest_frame interpreted[JP_DEEPEST_WALK], pushed[JP_DEEPEST_WALK], reported[JP_DEEPEST_WALK];
     jp_hook_results hooks;
+    jp_register_counts register_counts;
     jp_frame frames[2 * JP_DEEPEST_SAMPLE];
 } jp_sample_slot;
 

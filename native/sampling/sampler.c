@@ -115,6 +115,9 @@ static void record(void *context) {
     if (!jp_sample_record(args->slot, &segment, &head, JP_FOR_SAMPLE)) {
         atomic_fetch_add_explicit(&sampler.lost, 1, memory_order_relaxed);
         atomic_store_explicit(&sampler.lacks_slots, true, memory_order_relaxed);
+    } else if (!args->is_in_pause && args->slot->first_walk.count < JP_KEPT_STEPS) {
+        jp_register_sample_add(&args->slot->register_counts, &args->slot->ring, thread,
+                               args->registers, &args->slot->first_walk);
     }
 }
 

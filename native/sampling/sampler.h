@@ -23,6 +23,7 @@ typedef struct {
     struct {
         uintptr_t from, sp; /* the function, and the stack pointer of its caller */
     } returned;
+    jp_vector_registers vectors; /* set while its handler takes a sample */
     /* Where it left its own stack, while it records an allocation on one of ours; or NULL. Storing
      * it publishes those registers to the thread's own handler. */
     const jp_registers *_Atomic left_stack_at;
@@ -58,7 +59,8 @@ typedef struct {
     enum jp_frame_kind kind;
 } jp_frame;
 
-/* The message tagged JP_TAG_SAMPLES. Any other is the payload of a record that defines code. */
+/* The message tagged JP_TAG_SAMPLES. Any other is the payload of a record: a sample's registers,
+ * or a definition of code. */
 typedef struct {
     uint64_t time;         /* monotonic ns */
     uint64_t serial;       /* 0 unless this is the stack of a sampled allocation */

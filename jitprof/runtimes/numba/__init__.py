@@ -1,6 +1,8 @@
 """Numba on CPU."""
 
 from jitprof.runtimes.numba import compile_events, mangling
+from jitprof.runtimes.numba.advice import ADVICE
+from jitprof.runtimes.numba.relaxations import edits_of
 from jitprof.runtimes.table import FrameRole, Frames, Runtime
 
 _INSTALLED = r"/(site|dist)-packages/numba/"
@@ -42,6 +44,10 @@ RUNTIME = Runtime(
         FrameRole.UNNAMED_ALLOCATOR: [Frames(r"_nrt_python\.[\w.-]+\+0x")],
         FrameRole.ALLOCATE_WRAPPER: [Frames(r"_ol_array_allocate\.<locals>\.impl$")],
         FrameRole.REFCOUNT: [Frames("<numba (incref|decref)>$")],
+        FrameRole.CONTAINER: [
+            Frames(file=r"/numba/(typed/|cpython/(listobj|setobj)\.py)"),
+            Frames("numba_(dict|list|set)_"),
+        ],
         FrameRole.DISPATCH: [
             Frames(library_path=r"/numba/_dispatcher\."),
             Frames("<Python entry of "),
@@ -53,24 +59,10 @@ RUNTIME = Runtime(
     },
     compiler_package="numba",
     heap="numba",
-    advice={
-        "lines": "some Numba code has no lines: call jitprof.enable_lines() before it compiles,"
-        " or use `jitprof run` without --no-recompile (docs/numba.md has the exceptions)",
-        "no_lines": "this code has no lines: use `jitprof run` or jitprof.enable_lines()",
-        "ordered_sum": "If it is a sum of floats, fastmath=True lets LLVM reorder it.",
-        "vector_sum": "It still adds its floats one by one."
-        " fastmath=True lets LLVM reorder the sum.",
-        "builtin_loop": "It is in Numba's own version of a call there."
-        " If that is a sum, write it as a loop.",
-        "division_check": 'Each division checks for zero. Try error_model="numpy".',
-        "object_mode": "Compile it with @njit alone, and keep objmode blocks out of hot loops.",
-        "imbalance": "Even out its iterations, or try numba.set_parallel_chunksize.",
-        "noncontiguous": "Unless it has a loop-carried dependency, try contiguous arrays:"
-        " a [:] array may be strided.",
-        "cache": "cache=True would save that in later runs; the compile view has the details.",
-    },
+    advice=ADVICE,
     symbol=r"B\d{1,2}v\d",  # the ABI tag that numbers each version of a function
     entry_symbol=mangling.PYTHON_ENTRY_PREFIX,
     readable_symbol=mangling.readable,
+    ir_edits=edits_of,
     watch_compiles=compile_events.watch,
 )

@@ -1,10 +1,12 @@
 """Names, lines and parallel regions for the code that llvmlite's adapter registers."""
 
+from functools import partial
 from types import ModuleType
 
+from jitprof import runtimes
 from jitprof.errors import warn_on_failure
 from jitprof.runtimes.llvmlite.binding import client
-from jitprof.runtimes.numba import cache, compile_times, debug_info, parallel
+from jitprof.runtimes.numba import cache, compile_times, debug_info, modules, parallel
 from jitprof.runtimes.numba.catalog import Catalog
 from jitprof.runtimes.numba.compiler import CompilerWatcher
 from jitprof.runtimes.numba.internals import MISMATCH
@@ -20,6 +22,7 @@ def install(module: ModuleType) -> None:
         # Code may get lines only once it is sure to stay out of the user's cache.
         cache.install(catalog)
         debug_info.install(catalog)
+        runtimes.module_finders.append(partial(modules.for_recording, catalog))
     with warn_on_failure(MISMATCH):
         compile_times.install(catalog)
     with warn_on_failure(MISMATCH):

@@ -14,7 +14,8 @@ from typing import Any
 from jitprof import runtimes
 from jitprof.core.hooks import observe, replace, require_functions
 from jitprof.errors import is_from_signal_handler, warn_on_failure, warn_once
-from jitprof.runtimes.numba import debug_info, recompile
+from jitprof.recording.modules import Module
+from jitprof.runtimes.numba import debug_info, modules, recompile
 from jitprof.runtimes.numba.cache_entries import Slot, digest, object_code, our_file, unpickled
 from jitprof.runtimes.numba.catalog import Catalog, label_of
 from jitprof.runtimes.numba.fingerprint import is_same_program
@@ -111,6 +112,7 @@ class _CacheHooks:
             loaded = cache._impl.rebuild(context, payload)
             self._ours[_library_of(loaded)] = digest(object_code(payload))
             self._has_skipped_recompile |= not entry.has_all_lines
+            modules.known.update((x.symbols[0], x) for x in map(Module._make, entry.modules))
             for file in entry.sources:  # Callees that are inlined have no code to name these.
                 capture.remember(file)
             return loaded

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from jitprof import runtimes
 from jitprof.base import __version__
 from jitprof.errors import is_from_signal_handler
+from jitprof.runtimes.numba import modules
 from jitprof.runtimes.numba.catalog import label_of
 from jitprof.runtimes.numba.internals import core, is_numba_file
 
@@ -28,6 +29,8 @@ class Entry(NamedTuple):
     """False if a callee may have come from the user's cache, and so have no lines."""
     payload: bytes | str
     """What Numba would save, pickled; or text that says why the user's entry must run."""
+    modules: list[tuple[Any, ...]]
+    """The fields of each `Module` that its code was made from."""
 
 
 class Slot:
@@ -82,6 +85,7 @@ class Slot:
         files = (
             (file for file in _source_files(library) if not is_numba_file(file)) if library else ()
         )
+        ir = [tuple(each) for each in modules.in_library(library)] if library else []
         sources = {file: _file_digest(file) for file in files if file != self._own_source}
         with contextlib.suppress(OSError):
             try:
@@ -91,7 +95,8 @@ class Slot:
                     raise
                 self._file.flush()
             # A plain tuple, so that the file names no class of jitprof's.
-            self._file.save(self._key, tuple(Entry(self._stamp, sources, has_all_lines, payload)))
+            entry = Entry(self._stamp, sources, has_all_lines, payload, ir)
+            self._file.save(self._key, tuple(entry))
 
 
 def our_file(cache: Any) -> Any:

@@ -5,8 +5,6 @@ look-up in a cache starts a compile, and so does a run of passes that had no loo
 """
 
 import functools
-import os
-import re
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -17,14 +15,12 @@ from jitprof.base.labels import Label
 from jitprof.core.hooks import After, Before, observe, replace, require_functions
 from jitprof.errors import warn_on_failure
 from jitprof.recording.compiles import Trait
+from jitprof.runtimes.numba.cacheability import cache_obstacle
 from jitprof.runtimes.numba.catalog import Catalog, label_of
 from jitprof.runtimes.numba.internals import MISMATCH, core, is_numba_file, python_stack
-from jitprof.runtimes.numba.requests import Request, current_request
+from jitprof.runtimes.numba.requests import current_request
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.runtimes.numba.timeline import SET_UP, Phase, Span, timeline
-
-# The types of functions and jitclasses are known by an address, so no later run finds their entry.
-_ADDRESS = re.compile(r" at 0x|jitclass\.\w+#")
 
 
 def install(catalog: Catalog) -> None:
@@ -83,11 +79,12 @@ def _on_look_up(cache: Any, *_: object, **__: object) -> After | None:
     traits = _origin(request.function, label)
     if getattr(cache, "_enabled", False):
         traits |= Trait.CACHE_MISS
-    if _later_runs_could_find(request):
+    obstacle = cache_obstacle(request.function, request.argument_types)
+    if not obstacle:
         traits |= Trait.CACHEABLE
     # A function counts as failed until it is loaded or its passes have run.
     span = timeline.open(label, traits | (Trait.PART if request.kernel else Trait.FAILED))
-    span.awaits_pipeline = not request.kernel
+    span.awaits_pipeline, span.cache_obstacle = not request.kernel, obstacle
     if request.kernel:
         _note_result(span, request.kernel)
         timeline.enter_phase(span, Phase.LOWERING)
@@ -191,21 +188,7 @@ def _note_result(span: Span, result: Any) -> None:
     has_addresses = getattr(result.library, "_dynamic_globals", None)
     if has_addresses or not all(block.can_cache for block in result.lifted or ()):
         span.traits &= ~Trait.CACHEABLE
-
-
-def _later_runs_could_find(request: Request) -> bool:
-    function = request.function
-    file = function.__code__.co_filename
-    if not (os.path.exists(file) or file.startswith("<ipython-") or "ipykernel_" in file):
-        return False
-    # A closure's values are part of the key, and a dispatcher pickles differently in each run.
-    for cell in function.__closure__ or ():
-        try:
-            if issubclass(type(cell.cell_contents), core("dispatcher").Dispatcher):
-                return False
-        except ValueError:  # The cell is empty.
-            return False
-    return not any(_ADDRESS.search(str(each)) for each in request.argument_types)
+        span.cache_obstacle = "address" if has_addresses else "lifted_block"
 
 
 def _origin(function: FunctionType, label: Label) -> Trait:

@@ -12,7 +12,8 @@ from typing import Any
 from jitprof import runtimes
 from jitprof.base.labels import Label
 from jitprof.core.hooks import After, attempt, observe
-from jitprof.runtimes.numba import ahead_of_time, dropped_locations, statements
+from jitprof.errors import warn_on_failure
+from jitprof.runtimes.numba import ahead_of_time, dropped_locations, modules, statements
 from jitprof.runtimes.numba.catalog import Catalog
 from jitprof.runtimes.numba.internals import MISMATCH, core
 from jitprof.runtimes.numba.line_tables import (
@@ -81,7 +82,8 @@ class _LineWriter:
     def add_with_lines(self, add: Callable[..., None], library: Any, ir_module: Any) -> bool:
         if not isinstance(library, self._jit_library):
             return False
-        subprograms = self._subprograms_in(ir_module, _notes(library).pop(ir_module, None) or {})
+        lowered = _notes(library).pop(ir_module, None) or {}
+        subprograms = self._subprograms_in(ir_module, lowered)
         if not subprograms or "llvm.dbg.cu" in ir_module.namedmetadata or not _is_valid(ir_module):
             return False
         stand_in, self._origins = with_line_tables(ir_module, subprograms)
@@ -91,6 +93,11 @@ class _LineWriter:
             self._origins = {}
         _libraries_with_lines.add(library)
         self._symbols_with_lines.update(subprograms)
+        with warn_on_failure(MISMATCH):
+            for symbol in lowered.keys() & subprograms.keys():
+                label = self._catalog.source_of(symbol) or Label(symbol)
+                label = label._replace(signature=self._catalog.signature_of(symbol))
+                modules.keep(library, stand_in, symbol, label, lowered[symbol].variables)
         return True
 
     def on_function_passes(self, library: Any, module: Any) -> After | None:

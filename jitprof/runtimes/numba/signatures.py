@@ -3,10 +3,33 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+_DATA = "Array", "UniTuple", "List", "Set", "ListType", "DictType", "SetType", "UnicodeType"
+
 
 def signature_text(argument_types: Iterable[Any]) -> str:
     """Such as `(float64[::1], int64)`."""
     return f"({_listed(argument_types)})"
+
+
+def variable_type_text(versions: Iterable[Any]) -> str | None:
+    """The type of a variable that has these in different places, if one text fits them all.
+
+    Numbers count as the widest of them. It is None for what is no data, such as a module.
+    """
+    types = {getattr(each, "literal_type", each) for each in versions}
+    if all(_is_a(each, "Number", "Boolean") for each in types):
+        return str(max(types, key=_rank))
+    texts = {_type_text(each) for each in types if _is_a(each, *_DATA)}
+    return texts.pop() if len(texts) == 1 else None
+
+
+def _is_a(type_: Any, *classes: str) -> bool:
+    return any(kind.__name__ in classes for kind in type(type_).__mro__)
+
+
+def _rank(number: Any) -> tuple[bool, bool, int, str]:
+    width = getattr(number, "bitwidth", 0)
+    return _is_a(number, "Complex"), _is_a(number, "Float"), width, str(number)
 
 
 def _listed(types: Iterable[Any]) -> str:

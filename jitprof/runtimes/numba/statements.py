@@ -16,6 +16,7 @@ from jitprof.runtimes.numba.catalog import generated_body, label_of
 from jitprof.runtimes.numba.compiler import active_lowerers
 from jitprof.runtimes.numba.internals import MISMATCH, core, is_numba_file, python_stack
 from jitprof.runtimes.numba.line_tables import InlinedCall, Place
+from jitprof.runtimes.numba.modules import variables_of
 from jitprof.sources import capture
 
 _NO_LINE = Place("", 0)
@@ -39,6 +40,7 @@ class Statements:
 
     def __init__(self, lowerer: Any) -> None:
         self.origin = _origin(lowerer, active_lowerers())
+        self.variables = variables_of(lowerer)
         self._places: dict[int, Place] = {}
         self._files: set[str] = set()
         self._locs: dict[Any, Any] = {}

@@ -39,6 +39,7 @@ class Span:
         self.phase = Phase.OTHER
         self.awaits_pipeline = False
         """Whether the next run of Numba's passes is this compile, rather than one nested in it."""
+        self.cache_obstacle = ""
         self.lock_depth = 0
         """How often the thread held the compiler lock at the start. It ends below that depth."""
 
@@ -103,6 +104,7 @@ class Timeline(threading.local):
             name=label.name,
             file=label.file or "",
             signature=label.signature or "",
+            cache_obstacle=span.cache_obstacle,
         )
         payload = pack_compile(record)
         lib.jp_recorder_add(Tag.COMPILE, payload, len(payload))

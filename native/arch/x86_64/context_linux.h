@@ -17,6 +17,12 @@ static inline void jp_context_read(const ucontext_t *context, jp_registers *regi
         registers->value[number] = (uintptr_t)context->uc_mcontext.gregs[slots[number]];
 }
 
+static inline jp_vector_registers jp_context_vectors(const ucontext_t *context) {
+    const struct _libc_fpstate *state = context->uc_mcontext.fpregs;
+    return state ? (jp_vector_registers){(const uint8_t *)state->_xmm, 16}
+                 : (jp_vector_registers){0};
+}
+
 /* Whether the signal arrived as a system call returned. `syscall` leaves its successor in rcx. */
 static inline bool jp_context_ends_system_call(const ucontext_t *context) {
     return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
