@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from jitprof.base.wording import duration
 from jitprof.errors import UsageError, printable
 
 if TYPE_CHECKING:
@@ -65,16 +66,9 @@ class Benchmark:
         return f"<Benchmark of {printable(self.name)}: {self._figures()}>"
 
     def _figures(self) -> str:
-        compiling = f", {_duration(self.compile_seconds)} compiling" if self.compile_seconds else ""
+        compiling = f", {duration(self.compile_seconds)} compiling" if self.compile_seconds else ""
         return (
-            f"median {_duration(self.median)}, "
-            f"quartiles {_duration(self.quantile(0.25))} to {_duration(self.quantile(0.75))}, "
+            f"median {duration(self.median)}, "
+            f"quartiles {duration(self.quantile(0.25))} to {duration(self.quantile(0.75))}, "
             f"{self.calls:,} call{'s' * (self.calls != 1)}{compiling}"
         )
-
-
-def _duration(seconds: float) -> str:
-    for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3), ("s", 1)):
-        if seconds * scale < 999.5:
-            return f"{seconds * scale:.3g} {unit}"
-    return f"{seconds:,.0f} s"

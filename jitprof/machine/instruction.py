@@ -18,15 +18,17 @@ class Flow(Enum):
 
 
 class Role(Flag):
-    """What the findings look for. The arithmetic is on one number at a time."""
+    """What the findings look for."""
 
     NONE = 0
-    FLOAT_DIVISION = auto()
-    FLOAT_COMPARE = auto()
-    FLOAT_SUM = auto()
     STORE = auto()
-    LANE_READ = auto()
-    """It takes a float out of a vector. Only for arm64 does LLVM vectorise an ordered sum so."""
+    GATHER = auto()
+    """A gather or a scatter."""
+    SIGN_TEST = auto()
+    """It spreads an integer's sign over a register, or selects by it, as wraparound does."""
+    ON_FLOATS = auto()
+    ON_DOUBLES = auto()
+    """Arithmetic on numbers of that size."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,7 +42,7 @@ class Loop:
     def calls(self) -> tuple[Instruction, ...]:
         return tuple(each for each in self.own_instructions if each.flow is Flow.CALL)
 
-    @property
+    @cached_property
     def is_decoded(self) -> bool:
         """If not, a loop that looks scalar may not be."""
         return all(each.is_decoded for each in self.own_instructions)

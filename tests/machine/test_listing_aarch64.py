@@ -148,38 +148,27 @@ def test_a_call_is_named_in_each_code_model(model):
 
 
 @pytest.mark.parametrize(
-    ("body", "cpu", "label", "message", "advice"),
+    ("body", "cpu", "label", "message"),
     [
-        (SCALE, NEON, "128-bit vectors, 2 lanes", "128-bit vectors, 2 elements at a time", None),
+        (SCALE, NEON, "128-bit vectors, 2 lanes", "128-bit vectors, 2 elements at a time"),
         (
             *(SCALE, SVE, "scalable vectors, 2 lanes per 128 bits"),
-            *("scalable vectors, 2 or more elements at a time", None),
+            "scalable vectors, 2 or more elements at a time",
         ),
-        (SUM_OF_SQUARES, "generic", "128-bit vectors, 2 lanes", "128-bit vectors", "fastmath"),
-        (SUM_OF_SQUARES, SVE, "scalable vectors, 2 lanes per 128 bits", "scalable", "fastmath"),
-        ("%y = fsub TYPE %x, %last", NEON, "scalar", "scalar", "fastmath"),
-        ("%y = fsub TYPE %x, %last" + STORE, NEON, "scalar", "scalar", "early exit"),
-        (
-            "%s = fadd TYPE %x, %last; %y = call TYPE @sin(TYPE %s)",
-            NEON,
-            "scalar",
-            "scalar",
-            "a call",
-        ),
-        (
-            "%zero = fcmp oeq TYPE %x, 0.0; br i1 %zero, label %fail, label %divide; divide:; "
-            "%y = fdiv TYPE %k, %x" + STORE,
-            *(NEON, "scalar", "scalar", "checks for zero"),
-        ),
+        (SUM_OF_SQUARES, "generic", "128-bit vectors, 2 lanes", "128-bit vectors"),
+        (SUM_OF_SQUARES, SVE, "scalable vectors, 2 lanes per 128 bits", "scalable"),
+        ("%y = fsub TYPE %x, %last", NEON, "scalar", "scalar"),
+        ("%y = fsub TYPE %x, %last" + STORE, NEON, "scalar", "scalar"),
+        ("%s = fadd TYPE %x, %last; %y = call TYPE @sin(TYPE %s)", NEON, "scalar", "scalar"),
     ],
 )
-def test_the_listing_and_the_finding_tell_what_a_loop_does(body, cpu, label, message, advice):
+def test_the_listing_and_the_finding_tell_what_a_loop_does(body, cpu, label, message):
     profile = spent_in_main_loop(emitted(body, cpu=cpu))
     lines = [line.plain for line in annotate_asm(profile, Options()).draw(None)]
     assert any(line.endswith(f"loop: {label}, 100.0%") for line in lines), lines
     (finding,) = findings(profile, Options()).findings
     assert message in finding.message
-    assert advice in finding.advice if advice else finding.advice is None
+    assert (finding.cause, finding.advice) == (None, None)  # it has neither source nor IR
 
 
 def words(*numbers):

@@ -185,7 +185,7 @@ def test_a_thread_or_a_state_can_be_hidden(page):
 
 def test_findings_lead_to_their_line_and_compiles_have_a_table(page):
     page.click("#functions button:text-is('early')")
-    page.click("#findings button:has-text('a loop runs scalar')")
+    page.click("#findings button:has-text('reduction_order'):has-text('reorder `total`')")
     assert page.text_content("#lines .chosen").endswith("total += x * x")
     page.click("#show-compiles")
     assert ["kernel", "(float64[::1])"] in [[row[1], row[6]] for row in table(page, "compiles")]

@@ -1,19 +1,27 @@
 """All the findings of a profile."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
-from jitprof.analysis.compiles import cacheable_compiles, is_own_recompile
 from jitprof.analysis.findings.allocation import allocation_findings
-from jitprof.analysis.findings.evidence import LEAST_SHARE, Evidence, Finding
+from jitprof.analysis.findings.compiles import compile_findings
+from jitprof.analysis.findings.containers import container_findings
+from jitprof.analysis.findings.evidence import Evidence, Finding
 from jitprof.analysis.findings.loops import loop_findings
+from jitprof.analysis.findings.math_calls import math_findings
 from jitprof.analysis.findings.parallel import parallel_findings
 from jitprof.analysis.findings.python_boundary import boundary_findings
-from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
-from jitprof.runtimes.lookup import advice
 
-_LEAST_COMPILE_SECONDS = 0.25
+# The earlier ones claim their samples first.
+_FINDERS = (
+    container_findings,
+    math_findings,
+    allocation_findings,
+    loop_findings,
+    boundary_findings,
+    parallel_findings,
+)
 # A thread that was left out would look like one that had no work.
 _ABOUT_ALL_THREADS = ("unbalanced", "spinning")
 
@@ -24,40 +32,29 @@ def find_all(profile: Profile) -> tuple[list[Finding], float]:
     Those with advice come first, the largest share first.
     """
     evidence = Evidence(profile)
-    finders = loop_findings, allocation_findings, boundary_findings, parallel_findings
-    found = _merged(each for finder in finders for each in finder(profile, evidence))
-    found += _compile_findings(profile)
+    found = _merged(each for finder in _FINDERS for each in finder(profile, evidence))
+    found += compile_findings(profile)
     found.sort(key=lambda finding: (finding.advice is None, -finding.share))
     if profile._lacks_threads:
         found = [each for each in found if each.kind not in _ABOUT_ALL_THREADS]
     return found, evidence.seconds
 
 
+def advice_by_line(profile: Profile) -> dict[tuple[str | None, int | None], list[Finding]]:
+    """The findings that have advice, by their file and line."""
+    found: dict[tuple[str | None, int | None], list[Finding]] = {}
+    for each in find_all(profile)[0]:
+        if each.advice and each.file and each.line:
+            found.setdefault((each.file, each.line), []).append(each)
+    return found
+
+
 def _merged(found: Iterable[Finding]) -> list[Finding]:
     """One line may be in several pieces of code: a signature each, or serial and parallel."""
     merged: dict[object, Finding] = {}
     for each in found:
-        key = each.file or each.name, each.line, each.message, each.advice
+        key = each.file or each.name, each.line, each.cause or each.message, each.advice
         if same := merged.get(key):
             each = replace(same, seconds=same.seconds + each.seconds, share=same.share + each.share)
         merged[key] = each
     return list(merged.values())
-
-
-def _compile_findings(profile: Profile) -> Iterator[Finding]:
-    cacheable = cacheable_compiles(profile)
-    seconds = sum(function.seconds for function in cacheable)
-    whole = seconds and sum(each.seconds for each in profile.stacks if not is_own_recompile(each))
-    if whole and seconds >= max(_LEAST_COMPILE_SECONDS, LEAST_SHARE * whole):
-        first, *others = cacheable
-        more = f" and {counted(len(others), 'other function')}" if others else ""
-        yield Finding(
-            "compile",
-            seconds,
-            min(1.0, seconds / whole),
-            first.name,
-            first.file,
-            first.first_line,
-            f"{first.name}{more} took {seconds:.1f} s to compile (share of all time)",
-            advice("cache"),
-        )

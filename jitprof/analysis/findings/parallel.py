@@ -1,21 +1,27 @@
 """Parallel regions whose threads are not all working."""
 
+import ast
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
-from jitprof.analysis.findings.evidence import Evidence, Finding
+from jitprof.analysis.findings.evidence import Diagnosis, Evidence, Finding
 from jitprof.analysis.parallel import Region, regions
+from jitprof.analysis.syntax.kernel import range_of
+from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame
+from jitprof.recording.info import PROCESSORS_KEY, number_in
 from jitprof.runtimes.lookup import advice
 
+_MOST_FAIR_CROWDING = 1.25
 _WORST_FAIR_BALANCE = 0.8
 _MOST_FAIR_OVERHEAD = 1 / 3
 _STANDARD_ERRORS = 4
 
 
 def parallel_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
-    """Those of the kinds "unbalanced" and "spinning"."""
+    """Those of the kinds "oversubscribed", "unbalanced" and "spinning"."""
     for region in regions(profile):
         if not evidence.is_significant(region.seconds, region.samples):
             continue
@@ -23,20 +29,58 @@ def parallel_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]
         overhead = region.seconds - region.working_seconds
         samples = round(region.samples * overhead / region.seconds)
         is_much = evidence.is_significant(overhead, samples)
-        if _is_unbalanced(region):
-            message = (
-                f"a parallel region keeps its {region.thread_count} threads"
-                f" {region.balance:.0%} busy"
-            )
-            yield evidence.finding("unbalanced", region.seconds, site, message, advice("imbalance"))
+        if diagnosis := _oversubscription(profile, region, site):
+            yield evidence.finding("oversubscribed", region.seconds, diagnosis)
+        elif _is_unbalanced(region):
+            yield evidence.finding("unbalanced", region.seconds, _imbalance(evidence, region, site))
         elif is_much and overhead > _MOST_FAIR_OVERHEAD * region.seconds:
+            message = "a parallel region's threads spin, wait and hand out work"
+            change = "Give each launch more work: make the outer loop the parallel one."
             yield evidence.finding(
-                "spinning",
-                overhead,
-                site,
-                "a parallel region's threads spin, wait and hand out work",
-                "Give each launch more work: make the outer loop the parallel one.",
+                "spinning", overhead, Diagnosis(None, site, message, None, change)
             )
+
+
+def _oversubscription(profile: Profile, region: Region, site: Frame) -> Diagnosis | None:
+    """The processes of one host that ran the region at the same moment count together."""
+    pids = {each.pid for each in region.workers}
+    runs = [each for each in profile._runs if each.pid in pids]
+    processors = max((number_in(x.info.get(PROCESSORS_KEY, "")) or 0 for x in runs), default=0)
+    middles = ((each.process.host, each.started + each.duration / 2) for each in runs)
+    at_once = (
+        sum(x.process.host == host and 0 <= moment - x.started <= x.duration for x in runs)
+        for host, moment in middles
+    )
+    processes = max(at_once, default=1)
+    threads = region.thread_count * processes
+    if region.thread_count < 2 or not 0 < processors * _MOST_FAIR_CROWDING < threads:
+        return None
+    in_each = f" in each of {processes} processes" if processes > 1 else ""
+    return Diagnosis(
+        "oversubscription",
+        site,
+        f"a parallel region has {threads} threads on {counted(processors, 'processor')}",
+        f"It was launched with {region.thread_count} threads{in_each}.",
+        advice("oversubscription").format(
+            threads=counted(max(1, processors // processes), "thread")
+        ),
+    )
+
+
+def _imbalance(evidence: Evidence, region: Region, site: Frame) -> Diagnosis:
+    message = f"a parallel region keeps its {region.thread_count} threads {region.balance:.0%} busy"
+    busiest = region.workers[0].working_seconds / region.working_seconds
+    shown = f"The busiest thread does {busiest:.0%} of its work."
+    kernel = evidence.kernels.around(region.file, region.line)
+    # A region is on the line of its first fused loop, which may come before the `prange`.
+    later = (x for x in (kernel.loops if kernel else ()) if x.lineno >= (region.line or 0))
+    for loop in later:
+        if (header := range_of(loop)) and header.is_parallel:
+            start, stop = (ast.unparse(each) for each in (header.start, header.stop))
+            fields = {"start": "" if start == "0" else f"{start} + ", "stop": stop}
+            change = advice("imbalance").format(variable=header.variable, **fields)
+            return Diagnosis("imbalance", replace(site, line=loop.lineno), message, shown, change)
+    return Diagnosis("imbalance", site, message, shown, advice("uneven_work"))
 
 
 def _is_unbalanced(region: Region) -> bool:

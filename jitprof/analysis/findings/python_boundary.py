@@ -1,9 +1,10 @@
 """The cost of calls between Python and compiled code, in either direction."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from jitprof.analysis.findings.evidence import Candidates, Evidence, Finding
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Finding
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
@@ -13,6 +14,7 @@ from jitprof.runtimes.table import FrameRole
 
 # Code that has no Python objects calls nothing of CPython's but its allocator and the GIL.
 _OBJECT_API = re.compile(r"_?Py(?!Mem_|GILState_|Eval_(Save|Restore)Thread)")
+_REFLECTED = re.compile(r"\b(list|set)\[")
 
 
 def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
@@ -20,20 +22,21 @@ def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]
     tree = profile._tree
     boundary = _Boundary(tree, evidence)
     dispatching = Candidates[tuple[Frame, str]](evidence)
+    in_container = evidence.under(FrameRole.CONTAINER)
     for stack in evidence.stacks:
         entry = boundary.dispatch_entry(stack._node)
         if entry and (runtime := runtime_of(tree.frames[entry], FrameRole.DISPATCH)):
             caller = evidence.site(tree.parents[entry])
-            if caller.kind == "python":
+            if caller.kind == "python" and not in_container[stack._node]:
                 dispatching.add((caller, runtime.name), caller, stack)
-    for (_, name), site, seconds in dispatching.significant():
-        yield evidence.finding(
-            "dispatch",
-            seconds,
-            site,
-            f"calls into {name} spend this on dispatch, unboxing and boxing",
-            "Make fewer, larger calls: compile the calling loop too, and pass arrays.",
-        )
+    for key, site, seconds in dispatching.significant():
+        message = f"calls into {key[1]} spend this on dispatch, unboxing and boxing"
+        change = "Make fewer, larger calls: compile the calling loop too, and pass arrays."
+        diagnosis = Diagnosis(None, site, message, advice=change)
+        if signature := _reflecting_signature(profile, dispatching.rows[key], seconds):
+            shown = f"Most of it is in the entry for the signature {signature}."
+            diagnosis = Diagnosis("typed_container", site, message, shown, advice("reflected"))
+        yield evidence.finding("dispatch", seconds, diagnosis)
 
     with_objects = Candidates[FunctionKey](evidence)
     for each in profile._code_samples:
@@ -41,7 +44,17 @@ def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]
             with_objects.add(function_key(line), line, each)
     for _, site, seconds in with_objects.significant():
         message = "compiled code works on Python objects (object mode)"
-        yield evidence.finding("object_mode", seconds, site, message, advice("object_mode"))
+        diagnosis = Diagnosis(None, site, message, advice=advice("object_mode"))
+        yield evidence.finding("object_mode", seconds, diagnosis)
+
+
+def _reflecting_signature(profile: Profile, stacks: Iterable[object], seconds: float) -> str | None:
+    """The one with a Python list or set whose entry has most of this dispatching."""
+    own, by_signature = set(map(id, stacks)), defaultdict[str, float](float)
+    for each in profile._code_samples:
+        if id(each.stack) in own and _REFLECTED.search(each.place.code.signature or ""):
+            by_signature[each.place.code.signature or ""] += each.seconds
+    return next((x for x, taken in by_signature.items() if taken > seconds / 2), None)
 
 
 class _Boundary:

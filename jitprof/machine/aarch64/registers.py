@@ -25,6 +25,12 @@ def held_after(instruction: Instruction, held: Held) -> Held:
     return {register: held[register] for register in _kept(instruction, held)}
 
 
+def written_by(instruction: Instruction) -> set[str]:
+    """The general registers that an instruction may change."""
+    everything = {f"x{number}": "" for number in range(31)}
+    return everything.keys() - _kept(instruction, everything)
+
+
 def _kept(instruction: Instruction, held: Held) -> set[str]:
     """The registers of `held` that an instruction is known to leave alone."""
     operands = instruction.operands

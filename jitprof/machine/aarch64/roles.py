@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from jitprof.machine.instruction import Instruction, Role
 
+_ARITHMETIC = r"f(add|sub|mul|div|sqrt|n?madd|n?msub|ml[as]) "
 # Each is matched against the start of an instruction's text.
 _ROLES = (
-    (re.compile(r"fdiv [hsd]\d"), Role.FLOAT_DIVISION),
-    (re.compile(r"fc?cmpe? "), Role.FLOAT_COMPARE),
-    (re.compile(r"f(add|sub|n?madd|n?msub) [hsd]\d"), Role.FLOAT_SUM),
-    (re.compile(r"fadda "), Role.FLOAT_SUM | Role.LANE_READ),
-    (re.compile(r"(mov|dup) [hsd]\d+, v"), Role.LANE_READ),
+    (re.compile(r"(ld|st)1\w+ .*\[.*z\d+\.[sd]"), Role.GATHER),
     (re.compile(r"st\w+ "), Role.STORE),
+    (re.compile(r"(and|asr) x.*#(63|0x3f)$"), Role.SIGN_TEST),
+    (re.compile(rf"{_ARITHMETIC}(s\d|[vz]\d+\.\d?s)"), Role.ON_FLOATS),
+    (re.compile(rf"{_ARITHMETIC}(d\d|[vz]\d+\.\d?d)"), Role.ON_DOUBLES),
 )
 
 

@@ -5,7 +5,7 @@ import re
 from jitprof.machine.callees import Held
 from jitprof.machine.instruction import Flow, Instruction
 
-_FULL_NAMES = {
+FULL_NAMES = {
     **{part: f"r{x}x" for x in "abcd" for part in (f"r{x}x", f"e{x}x", f"{x}x", f"{x}l", f"{x}h")},
     **{part: f"r{x}" for x in ("si", "di", "bp") for part in (f"r{x}", f"e{x}", x, f"{x}l")},
     **{f"r{number}{size}": f"r{number}" for number in range(8, 16) for size in ("", "d", "w", "b")},
@@ -34,9 +34,15 @@ def held_after(instruction: Instruction, held: Held) -> Held:
         return held | {first: instruction.reference}
     if not held:
         return held
-    if instruction.mnemonic == "mov" and first in _FULL_NAMES and operands[1] in held:
+    if instruction.mnemonic == "mov" and first in FULL_NAMES and operands[1] in held:
         return held | {first: held[operands[1]]}
     return {register: held[register] for register in _kept(instruction, operands, held)}
+
+
+def written_by(instruction: Instruction) -> set[str]:
+    """The general registers that an instruction may change, by their full names."""
+    everything = dict.fromkeys(FULL_NAMES.values(), "")
+    return everything.keys() - _kept(instruction, instruction.operands.split(", "), everything)
 
 
 def _kept(instruction: Instruction, operands: list[str], held: Held) -> set[str]:
@@ -48,9 +54,9 @@ def _kept(instruction: Instruction, operands: list[str], held: Held) -> set[str]
         return set(held)
     is_plain = "mm" in instruction.operands or (operation == "imul" and len(operands) > 1)
     if _WRITES_FIRST.fullmatch(operation) or (is_plain and "str" not in operation):
-        return held.keys() - {_FULL_NAMES.get(operands[0])}
+        return held.keys() - {FULL_NAMES.get(operands[0])}
     if _ACCUMULATOR.fullmatch(operation):
         return held.keys() - {"rax", "rdx"}
     if operation in ("xchg", "xadd", "cmpxchg", "mulx"):
-        return held.keys() - {"rax", *map(_FULL_NAMES.get, operands)}
+        return held.keys() - {"rax", *map(FULL_NAMES.get, operands)}
     return set()

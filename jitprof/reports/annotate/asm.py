@@ -8,6 +8,8 @@ from itertools import chain, islice
 
 from rich.text import Text
 
+from jitprof.analysis.findings.collect import advice_by_line
+from jitprof.analysis.findings.evidence import Finding
 from jitprof.analysis.folding import fold
 from jitprof.analysis.options import Options
 from jitprof.analysis.source_text import Sources
@@ -28,6 +30,7 @@ from jitprof.reports.annotate.asm_rows import (
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
 from jitprof.reports.layout import text
 from jitprof.reports.passes import largest_first
+from jitprof.reports.views.findings import draw_findings
 from jitprof.reports.views.flat import ranked
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
@@ -38,12 +41,16 @@ class MachineCode:
     seconds: float
     functions: Sequence[AnnotatedCode]
     omitted: int
+    findings: Sequence[Finding] = ()
+    """Those with advice, on the lines that this code was made from."""
 
     def draw(self, width: int | None) -> Iterator[Text]:
         if not self.functions:
             yield text("No generated code with recorded instructions was sampled; drop --asm.")
         blocks = (function.draw(self.seconds, width) for function in self.functions)
         yield from layout.spaced(blocks, self.omitted)
+        yield from [Text()] * bool(self.findings)
+        yield from draw_findings(self.findings, width)
 
 
 @dataclass
@@ -68,7 +75,10 @@ def annotate_asm(profile: Profile, options: Options) -> MachineCode:
         shown = [code for code in codes if sampled[code].heat >= least]
     shown = shown[: options.rows(USUAL_FUNCTIONS)]
     annotated = _annotate_all(profile, {code: sampled[code] for code in shown}, options.abridged)
-    return MachineCode(profile.seconds, list(annotated.values()), len(codes) - len(shown))
+    places = {each.place for each in profile._code_samples if each.place.code in annotated}
+    lines = {(x.file, x.line) for code, offset in places for x in code.frames_at(offset)}
+    found = [x for line, own in advice_by_line(profile).items() if line in lines for x in own]
+    return MachineCode(profile.seconds, list(annotated.values()), len(codes) - len(shown), found)
 
 
 def annotated_codes(profile: Profile, count: int) -> dict[Code, AnnotatedCode]:

@@ -1,11 +1,13 @@
 """Annotated source: the hottest functions, with each line's share of the time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from rich.text import Text
 
+from jitprof.analysis.findings.collect import advice_by_line
+from jitprof.analysis.findings.evidence import Finding
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import path_in_library
 from jitprof.analysis.source_text import SourceFile, Sources
@@ -17,6 +19,7 @@ from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
 from jitprof.reports.annotate.times import FunctionTimes, Subject, Times, times_by_line
 from jitprof.reports.layout import percent, text
 from jitprof.reports.passes import largest_first
+from jitprof.reports.views.findings import finding_lines
 from jitprof.runtimes.lookup import runtime_of_code
 from jitprof.runtimes.table import Runtime
 
@@ -45,6 +48,8 @@ class SourceLine:
     callees: Sequence[Callee]
     """Those with no source of their own: native code, compiles and imports."""
     elided: bool
+    findings: Sequence[Finding] = ()
+    """Those on this line that have advice."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class AnnotatedFunction(Function):
                         yield text(f"{'...':>{layout.SHARES_WIDTH + 2 + digits}}", "dim")
                     last = line.line
                     yield layout.fitted(self._row(line, source, digits, seconds), width)
+                    yield from finding_lines(line.findings, width, layout.SHARES_WIDTH + 4 + digits)
 
     def _row(self, line: SourceLine, source: Text, digits: int, seconds: float) -> Text:
         least = NOTABLE_SHARE * self.total_seconds
@@ -134,7 +140,21 @@ def annotate(profile: Profile, options: Options, by_signature: bool = False) -> 
         _annotated(each, times[each], sources, options.abridged, runtimes.get(each.function.name))
         for each in shown
     ]
+    found = advice_by_line(profile)
+    annotated = [_with_findings(each, found) for each in annotated]
     return Annotation(profile.seconds, annotated, len(subjects) - len(shown), profile.unit)
+
+
+def _with_findings(
+    function: AnnotatedFunction, found: dict[tuple[str | None, int | None], list[Finding]]
+) -> AnnotatedFunction:
+    """Each is shown once, in the hottest function that has its line."""
+    lines = [
+        replace(each, findings=own, elided=False) if own else each
+        for each in function.lines
+        for own in [found.pop((function.file, each.line), None)]
+    ]
+    return replace(function, lines=lines)
 
 
 def _is_notable(function: FunctionKey, times: FunctionTimes, least: float) -> bool:

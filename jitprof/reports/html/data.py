@@ -134,7 +134,7 @@ def _totals(profile: Profile) -> str:
 
 def _findings(profile: Profile, functions: FunctionsByName) -> list[dict[str, Any]]:
     return [
-        asdict(replace(each, message=printable(each.message)))
+        {key: printable(x) if isinstance(x, str) else x for key, x in asdict(each).items()}
         | {
             "place": printable(place(each.file, each.line, None) or each.name),
             "index": functions.number_of(each.name, each.file, each.line),

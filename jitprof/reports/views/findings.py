@@ -38,19 +38,34 @@ def findings(profile: Profile, options: Options) -> Findings:
 
 
 def draw_findings(found: Sequence[Finding], width: int | None) -> Iterator[Text]:
-    """Each finding's share, place, message and advice, wrapped to `width`."""
+    """Each finding's share, place, message, evidence and advice, wrapped to `width`."""
     for finding in found:
-        share = text(f"{finding.share:4.0%}  ", "bold yellow" if finding.advice else "green")
+        share = text(f"{finding.share:4.0%}  ", "bold yellow" if finding.advice else "dim")
         site = text(place(finding.file, finding.line, None) or finding.name, "bold")
-        head = Text.assemble(share, site, ": ", text(finding.message))
+        head = Text.assemble(share, site, ": ", text(_headline(finding)))
         if width is None or head.cell_len <= width:
             yield head
         else:
             yield Text.assemble(share, site, ":")
-            yield from _wrapped(finding.message, width, "")
-        yield from _wrapped(finding.advice or "", width, "dim")
+            yield from wrapped(_headline(finding), width, "")
+        yield from wrapped(finding.evidence or "", width, "dim")
+        yield from wrapped(finding.advice or "", width, "")
 
 
-def _wrapped(words: str, width: int | None, style: str) -> Iterator[Text]:
-    room = max(width - len(_INDENT), 20) if width else len(words) + 1
-    return (text(_INDENT + line, style) for line in textwrap.wrap(words, room))
+def finding_lines(found: Sequence[Finding], width: int | None, column: int) -> Iterator[Text]:
+    """Findings as they stand under their line of source, from that column on."""
+    for each in found:
+        yield from wrapped(f"^ {_headline(each)}", width, "yellow", " " * column)
+        yield from wrapped(each.evidence or "", width, "dim", " " * (column + 2))
+        yield from wrapped(each.advice or "", width, "", " " * (column + 2))
+
+
+def _headline(finding: Finding) -> str:
+    return f"{finding.message} [{finding.cause}]" if finding.cause else finding.message
+
+
+def wrapped(words: str, width: int | None, style: str, indent: str = _INDENT) -> Iterator[Text]:
+    """Lines that fit `width`, each after `indent`."""
+    room = max(width - len(indent), 20) if width else len(words) + 1
+    lines = textwrap.wrap(words, room, break_on_hyphens=False)
+    return (text(indent + line, style) for line in lines)

@@ -53,13 +53,13 @@ function search() {
   tables.update(found?.isFound, timeline.isWhole ? null : timeline.range);
 }
 
-function findingCard({ kind, share, place, message, advice, index, line }) {
+function findingCard({ kind, share, place, message, cause, evidence, advice, index, line }) {
   const button = make(
     "button",
     { type: "button", className: advice ? "" : "fine", title: "Measured over the whole run" },
     make("strong", {}, `${Math.round(100 * share)}%`),
-    make("span", {}, make("b", {}, place), ` ${message}`),
-    make("span", { className: "quiet" }, advice ?? ""),
+    make("span", {}, make("b", {}, place), ` ${message} `, make("code", {}, cause ?? "")),
+    make("span", { className: "quiet" }, [evidence, advice].join(" ").trim()),
   );
   button.onclick = () => {
     tables.reveal(kind === "compile" ? "compiles" : "functions");
