@@ -32,6 +32,8 @@ _PUBLIC = {
     "jitprof.profiling.sections": ("DumpSection", "dump_section"),
     "jitprof.profiling.server": ("listen",),
     "jitprof.profiling.snapshot": ("dump_stack",),
+    "jitprof.tuning.api": ("tune",),
+    "jitprof.tuning.result": ("Trial", "Tuning"),
 }
 _MODULES = {name: module for module, names in _PUBLIC.items() for name in names}
 

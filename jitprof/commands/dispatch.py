@@ -16,6 +16,7 @@ _COMMANDS = {
     "run": "run a Python program and record its profile",
     "report": "show recordings in the terminal, or as JSON",
     "annotate": "show the source or machine code, with each line's share",
+    "tune": "try rewrites of a program's Numba kernels, and write a patch",
     "diff": "show what got slower or faster between recordings",
     "export": "convert recordings for other tools",
     "top": "watch where a running process spends its time",

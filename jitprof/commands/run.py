@@ -17,13 +17,16 @@ if TYPE_CHECKING:
 def main(arguments: list[str]) -> "NoReturn":
     settings, program = parse_flags(arguments)
     check_rate(settings["rate"])
-    name, folder, module = _identify(program)
+    name, folder, module = identify(program)
     pieces = _path_pieces(settings["output"], name)
     become_python(program, settings | {"pieces": pieces, "folder": folder, "module": module})
 
 
-def _identify(program: list[str]) -> tuple[str, str, str | None]:
-    """The default name of its recording, what will be first on `sys.path`, and its `-m` module."""
+def identify(program: list[str]) -> tuple[str, str, str | None]:
+    """The default name of its recording, what will be first on `sys.path`, and its `-m` module.
+
+    Raises `JitprofError` if Python could not run it.
+    """
     match program:
         case [] | ["--"]:
             raise UsageError("nothing to run; give a SCRIPT, -m MODULE or -c CODE")
@@ -36,7 +39,7 @@ def _identify(program: list[str]) -> tuple[str, str, str | None]:
         case ["-", *_] | ["--", "-", *_]:
             return "stdin", os.curdir, None
         case [joined, *rest] if joined.startswith(("-m", "-c")):
-            return _identify([joined[:2], joined[2:], *rest])
+            return identify([joined[:2], joined[2:], *rest])
     script = program[1] if program[0] == "--" else program[0]
     if problem := _why_python_cannot_run(script):
         raise FileAccessError(f"cannot run {script}: {problem}")

@@ -8,6 +8,7 @@ from jitprof.base.rates import DEFAULT_RATE, MODES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 
@@ -65,7 +66,7 @@ _SPELLINGS = {spelling: names for names in _FLAGS for spelling in names}
 
 def parse_flags(arguments: list[str]) -> "tuple[dict[str, Any], list[str]]":
     """Each flag's value, by argparse's name for it, and the program's part of the command line."""
-    ours, theirs = _split_at_program(arguments)
+    ours, theirs = split_at_program(arguments, _takes_value)
     return _read_plain(ours) or _read_any(ours), theirs
 
 
@@ -112,7 +113,9 @@ def _read_any(arguments: list[str]) -> "dict[str, Any]":
     return vars(parser.parse_args(arguments))
 
 
-def _split_at_program(arguments: list[str]) -> tuple[list[str], list[str]]:
+def split_at_program(
+    arguments: list[str], takes_value: "Callable[[str], bool]"
+) -> tuple[list[str], list[str]]:
     """Our flags, and the rest. argparse would take flags and `--` from the program."""
     ours: list[str] = []
     rest = list(arguments)
@@ -122,7 +125,7 @@ def _split_at_program(arguments: list[str]) -> tuple[list[str], list[str]]:
         flag = rest.pop(0)
         if flag.startswith("-q") and flag != "-q":  # A cluster, such as -qm.
             rest[:0] = ["-q", f"-{flag[2:]}"]
-        elif _takes_value(flag) and rest:
+        elif takes_value(flag) and rest:
             ours += [flag, rest.pop(0)]
         else:
             ours.append(flag)

@@ -1,0 +1,87 @@
+"""Whether two calls gave the same results."""
+
+from collections.abc import Mapping, MutableSequence, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+DEFAULT_TOLERANCE = 1e-9
+_UNITS_IN_LAST_PLACE = 8
+_SLIGHT_ERROR, _SLIGHTLY = 1e-3, "differs by"
+
+Outcome = dict[str, Any]
+"""What a call returned, and then each argument as the call left it, by a name for people."""
+
+
+def outcome_of(result: object, names: Sequence[str], values: Sequence[object]) -> Outcome:
+    """It holds only plain containers, NumPy arrays and texts."""
+    named = {f"`{name}`": _plain(each) for name, each in zip(names, values, strict=False)}
+    return {"the result": _plain(result), **named}
+
+
+def difference(expected: Outcome, found: Outcome, tolerance: float | None) -> str | None:
+    """The first one, in words. Floats agree within `tolerance`, or else within their default."""
+    for name, value in expected.items():
+        if problem := _difference(value, found[name], tolerance):
+            return f"{name} {problem}"
+    return None
+
+
+def is_slight(problem: str) -> bool:
+    """Whether a `difference` is one of rounding, which a wider tolerance would accept."""
+    return _SLIGHTLY in problem
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic | int | float | complex):
+        array = np.array(value)
+        return [array[field] for field in array.dtype.names] if array.dtype.names else array
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state)
+    if isinstance(value, Mapping):
+        return list(map(_plain, value.items()))
+    if isinstance(value, tuple | MutableSequence):
+        items = list(value)
+        is_numbers = len(set(map(type, items))) == 1 and isinstance(items[0], int | float)
+        return np.array(items) if is_numbers else list(map(_plain, items))
+    if isinstance(value, Set):
+        return sorted(map(repr, value))
+    if fields := getattr(getattr(value, "_numba_type_", None), "struct", None):  # a jitclass
+        return [_plain(getattr(value, name)) for name in fields]
+    return "a function" if callable(value) else repr(value)
+
+
+def _difference(expected: Any, found: Any, tolerance: float | None) -> str | None:
+    if type(expected) is not type(found):
+        return "has another type"
+    if isinstance(expected, list):
+        if len(expected) != len(found):
+            return "has another length"
+        pairs = zip(expected, found, strict=True)
+        return next(filter(None, (_difference(*pair, tolerance) for pair in pairs)), None)
+    if not isinstance(expected, np.ndarray):
+        return None if expected == found else "differs"
+    if (expected.dtype, expected.shape) != (found.dtype, found.shape):
+        return "has another type or shape"
+    if expected.tobytes() == found.tobytes():
+        return None
+    if expected.dtype.kind not in "fc":
+        return None if np.array_equal(expected, found) else "differs"
+    error = _relative_error(expected.ravel(), found.ravel())
+    limit = max(DEFAULT_TOLERANCE, _UNITS_IN_LAST_PLACE * float(np.finfo(expected.dtype).eps))
+    if error <= (limit if tolerance is None else tolerance):
+        return None
+    return f"{_SLIGHTLY} {error:.1g} of its size" if error < _SLIGHT_ERROR else "differs"
+
+
+def _relative_error(expected: Any, found: Any) -> float:
+    """Where terms cancel, an element is held to the array's usual size, and not to its own."""
+    is_finite = np.isfinite(expected)
+    if not np.array_equal(expected[~is_finite], found[~is_finite], equal_nan=True):
+        return np.inf
+    expected, found = expected[is_finite], found[is_finite]
+    sizes = np.abs(expected)
+    usual = np.median(sizes[sizes > 0]) if sizes.any() else np.finfo(expected.dtype).tiny
+    with np.errstate(all="ignore"):
+        errors = np.abs(found - expected) / np.maximum(sizes, usual)
+    return float(np.nan_to_num(errors, nan=np.inf).max(initial=0))

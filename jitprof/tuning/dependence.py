@@ -1,0 +1,221 @@
+"""Whether a loop's iterations can run in another order. In doubt, they cannot."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from jitprof.analysis.syntax.affine import (
+    Index,
+    coefficient,
+    definitions_in,
+    index_of,
+    names_behind,
+)
+from jitprof.analysis.syntax.carried import read_before_written, reductions_in
+from jitprof.analysis.syntax.indices import lowest_value
+from jitprof.analysis.syntax.kernel import (
+    SourceLoop,
+    assigned_in,
+    names_in,
+    quoted_names,
+    range_of,
+    walk,
+)
+from jitprof.analysis.syntax.temporaries import allocates
+from jitprof.analysis.syntax.types import indices_of
+from jitprof.base.polynomials import plus
+from jitprof.tuning.draft import Draft
+from jitprof.tuning.editor import UnsupportedError
+from jitprof.tuning.memory import Use, owners_in, uses_in, view_of
+
+
+class Freedom(NamedTuple):
+    """What a change of order rests on."""
+
+    reductions: dict[str, str]
+    assumptions: list[str]
+
+
+def independent(draft: Draft, loop: ast.For) -> Freedom | None:
+    """None unless no iteration uses what another writes, apart from reductions into numbers."""
+    body = _Body.of(draft, loop)
+    if body is None or any(body.distance(*pair, loop) != 0 for pair in body.conflicts(False)):
+        return None
+    return body.freedom()
+
+
+def interchangeable(draft: Draft, outer: ast.For, inner: ast.For) -> Freedom | None:
+    """For a loop whose whole body is another. No dependence may point forward in only one."""
+    body = _Body.of(draft, outer)
+    if body is None or _Body.of(draft, inner) is None:
+        return None
+    for pair in body.conflicts(True):
+        one, other = body.distance(*pair, outer), body.distance(*pair, inner)
+        if one != 0 and other != 0 and (one is None or other is None or one * other < 0):
+            return None
+    return body.freedom()
+
+
+def read_after(draft: Draft, statement: ast.stmt) -> set[str]:
+    """The names whose values, as a statement leaves them, may be read."""
+    names: set[str] = set()
+    inner: ast.AST = statement
+    for parent in draft.kernel.ancestors(statement):
+        for block in (getattr(parent, each, []) for each in ("body", "orelse")):
+            if isinstance(block, list) and inner in block:
+                names |= read_before_written(block[block.index(inner) + 1 :])
+        if isinstance(parent, SourceLoop):
+            own = assigned_in(parent.target) if isinstance(parent, ast.For) else set()
+            names |= read_before_written(parent.body) - own
+            names |= names_in(parent.test) if isinstance(parent, ast.While) else set()
+        inner = parent
+    return names
+
+
+def jumps_in(loop: SourceLoop, draft: Draft) -> Iterator[ast.stmt]:
+    """The `break` and `continue` statements of this very loop, and all `return` statements."""
+    for node in walk(loop.body):
+        is_own = (
+            isinstance(node, ast.Break | ast.Continue)
+            and draft.kernel.loops_around(node)[0] is loop
+        )
+        if isinstance(node, ast.stmt) and (is_own or isinstance(node, ast.Return)):
+            yield node
+
+
+class _Body:
+    """The uses of memory that a loop's iterations share."""
+
+    def __init__(self, draft: Draft, loop: ast.For, uses: Sequence[Use]) -> None:
+        self._draft, self._loop, kernel = draft, loop, draft.kernel
+        self._definitions = definitions_in(kernel)
+        self._varying = assigned_in(loop)
+        self._owners = owners_in(kernel, draft.facts.overlapping)
+        inside = set(walk(loop.body))
+        made = {x for x in inside if isinstance(x, ast.expr) and allocates(kernel, x)}
+        shared = (each for each in uses if not self._owners[each.name] <= made)
+        views = {x for each in self._varying if (x := view_of(kernel, each)) in inside}
+        self._uses = [self._through_view(each) for each in shared if each.node not in views]
+        self._written = {each.name for each in self._uses if each.is_write}
+
+    @classmethod
+    def of(cls, draft: Draft, loop: ast.For) -> "_Body | None":
+        """None if the loop can end early, has other effects, or carries a number forward."""
+        header, assigned = range_of(loop), assigned_in(*loop.body)
+        if not header or loop.orelse or header.variable in assigned:
+            return None
+        if not all(isinstance(each, ast.Continue) for each in jumps_in(loop, draft)):
+            return None
+        carried = assigned & (read_before_written(loop.body) | read_after(draft, loop))
+        numbers = {x for x in reductions_in(loop) if draft.kernel.type_of(ast.Name(x)).is_number}
+        if carried - numbers or header.variable in read_after(draft, loop):
+            return None
+        try:
+            return cls(
+                draft,
+                loop,
+                uses_in(draft.definition, draft.kernel, draft.facts.written_by, loop.body),
+            )
+        except UnsupportedError:
+            return None
+
+    def conflicts(self, are_sums_free: bool) -> Iterator[tuple[Use, Use]]:
+        """Each write, with each use that may be of the same array."""
+        for write, other in product((x for x in self._uses if x.is_write), self._uses):
+            are_sums = (
+                are_sums_free
+                and write.name == other.name
+                and self._is_sum(write)
+                and self._is_sum(other)
+            )
+            if self._owners[write.name] & self._owners[other.name] and not are_sums:
+                yield write, other
+
+    def distance(self, one: Use, other: Use, loop: ast.For) -> int | None:
+        """By how much the counter differs where both use one element. It is 0 if they never do."""
+        header = range_of(loop)
+        if not header or one.name != other.name or one.name in self._varying:
+            return None
+        found = None
+        for mine, theirs in self._axes(one, other):
+            slope, gap = coefficient(mine, header.variable), plus(mine, theirs, -1)
+            rest = names_behind(mine) - {header.variable}
+            if gap.keys() - {()} or not rest.isdisjoint(self._varying | self._written):
+                continue
+            if slope and slope.keys() == {()}:
+                step = slope[()] * index_of(header.step, {}).get((), 0)
+                if not gap:
+                    return 0
+                found = gap[()] // step if step and not gap[()] % step else None if not step else 0
+        return found
+
+    def freedom(self) -> Freedom:
+        kernel = self._draft.kernel
+        reductions = {
+            x: op
+            for x, op in reductions_in(self._loop).items()
+            if x in read_before_written(self._loop.body)
+        }
+        assumptions = []
+        names = [each.name for each in self._uses if each.name in kernel.parameters]
+        written = [each for each in names if each in self._written]
+        others = [each for each in names if each not in written] or sorted(
+            set(written) - set(written[:1])
+        )
+        if written and others:
+            assumptions.append(f"{quoted_names(written)} must not overlap {quoted_names(others)}.")
+        if floats := [
+            x for x, op in reductions.items() if op in "+*" and kernel.types[x].has_floats
+        ]:
+            assumptions.append(
+                f"{quoted_names(floats)} is added up in another order, so its last digits change."
+            )
+        return Freedom(reductions, assumptions)
+
+    def _axes(self, one: Use, other: Use) -> Iterator[tuple[Index, Index]]:
+        """Each axis on which both have a plain index that cannot wrap around onto another's."""
+        for pair in zip(one.indices, other.indices, strict=False):
+            if all(self._draft.kernel.type_of(x).is_integer and self._never_wraps(x) for x in pair):
+                mine, theirs = (self._split(each) for each in pair)
+                yield from zip(mine, theirs, strict=False) if len(mine) == len(theirs) else ()
+
+    def _never_wraps(self, index: ast.expr) -> bool:
+        lowest = lowest_value(self._draft.kernel, index)
+        if lowest is None:
+            return False
+        # A bound that comes from an argument is taken to be in range, as the real calls check.
+        is_given = bool(names_behind(lowest)) and any(n > 0 for x, n in lowest.items() if x)
+        return is_given or all(times > 0 for times in lowest.values())
+
+    def _split(self, index: ast.expr) -> list[Index]:
+        """`row * width + column` is two axes, if `column` counts within `range(width)`."""
+        value = index_of(index, self._definitions)
+        for header in filter(None, map(range_of, self._draft.kernel.loops_around(index))):
+            start, width = (
+                index_of(each, self._definitions) for each in (header.start, header.stop)
+            )
+            rest = plus(value, {(header.variable,): 1}, -1)
+            rows = [x for x in names_behind(rest) if width and coefficient(rest, x) == width]
+            if (
+                len(rows) == 1
+                and not start
+                and len(rest) == len(width)
+                and header.variable not in names_behind(rest)
+            ):
+                return [{(rows[0],): 1}, {(header.variable,): 1}]
+        return [value]
+
+    def _through_view(self, use: Use) -> Use:
+        view = view_of(self._draft.kernel, use.name) if use.name in self._varying else None
+        if not view or not isinstance(view.value, ast.Name) or view.value.id not in self._owners:
+            return use
+        return self._through_view(Use(view.value.id, indices_of(view), use.is_write, use.node))
+
+    def _is_sum(self, use: Use) -> bool:
+        parent = self._draft.kernel.parents[use.node]
+        return (
+            isinstance(parent, ast.AugAssign)
+            and parent.target is use.node
+            and isinstance(parent.op, ast.Add | ast.Sub)
+        )

@@ -1,0 +1,87 @@
+"""Rewrites that tell LLVM more about indices and lengths."""
+
+import ast
+from collections.abc import Iterator
+
+from jitprof.analysis.syntax.accesses import accesses_in
+from jitprof.analysis.syntax.affine import Index, definitions_in, index_of, names_behind, text_of
+from jitprof.analysis.syntax.indices import lowest_value, may_be_negative
+from jitprof.analysis.syntax.kernel import assigned_in, names_in, quoted_names, range_of, walk
+from jitprof.base.polynomials import factors_in, plus
+from jitprof.tuning.draft import Draft, inner_loops
+
+
+def unsigned(draft: Draft) -> Draft | None:
+    """Where the arguments decide an index's sign, the original loop stays for negative ones."""
+    kernel, editor, numpy = draft.kernel, draft.editor, draft.spelling("numpy")
+    swaps: dict[ast.AST, str] = {}
+    assumed: list[str] = []
+    for nest in _nests(draft):
+        own: dict[ast.AST, str] = {}
+        lowest_of: dict[str, Index] = {}
+        for access in reversed(list(accesses_in(kernel, walk([nest])))):
+            for index in access.indices if draft.is_hot(access.node) else ():
+                if not (kernel.type_of(index).is_integer and may_be_negative(kernel, index)):
+                    continue
+                lowest = lowest_value(kernel, index)
+                if lowest is None or not _is_steady(lowest, nest):
+                    assumed.append(ast.unparse(index))
+                elif not _is_never_negative(lowest):
+                    if all(times < 0 for times in lowest.values()):
+                        continue  # it does wrap around
+                    varying = text_of({x: n for x, n in lowest.items() if x})
+                    lowest_of[varying] = min(lowest_of.get(varying, lowest), lowest, key=_constant)
+                own[index] = f"{numpy}.uint64({editor.source(index, own)})"
+        conditions = [f"{text} >= {-_constant(each)}" for text, each in lowest_of.items()]
+        swaps |= editor.versioned([nest], conditions, own)
+    assumptions = [f"{quoted_names(reversed(assumed))} must never be negative."] if assumed else []
+    return draft.changed(swaps, assumptions, needs_bounds_check=True)
+
+
+def constant_length(draft: Draft) -> Draft | None:
+    """A version in which short loops have the length that they had."""
+    length, editor = draft.facts.short_length, draft.editor
+    swaps: dict[ast.AST, str] = {}
+    for nest in _nests(draft):
+        own: dict[ast.AST, str] = {}
+        conditions = []
+        for loop in inner_loops(nest):
+            header = range_of(loop)
+            if not header or not draft.is_hot(loop) or any(map(inner_loops, inner_loops(loop))):
+                continue
+            stop = index_of(header.stop, definitions_in(draft.kernel))
+            given = draft.facts.numbers.get(text_of(stop))
+            value = given if isinstance(given, int) and given <= 16 else None if given else length
+            if value and not inner_loops(loop) and names_behind(stop) and _is_steady(stop, nest):
+                own[header.stop] = str(value)
+                steady = names_in(header.stop).isdisjoint(assigned_in(nest))
+                conditions.append(
+                    f"{editor.source(header.stop) if steady else text_of(stop)} == {value}"
+                )
+        swaps |= editor.versioned([nest], conditions, own)
+    return draft.changed(swaps)
+
+
+def _nests(draft: Draft) -> Iterator[ast.For | ast.While]:
+    """The hot outermost loops. A function with none is taken statement by statement."""
+    yield from (each for each in draft.hot_loops if not draft.kernel.loops_around(each))
+    if not draft.kernel.loops:
+        yield from draft.kernel.tree.body  # type: ignore[misc]
+
+
+def _constant(value: Index) -> int:
+    return value.get((), 0)
+
+
+def _is_steady(value: Index, nest: ast.stmt) -> bool:
+    """Whether it can be computed before the nest, and stays the same."""
+    reads_elements = any("[" in each.replace(".shape[", "") for each in factors_in(value))
+    return names_behind(value).isdisjoint(assigned_in(nest)) and not reads_elements
+
+
+def _is_never_negative(value: Index) -> bool:
+    are_sizes = all(
+        x.startswith("len(") or ".shape[" in x or x.endswith(".size") for x in factors_in(value)
+    )
+    is_simple = not any(" " in each for each in factors_in(value))
+    return not value or (are_sizes and is_simple and all(n > 0 for n in plus(value, {}).values()))

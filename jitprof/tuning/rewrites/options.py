@@ -1,0 +1,194 @@
+"""Rewrites of a kernel's decorator."""
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+from jitprof.analysis.syntax.carried import reductions_in
+from jitprof.analysis.syntax.kernel import assigned_in, names_in, walk
+from jitprof.runtimes.numba.signatures import signature_text
+from jitprof.tuning.draft import Draft
+from jitprof.tuning.editor import Swaps, UnsupportedError
+
+_DIVISIONS = ast.Div, ast.FloorDiv, ast.Mod
+
+
+def error_model(draft: Draft) -> Draft | None:
+    if draft.definition.options.get("error_model") == "numpy" or not _divisors(draft):
+        return None
+    assumption = "Division by zero now gives inf or NaN, or 0 for integers, and raises nothing."
+    return with_option(draft, "error_model", "numpy", '"numpy"', [assumption])
+
+
+def no_bounds_check(draft: Draft) -> Draft | None:
+    if not draft.definition.options.get("boundscheck"):
+        return None
+    assumption = (
+        "An index that is out of range now reads or writes other memory, and raises nothing."
+    )
+    return with_option(draft, "boundscheck", False, "False", [assumption])
+
+
+def reassoc(draft: Draft) -> Draft | None:
+    updates = (x for x in _hot_nodes(draft) if isinstance(x, ast.AugAssign | ast.Assign))
+    has_sum = any(
+        draft.kernel.type_of(target := getattr(x, "target", None) or x.targets[0]).has_floats  # type: ignore[union-attr]
+        and (
+            isinstance(x, ast.AugAssign) or ast.unparse(target) in map(ast.unparse, walk([x.value]))
+        )
+        for x in updates
+    )
+    calls = (getattr(each, "attr", "") for each in _hot_nodes(draft))
+    if not (has_sum or {"sum", "mean", "var", "std"}.intersection(calls)):
+        return None
+    return _with_flags(
+        draft, ["reassoc"], "Floats are added in another order, so last digits change."
+    )
+
+
+def no_nans(draft: Draft) -> Draft | None:
+    found = (each for loop in draft.hot_loops for each in reductions_in(loop).items())
+    if not any(op not in "+*" and draft.kernel.type_of(ast.Name(x)).has_floats for x, op in found):
+        return None
+    return _with_flags(
+        draft, ["nnan", "nsz"], "No value may be NaN, and 0.0 and -0.0 count as one."
+    )
+
+
+def contract(draft: Draft) -> Draft | None:
+    products = (x for x in _hot_nodes(draft) if isinstance(getattr(x, "op", None), ast.Mult))
+    if not any(draft.kernel.type_of(each).has_floats for each in products):
+        return None
+    return _with_flags(draft, ["contract"], "A product and a sum are rounded once, not twice.")
+
+
+def reciprocals(draft: Draft) -> Draft | None:
+    kernel = draft.kernel
+    steady = (
+        x
+        for x in _divisors(draft)
+        if names_in(x).isdisjoint(assigned_in(*kernel.loops_around(x)[:1]))
+    )
+    if not any(steady):
+        return None
+    return _with_flags(
+        draft, ["arcp"], "Dividing becomes multiplying by the reciprocal, which rounds twice."
+    )
+
+
+def cache(draft: Draft) -> Draft | None:
+    if draft.definition.is_cached:
+        return None
+    assumption = "The cache does not notice a change to a global, or to a callee in another file."
+    return draft.changed(keyword_swaps(draft, "cache", "True"), [assumption], is_cached=True)
+
+
+def contiguous_signature(draft: Draft) -> Draft | None:
+    """A contiguous signature goes before the given ones, which stay for any other caller."""
+    decorator, signatures = _decorator(draft), list(draft.definition.signatures or ())
+    if not signatures or not isinstance(decorator, ast.Call) or not decorator.args:
+        return None
+    names, added = draft.kernel.parameters, []
+    for signature in signatures:
+        types = [
+            each.copy(layout="C")
+            if name in draft.facts.contiguous and getattr(each, "layout", "") == "A"
+            else each
+            for name, each in zip(names, signature.args, strict=False)
+        ]
+        # What a kernel returns may be a view of its argument, so Numba infers that.
+        is_plain = not hasattr(signature.return_type, "ndim")
+        result = (
+            signature_text([signature.return_type])[1:-1].replace("none", "void")
+            if is_plain
+            else ""
+        )
+        if types != list(signature.args) and "readonly" not in (text := signature_text(types)):
+            added.append(result + (text if result or len(types) > 1 else text[:-1] + ",)"))
+    given = decorator.args[0]
+    if not added or isinstance(given, ast.Name):
+        return None
+    old = [
+        draft.editor.source(each)
+        for each in (given.elts if isinstance(given, ast.List) else [given])
+    ]
+    swaps = {given: f"[{', '.join([*(f'{chr(34)}{each}{chr(34)}' for each in added), *old])}]"}
+    variables = {
+        x: text.replace(":]", "::1]") if x in draft.facts.contiguous else text
+        for x, text in draft.variables.items()
+    }
+    return draft.changed(swaps, variables=variables, signatures=[*added, *signatures])
+
+
+def with_option(
+    draft: Draft,
+    name: str,
+    value: Any,
+    text: str,
+    assumptions: Iterable[str],
+    swaps: Swaps | None = None,
+) -> Draft | None:
+    """With an option of its decorator set to `value`, which is written as `text`."""
+    swaps = {**(swaps or {}), **keyword_swaps(draft, name, text)}
+    return draft.changed(swaps, assumptions, options={**draft.definition.options, name: value})
+
+
+def keyword_swaps(draft: Draft, name: str, text: str) -> Swaps:
+    """Those that give the decorator a keyword. Raises `UnsupportedError` if it is not Numba's."""
+    decorator = _decorator(draft)
+    source = draft.editor.source(decorator)
+    if not isinstance(decorator, ast.Call):
+        return {decorator: f"{source}({name}={text})"}
+    if given := next((each.value for each in decorator.keywords if each.arg == name), None):
+        return {given: text}
+    is_set = draft.definition.options.get(name) is not None
+    if is_set and any(each.arg is None for each in decorator.keywords):
+        raise UnsupportedError
+    if not (decorator.args or decorator.keywords):
+        return {decorator: f"{source[:-1]}{name}={text})"}
+    last = draft.editor.source([*decorator.args, *(each.value for each in decorator.keywords)][-1])
+    head, _, rest = source.rpartition(last)
+    if rest.startswith(",") and "\n" in rest:  # one argument on each line
+        line, (between, _, closing) = head.rpartition("\n")[2], rest.rpartition("\n")
+        indent = line.removesuffix(line.lstrip())
+        return {decorator: f"{head}{last}{between}\n{indent}{name}={text},\n{closing}"}
+    if rest.count(")") != 1:
+        raise UnsupportedError
+    return {decorator: f"{head}{last}, {name}={text}{rest}"}
+
+
+def _decorator(draft: Draft) -> ast.expr:
+    for each in draft.kernel.tree.decorator_list:
+        called = each.func if isinstance(each, ast.Call) else each
+        if draft.definition.meaning(called) in ("numba.njit", "numba.jit"):
+            return each
+    raise UnsupportedError
+
+
+def _with_flags(draft: Draft, flags: list[str], assumption: str) -> Draft | None:
+    given = draft.definition.options.get("fastmath") or ()
+    if (
+        given is True
+        or not isinstance(given, set | tuple)
+        or "fast" in given
+        or set(flags) <= set(given)
+    ):
+        return None
+    chosen = sorted({*given, *flags})
+    text = "{" + ", ".join(f'"{each}"' for each in chosen) + "}"
+    return with_option(draft, "fastmath", set(chosen), text, [assumption])
+
+
+def _hot_nodes(draft: Draft) -> list[ast.AST]:
+    nodes = (each for each in draft.kernel.nodes if isinstance(each, ast.stmt | ast.expr))
+    return [each for each in nodes if draft.is_hot(each) or not draft.kernel.loops]
+
+
+def _divisors(draft: Draft) -> list[ast.expr]:
+    divisions = (x for x in _hot_nodes(draft) if isinstance(x, ast.BinOp | ast.AugAssign))
+    found = (
+        x.right if isinstance(x, ast.BinOp) else x.value
+        for x in divisions
+        if isinstance(x.op, _DIVISIONS)
+    )
+    return [each for each in found if not isinstance(each, ast.Constant)]

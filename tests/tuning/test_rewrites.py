@@ -1,0 +1,272 @@
+"""Rewrites of small kernels, run as plain Python beside their originals."""
+
+import ast
+import random
+import textwrap
+
+import pytest
+
+np = pytest.importorskip("numpy")
+pytest.importorskip("numba")
+pytest.importorskip("libcst")
+
+from jitprof.tuning.definitions import Definition  # noqa: E402
+from jitprof.tuning.draft import Draft, Facts  # noqa: E402
+from jitprof.tuning.drafts import rewritten  # noqa: E402
+from jitprof.tuning.rewrites import REWRITES  # noqa: E402
+
+BY_NAME = {each.name: each for each in REWRITES}
+MEANINGS = {"np": "numpy", "njit": "numba.njit"}
+SIZE = 6
+
+
+def drafted(source, overlapping=(), **types):
+    """`a`, `b` and `out` are square arrays, `x` and `y` are vectors, and `p` has rows of three."""
+    text = textwrap.dedent(source).strip("\n")
+    names = {each.id for each in ast.walk(ast.parse(text)) if isinstance(each, ast.Name)}
+    variables = dict.fromkeys(names & set("ijknm") | {"lo"}, "int64") | {"s": "float64"}
+    variables |= dict.fromkeys(("a", "b", "out", "p"), "float64[:, ::1]")
+    variables |= dict.fromkeys(("x", "y", "d"), "float64[::1]") | types
+    definition = Definition("f", "f.py", 1, text, {}, None, False, {}, MEANINGS, {}, b"")
+    facts = Facts(overlapping=frozenset(map(frozenset, overlapping)), short_length=3)
+    return Draft(definition, variables, frozenset(range(1, 100)), facts)
+
+
+def changed(source, *names, **options):
+    found = rewritten([drafted(source, **options)], [BY_NAME[each] for each in names])
+    return found and found[0]
+
+
+def backwards(*bounds):
+    """A parallel loop may run in any order."""
+    return reversed(range(*bounds))
+
+
+def outcome(text, shared=False, lo=1):
+    numbers = np.random.default_rng(0)
+    a, b, out = numbers.random((3, SIZE, SIZE))
+    values = {"a": a, "b": a if shared else b, "out": out, "p": numbers.random((SIZE, 3))}
+    values |= {"x": numbers.random(SIZE), "y": numbers.random(SIZE), "n": SIZE, "lo": lo}
+    scope = {"np": np, "njit": lambda f=None, **_: f or (lambda g: g), "prange": backwards}
+    exec(text, scope)
+    code = scope["f"].__code__
+    result = scope["f"](*(values[each] for each in code.co_varnames[: code.co_argcount]))
+    return np.concatenate([np.ravel(each) for each in (result or 0, *values.values())])
+
+
+def assert_agrees(draft, source, **options):
+    expected = outcome(textwrap.dedent(source), **options)
+    found = outcome(draft.definition.text, **options)
+    assert np.allclose(found, expected, rtol=1e-12), draft.definition.text
+
+
+def kernel(body, parameters="a, b, out, x, y, p, n, lo"):
+    return f"@njit\ndef f({parameters}):\n{textwrap.indent(body, '    ')}"
+
+
+NEST = "for j in range(1, n - 1):\n    for i in range(1, n - 1):\n        {}"
+GAINS = [
+    (
+        "loop order",
+        NEST.format("out[i, j] = a[i, j - 1] + a[i + 1, j]"),
+        "for i in range(1, n - 1):\n        for j",
+    ),
+    (
+        "loop order",
+        NEST.format("a[i, j] = a[i - 1, j] + a[i, j - 1]"),
+        "for i in range(1, n - 1):\n        for j",
+    ),
+    (
+        "loop order, split",
+        "for j in range(n):\n    s = 0.0\n    for i in range(n):\n        s += a[i, j]\n"
+        "    x[j] = s / n",
+        "s_by_j[j] += a[i, j]",
+    ),
+    (
+        "outer loop inside",
+        "for i in range(n):\n    s = x[i]\n    for k in range(n):\n        s = s * s - 0.5\n"
+        "    y[i] = s",
+        "s_by_i[i] = s_by_i[i] * s_by_i[i] - 0.5",
+    ),
+    ("unsigned indices", "for i in range(lo, n):\n    y[i] = x[i - 1]", "if lo >= 1:"),
+    (
+        "constant length",
+        "for i in range(n):\n    for k in range(p.shape[1]):\n        p[i, k] *= 2",
+        "range(3)",
+    ),
+    (
+        "cheaper powers",
+        "for i in range(n):\n    y[i] = 2 / (x[i] + 1) ** -1.5",
+        "np.sqrt(x[i] + 1) ** 3",
+    ),
+    (
+        "scalar loops",
+        "for i in range(n):\n    y[i] = np.sum((a[i] - b[0]) ** 2)",
+        "(a[i, k] - b[0, k]) ** 2",
+    ),
+    (
+        "scalar loops",
+        "for i in range(1, n):\n    y[i] = (x[i - 1 : i + 1] * 2).mean()",
+        "part[k] * 2",
+    ),
+    (
+        "scalars for short arrays",
+        "for i in range(n):\n    d = p[i] - p[0]\n"
+        "    p[i] += np.cross(d, p[1]) / np.linalg.norm(d + 1)",
+        "d_2 = p[i, 2] - p[0, 2]",
+    ),
+    ("scalar loops", "for i in range(n - 2):\n    y[i] = (x[i : i + 2] > x[:2]).all()", "total & "),
+    (
+        "scalar loops",
+        "d = np.zeros(n)\nfor i in range(n):\n    d = d + a[i]\nreturn d[1]",
+        "d[k] = d[k] + ",
+    ),
+    (
+        "buffer before the loop",
+        "for i in range(n):\n    d = np.zeros(n)\n    d[i] += x[i]\n    y[i] = d.sum()",
+        "d[:] = 0",
+    ),
+    (
+        "local accumulator",
+        "for i in range(n):\n    for j in range(n):\n        y[i] += a[i, j]",
+        "y_sum += a[i, j]",
+    ),
+    (
+        "prange",
+        "s = 0.0\nfor i in range(n):\n    s += x[i]\n    y[i] = 1\nreturn s",
+        "for i in prange(n)",
+    ),
+    (
+        "prange",
+        "for i in range(n):\n    for j in range(i):\n        y[i] += x[j]",
+        "for lane in prange(64)",
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "body", "expected"), GAINS)
+def test_a_rewrite_changes_what_it_should_and_keeps_the_results(name, body, expected):
+    draft = changed(kernel(body), name)
+    assert expected in draft.definition.text
+    assert_agrees(draft, kernel(body))
+
+
+REORDERINGS = "loop order", "loop order, split", "outer loop inside"
+PLANTED = [
+    (REORDERINGS, NEST.format("a[i, j] = a[i - 1, j + 1] + 1")),
+    (REORDERINGS, "s = 0.0\n" + NEST.format("s = s / 2 + a[i, j]") + "\nreturn s"),
+    (REORDERINGS, NEST.format("if a[i, j] > 0.5: return i")),
+    (REORDERINGS, "s = 0.0\n" + NEST.format("if a[i, j] > 0.5: s = a[i, j]") + "\nreturn s"),
+    (REORDERINGS, NEST.format("out[i, j] = np.random.random()")),
+    (["prange"], "for i in range(1, n):\n    x[i] += x[i - 1]"),
+    (["prange"], "for i in range(n):\n    y[int(x[i] * 2)] += 1"),
+    (["prange"], "for i in range(-n, n):\n    x[i] = x[i] * 2 + i"),
+    (["prange"], "d = x[1:]\nfor i in range(n - 1):\n    d[i] = x[i]"),
+    (["prange"], "for i in range(n):\n    d = a[0]\n    d[0] += x[i]"),
+    (["prange"], "for i in range(n):\n    np.sqrt(a[i], x)"),
+    (["prange"], "for i in range(n):\n    x[i] = 1\nreturn i"),
+    (["unsigned indices"], "for i in range(n):\n    y[i] = x[i - 1]"),
+    (
+        ["buffer before the loop"],
+        "for i in range(n):\n    d = np.zeros(n)\n    d[i] = x[0]\n    x = d",
+    ),
+    (["buffer before the loop"], "for i in range(n):\n    d = np.zeros(i + 1)\n    y[i] = d.size"),
+    (["scalar loops"], "for i in range(n):\n    x[1:] = x[:-1] * 2"),
+    (["scalar loops"], "for i in range(n):\n    d = a[i] * 2\n    a[i, 0] = 5\n    y[i] = d[0]"),
+    (["local accumulator"], "for i in range(n):\n    for j in range(n):\n        y[i] += y[j]"),
+]
+
+
+@pytest.mark.parametrize(("names", "body"), PLANTED)
+def test_a_rewrite_leaves_alone_what_it_would_break(names, body):
+    assert [each for each in names if changed(kernel(body), each)] == []
+
+
+@pytest.mark.parametrize("name", ["loop order", "prange"])
+def test_arguments_that_overlapped_are_taken_to_be_one_array(name):
+    source = kernel(NEST.format("a[i, j] = b[i - 1, j + 1]"))
+    assert "`a` must not overlap `b`." in changed(source, name).assumptions
+    assert changed(source, name, overlapping=["ab"]) is None
+
+
+def test_an_index_that_an_argument_makes_negative_takes_the_original_loop():
+    source = kernel("for i in range(lo, n):\n    y[i] = x[i - 1]")
+    draft = changed(source, "unsigned indices")
+    assert draft.assumptions == []
+    assert_agrees(draft, source, lo=0)
+    assert_agrees(draft, source, lo=-2)
+
+
+def random_nest(numbers):
+    def index(variable):
+        other = {"i": "j", "j": "i"}[variable]
+        choices = [variable] * 6 + [
+            f"{variable} - 1",
+            f"{variable} + 1",
+            other,
+            "0",
+            f"-{variable}",
+        ]
+        return numbers.choice(choices)
+
+    def element():
+        if numbers.random() < 0.25:
+            return numbers.choice([f"x[{index('i')}]", f"y[{index('j')}]", "s"])
+        return f"{numbers.choice(['a', 'a', 'b', 'out'])}[{index('i')}, {index('j')}]"
+
+    def statement(indent):
+        return f"{indent}{element()} {numbers.choice(['=', '+='])} 0.5 * {element()} + {element()}"
+
+    inner = "\n".join(statement(" " * 8) for _ in range(numbers.randint(1, 2)))
+    before = numbers.choice(["", "", "    s = y[j]\n", "    x[j] = 1.0\n"])
+    after = numbers.choice(["", "", "\n    y[j] = s", "\n    a[0, j] += 1"])
+    return kernel(
+        f"s = 1.0\nfor j in range(1, n - 1):\n{before}"
+        f"    for i in range(1, n - 1):\n{inner}{after}\nreturn {numbers.choice('s0')}"
+    )
+
+
+def test_no_reordering_of_a_random_nest_changes_its_results():
+    numbers, rewritten_count = random.Random(1), 0
+    for _ in range(150):
+        source, shared = random_nest(numbers), numbers.random() < 0.2
+        first = drafted(source, overlapping=["ab"] * shared)
+        for name in *REORDERINGS, "prange", "local accumulator":
+            for draft in rewritten([first], [BY_NAME[name]]) or ():
+                rewritten_count += 1
+                assert_agrees(draft, source, shared=shared)
+    assert rewritten_count > 50
+
+
+def test_comments_and_layout_stay():
+    source = '''
+        @njit(
+            nogil=True,  # for threads
+        )
+        def f(a, out, n):
+          """Größe."""
+          # by column
+          for j in range(n):  # columns
+            for i in range( n ):  # rows
+              # the work
+              out[i,j] = len("é") * a[i,j] / (
+                  1 + a[i, j]  # never zero
+              )
+        '''
+    expected = '''
+        @njit(
+            nogil=True,  # for threads
+            error_model="numpy",
+        )
+        def f(a, out, n):
+          """Größe."""
+          # by column
+          for i in range( n ):  # rows
+            for j in range(n):  # columns
+              # the work
+              out[i,j] = len("é") * a[i,j] / (
+                  1 + a[i, j]  # never zero
+              )
+        '''
+    draft = changed(source, "loop order", 'error_model="numpy"')
+    assert draft.definition.text == textwrap.dedent(expected).strip("\n")
