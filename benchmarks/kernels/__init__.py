@@ -1,7 +1,7 @@
 """Numba kernels with a known cause of slowness, and healthy ones. The labels are model-labelled.
 
-Each module is one style of code, and has a list `CASES`. `benchmarks/advice.py` proves each label by
-timing its fix, and scores the findings and `tune` against them.
+Each module is one style of code, and has a list `CASES`. `benchmarks/advice.py` proves each label
+by timing its fix, and scores the findings and `tune` against them.
 """
 
 from collections.abc import Callable

@@ -1,0 +1,1 @@
+"""Model-labelled Numba kernels, slow and healthy, by field of application."""
