@@ -76,7 +76,7 @@ python_for() {
 # Beforehand, so that two jobs never install the same one.
 fetch_pythons() {
     local version
-    for version in "${versions[@]}"; do
+    for version in "$@"; do
         python_for "$version" >/dev/null
     done
 }
