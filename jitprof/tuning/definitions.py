@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
-import numpy
 from numba import cloudpickle
 from numba.core.registry import CPUDispatcher
 
@@ -21,8 +21,6 @@ from jitprof.sources.freshness import compiles_to
 from jitprof.sources.reading import command_code
 
 _PACKAGES = ("numpy", "numba", "math", "cmath", "random")
-# What a rewrite may newly use.
-_IMPORTED = {"numpy": numpy, "numba": numba, "numba.prange": numba.prange}
 _FOREIGN = ("ctypes", "_ctypes", "_cffi_backend", "cffi")
 
 
@@ -121,9 +119,9 @@ def compile_all(definitions: Sequence[Definition], files: Sequence[str], **optio
         # Numba's cache finds a function's globals by its module's name.
         name = f"jitprof_{Path(file).parent.name}_{Path(file).stem}"
         module = sys.modules[name] = ModuleType(name)
-        vars(module).update(
-            {x: _IMPORTED[y] for x, y in definition.meanings.items() if y in _IMPORTED} | values
-        )
+        # A rewrite may use globals that the original did not.
+        meanings = {x: resolve_name(each) for x, each in definition.meanings.items() if each}
+        vars(module).update({**meanings, **definition.numbers, **values})
         scope: dict[str, Any] = {}
         exec(compile(ast.Module([tree], []), file, "exec"), vars(module), scope)
         scope[tree.name].__defaults__ = defaults

@@ -28,6 +28,8 @@ class Facts:
     """The length of the short axes among the kernel's arguments, if they have one."""
     written_by: Mapping[str, frozenset[int] | None] = field(default_factory=dict)
     """For each callee, the positions of the arguments that it writes; None if it does more."""
+    helpers: Mapping[str, "Draft"] = field(default_factory=dict)
+    """The callees as they were, by the names that it calls them by."""
 
 
 @dataclass(frozen=True)

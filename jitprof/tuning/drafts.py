@@ -31,7 +31,8 @@ def first_drafts(subject: Subject, survey: Survey, editable: Collection[int]) ->
             for callee, pair in _overlapping_arguments(subject, kernels, at, overlapping[at]):
                 overlapping[callee].add(pair)
     short = Counter(x for shape in survey.shapes.values() for x in shape[-1:] if 1 < x <= _SHORT)
-    drafts = []
+    pairs = zip(definitions, survey.variables, strict=True)
+    plain, drafts = [Draft(*each, frozenset(), Facts()) for each in pairs], []
     for at, (definition, kernel) in enumerate(zip(definitions, kernels, strict=True)):
         given = dict(enumerate(names)) if at == 0 else {}
         contiguous = {x for n, x in given.items() if n in survey.contiguous}
@@ -41,6 +42,7 @@ def first_drafts(subject: Subject, survey: Survey, editable: Collection[int]) ->
             frozenset(overlapping[at]),
             next((length for length, _ in short.most_common(1)), None),
             {name: writes[index] for name, index in definition.callees.items()},
+            {name: plain[index] for name, index in definition.callees.items()},
         )
         heat = survey.heat[at] if at in editable else {}
         hot = frozenset(line for line, share in heat.items() if share >= _HOT_SHARE)

@@ -3,6 +3,7 @@
 import ast
 import random
 import textwrap
+from dataclasses import replace
 
 import pytest
 
@@ -115,6 +116,11 @@ GAINS = [
         "    p[i] += np.cross(d, p[1]) / np.linalg.norm(d + 1)",
         "d_2 = p[i, 2] - p[0, 2]",
     ),
+    (
+        "scalar loops",
+        "for i in range(n):\n    if a[i] @ x > 1:\n        y += a[i] * 2",
+        "if total > 1:",
+    ),
     ("scalar loops", "for i in range(n - 2):\n    y[i] = (x[i : i + 2] > x[:2]).all()", "total & "),
     (
         "scalar loops",
@@ -195,6 +201,19 @@ def test_an_index_that_an_argument_makes_negative_takes_the_original_loop():
     assert draft.assumptions == []
     assert_agrees(draft, source, lo=0)
     assert_agrees(draft, source, lo=-2)
+
+
+def test_a_helper_that_returns_an_array_is_written_out():
+    helper = "def unit(d, n):\n    s = np.sum(d * d) + n\n    return d / s"
+    source = kernel("s = 3.0\nfor i in range(n):\n    p[i] += s * unit(p[i] - p[0], i + 1)")
+    facts = Facts(
+        short_length=3, written_by={"unit": frozenset()}, helpers={"unit": drafted(helper)}
+    )
+    [draft] = rewritten(
+        [replace(drafted(source), facts=facts)], [BY_NAME["scalars for short arrays"]]
+    )
+    assert "unit(" not in draft.definition.text
+    assert_agrees(draft, f"{helper}\n{source}")
 
 
 def random_nest(numbers):

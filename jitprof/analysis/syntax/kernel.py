@@ -109,6 +109,11 @@ def walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         waiting += reversed(list(ast.iter_child_nodes(node)))
 
 
+def body_of(function: ast.FunctionDef) -> list[ast.stmt]:
+    """Its statements, but for a docstring that is not the only one."""
+    return function.body[ast.get_docstring(function) is not None :] or function.body
+
+
 def lines_of(node: ast.stmt | ast.expr) -> range:
     """All the lines that it spans."""
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)

@@ -4,7 +4,15 @@ import ast
 
 from jitprof.analysis.syntax.accesses import accesses_in
 from jitprof.analysis.syntax.carried import read_before_written
-from jitprof.analysis.syntax.kernel import SourceLoop, assigned_in, names_in, quoted, range_of, walk
+from jitprof.analysis.syntax.kernel import (
+    SourceLoop,
+    assigned_in,
+    body_of,
+    names_in,
+    quoted,
+    range_of,
+    walk,
+)
 from jitprof.analysis.syntax.types import ALLOCATORS, called_name, indices_of
 from jitprof.tuning.dependence import jumps_in, read_after
 from jitprof.tuning.draft import Draft, inner_loops
@@ -88,11 +96,7 @@ def contiguous_copy(draft: Draft) -> Draft | None:
     names = [each for each in names if not owners[each] & escaping]
     if not names:
         return None
-    first = next(
-        x
-        for x in kernel.tree.body
-        if not isinstance(getattr(x, "value", None), ast.Constant) or isinstance(x, ast.Assign)
-    )
+    first = body_of(kernel.tree)[0]
     copies = [f"{name} = {draft.spelling('numpy')}.ascontiguousarray({name})" for name in names]
     swaps = {first: "\n".join([*copies, draft.editor.block([first], bare=True)])}
     variables = {name: draft.variables[name].replace(":]", "::1]") for name in names}

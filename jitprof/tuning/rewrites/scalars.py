@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 
-from jitprof.analysis.syntax.kernel import assigned_in, names_in, quoted, walk
+from jitprof.analysis.syntax.kernel import assigned_in, body_of, names_in, quoted, walk
 from jitprof.analysis.syntax.temporaries import allocates, temporaries_among
 from jitprof.analysis.syntax.types import called_name
 from jitprof.tuning.draft import Draft
 from jitprof.tuning.editor import UnsupportedError
 from jitprof.tuning.memory import owners_in, uses_in
 from jitprof.tuning.rewrites.elements import Elements, is_vector_call, vector_length
+from jitprof.tuning.rewrites.inlining import inlined
 
 _LONGEST_UNROLLED = 4
 _REDUCTIONS = {"sum": 1, "mean": 1, "norm": 1, "max": 1, "min": 1, "all": 1, "any": 1, "dot": 2}
@@ -41,38 +42,36 @@ def looped(draft: Draft) -> Draft | None:
 
 
 def _rewritten(draft: Draft, length: int | None) -> Draft | None:
+    result = getattr(draft.kernel.tree.body[-1], "value", None)
+    if not draft.kernel.loops and result and allocates(draft.kernel, result):
+        return None  # it has to allocate, unless its caller writes it out
+    draft = inlined(draft) or draft
     kernel, swaps, variables = draft.kernel, dict[ast.AST, str](), dict[str, str]()
     assumptions: list[str] = []
-    body = [
-        x
-        for x in kernel.tree.body
-        if not (isinstance(x, ast.Expr) and isinstance(x.value, ast.Constant))
-    ]
     nests = [[each] for each in draft.hot_loops if not kernel.loops_around(each)]
     is_outside = any(
         draft.is_hot(x) and not kernel.loops_around(x)
         for x in temporaries_among(kernel, kernel.nodes)
     )
-    for region in [body] if is_outside else nests:
+    for region in [body_of(kernel.tree)] if is_outside else nests:
         names = _temporaries_of(draft, region)
         while True:
             region_pass = _Pass(draft, length, names, variables)
             if not (kept := region_pass.run(region)):
                 break
             names = names - kept
-        if region_pass.swaps and names_in(*map(ast.parse, region_pass.conditions)).isdisjoint(
-            _rebound(draft, region)
-        ):
+        tested = names_in(*map(ast.parse, region_pass.conditions))
+        if region_pass.swaps and tested.isdisjoint(_rebound(region, region_pass.in_place)):
             swaps |= draft.editor.versioned(region, region_pass.conditions, region_pass.swaps)
             variables, assumptions = region_pass.variables, assumptions + region_pass.assumptions
     return draft.changed(swaps, assumptions, variables, needs_bounds_check=True)
 
 
-def _rebound(draft: Draft, region: Sequence[ast.stmt]) -> set[str]:
-    plain = (x for x in walk(region) if isinstance(x, ast.Assign | ast.For))
-    return assigned_in(
-        *(y for x in plain for y in (x.targets if isinstance(x, ast.Assign) else [x.target]))
-    )
+def _rebound(region: Sequence[ast.stmt], in_place: set[ast.stmt]) -> set[str]:
+    """The names that may have another length later in the region than at its start."""
+    plain = (x for x in walk(region) if isinstance(x, ast.Assign | ast.For) and x not in in_place)
+    targets = (y for x in plain for y in (x.targets if isinstance(x, ast.Assign) else [x.target]))
+    return assigned_in(*targets)
 
 
 def _temporaries_of(draft: Draft, region: Sequence[ast.stmt]) -> set[str]:
@@ -98,6 +97,9 @@ class _Pass:
         self.variables = dict(variables)
         self.conditions: list[str] = []
         self.assumptions: list[str] = []
+        self.in_place: set[ast.stmt] = set()
+        """The assignments of an array's name that now write into that array."""
+        self._before: dict[ast.If, list[str]] = {}
         self._lines: list[str] = []
         self._bound: dict[ast.expr, str] = {}
         self._values: dict[str, Callable[[Sequence[str]], str]] = {}
@@ -123,6 +125,9 @@ class _Pass:
                 del self.conditions[before:]
                 if used:
                     return used
+        for test, lines in reversed(self._before.items()):
+            code = self._draft.editor.block([test], self.swaps, bare=True)
+            self.swaps[test] = "\n".join([*lines, code])
         return set()
 
     def _rewrite(self, statement: ast.stmt) -> None:
@@ -137,15 +142,19 @@ class _Pass:
                 if is_rebound and not self._is_own_update(target, value):
                     raise UnsupportedError
                 self._store(statement, target, value)
+                self.in_place.add(statement)
             case ast.Assign() | ast.AugAssign() | ast.Return() | ast.Expr():
                 parts = [x for x in ast.iter_child_nodes(statement) if isinstance(x, ast.expr)]
                 swaps = {x: text for each in parts for x, text in self._inner_swaps(each).items()}
                 if not swaps:
                     raise UnsupportedError
                 self._lines.append(self._draft.editor.block([statement], swaps, bare=True))
-            case ast.If(test) | ast.While(test) if self._length:
+            case ast.If(test) | ast.While(test):
                 swaps = self._inner_swaps(test)
-                if self._lines:
+                if self._lines and isinstance(statement, ast.If):
+                    self._draft.editor.block([statement])  # which refuses an `elif`
+                    self._before[statement] = self._lines
+                elif self._lines:
                     raise UnsupportedError
                 self.swaps |= swaps
                 return
@@ -160,11 +169,15 @@ class _Pass:
         is_made = all(isinstance(each, ast.expr) for each in owners[name])
         uses = (self._kernel.parents[x] for x in self._kernel.nodes if getattr(x, "id", "") == name)
         is_kept = any(
-            isinstance(x, ast.Tuple | ast.List)
+            (isinstance(x, ast.Tuple | ast.List) and not self._is_final_or_target(x))
             or (isinstance(x, ast.Call) and called_name(x) == "append")
             for x in uses
         )
         return name in names_in(value) and is_alone and is_made and not is_kept
+
+    def _is_final_or_target(self, node: ast.Tuple | ast.List) -> bool:
+        is_returned = isinstance(self._kernel.parents[node], ast.Return)
+        return is_returned or isinstance(node.ctx, ast.Store)
 
     def _define(self, statement: ast.Assign, name: str, value: ast.expr) -> None:
         if self._length and self._kernel.types[name].ndim == 1:
