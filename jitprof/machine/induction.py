@@ -64,8 +64,10 @@ class Induction:
     @cached_property
     def copies(self) -> int:
         """How many times the compiler has unrolled it."""
-        moving = (each.instruction.mnemonic for each in self.accesses if each.step)
-        repeats = math.gcd(*Counter(moving).values())
+        moving = [each.instruction for each in self.accesses if each.step]
+        # A copy may reuse what the last one loaded, but each makes its own stores.
+        stores = [each for each in moving if Role.STORE in each.roles]
+        repeats = math.gcd(*Counter(each.mnemonic for each in stores or moving).values())
         steps = (self._step(each).get((), 0) for each in self._exit_tests)
         copies = math.gcd(repeats, *steps)
         return copies if 0 < copies <= _MOST_UNROLLED else 1

@@ -15,7 +15,8 @@ from jitprof.tuning.arguments import Call
 from jitprof.tuning.definitions import is_users_kernel
 from jitprof.tuning.subject import Subject
 
-_MOST_OTHER_CALLS = 6
+# The first few places also go to calls that differ only in a shape, a number or a first element.
+_MOST_CALLS, _MOST_SIMILAR_CALLS, _LARGEST_SIMILAR = 12, 6, 2**26
 _GROWTH, _LARGEST_COUNT = 1.25, 10**9
 # Looking for negative elements takes a pass over the array.
 _CALLS_SEARCHED, _LARGEST_SEARCHED = 64, 10**6
@@ -61,7 +62,10 @@ class _Kernel:
             return None
         values = (*args, *kwargs.values())
         size, pattern = sum(map(_size, values)), _pattern(values, self._count <= _CALLS_SEARCHED)
-        is_new = pattern not in self._copies and len(self._copies) <= _MOST_OTHER_CALLS
+        is_new = pattern not in self._copies and len(self._copies) < _MOST_CALLS
+        if not is_new and len(self._copies) < _MOST_SIMILAR_CALLS and size <= _LARGEST_SIMILAR:
+            pattern = pattern, tuple(map(_detail, values))
+            is_new = pattern not in self._copies
         is_due = self._count.bit_count() == 1 and self._count.bit_length() % 2 == 0
         if not (is_new or size > _GROWTH * self._largest or (is_due and size >= self._largest)):
             return None
@@ -129,6 +133,12 @@ def _size(value: object) -> int:
     return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
+def _detail(value: object) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.shape, value.flat[:1].tobytes()
+    return value if isinstance(value, int | float | str) else None
+
+
 def _pattern(values: tuple[Any, ...], is_thorough: bool) -> Hashable:
     """What a rewrite's assumptions are about: types, signs, and which arrays have one owner."""
     owners: dict[int, int] = {}
@@ -141,8 +151,8 @@ def _pattern(values: tuple[Any, ...], is_thorough: bool) -> Hashable:
             )
             is_negative = is_searched and each.min() < 0
             parts.append((each.dtype, each.ndim, each.flags.c_contiguous, owner, is_negative))
-        elif isinstance(each, int | np.integer):
-            parts.append(int(each > 0) - int(each < 0))
+        elif isinstance(each, int | float | np.integer | np.floating):
+            parts.append((type(each).__name__, bool(each > 0), bool(each < 0), bool(each == 0)))
         else:
             parts.append(type(each).__name__)
     return tuple(parts)

@@ -56,6 +56,7 @@ class Definition:
 
     def parsed(self, variables: Mapping[str, str]) -> Kernel:
         """Its syntax, with the line numbers of its file."""
+        variables = {x: "function" for x, each in self.meanings.items() if not each} | {**variables}
         kernel = parse_kernel(dict(enumerate(self.text.split("\n"), self.first_line)), variables)
         if kernel is None:
             raise UntunableError(f"{self.name} is no `def` of its own, or is too large")
@@ -112,7 +113,11 @@ def compile_all(definitions: Sequence[Definition], files: Sequence[str], **optio
     for definition, file in zip(definitions, files, strict=True):
         values, defaults, local_types = cloudpickle.loads(definition.pickled)
         tree = definition.parsed({}).tree
-        tree.decorator_list, tree.returns, tree.args.defaults = [], None, []
+        # A decorator that does nothing keeps the function's first line.
+        idle = ast.copy_location(ast.Name("as_written", ast.Load()), tree)
+        idle.lineno = idle.end_lineno = definition.first_line
+        idle.col_offset = idle.end_col_offset = 0
+        tree.decorator_list, tree.returns, tree.args.defaults = [idle], None, []
         for argument in walk([tree.args]):
             if isinstance(argument, ast.arg):
                 argument.annotation = None
@@ -122,7 +127,7 @@ def compile_all(definitions: Sequence[Definition], files: Sequence[str], **optio
         # A rewrite may use globals that the original did not.
         meanings = {x: resolve_name(each) for x, each in definition.meanings.items() if each}
         vars(module).update({**meanings, **definition.numbers, **values})
-        scope: dict[str, Any] = {}
+        scope: dict[str, Any] = {"as_written": lambda function: function}
         exec(compile(ast.Module([tree], []), file, "exec"), vars(module), scope)
         scope[tree.name].__defaults__ = defaults
         chosen = {**definition.options, **options, "locals": local_types}

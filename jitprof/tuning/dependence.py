@@ -11,6 +11,7 @@ from jitprof.analysis.syntax.affine import (
     definitions_in,
     index_of,
     names_behind,
+    text_of,
 )
 from jitprof.analysis.syntax.carried import read_before_written, reductions_in
 from jitprof.analysis.syntax.indices import lowest_value
@@ -24,7 +25,7 @@ from jitprof.analysis.syntax.kernel import (
 )
 from jitprof.analysis.syntax.temporaries import allocates
 from jitprof.analysis.syntax.types import indices_of
-from jitprof.base.polynomials import plus
+from jitprof.base.polynomials import factors_in, plus
 from jitprof.tuning.draft import Draft
 from jitprof.tuning.editor import UnsupportedError
 from jitprof.tuning.memory import Use, owners_in, uses_in, view_of
@@ -90,6 +91,7 @@ class _Body:
     def __init__(self, draft: Draft, loop: ast.For, uses: Sequence[Use]) -> None:
         self._draft, self._loop, kernel = draft, loop, draft.kernel
         self._definitions = definitions_in(kernel)
+        self._unsigned: list[str] = []
         self._varying = assigned_in(loop)
         self._owners = owners_in(kernel, draft.facts.overlapping)
         inside = set(walk(loop.body))
@@ -171,6 +173,8 @@ class _Body:
             assumptions.append(
                 f"{quoted_names(floats)} is added up in another order, so its last digits change."
             )
+        if self._unsigned:
+            assumptions.append(f"{quoted_names(self._unsigned)} must not be negative.")
         return Freedom(reductions, assumptions)
 
     def _axes(self, one: Use, other: Use) -> Iterator[tuple[Index, Index]]:
@@ -178,18 +182,20 @@ class _Body:
         for pair in zip(one.indices, other.indices, strict=False):
             if all(self._draft.kernel.type_of(x).is_integer and self._never_wraps(x) for x in pair):
                 mine, theirs = (self._split(each) for each in pair)
-                yield from zip(mine, theirs, strict=False) if len(mine) == len(theirs) else ()
+                if mine[0] == theirs[0]:
+                    yield from zip(mine[1], theirs[1], strict=True)
 
     def _never_wraps(self, index: ast.expr) -> bool:
         lowest = lowest_value(self._draft.kernel, index)
         if lowest is None:
             return False
-        # A bound that comes from an argument is taken to be in range, as the real calls check.
-        is_given = bool(names_behind(lowest)) and any(n > 0 for x, n in lowest.items() if x)
+        is_given = any(times > 0 for factors, times in lowest.items() if factors)
+        if is_given and not all("shape" in x or "len(" in x for x in factors_in(lowest)):
+            self._unsigned.append(text_of(lowest))
         return is_given or all(times > 0 for times in lowest.values())
 
-    def _split(self, index: ast.expr) -> list[Index]:
-        """`row * width + column` is two axes, if `column` counts within `range(width)`."""
+    def _split(self, index: ast.expr) -> tuple[Index | None, list[Index]]:
+        """`row * width + column` is a width and two axes, if `column` is in `range(width)`."""
         value = index_of(index, self._definitions)
         for header in filter(None, map(range_of, self._draft.kernel.loops_around(index))):
             start, width = (
@@ -203,8 +209,8 @@ class _Body:
                 and len(rest) == len(width)
                 and header.variable not in names_behind(rest)
             ):
-                return [{(rows[0],): 1}, {(header.variable,): 1}]
-        return [value]
+                return width, [{(rows[0],): 1}, {(header.variable,): 1}]
+        return None, [value]
 
     def _through_view(self, use: Use) -> Use:
         view = view_of(self._draft.kernel, use.name) if use.name in self._varying else None

@@ -77,12 +77,8 @@ class Draft:
 
     def spelling(self, meaning: str) -> str:
         """How the function can name "numpy" or "numba.prange". `changed` adds any import."""
-        local = {
-            x.id
-            for x in self.kernel.nodes
-            if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)
-        }
-        known = {x: each for x, each in self.definition.meanings.items() if x not in local}
+        meanings = self.definition.meanings.items()
+        known = {name: each for name, each in meanings if name not in self.kernel.own_names}
         names = sorted(name for name, each in known.items() if each == meaning)
         package, _, member = meaning.partition(".")
         names += (f"{name}.{member}" for name, each in known.items() if member and each == package)

@@ -12,6 +12,8 @@ from jitprof.analysis.syntax.kernel import Kernel, SourceLoop
 
 Swaps = Mapping[Any, str]
 """New text for expressions and statements of a kernel's tree. That of a statement is unindented."""
+_MOVED = "\0"
+"""Stands for a statement that is now part of another, with its comments."""
 
 
 class UnsupportedError(Exception):
@@ -56,9 +58,11 @@ class Editor:
         """Statements, unindented. With `bare`, the comments above the first are left out."""
         found: list[Any] = [self._find(each) for each in statements]
         changed = cst.Module(found, default_indent=self._module.default_indent)
-        body = list(changed.visit(self._swapper(swaps or {})).body)
+        changed = changed.visit(self._swapper(swaps or {}))
+        body = list(changed.body)
         if bare and body:
-            body[0] = body[0].with_changes(leading_lines=())
+            own = len(found[0].leading_lines)
+            body[0] = body[0].with_changes(leading_lines=body[0].leading_lines[own:])
         return changed.with_changes(body=body).code.rstrip("\n")
 
     def header(self, loop: SourceLoop, swaps: Swaps | None = None) -> str:
@@ -91,7 +95,7 @@ class Editor:
         test = f"if {' and '.join(dict.fromkeys(conditions))}:"
         fast, slow = self.block(statements, swaps, bare=True), self.block(statements, bare=True)
         both = f"{self.nested(test, fast)}\n{self.nested('else:', slow)}"
-        return dict.fromkeys(statements, "") | {statements[0]: both}
+        return dict.fromkeys(statements, _MOVED) | {statements[0]: both}
 
     def result(self, swaps: Swaps) -> str:
         """The whole function."""
@@ -131,34 +135,44 @@ class _Swapper(cst.CSTTransformer):
         self._texts, self._config = texts, module.config_for_parsing
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
-        if original_node not in self._texts:
-            return updated_node
-        text = self._texts[original_node]
+        text = self._texts.get(original_node)
         if isinstance(original_node, cst.BaseExpression):
-            try:
-                new = cst.parse_expression(text)
-            except cst.ParserSyntaxError:  # it goes on over several lines
-                new = cst.parse_expression(f"({text})")
-            return (
-                new
-                if new.lpar
-                else new.with_changes(lpar=original_node.lpar, rpar=original_node.rpar)
-            )
+            return updated_node if text is None else _expression(text, original_node)
+        if isinstance(updated_node, cst.IndentedBlock | cst.Module):
+            return self._with_orphans(updated_node)
+        if text is None:
+            return updated_node
+        if text == _MOVED:
+            return cst.RemoveFromParent()
         # A first statement keeps the parser from taking comments for the module's.
         body: list[Any] = list(cst.parse_module(f"pass\n{text}\n", self._config).body[1:])
-        if body:
-            above = (*original_node.leading_lines, *body[0].leading_lines)
-            body[0] = body[0].with_changes(leading_lines=above)
-            comment = getattr(original_node, "trailing_whitespace", None)
-            if comment and comment.comment and comment.comment.value not in text:
-                at = next(
-                    (n for n, x in enumerate(body) if isinstance(x, cst.SimpleStatementLine)), None
-                )
-                line = cst.EmptyLine(comment=comment.comment)
-                change = (
-                    {"leading_lines": (*above, line)}
-                    if at is None
-                    else {"trailing_whitespace": comment}
-                )
-                body[at or 0] = body[at or 0].with_changes(**change)
+        above = list(original_node.leading_lines)
+        beside = getattr(original_node, "trailing_whitespace", None)
+        if beside and beside.comment and beside.comment.value not in text:
+            above.append(cst.EmptyLine(comment=beside.comment))
+        if not body:
+            return _Removed([cst.Pass()], leading_lines=above)
+        body[0] = body[0].with_changes(leading_lines=(*above, *body[0].leading_lines))
         return cst.FlattenSentinel(body)
+
+    def _with_orphans(self, block: Any) -> Any:
+        """The comments of a statement that was removed go to the next one."""
+        body, comments = [], list[cst.EmptyLine]()
+        for each in block.body:
+            comments += each.leading_lines
+            if not isinstance(each, _Removed):
+                body.append(each.with_changes(leading_lines=comments))
+                comments = []
+        return block.with_changes(body=body, footer=(*comments, *block.footer))
+
+
+class _Removed(cst.SimpleStatementLine):
+    """It only carries comments."""
+
+
+def _expression(text: str, original: cst.BaseExpression) -> cst.BaseExpression:
+    try:
+        new = cst.parse_expression(text)
+    except cst.ParserSyntaxError:  # it goes on over several lines
+        new = cst.parse_expression(f"({text})")
+    return new if new.lpar else new.with_changes(lpar=original.lpar, rpar=original.rpar)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core.dispatcher import OmittedArg
 from numba.core.errors import NumbaError
 
 from jitprof.analysis.findings.collect import find_all
@@ -125,11 +126,11 @@ def trial(
     try:
         # An index that is out of range can read the right value by chance.
         if checks_bounds:
-            checked = compile_all(definitions, files, boundscheck=True, parallel=False)
+            checked = _compiled(definitions, files, subject, boundscheck=True, parallel=False)
             for call, _ in checks:
                 checked(*Arguments(call).values)
         began = time.perf_counter()
-        kernel = compile_all(definitions, files, cache=is_cached)
+        kernel = _compiled(definitions, files, subject, cache=is_cached)
         kernel(*Arguments(checks[0][0]).values)
         first_call = time.perf_counter() - began
         repeated = list(enumerate(checks)) * (_PARALLEL_REPEATS if is_parallel else 1)
@@ -148,6 +149,22 @@ def trial(
         gain, margin = _gain(subject, folder, kernel, is_parallel) if is_timed else (None, None)
         verdict = ("differs", f"{problems[0]}, more than the tolerance") if problems else ("", "")
         yield Measurement(*verdict, gain, margin, first_call, bool(kernel.stats.cache_hits))
+
+
+def _compiled(
+    definitions: Sequence[Definition], files: Sequence[str], subject: Subject, **options: bool
+) -> Any:
+    """For the call to time. Whatever goes wrong is a `NumbaError`, and so no fault of a run."""
+    try:
+        kernel = compile_all(definitions, files, **options)
+        if not definitions[0].signatures:
+            values = Arguments(subject.calls[0]).values
+            omitted = kernel.py_func.__code__.co_argcount - len(values)
+            defaults = kernel.py_func.__defaults__[-omitted:] if omitted > 0 else ()
+            kernel._compile_for_args(*values, *map(OmittedArg, defaults))
+    except Exception as error:
+        raise NumbaError(_first_line(error)) from None
+    return kernel
 
 
 def load(path: Path) -> Any:
@@ -222,11 +239,9 @@ def _written(definitions: Sequence[Definition], folder: Path) -> list[str]:
     folder.mkdir(exist_ok=True)
     files = [folder / f"kernel{at}.py" for at in range(len(definitions))]
     for file, each in zip(files, definitions, strict=True):
-        tree = each.parsed({}).tree
-        body = each.text.split("\n")[tree.lineno - each.first_line :]
-        before = [""] * (tree.lineno - 1)
-        before[-1:] = ["if 1:"] if tree.col_offset else before[-1:]
-        text = "\n".join([*before, *body, ""])
+        before = [""] * (each.first_line - 1)
+        before[-1:] = ["if 1:"] if each.text[0].isspace() else before[-1:]
+        text = "\n".join([*before, each.text, ""])
         if not file.exists() or file.read_text("utf-8") != text:
             file.write_text(text, "utf-8")
     return list(map(str, files))

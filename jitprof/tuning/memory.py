@@ -104,12 +104,15 @@ def uses_in(
                 node in written or isinstance(node.ctx, ast.Store) or _is_stored_into(kernel, node)
             )
             uses.append(Use(node.id, (), is_write, node))
+        elif _holds_arrays(kernel, node) and isinstance(node.ctx, ast.Load):
+            uses.append(Use(node.id, (), False, node))
     return uses
 
 
 def owners_in(kernel: Kernel, overlapping: Iterable[frozenset[str]]) -> dict[str, set[object]]:
     """For each array's name, the allocations and arguments whose memory it may refer to."""
     arrays = [name for name, type_ in kernel.types.items() if type_.layout]
+    arrays += (x for x in sorted(kernel.own_names) if _holds_arrays(kernel, ast.Name(x)))
     bound = {name: values for name in arrays if (values := list(_values_of(kernel, name)))}
     owners: dict[str, set[object]] = {name: set() for name in arrays}
     for name in arrays:
@@ -139,6 +142,19 @@ def owners_in(kernel: Kernel, overlapping: Iterable[frozenset[str]]) -> dict[str
     return owners
 
 
+def reads_elements(kernel: Kernel, node: ast.expr) -> bool:
+    """Whether an expression's value can depend on more than numbers, and than arrays' shapes."""
+    for name in (each for each in ast.walk(node) if isinstance(each, ast.Name)):
+        parent, type_ = kernel.parents[name], kernel.type_of(name)
+        is_sized = isinstance(parent, ast.Call) and called_name(parent) == "len"
+        is_data = (
+            type_.layout or type_.container not in ("", "tuple") or _holds_arrays(kernel, name)
+        )
+        if is_data and not (is_sized or getattr(parent, "attr", "") in _OF_SHAPE):
+            return True
+    return any(isinstance(each, ast.Call) and not called_name(each) for each in ast.walk(node))
+
+
 def view_of(kernel: Kernel, name: str) -> ast.Subscript | None:
     """The subscript of another array that a name is, if that is its only binding."""
     values = list(_values_of(kernel, name))
@@ -164,6 +180,13 @@ def writes_of(
             written = {x for each in uses if each.is_write for x in owners[each.name]}
             found[at] = frozenset(n for n, name in enumerate(kernel.parameters) if name in written)
     return found
+
+
+def _holds_arrays(kernel: Kernel, node: ast.Name) -> bool:
+    """Whether it may: a container, a tuple or an object among the function's own names."""
+    type_ = kernel.type_of(node)
+    is_known = type_.is_number or type_.layout or (type_.container == "tuple" and type_.dtype)
+    return not is_known and node.id in kernel.own_names
 
 
 def _is_array(kernel: Kernel, node: ast.AST) -> bool:
@@ -193,8 +216,8 @@ def _written_by_call(
     if not isinstance(node, ast.Call):
         return []
     meaning, name = definition.meaning(node.func), called_name(node)
-    if isinstance(node.func, ast.Name) and name in written_by:
-        if (positions := written_by[name]) is None or (positions and node.keywords):
+    if isinstance(node.func, ast.Name) and node.func.id in written_by:
+        if (positions := written_by[node.func.id]) is None or (positions and node.keywords):
             raise UnsupportedError
         return [each for at, each in enumerate(node.args) if at in positions]
     if isinstance(node.func, ast.Attribute) and kernel.type_of(node.func.value).layout:

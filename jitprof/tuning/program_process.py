@@ -6,7 +6,7 @@ import pickle
 import runpy
 import sys
 import time
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
 
 from jitprof.base import command_line
@@ -30,9 +30,19 @@ def _save(path: str, pid: int, began: float, folder: str) -> None:
             pickle.dump((subjects, time.monotonic() - began, search_path, dict(os.environ)), file)
 
 
+def _show_error(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    """Without the frames that only start the program."""
+    while trace and trace.tb_frame.f_code.co_filename in (__file__, "<frozen runpy>"):
+        trace = trace.tb_next
+    sys.__excepthook__(kind, error.with_traceback(trace), trace)
+
+
 def _main(path: str, *words: str) -> None:
     _, program, arguments = command_line.split(list(words))
     atexit.register(_save, path, os.getpid(), time.monotonic(), os.getcwd())
+    sys.excepthook = _show_error
     imports = ImportWatcher(_watch)
     imports.await_modules({"numba": ["numba"]})
     imports.start()

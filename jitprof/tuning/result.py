@@ -56,8 +56,12 @@ class Tuning:
         yield from draw_findings([each for each in self.findings if each.cause], width)
         if self.trials:
             yield Text()
-            columns = [Column("trial"), *numeric_columns("gain", "margin"), Column("verdict")]
-            yield from table(columns, list(map(_row, self.trials)), width)
+            columns = [*numeric_columns("gain", "margin"), Column("verdict"), Column("rewrites")]
+            titles, *rows = table(columns, list(map(_row, self.trials)), width)
+            yield titles
+            for row, trial in zip(rows, self.trials, strict=True):
+                yield row
+                yield from wrapped(trial.problem or "", width, "dim", " " * titles.plain.index("v"))
             yield Text()
         if self.left_alone:
             yield from wrapped(f"It was left alone because {self.left_alone}.", width, "yellow", "")
@@ -82,8 +86,8 @@ class Tuning:
 def _row(trial: Trial) -> list[Text]:
     style = {"faster": "green", "no gain": "dim"}.get(trial.verdict, "yellow")
     return [
-        text(" + ".join(trial.rewrites)),
         text("" if trial.gain is None else f"{trial.gain:.2f}x", style),
         text("" if trial.margin is None else f"{trial.margin:.2f}", "dim"),
-        text(f"{trial.verdict}: {trial.problem}" if trial.problem else trial.verdict, style),
+        text(trial.verdict, style),
+        text(" + ".join(trial.rewrites)),
     ]

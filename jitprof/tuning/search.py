@@ -93,7 +93,7 @@ class Search:
     def add_cache(self) -> None:
         """Keeps `cache=True` if a second process loads the kernel, and so starts sooner."""
         choice = self.best | {CACHE}
-        if not (drafts := rewritten(self._drafts, choice)):
+        if not (drafts := self._rewritten(choice)):
             return
         self._progress(CACHE.name)
         definitions = [each.definition for each in drafts]
@@ -116,6 +116,15 @@ class Search:
         trial = self.trials.get(choice - {CACHE})
         return trial.gain if trial and trial.gain else 1.0
 
+    def _rewritten(self, choice: Collection[Rewrite]) -> list[Draft] | None:
+        """A fault in a rewrite costs only the trials that have it."""
+        try:
+            return rewritten(self._drafts, choice)
+        except Exception as error:
+            problem, choice = f"jitprof could not write it: {error!r}", frozenset(choice)
+            self.trials[choice] = Trial(names_of(choice), "failed", None, None, problem, ())
+            return None
+
     def _has_alternative(self, rewrite: Rewrite) -> bool:
         return bool(rewrite.replaces) and any(
             each.replaces == rewrite.replaces for each in self.best
@@ -123,9 +132,7 @@ class Search:
 
     def _add_together(self, rewrites: Iterable[Rewrite]) -> None:
         """If they are wrong together, each goes alone."""
-        added = [
-            x for x in rewrites if x not in self.best and rewritten(self._drafts, {*self.best, x})
-        ]
+        added = [x for x in rewrites if x not in self.best and self._rewritten({*self.best, x})]
         together = self._consider({*self.best, *added})
         for each in added if together and together.problem and len(added) > 1 else ():
             self._consider({*self.best, each})
@@ -158,7 +165,7 @@ class Search:
             choice in self.trials
             or not choice
             or is_spent
-            or not (drafts := rewritten(self._drafts, choice))
+            or not (drafts := self._rewritten(choice))
         ):
             return self.trials.get(choice)
         names = names_of(choice)

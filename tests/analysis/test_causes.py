@@ -76,13 +76,17 @@ KERNELS = program(
             if mask[k]: out[k] = wave[k]  # checked
 
     @njit
+    def is_same(one, other):
+        return one == other
+
+    @njit
     def smooth(wave):
         level = alarms = 0.0
         for t in range(len(wave)):
             level = 0.9 * level + wave[t]  # smooth
             if level > 1e9:
                 alarms += math.lgamma(level)
-        return level, alarms + len(PASSWORD + "!")
+        return level, alarms + is_same("guess", PASSWORD)
 
     @njit
     def shift(source, target):
@@ -302,6 +306,7 @@ def test_the_ir_has_no_text_of_the_programs_and_registers_keep_only_a_few_bits(f
     texts = [each.ir() for each in contents.modules.values()]
     assert any(b"lgamma" in each for each in texts)
     assert not any(b"horse" in each or b' c"' in each for each in texts)
+    assert "horse" not in repr([each[:5] for each in contents.modules.values()])
     samples = [each for own in contents.registers.values() for each in own]
     assert 8 <= len(samples) <= 200
     values = [x.about for each in samples for n in range(16) if (x := each.register(n))]

@@ -222,7 +222,9 @@ def test_spinning_must_itself_take_a_tenth_and_not_only_its_region(folder):
 
 def test_the_summary_shows_findings_as_text_and_as_json(folder):
     drawn = command("report", "allocation.jitprof", cwd=folder).stdout
-    assert f"program.py:{line_of('allocation')}: temporary arrays are allocated" in drawn
+    assert f"program.py:{line_of('allocation')}: temporary arrays are allocated" in " ".join(
+        drawn.split()
+    )
     for view in ("summary", "findings"):
         result = command("report", "allocation.jitprof", "--view", view, "--json", cwd=folder)
         assert json.loads(result.stdout)["findings"][0]["kind"] == "allocation"

@@ -17,7 +17,7 @@ from jitprof.tuning.drafts import rewritten  # noqa: E402
 from jitprof.tuning.rewrites import REWRITES  # noqa: E402
 
 BY_NAME = {each.name: each for each in REWRITES}
-MEANINGS = {"np": "numpy", "njit": "numba.njit"}
+MEANINGS = {"np": "numpy", "njit": "numba.njit", "prange": "numba.prange", "norm": ""}
 SIZE = 6
 
 
@@ -25,11 +25,13 @@ def drafted(source, overlapping=(), **types):
     """`a`, `b` and `out` are square arrays, `x` and `y` are vectors, and `p` has rows of three."""
     text = textwrap.dedent(source).strip("\n")
     names = {each.id for each in ast.walk(ast.parse(text)) if isinstance(each, ast.Name)}
-    variables = dict.fromkeys(names & set("ijknm") | {"lo"}, "int64") | {"s": "float64"}
+    variables = dict.fromkeys(names & set("ijknm") | {"lo"}, "int64") | dict.fromkeys(
+        "sq", "float64"
+    )
     variables |= dict.fromkeys(("a", "b", "out", "p"), "float64[:, ::1]")
     variables |= dict.fromkeys(("x", "y", "d"), "float64[::1]") | types
     definition = Definition("f", "f.py", 1, text, {}, None, False, {}, MEANINGS, {}, b"")
-    facts = Facts(overlapping=frozenset(map(frozenset, overlapping)), short_length=3)
+    facts = Facts({"q": 2.0}, overlapping=frozenset(map(frozenset, overlapping)), short_length=3)
     return Draft(definition, variables, frozenset(range(1, 100)), facts)
 
 
@@ -43,11 +45,11 @@ def backwards(*bounds):
     return reversed(range(*bounds))
 
 
-def outcome(text, shared=False, lo=1):
+def outcome(text, shared=False, lo=1, q=2.0):
     numbers = np.random.default_rng(0)
     a, b, out = numbers.random((3, SIZE, SIZE))
     values = {"a": a, "b": a if shared else b, "out": out, "p": numbers.random((SIZE, 3))}
-    values |= {"x": numbers.random(SIZE), "y": numbers.random(SIZE), "n": SIZE, "lo": lo}
+    values |= {"x": numbers.random(SIZE), "y": numbers.random(SIZE), "n": SIZE, "lo": lo, "q": q}
     scope = {"np": np, "njit": lambda f=None, **_: f or (lambda g: g), "prange": backwards}
     exec(text, scope)
     code = scope["f"].__code__
@@ -61,12 +63,39 @@ def assert_agrees(draft, source, **options):
     assert np.allclose(found, expected, rtol=1e-12), draft.definition.text
 
 
-def kernel(body, parameters="a, b, out, x, y, p, n, lo"):
+def kernel(body, parameters="a, b, out, x, y, p, n, lo, q"):
     return f"@njit\ndef f({parameters}):\n{textwrap.indent(body, '    ')}"
 
 
 NEST = "for j in range(1, n - 1):\n    for i in range(1, n - 1):\n        {}"
 GAINS = [
+    (
+        "cheaper powers",
+        "for i in range(n):\n    y[i] = 3 * (x[i] + 1) ** (q / 2)",
+        "3 * (x[i] + 1)\n",
+    ),
+    ("unsigned indices", "for i in range(3):\n    y[i] = x[i * lo]", "if lo >= 0:"),
+    (
+        "scalars for short arrays",
+        "for i in range(n):\n    d = p[i] * 2\n    d /= d[0]\n    p[i] += np.cross(p[i], d + 1)",
+        "d_0, d_1, d_2 = ",
+    ),
+    (
+        "buffer before the loop",
+        "for i in range(n):\n    d = np.full(n, fill_value=2.0)\n    y[i] = d[i]",
+        "d[:] = 2.0",
+    ),
+    (
+        "buffer before the loop",
+        "for i in range(n):\n    # scratch\n    d = np.empty(n)  # metres\n    d[0] = i\n"
+        "    y[i] = d[0]",
+        "# scratch\n        # metres\n        d[0] = i",
+    ),
+    (
+        "loop order",
+        "s = 0.0\n" + NEST.format("if a[i, j] > s:\n            s = a[i, j]") + "\nreturn s",
+        "for i in range(1, n - 1):\n        for j",
+    ),
     (
         "loop order",
         NEST.format("out[i, j] = a[i, j - 1] + a[i + 1, j]"),
@@ -159,6 +188,25 @@ def test_a_rewrite_changes_what_it_should_and_keeps_the_results(name, body, expe
 
 REORDERINGS = "loop order", "loop order, split", "outer loop inside"
 PLANTED = [
+    (REORDERINGS, "s = 0.0\n" + NEST.format("if s == 0:\n            s = a[i, j]") + "\nreturn s"),
+    (REORDERINGS, "s = 0.0\n" + NEST.format("s = max(a[i, j], 0.0)") + "\nreturn s"),
+    (REORDERINGS, "for j in range(int(a[0, 0])):\n    for i in range(n):\n        a[i, j] = 0"),
+    (["prange"], "for i in range(n):\n    x[i] = 1\nfor i in prange(1, n):\n    y[i] += y[i - 1]"),
+    (["prange"], "t = (x, y)\nfor i in range(1, n):\n    x[i] = t[0][i - 1]"),
+    (
+        ["prange"],
+        "for i in range(n):\n    for j in range(n):\n        for k in range(lo):\n"
+        "            x[i * n + j] += x[i * lo + k]",
+    ),
+    (["scalar loops"], "for i in range(n):\n    y[i] = norm(a[i] - b[i])"),
+    (["scalar loops"], "for i in range(n):\n    a[np.argmax(a[:, 0])] *= 0.5 * x"),
+    (["local accumulator"], "for i in range(n):\n    if lo < len(y):\n        y[lo] += x[i]"),
+    (
+        ["buffer before the loop"],
+        "for i in range(n):\n    x[i] += 1\n    d = np.ones(np.count_nonzero(x))\n"
+        "    y[i] = d.size",
+    ),
+    (["constant length"], "return x[0]"),
     (REORDERINGS, NEST.format("a[i, j] = a[i - 1, j + 1] + 1")),
     (REORDERINGS, "s = 0.0\n" + NEST.format("s = s / 2 + a[i, j]") + "\nreturn s"),
     (REORDERINGS, NEST.format("if a[i, j] > 0.5: return i")),
@@ -201,6 +249,26 @@ def test_an_index_that_an_argument_makes_negative_takes_the_original_loop():
     assert draft.assumptions == []
     assert_agrees(draft, source, lo=0)
     assert_agrees(draft, source, lo=-2)
+
+
+def test_the_test_for_a_version_cannot_raise_where_the_original_did_not():
+    source = kernel("for i in range(n):\n    y[i] = x[i] ** (1 / q) if q else 0.0")
+    assert_agrees(changed(source, "cheaper powers"), source, q=0.0)
+
+
+def test_a_start_that_an_argument_gives_is_an_assumption_of_a_parallel_loop():
+    draft = changed(kernel("for i in range(lo, n):\n    y[i] += 1"), "prange")
+    assert "`lo` must not be negative." in draft.assumptions
+
+
+def test_a_parameter_does_not_pass_for_numpy():
+    source = kernel("for i in range(lo, np):\n    y[i] = x[i]", "x, y, lo, np")
+    assert changed(source, "unsigned indices", np="int64").imports == {"import numpy as np2"}
+
+
+@pytest.mark.parametrize("decorator", ["njit(**OPTIONS)", "njit(cache=False)", "fast"])
+def test_a_decorator_that_may_have_its_own_say_on_the_cache_is_left_alone(decorator):
+    assert changed(kernel("return 1").replace("njit", decorator), "cache=True") is None
 
 
 def test_a_helper_that_returns_an_array_is_written_out():

@@ -83,11 +83,13 @@ def long_stride(hot: HotLoop) -> Diagnosis | None:
         for stride, instruction in sorted(strides, key=lambda each: -(each[0] or 0))[:4]:
             line = hot.line_of(instruction)
             if stride and stride >= _LONG_STRIDE and line:
-                shown = f"Its address moves by about {stride:,} bytes in each iteration."
+                shown = f"Its address moves by about {stride:,} bytes at a time."
                 if found := _blame(hot, [line, *hot.lines], shown, is_measured=True):
                     return found
     # Vectors hide the addresses of a gather, and some platforms give no registers.
-    is_unmeasured = hot.main.vector_bits or any(stride is None for stride, _ in strides)
+    is_unmeasured = (
+        hot.main.vector_bits or hot.main.inner or any(stride is None for stride, _ in strides)
+    )
     if is_unmeasured and any(_outer_variable(hot, x, y) for x, y in _crossing(hot, hot.lines)):
         return _blame(hot, hot.lines, _gathers(hot))
     return None

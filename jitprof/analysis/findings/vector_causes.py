@@ -7,7 +7,7 @@ from typing import cast
 from jitprof.analysis.findings.evidence import Cause, Diagnosis
 from jitprof.analysis.findings.hot_loops import HotLoop, Line
 from jitprof.analysis.syntax.accesses import Access, accesses_in
-from jitprof.analysis.syntax.carried import recurrences_in
+from jitprof.analysis.syntax.carried import float_total, recurrences_in
 from jitprof.analysis.syntax.indices import may_be_negative
 from jitprof.analysis.syntax.kernel import assigned_in, names_in, quoted, quoted_names, range_of
 from jitprof.analysis.syntax.types import REDUCTIONS, called_name
@@ -63,7 +63,12 @@ def may_be_held_back(hot: HotLoop) -> bool:
 def obstacles(hot: HotLoop, verdict: Verdict) -> Diagnosis | None:
     """What LLVM says, or shows, that it would take. The advice covers all of that."""
     iterations = hot.induction.iterations
-    if verdict.quality[0] == 2 or (iterations is not None and iterations <= 2 * _SHORT):
+    # LLVM vectorizes only innermost loops, so what gained would be another on the same lines.
+    if (
+        verdict.quality[0] == 2
+        or hot.main.inner
+        or (iterations is not None and iterations <= 2 * _SHORT)
+    ):
         return None
     # Without wraparound LLVM may only gather in another way, which gains little.
     needed = [each for each in _OBSTACLES if each in verdict.obstacles]
@@ -136,7 +141,9 @@ def _obstacle(hot: HotLoop, name: str) -> Diagnosis | None:
             message = f"a loop can raise at {quoted(accesses[0].node)}, so it runs scalar"
         elif name == "division_check" and (divisor := _divisor(line)):
             message = f"a loop raises if {quoted(divisor)} is zero, so it runs scalar"
-        elif name in ("reduction_order", "nan_order") and (total := _accumulator(line, name)):
+        elif name in ("reduction_order", "nan_order") and (
+            total := _accumulator(line, name, bool(hot.statement))
+        ):
             verb = "compares" if name == "nan_order" else "adds up"
             message = f"a loop {verb} floats one by one, in {quoted(total)}, to keep their order"
             fields = {"names": quoted(total)}
@@ -151,7 +158,9 @@ def _obstacle(hot: HotLoop, name: str) -> Diagnosis | None:
 
 def _signed_index(line: Line, accesses: list[Access]) -> dict[str, str] | None:
     for access in accesses:
-        for index in access.indices:
+        # LLVM checks an index that stays the same before the loop.
+        varying = assigned_in(*line.kernel.loops_around(access.node)[:1])
+        for index in (x for x in access.indices if not varying or varying & names_in(x)):
             if line.kernel.type_of(index).is_integer and may_be_negative(line.kernel, index):
                 texts = (ast.unparse(x) for x in access.indices)
                 cast = (
@@ -174,7 +183,7 @@ def _divisor(line: Line) -> ast.expr | None:
     return None
 
 
-def _accumulator(line: Line, relaxation: str) -> ast.expr | None:
+def _accumulator(line: Line, relaxation: str, is_written_out: bool) -> ast.expr | None:
     for node in line.nodes:
         match node:
             case ast.Call() if (
@@ -185,19 +194,10 @@ def _accumulator(line: Line, relaxation: str) -> ast.expr | None:
                     return node
             case ast.If(test) if relaxation == "nan_order" and names_in(test) & assigned_in(node):
                 return test
-            case ast.AugAssign(target) | ast.Assign([target]) if relaxation == "reduction_order":
-                is_update = isinstance(node, ast.AugAssign) or ast.unparse(target) in ast.unparse(
-                    node.value
-                )
-                if is_update and line.kernel.type_of(target).has_floats and _stays(line, target):
-                    return target
+            case ast.stmt() if is_written_out and relaxation == "reduction_order":
+                if total := float_total(line.kernel, node):
+                    return total
     return None
-
-
-def _stays(line: Line, target: ast.expr) -> bool:
-    """Whether it is one and the same throughout the innermost loop."""
-    indices = [target.slice] if isinstance(target, ast.Subscript) else []
-    return names_in(*indices).isdisjoint(assigned_in(*line.kernel.loops_around(target)[:1]))
 
 
 def _short(hot: HotLoop, iterations: int) -> Diagnosis:

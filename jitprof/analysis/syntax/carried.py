@@ -29,7 +29,7 @@ def read_before_written(statements: Iterable[ast.stmt]) -> set[str]:
 
 
 def reductions_in(loop: SourceLoop) -> dict[str, str]:
-    """The names that a loop only accumulates into, each with "+", "*", "min" or "max"."""
+    """The names that a loop only accumulates into, each with an operator like "+" or "if >"."""
     updates = [x for x in walk(loop.body) if isinstance(x, ast.Assign | ast.AugAssign | ast.If)]
     operators: dict[str, set[str]] = {}
     own: set[ast.AST] = set()
@@ -38,6 +38,20 @@ def reductions_in(loop: SourceLoop) -> dict[str, str]:
         own.update(uses)
     others = {x.id for x in walk([loop]) if isinstance(x, ast.Name) and x not in own}
     return {x: min(kinds) for x, kinds in operators.items() if len(kinds) == 1 and x not in others}
+
+
+def float_total(kernel: Kernel, statement: ast.AST) -> ast.expr | None:
+    """The float that a statement updates, if that is the same one throughout the innermost loop."""
+    match statement:
+        case ast.AugAssign(target):
+            pass
+        case ast.Assign([target], value) if ast.unparse(target) in map(ast.unparse, walk([value])):
+            pass
+        case _:
+            return None
+    indices = names_in(target.slice) if isinstance(target, ast.Subscript) else set()
+    stays = indices.isdisjoint(assigned_in(*kernel.loops_around(target)[:1]))
+    return target if stays and kernel.type_of(target).has_floats else None
 
 
 def recurrences_in(kernel: Kernel, loop: SourceLoop) -> list[Recurrence]:
@@ -84,12 +98,16 @@ def _accumulation(statement: ast.stmt) -> tuple[str, str, Sequence[ast.AST]] | N
             if same == name and isinstance(op, ast.Add | ast.Sub | ast.Mult):
                 return name, "*" if isinstance(op, ast.Mult) else "+", [target, use]
         case ast.Assign([ast.Name(name) as target], ast.Call(ast.Name("min" | "max" as op), both)):
-            return name, op, [target, *(x for x in both if ast.unparse(x) == name)]
+            if uses := [each for each in both if ast.unparse(each) == name]:
+                return name, op, [target, *uses]
         case ast.If(
-            ast.Compare(left, [_], [right]), [ast.Assign([ast.Name(name) as target], _)], []
+            ast.Compare(left, [test], [right]), [ast.Assign([ast.Name() as target], new)], []
         ):
-            if uses := [each for each in (left, right) if ast.unparse(each) == name]:
-                return name, "if", [target, *uses]
+            sides = {ast.unparse(left): left, ast.unparse(right): right}
+            is_ordering = isinstance(test, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+            if is_ordering and sides.keys() == {target.id, ast.unparse(new)}:
+                is_larger = isinstance(test, ast.Gt | ast.GtE) == (sides[target.id] is right)
+                return target.id, "if >" if is_larger else "if <", [target, sides[target.id]]
     return None
 
 

@@ -39,6 +39,10 @@ class Kernel:
         self.parameters = [each.arg for each in (*tree.args.posonlyargs, *tree.args.args)]
         self.parents = {child: x for x in ast.walk(tree) for child in ast.iter_child_nodes(x)}
         self.nodes = list(walk(tree.body))
+        for call in (each for each in self.nodes if isinstance(each, ast.Call)):
+            root = next((x.id for x in walk([call.func]) if isinstance(x, ast.Name)), "")
+            vars(call)["is_users"] = variables.get(root, "").startswith("function")
+        self.own_names = assigned_in(*tree.body) | set(self.parameters)
         self.loops = [each for each in self.nodes if isinstance(each, SourceLoop)]
         """In the order of the source, so each comes before those inside it."""
 

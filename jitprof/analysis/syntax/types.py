@@ -81,8 +81,12 @@ def indices_of(subscript: ast.Subscript) -> list[ast.expr]:
 
 
 def called_name(call: ast.Call) -> str:
-    """The last part of what it calls: `sum` for `np.sum(x)` and for `x.sum()`."""
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+    """The last part of what it calls: `sum` for `np.sum(x)` and for `x.sum()`.
+
+    It is empty for a function of the user's own, whatever that is named.
+    """
+    name: str = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+    return "" if getattr(call, "is_users", False) else name
 
 
 def typing_of(variables: Mapping[str, Type]) -> Callable[[ast.AST], Type]:

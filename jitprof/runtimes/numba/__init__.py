@@ -45,7 +45,7 @@ RUNTIME = Runtime(
         FrameRole.ALLOCATE_WRAPPER: [Frames(r"_ol_array_allocate\.<locals>\.impl$")],
         FrameRole.REFCOUNT: [Frames("<numba (incref|decref)>$")],
         FrameRole.CONTAINER: [
-            Frames(file=r"/numba/(typed/|cpython/(listobj|setobj)\.py)"),
+            Frames("(?!in_seq)", file=r"/numba/(typed/|cpython/(listobj|setobj)\.py)"),
             Frames("numba_(dict|list|set)_"),
         ],
         FrameRole.DISPATCH: [

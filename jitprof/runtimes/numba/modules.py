@@ -17,6 +17,8 @@ from jitprof.runtimes.numba.signatures import variable_type_text
 _LARGEST_BUILTIN = 2**17
 # Numba names a constant after its text.
 _CONSTANT = re.compile(rb'@"\.(?:const|bytes)[^"]*"')
+# A string that is a constant argument is part of the callee's symbol.
+_LITERAL = re.compile(r"Literal_5b(?:str|bytes)[\w$]*")
 
 known: dict[str, Module] = {}
 """By symbol. Like Numba's own code, they are never freed."""
@@ -74,10 +76,12 @@ def for_recording(catalog: Catalog, sampled: Collection[str], hot: Collection[st
         reached = [each.symbols[0] for each in with_callees(known, own)]
         with_ir.update(reached if symbol in hot else ())
         for each in reached:
-            symbols[each].update([symbol] if each == own != symbol else ())
+            is_alias = each == own and symbol != _without_literals(own)
+            symbols[each].update([symbol] if is_alias else ())
     return [
         known[symbol]._replace(
-            symbols=(symbol, *sorted(wrappers)),
+            symbols=(_without_literals(symbol), *sorted(wrappers)),
+            callees=list(map(_without_literals, known[symbol].callees)),
             features=known[symbol].features if {symbol, *wrappers}.intersection(hot) else "",
             compressed_ir=_without_texts(known[symbol].ir()) if symbol in with_ir else b"",
         )
@@ -107,4 +111,9 @@ def _without_texts(ir: bytes) -> bytes:
     def numbered(name: re.Match[bytes]) -> bytes:
         return b"@constant.%d.%d" % (prefix, numbers.setdefault(name[0], len(numbers)))
 
-    return zlib.compress(_CONSTANT.sub(numbered, ir)) if ir else b""
+    text = _without_literals(_CONSTANT.sub(numbered, ir).decode("latin-1"))
+    return zlib.compress(text.encode("latin-1")) if ir else b""
+
+
+def _without_literals(text: str) -> str:
+    return _LITERAL.sub(lambda found: f"Literal{zlib.crc32(found[0].encode())}", text)

@@ -14,11 +14,13 @@ def signature_text(argument_types: Iterable[Any]) -> str:
 def variable_type_text(versions: Iterable[Any]) -> str | None:
     """The type of a variable that has these in different places, if one text fits them all.
 
-    Numbers count as the widest of them. It is None for what is no data, such as a module.
+    Numbers count as the widest of them. It is None for a module, and the like.
     """
     types = {getattr(each, "literal_type", each) for each in versions}
     if all(_is_a(each, "Number", "Boolean") for each in types):
         return str(max(types, key=_rank))
+    if any(_is_a(each, "Dispatcher") for each in types):
+        return "function"
     texts = {_type_text(each) for each in types if _is_a(each, *_DATA)}
     return texts.pop() if len(texts) == 1 else None
 
@@ -66,6 +68,7 @@ _TEXT_BY_CLASS: dict[str, Callable[[Any], str]] = {
     "DictType": lambda it: f"Dict[{_listed((it.key_type, it.value_type))}]",
     "Optional": lambda it: f"Optional({_type_text(it.type)})",
     "Omitted": lambda it: f"omitted({it.value!r})",
+    "StringLiteral": lambda it: "Literal[str]",  # whose text may be a secret
     "UnicodeType": lambda it: "str",
     "Record": lambda it: f"Record({', '.join(it.fields)})",
     "ClassInstanceType": lambda it: it.classname,

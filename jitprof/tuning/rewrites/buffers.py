@@ -17,7 +17,7 @@ from jitprof.analysis.syntax.types import ALLOCATORS, called_name, indices_of
 from jitprof.tuning.dependence import jumps_in, read_after
 from jitprof.tuning.draft import Draft, inner_loops
 from jitprof.tuning.editor import UnsupportedError
-from jitprof.tuning.memory import Use, owners_in, uses_in
+from jitprof.tuning.memory import Use, owners_in, reads_elements, uses_in
 
 _FILLS = {"zeros": "0", "ones": "1"}
 
@@ -35,7 +35,8 @@ def hoisted(draft: Draft) -> Draft | None:
                 continue
         if loops and draft.is_hot(loops[0]):
             kind = called_name(call).removesuffix("_like")
-            fill = _FILLS.get(kind) or (editor.source(call.args[1]) if kind == "full" else None)
+            given = [*call.args[1:], *(x.value for x in call.keywords if x.arg == "fill_value")]
+            fill = editor.source(given[0]) if kind == "full" else _FILLS.get(kind)
             if kind == "copy" and isinstance(call.func, ast.Attribute):
                 fill = editor.source(call.args[0] if call.args else call.func.value)
             swaps[node] = f"{name}[:] = {fill}" if fill else ""
@@ -67,6 +68,7 @@ def local_sum(draft: Draft) -> Draft | None:
             ) and first.name not in assigned_in(loop)
             if (
                 is_steady
+                and _always_exists(draft, first, loop)
                 and type_.dtype in ("float64", "int64")
                 and type_.is_number
                 and all(_is_apart(first, x) for x in others)
@@ -77,6 +79,7 @@ def local_sum(draft: Draft) -> Draft | None:
                 before.append(f"{name} = {text}")
                 after.append(f"{text} = {name}")
                 assumptions.append(f"{quoted(first.name)} must not overlap what that loop reads.")
+                assumptions.append(f"{quoted(text)} must exist even if that loop never uses it.")
         if own:
             swaps[loop] = "\n".join([*before, editor.block([loop], own, bare=True), *after])
     return draft.changed(swaps, assumptions, variables, needs_bounds_check=True)
@@ -112,6 +115,14 @@ def _uses(draft: Draft, statements: list[ast.stmt]) -> list[Use] | None:
         return None
 
 
+def _always_exists(draft: Draft, use: Use, loop: SourceLoop) -> bool:
+    """Not if a test in the loop may be what keeps its index in range."""
+    kernel = draft.kernel
+    counters = {each.variable for each in map(range_of, kernel.loops_around(loop)) if each}
+    tests = [each.test for each in walk(loop.body) if isinstance(each, ast.If | ast.IfExp)]
+    return not tests or (names_in(*use.indices) <= counters and use.name not in names_in(*tests))
+
+
 def _is_apart(one: Use, other: Use) -> bool:
     """Whether they differ in an index that is a constant in both."""
     pairs = zip(one.indices, other.indices, strict=False)
@@ -142,13 +153,16 @@ def _loops_to_leave(
     )
     if is_rebound or name in kernel.parameters or any(_escapes(draft, each) for each in own):
         return []
-    reads_elements = any(accesses_in(kernel, walk([call])))
+    # A model or an original is read only for its shape, or again where the array is filled.
+    has_model = called_name(call) == "copy" or called_name(call).endswith("_like")
+    sizes = [*call.args[has_model:], *(each.value for each in call.keywords)]
+    is_by_data = any(reads_elements(kernel, each) for each in sizes)
     for loop in kernel.loops_around(statement):
         header = range_of(loop)
         is_live = name in read_before_written(loop.body) | read_after(draft, loop)
         if (
             is_live
-            or reads_elements
+            or is_by_data
             or (header and header.is_parallel)
             or names_in(call) & _rebound_in(draft, loop)
         ):
@@ -193,7 +207,7 @@ def _escapes(draft: Draft, node: ast.expr) -> bool:
                 and draft.kernel.type_of(statement.targets[0]).is_number
             )
             is_callee = (
-                draft.facts.written_by.get(called_name(parent)) is not None and keeps_nothing
+                draft.facts.written_by.get(ast.unparse(parent.func)) is not None and keeps_nothing
             )
             return not ((is_numpy and not is_view) or is_callee or called_name(parent) == "len")
     return not isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare | ast.AugAssign | ast.For)

@@ -1,14 +1,27 @@
 """Rewrites that tell LLVM more about indices and lengths."""
 
 import ast
+import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from jitprof.analysis.syntax.accesses import accesses_in
 from jitprof.analysis.syntax.affine import Index, definitions_in, index_of, names_behind, text_of
 from jitprof.analysis.syntax.indices import lowest_value, may_be_negative
-from jitprof.analysis.syntax.kernel import assigned_in, names_in, quoted_names, range_of, walk
-from jitprof.base.polynomials import factors_in, plus
+from jitprof.analysis.syntax.kernel import (
+    Kernel,
+    SourceLoop,
+    assigned_in,
+    body_of,
+    names_in,
+    quoted_names,
+    range_of,
+    walk,
+)
+from jitprof.base.polynomials import factors_in
 from jitprof.tuning.draft import Draft, inner_loops
+
+_SAFE_FACTOR = re.compile(r"(\w+(\.size|\.shape\[\d\])?|len\(\w+\))( (//|>>) [1-9]\d*)?")
 
 
 def unsigned(draft: Draft) -> Draft | None:
@@ -16,7 +29,7 @@ def unsigned(draft: Draft) -> Draft | None:
     kernel, editor, numpy = draft.kernel, draft.editor, draft.spelling("numpy")
     swaps: dict[ast.AST, str] = {}
     assumed: list[str] = []
-    for nest in _nests(draft):
+    for nest in _nests(draft) or body_of(kernel.tree):
         own: dict[ast.AST, str] = {}
         lowest_of: dict[str, Index] = {}
         for access in reversed(list(accesses_in(kernel, walk([nest])))):
@@ -24,13 +37,15 @@ def unsigned(draft: Draft) -> Draft | None:
                 if not (kernel.type_of(index).is_integer and may_be_negative(kernel, index)):
                     continue
                 lowest = lowest_value(kernel, index)
-                if lowest is None or not _is_steady(lowest, nest):
+                bounds = [lowest or {}, *_scales(kernel, index)]
+                if lowest is None or not all(_is_steady(each, nest) for each in bounds):
                     assumed.append(ast.unparse(index))
-                elif not _is_never_negative(lowest):
-                    if all(times < 0 for times in lowest.values()):
-                        continue  # it does wrap around
-                    varying = text_of({x: n for x, n in lowest.items() if x})
-                    lowest_of[varying] = min(lowest_of.get(varying, lowest), lowest, key=_constant)
+                    bounds = []
+                elif lowest and all(times < 0 for times in lowest.values()):
+                    continue  # it does wrap around
+                for each in filterfalse(_is_never_negative, bounds):
+                    varying = text_of({x: n for x, n in each.items() if x})
+                    lowest_of[varying] = min(lowest_of.get(varying, each), each, key=_constant)
                 own[index] = f"{numpy}.uint64({editor.source(index, own)})"
         conditions = [f"{text} >= {-_constant(each)}" for text, each in lowest_of.items()]
         swaps |= editor.versioned([nest], conditions, own)
@@ -47,7 +62,7 @@ def constant_length(draft: Draft) -> Draft | None:
         conditions = []
         for loop in inner_loops(nest):
             header = range_of(loop)
-            if not header or not draft.is_hot(loop) or any(map(inner_loops, inner_loops(loop))):
+            if not header or not draft.is_hot(loop):
                 continue
             stop = index_of(header.stop, definitions_in(draft.kernel))
             given = draft.facts.numbers.get(text_of(stop))
@@ -62,11 +77,15 @@ def constant_length(draft: Draft) -> Draft | None:
     return draft.changed(swaps)
 
 
-def _nests(draft: Draft) -> Iterator[ast.For | ast.While]:
-    """The hot outermost loops. A function with none is taken statement by statement."""
-    yield from (each for each in draft.hot_loops if not draft.kernel.loops_around(each))
-    if not draft.kernel.loops:
-        yield from draft.kernel.tree.body  # type: ignore[misc]
+def _nests(draft: Draft) -> list[SourceLoop]:
+    return [each for each in draft.hot_loops if not draft.kernel.loops_around(each)]
+
+
+def _scales(kernel: Kernel, index: ast.expr) -> Iterator[Index]:
+    """What its counters are multiplied by. Its lowest value holds only if none is negative."""
+    counters = {each.variable for each in map(range_of, kernel.loops_around(index)) if each}
+    products = (x for x in index_of(index, definitions_in(kernel)) if counters.intersection(x))
+    return ({(x,): 1} for factors in products for x in factors if x not in counters)
 
 
 def _constant(value: Index) -> int:
@@ -74,9 +93,9 @@ def _constant(value: Index) -> int:
 
 
 def _is_steady(value: Index, nest: ast.stmt) -> bool:
-    """Whether it can be computed before the nest, and stays the same."""
-    reads_elements = any("[" in each.replace(".shape[", "") for each in factors_in(value))
-    return names_behind(value).isdisjoint(assigned_in(nest)) and not reads_elements
+    """Whether it can be computed before the nest, without raising, and stays the same."""
+    is_safe = all(_SAFE_FACTOR.fullmatch(each) for each in factors_in(value))
+    return is_safe and names_behind(value).isdisjoint(assigned_in(nest))
 
 
 def _is_never_negative(value: Index) -> bool:
@@ -84,4 +103,4 @@ def _is_never_negative(value: Index) -> bool:
         x.startswith("len(") or ".shape[" in x or x.endswith(".size") for x in factors_in(value)
     )
     is_simple = not any(" " in each for each in factors_in(value))
-    return not value or (are_sizes and is_simple and all(n > 0 for n in plus(value, {}).values()))
+    return not value or (are_sizes and is_simple and all(n > 0 for n in value.values()))

@@ -5,7 +5,7 @@ import builtins
 import copy
 from collections.abc import Iterator
 
-from jitprof.analysis.syntax.kernel import Kernel, assigned_in, body_of, names_in, walk
+from jitprof.analysis.syntax.kernel import assigned_in, body_of, names_in, walk
 from jitprof.analysis.syntax.temporaries import allocates
 from jitprof.tuning.draft import Draft
 
@@ -53,8 +53,8 @@ def _fits(draft: Draft, call: ast.Call, helper: Draft) -> bool:
         and allocates(kernel, last.value)
     ):
         return False
-    own = _own_names(kernel)
-    hidden = _own_names(draft.kernel)
+    own = kernel.own_names
+    hidden = draft.kernel.own_names
     known = {x for x, meaning in helper.definition.meanings.items() if meaning}
     known |= {
         *helper.definition.numbers,
@@ -86,7 +86,7 @@ def _written_out(
         variables[name] = type_text
         return name
 
-    for name in sorted(_own_names(kernel)):
+    for name in sorted(kernel.own_names):
         if isinstance(argument := arguments.get(name), ast.Name):
             names[name] = argument.id
         else:
@@ -103,7 +103,3 @@ def _written_out(
     result = new_name(f"{kernel.name}_result", f"{returned.dtype or 'float64'}[{axes}]")
     yield f"{result} = {ast.unparse(next(ast.iter_child_nodes(last)))}"
     yield result
-
-
-def _own_names(kernel: Kernel) -> set[str]:
-    return assigned_in(*kernel.tree.body) | set(kernel.parameters)

@@ -11,6 +11,7 @@ from jitprof.analysis.syntax.kernel import Range, assigned_in, names_in, range_o
 from jitprof.tuning.dependence import independent, interchangeable, jumps_in
 from jitprof.tuning.draft import Draft, inner_loops
 from jitprof.tuning.editor import Swaps
+from jitprof.tuning.memory import reads_elements
 
 _MOST_SWAPS = 6
 _Wish = Callable[[Draft, ast.For, ast.For], bool]
@@ -45,7 +46,9 @@ def _once(draft: Draft, wants: _Wish, may_split: bool) -> Draft | None:
     for outer in draft.hot_loops:
         if not (isinstance(outer, ast.For) and (header := range_of(outer))):
             continue
-        inner = [x for x in outer.body if isinstance(x, ast.For) and _is_rectangular(outer, x)]
+        inner = [
+            x for x in outer.body if isinstance(x, ast.For) and _is_rectangular(draft, outer, x)
+        ]
         if not (chosen := [each for each in inner if wants(draft, outer, each)]):
             continue
         found = _swap(draft, outer, chosen[0], header) if outer.body == chosen[:1] else None
@@ -54,14 +57,13 @@ def _once(draft: Draft, wants: _Wish, may_split: bool) -> Draft | None:
     return None
 
 
-def _is_rectangular(outer: ast.For, inner: ast.For) -> bool:
+def _is_rectangular(draft: Draft, outer: ast.For, inner: ast.For) -> bool:
+    """Whether both ranges are the same whenever they are computed."""
     header = range_of(inner)
-    is_steady = names_in(inner.iter).isdisjoint(assigned_in(outer))
-    reads_elements = any(
-        isinstance(x, ast.Subscript) and "shape" not in ast.unparse(x) for x in ast.walk(inner.iter)
-    )
+    is_steady = names_in(outer.iter, inner.iter).isdisjoint(assigned_in(outer))
+    is_by_data = any(reads_elements(draft.kernel, each.iter) for each in (outer, inner))
     return bool(
-        header and not header.is_parallel and is_steady and not reads_elements and not inner.orelse
+        header and not header.is_parallel and is_steady and not (is_by_data or inner.orelse)
     )
 
 

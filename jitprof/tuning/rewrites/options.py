@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterable
 from typing import Any
 
-from jitprof.analysis.syntax.carried import reductions_in
-from jitprof.analysis.syntax.kernel import assigned_in, names_in, walk
+from jitprof.analysis.syntax.carried import float_total, reductions_in
+from jitprof.analysis.syntax.kernel import assigned_in, names_in
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.tuning.draft import Draft
 from jitprof.tuning.editor import Swaps, UnsupportedError
@@ -30,14 +30,7 @@ def no_bounds_check(draft: Draft) -> Draft | None:
 
 
 def reassoc(draft: Draft) -> Draft | None:
-    updates = (x for x in _hot_nodes(draft) if isinstance(x, ast.AugAssign | ast.Assign))
-    has_sum = any(
-        draft.kernel.type_of(target := getattr(x, "target", None) or x.targets[0]).has_floats  # type: ignore[union-attr]
-        and (
-            isinstance(x, ast.AugAssign) or ast.unparse(target) in map(ast.unparse, walk([x.value]))
-        )
-        for x in updates
-    )
+    has_sum = any(float_total(draft.kernel, each) for each in _hot_nodes(draft))
     calls = (getattr(each, "attr", "") for each in _hot_nodes(draft))
     if not (has_sum or {"sum", "mean", "var", "std"}.intersection(calls)):
         return None
@@ -77,7 +70,8 @@ def reciprocals(draft: Draft) -> Draft | None:
 
 
 def cache(draft: Draft) -> Draft | None:
-    if draft.definition.is_cached:
+    keywords = getattr(_decorator(draft), "keywords", ())
+    if draft.definition.is_cached or any(each.arg == "cache" for each in keywords):
         return None
     assumption = "The cache does not notice a change to a global, or to a callee in another file."
     return draft.changed(keyword_swaps(draft, "cache", "True"), [assumption], is_cached=True)
@@ -106,7 +100,8 @@ def contiguous_signature(draft: Draft) -> Draft | None:
         if types != list(signature.args) and "readonly" not in (text := signature_text(types)):
             added.append(result + (text if result or len(types) > 1 else text[:-1] + ",)"))
     given = decorator.args[0]
-    if not added or isinstance(given, ast.Name):
+    is_built = isinstance(given, ast.Call | ast.Tuple) and "[:" in ast.unparse(given)
+    if not added or not (is_built or isinstance(given, ast.Constant | ast.List)):
         return None
     old = [
         draft.editor.source(each)
@@ -141,8 +136,7 @@ def keyword_swaps(draft: Draft, name: str, text: str) -> Swaps:
         return {decorator: f"{source}({name}={text})"}
     if given := next((each.value for each in decorator.keywords if each.arg == name), None):
         return {given: text}
-    is_set = draft.definition.options.get(name) is not None
-    if is_set and any(each.arg is None for each in decorator.keywords):
+    if any(each.arg is None for each in decorator.keywords):  # which may have it already
         raise UnsupportedError
     if not (decorator.args or decorator.keywords):
         return {decorator: f"{source[:-1]}{name}={text})"}

@@ -10,7 +10,7 @@ from jitprof.analysis.syntax.temporaries import allocates, temporaries_among
 from jitprof.analysis.syntax.types import called_name
 from jitprof.tuning.draft import Draft
 from jitprof.tuning.editor import UnsupportedError
-from jitprof.tuning.memory import owners_in, uses_in
+from jitprof.tuning.memory import owners_in, reads_elements, uses_in
 from jitprof.tuning.rewrites.elements import Elements, is_vector_call, vector_length
 from jitprof.tuning.rewrites.inlining import inlined
 
@@ -114,9 +114,8 @@ class _Pass:
         for statement in (x for x in walk(region) if isinstance(x, ast.stmt)):
             parts = [x for x in ast.iter_child_nodes(statement) if isinstance(x, ast.expr)]
             used = names_in(*parts) & self._names
-            if not (
-                used or any(allocates(self._kernel, x) or self._reduced(x) for x in walk(parts))
-            ):
+            is_costly = any(allocates(self._kernel, x) or self._is_blas(x) for x in walk(parts))
+            if not (used or (is_costly and self._draft.is_hot(statement))):
                 continue
             self._lines, self._elements.leaves, before = [], [], len(self.conditions)
             try:
@@ -233,7 +232,11 @@ class _Pass:
             self._kernel.type_of(target).ndim,
             owners_in(self._kernel, self._draft.facts.overlapping),
         )
-        if self._kernel.type_of(target).dtype not in ("float32", "float64", "int64"):
+        dtypes = ("float64",) if names_in(target) & self._names else ("float32", "float64", "int64")
+        is_by_data = isinstance(target, ast.Subscript) and reads_elements(
+            self._kernel, target.slice
+        )
+        if self._kernel.type_of(target).dtype not in dtypes or (is_by_data and self._moves(target)):
             raise UnsupportedError
         indices = [[str(at)] for at in range(self._length or 0)] or [self._counters[:ndim]]
         values, targets = (
@@ -251,12 +254,18 @@ class _Pass:
         overlaps = any(owners.get(name, set()) & own for name in names_in(*others))
         if self._length:
             self._require_length(target, value)
-            self._assign(targets, values, overlaps)
+            reads_updated = any(x in y for at, x in enumerate(targets) for y in values[at + 1 :])
+            self._assign(targets, values, overlaps or reads_updated)
         elif overlaps:
             raise UnsupportedError
         else:
             self._note_overlap(list(names_in(target)), names_in(*others))
             self._loop(target, value, f"{targets[0]} = {values[0]}", ndim)
+
+    def _moves(self, target: ast.expr) -> bool:
+        """Whether its index reads the array that it writes, and so might change on the way."""
+        arrays = [x.id for x in walk([target]) if isinstance(x, ast.Name) and self._ndim(x)]
+        return arrays.count(arrays[0]) > 1
 
     def _assign(self, targets: Sequence[str], values: Sequence[str], is_at_once: bool) -> None:
         if is_at_once:
@@ -278,7 +287,9 @@ class _Pass:
                 and self._kernel.type_of(node).is_number
             ):
                 return {node.value: f"({', '.join(self._each(node.value))})"}
-            if not index.isdigit() or (isinstance(node.ctx, ast.Store) and not self._length):
+            # A variable would not convert what is stored, as an array of another type does.
+            can_store = self._length and self._kernel.type_of(node).dtype == "float64"
+            if not index.isdigit() or (isinstance(node.ctx, ast.Store) and not can_store):
                 raise UnsupportedError
             text = self._elements.at(node.value, [index])
             return {node: text if text.isidentifier() else f"({text})"}
@@ -318,6 +329,11 @@ class _Pass:
         )
         return operands if len(operands) == _REDUCTIONS[name] and are_arrays else []
 
+    def _is_blas(self, node: ast.AST) -> bool:
+        """For a short vector, the call costs more than the arithmetic."""
+        is_call = not isinstance(node, ast.Call) or called_name(node) in ("dot", "norm")
+        return is_call and bool(self._reduced(node))
+
     def _ndim(self, node: ast.expr) -> int:
         return 1 if is_vector_call(self._draft, node) else self._kernel.type_of(node).ndim
 
@@ -352,6 +368,8 @@ class _Pass:
                 else f"{total} += {element}"
             )
             count = " * ".join(self._loop(None, node, _tidied(update), ndim))
+        if name in ("min", "max", "mean") and not self._length:
+            self.assumptions.append(f"{quoted(operands[0])} must not be empty.")
         if not is_exact and name not in _FOLDS:
             self.assumptions.append(
                 f"{quoted(node)} is added up one by one, so its last digits may change."

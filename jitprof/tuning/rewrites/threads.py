@@ -3,8 +3,8 @@
 import ast
 
 from jitprof.analysis.syntax.affine import definitions_in, index_of, names_behind
-from jitprof.analysis.syntax.kernel import Range, names_in, range_of
-from jitprof.tuning.dependence import independent, jumps_in
+from jitprof.analysis.syntax.kernel import Range, range_of
+from jitprof.tuning.dependence import Freedom, independent, jumps_in
 from jitprof.tuning.draft import Draft, inner_loops
 from jitprof.tuning.editor import Swaps
 from jitprof.tuning.rewrites.options import with_option
@@ -18,7 +18,9 @@ def parallel(draft: Draft) -> Draft | None:
     swaps: dict[ast.AST, str] = {}
     assumptions = ["It uses every core, and an exception inside the parallel loop may be lost."]
     is_parallel = draft.definition.options.get("parallel")
-    if is_parallel and any(each and each.is_parallel for each in map(range_of, draft.hot_loops)):
+    given = [x for x in kernel.loops if (header := range_of(x)) and header.is_parallel]
+    # The option would also wake a `prange` that has been running as a `range`.
+    if any(draft.is_hot(x) if is_parallel else not _can_be_parallel(draft, x) for x in given):
         return None
     for loop in draft.hot_loops:
         header = range_of(loop)
@@ -31,8 +33,7 @@ def parallel(draft: Draft) -> Draft | None:
             or set(chosen) & set(kernel.loops_around(loop))
         ):
             continue
-        freedom = independent(draft, loop)
-        if freedom and "if" not in freedom.reductions.values():
+        if freedom := _can_be_parallel(draft, loop):
             chosen.append(loop)
             assumptions += freedom.assumptions
             prange = draft.spelling("numba.prange")
@@ -59,6 +60,13 @@ def interleaved(draft: Draft) -> Draft | None:
     return None
 
 
+def _can_be_parallel(draft: Draft, loop: ast.stmt) -> Freedom | None:
+    """Numba has no reduction that is written as an `if`."""
+    freedom = independent(draft, loop) if isinstance(loop, ast.For) else None
+    is_plain = freedom and not any(x.startswith("if") for x in freedom.reductions.values())
+    return freedom if is_plain else None
+
+
 def _is_triangular(draft: Draft, loop: ast.For, header: Range) -> bool:
     """Whether inner loops' lengths follow the counter, or the data."""
     definitions = definitions_in(draft.kernel)
@@ -69,9 +77,7 @@ def _is_triangular(draft: Draft, loop: ast.For, header: Range) -> bool:
             {x: n for x, n in bound.items() if header.variable in names_behind({x: 1})}
             for bound in bounds
         ]
-        if isinstance(each, ast.While) or (
-            inner and slopes[0] != slopes[1] and "[" not in "".join(names_in(*inner.bounds))
-        ):
+        if isinstance(each, ast.While) or (inner and slopes[0] != slopes[1]):
             return True
     return False
 
