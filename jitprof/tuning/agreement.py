@@ -1,16 +1,35 @@
 """Whether two calls gave the same results."""
 
+import ctypes
+import sys
 from collections.abc import Mapping, MutableSequence, Sequence, Set
 from typing import Any
 
 import numpy as np
 
+from jitprof.tuning.arguments import Arguments, Call
+
 DEFAULT_TOLERANCE = 1e-9
 _UNITS_IN_LAST_PLACE = 8
+_M_PERTURB = -6
 _SLIGHT_ERROR, _SLIGHTLY = 1e-3, "differs by"
 
 Outcome = dict[str, Any]
 """What a call returned, and then each argument as the call left it, by a name for people."""
+
+
+def outcome_of_call(kernel: Any, call: Call) -> Outcome:
+    """On a fresh copy. Meanwhile glibc fills new memory, so `np.empty` is the same."""
+    values = Arguments(call).values
+    fill = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if fill:
+        fill(_M_PERTURB, 0xFF)
+    try:
+        result = kernel(*values)
+    finally:
+        if fill:
+            fill(_M_PERTURB, 0)
+    return outcome_of(result, kernel.py_func.__code__.co_varnames, values)
 
 
 def outcome_of(result: object, names: Sequence[str], values: Sequence[object]) -> Outcome:

@@ -4,17 +4,20 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jitprof.errors import UsageError
-from jitprof.tuning.jobs import load, save
 from jitprof.tuning.subject import Subject
+from jitprof.tuning.workspace import load, save
 
-_JOB = (
-    "import sys; sys.path[:] = sys.argv[2:]; import jitprof.tuning.jobs as j; j.main(sys.argv[1])"
-)
+_JOB = """
+import sys
+sys.path[:] = sys.argv[2:]
+from jitprof.tuning.job_process import main
+main(sys.argv[1])
+"""
 
 
 class Setting(NamedTuple):
@@ -54,9 +57,14 @@ def run_program(words: Sequence[str], folder: Path, keeps_stdout: bool) -> Progr
 
 
 def run_job(
-    folder: Path, setting: Setting, seconds: float, job: str, *arguments: Any, **keywords: Any
+    folder: Path,
+    setting: Setting,
+    seconds: float,
+    job: Callable[..., Iterator[object]],
+    *arguments: Any,
+    **keywords: Any,
 ) -> Any:
-    """The last answer that a job of `jobs.py` gives within so many seconds, or else an `Ending`."""
+    """The last answer that `job` yields in a child within so many seconds, or else an `Ending`."""
     request, answer, output = (folder / name for name in ("request", "answer", "output"))
     save(request, (job, arguments, keywords))
     answer.unlink(missing_ok=True)

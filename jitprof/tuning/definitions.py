@@ -216,3 +216,9 @@ def _side_effects(definition: Definition, values: Mapping[str, Any]) -> Iterator
             yield "has an objmode block, which may have side effects"
         elif isinstance(node, ast.Name) and _is_foreign(values.get(node.id)):
             yield f"calls `{node.id}`, foreign code that may have side effects"
+
+
+def first_line(error: Exception) -> str:
+    """The line of an error, perhaps one of Numba's, that says what is wrong."""
+    lines = [each.strip() for each in str(error).splitlines() if each.strip()]
+    return next((each for each in lines if not each.startswith("Failed in")), type(error).__name__)

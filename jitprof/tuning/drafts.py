@@ -8,10 +8,10 @@ from itertools import combinations
 from jitprof.analysis.syntax.kernel import Kernel, names_in
 from jitprof.tuning.draft import Draft, Facts
 from jitprof.tuning.editor import UnsupportedError
-from jitprof.tuning.jobs import Survey
 from jitprof.tuning.memory import owners_in, writes_of
 from jitprof.tuning.rewrites import CACHE, PRANGE, REWRITES, Rewrite
 from jitprof.tuning.subject import Subject
+from jitprof.tuning.survey import Survey
 
 _HOT_SHARE = 0.03
 _SHORT = 8

@@ -2,61 +2,20 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-from jitprof.tuning.children import Ending, Setting, run_job
+from jitprof.tuning.bench import Bench
 from jitprof.tuning.draft import Draft
 from jitprof.tuning.drafts import rewritten
-from jitprof.tuning.jobs import Measurement, Survey, save
 from jitprof.tuning.result import Trial, Verdict
 from jitprof.tuning.rewrites import CACHE, FOR_VECTORS, PRANGE, REWRITES, Rewrite
-from jitprof.tuning.subject import Subject
 
 # Where code lies in memory changes its speed by a few per cent, which no repeat averages out.
 _LEAST_GAIN = 1.1
-_SURVEY_LIMIT_SECONDS = 600
 _MOST_TRIALS = 16
 _USUAL_BUDGET_SECONDS = 45
 
 Choice = frozenset[Rewrite]
-
-
-class Bench:
-    """A folder in which children survey one kernel, and check rewrites of it."""
-
-    def __init__(
-        self, subject: Subject, folder: Path, setting: Setting, tolerance: float | None
-    ) -> None:
-        self.subject, self._folder, self._setting, self._tolerance = (
-            subject,
-            folder,
-            setting,
-            tolerance,
-        )
-        folder.mkdir()
-        save(folder / "subject", subject)
-        began = time.monotonic()
-        limit = _SURVEY_LIMIT_SECONDS if subject.seconds > 1 else 60 + 60 * len(subject.definitions)
-        answer = run_job(folder, setting, limit + 20 * subject.seconds, "survey", tolerance)
-        self.survey: Survey | str = (
-            f"a copy of it failed: {answer.problem}" if isinstance(answer, Ending) else answer
-        )
-        """Or why it cannot be tuned."""
-        self.seconds = time.monotonic() - began
-
-    @property
-    def time_limit(self) -> float:
-        """Of a trial, which compiles up to three times and makes the calls that the survey made."""
-        return 20 + 6 * self.seconds
-
-    def measure(self, definitions: Sequence[Any], **keywords: bool) -> Measurement:
-        """`keywords` are those of `jobs.trial`."""
-        limit = self.time_limit
-        answer = run_job(
-            self._folder, self._setting, limit, "trial", self._tolerance, definitions, **keywords
-        )
-        return Measurement(*answer)
 
 
 class Search:

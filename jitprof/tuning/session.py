@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from jitprof.tuning.bench import Bench
 from jitprof.tuning.children import Setting
 from jitprof.tuning.definitions import Definition, UntunableError
 from jitprof.tuning.draft import Draft
 from jitprof.tuning.drafts import first_drafts, rewritten
 from jitprof.tuning.patch import patch_of
 from jitprof.tuning.result import Tuning
-from jitprof.tuning.search import Bench, Search, names_of
+from jitprof.tuning.search import Search, names_of
 from jitprof.tuning.subject import Subject
 
 _LEAST_COMPILE_SECONDS, _LEAST_COMPILE_SHARE = 0.25, 0.1

@@ -14,7 +14,7 @@ np = pytest.importorskip("numpy")
 numba = pytest.importorskip("numba")
 pytest.importorskip("libcst")
 
-from jitprof.tuning import search  # noqa: E402
+from jitprof.tuning.bench import Bench  # noqa: E402
 from jitprof.tuning.children import own_setting  # noqa: E402
 from jitprof.tuning.draft import Draft, Facts  # noqa: E402
 from jitprof.tuning.patch import patch_of  # noqa: E402
@@ -106,7 +106,7 @@ def bench(tmp_path_factory):
     subject = Subject.of(gather)
     arguments = np.ones(8), np.array([0, 3, -1, 2]), np.zeros(4)
     subject.calls.append(subject.copy_call(gather, arguments, {}))
-    return search.Bench(subject, tmp_path_factory.mktemp("bench") / "own", own_setting(), None)
+    return Bench(subject, tmp_path_factory.mktemp("bench") / "own", own_setting(), None)
 
 
 @pytest.mark.xdist_group("bench")
@@ -130,7 +130,7 @@ def test_a_wrong_rewrite_costs_only_its_trial(bench, statement, checks_bounds, v
 
 @pytest.mark.xdist_group("bench")
 def test_a_trial_that_hangs_is_ended(bench, monkeypatch):
-    monkeypatch.setattr(search.Bench, "time_limit", 2)
+    monkeypatch.setattr(Bench, "time_limit", 2)
     [original] = bench.subject.definitions
     endless = original.text.replace("for k in range(len(out)):", "k = 0\n    while table[0] > 0:")
     assert bench.measure([replace(original, text=endless)]).verdict == "timed out"
