@@ -46,12 +46,9 @@ class _Replayer:
         for function in first.functions:
             if not function.is_declaration and function.name != request["symbol"]:
                 function.linkage = "internal"
-        options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.loop_vectorization, options.slp_vectorization = True, False
-        builder = llvm.create_pass_builder(machine, options)
         with tempfile.TemporaryFile() as remarks:
             os.dup2(remarks.fileno(), 2)
-            builder.getModulePassManager().run(first, builder)
+            _optimize(llvm, machine, first)
             remarks.seek(0)
             found = _REMARK.findall(remarks.read().decode(errors="replace"))
         return str(first), [(int(line), text.strip()) for line, text in found]
@@ -77,6 +74,27 @@ class _Replayer:
                 needed -= {each}
         remarks = [each for each in self.optimized(frozenset())[1] if each[0] in lines]
         return {"obstacles": sorted(needed), "quality": (plain, best), "remarks": remarks}
+
+
+def _optimize(llvm: Any, machine: Any, module: Any) -> None:
+    if hasattr(llvm, "create_pass_builder"):
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization, options.slp_vectorization = True, False
+        builder = llvm.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+        return
+    # llvmlite 0.43 has only the legacy pass manager, whose loops Numba rotates in a first run.
+    builder, passes = llvm.create_pass_manager_builder(), llvm.create_module_pass_manager()
+    builder.opt_level, builder.inlining_threshold, builder.loop_vectorize = 3, 275, True
+    machine.add_analysis_passes(passes)
+    passes.add_sroa_pass()
+    passes.add_cfg_simplification_pass()
+    passes.add_instruction_combining_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_instruction_combining_pass()
+    passes.add_jump_threading_pass()
+    builder.populate(passes)
+    passes.run(module)
 
 
 @functools.cache
