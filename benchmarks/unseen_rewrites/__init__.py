@@ -1,0 +1,1 @@
+"""Slow kernels with known fixes, by field of application; model-labelled."""
