@@ -65,7 +65,7 @@ def score_findings(cases: dict[str, Case], folder: Path, flags: argparse.Namespa
             record(case, path)
         if flags.inner:
             return
-        top = next((each for each in find_all(jitprof.load(path))[0] if each.advice), None)
+        top = next((each for each in find_all(jitprof.load(path)) if each.advice), None)
         said = top and (top.cause or top.kind)
         is_false = bool(said) and said not in (case.cause, *case.also)
         right += bool(case.cause) and said == case.cause

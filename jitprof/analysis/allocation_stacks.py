@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from functools import cache, partial
 
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, folding
+from jitprof.analysis.folding import folding
 from jitprof.analysis.options import Options
-from jitprof.analysis.places import path_in_library
+from jitprof.analysis.places import is_typed_in, path_in_library
 from jitprof.analysis.process_names import under_processes
+from jitprof.analysis.running import OVERHEADS
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Profile
@@ -16,7 +17,6 @@ from jitprof.runtimes.lookup import has_role, runtimes
 from jitprof.runtimes.table import FrameRole
 
 _MOST_CALLERS = 3
-_TYPED_IN = ("<stdin>", "<python-input", "<ipython-input", "<dynamic-code>")
 _LAUNCHER = re.compile(r"[/\\]bin[/\\][^/\\.]+$|\\Scripts\\[^\\]+\.exe\\__main__\.py$")
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\](?!jitprof[/\\])")
 
@@ -25,7 +25,10 @@ def shown_allocations(profile: Profile, options: Options) -> list[Allocations]:
     """For graphs and exports. A folded stack ends at the frame that the memory view charges."""
     rows = list(profile.allocations)
     if options.folded:
-        rows = [each._moved(each._tree, charged_nodes(each)[0]) for each in rows]
+        tree, callers = profile._tree, options.libraries(profile).node
+        charged = [charged_nodes(each)[0] for each in rows]
+        nodes = [tree.with_parent(node, callers(tree.parents[node])) for node in charged]
+        rows = [each._moved(tree, node) for each, node in zip(rows, nodes, strict=True)]
     return under_processes(profile, rows) if options.by_process else rows
 
 
@@ -55,7 +58,7 @@ class _Charging:
         preferred: list[Mapping[int, int]] = []
         if folded:
             node = folding(tree).node(allocations._node, "allocating")
-            if tree.frames[node] in (ADAPTING, COMPILING, IMPORTING):
+            if tree.frames[node] in OVERHEADS:
                 return [node]
             root = tree.frames[self._roots[node]]
             preferred = [self._users(root, is_host_heap(allocations.heap)), self._installed]
@@ -75,7 +78,7 @@ def _is_users(root: Frame, is_host: bool, frame: Frame) -> bool:
     if frame.kind != "python":
         return frame.kind == "jit" and not has_role(frame, FrameRole.BUILTIN)
     if file.startswith("<"):  # under `-c` the root is text; elsewhere, libraries make such code
-        return file.startswith(_TYPED_IN) or file == root.file == "<string>"
+        return is_typed_in(file) or file == root.file == "<string>"
     if has_own_role(file, frame.name, OwnRole.ALLOCATION_NOTE):
         return False
     return path_in_library(file) is None and not (frame == root and _LAUNCHER.search(file))

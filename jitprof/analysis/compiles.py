@@ -1,7 +1,7 @@
 """Which compiles are the program's, and which a cache would save."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from jitprof.model.call_tree import CallTree
@@ -18,7 +18,7 @@ class Cacheable(NamedTuple):
     name: str
     file: str | None
     first_line: int | None
-    seconds: float
+    compiles: Sequence[Compile]
 
 
 def is_own_recompile(stack: Stack) -> bool:
@@ -35,7 +35,7 @@ def cacheable_compiles(profile: Profile) -> list[Cacheable]:
 
     A cached function brings along all that it calls, so time goes to the outermost that qualifies.
     """
-    seconds: defaultdict[CompiledFunction, float] = defaultdict(float)
+    saved: defaultdict[CompiledFunction, list[Compile]] = defaultdict(list)
     for run in profile._runs:
         cached_in: dict[int, Compile | None] = {}
         for record in program_compiles(run):
@@ -49,9 +49,14 @@ def cacheable_compiles(profile: Profile) -> list[Cacheable]:
                 cached = record
             cached_in[record.id] = cached
             if cached and Trait.CACHE_MISS not in cached.traits:
-                seconds[function_of(cached)] += record.seconds
-    found = [Cacheable(*function, saved) for function, saved in seconds.items()]
-    return sorted(found, key=lambda function: -function.seconds)
+                saved[function_of(cached)].append(record)
+    found = [Cacheable(*function, records) for function, records in saved.items()]
+    return sorted(found, key=lambda function: -seconds_of(function.compiles))
+
+
+def seconds_of(records: Iterable[Compile]) -> float:
+    """Their own CPU time, without that of any other that is nested in them."""
+    return sum((record.seconds for record in records), 0.0)
 
 
 def program_compiles(run: Run) -> list[Compile]:

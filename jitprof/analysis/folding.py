@@ -19,6 +19,7 @@ COMPILING = Frame("[compiling]", "virtual")
 IMPORTING = Frame("[importing]", "virtual")
 ADAPTING = Frame("[jitprof]", "virtual")
 POOL_FRAMES = {overhead: Frame(overhead.value, "virtual") for overhead in PoolOverhead}
+PLACEHOLDERS = frozenset((COMPILING, IMPORTING, ADAPTING, *POOL_FRAMES.values()))
 
 # These run the user's code, under tens of frames of their own that are of no interest.
 _HOSTS = {

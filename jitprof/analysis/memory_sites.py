@@ -1,13 +1,14 @@
 """Allocations by the user's line that asked for them. Frames fold away; bytes never do."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jitprof.analysis.allocation_stacks import charged_nodes, is_host_heap
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING
 from jitprof.analysis.options import Options
+from jitprof.analysis.running import OVERHEADS
 from jitprof.base.margins import STANDARD_ERRORS, Margins
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Allocations, Frame, Kind
@@ -25,6 +26,15 @@ class Caller:
 
 
 @dataclass(frozen=True)
+class Chain:
+    """What a site allocated for one chain of callers, by the ranking's measure."""
+
+    callers: tuple[Caller, ...]
+    bytes: int
+    margin: int | None
+
+
+@dataclass(frozen=True)
 class Site:
     """What one line allocated from one heap. All compiles are one site, and so are all imports."""
 
@@ -39,6 +49,8 @@ class Site:
     callers: tuple[Caller, ...]
     """Innermost first. Of all its chains of callers, the largest by the ranking's measure."""
     other_chains: int
+    chains: tuple[Chain, ...]
+    """Those with any bytes, the largest first."""
     bytes: int
     blocks: int
     peak_bytes: int
@@ -48,6 +60,15 @@ class Site:
     margins: Margins | None
     detection_limit_bytes: int | None
     """It may hold this much with no block sampled. This and `margins` are None if unknown."""
+
+
+class Charge(NamedTuple):
+    """Whom some allocations are charged to."""
+
+    site: Frame
+    heap: str
+    """Empty for a site that stands for many lines, such as all compiles."""
+    callers: tuple[Caller, ...]
 
 
 _Charged = list[tuple[tuple[Caller, ...], Allocations]]
@@ -84,6 +105,25 @@ def sites(
     return Charges(profile, options or Options()).ranked(by)
 
 
+def charge_of(allocations: Allocations, folded: bool) -> Charge:
+    """For a row of `Profile.allocations`."""
+    last, *above = (allocations._tree.frames[x] for x in charged_nodes(allocations, folded))
+    is_bare = last.kind == "native" and last.line is None
+    # A guest's runtime in C may have no lines at all, so its functions are kept.
+    if folded and is_bare and is_host_heap(allocations.heap):
+        last = _NO_LINE
+    # Without `inlined`, so that inlined and real calls of a line are one site.
+    site = Frame(last.name, last.kind, last.file, line=last.line, library=last.library)
+    if last in (*OVERHEADS, _NO_LINE):
+        return Charge(site, "", ())
+    return Charge(site, allocations.heap, tuple(Caller(x.name, x.file, x.line) for x in above))
+
+
+def callers_text(callers: Iterable[Caller], separator: str) -> str:
+    """Each function with its line, innermost first."""
+    return separator.join(x.function + ("" if x.line is None else f":{x.line}") for x in callers)
+
+
 class Charges:
     """A profile's allocations grouped by site, for any number of rankings."""
 
@@ -91,17 +131,9 @@ class Charges:
         self._groups: defaultdict[tuple[Frame, str, object], _Charged] = defaultdict(list)
         self._by_process = options.by_process
         for each in profile.allocations:
-            last, *above = (each._tree.frames[node] for node in charged_nodes(each, options.folded))
-            is_bare = last.kind == "native" and last.line is None
-            # A guest's runtime in C may have no lines at all, so its functions are kept.
-            if options.folded and is_bare and is_host_heap(each.heap):
-                last = _NO_LINE
-            is_merged = last in (ADAPTING, COMPILING, IMPORTING, _NO_LINE)
-            callers = () if is_merged else tuple(Caller(x.name, x.file, x.line) for x in above)
-            # Without `inlined`, so that inlined and real calls of a line are one site.
-            site = Frame(last.name, last.kind, last.file, line=last.line, library=last.library)
+            site, heap, callers = charge_of(each, options.folded)
             process = (each._host, each.pid) if options.by_process else None
-            self._groups[site, "" if is_merged else each.heap, process].append((callers, each))
+            self._groups[site, heap, process].append((callers, each))
 
     def ranked(self, by: Measure) -> list[Site]:
         """Every site, the largest first by that measure."""
@@ -109,9 +141,11 @@ class Charges:
         return sorted(found, key=attrgetter(by, "end_bytes", "bytes"), reverse=True)
 
     def _site(self, frame: Frame, group: _Charged, by: Measure) -> Site:
-        chains: Counter[tuple[Caller, ...]] = Counter()
+        by_callers = defaultdict(list)
         for callers, each in group:
-            chains[callers] += getattr(each, by)
+            by_callers[callers].append(each)
+        chains = sorted((_chain(*x, by) for x in by_callers.items()), key=lambda x: -x.bytes)
+        holding = tuple(each for each in chains if each.bytes)
         parts = [each for _, each in group]
         allocated = sum(each.bytes for each in parts)
         margins = Margins.of_sum(each.margins for each in parts)
@@ -123,17 +157,28 @@ class Charges:
             library=frame.library,
             heap="mixed" if len({each.heap for each in parts}) > 1 else parts[0].heap,
             pid=parts[0].pid if self._by_process else None,
-            callers=max(chains, key=chains.__getitem__),
-            other_chains=max(0, len(+chains) - 1),
+            callers=chains[0].callers,
+            other_chains=len(holding[1:]),
+            chains=holding,
             bytes=allocated,
             blocks=sum(each.blocks for each in parts),
             peak_bytes=sum(each.peak_bytes for each in parts),
             end_bytes=sum(each.end_bytes for each in parts),
             churned_bytes=sum(each.churned_bytes for each in parts),
-            churned_blocks=sum(x.blocks * x.churned_bytes // x.bytes for x in parts if x.bytes),
+            churned_blocks=sum(map(churned_blocks, parts)),
             margins=margins,
             detection_limit_bytes=None if margins is None else _detection_limit(allocated, margins),
         )
+
+
+def churned_blocks(allocations: Allocations) -> int:
+    """How many of the blocks were freed again, if all have one size."""
+    return allocations.blocks * allocations.churned_bytes // (allocations.bytes or 1)
+
+
+def _chain(callers: tuple[Caller, ...], parts: list[Allocations], by: Measure) -> Chain:
+    margins = Margins.of_sum(each.margins for each in parts)
+    return Chain(callers, sum(getattr(each, by) for each in parts), margin_of(margins, by))
 
 
 def _detection_limit(allocated: int, margins: Margins) -> int:

@@ -50,13 +50,14 @@ def _on_samples(profile: Profile, includes_lost: bool) -> Iterator[str]:
         yield f"much time is unsampled: {_why_unsampled(runs)}"
     if len({run.mode for run in runs}) > 1:
         yield "CPU-mode and wall-mode recordings are merged: only the latter count waits"
-    if profile._lacks_threads and not all(map(is_imported, runs)):
+    flag = "--thread" if profile._selection and profile._selection.threads else "--state"
+    if profile._is_partial and not all(map(is_imported, runs)):
         yield (
-            "with --thread, unsampled time and parallel balance are not known, and lost or"
+            f"with {flag}, unsampled time and parallel balance are not known, and lost or"
             " throttled samples are the whole process's"
         )
-    if profile._lacks_threads and profile.allocations:
-        yield "memory belongs to no thread: with --thread, it is still the whole process's"
+    if profile._is_partial and profile.allocations:
+        yield f"memory belongs to no {flag[2:]}: with {flag}, it is still the whole process's"
     if profile.lost and includes_lost:
         yield f"the recorder fell behind, and lost {counted(profile.lost, 'sample')}"
     if overflowed := overflowed_samples(profile):
@@ -64,7 +65,7 @@ def _on_samples(profile: Profile, includes_lost: bool) -> Iterator[str]:
             f"the recording had no room for more stacks: {GAP_FRAMES[Gap.OVERFLOW].name} stands"
             f" for those of {counted(overflowed, 'sample')}"
         )
-    throttled = 0 if profile._lacks_threads else sum(run.throttled for run in runs)
+    throttled = 0 if profile._is_partial else sum(run.throttled for run in runs)
     if throttled > _NOTABLE_SHARE_THROTTLED * (profile.samples + throttled):
         yield (
             f"samples were slow to take, so the rate backed off: {throttled:,} were throttled, and"

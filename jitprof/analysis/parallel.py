@@ -44,11 +44,18 @@ class Region:
 
 def regions(profile: Profile, most_workers: int | None = None) -> list[Region]:
     """Each region, the longest first. A nested region's time is not the outer one's too."""
+    return [region for region, _ in regions_with_stacks(profile, most_workers)]
+
+
+def regions_with_stacks(
+    profile: Profile, most_workers: int | None = None
+) -> list[tuple[Region, list[Stack]]]:
+    """As `regions`, with the stacks of each."""
     stacks: defaultdict[_Site, list[tuple[Stack, int]]] = defaultdict(list)
     for stack, site, thread_count in _launched_stacks(profile):
         stacks[site.name, site.file, site.line].append((stack, thread_count))
-    found = [_region(site, own, most_workers) for site, own in stacks.items()]
-    return sorted(found, key=lambda region: -region.seconds)
+    found = [(_region(x, own, most_workers), [y for y, _ in own]) for x, own in stacks.items()]
+    return sorted(found, key=lambda each: -each[0].seconds)
 
 
 def _launched_stacks(profile: Profile) -> Iterator[tuple[Stack, Frame, int]]:

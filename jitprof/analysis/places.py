@@ -11,6 +11,7 @@ from jitprof.model.stacks import Frame
 _LIBRARY_ROOT = re.compile(r".*[/\\](?:site-packages|dist-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
 # On Windows the standard library is in "Lib", which a user's folder may be called too.
 _WINDOWS_LIBRARY_ROOT = re.compile(r".*[/\\]Lib[/\\](?=(\w+)(?:\.py$|[/\\]))")
+_TYPED_IN = ("<stdin>", "<python-input", "<ipython-input", "<dynamic-code>")
 _ABI_TAG = re.compile(r"\.cpython-[\w-]+(?=\.so$)|\.cp3\d+t?-win\w+(?=\.pyd$)")
 
 
@@ -34,6 +35,11 @@ def is_user_python(frame: Frame) -> bool:
     # Libraries make code from text too: "<string>" may be a dataclass's.
     file = frame.file or "<"
     return frame.kind == "python" and not file.startswith("<") and path_in_library(file) is None
+
+
+def is_typed_in(file: str) -> bool:
+    """Whether a name in angle brackets stands for code that a user typed, and no library made."""
+    return file.startswith(_TYPED_IN)
 
 
 def place(file: str | None, line: int | None, library: str | None) -> str:

@@ -10,7 +10,7 @@ debug information and the names of the function's parts too.
 
 import re
 import zlib
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 TAG_PATTERN = "#([0-9a-f]{8})-([0-9a-f]{8})"
 
@@ -36,3 +36,10 @@ def shown_name(recorded: str, ambiguous: Container[object]) -> str:
 def plain_name(name: str) -> str:
     """A name, as it is recorded or shown, without anything that tells variants apart."""
     return _TAG_OR_DIGEST.sub("", name) if "#" in name else name
+
+
+def names_meant(wanted: str, names: Iterable[str]) -> set[str]:
+    """The names that are `wanted`, with any variant's digest, or else those ending in `.wanted`."""
+    forms = [(name, form) for name in names for form in (name, plain_name(name))]
+    found = {name for name, form in forms if form == wanted}
+    return found or {name for name, form in forms if form.endswith(f".{wanted}")}

@@ -2,10 +2,16 @@
 
 import os
 
-from jitprof.analysis.options import Options
+from jitprof.analysis.options import EVERY_PACKAGE, Options
 from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import show, show_notes
-from jitprof.commands.parsing import AddFiles, add_selection, positive_count, selection_of
+from jitprof.commands.parsing import (
+    AddFiles,
+    add_packages,
+    add_selection,
+    positive_count,
+    selection_of,
+)
 from jitprof.commands.progress import working_on
 from jitprof.loading.load import load
 from jitprof.recording.family import is_recording
@@ -17,7 +23,12 @@ from jitprof.reports.views.by_name import Report
 def main(arguments: list[str]) -> None:
     flags = _parser().parse_intermixed_args(arguments)
     files, function = _files_and_function(flags.words)
-    options = Options(abridged=not (flags.all or flags.json), limit=flags.limit, function=function)
+    options = Options(
+        abridged=not (flags.all or flags.json),
+        limit=flags.limit,
+        function=function,
+        packages=EVERY_PACKAGE if flags.all else tuple(flags.packages),
+    )
     with working_on("Annotating"):
         profile = load(*files, **selection_of(flags))
         report: Report = (
@@ -49,7 +60,8 @@ def _parser() -> Parser:
     add("--asm", action="store_true", help="show machine code and its loops")
     add("--signatures", action="store_true", help="show each signature of a function apart")
     add("-n", "--limit", metavar="FUNCTIONS", type=positive_count, help="functions to show")
-    add("--all", action="store_true", help="show cold functions and lines too")
+    add("--all", action="store_true", help="show libraries, and cold functions and lines, too")
     add("--json", action="store_true", help="print the annotation as JSON")
+    add_packages(parser)
     add_selection(parser)
     return parser

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from jitprof.analysis.options import Options
+from jitprof.analysis.options import EVERY_PACKAGE, Options
 from jitprof.base.argument_parser import Parser
 from jitprof.commands.output import show
 from jitprof.commands.parsing import ALL_HELP, positive_count, process_id
@@ -23,7 +23,10 @@ def main(arguments: list[str]) -> None:
     if flags.limit and not flags.memory:
         parser.error("--limit goes with --memory")
     options = Options(
-        folded=not flags.all, abridged=not (flags.all or flags.json), limit=flags.limit
+        folded=not flags.all,
+        abridged=not (flags.all or flags.json),
+        limit=flags.limit,
+        packages=EVERY_PACKAGE,  # a dump is to show exactly where a thread is
     )
     view, make = ("holders", _allocations) if flags.memory else ("dump", _stacks)
     try:

@@ -35,7 +35,9 @@ def main(arguments: list[str]) -> None:
 
     with working_on("Reading"):
         profile = load(*flags.files, **selection_of(flags))
-    options = Options(folded=not flags.all, by_process=flags.by_process)
+    options = Options(
+        folded=not flags.all, by_process=flags.by_process, packages=tuple(flags.packages)
+    )
     with working_on(f"Converting to {flags.format}"):
         module = importlib.import_module(f"jitprof.reports.exports.{flags.format}")
         data: bytes | Iterable[bytes] = module.export(profile, options)

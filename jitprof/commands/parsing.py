@@ -11,7 +11,7 @@ from typing import Any
 
 from jitprof.base.argument_parser import Parser
 
-ALL_HELP = "fold nothing away: show the internals of the interpreter, compiles and imports"
+ALL_HELP = "fold nothing away: show the insides of libraries, the interpreter, compiles and imports"
 
 
 class AddFiles(argparse.Action):
@@ -33,7 +33,16 @@ def add_recordings(parser: Parser) -> None:
     parser.add_argument(
         "--by-process", action="store_true", help="put each process at the root of its stacks"
     )
+    add_packages(parser)
     add_selection(parser)
+
+
+def add_packages(parser: Parser) -> None:
+    """Add the flag whose value is `packages` of `Options`."""
+    purpose = "show this library like your own code; repeatable, and '*' is every one"
+    parser.add_argument(
+        "--show", dest="packages", action="append", default=[], metavar="PACKAGE", help=purpose
+    )
 
 
 def add_selection(parser: Parser) -> None:
@@ -45,11 +54,13 @@ def add_selection(parser: Parser) -> None:
     add("--to", dest="end", metavar="SECONDS", type=seconds, help="up to then")
     add("--thread", action="append", metavar="NAME_OR_ID", help="of this thread; repeatable")
     add("--pid", action="append", type=positive_count, help="of this process; repeatable")
+    add("--state", action="append", help="in this state, such as jit or idle; repeatable")
 
 
 def selection_of(flags: argparse.Namespace) -> dict[str, Any]:
     """The flags of `add_selection`, as keywords for `load`."""
-    return {"start": flags.start, "end": flags.end, "threads": flags.thread, "pids": flags.pid}
+    chosen = {"threads": flags.thread, "pids": flags.pid, "states": flags.state}
+    return {"start": flags.start, "end": flags.end, **chosen}
 
 
 def positive_count(text: str) -> int:

@@ -21,6 +21,7 @@ def main(arguments: list[str]) -> None:
         limit=flags.limit,
         function=flags.function,
         by_process=flags.by_process,
+        packages=tuple(flags.packages),
     )
 
     with working_on("Reading"):

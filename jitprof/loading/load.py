@@ -39,17 +39,18 @@ def load(
     end: float | None = None,
     threads: Iterable[str | int] | None = None,
     pids: Iterable[int] | None = None,
+    states: Iterable[str] | None = None,
     children: bool = True,
 ) -> Profile:
     """The profile in one recording, or the sum of several.
 
     `start` and `end` are seconds from the start of the earliest recording. `threads` holds names or
-    ids. Only the samples that meet all four are kept. Folded stacks and vmprof files open too.
+    ids. Only the samples that meet all five are kept. Folded stacks and vmprof files open too.
     With `children`, the first recording of a run with subprocesses brings the others along.
     """
     if not paths:
         raise UsageError("name at least one recording to load")
-    selection = checked_selection(start, end, threads, pids)
+    selection = checked_selection(start, end, threads, pids, states)
     given = dict.fromkeys(_distinct(paths))
     # `FOLDER/*` matches the recordings that were kept from the run before, too.
     earlier = dict.fromkeys(path for path in given if replaced_by(path) in given)
@@ -138,6 +139,7 @@ class _Loader:
         self._imported_samples: list[ThreadSamples] = []
         self._has_untimed = False
         self._pids_seen: set[int] = set()
+        self._states_seen: set[str] = set()
         self._threads_seen: dict[tuple[int, str], None] = {}
         self._earliest_ns, self._latest_ns = min(starts_ns, default=0), 0
         self._has_start = bool(starts_ns)
@@ -159,6 +161,8 @@ class _Loader:
             return
         span = selection.span(started_ns - self._earliest_ns)
         contents.batches = [batch for batch in contents.batches if batch.thread in threads]
+        if selection.threads:
+            contents.compiles = [each for each in contents.compiles if each.thread_id in threads]
 
         self._spellings.unify(contents)
         ambiguous = ambiguous_in([contents]) if self._ambiguous is None else self._ambiguous
@@ -170,16 +174,17 @@ class _Loader:
         resolver = StackResolver(
             contents, self._tree, self._places, self._expansion, takes_nodes=True
         )
-        sums = Aggregation(resolver, span)
+        sums = Aggregation(resolver, span, selection.states)
+        self._states_seen |= sums.states_seen
+        if not selection.has_state("compiler"):
+            contents.compiles = []
         stacks = sums.stacks()
         if selection.has_range and not (stacks or span.overlap(0, contents.progress.elapsed_ns)):
             return
         self._stacks += stacks
         self._code_samples += sums.code_samples()
         self._thread_samples += sums.thread_samples(started_ns)
-        self._runs.append(
-            run_of(path, contents, sums, span, threads if selection.threads else None)
-        )
+        self._runs.append(run_of(path, contents, sums, span, selection.is_partial))
         self._memory.append((self._runs[-1], list(sums.allocations())))
         # Generated code keeps `contents` alive, and needs none of these.
         contents.nodes.clear()
@@ -202,14 +207,16 @@ class _Loader:
             return is_of_process and selection.has_thread(stack.thread_id, stack.thread_name)
 
         stacks = sorted(filter(is_chosen, imported.stacks), key=attrgetter("seconds"), reverse=True)
-        if not stacks and (selection.threads or selection.pids or selection.has_range):
+        self._states_seen.update(each.state for each in stacks)
+        stacks = [each for each in stacks if selection.has_state(each.state)]
+        if not stacks and (selection.is_partial or selection.pids or selection.has_range):
             return
         self._stacks += stacks
         running = sum((each.seconds for each in stacks if each.state not in WAITING_STATES), 0.0)
         self._runs.append(replace(imported.run, cpu_seconds=running))
         self._has_untimed |= imported.thread_samples is None
         self._imported_samples += (
-            each._replace(started_ns=started_ns)
+            each._replace(started_ns=started_ns).in_states(selection.states)
             for each in imported.thread_samples or ()
             if is_chosen(each.stacks[0])
         )
@@ -220,7 +227,7 @@ class _Loader:
         self._has_start = True
 
     def profile(self) -> Profile:
-        self._selection.check_found(self._pids_seen, self._threads_seen)
+        self._selection.check_found(self._pids_seen, self._threads_seen, self._states_seen)
         check_units(self._runs)
         allocations = merged_allocations(self._memory)
         if self._selection.has_range and not (self._stacks or allocations):

@@ -24,16 +24,14 @@ _CLOCKS = {
 }
 
 
-def run_of(
-    path: str, contents: Contents, sums: Aggregation, span: Span, threads: set[int] | None
-) -> Run:
-    """The run of `contents` within `span`, and for `threads` alone unless that is None."""
+def run_of(path: str, contents: Contents, sums: Aggregation, span: Span, is_partial: bool) -> Run:
+    """The run of `contents` within `span`. If it `is_partial`, `sums` lacks threads or states."""
     start, last = contents.start, contents.progress
     assert start is not None
     before, after = _progress_around(contents, span)
     duration_ns = span.overlap(0, last.elapsed_ns)
     cpu_ns: float = max(0, after.cpu_ns - before.cpu_ns)
-    if threads is not None:  # the process's clock cannot be shared out among threads
+    if is_partial:  # the process's clock cannot be shared out among threads or states
         cpu_ns = sums.running_ns(span)
     elif span != ALL_TIME:
         # The clock is only read at each flush. Sharing out just what the samples leave over keeps a
@@ -44,7 +42,7 @@ def run_of(
         )
         share = min(1.0, duration_ns / max(1, after.elapsed_ns - before.elapsed_ns))
         cpu_ns = max(0.0, sums.running_ns(span) + share * (cpu_ns - sums.running_ns(wider)))
-    compiles = [each for each in contents.compiles if threads is None or each.thread_id in threads]
+    compiles = contents.compiles
     return Run(
         path=path,
         pid=start.pid,

@@ -95,9 +95,14 @@ class CallTree(Generic[F]):
             found += reversed(new)
         return found
 
+    @property
+    def distinct_frames(self) -> Sequence[F]:
+        """Each frame that some node has, once."""
+        return self._distinct[1:]
+
     def has(self, test: Callable[[F], object]) -> bool:
         """False only if no node's frame passes `test`. It visits no node, so it can save a pass."""
-        return any(map(test, self._distinct[1:]))
+        return any(map(test, self.distinct_frames))
 
     def by_frame(self, function: Callable[[F], V]) -> Callable[[int], V]:
         """From a node to `function(its frame)`, which is called once for each distinct frame."""

@@ -183,8 +183,9 @@ class Profile:
         return (each.timeline() for each in self._thread_samples)
 
     @property
-    def _lacks_threads(self) -> bool:
-        return bool(self._selection and self._selection.threads)
+    def _is_partial(self) -> bool:
+        """Whether its processes have samples in its time range that were not selected."""
+        return bool(self._selection and self._selection.is_partial)
 
     @cached_property
     def _has_waits(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jitprof.model.call_tree import CallTree
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.stacks import Frame, Stack
 from jitprof.recording.modules import Module
 from jitprof.recording.registers import RegisterSample
@@ -43,6 +43,13 @@ class Place(NamedTuple):
     """Of the interrupted instruction, or of the last byte of a call."""
 
 
+class Position(NamedTuple):
+    """Where a sample was in generated code. `CodeSamples` describes the fields."""
+
+    place_node: int = ROOT
+    is_interrupted: bool = False
+
+
 class CodeSamples(NamedTuple):
     """The samples of a stack that share their places in generated code."""
 
@@ -55,6 +62,10 @@ class CodeSamples(NamedTuple):
     """True if the last place was running, and false if it had made a call."""
     samples: int
     seconds: float
+
+    @property
+    def position(self) -> Position:
+        return Position(self.place_node, self.is_interrupted)
 
     @property
     def place(self) -> Place:

@@ -1,4 +1,4 @@
-"""The part of some recordings that the user asked for: a time range, threads and processes."""
+"""The part of some recordings that the user asked for: a time range, threads, processes, states."""
 
 import math
 from collections import Counter
@@ -24,6 +24,12 @@ class Selection:
     """Both are in seconds from the start of the earliest recording."""
     threads: tuple[str | int, ...] = ()
     pids: tuple[int, ...] = ()
+    states: tuple[str, ...] = ()
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it splits the time that a process's own CPU clock counts as one."""
+        return bool(self.threads or self.states)
 
     @property
     def has_range(self) -> bool:
@@ -43,15 +49,22 @@ class Selection:
         """Whether this thread is selected, by its id or by its name."""
         return not self.threads or any(_means(each, thread, name) for each in self.threads)
 
+    def has_state(self, state: str) -> bool:
+        """Whether this state is selected."""
+        return not self.states or state in self.states
+
     def flags(self) -> Iterator[str]:
         """The words that select the same on a command line."""
         given = [("--from", self.start), ("--to", self.end)]
         yield from (word for flag, at in given if at for word in (flag, f"{at:.12g}"))
         yield from (word for thread in self.threads for word in ("--thread", str(thread)))
         yield from (word for pid in self.pids for word in ("--pid", str(pid)))
+        yield from (word for state in self.states for word in ("--state", state))
 
-    def check_found(self, pids: Collection[int], threads: Collection[tuple[int, str]]) -> None:
-        """Raises `UsageError` if any chosen process or thread is not among these."""
+    def check_found(
+        self, pids: Collection[int], threads: Collection[tuple[int, str]], states: Collection[str]
+    ) -> None:
+        """Raises `UsageError` if any chosen process, thread or state is not among these."""
         for pid in self.pids:
             if pid not in pids:
                 there = _listed([str(each) for each in sorted(pids)])
@@ -61,6 +74,10 @@ class Selection:
                 there = _listed([f"{name[:_LONGEST_LISTED_NAME]} ({id})" for id, name in threads])
                 advice = f"; choose from {there}" if threads else ""
                 raise UsageError(f"no thread {wanted} was sampled{advice}")
+        for state in self.states:
+            if states and state not in states:
+                there = _listed(sorted(each[:_LONGEST_LISTED_NAME] for each in states))
+                raise UsageError(f"no sample has the state {state}; choose from {there}")
 
     def refuse_as_empty(self, last_second: float) -> UsageError:
         """The error to raise if the range holds no sample."""
@@ -75,7 +92,9 @@ class Selection:
 EVERYTHING = Selection()
 
 
-def checked_selection(start: object, end: object, threads: object, pids: object) -> Selection:
+def checked_selection(
+    start: object, end: object, threads: object, pids: object, states: object
+) -> Selection:
     """From the keywords of `load`. Raises `UsageError` for a bad one."""
     first, last = _seconds(start, "start"), _seconds(end, "end")
     if last is not None and last <= (first or 0):
@@ -83,7 +102,9 @@ def checked_selection(start: object, end: object, threads: object, pids: object)
             f"the range must end after it starts, not go from {first or 0:g} to {last:g}"
         )
     chosen_threads = _choices(threads, (str, Integral), "threads", "names or ids")
-    return Selection(first, last, chosen_threads, _choices(pids, (Integral,), "pids", "numbers"))
+    chosen_pids = _choices(pids, (Integral,), "pids", "numbers")
+    chosen_states = _choices(states, (str,), "states", "names")
+    return Selection(first, last, chosen_threads, chosen_pids, chosen_states)
 
 
 def compiles_in(compiles: Sequence[Compile], span: Span, started_ns: int) -> Iterator[Compile]:

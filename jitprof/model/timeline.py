@@ -1,11 +1,11 @@
 """Each thread's samples in time order."""
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from jitprof.model.sampled_code import Place
+from jitprof.model.sampled_code import Position
 from jitprof.model.stacks import Stack
 from jitprof.recording.samples import Batch, Span
 
@@ -33,19 +33,27 @@ class ThreadSamples(NamedTuple):
     batches: Sequence[Batch]
     leaves: Mapping[int, int]
     index_of_node: Mapping[int, int]
-    place_of_node: Mapping[int, Place]
-    """The innermost place in generated code, for the nodes that have one."""
+    """Samples of any other node were not selected."""
+    position_of_node: Mapping[int, Position]
+    """For the nodes that have generated code on their path."""
 
-    def by_place(self) -> "tuple[ThreadSamples, list[Place | None]]":
-        """The same samples, with each stack listed once for each of its places."""
-        indices: dict[tuple[int, Place | None], int] = {}
+    def by_position(self) -> "tuple[ThreadSamples, list[Position]]":
+        """The same samples, with each stack listed once for each of its positions."""
+        indices: dict[tuple[int, Position], int] = {}
+        outside, positions = Position(), self.position_of_node
         index_of_node = {
-            node: indices.setdefault((index, self.place_of_node.get(node)), len(indices))
+            node: indices.setdefault((index, positions.get(node, outside)), len(indices))
             for node, index in self.index_of_node.items()
         }
         stacks = [self.stacks[index] for index, _ in indices]
         finer = self._replace(stacks=stacks, index_of_node=index_of_node)
-        return finer, [place for _, place in indices]
+        return finer, [position for _, position in indices]
+
+    def in_states(self, states: Collection[str]) -> "ThreadSamples":
+        """With only the samples in these states, if any are given."""
+        pairs = self.index_of_node.items()
+        kept = {node: at for node, at in pairs if not states or self.stacks[at].state in states}
+        return self._replace(index_of_node=kept)
 
     def timeline(self) -> ThreadTimeline:
         """Decodes the samples, which takes 20 bytes for each."""
@@ -61,7 +69,9 @@ class ThreadSamples(NamedTuple):
     def _rows(self, batch: Batch) -> Iterator[tuple[int, int, int]]:
         index_of_node, leaves = self.index_of_node, self.leaves
         for leaf, end, length in batch.rows(self.span):
-            yield index_of_node[leaf if batch.names_nodes else leaves.get(leaf, 0)], end, length
+            index = index_of_node.get(leaf if batch.names_nodes else leaves.get(leaf, 0))
+            if index is not None:
+                yield index, end, length
 
     def _overlapping(self) -> Iterator[list[Batch]]:
         """A wait can be written after later samples. Sorting only these groups saves memory."""

@@ -5,6 +5,7 @@ from jitprof.recording.constants import Tag
 from jitprof.recording.format import pack_record, pack_text
 
 PROCESSORS_KEY = "processors"
+PACKAGES_KEY = "packages"
 
 _MOST_DIGITS = 20
 

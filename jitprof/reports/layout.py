@@ -41,7 +41,9 @@ def coloured(content: str, kind_or_state: str) -> Text:
 
 
 def percent(part: float, whole: float) -> str:
-    return f"{part / whole if whole else 0:.1%}"
+    """Such as "12.3%". Only nothing at all is "0.0%"."""
+    shown = f"{part / whole if whole else 0:.1%}"
+    return "<0.1%" if part > 0 and whole and shown == "0.0%" else shown
 
 
 def amount(value: float, unit: Unit) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from jitprof.model.call_tree import ROOT, CallTree
-from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame
 
 K = TypeVar("K", bound=Hashable)
@@ -17,11 +16,6 @@ class Numbers(dict[K, int]):
     def __missing__(self, key: K) -> int:
         self[key] = len(self)
         return self[key]
-
-
-def seconds_by_node(profile: Profile) -> list[tuple[int, float]]:
-    """The weights that a pass over `profile._tree` sums. A node may come more than once."""
-    return [(stack._node, stack.seconds) for stack in profile.stacks]
 
 
 def largest_first(*seconds: float) -> list[float]:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from jitprof.base.wording import counted
-from jitprof.model.profile import Unit
-from jitprof.reports.layout import amount, cut, percent, text
+from jitprof.reports.layout import cut, text
 
 USUAL_ROWS = 40
 
@@ -27,11 +26,6 @@ class Column(NamedTuple):
 
 def numeric_columns(*titles: str) -> list[Column]:
     return [Column(title, numeric=True) for title in titles]
-
-
-def share_cells(value: float, whole: float, unit: Unit, style: str = "") -> list[Text]:
-    """Two cells: an amount, and its share of `whole`."""
-    return [text(amount(value, unit), style), text(percent(value, whole), style)]
 
 
 def omission(count: int, noun: str) -> Iterator[Text]:

@@ -2,15 +2,14 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import accumulate, chain, islice
 
 from jitprof.analysis.options import Options
 from jitprof.loading.foreign.imported import is_imported
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import ProcessKey, Stack
-from jitprof.model.timeline import ThreadSamples, ThreadTimeline
+from jitprof.model.timeline import ThreadTimeline
 
 NS_PER_UNIT = {"seconds": 1e9, "count": 1e6}
 """Formats that take counts take them in the place of milliseconds."""
@@ -22,28 +21,24 @@ def thread_of(stack: Stack) -> ThreadKey:
     return stack._process, stack.thread_id
 
 
-def shown_threads(
-    profile: Profile, options: Options, threads: Sequence[ThreadSamples]
-) -> tuple[list[ThreadSamples], list[list[Stack]]]:
-    """`threads` with `options` applied, and likewise the stacks of each thread without times."""
-    timed = {thread_of(each.stacks[0]) for each in threads}
+def untimed_stacks(profile: Profile) -> list[list[Stack]]:
+    """The stacks of each thread whose samples have no times."""
+    timed = {thread_of(each.stacks[0]) for each in profile._thread_samples}
     untimed = defaultdict(list)
     for stack in profile.stacks:
         if thread_of(stack) not in timed:
             untimed[thread_of(stack)].append(stack)
-    stacks = tuple(chain(*(each.stacks for each in threads), *untimed.values()))
-    shown = iter(options.apply(replace(profile, stacks=stacks)).stacks)
-    return (
-        [each._replace(stacks=list(islice(shown, len(each.stacks)))) for each in threads],
-        [list(islice(shown, len(each))) for each in untimed.values()],
-    )
+    return list(untimed.values())
 
 
 def timelines(profile: Profile, options: Options) -> Iterator[ThreadTimeline]:
     """One at a time, and none empty. The stacks of a thread without times are laid end to end."""
-    timed, untimed = shown_threads(profile, options, profile._thread_samples)
-    yield from (line for each in timed if (line := each.timeline()).ends_ns)
-    for stacks in untimed:
+    timed, untimed = profile._thread_samples, untimed_stacks(profile)
+    shown = iter(options.shown(profile, chain(*(each.stacks for each in timed), *untimed)))
+    for each in timed:
+        line = each._replace(stacks=list(islice(shown, len(each.stacks)))).timeline()
+        yield from [line] * bool(line.ends_ns)
+    for stacks in (list(islice(shown, len(each))) for each in untimed):
         lengths = array("q", (round(x.seconds * NS_PER_UNIT[profile.unit]) for x in stacks))
         indices, ends = array("I", range(len(stacks))), array("q", accumulate(lengths))
         yield ThreadTimeline(stacks, 0, indices, ends, lengths)

@@ -30,6 +30,7 @@ RUNTIMES: dict[str, tuple[str, ...]] = {
     "wasmtime": ("wasmtime",),
     "jax": ("jax._src.interpreters.pxla",),
     "v8": ("py_mini_racer._dll",),
+    "bindings": (),
     "numpy": (),
     "openblas": (),
     "openmp": (),

@@ -16,6 +16,7 @@ class FrameRole(enum.Enum):
     PLUMBING = "a library, given with no name, that only carries calls; folded into its caller"
     ENTRY = "native code on the way to generated code; folded if that is further in"
     BUILTIN = "the runtime's own version of an operation; its time goes to the calling line"
+    FORWARDING = "native code that many operations share, so its callee is their entry point"
     LIBRARY_CODE = "never charged for memory, even in a program that is itself installed"
 
     COMPILER = "the thread's state is 'compiler' under it"

@@ -1,9 +1,9 @@
 """Summing a recording's samples by stack and by place in generated code, and its allocations."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.sampled_code import CodeSamples, Position
 from jitprof.model.stacks import WAITING_STATES, Allocations, Stack
 from jitprof.model.timeline import ThreadSamples
 from jitprof.recording.constants import WALL_TIME
@@ -15,14 +15,23 @@ _NS = 1e-9
 
 
 class Aggregation:
-    """The rows that one recording has in `span`, as nodes of its resolver's trees."""
+    """The rows that one recording has in `span`, and in `states` if any are given.
 
-    def __init__(self, resolver: StackResolver, span: Span = ALL_TIME) -> None:
+    They are at nodes of its resolver's trees.
+    """
+
+    def __init__(
+        self, resolver: StackResolver, span: Span = ALL_TIME, states: Collection[str] = ()
+    ) -> None:
         self._contents = contents = resolver.contents
         self._resolver, self._span = resolver, span
         self._pid = contents.start.pid if contents.start else 0
         self._host = contents.info.get("host", "")
         self._totals = totals_of(contents.batches, contents.leaves, span)
+        self.states_seen: set[str] = set()
+        """Those of all the samples in the span, if `states` are given."""
+        if states:
+            self._keep_only(states)
         self._index_of_node: dict[int, dict[int, int]] = {thread: {} for thread in self._totals}
         self._in_generated_code: dict[int, Resolved] = {}
         self._stacks = {thread: self._sum_thread(thread) for thread in self._totals}
@@ -51,8 +60,8 @@ class Aggregation:
         batches: defaultdict[int, list[Batch]] = defaultdict(list)
         for batch in self._contents.batches:
             batches[batch.thread].append(batch)
-        leaves, frames = self._contents.leaves, self._resolver.places.frames
-        places = {node: frames[leaf.place_node] for node, leaf in self._in_generated_code.items()}
+        leaves, generated = self._contents.leaves, self._in_generated_code
+        places = {x: Position(its.place_node, its.is_interrupted) for x, its in generated.items()}
         for thread, stacks in self._stacks.items():
             indices = self._index_of_node[thread]
             yield ThreadSamples(
@@ -92,6 +101,17 @@ class Aggregation:
             for recorded, time in each.nanoseconds.items()
             if not waits or self._resolver.resolve(recorded).set_state not in waits
         )
+
+    def _keep_only(self, states: Collection[str]) -> None:
+        for thread, totals in list(self._totals.items()):
+            for recorded in list(totals.samples):
+                self.states_seen.add(
+                    state := self._resolver.state(self._resolver.resolve(recorded))
+                )
+                if state not in states:
+                    del totals.samples[recorded], totals.nanoseconds[recorded]
+            if not totals.samples:
+                del self._totals[thread]
 
     def _sum_thread(self, thread: int) -> list[Stack]:
         """A thread's stacks. Notes which of them each recorded leaf belongs to."""

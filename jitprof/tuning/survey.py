@@ -68,7 +68,7 @@ def survey(folder: Path, tolerance: float | None) -> Iterator[Survey | str]:
     seconds, values = statistics.median(times), dict(enumerate(Arguments(call).values))
     arrays = {at: each for at, each in values.items() if isinstance(each, np.ndarray)}
     real_files = {file: each.file for file, each in zip(files, subject.definitions, strict=True)}
-    found = (each for each in find_all(profiler.profile)[0] if each.file in real_files)
+    found = (each for each in find_all(profiler.profile) if each.file in real_files)
     yield Survey(
         seconds,
         first_call - seconds,

@@ -1,14 +1,14 @@
 """Arrays that a runtime makes only to free them, or counts references to in a loop."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
-from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Finding
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Found
 from jitprof.analysis.syntax.kernel import Kernel, assigned_in, names_in, quoted
 from jitprof.analysis.syntax.temporaries import temporaries_among
 from jitprof.analysis.syntax.types import ALLOCATORS, called_name
-from jitprof.machine.listing import listing
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame, FunctionKey, function_key
 from jitprof.runtimes.lookup import advice, has_role
@@ -28,7 +28,7 @@ _COSTLY = (
 )
 
 
-def allocation_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
+def allocation_findings(profile: Profile, evidence: Evidence) -> Iterator[Found]:
     """Those of the kinds "allocation" and "reference_counting", at most one for each function.
 
     An allocation's time includes filling and reading the arrays, on the lines that make them.
@@ -36,12 +36,12 @@ def allocation_findings(profile: Profile, evidence: Evidence) -> Iterator[Findin
     allocate, free = evidence.under(FrameRole.ALLOCATE), evidence.under(FrameRole.FREE)
     unnamed = evidence.under(FrameRole.UNNAMED_ALLOCATOR)
     wrapper = evidence.under(FrameRole.ALLOCATE_WRAPPER)
-    in_loop = profile._place_tree.innermost(lambda at: listing(at.code).innermost_loop(at.offset))
+    in_loop = evidence.in_loop
     allocating, counting = Candidates[FunctionKey](evidence), Candidates[FunctionKey](evidence)
     temporaries = cache(_temporaries)
     # An array is freed on the line of its last use, so the line that allocates says more.
     makers: dict[FunctionKey, dict[Frame, tuple[float, Kernel | None]]] = {}
-    in_allocator: dict[FunctionKey, float] = {}
+    in_allocator = Counter[FunctionKey]()
     for each in evidence.unexplained:
         node, site = each.stack._node, evidence.site(each.stack._node)
         function, kernel = function_key(site), evidence.kernels.of(site, each.place.code)
@@ -52,27 +52,26 @@ def allocation_findings(profile: Profile, evidence: Evidence) -> Iterator[Findin
                 counting.add(function, site, each)
         elif is_allocator or is_making:
             allocating.add(function, site, each)
-            in_allocator[function] = in_allocator.get(function, 0) + each.seconds * bool(
-                is_allocator
-            )
+            in_allocator[function] += each.samples * bool(is_allocator)
             if is_making or (wrapper if unnamed[node] else allocate)[node]:
                 lines = makers.setdefault(function, {})
                 lines[site] = lines.get(site, (0, None))[0] + each.seconds, kernel
 
     allocators = set()
-    for function, hottest, seconds in allocating.significant():
+    for function, hottest, _ in allocating.significant():
         allocators.add(function)
-        evidence.claim(allocating.rows[function])
+        evidence.claim(rows := allocating.rows[function])
         lines = makers.get(function) or {hottest: (0.0, None)}
         site = max(lines, key=lambda each: lines[each][0])
-        diagnosis = _diagnosis(site, lines[site][1], in_allocator[function] / seconds)
-        yield evidence.finding("allocation", seconds, diagnosis)
-    for function, site, seconds in counting.significant():
+        samples = sum(each.samples for each in rows)
+        shown = f"The allocator itself has {in_allocator[function]:,} of these {samples:,} samples."
+        yield evidence.finding("allocation", rows, _diagnosis(site, lines[site][1], shown))
+    for function, site, _ in counting.significant():
         if function not in allocators:  # fixing the allocation fixes this too
             message = "references to arrays are counted in a loop"
             change = "Take slices before the loop, or index the whole array."
             diagnosis = Diagnosis(None, site, message, advice=change)
-            yield evidence.finding("reference_counting", seconds, diagnosis)
+            yield evidence.finding("reference_counting", counting.rows[function], diagnosis)
 
 
 def _temporaries(kernel: Kernel, line: int | None) -> list[ast.expr]:
@@ -81,9 +80,8 @@ def _temporaries(kernel: Kernel, line: int | None) -> list[ast.expr]:
     return temporaries_among(kernel, nodes) if words.isdisjoint(_COSTLY) else []
 
 
-def _diagnosis(site: Frame, kernel: Kernel | None, allocator_share: float) -> Diagnosis:
+def _diagnosis(site: Frame, kernel: Kernel | None, shown: str) -> Diagnosis:
     message = "temporary arrays are allocated, filled and freed"
-    shown = f"The allocator itself has {allocator_share:.0%} of this time."
     made = _temporaries(kernel, site.line) if kernel else []
     if not (kernel and made):
         change = "Allocate once before the loop, or work on scalars in place of small arrays."

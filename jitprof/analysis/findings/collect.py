@@ -6,7 +6,7 @@ from dataclasses import replace
 from jitprof.analysis.findings.allocation import allocation_findings
 from jitprof.analysis.findings.compiles import compile_findings
 from jitprof.analysis.findings.containers import container_findings
-from jitprof.analysis.findings.evidence import Evidence, Finding
+from jitprof.analysis.findings.evidence import Evidence, Finding, Found
 from jitprof.analysis.findings.loops import loop_findings
 from jitprof.analysis.findings.math_calls import math_findings
 from jitprof.analysis.findings.parallel import parallel_findings
@@ -26,35 +26,40 @@ _FINDERS = (
 _ABOUT_ALL_THREADS = ("unbalanced", "spinning")
 
 
-def find_all(profile: Profile) -> tuple[list[Finding], float]:
-    """The findings, and the run time that their shares are of.
+def find_all(profile: Profile) -> list[Finding]:
+    """The findings of an unfolded profile. Those with advice come first, the longest first."""
+    return [each.finding for each in find_with_rows(profile)]
 
-    Those with advice come first, the largest share first.
-    """
+
+def find_with_rows(profile: Profile) -> list[Found]:
+    """As `find_all`, with the samples of each."""
     evidence = Evidence(profile)
     found = _merged(each for finder in _FINDERS for each in finder(profile, evidence))
     found += compile_findings(profile)
-    found.sort(key=lambda finding: (finding.advice is None, -finding.share))
-    if profile._lacks_threads:
-        found = [each for each in found if each.kind not in _ABOUT_ALL_THREADS]
-    return found, evidence.seconds
+    found.sort(key=lambda each: (each.finding.advice is None, -each.finding.seconds))
+    if profile._is_partial:
+        found = [each for each in found if each.finding.kind not in _ABOUT_ALL_THREADS]
+    return found
 
 
 def advice_by_line(profile: Profile) -> dict[tuple[str | None, int | None], list[Finding]]:
     """The findings that have advice, by their file and line."""
     found: dict[tuple[str | None, int | None], list[Finding]] = {}
-    for each in find_all(profile)[0]:
+    for each in find_all(profile):
         if each.advice and each.file and each.line:
             found.setdefault((each.file, each.line), []).append(each)
     return found
 
 
-def _merged(found: Iterable[Finding]) -> list[Finding]:
+def _merged(found: Iterable[Found]) -> list[Found]:
     """One line may be in several pieces of code: a signature each, or serial and parallel."""
-    merged: dict[object, Finding] = {}
-    for each in found:
+    merged: dict[object, Found] = {}
+    for each, rows, _ in found:
         key = each.file or each.name, each.line, each.cause or each.message, each.advice
-        if same := merged.get(key):
-            each = replace(same, seconds=same.seconds + each.seconds, share=same.share + each.share)
-        merged[key] = each
+        if key in merged:
+            same, earlier, _ = merged[key]
+            lines, rows = tuple(sorted({*same.lines, *each.lines})), [*earlier, *rows]
+            seconds, share = same.seconds + each.seconds, same.share + each.share
+            each = replace(same, seconds=seconds, share=share, lines=lines)
+        merged[key] = Found(each, rows)
     return list(merged.values())

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Finding
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Found
 from jitprof.analysis.syntax.kernel import Kernel, quoted
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
@@ -12,7 +12,7 @@ from jitprof.runtimes.lookup import advice, has_role
 from jitprof.runtimes.table import FrameRole
 
 
-def container_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
+def container_findings(profile: Profile, evidence: Evidence) -> Iterator[Found]:
     """Those with the cause "typed_container", at most one for each function."""
     in_container = evidence.under(FrameRole.CONTAINER)
     candidates = Candidates[FunctionKey](evidence)
@@ -27,8 +27,8 @@ def container_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding
         if site.kind == "jit" and (in_container[each.stack._node] or _works_on(uses, each)):
             candidates.add(function_key(site), site, each)
             used |= {site: uses[0][:2]} if uses else {}
-    for function, site, seconds in candidates.significant():
-        evidence.claim(candidates.rows[function])
+    for function, site, _ in candidates.significant():
+        evidence.claim(rows := candidates.rows[function])
         name, kind = used.get(site, ("", "container"))
         what, shown = f"the {kind} {quoted(name)}" if name else "a typed container", ""
         if site.kind == "python":
@@ -41,7 +41,7 @@ def container_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding
             topic = "array_for_dict" if kind in ("dict", "set") else "array_for_list"
             change = advice(topic).format(name=quoted(name) if name else "it")
         diagnosis = Diagnosis("typed_container", site, f"this time goes to {what}", shown, change)
-        yield evidence.finding(_kind(site, candidates.rows[function]), seconds, diagnosis)
+        yield evidence.finding(_kind(site, rows), rows, diagnosis)
 
 
 def _kind(site: Frame, rows: Sequence[Stack | CodeSamples]) -> str:

@@ -1,15 +1,18 @@
 """What a finding is, and how much evidence it takes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from jitprof.analysis.findings.kernels import Kernels
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, folding
+from jitprof.analysis.folding import folding
+from jitprof.analysis.running import running
+from jitprof.machine.listing import listing
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
 from jitprof.model.stacks import WAITING_STATES, Frame, Stack
+from jitprof.recording.compiles import Compile
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.pools import pool_activity
@@ -47,7 +50,7 @@ class Finding:
     kind: str
     seconds: float
     share: float
-    """Of the run time, or for "compile" of all the time."""
+    """Of the running time, or for "compile" of all the time."""
     name: str
     file: str | None
     line: int | None
@@ -56,6 +59,20 @@ class Finding:
     cause: Cause | None = None
     evidence: str | None = None
     """What shows the cause, or why none could be found."""
+    lines: tuple[int, ...] = ()
+    """Those of its function on which its time was spent, in order."""
+
+    @property
+    def is_compile(self) -> bool:
+        return self.kind == "compile"
+
+
+class Found(NamedTuple):
+    """A finding, with the samples or compiles that it is about."""
+
+    finding: Finding
+    rows: Sequence[Stack | CodeSamples] = ()
+    compiles: Sequence[Compile] = ()
 
 
 class Diagnosis(NamedTuple):
@@ -68,19 +85,34 @@ class Diagnosis(NamedTuple):
     advice: str | None = None
 
 
+def busy_stacks(profile: Profile) -> list[Stack]:
+    """Those of the running time, without waits and idle thread pools."""
+    return list(filter(_is_busy, running(profile).stacks))
+
+
+def _is_busy(stack: Stack) -> bool:
+    tree, state = stack._tree, stack.state
+    is_idle_pool = state == "spin" and not tree.parents[folding(tree).node(stack._node, state)]
+    return not (is_idle_pool or state in WAITING_STATES)
+
+
 class Evidence:
-    """A profile's run time: its stacks without compiles, imports, waits and idle thread pools."""
+    """The samples in which a profile's threads were busy with the program."""
 
     def __init__(self, profile: Profile) -> None:
         self._tree, self._folding = profile._tree, folding(profile._tree)
-        self._is_overhead = self._tree.by_frame((ADAPTING, COMPILING, IMPORTING).__contains__)
-        self.stacks = list(filter(self._is_run_time, profile.stacks))
-        self.seconds = sum(stack.seconds for stack in self.stacks)
+        self.running = running(profile)
+        self.stacks = list(filter(_is_busy, self.running.stacks))
+        self._busy_seconds = sum(stack.seconds for stack in self.stacks)
         self.kernels = Kernels(profile)
         overhead = pool_activity(self._tree).overhead
-        running = (each for each in profile._code_samples if self._is_run_time(each.stack))
-        self.unexplained = [x for x in running if not overhead(x.stack._node, x.stack.state)]
+        busy = (each for each in self.running._code_samples if _is_busy(each.stack))
+        self.unexplained = [x for x in busy if not overhead(x.stack._node, x.stack.state)]
         """The samples under generated code, but for a thread pool's own, that nothing claims."""
+        self.in_loop = profile._place_tree.innermost(
+            lambda at: listing(at.code).innermost_loop(at.offset)
+        )
+        """For each node of places, the innermost on its path that is in a loop, or `ROOT`."""
         self._located = self._tree.innermost(_is_site)
 
     def site(self, node: int) -> Frame:
@@ -93,15 +125,21 @@ class Evidence:
         return self._tree.innermost(lambda frame: has_role(frame, role))
 
     def is_significant(self, seconds: float, samples: int) -> bool:
-        """Whether that is enough of the run time, in enough samples, to report."""
-        return samples >= LEAST_SAMPLES and seconds >= LEAST_SHARE * self.seconds > 0
+        """Whether that is enough of the busy time, in enough samples, to report."""
+        return samples >= LEAST_SAMPLES and seconds >= LEAST_SHARE * self._busy_seconds > 0
 
-    def finding(self, kind: str, seconds: float, diagnosis: Diagnosis) -> Finding:
-        """With its share of the run time."""
+    def finding(
+        self, kind: str, rows: Sequence[Stack | CodeSamples], diagnosis: Diagnosis
+    ) -> Found:
+        """One that has all the time of `rows`."""
         cause, site, message, evidence, advice = diagnosis
         place = site.name, site.file, site.line or site.first_line
-        return Finding(
-            kind, seconds, seconds / self.seconds, *place, message, advice, cause, evidence
+        seconds = sum(each.seconds for each in rows)
+        sites = {self.site(stack_of(each)._node) for each in rows}
+        lines = {x.line for x in sites if x.line and (x.name, x.file) == (site.name, site.file)}
+        share, ordered = seconds / self.running.seconds, tuple(sorted(lines))
+        return Found(
+            Finding(kind, seconds, share, *place, message, advice, cause, evidence, ordered), rows
         )
 
     def claim(self, rows: Iterable[Stack | CodeSamples]) -> None:
@@ -109,10 +147,10 @@ class Evidence:
         claimed = set(map(id, rows))
         self.unexplained = [each for each in self.unexplained if id(each) not in claimed]
 
-    def _is_run_time(self, stack: Stack) -> bool:
-        shown = self._folding.node(stack._node, stack.state)
-        is_idle_pool = stack.state == "spin" and not self._tree.parents[shown]
-        return not (self._is_overhead(shown) or is_idle_pool or stack.state in WAITING_STATES)
+
+def stack_of(row: Stack | CodeSamples) -> Stack:
+    """The stack that some samples are all or part of."""
+    return row if isinstance(row, Stack) else row.stack
 
 
 def _is_site(frame: Frame) -> bool:

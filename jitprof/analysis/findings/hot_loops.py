@@ -14,8 +14,8 @@ from jitprof.machine.induction import Induction
 from jitprof.machine.instruction import Instruction
 from jitprof.machine.listing import listing
 from jitprof.machine.loops import Loop
-from jitprof.model.sampled_code import Code
-from jitprof.model.stacks import Frame, function_key
+from jitprof.model.sampled_code import Code, CodeSamples
+from jitprof.model.stacks import Frame, Stack, function_key
 
 # LLVM moves a few instructions of other lines into a loop.
 _LEAST_COVER = 0.75
@@ -52,14 +52,13 @@ class HotLoop:
         origin: Origin | None,
         seconds_in: dict[Loop, float],
         site: Frame,
-        seconds: float,
+        rows: Sequence[Stack | CodeSamples],
     ) -> None:
-        self.code, self.origin, self.site, self.seconds = origins.code, origin, site, seconds
+        self.code, self.origin, self.site, self.rows = origins.code, origin, site, rows
+        self.seconds = sum(each.seconds for each in rows)
         self._origins = origins
         self.main = max(seconds_in, key=seconds_in.__getitem__)
         """The machine loop with the most time."""
-        self.looping_share = sum(seconds_in.values()) / seconds
-        """The rest goes to entering and leaving it."""
         self.versions = [x for x, its in origins.of.items() if origin and its == origin]
 
     @property
@@ -119,7 +118,7 @@ def hot_loops(evidence: Evidence) -> Iterator[HotLoop]:
     for key, site, seconds in by_loop.significant():
         code, origin = key
         known = origin if isinstance(origin, Origin) else None
-        hot = HotLoop(origins[code], known, seconds_in[key], site, seconds)
+        hot = HotLoop(origins[code], known, seconds_in[key], site, by_loop.rows[key])
         inner = (sum(x.values()) for x in seconds_in.values() if x.keys() & _descendants(hot.main))
         if sum(inner) <= seconds / 4:  # or else its inner loops do the work
             yield hot

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from jitprof.analysis.findings import memory_causes, vector_causes
-from jitprof.analysis.findings.evidence import Diagnosis, Evidence, Finding
+from jitprof.analysis.findings.evidence import Diagnosis, Evidence, Found
 from jitprof.analysis.findings.hot_loops import HotLoop, hot_loops
 from jitprof.machine.loops import Loop
 from jitprof.model.profile import Profile
@@ -23,7 +23,7 @@ _BEFORE_REPLAY = (
 )
 
 
-def loop_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
+def loop_findings(profile: Profile, evidence: Evidence) -> Iterator[Found]:
     """Those of the kinds "scalar_loop" and "vector_loop"."""
     diagnoses: dict[HotLoop, Diagnosis | None] = {}
     undiagnosed: defaultdict[Code, list[HotLoop]] = defaultdict(list)
@@ -36,7 +36,7 @@ def loop_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
         diagnoses |= zip(loops, _with_replay(code, loops), strict=True)
     for hot, diagnosis in diagnoses.items():
         kind = "vector_loop" if hot.main.vector_bits else "scalar_loop"
-        yield evidence.finding(kind, hot.seconds, diagnosis or _plain(hot, None))
+        yield evidence.finding(kind, hot.rows, diagnosis or _plain(hot, None))
 
 
 def _with_replay(code: Code, loops: Sequence[HotLoop]) -> Iterator[Diagnosis]:

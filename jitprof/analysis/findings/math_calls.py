@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Finding
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Found
 from jitprof.analysis.syntax.kernel import Kernel, assigned_in, names_in, quoted, range_of, walk
 from jitprof.analysis.syntax.powers import cheaper_power, power_in, value_of
 from jitprof.analysis.syntax.types import FLOAT_FUNCTIONS, called_name
@@ -21,9 +21,8 @@ _LIBM = re.compile(
 )
 
 
-def math_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
+def math_findings(profile: Profile, evidence: Evidence) -> Iterator[Found]:
     """Those of the kind "math_call", at most one for each function."""
-    in_loop = profile._place_tree.innermost(lambda at: listing(at.code).innermost_loop(at.offset))
     candidates = Candidates[FunctionKey](evidence)
     calls: dict[Frame, list[tuple[float, str, Kernel | None]]] = {}
     for each in evidence.unexplained:
@@ -32,7 +31,9 @@ def math_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
         code, offset = each.place
         call = listing(code).instruction_at(offset)
         if not (
-            call and (found := _LIBM.fullmatch(call.callee or "")) and in_loop[each.place_node]
+            call
+            and (found := _LIBM.fullmatch(call.callee or ""))
+            and evidence.in_loop[each.place_node]
         ):
             continue
         site = evidence.site(each.stack._node)
@@ -41,7 +42,7 @@ def math_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
         if kernel is None or _expressions(kernel, site.line, found[1]):
             candidates.add(function_key(site), site, each)
             calls.setdefault(site, []).append((each.seconds, found[1], kernel))
-    for function, site, seconds in candidates.significant():
+    for function, site, _ in candidates.significant():
         rows = candidates.rows[function]
         evidence.claim(rows)
         names = {name for _, name, _ in calls[site]}
@@ -55,7 +56,7 @@ def math_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
             f"{samples} fell in the C math library, which takes one number at a time.",
             _change(kernel, _expressions(kernel, site.line, name)) if kernel else None,
         )
-        yield evidence.finding("math_call", seconds, diagnosis)
+        yield evidence.finding("math_call", rows, diagnosis)
 
 
 def _expressions(kernel: Kernel, line: int | None, name: str) -> list[ast.expr]:

@@ -5,14 +5,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jitprof.analysis.findings.evidence import Diagnosis, Evidence, Finding
-from jitprof.analysis.parallel import Region, regions
+from jitprof.analysis.findings.evidence import Diagnosis, Evidence, Found
+from jitprof.analysis.parallel import Region, regions_with_stacks
 from jitprof.analysis.syntax.kernel import range_of
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame
 from jitprof.recording.info import PROCESSORS_KEY, number_in
 from jitprof.runtimes.lookup import advice
+from jitprof.symbols.pools import pool_activity
 
 _MOST_FAIR_CROWDING = 1.25
 _WORST_FAIR_BALANCE = 0.8
@@ -20,25 +21,24 @@ _MOST_FAIR_OVERHEAD = 1 / 3
 _STANDARD_ERRORS = 4
 
 
-def parallel_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
+def parallel_findings(profile: Profile, evidence: Evidence) -> Iterator[Found]:
     """Those of the kinds "oversubscribed", "unbalanced" and "spinning"."""
-    for region in regions(profile):
+    for region, stacks in regions_with_stacks(evidence.running):
         if not evidence.is_significant(region.seconds, region.samples):
             continue
         site = Frame(region.name, "jit", region.file, line=region.line)
+        pools = pool_activity(profile._tree)
+        idle = [each for each in stacks if pools.overhead(each._node, each.state)]
         overhead = region.seconds - region.working_seconds
-        samples = round(region.samples * overhead / region.seconds)
-        is_much = evidence.is_significant(overhead, samples)
+        is_much = evidence.is_significant(overhead, sum(each.samples for each in idle))
         if diagnosis := _oversubscription(profile, region, site):
-            yield evidence.finding("oversubscribed", region.seconds, diagnosis)
+            yield evidence.finding("oversubscribed", stacks, diagnosis)
         elif _is_unbalanced(region):
-            yield evidence.finding("unbalanced", region.seconds, _imbalance(evidence, region, site))
+            yield evidence.finding("unbalanced", stacks, _imbalance(evidence, region, site))
         elif is_much and overhead > _MOST_FAIR_OVERHEAD * region.seconds:
             message = "a parallel region's threads spin, wait and hand out work"
             change = "Give each launch more work: make the outer loop the parallel one."
-            yield evidence.finding(
-                "spinning", overhead, Diagnosis(None, site, message, None, change)
-            )
+            yield evidence.finding("spinning", idle, Diagnosis(None, site, message, None, change))
 
 
 def _oversubscription(profile: Profile, region: Region, site: Frame) -> Diagnosis | None:
@@ -68,9 +68,9 @@ def _oversubscription(profile: Profile, region: Region, site: Frame) -> Diagnosi
 
 
 def _imbalance(evidence: Evidence, region: Region, site: Frame) -> Diagnosis:
-    message = f"a parallel region keeps its {region.thread_count} threads {region.balance:.0%} busy"
-    busiest = region.workers[0].working_seconds / region.working_seconds
-    shown = f"The busiest thread does {busiest:.0%} of its work."
+    busy = f"{region.balance * region.thread_count:.1f} of its {region.thread_count} threads"
+    message = f"a parallel region keeps {busy} busy"
+    shown = f"The busiest thread does {1 / region.balance:.1f} times its part of the work."
     kernel = evidence.kernels.around(region.file, region.line)
     # A region is on the line of its first fused loop, which may come before the `prange`.
     later = (x for x in (kernel.loops if kernel else ()) if x.lineno >= (region.line or 0))

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Finding
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Found
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
@@ -17,7 +17,7 @@ _OBJECT_API = re.compile(r"_?Py(?!Mem_|GILState_|Eval_(Save|Restore)Thread)")
 _REFLECTED = re.compile(r"\b(list|set)\[")
 
 
-def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]:
+def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Found]:
     """Those of the kinds "dispatch" and "object_mode"."""
     tree = profile._tree
     boundary = _Boundary(tree, evidence)
@@ -36,16 +36,16 @@ def boundary_findings(profile: Profile, evidence: Evidence) -> Iterator[Finding]
         if signature := _reflecting_signature(profile, dispatching.rows[key], seconds):
             shown = f"Most of it is in the entry for the signature {signature}."
             diagnosis = Diagnosis("typed_container", site, message, shown, advice("reflected"))
-        yield evidence.finding("dispatch", seconds, diagnosis)
+        yield evidence.finding("dispatch", dispatching.rows[key], diagnosis)
 
     with_objects = Candidates[FunctionKey](evidence)
-    for each in profile._code_samples:
-        if each.stack.state != "compiler" and (line := boundary.object_mode_site(each)):
+    for each in evidence.running._code_samples:
+        if line := boundary.object_mode_site(each):
             with_objects.add(function_key(line), line, each)
-    for _, site, seconds in with_objects.significant():
+    for function, site, _ in with_objects.significant():
         message = "compiled code works on Python objects (object mode)"
         diagnosis = Diagnosis(None, site, message, advice=advice("object_mode"))
-        yield evidence.finding("object_mode", seconds, diagnosis)
+        yield evidence.finding("object_mode", with_objects.rows[function], diagnosis)
 
 
 def _reflecting_signature(profile: Profile, stacks: Iterable[object], seconds: float) -> str | None:

@@ -9,9 +9,9 @@ from rich.text import Text
 
 from jitprof.analysis.places import place
 from jitprof.base.wording import counted
-from jitprof.model.profile import Function
 from jitprof.reports.annotate import layout
 from jitprof.reports.layout import percent, text
+from jitprof.reports.shares import TimedFunction, WithShares
 
 _MNEMONIC = re.compile(r"^((lock|rep\w*|notrack|bnd) )*\S+")
 _MNEMONIC_WIDTH = 12
@@ -39,6 +39,7 @@ class AnnotatedLoop:
     label: str
     total_seconds: float
     """With its inner loops and its calls."""
+    run_total_seconds: float
 
 
 @dataclass(frozen=True)
@@ -50,23 +51,26 @@ class AnnotatedInstruction:
     loop: int | None
     self_seconds: float
     total_seconds: float
+    run_self_seconds: float
+    run_total_seconds: float
     elided: bool
 
 
 @dataclass(frozen=True)
-class AnnotatedCode(Function):
+class AnnotatedCode(TimedFunction):
     signature: str | None
     note: str | None
     origins: Sequence[Origin]
     loops: Sequence[AnnotatedLoop]
     instructions: Sequence[AnnotatedInstruction]
 
-    def draw(self, seconds: float, width: int | None) -> Iterator[Text]:
-        yield layout.heading(self, self.signature, seconds)
+    def draw(self, view: WithShares, width: int | None) -> Iterator[Text]:
+        yield layout.heading(self, self.signature, view)
         yield from layout.note_lines(self.note)
         if self.instructions:
             yield from (
-                layout.fitted(line, width) for line in _Drawing(self, seconds, width).lines()
+                layout.fitted(line, width)
+                for line in _Drawing(self, view.run_seconds, width).lines()
             )
 
 
@@ -104,15 +108,19 @@ class _Drawing:
                 yield self._row(self._margin(nest), self._source(each.origin or 0))
                 origin = each.origin
             body = text("    " + _MNEMONIC.sub(_padded, each.text))
-            if not each.total_seconds:
+            if not each.run_total_seconds:
                 body.stylize("dim")
             margin = self._margin(nest, each.offset)
-            yield self._row(margin, body, hex(each.offset), each.self_seconds, each.total_seconds)
+            yield self._row(
+                margin, body, hex(each.offset), each.run_self_seconds, each.run_total_seconds
+            )
 
     def _loop_title(self, nest: Sequence[int]) -> Text:
         loop = self._code.loops[nest[-1]]
         rule = ("| " * (len(nest) - 1) + ",").ljust(2 * self._depth - 1, "-")
-        share = f", {percent(loop.total_seconds, self._seconds)}" if loop.total_seconds else ""
+        share = (
+            f", {percent(loop.run_total_seconds, self._seconds)}" if loop.run_total_seconds else ""
+        )
         return self._row(text(f"{rule}-", "cyan"), text(f" {loop.label}{share}", "bold cyan"))
 
     def _margin(self, nest: Sequence[int], offset: int | None = None) -> Text:
@@ -136,8 +144,8 @@ class _Drawing:
         return self._sources[index]
 
     def _elision(self, instructions: Sequence[AnnotatedInstruction]) -> Text:
-        own = sum(each.self_seconds for each in instructions)
-        total = sum(each.total_seconds for each in instructions)
+        own = sum(each.run_self_seconds for each in instructions)
+        total = sum(each.run_total_seconds for each in instructions)
         start = instructions[0]
         nest = self._nests[start.loop]
         running = [
@@ -149,7 +157,7 @@ class _Drawing:
     def _row(
         self, margin: Text, body: Text, offset: str = "", own: float = 0, total: float = 0
     ) -> Text:
-        shares = layout.shares(own, total, self._code.total_seconds, self._seconds)
+        shares = layout.shares(own, total, self._code.run_total_seconds, self._seconds)
         return Text.assemble(shares, text(f"  {offset:>{self._digits}}  ", "dim"), margin, body)
 
 

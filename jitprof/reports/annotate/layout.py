@@ -7,10 +7,10 @@ from rich.text import Text
 
 from jitprof.analysis.places import place
 from jitprof.errors import printable
-from jitprof.model.profile import Function, Unit
 from jitprof.model.stacks import FunctionKey
 from jitprof.recording.source import without_part
 from jitprof.reports.layout import coloured, cut, percent, text, with_unit
+from jitprof.reports.shares import TimedFunction, WithShares
 from jitprof.reports.tables import omission
 from jitprof.reports.views.callers import names_matching
 from jitprof.sources.excerpts import is_python
@@ -46,17 +46,12 @@ def cold_rows(count: int, kept: Iterable[int]) -> set[int]:
     return {row for rows in runs if len(rows) >= _SHORTEST_ELISION for row in rows}
 
 
-def heading(
-    function: Function, signature: str | None, seconds: float, unit: Unit = "seconds"
-) -> Text:
-    """A function's name, place and shares of `seconds`."""
+def heading(function: TimedFunction, signature: str | None, view: WithShares) -> Text:
+    """A function's name, place and shares."""
     name = coloured(function.name, function.kind)
     name.stylize("bold")
-    total = with_unit(function.total_seconds, unit)
-    times = (
-        f"{percent(function.self_seconds, seconds)} self, "
-        f"{percent(function.total_seconds, seconds)} total ({total})"
-    )
+    own, total = function.run_self_seconds, function.run_total_seconds
+    times = f"{view.share(own)} self, {view.share(total)} total ({with_unit(total, view.unit)})"
     where = text(place(function.file, function.first_line, function.library), "dim")
     parts = [
         Text.assemble(name, text(signature or "")),
@@ -80,7 +75,7 @@ def shares(
     self_seconds: float, total_seconds: float, function_seconds: float, seconds: float
 ) -> Text:
     """Two columns. The total is left blank where it says nothing new."""
-    own, total = _share(self_seconds, seconds), _share(total_seconds, seconds)
+    own, total = (percent(x, seconds) if x else "" for x in (self_seconds, total_seconds))
     return Text.assemble(
         (f"{own:>6}", _heat(self_seconds, function_seconds)),
         " ",
@@ -109,13 +104,8 @@ def source_lines(lines: Sequence[str], file: str | None, is_terminal: bool) -> l
     return list(highlighted)
 
 
-def _share(part: float, whole: float) -> str:
-    shown = percent(part, whole)
-    return "" if not part else "<0.1%" if shown == "0.0%" else shown
-
-
 def _heat(part: float, whole: float) -> str:
-    if part >= _HOT_SHARE * whole:
+    if part and part >= _HOT_SHARE * whole:
         return "bold red"
     return (
         "yellow" if part >= _WARM_SHARE * whole else "" if part >= NOTABLE_SHARE * whole else "dim"

@@ -9,16 +9,16 @@ from rich.text import Text
 from jitprof.analysis.findings.collect import advice_by_line
 from jitprof.analysis.findings.evidence import Finding
 from jitprof.analysis.options import Options
-from jitprof.analysis.places import path_in_library
 from jitprof.analysis.source_text import SourceFile, Sources
 from jitprof.base.wording import counted
-from jitprof.model.profile import Function, Profile, Unit
-from jitprof.model.stacks import FunctionKey
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import Frame, FunctionKey
 from jitprof.reports.annotate import layout
 from jitprof.reports.annotate.layout import NOTABLE_SHARE, USUAL_FUNCTIONS
-from jitprof.reports.annotate.times import FunctionTimes, Subject, Times, times_by_line
-from jitprof.reports.layout import percent, text
+from jitprof.reports.annotate.times import Callee, FunctionTimes, Subject, times_by_line
+from jitprof.reports.layout import text, with_unit
 from jitprof.reports.passes import largest_first
+from jitprof.reports.shares import TimedFunction, Times, WithShares, base_of
 from jitprof.reports.views.findings import finding_lines
 from jitprof.runtimes.lookup import runtime_of_code
 from jitprof.runtimes.table import Runtime
@@ -33,34 +33,29 @@ _NO_LINES = {
 
 
 @dataclass(frozen=True)
-class Callee:
-    name: str
-    seconds: float
-
-
-@dataclass(frozen=True)
 class SourceLine:
     line: int | None
     """None for the time that has no line."""
     text: str | None
     self_seconds: float
     total_seconds: float
+    run_self_seconds: float
+    run_total_seconds: float
     callees: Sequence[Callee]
-    """Those with no source of their own: native code, compiles and imports."""
     elided: bool
     findings: Sequence[Finding] = ()
     """Those on this line that have advice."""
 
 
 @dataclass(frozen=True)
-class AnnotatedFunction(Function):
+class AnnotatedFunction(TimedFunction):
     signature: str | None
     note: str | None
     """Why it has no lines, or no text."""
     lines: Sequence[SourceLine]
 
-    def draw(self, seconds: float, width: int | None, unit: Unit) -> Iterator[Text]:
-        yield layout.heading(self, self.signature, seconds, unit)
+    def draw(self, view: WithShares, width: int | None) -> Iterator[Text]:
+        yield layout.heading(self, self.signature, view)
         yield from layout.note_lines(self.note)
         if not self.lines:
             return
@@ -72,65 +67,79 @@ class AnnotatedFunction(Function):
         rows = zip(self.lines, texts, strict=True)
         for is_elided, group in groupby(rows, lambda row: row[0].elided):
             if is_elided:
-                yield self._elision([line for line, _ in group], digits, seconds)
+                yield self._elision([line for line, _ in group], digits, view)
             else:
                 last = None
                 for line, source in group:
                     if last and line.text and line.line and line.line > last + 1:
                         yield text(f"{'...':>{layout.SHARES_WIDTH + 2 + digits}}", "dim")
                     last = line.line
-                    yield layout.fitted(self._row(line, source, digits, seconds), width)
+                    yield layout.fitted(self._row(line, source, digits, view), width)
                     yield from finding_lines(line.findings, width, layout.SHARES_WIDTH + 4 + digits)
 
-    def _row(self, line: SourceLine, source: Text, digits: int, seconds: float) -> Text:
-        least = NOTABLE_SHARE * self.total_seconds
-        callees = [each for each in line.callees[:_MOST_CALLEES] if each.seconds >= least]
-        calls = ", ".join(f"{each.name} {percent(each.seconds, seconds)}" for each in callees)
+    def _row(self, line: SourceLine, source: Text, digits: int, view: WithShares) -> Text:
+        calls = ", ".join(self._calls(line.callees[:_MOST_CALLEES], view))
+        times = line.run_self_seconds, line.run_total_seconds
         return Text.assemble(
-            layout.shares(line.self_seconds, line.total_seconds, self.total_seconds, seconds),
+            layout.shares(*times, self.run_total_seconds, view.run_seconds),
             text(f"  {line.line or '?':>{digits}}  ", "dim"),
             source if line.line else text("(no line)", "dim"),
             text("(text not recorded)" if line.line and self._lacks(line) else "", "dim"),
             text(f"   -> {calls}" if calls else "", "dim italic"),
         )
 
+    def _calls(self, callees: Sequence[Callee], view: WithShares) -> Iterator[str]:
+        for each in callees:
+            if each.run_seconds and each.run_seconds >= NOTABLE_SHARE * self.run_total_seconds:
+                yield f"{each.name} {view.share(each.run_seconds)}"
+            elif not each.run_seconds and each.seconds >= NOTABLE_SHARE * self.total_seconds:
+                yield f"{each.name} {with_unit(each.seconds, view.unit)}"
+
     def _lacks(self, line: SourceLine) -> bool:
         """Where no line has text, the note says so once."""
         return line.text is None and self.note is None
 
-    def _elision(self, lines: Sequence[SourceLine], digits: int, seconds: float) -> Text:
-        own = sum(each.self_seconds for each in lines)
-        shares = layout.shares(own, own, self.total_seconds, seconds)
+    def _elision(self, lines: Sequence[SourceLine], digits: int, view: WithShares) -> Text:
+        own = sum(each.run_self_seconds for each in lines)
+        shares = layout.shares(own, own, self.run_total_seconds, view.run_seconds)
         return shares + text(f"  {'...':>{digits}}  {counted(len(lines), 'cold line')}", "dim")
 
 
 @dataclass(frozen=True)
-class Annotation:
-    seconds: float
+class Annotation(WithShares):
     functions: Sequence[AnnotatedFunction]
     omitted: int
-    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
+        yield from self.heading()
+        yield Text()
         if not self.functions:
             yield text("No function with source lines has a notable share; try `jitprof report`.")
-        blocks = (function.draw(self.seconds, width, self.unit) for function in self.functions)
-        yield from layout.spaced(blocks, self.omitted)
+        yield from layout.spaced((each.draw(self, width) for each in self.functions), self.omitted)
 
 
 def annotate(profile: Profile, options: Options, by_signature: bool = False) -> Annotation:
     """Raises `UsageError` if no sampled function is called `options.function`."""
-    times, sources = times_by_line(profile, by_signature), Sources(profile)
-    subjects = sorted(times, key=lambda x: largest_first(times[x].heat, times[x].total_seconds))
+    times, sources = times_by_line(profile, options, by_signature), Sources(profile)
+    subjects = sorted(
+        times, key=lambda x: largest_first(times[x].heat, times[x].times.total_seconds)
+    )
     if options.function is not None:
         is_wanted = layout.name_filter(options.function, [each.function.name for each in subjects])
         subjects = [each for each in subjects if is_wanted(each.function)]
     else:
-        subjects = [each for each in subjects if times[each].heat or each.function.file]
+        subjects = [each for each in subjects if times[each].heat or _has_lines(each, times[each])]
     shown = subjects
     if options.function is None and options.abridged and not options.limit:
         least = NOTABLE_SHARE * sum(each.heat for each in times.values())
-        shown = [each for each in subjects if _is_notable(each.function, times[each], least)]
+        may_fold = options.libraries(profile).may_fold
+        # A function that only passes time on is worth reading if it is the user's.
+        shown = [
+            each
+            for each in subjects
+            if times[each].heat >= least
+            or (times[each].times.run_total_seconds >= least and not may_fold(_frame(each)))
+        ]
     shown = shown[: options.rows(USUAL_FUNCTIONS)]
     places = profile._place_tree
     nodes = places.reached(each.place_node for each in profile._code_samples)
@@ -142,7 +151,7 @@ def annotate(profile: Profile, options: Options, by_signature: bool = False) -> 
     ]
     found = advice_by_line(profile)
     annotated = [_with_findings(each, found) for each in annotated]
-    return Annotation(profile.seconds, annotated, len(subjects) - len(shown), profile.unit)
+    return Annotation(annotated, len(subjects) - len(shown), **base_of(profile))
 
 
 def _with_findings(
@@ -157,11 +166,13 @@ def _with_findings(
     return replace(function, lines=lines)
 
 
-def _is_notable(function: FunctionKey, times: FunctionTimes, least: float) -> bool:
-    """A function that only passes time on is worth reading if it is the user's."""
-    file = function.file or ""
-    is_own = path_in_library(file) is None and not file.startswith("<frozen ")
-    return (times.running_seconds if is_own else times.heat) >= least
+def _has_lines(subject: Subject, times: FunctionTimes) -> bool:
+    """A library's entry point has a file, but no lines."""
+    return bool(subject.function.file) and (subject.function.kind != "python" or any(times.lines))
+
+
+def _frame(subject: Subject) -> Frame:
+    return Frame(*subject.function[:3], library=subject.function.library)
 
 
 def _annotated(
@@ -186,9 +197,7 @@ def _annotated(
         if sampled
         else []
     )
-    return AnnotatedFunction(
-        *function, times.self_seconds, times.total_seconds, subject.signature, note, lines
-    )
+    return AnnotatedFunction(*function, *times.times, subject.signature, note, lines)
 
 
 def _lines(
@@ -199,17 +208,20 @@ def _lines(
     numbers += [None] * (None in times.lines)
     each_time = [times.lines.get(number, Times()) for number in numbers]
     # A long compile must not make the lines that ran look cold.
-    least = NOTABLE_SHARE * (times.running_seconds or times.total_seconds)
-    kept = [row for row, each in enumerate(each_time) if each.total_seconds >= least]
+    least = [NOTABLE_SHARE * x for x in (times.times.total_seconds, times.times.run_total_seconds)]
+    kept = [
+        row
+        for row, each in enumerate(each_time)
+        if each.total_seconds >= least[0] or each.run_total_seconds >= least[1] > 0
+    ]
     kept += [] if function.name == "<module>" else [0]
     cold = layout.cold_rows(len(numbers), kept) if abridged else set()
     return [
         SourceLine(
             number,
             file.line(number) if file else None,
-            each.self_seconds,
-            each.total_seconds,
-            [Callee(*item) for item in sorted(each.below.items(), key=lambda item: -item[1])],
+            *each,
+            sorted(times.callees[number].values(), key=lambda callee: -callee.seconds),
             row in cold,
         )
         for row, (number, each) in enumerate(zip(numbers, each_time, strict=True))

@@ -1,19 +1,17 @@
 """Each function's time by line, in the frames of the default view."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, POOL_FRAMES, fold_stack
+from jitprof.analysis.folding import PLACEHOLDERS
+from jitprof.analysis.options import Options
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Profile
-from jitprof.model.sampled_code import Place
-from jitprof.model.stacks import Frame, FunctionKey, Stack, function_key
-from jitprof.reports.passes import is_inlined
+from jitprof.model.stacks import FunctionKey, function_key
+from jitprof.reports.shares import Times, Weights
+from jitprof.reports.signatures import SignedTree
 from jitprof.sources.reading import COMMAND_FILE
-
-_PLACEHOLDERS = (ADAPTING, COMPILING, IMPORTING, *POOL_FRAMES.values())
 
 
 class Subject(NamedTuple):
@@ -22,102 +20,83 @@ class Subject(NamedTuple):
 
 
 @dataclass
-class Times:
-    self_seconds: float = 0.0
-    total_seconds: float = 0.0
-    below: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """Time in callees that have no source to show: native code, compiles and imports."""
+class Callee:
+    """One that has no source to show: native code, a library's entry, a compile or an import."""
+
+    name: str
+    seconds: float = 0.0
+    run_seconds: float = 0.0
 
 
 @dataclass
-class FunctionTimes(Times):
-    lines: defaultdict[int | None, Times] = field(default_factory=lambda: defaultdict(Times))
-    running_seconds: float = 0.0
-    """The total, less compiles and imports."""
+class FunctionTimes:
+    times: Times
+    lines: dict[int | None, Times] = field(default_factory=dict)
+    callees: defaultdict[int | None, dict[str, Callee]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+    """By line and by name."""
     heat: float = 0.0
-    """Its self time and that of the native code that it calls."""
+    """Its own running time and that of those callees."""
 
 
 class _Site(NamedTuple):
-    frame: Frame
     subject: Subject
+    line: int | None
+    has_source: bool
 
 
-def times_by_line(profile: Profile, by_signature: bool) -> dict[Subject, FunctionTimes]:
+def times_by_line(
+    profile: Profile, options: Options, by_signature: bool
+) -> dict[Subject, FunctionTimes]:
     """`profile` is not folded yet. Unless `by_signature` is set, every signature is None."""
-    tree = _SiteTree(profile)
-    sites, split = tree.frames, profile._code_samples if by_signature else ()
-    covered = {each.stack._node for each in split}
-    weights = [(tree.node_of(each.stack, each.place_node), each.seconds) for each in split]
-    weights += [(tree.node_of(x), x.seconds) for x in profile.stacks if x._node not in covered]
-    running = [(node, time * (sites[node].frame not in _PLACEHOLDERS)) for node, time in weights]
-
-    def subject(node: int) -> Subject:
-        return sites[node].subject
-
-    def line(node: int) -> tuple[Subject, int | None]:
-        return sites[node].subject, sites[node].frame.line
-
-    found = {key: FunctionTimes(*x) for key, x in tree.self_and_total(weights, subject).items()}
-    for key, seconds in tree.totals(running, subject).items():
-        found[key].running_seconds = seconds
-    for (key, number), times in tree.self_and_total(weights, line).items():
-        found[key].lines[number] = Times(*times)
-    last_with_source = tree.innermost(_can_have_source)
-    first_below = tree.outermost(lambda _: True, below=_can_have_source)
-    for (node, seconds), (_, running_seconds) in zip(weights, running, strict=True):
-        if inner := last_with_source[node]:
-            key, number = line(inner)
-            found[key].heat += running_seconds
-            if callee := first_below[node]:
-                found[key].lines[number].below[sites[callee].frame.name] += seconds
+    tree, weights = _sites(profile, options, by_signature)
+    sites = tree.frames
+    by_subject = weights.times(tree, lambda node: sites[node].subject)
+    found = {subject: FunctionTimes(times) for subject, times in by_subject.items()}
+    for (subject, line), times in weights.times(tree, lambda node: sites[node][:2]).items():
+        found[subject].lines[line] = times
+    last_with_source = tree.innermost(lambda site: site.has_source)
+    first_below = tree.outermost(lambda _: True, below=lambda site: site.has_source)
+    for part, is_running in (weights.running, True), (weights.apart, False):
+        for node, seconds in part:
+            if not (inner := last_with_source[node]):
+                continue
+            caller = found[sites[inner].subject]
+            caller.heat += seconds * is_running
+            if below := first_below[node]:
+                # A compile is named as such, whichever library led to it.
+                name = sites[below if is_running else node].subject.function.name
+                callee = caller.callees[sites[inner].line].setdefault(name, Callee(name))
+                callee.seconds += seconds
+                callee.run_seconds += seconds * is_running
     return found
 
 
-def _can_have_source(site: _Site) -> bool:
-    return site.frame.kind not in ("native", "unknown") and site.frame not in _PLACEHOLDERS
+def _sites(
+    profile: Profile, options: Options, by_signature: bool
+) -> tuple[CallTree[_Site], Weights]:
+    signed, tree = SignedTree(profile), CallTree[_Site]()
+    may_fold = options.libraries(profile).may_fold
+    last_python = signed.innermost(lambda each: each.frame.kind == "python")
 
-
-class _SiteTree(CallTree[_Site]):
-    """A profile's folded stacks, with the signature of each frame."""
-
-    def __init__(self, profile: Profile) -> None:
-        super().__init__()
-        self._folded, self._places = profile._tree, profile._place_tree
-        self._last_python = self._folded.innermost(lambda frame: frame.kind == "python")
-        self._known: dict[tuple[int, int], int] = {}
-        owner = cache(_owner)
-        self._last_place_in = cache(lambda key: self._places.innermost(lambda x: owner(x) == key))
-
-    def node_of(self, stack: Stack, place: int = ROOT) -> int:
-        """`place` is a node of the tree of places. Frames are matched with it from the leaf up."""
-        node, pending = fold_stack(stack)._node, []
-        while node and (node, place) not in self._known:
-            site, outer_place = self._site(node, place)
-            pending.append((node, place, site))
-            node, place = self._folded.parents[node], outer_place
-        parent = self._known.get((node, place), ROOT)
-        for node, place, site in reversed(pending):
-            self._known[node, place] = parent = self.child(parent, site)
-        return parent
-
-    def _site(self, node: int, place: int) -> tuple[_Site, int]:
-        """Also the places that are left for its callers."""
-        frame, signature = self._folded.frames[node], None
+    def step(parent: int, node: int) -> int:
+        frame, signature, _ = signed.frames[node]
+        function = function_key(frame)
         # Only the outermost is the code after `-c`. Any other came from `exec`.
         is_command = frame.file == COMMAND_FILE and frame.name == "<module>"
-        if is_command and self._last_python[self._folded.parents[node]]:
-            frame = replace(frame, name="<exec>")
-        function = function_key(frame)
-        # An inlined helper has no place: the recording knows only the signature of its host.
-        if place and frame.kind == "jit" and (own := self._last_place_in(function)[place]):
-            signature = self._places.frames[own].code.signature
-            if not is_inlined(self._folded, node):
-                place = self._places.parents[own]
-        return _Site(frame, Subject(function, signature)), place
+        if is_command and last_python[signed.parents[node]]:
+            function = function._replace(name="<exec>")
+        is_bare = frame.kind in ("native", "unknown") or frame in PLACEHOLDERS
+        has_source = not (is_bare or (frame.line is None and may_fold(frame)))
+        return tree.child(parent, _Site(Subject(function, signature), frame.line, has_source))
 
-
-def _owner(place: Place) -> FunctionKey:
-    """The function whose signature some code has. LLVM may have inlined it into its wrapper."""
-    frames = place.code.frames_at(place.offset)
-    return function_key(next((frame for frame in frames if not frame.plumbing), frames[0]))
+    split = profile._code_samples if by_signature else ()
+    covered = {each.stack._node for each in split}
+    rows = [(each.stack, each.place_node, each.seconds) for each in split]
+    rows += [(each, ROOT, each.seconds) for each in profile.stacks if each._node not in covered]
+    shown, nodes = options.shown(profile, (row[0] for row in rows)), signed.inherit(ROOT, step)
+    return tree, Weights.of(
+        (stack, nodes[signed.node_of(folded._node, place)], seconds)
+        for (stack, place, seconds), folded in zip(rows, shown, strict=True)
+    )

@@ -2,29 +2,27 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
-from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import sizes_over_time
 from jitprof.base.wording import counted
 from jitprof.errors import printable
-from jitprof.model.call_tree import ROOT
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Stack
-from jitprof.reports.html.listings import MachineListings, functions_and_files
+from jitprof.reports.html.compiles import compile_rows
+from jitprof.reports.html.findings import Claims, Fix, fix_facts
+from jitprof.reports.html.lanes import Lanes
+from jitprof.reports.html.listings import functions_and_files
+from jitprof.reports.html.machine_code import MachineListings
 from jitprof.reports.html.memory import AllocationStacks, size_tracks
-from jitprof.reports.html.numbering import FunctionsByName, Paths
-from jitprof.reports.html.samples import Samples
-from jitprof.reports.layout import percent, with_unit
-from jitprof.reports.passes import Numbers, depth_first
-from jitprof.reports.timelines import timeline_origin
-from jitprof.reports.views.compile import Compiled, cache_use, compiles
-from jitprof.reports.views.findings import findings
-from jitprof.reports.views.summary import total_text
+from jitprof.reports.html.numbering import DepthFirst, FunctionsByName, PageFrame, Paths
+from jitprof.reports.html.samples import PageStack, Samples, Spot
+from jitprof.reports.layout import with_unit
+from jitprof.reports.passes import Numbers
+from jitprof.reports.views.summary import clock_name
 
 
 class PageData(NamedTuple):
@@ -33,83 +31,102 @@ class PageData(NamedTuple):
     columns: dict[str, "array[int]"]
 
 
-def profile_data(profile: Profile, options: Options) -> PageData:
+def profile_data(profile: Profile, options: Options, fixes: Sequence[Fix] = ()) -> PageData:
     """`profile` is not folded yet."""
-    paths = Paths()
+    paths, lanes, claims = Paths(), Lanes(profile), Claims(profile)
     sizes = sizes_over_time(profile)
     reading_times = [each.readings[at].seconds for each in sizes for at in (0, -1)]
-    samples = Samples(profile, options, paths, reading_times)
-    allocations = AllocationStacks(profile, options, paths)
+    samples = Samples(profile, options, paths, lanes, claims.of_samples, reading_times)
+    allocations = AllocationStacks(profile, options, paths, lanes)
     functions = FunctionsByName(paths.functions)
-    machine = MachineListings(profile, functions)
-    rows = [machine.row_of(place) for _, place in samples.spots]
-    facts = functions_and_files(profile, paths) | {
-        "totals": _totals(profile),
+    machine = MachineListings(profile, paths, functions)
+    facts: dict[str, Any] = {
         "unit": profile.unit,
+        "clock": clock_name(profile._runs),
+        "hasWaits": profile._has_waits,
+        "remarks": _remarks(profile),
         "notes": [printable(note) for note in notes_on(profile)],
-        "findings": _findings(profile, functions),
-        "compiles": _compiles(profile, options, functions),
+        "compiles": compile_rows(profile, options, paths, functions, lanes, claims),
         "codes": machine.codes,
-        **samples.facts(),
+        "fixes": [fix_facts(each, functions) for each in fixes],
         "oldSeconds": None,
-        "sizes": size_tracks(profile, sizes),
+        "sizes": size_tracks(profile, sizes, lanes),
         "memory": allocations.facts(functions),
+        **samples.facts(),
+        **lanes.facts(),
+        **claims.facts(paths, functions),
+        **_path_facts(profile, paths),
     }
-    stacks = [*samples.stacks, *((node, 0, 0) for node in allocations.nodes)]
-    columns = _columns(paths, stacks, [stack for stack, _ in samples.spots], rows)
+    spots = list(samples.spots)
+    parts = machine.columns([spot.position for spot in spots])
+    columns = _columns(paths, [*samples.stacks, *allocations.stacks], spots, parts)
     return PageData(_title(profile), facts, columns | samples.cells())
 
 
 def comparison_data(old: Profile, new: Profile, title: str, notes: Sequence[str]) -> PageData:
     """Nothing is folded: the frames of the two sides already match, and times are per run."""
-    paths, stacks, unit = Paths(), Numbers[tuple[int, int, int]](), new.unit
+    paths, stacks, unit = Paths(), Numbers[PageStack](), new.unit
 
     def seconds_in(side: Sequence[Stack]) -> dict[int, float]:
         seconds: defaultdict[int, float] = defaultdict(float)
         for stack in side:
-            seconds[stacks[paths.node_of(stack), 0, 0]] += stack.seconds
+            seconds[stacks[PageStack(paths.node_of(stack))]] += stack.seconds
         return seconds
 
     before, after = seconds_in(old.stacks), seconds_in(new.stacks)
-    facts = functions_and_files(new, paths) | {
-        "totals": f"{with_unit(old.seconds, unit)} before, {with_unit(new.seconds, unit)} after",
+    facts = _path_facts(new, paths) | {
         "unit": unit,
+        "remarks": f"{with_unit(old.seconds, unit)} before, {with_unit(new.seconds, unit)} after",
         "notes": [printable(note) for note in notes],
-        **{name: [] for name in ("findings", "compiles", "codes", "sizes")},
+        **{
+            x: []
+            for x in ("findings", "fixes", "compiles", "codes", "sizes", "threads", "processes")
+        },
+        "claims": [[]],
         "memory": None,
         **dict.fromkeys(("start", "duration", "binCount"), 0),
-        "threads": [{"name": "all", "count": 1}],
         "states": ["all"],
         "spotSeconds": [after.get(stack, 0.0) for stack in stacks.values()],
         "oldSeconds": [before.get(stack, 0.0) for stack in stacks.values()],
     }
-    columns = _columns(paths, list(stacks), list(stacks.values()), [(0, 0)] * len(stacks))
-    no_cells = {name: array("I") for name in ("binSize", "cellSpot", "cellTime")}
-    return PageData(printable(title), facts, columns | no_cells)
+    empty = dict.fromkeys(
+        ("binSize", "cellSpot", "cellTime", "partBack", "partKey", "spotPart"), ()
+    )
+    columns = _columns(paths, list(stacks), list(map(Spot, stacks.values())), empty)
+    return PageData(printable(title), facts, columns)
+
+
+def _path_facts(profile: Profile, paths: Paths) -> dict[str, Any]:
+    signatures = [printable(each or "") for each in paths.signatures]
+    return functions_and_files(profile, paths) | {"signatures": signatures}
 
 
 def _columns(
     paths: Paths,
-    stacks: Sequence[tuple[int, int, int]],
-    spot_stacks: Sequence[int],
-    spot_rows: Sequence[tuple[int, int]],
+    stacks: Sequence[PageStack],
+    spots: Sequence[Spot],
+    others: Mapping[str, Sequence[int]],
 ) -> dict[str, "array[int]"]:
-    """Nodes are numbered depth first from the root, 0. Each says how far back its parent is."""
-    tree = paths.tree
-    order = [ROOT, *depth_first(tree, (node for node, _, _ in stacks), order=int)]
-    position = {node: at for at, node in enumerate(order)}
-    nodes = [(position[x] - position[tree.parents[x]], tree.frames[x] or 0) for x in order]
-    columns = {"spotStack": array("I", spot_stacks)}
-    tables: dict[tuple[str, ...], Sequence[Sequence[int]]] = {
-        ("nodeBack", "nodeFrame"): nodes,
-        ("frameFunction", "frameLine", "frameInlined"): list(paths.frames),
-        ("stackNode", "stackThread", "stackState"): [(position[x[0]], *x[1:]) for x in stacks],
-        ("spotCode", "spotRow"): spot_rows,
+    """A field of a row becomes a column with a name such as "stackThread"."""
+    order = DepthFirst(paths.tree, (each.node for each in stacks))
+    columns = {
+        **others,
+        **_fields("frame", PageFrame._fields, list(paths.frames)),
+        **_fields("stack", PageStack._fields, stacks),
+        "stackNode": [order.number_of[each.node] for each in stacks],
+        "spotStack": [each.stack for each in spots],
+        "spotClaim": [each.claim for each in spots],
+        "nodeBack": order.backs,
+        "nodeFrame": [paths.tree.frames[node] or 0 for node in order.nodes],
     }
-    for names, rows in tables.items():
-        for at, name in enumerate(names):
-            columns[name] = array("I", [row[at] % 2**32 for row in rows])
-    return columns
+    return {name: array("I", [x % 2**32 for x in cells]) for name, cells in columns.items()}
+
+
+def _fields(
+    prefix: str, names: Sequence[str], rows: Sequence[Sequence[int]]
+) -> dict[str, Sequence[int]]:
+    titles = (prefix + name.title().replace("_", "") for name in names)
+    return {title: [row[at] for row in rows] for at, title in enumerate(titles)}
 
 
 def _title(profile: Profile) -> str:
@@ -120,51 +137,12 @@ def _title(profile: Profile) -> str:
     return printable(first.info.get("command") or first.path) + others
 
 
-def _totals(profile: Profile) -> str:
-    parts = [total_text(profile.seconds, profile.unit, profile._runs)]
+def _remarks(profile: Profile) -> str:
+    """On the quality of the whole recording."""
     if profile.unit == "count":
-        return parts[0]
-    parts.append(counted(profile.samples, "sample"))
-    if profile.duration:
-        parts[0] += f" in {profile.duration:.2f} s"
-    if incomplete := sum(stack.samples for stack in profile.stacks if not stack.complete):
-        parts.append(f"{percent(incomplete, profile.samples)} incomplete")
-    return " · ".join(parts + [f"{profile.lost:,} lost"] * bool(profile.lost))
-
-
-def _findings(profile: Profile, functions: FunctionsByName) -> list[dict[str, Any]]:
-    return [
-        {key: printable(x) if isinstance(x, str) else x for key, x in asdict(each).items()}
-        | {
-            "place": printable(place(each.file, each.line, None) or each.name),
-            "index": functions.number_of(each.name, each.file, each.line),
-        }
-        for each in findings(profile, Options()).findings
-    ]
-
-
-def _compiles(
-    profile: Profile, options: Options, functions: FunctionsByName
-) -> list[dict[str, Any]]:
-    earliest, spans = timeline_origin(profile), defaultdict(list)
-    for run in profile._runs:
-        for record in run.compiles:
-            start = record.started_ns * 1e-9 - earliest
-            spans[record.name, record.signature].append((start, start + record.wall_ns * 1e-9))
-
-    def row(compiled: Compiled) -> dict[str, Any]:
-        return {
-            "name": printable(compiled.name),
-            "kind": "jit",
-            "index": functions.number_of(compiled.name, compiled.file, compiled.first_line),
-            "place": printable(place(compiled.file, compiled.first_line, None)),
-            "signature": printable(compiled.signature),
-            "seconds": compiled.seconds,
-            "typing": compiled.typing_seconds,
-            "lowering": compiled.lowering_seconds,
-            "llvm": compiled.llvm_seconds,
-            "cache": cache_use(compiled.cache_hits, compiled.cache_misses),
-            "spans": spans[compiled.name, compiled.signature],
-        }
-
-    return list(map(row, compiles(profile, replace(options, abridged=False)).functions))
+        return ""
+    incomplete = sum(stack.samples for stack in profile.stacks if not stack.complete)
+    faults = {"incomplete": incomplete, "lost": profile.lost}
+    return ", ".join(
+        [counted(profile.samples, "sample"), *(f"{n:,} {x}" for x, n in faults.items() if n)]
+    )

@@ -1,45 +1,47 @@
 """Memory for the page: each process's size over time, and who allocated what."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from jitprof.analysis.allocation_stacks import shown_allocations
-from jitprof.analysis.memory_sites import Charges, Measure, Site, margin_of
+from jitprof.analysis.memory_sites import (
+    Caller,
+    Measure,
+    callers_text,
+    charge_of,
+    churned_blocks,
+    margin_of,
+)
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
-from jitprof.analysis.process_names import program_name, worker_name
 from jitprof.analysis.sizes_over_time import Sizes, on_timeline
 from jitprof.errors import printable
 from jitprof.model.profile import MemoryReading, Profile
-from jitprof.model.stacks import ProcessKey
+from jitprof.model.stacks import Frame, ProcessKey
+from jitprof.reports.html.lanes import Lanes
 from jitprof.reports.html.numbering import FunctionsByName, Paths
+from jitprof.reports.html.samples import PageStack
+from jitprof.reports.passes import Numbers
 
 _MOST_TRACKS = 32
 _MOST_BINS = 400  # of two or three pixels each
-_TABLES: dict[str, Measure] = {"peak": "peak_bytes", "end": "end_bytes", "churn": "churned_bytes"}
+_MEASURES: dict[str, Measure] = {"peak": "peak_bytes", "end": "end_bytes", "churn": "churned_bytes"}
 
 
-def size_tracks(profile: Profile, processes: Sequence[Sizes]) -> list[dict[str, Any]]:
+def size_tracks(profile: Profile, processes: Sequence[Sizes], lanes: Lanes) -> list[dict[str, Any]]:
     """A timeline track for each of the first `processes`, as sizes.js reads it."""
     held: Counter[ProcessKey] = Counter()
     for each in profile.allocations:
         held[ProcessKey(each._host, each.pid)] += each.peak_bytes
-    has_hosts = len({sizes.process.host for sizes in processes}) > 1
     return [
-        {"name": "Memory" if len(processes) == 1 else _name(sizes, has_hosts)}
-        | _track(sizes, held[sizes.process])
+        {
+            "name": "Memory" if len(processes) == 1 else lanes.name_of(sizes.process),
+            "process": lanes.processes[sizes.process],
+            **_track(sizes, held[sizes.process]),
+        }
         for sizes in processes[:_MOST_TRACKS]
     ]
-
-
-def _name(sizes: Sizes, has_hosts: bool) -> str:
-    host, pid = sizes.process
-    info = sizes.runs[0].info
-    if worker := worker_name(info.get("worker")):
-        return printable(worker)
-    program = program_name(info.get("command"))
-    return printable(f"{f'{host}:' * has_hosts}{pid} {program}".strip())
 
 
 def _track(sizes: Sizes, held_at_peak: int) -> dict[str, Any]:
@@ -72,44 +74,62 @@ def _thinned(readings: Sequence[MemoryReading]) -> list[MemoryReading]:
 
 
 class AllocationStacks:
-    """Adds the stacks that allocated to `paths`, and sums their bytes by node."""
+    """Adds the stacks that allocated to `paths`. Each row of the profile's is one stack."""
 
-    def __init__(self, profile: Profile, options: Options, paths: Paths) -> None:
+    def __init__(self, profile: Profile, options: Options, paths: Paths, lanes: Lanes) -> None:
         self._profile, self._options = profile, options
-        self._bytes: dict[str, defaultdict[int, int]] = {
-            measure: defaultdict(int) for measure in ("peak", "end", "allocated")
-        }
-        for each in shown_allocations(profile, options):
-            node = paths.node_of(each)
-            self._bytes["peak"][node] += each.peak_bytes
-            self._bytes["end"][node] += each.end_bytes
-            self._bytes["allocated"][node] += each.bytes
-        self.nodes = list(self._bytes["peak"])
+        self.stacks = [
+            PageStack(
+                paths.node_of(each), process=lanes.processes[ProcessKey(each._host, each.pid)]
+            )
+            for each in shown_allocations(profile, options)
+        ]
 
     def facts(self, functions: FunctionsByName) -> dict[str, Any] | None:
-        """Each measure has a number for each of `nodes`."""
+        """But for `sites` and `chains`, each list has a value for each of `stacks`."""
         if not any(run.has_memory for run in self._profile._runs):
             return None
-        charges = Charges(self._profile, self._options)
-        sites = {
-            table: [_row(site, by, functions) for site in charges.ranked(by) if getattr(site, by)]
-            for table, by in _TABLES.items()
+        rows, by_process = self._profile.allocations, self._options.by_process
+        charges = [charge_of(each, self._options.folded) for each in rows]
+        sites, chains = Numbers[tuple[Frame, str, int | None]](), Numbers[tuple[Caller, ...]]()
+        site_of = [
+            sites[charge.site, charge.heap, each.pid if by_process else None]
+            for each, charge in zip(rows, charges, strict=True)
+        ]
+        chain_of = [chains[each.callers] for each in charges]
+        return {
+            "bytes": {name: [getattr(x, by) for x in rows] for name, by in _MEASURES.items()},
+            "margins": {
+                name: [margin_of(x.margins, by) for x in rows] for name, by in _MEASURES.items()
+            },
+            "blocks": list(map(churned_blocks, rows)),
+            "heap": [each.heap for each in rows],
+            "site": site_of,
+            "chain": chain_of,
+            "sites": [_site(frame, pid, functions) for frame, _, pid in sites],
+            "chains": [_chain(callers, functions) for callers in chains],
         }
-        by_node = {measure: list(sums.values()) for measure, sums in self._bytes.items()}
-        return {"bytes": by_node, "sites": sites}
 
 
-def _row(site: Site, by: Measure, functions: FunctionsByName) -> dict[str, Any]:
+def _site(frame: Frame, pid: int | None, functions: FunctionsByName) -> dict[str, Any]:
     return {
-        "name": printable(site.function),
-        "kind": site.kind,
-        "index": functions.number_of(site.function, site.file, site.line),
-        "line": site.line,
-        "place": printable(place(site.file, site.line, site.library)),
-        "heap": site.heap,
-        "process": site.pid,
-        "callers": printable(" ← ".join(caller.function for caller in site.callers)),
-        "bytes": getattr(site, by),
-        "margin": margin_of(site.margins, by),
-        "blocks": site.churned_blocks,
+        "name": printable(frame.name),
+        "kind": frame.kind,
+        "index": functions.number_of(frame.name, frame.file, frame.line),
+        "line": frame.line,
+        "place": printable(place(frame.file, frame.line, frame.library)),
+        "pid": pid,
+    }
+
+
+def _chain(callers: Sequence[Caller], functions: FunctionsByName) -> dict[str, Any]:
+    """It leads to the line of its innermost caller."""
+    if not callers:
+        return {"callers": "", "index": None, "line": None, "place": ""}
+    first = callers[0]
+    return {
+        "callers": printable(callers_text(callers, " ← ")),
+        "index": functions.number_of(first.function, first.file, first.line),
+        "line": first.line,
+        "place": printable(place(first.file, first.line, None)),
     }

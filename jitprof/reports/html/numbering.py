@@ -1,12 +1,25 @@
 """The numbers by which the page refers to functions, frames and stacks."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import Any, NamedTuple
 
-from jitprof.model.call_tree import CallTree
+from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.stacks import Frame, FunctionKey, Row, function_key
-from jitprof.reports.passes import Numbers
+from jitprof.reports.passes import Numbers, depth_first
+from jitprof.reports.signatures import SignedFrame, SignedTree
+
+
+class PageFrame(NamedTuple):
+    function: int
+    line: int
+    """0 if it has none."""
+    inlined: bool
+    signature: int
+    """That of the code which it is in, or 0."""
+    is_guest: bool
+    """Whether that is the signature of another function."""
 
 
 class Paths:
@@ -14,8 +27,8 @@ class Paths:
 
     def __init__(self) -> None:
         self.functions: Numbers[FunctionKey] = Numbers()
-        self.frames: Numbers[tuple[int, int, bool]] = Numbers()
-        """A function, a line or 0, and whether it was inlined."""
+        self.signatures: Numbers[str | None] = Numbers({None: 0})
+        self.frames: Numbers[PageFrame] = Numbers()
         self.tree = CallTree[int]()
         """Of numbers in `frames`."""
         self._nodes_of = cache(lambda tree: tree.rewrite(self.tree, self._number))
@@ -24,9 +37,27 @@ class Paths:
         """The node of `tree` for a row's stack."""
         return int(self._nodes_of(row._tree)[row._node])
 
-    def _number(self, frame: Frame) -> int:
-        function = self.functions[function_key(frame)]
-        return self.frames[function, max(frame.line or 0, 0), frame.inlined]
+    def signed_node_of(self, signed: SignedTree, row: Row, place: int) -> int:
+        """The same with the signatures that a node of the profile's places gives."""
+        if not place:
+            return self.node_of(row)
+        return int(self._nodes_of(signed)[signed.node_of(row._node, place)])
+
+    def _number(self, either: Frame | SignedFrame) -> int:
+        frame, own, host = either if isinstance(either, SignedFrame) else (either, None, None)
+        function, line = self.functions[function_key(frame)], max(frame.line or 0, 0)
+        signature = self.signatures[host]
+        return self.frames[PageFrame(function, line, frame.inlined, signature, own != host)]
+
+
+class DepthFirst:
+    """The nodes on some paths of a tree, numbered from the root, 0, as nodes.js reads them."""
+
+    def __init__(self, tree: CallTree[Any], leaves: Iterable[int]) -> None:
+        self.nodes = [ROOT, *depth_first(tree, leaves, order=int)]
+        self.number_of = {node: at for at, node in enumerate(self.nodes)}
+        self.backs = [at - self.number_of[tree.parents[x]] for at, x in enumerate(self.nodes)]
+        """How far back each one's parent is."""
 
 
 class FunctionsByName:

@@ -15,15 +15,19 @@ from string import Template
 from jitprof.analysis.options import Options
 from jitprof.model.profile import Profile
 from jitprof.reports.html.data import PageData, comparison_data, profile_data
+from jitprof.reports.html.findings import Fix
 
 # Each comes after those that it imports, so joined they are one module with the imports left out.
-_MODULES = ("dom", "profile", "tree", "flame", "sizes", "timeline", "tables", "source", "main")
+_MODULES = (
+    *("dom", "nodes", "profile", "selection", "header", "tree", "flame", "sizes", "timeline"),
+    *("findings", "sorted", "tables", "machine", "source", "main"),
+)
 _IMPORT = re.compile(r'^import [^;]* from "\./\w+\.js";\n', re.MULTILINE)
 
 
-def profile_page(profile: Profile, options: Options) -> str:
+def profile_page(profile: Profile, options: Options, fixes: Sequence[Fix] = ()) -> str:
     """The whole report as one HTML document. `profile` is not folded yet."""
-    return _page(profile_data(profile, options))
+    return _page(profile_data(profile, options, fixes))
 
 
 def comparison_page(old: Profile, new: Profile, title: str, notes: Sequence[str] = ()) -> str:

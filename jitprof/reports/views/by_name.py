@@ -73,7 +73,7 @@ def write_json(view: str, report: Any, stream: TextIO, unit: Unit = "seconds") -
         return {
             key.replace("seconds", unit): value._asdict() if isinstance(value, Margins) else value
             for key, value in fields
-            if key != "unit"
+            if key != "unit" and not key.startswith("_")
         }
 
     head = {"version": _JSON_VERSION, "view": view} | ({"unit": unit} if unit != "seconds" else {})

@@ -9,20 +9,28 @@ from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
-from jitprof.base.variants import plain_name
+from jitprof.base.variants import names_meant
 from jitprof.errors import UsageError
-from jitprof.model.profile import Function, Profile, Unit
+from jitprof.model.profile import Profile
 from jitprof.model.stacks import FunctionKey, Kind, function_key
 from jitprof.reports.layout import coloured, text
-from jitprof.reports.passes import seconds_by_node
-from jitprof.reports.tables import numeric_columns, omission, share_cells, table
+from jitprof.reports.shares import (
+    TimedFunction,
+    TimeRow,
+    Times,
+    Weights,
+    WithShares,
+    base_of,
+    weights_of,
+)
+from jitprof.reports.tables import omission
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells, ranked
 
 _USUAL_FUNCTIONS = 10
 _SMALLEST_USUAL_SHARE = 0.01  # Of the callee's time.
 
-_CallSites = defaultdict[FunctionKey, dict[tuple[FunctionKey, int | None], float]]
-"""For each function, its total time by the function and the line that called it."""
+_CallSites = defaultdict[FunctionKey, dict[tuple[FunctionKey, int | None], Times]]
+"""For each function, its times by the function and the line that called it."""
 
 
 @dataclass(frozen=True)
@@ -35,66 +43,65 @@ class Caller:
     line: int | None
     seconds: float
     """The callee's total time when called from this line."""
+    run_seconds: float
 
 
 @dataclass(frozen=True)
-class Callee(Function):
+class Callee(TimedFunction):
     callers: Sequence[Caller]
 
 
 @dataclass(frozen=True)
-class Callers:
-    seconds: float
+class Callers(WithShares):
     functions: Sequence[Callee]
     omitted: int
-    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
         rows = []
-        for callee in self.functions:
-            times = share_cells(callee.total_seconds, self.seconds, self.unit, "bold")
-            rows += [[*times, *name_cells(callee)], *map(self._caller_row, callee.callers)]
-        yield from table([*numeric_columns(self.unit, "total"), *NAME_COLUMNS], rows, width)
+        for each in self.functions:
+            apart = each.total_seconds - each.run_total_seconds
+            rows.append(
+                TimeRow(self.cells(each.run_total_seconds, "bold"), apart, name_cells(each))
+            )
+            rows += map(self._caller_row, each.callers)
+        yield from self.heading()
+        yield from self.table(["total"], NAME_COLUMNS, rows, width)
         yield from omission(self.omitted, "function")
 
-    def _caller_row(self, caller: Caller) -> list[Text]:
-        return [
-            *share_cells(caller.seconds, self.seconds, self.unit, "dim"),
+    def _caller_row(self, caller: Caller) -> TimeRow:
+        names = [
             text("  from ", "dim") + coloured(caller.name, caller.kind),
             text(caller.kind, "dim"),
             text(place(caller.file, caller.line, caller.library), "dim"),
         ]
+        apart = caller.seconds - caller.run_seconds
+        return TimeRow(self.cells(caller.run_seconds, "dim"), apart, names)
 
 
 def callers(profile: Profile, options: Options) -> Callers:
-    profile = options.apply(profile)
-    functions = ranked(profile)
+    weights = weights_of(profile, options)
+    functions = ranked(profile, weights)
     if options.function is not None:
         hint = "--all shows folded ones" if options.folded else "--view flat lists them"
         names = names_matching(options.function, [each.name for each in functions], hint)
         functions = [each for each in functions if each.name in names]
     shown = functions[: options.rows(_USUAL_FUNCTIONS)]
-    sites = _call_sites(profile)
+    sites = _call_sites(profile, weights)
     least_share = _SMALLEST_USUAL_SHARE if options.abridged and options.function is None else 0
     callees = [_with_callers(function, sites, least_share) for function in shown]
-    return Callers(profile.seconds, callees, len(functions) - len(shown), profile.unit)
+    return Callers(callees, len(functions) - len(shown), **base_of(profile))
 
 
 def names_matching(wanted: str, names: Sequence[str], hint: str) -> set[str]:
-    """The names that are `wanted`, with any variant's digest, or else those that end in `.wanted`.
-
-    Raises `UsageError` if there are none, with `hint` unless a name is close.
-    """
-    forms = [(name, form) for name in names for form in (name, plain_name(name))]
-    found = {name for name, form in forms if form == wanted}
-    if found := found or {name for name, form in forms if form.endswith(f".{wanted}")}:
+    """As `names_meant`. Raises `UsageError` if there are none, with `hint` unless one is close."""
+    if found := names_meant(wanted, names):
         return found
     if close := difflib.get_close_matches(wanted, names, n=1):
         hint = f"did you mean {close[0]}?"
     raise UsageError(f"no sampled function is called {wanted}; {hint}")
 
 
-def _call_sites(profile: Profile) -> _CallSites:
+def _call_sites(profile: Profile, weights: Weights) -> _CallSites:
     tree, key_of = profile._tree, profile._tree.by_frame(function_key)
 
     def call(node: int) -> tuple[FunctionKey, FunctionKey, int | None] | None:
@@ -102,14 +109,17 @@ def _call_sites(profile: Profile) -> _CallSites:
         return (key_of(node), key_of(parent), tree.frames[parent].line) if parent else None
 
     sites: _CallSites = defaultdict(dict)
-    for (callee, caller, line), seconds in tree.totals(seconds_by_node(profile), call).items():
-        sites[callee][caller, line] = seconds
+    for (callee, caller, line), times in weights.times(tree, call).items():
+        sites[callee][caller, line] = times
     return sites
 
 
-def _with_callers(function: Function, sites: _CallSites, least_share: float) -> Callee:
-    key = FunctionKey(*astuple(function)[: len(FunctionKey._fields)])
-    least = least_share * function.total_seconds
-    found = [Caller(*by, line, time) for (by, line), time in sites[key].items() if time >= least]
+def _with_callers(function: TimedFunction, sites: _CallSites, least_share: float) -> Callee:
+    fields = astuple(function)
+    found = [
+        Caller(*by, line, times.total_seconds, times.run_total_seconds)
+        for (by, line), times in sites[FunctionKey(*fields[: len(FunctionKey._fields)])].items()
+        if times.total_seconds >= least_share * function.total_seconds
+    ]
     found.sort(key=lambda caller: -caller.seconds)
-    return Callee(*key, function.self_seconds, function.total_seconds, found)
+    return Callee(*fields, callers=found)  # type: ignore[misc]

@@ -1,7 +1,7 @@
 """The compile view: what the compiler's time went on, by function and signature."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -12,14 +12,14 @@ from jitprof.analysis.places import place
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile, Run
 from jitprof.recording.compiles import Compile, Trait
-from jitprof.reports.layout import coloured, percent, text
+from jitprof.reports.layout import coloured, text
 from jitprof.reports.tables import USUAL_ROWS, Column, numeric_columns, omission, table
 
 _MANY_SIGNATURES = 4
 _REPEATS_DRAWN = 5
 
 _COLUMNS = (
-    *numeric_columns("seconds", "share", "typing", "lowering", "LLVM", "other"),
+    *numeric_columns("seconds", "typing", "lowering", "LLVM", "other"),
     *(Column(title) for title in ("function", "signature", "notes")),
     Column("location", cut_from_left=True),
 )
@@ -119,7 +119,6 @@ class Compiles:
         ]
         return [
             text(f"{row.seconds:.3f}"),
-            text(percent(row.seconds, self.compile_seconds)),
             *(text(f"{seconds:.3f}", "dim") for seconds in phases),
             coloured(row.name, "jit" if row.signature else "compiler"),
             text(row.signature),
@@ -129,17 +128,8 @@ class Compiles:
 
 
 def compiles(profile: Profile, options: Options) -> Compiles:
-    groups: defaultdict[tuple[CompiledFunction, str], list[tuple[Compile, bool]]] = defaultdict(
-        list
-    )
-    repeated: list[Repeated] = []
-    for run in profile._runs:
-        owned = list(_with_owners(run))
-        repeated += _repeated(owned)
-        for record, owner in owned:
-            shown = owner if options.folded else record
-            groups[function_of(shown), shown.signature].append((record, shown is record))
-    rows = [_compiled(*key, members) for key, members in groups.items()]
+    repeated = [each for run in profile._runs for each in _repeated(list(_with_owners(run)))]
+    rows = [compiled(*key, members) for key, members in by_row(profile._runs, options).items()]
     rows.sort(key=lambda row: -row.seconds)
     kept = rows[: options.rows(USUAL_ROWS)]
     records = [record for run in profile._runs for record in run.compiles]
@@ -154,6 +144,18 @@ def compiles(profile: Profile, options: Options) -> Compiles:
         len(rows) - len(kept),
         sorted(repeated, key=lambda function: -function.seconds),
     )
+
+
+def by_row(
+    runs: Iterable[Run], options: Options
+) -> dict[tuple[CompiledFunction, str], list[tuple[Compile, bool]]]:
+    """Compiles by the function and signature of their row, as `compiled` takes them."""
+    groups = defaultdict(list)
+    for run in runs:
+        for record, owner in _with_owners(run):
+            shown = owner if options.folded else record
+            groups[function_of(shown), shown.signature].append((record, shown is record))
+    return groups
 
 
 def _with_owners(run: Run) -> Iterator[tuple[Compile, Compile]]:
@@ -182,10 +184,10 @@ def _times(records: Sequence[Compile]) -> tuple[float, float, float, float, floa
     )
 
 
-def _compiled(
+def compiled(
     function: CompiledFunction, signature: str, members: Sequence[tuple[Compile, bool]]
 ) -> Compiled:
-    """`members` says of each compile whether it is of this function itself."""
+    """One row. `members` says of each compile whether it is of this function itself."""
     own = [each.traits for each, is_own in members if is_own and Trait.SET_UP not in each.traits]
     # A function and the wrappers around it are one compile.
     whole = [traits for traits in own if Trait.PART not in traits] or own[:1]

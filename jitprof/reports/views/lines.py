@@ -7,42 +7,59 @@ from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
-from jitprof.model.profile import Function, Profile, Unit
-from jitprof.model.stacks import function_key
+from jitprof.model.profile import Profile
+from jitprof.model.stacks import FunctionKey, function_key
 from jitprof.reports.layout import text
-from jitprof.reports.passes import largest_first, seconds_by_node
+from jitprof.reports.passes import largest_first
+from jitprof.reports.shares import TimedFunction, WithShares, base_of, weights_of
 from jitprof.reports.tables import USUAL_ROWS, omission
 from jitprof.reports.views.flat import function_table, name_cells
 
 
 @dataclass(frozen=True)
-class Line(Function):
-    """A function's time on one line. Code that has no lines is one row for each function."""
-
+class CallingLine:
+    file: str | None
     line: int | None
 
 
 @dataclass(frozen=True)
-class Lines:
-    seconds: float
+class Line(TimedFunction):
+    """A function's time on one line. Code that has no lines is one row for each function."""
+
+    line: int | None
+    called_from: CallingLine | None
+    """A library's entry point has a row for each line of the user's that calls it."""
+
+
+@dataclass(frozen=True)
+class Lines(WithShares):
     lines: Sequence[Line]
     omitted: int
-    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
-        yield from function_table(self.lines, self.seconds, width, self.unit, _name_cells)
+        yield from self.heading()
+        yield from function_table(self, self.lines, width, _name_cells)
         yield from omission(self.omitted, "line")
 
 
 def lines(profile: Profile, options: Options) -> Lines:
-    folded = options.apply(profile)
-    site = folded._tree.by_frame(lambda frame: (function_key(frame), frame.line))
-    times = folded._tree.self_and_total(seconds_by_node(folded), site)
-    found = [Line(*key, *seconds, line) for (key, line), seconds in times.items()]
+    tree, is_entry = profile._tree, options.libraries(profile).is_entry
+    key_of = tree.by_frame(function_key)
+
+    def site(node: int) -> tuple[FunctionKey, int | None, CallingLine | None]:
+        line, caller = tree.frames[node].line, tree.frames[tree.parents[node]]
+        is_called = line is None and is_entry(node)
+        return key_of(node), line, CallingLine(caller.file, caller.line) if is_called else None
+
+    times = weights_of(profile, options).times(tree, site)
+    found = [Line(*key, *seconds, line, caller) for (key, line, caller), seconds in times.items()]
     found.sort(key=lambda line: largest_first(line.self_seconds, line.total_seconds))
     shown = found[: options.rows(USUAL_ROWS)]
-    return Lines(profile.seconds, shown, len(found) - len(shown), profile.unit)
+    return Lines(shown, len(found) - len(shown), **base_of(profile))
 
 
 def _name_cells(line: Line) -> list[Text]:
-    return [*name_cells(line)[:-1], text(place(line.file, line.line, line.library))]
+    where = place(line.file, line.line, line.library)
+    if caller := line.called_from:
+        where = f"from {place(caller.file, caller.line, None)}"
+    return [*name_cells(line)[:-1], text(where)]

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from jitprof.analysis.folding import COMPILING, IMPORTING
-from jitprof.analysis.memory_sites import Charges, Measure, Site, margin_of, margin_text, size_text
+from jitprof.analysis.memory_sites import (
+    Chain,
+    Charges,
+    Measure,
+    Site,
+    callers_text,
+    margin_of,
+    margin_text,
+    size_text,
+)
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import Step, resident_growth, resident_sizes, size_steps
@@ -16,7 +25,7 @@ from jitprof.model.stacks import Frame
 from jitprof.reports.layout import coloured, percent, sparkline, text
 from jitprof.reports.tables import Column, numeric_columns, omission, table
 
-_USUAL_ROWS, _ROWS_IN_SUMMARY = 10, 3
+_USUAL_ROWS, _ROWS_IN_SUMMARY, _CHAINS_DRAWN = 10, 3, 3
 _SMALLEST_USUAL_SHARE = 0.005
 _USUAL_UNTRACKED_BYTES = 150_000_000  # loading LLVM and compiling take about this much
 _NOTABLE_DETECTION_LIMIT, _MOST_UNDECIDED = 10_000_000, 3
@@ -62,14 +71,17 @@ class Peak:
     """Both are parts of the peak that are kept out of the ranking."""
     holders: Sequence[Site]
     margins: Margins | None
+    processes: int
 
     def draw(self, width: int | None) -> Iterator[Text]:
         peak = _estimate_text(self.peak_bytes, self.margins, "peak_bytes")
+        peak += " in summed peaks" if self.processes > 1 else " at the peak"
         end = _estimate_text(self.end_bytes, self.margins, "end_bytes")
-        sizes = f": {peak} at the peak, {end} at the end"
+        sizes = f": {peak}, {end} at the end"
         if self.resident_peak_bytes:
             sizes += f"; up to {size_text(self.resident_peak_bytes)} resident"
         yield Text.assemble(text("Memory", "bold"), sizes)
+        yield from _sum_note(self.processes)
         yield from _holder_table(self.holders, "peak_bytes", self.peak_bytes, width, False)
         overheads = {"compiling": self.compiling_bytes, "importing": self.importing_bytes}
         if parts := [f"{size_text(size)} from {name}" for name, size in overheads.items() if size]:
@@ -102,14 +114,14 @@ class Memory:
 
     def draw(self, width: int | None) -> Iterator[Text]:
         yield from self._sizes(width)
-        if self.processes > 1:
-            yield text(f"Summed over {self.processes:,} processes, each at its own peak", "dim")
+        yield from _sum_note(self.processes)
         if not self.has_allocations:
             yield text(_USE_THE_FLAG)
             return
         yield from _untracked_note(self.resident_growth_bytes, self.peak_bytes)
         when = "" if self.peak_seconds is None else f" ({self.peak_seconds:.2f} s)"
-        yield from self._heading(f"Held at the peak{when}", "peak_bytes")
+        title = "Sum of the processes' peaks" if self.processes > 1 else f"Held at the peak{when}"
+        yield from self._heading(title, "peak_bytes")
         yield from _holder_table(self.at_peak, "peak_bytes", self.peak_bytes, width)
         yield from omission(self.omitted_at_peak, "line")
         yield from self._heading("Held at the end", "end_bytes")
@@ -167,7 +179,6 @@ class Memory:
 
 def memory(profile: Profile, options: Options) -> Memory:
     charges, allocations = Charges(profile, options), profile.allocations
-    measured = {run.process for run in profile._runs if run.has_memory or run.readings}
     peaks = [run._began_ns / 1e9 + run.peak_seconds for run in profile._runs if run.has_memory]
     resident_peak, resident_end = resident_sizes(profile)
     by_end = charges.ranked("end_bytes")
@@ -178,7 +189,7 @@ def memory(profile: Profile, options: Options) -> Memory:
         seconds=profile.seconds,
         duration=profile.duration,
         has_allocations=bool(peaks),
-        processes=len(measured),
+        processes=_measured_processes(profile),
         peak_bytes=sum(each.peak_bytes for each in allocations),
         peak_seconds=peaks[0] if len(peaks) == 1 else None,
         end_bytes=sum(each.end_bytes for each in allocations),
@@ -219,6 +230,7 @@ def peak_of(profile: Profile, options: Options) -> Peak | None:
         overheads[IMPORTING],
         holders[: options.limit or _ROWS_IN_SUMMARY],
         _total_margins(profile),
+        _measured_processes(profile),
     )
 
 
@@ -233,6 +245,15 @@ def live_holders(profile: Profile, options: Options) -> Holders:
         _total_margins(profile),
         _undecided(by_end),
     )
+
+
+def _measured_processes(profile: Profile) -> int:
+    return len({run.process for run in profile._runs if run.has_memory or run.readings})
+
+
+def _sum_note(processes: int) -> Iterator[Text]:
+    if processes > 1:
+        yield text(f"Summed over {processes:,} processes, each at its own peak", "dim")
 
 
 def _total_margins(profile: Profile) -> Margins | None:
@@ -299,7 +320,7 @@ def _site_table(
     if not sites:
         return
     has_pids = sites[0].pid is not None
-    has_callers = has_callers and any(site.callers for site in sites)
+    has_callers = has_callers and any(site.callers or site.other_chains for site in sites)
     columns = [
         *numeric_columns(*titles, *["pid"] * has_pids),
         Column("heap"),
@@ -307,26 +328,33 @@ def _site_table(
         Column("line", cut_from_left=True),
         *[Column("called from", is_first_cut=True)] * has_callers,
     ]
-    rows = [
-        [
-            *cells,
-            *[text(str(site.pid), "dim")] * has_pids,
-            text(site.heap, "dim"),
-            coloured(site.function, site.kind),
-            text(place(site.file, site.line, site.library)),
-            *[text(_callers_text(site), "dim")] * has_callers,
-        ]
-        for cells, site in zip(numbers, sites, strict=True)
-    ]
+    rows = []
+    for cells, site in zip(numbers, sites, strict=True):
+        chains = site.chains if has_callers and site.other_chains else ()
+        callers = f"{len(chains):,} callers:" if chains else callers_text(site.callers, " < ")
+        rows.append(
+            [
+                *cells,
+                *[text(str(site.pid), "dim")] * has_pids,
+                text(site.heap, "dim"),
+                coloured(site.function, site.kind),
+                text(place(site.file, site.line, site.library)),
+                *[text(callers, "dim")] * has_callers,
+            ]
+        )
+        for size, margin, whom in _chain_rows(chains):
+            blanks = [Text()] * (len(columns) - 3)
+            rows.append([text(size, "dim"), text(margin, "dim"), *blanks, text(f"  {whom}", "dim")])
     yield from table(columns, rows, width)
 
 
-def _callers_text(site: Site) -> str:
-    chain = " < ".join(
-        each.function if each.line is None else f"{each.function}:{each.line}"
-        for each in site.callers
-    )
-    return f"{chain}, and elsewhere" if site.other_chains and chain else chain
+def _chain_rows(chains: Sequence[Chain]) -> Iterator[tuple[str, str, str]]:
+    """A size, a margin and callers."""
+    for each in chains[:_CHAINS_DRAWN]:
+        whom = callers_text(each.callers, " < ") or "(no caller)"
+        yield size_text(each.bytes), margin_text(each.margin), whom
+    if rest := chains[_CHAINS_DRAWN:]:
+        yield size_text(sum(each.bytes for each in rest)), "", f"{len(rest):,} more; see --json"
 
 
 def _count_text(count: int) -> str:

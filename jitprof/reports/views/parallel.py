@@ -8,9 +8,11 @@ from rich.text import Text
 from jitprof.analysis.options import Options
 from jitprof.analysis.parallel import Region, Worker, regions
 from jitprof.analysis.places import place
+from jitprof.analysis.running import running
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
 from jitprof.reports.layout import coloured, percent, text
+from jitprof.reports.shares import WithShares, base_of
 from jitprof.reports.tables import Column, numeric_columns, omission, table
 
 _USUAL_REGIONS = 10
@@ -23,31 +25,32 @@ _COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Parallel:
-    seconds: float
+class Parallel(WithShares):
     regions: Sequence[Region]
     omitted: int
     idle_spinning_seconds: float
     """Of pools that were in no region."""
 
     def draw(self, width: int | None) -> Iterator[Text]:
+        yield from self.heading()
         for region in self.regions:
-            yield from _draw_region(region, self.seconds, width)
+            yield from _draw_region(region, self.run_seconds, width)
             yield Text()
         yield from omission(self.omitted, "region")
         if not self.regions:
             yield text("No parallel region of Numba's was sampled")
         if spinning := self.idle_spinning_seconds:
-            share = percent(spinning, self.seconds)
+            share = self.share(spinning)
             yield text(f"Outside regions, thread pools spun for {spinning:.3f} s ({share})")
 
 
 def parallel(profile: Profile, options: Options) -> Parallel:
+    base, profile = base_of(profile), running(profile)
     found = regions(profile, options.rows(_USUAL_THREADS))
     shown = found[: options.rows(_USUAL_REGIONS)]
     spinning = sum((stack.seconds for stack in profile.stacks if stack.state == "spin"), 0.0)
     idle = max(0.0, spinning - sum(region.spinning_seconds for region in found))
-    return Parallel(profile.seconds, shown, len(found) - len(shown), round(idle, 9))
+    return Parallel(shown, len(found) - len(shown), round(idle, 9), **base)
 
 
 def _draw_region(region: Region, whole: float, width: int | None) -> Iterator[Text]:
@@ -55,7 +58,7 @@ def _draw_region(region: Region, whole: float, width: int | None) -> Iterator[Te
         coloured(region.name, "jit"),
         text(f"  {place(region.file, region.line, None)}", "dim"),
         f"  {region.seconds:.3f} s ({percent(region.seconds, whole)}) on ",
-        f"{counted(region.thread_count, 'thread')}, {region.balance:.0%} balanced",
+        f"{counted(region.thread_count, 'thread')}, balance {region.balance:.2f}",
     )
     yield from table(_COLUMNS, [_row(worker) for worker in region.workers], width)
     yield from omission(region.omitted_workers, "thread")

@@ -4,24 +4,25 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from rich.text import Text
 
 from jitprof.analysis.children import children_seconds
 from jitprof.analysis.compiles import is_own_recompile
-from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding
-from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING
+from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding, busy_stacks
 from jitprof.analysis.notes import notes_on, overflowed_samples
 from jitprof.analysis.options import Options
+from jitprof.analysis.running import running
 from jitprof.analysis.states import seconds_by_state
 from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
-from jitprof.model.profile import Function, Profile, Run, Unit
+from jitprof.model.profile import Profile, Run
 from jitprof.model.sampled_code import Code
-from jitprof.model.stacks import Frame
-from jitprof.reports.layout import amount, coloured, cut, percent, shell_word, text, with_unit
-from jitprof.reports.tables import Column, numeric_columns, share_cells, table
+from jitprof.reports.layout import amount, coloured, cut, shell_word, text
+from jitprof.reports.shares import TimedFunction, WithShares, base_of, weights_of
+from jitprof.reports.tables import Column, numeric_columns, table
 from jitprof.reports.views.findings import draw_findings, findings
 from jitprof.reports.views.flat import function_table, ranked
 from jitprof.reports.views.memory import Peak, peak_of
@@ -29,7 +30,7 @@ from jitprof.reports.views.virtual import VirtualFunction, virtual_functions, vi
 
 _SCREEN_WIDTH = 80
 _SCREEN_LINES = 23  # The prompt takes the last of 24.
-_FIXED_LINES = 11  # All but the states, the functions, the virtual functions and the notes.
+_FIXED_LINES = 12  # All but the states, the functions, the virtual functions and the notes.
 _VIRTUAL_HEADING_LINES = 2
 _FEWEST_FUNCTIONS = 3
 _USUAL_FINDINGS = 4  # They do not count towards the screen's lines.
@@ -53,15 +54,10 @@ class Recording:
 
 
 @dataclass(frozen=True)
-class Summary:
-    seconds: float
+class Summary(WithShares):
     unsampled_seconds: float
-    compiling_seconds: float
     own_recompile_seconds: float
-    """The part of that which was jitprof's recompile for lines."""
-    importing_seconds: float
-    adapter_seconds: float
-    """What jitprof took to follow the runtimes."""
+    """The part of compiling that was jitprof's recompile for lines."""
     children_seconds: float | None
     """The CPU time of child processes, recorded or not; None if none is known of."""
     duration: float
@@ -71,11 +67,13 @@ class Summary:
     overflowed: int
     damaged_parts: int
     incomplete: int
+    incomplete_run_seconds: float
     gaps: dict[str, int]
     """Incomplete samples by their reason, most common first."""
     rate_reached: float
     states: dict[str, float]
-    functions: Sequence[Function]
+    run_states: dict[str, float]
+    functions: Sequence[TimedFunction]
     virtual_functions: Sequence[VirtualFunction]
     omitted_virtual_functions: int
     recordings: Sequence[Recording]
@@ -87,30 +85,29 @@ class Summary:
     memory: Peak | None
     only_machine_code: bool
     """Whether the hottest generated code has instructions to show, but no lines."""
-    unit: Unit = "seconds"
 
     def draw(self, width: int | None) -> Iterator[Text]:
         yield self._title(width or _SCREEN_WIDTH)
+        if self.samples:
+            yield from self.heading()
+        if own := self.own_recompile_seconds:
+            yield text(f"{own:.3f} s of compiling was jitprof's one recompile, for lines", "dim")
         if self.samples or self.memory:
             yield Text()
         if self.samples:
             yield from self._state_table(width)
             yield Text()
-            yield from function_table(self.functions, self.seconds, width, self.unit)
-            yield from self._unranked()
+            yield from function_table(self, self.functions, width)
             yield Text()
         if self.virtual_functions:
-            yield from virtual_table(self.virtual_functions, self.seconds, width, self.unit)
+            yield from virtual_table(self, self.virtual_functions, width)
             yield Text()
         if self.memory:
             yield from self.memory.draw(width)
             yield Text()
         if self.findings:
-            more = f"; --view findings has {self.omitted_findings} more"
-            yield Text.assemble(
-                text("Findings", "bold"),
-                text(f" (share of the run time{more if self.omitted_findings else ''})", "dim"),
-            )
+            more = f" (--view findings has {self.omitted_findings} more)"
+            yield text("Findings", "bold") + text(more * bool(self.omitted_findings), "dim")
             yield from draw_findings(self.findings, width or _SCREEN_WIDTH)
             yield Text()
         yield self._sampling()
@@ -118,10 +115,6 @@ class Summary:
         for line in _note_lines(self.notes):
             yield text(line, "yellow")
         yield self._next_step()
-
-    @property
-    def _cpu_seconds(self) -> float:
-        return self.seconds + self.unsampled_seconds
 
     @property
     def _imports(self) -> list[Recording]:
@@ -138,8 +131,9 @@ class Summary:
         return all(each.clock != FOLDED and each.finished for each in self._imports)
 
     def _title(self, width: int) -> Text:
-        seconds = self.seconds if self.unit == "count" else self._cpu_seconds
-        times = total_text(seconds, self.unit, self.recordings)
+        times = f"{self.seconds + self.unsampled_seconds:.2f} s of {clock_name(self.recordings)}"
+        if self.unit == "count":
+            times = f"a total count of {amount(self.seconds, self.unit)}"
         if self._is_duration_known:
             times += f" in {self.duration:.2f} s"
         if len(self.recordings) == 1:
@@ -150,22 +144,12 @@ class Summary:
         return Text.assemble(cut(text(subject, "bold"), room), f": {times}")
 
     def _state_table(self, width: int | None) -> Iterator[Text]:
-        unsampled = [] if self._is_all_imported else [("unsampled", self.unsampled_seconds)]
-        rows = [
-            [*share_cells(seconds, self._cpu_seconds, self.unit), coloured(name, name)]
-            for name, seconds in [*self.states.items(), *unsampled]
-        ]
+        rows = [[*self.cells(seconds), coloured(x, x)] for x, seconds in self.run_states.items()]
+        if not self._is_all_imported:  # it is not known to be running time, so it has no share
+            rows.append(
+                [text(amount(self.unsampled_seconds, self.unit)), Text(), text("unsampled")]
+            )
         return table([*numeric_columns(self.unit, "share"), Column("state")], rows, width)
-
-    def _unranked(self) -> Iterator[Text]:
-        overheads = {"compiling": self.compiling_seconds, "importing": self.importing_seconds}
-        overheads["jitprof"] = self.adapter_seconds
-        if parts := [f"{with_unit(x, self.unit)} {name}" for name, x in overheads.items() if x]:
-            listed = (" and " if len(parts) < len(overheads) else ", ").join(parts)
-            hint = "--all looks inside" if len(parts) < len(overheads) else "see --all"
-            yield text(f"Not ranked: {listed}; {hint}", "dim")
-        if own := self.own_recompile_seconds:
-            yield text(f"{own:.3f} s of compiling was jitprof's one recompile, for lines", "dim")
 
     def _sampling(self) -> Text:
         sources = {
@@ -193,7 +177,7 @@ class Summary:
             line += f"{self.put_off:,} throttled; "
         line += f"{self.incomplete:,} incomplete"
         if self.incomplete:
-            line += f" ({percent(self.incomplete, self.samples)})"
+            line += f" ({self.share(self.incomplete_run_seconds)})"
         if self.gaps:
             line += f", {'all' if len(self.gaps) == 1 else 'most often'} {next(iter(self.gaps))}"
         return text(line)
@@ -217,22 +201,19 @@ class Summary:
 
 
 def summary(profile: Profile, options: Options) -> Summary:
-    states = seconds_by_state(profile.stacks)
+    base, run = base_of(profile), running(profile)
+    states = seconds_by_state(run.stacks)
     notes = notes_on(profile, includes_lost=False)  # they have a line of their own
-    virtual = virtual_functions(profile)  # quicker before folding adds virtual frames to the tree
-    shown = options.apply(profile)
+    virtual = virtual_functions(profile)
     room = _SCREEN_LINES - _FIXED_LINES - len(states) - len(_note_lines(notes))
     listed = virtual[: options.limit or _virtual_rows(room)]
     if listed:
         room -= _VIRTUAL_HEADING_LINES + len(listed)
     found = findings(profile, replace(options, limit=options.rows(_USUAL_FINDINGS)))
     return Summary(
-        seconds=profile.seconds,
+        **base,
         unsampled_seconds=profile.unsampled_seconds,
-        compiling_seconds=_seconds_in(COMPILING, shown),
         own_recompile_seconds=_own_recompile_seconds(profile),
-        importing_seconds=_seconds_in(IMPORTING, shown),
-        adapter_seconds=_seconds_in(ADAPTING, shown),
         children_seconds=children_seconds(profile._runs) or None,
         duration=profile.duration,
         samples=profile.samples,
@@ -241,10 +222,12 @@ def summary(profile: Profile, options: Options) -> Summary:
         overflowed=overflowed_samples(profile),
         damaged_parts=sum(run.damaged_parts for run in profile._runs),
         incomplete=sum(stack.samples for stack in profile.stacks if not stack.complete),
+        incomplete_run_seconds=sum((x.seconds for x in run.stacks if not x.complete), 0.0),
         gaps=_count_gaps(profile),
         rate_reached=_rate_reached(profile),
-        states=states,
-        functions=_hot_functions(shown, options.limit, max(room, _FEWEST_FUNCTIONS)),
+        states=seconds_by_state(profile.stacks),
+        run_states=states,
+        functions=_hot_functions(profile, options, max(room, _FEWEST_FUNCTIONS)),
         virtual_functions=listed,
         omitted_virtual_functions=len(virtual) - len(listed),
         recordings=[_recording(run) for run in profile._runs],
@@ -253,25 +236,23 @@ def summary(profile: Profile, options: Options) -> Summary:
         omitted_findings=found.omitted,
         selection=list(profile._selection.flags()) if profile._selection else [],
         memory=peak_of(profile, options),
-        unit=profile.unit,
-        only_machine_code=_has_only_machine_code(profile, found.run_seconds),
+        only_machine_code=_has_only_machine_code(profile),
     )
 
 
-def total_text(seconds: float, unit: Unit, runs: Sequence[Recording | Run]) -> str:
-    """Such as "1.25 s of CPU time", named for what `runs` measured."""
-    if unit == "count":
-        return f"a total count of {amount(seconds, unit)}"
-    measure = "thread" if any(run.mode == "wall" for run in runs) else "CPU"
-    is_unknown = any(run.clock == FOLDED for run in runs)
-    return f"{seconds:.2f} s of {'sampled' if is_unknown else measure} time"
+def clock_name(runs: Sequence[Recording | Run]) -> str:
+    """What the seconds of these runs are: "CPU time", "thread time" or "sampled time"."""
+    if any(run.clock == FOLDED for run in runs):
+        return "sampled time"
+    return "thread time" if any(run.mode == "wall" for run in runs) else "CPU time"
 
 
-def _has_only_machine_code(profile: Profile, run_seconds: float) -> bool:
+def _has_only_machine_code(profile: Profile) -> bool:
     seconds: defaultdict[Code, float] = defaultdict(float)
     for each in profile._code_samples:
         if each.is_interrupted:
             seconds[each.place.code] += each.seconds
+    run_seconds = sum(each.seconds for each in busy_stacks(profile))
     hottest = max(seconds, key=seconds.__getitem__, default=None)
     if hottest is None or seconds[hottest] < LEAST_SHARE * run_seconds:
         return False
@@ -304,19 +285,15 @@ def _virtual_rows(room: int) -> int:
     return max(1, min(rows // 2, rows - _FEWEST_FUNCTIONS))
 
 
-def _hot_functions(profile: Profile, limit: int | None, room: int) -> Sequence[Function]:
-    overheads = {(frame.name, frame.kind) for frame in (ADAPTING, COMPILING, IMPORTING)}
-    functions = [each for each in ranked(profile) if (each.name, each.kind) not in overheads]
-    if limit is not None:
-        return functions[:limit]
+def _hot_functions(profile: Profile, options: Options, room: int) -> Sequence[TimedFunction]:
+    functions = ranked(profile, weights_of(profile, options))
+    seconds = attrgetter("run_total_seconds" if options.folded else "total_seconds")
+    functions = [each for each in functions if seconds(each)]
+    if options.limit is not None:
+        return functions[: options.limit]
     # A stray sample should not take the row of the function that calls the hot ones.
-    least = _SMALLEST_USUAL_SHARE * profile.seconds
-    return [each for each in functions if each.total_seconds >= least][:room]
-
-
-def _seconds_in(leaf: Frame, profile: Profile) -> float:
-    is_leaf = profile._tree.by_frame(lambda frame: frame == leaf)
-    return sum((stack.seconds for stack in profile.stacks if is_leaf(stack._node)), 0.0)
+    least = _SMALLEST_USUAL_SHARE * max(map(seconds, functions), default=0)
+    return [each for each in functions if seconds(each) >= least][:room]
 
 
 def _count_gaps(profile: Profile) -> dict[str, int]:

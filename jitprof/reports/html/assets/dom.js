@@ -65,14 +65,65 @@ export function sizeText(bytes) {
 
 export const signed = (seconds) => `${seconds < 0 ? "−" : "+"}${Math.abs(seconds).toFixed(3)}`;
 
-/** A share of the whole, tinted by how it compares with the hottest. */
-export function heatCell(seconds, whole, hottest) {
-  const element = cell(seconds ? "number warm" : "number", seconds ? percent(seconds, whole) : "");
-  element.style.setProperty("--share", Math.min(1, seconds / (hottest || 1)));
-  return element;
+export const counted = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export const sum = (amounts) => amounts.reduce((total, amount) => total + amount, 0);
+
+export const largest = (amounts) => amounts.reduce((most, amount) => Math.max(most, amount), 0);
+
+/** Two cells with shares of the whole, tinted by how they compare with the hottest. */
+export function heatCells(self, total, whole, hottest) {
+  return [self, total].map((amount) => {
+    const element = cell(amount ? "number warm" : "number", amount ? percent(amount, whole) : "");
+    element.style.setProperty("--share", Math.min(1, amount / (hottest || 1)));
+    return element;
+  });
 }
 
-export function scrollToRow(row) {
+export const titleRow = (...titles) =>
+  make(
+    "tr",
+    {},
+    ...titles.map((title, at) =>
+      make("th", { className: at < titles.length - 1 ? "number" : "", scope: "col" }, title),
+    ),
+  );
+
+/** A row of a listing that is one paragraph. */
+export const proseRow = (className, ...children) =>
+  make("tr", { className }, make("td", { className: "prose", colSpan: 4 }, ...children));
+
+/** Scrolls only its own panel. It leaves room below for `below`, a later row. */
+export function scrollToRow(row, below = row) {
   const box = row?.closest(".scroll");
-  if (box) box.scrollTop = row.offsetTop - box.clientHeight / 2;
+  if (!box) return;
+  const topOf = (element) => element.getBoundingClientRect().top - box.getBoundingClientRect().top;
+  const height = topOf(below) + below.offsetHeight - topOf(row);
+  box.scrollTop += topOf(row) - Math.max(row.offsetHeight * 1.5, (box.clientHeight - height) / 2);
+}
+
+/** Makes a table one stop for Tab. The arrow keys move between the buttons of its rows. */
+export function moveWithArrows(table) {
+  const buttons = () => [...table.querySelectorAll("td button")];
+  table.addEventListener("focusin", ({ target }) => {
+    if (!target.matches("td button")) return;
+    for (const button of buttons()) button.tabIndex = button === target ? 0 : -1;
+  });
+  table.addEventListener("keydown", (event) => {
+    const all = buttons();
+    const at = all.indexOf(event.target);
+    const steps = { ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: all.length - 1 };
+    if (at < 0 || !(event.key in steps)) return;
+    event.preventDefault();
+    all[steps[event.key]]?.focus();
+  });
+}
+
+/** After the rows of such a table have changed: Tab goes to the chosen one, or else the first. */
+export function setTabStop(table) {
+  const stop = table.querySelector(".chosen button") ?? table.querySelector("td button");
+  for (const button of table.querySelectorAll("td button")) {
+    button.tabIndex = button === stop ? 0 : -1;
+  }
 }

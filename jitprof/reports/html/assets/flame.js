@@ -1,22 +1,23 @@
 // The flame graph. Its canvas covers only the visible rows, however deep the stacks are.
 
-import { byId, colourOf, freshContext, paint, percent, signed } from "./dom.js";
-import { callTree } from "./tree.js";
+import { byId, colourOf, freshContext, largest, make, paint, percent, signed } from "./dom.js";
+import { callTree, pathTo } from "./tree.js";
 
 const ROW = 20;
 const NARROWEST_BOX = 0.75;
 const NARROWEST_LABEL = 24;
-const HINT =
-  "Click a frame for its source; double-click to zoom. Arrow keys and Enter do the same.";
+const HINT = "Click a frame for its source, and double-click to zoom.";
 
 export class FlameGraph {
   #canvas = byId("flame");
   #scroller = byId("scroller");
   #rows = [];
-  #isFound = null;
+  #views = new Map();
+  /** Where the reader last went. A selection that hides that place does not make it forgotten. */
+  #view = null;
 
-  constructor(profile, onChoose) {
-    Object.assign(this, { profile, onChoose, chosen: null });
+  constructor(selection, onChoose) {
+    Object.assign(this, { selection, profile: selection.profile, onChoose });
     const canvas = this.#canvas;
     canvas.onmousemove = (event) => this.#describe(this.#nodeAt(event) ?? this.chosen);
     canvas.onmouseleave = () => this.#describe(this.chosen);
@@ -24,28 +25,59 @@ export class FlameGraph {
     canvas.ondblclick = (event) => this.#zoomTo(this.#nodeAt(event));
     canvas.onkeydown = (event) => this.#press(event);
     this.#scroller.onscroll = () => this.draw();
-    byId("unzoom").onclick = () => this.#zoomTo(this.root);
+    byId("unzoom").onclick = () => {
+      this.#zoomTo(this.root);
+      canvas.focus({ preventScroll: true }); // the button is now disabled
+    };
     byId("inverted").onchange = () => this.update();
+    // The panel keeps this height, so that nothing moves from under the pointer.
+    const depths = new Uint32Array(this.profile.nodeBack.length);
+    for (let at = 1; at < depths.length; at++)
+      depths[at] = depths[this.profile.calls.parentOf(at)] + 1;
+    this.#scroller.style.setProperty("--all-rows", `${(largest(depths) + 1) * ROW}px`);
     new ResizeObserver(() => requestAnimationFrame(() => this.#layOut())).observe(this.#scroller);
   }
 
-  /** Applies the profile's current filter and measure. */
+  /** Applies the selection. */
   update() {
-    const root = callTree(this.profile, byId("inverted").checked);
-    const before = this.root?.tree;
-    const isSameWay =
-      before?.isInverted === root.tree.isInverted &&
-      before.measure.isTime === root.tree.measure.isTime;
-    this.zoomed = isSameWay ? root.counterpart(this.zoomed) : root;
-    this.chosen = isSameWay && this.chosen ? root.counterpart(this.chosen) : null;
-    this.root = root;
+    const { measure } = this.selection;
+    const isInverted = byId("inverted").checked;
+    const [key, before] = [`${measure.name} ${isInverted}`, this.#view];
+    if (before) before.top = this.#scroller.scrollTop;
+    if (!this.#views.has(key)) this.#views.set(key, { zoomed: [], chosen: null, top: 0 });
+    this.#view = this.#views.get(key);
+    this.root = callTree(this.profile, measure, isInverted);
+    this.zoomed = this.root.nearest(this.#view.zoomed);
+    this.chosen = this.#view.chosen && this.root.nearest(this.#view.chosen);
     this.#describe(this.chosen);
     this.#layOut();
+    this.#scroller.scrollTop = this.#view.top;
+    this.draw();
   }
 
-  highlight(isFound) {
-    this.#isFound = isFound;
-    this.draw();
+  /** Whether nothing was chosen or zoomed to under this measure, this way up. */
+  get isUntouched() {
+    return !this.#view.chosen && !this.#view.zoomed.length;
+  }
+
+  /** Chooses the widest call of a function, or of one signature of it, and brings it into sight. */
+  goTo(index, signature = 0) {
+    const { frameFunction, frameSignature } = this.profile;
+    const test = (frame) =>
+      frameFunction[frame] === index && (!signature || frameSignature[frame] === signature);
+    const { amounts } = this.selection.measure;
+    const isInverted = this.root.tree.isInverted;
+    const path = [amounts, this.profile.oldSeconds ?? []]
+      .map((each) => pathTo(this.profile, each, isInverted, test))
+      .find(Boolean);
+    if (!path) return;
+    const node = this.root.nearest(path);
+    const pixels = (whole) => (node.width / whole.width) * this.#scroller.clientWidth;
+    const showsIt = (whole) => pixels(whole) >= 2 * NARROWEST_LABEL;
+    const { lineage } = node;
+    const isInside = lineage.includes(this.zoomed) || this.zoomed.lineage.includes(node);
+    if (!isInside || !showsIt(this.zoomed)) this.#zoomTo(lineage.find(showsIt) ?? node);
+    this.#mark(node, 2);
   }
 
   #layOut() {
@@ -58,9 +90,7 @@ export class FlameGraph {
       if (!wide.length) break;
       this.#rows.push(wide);
     }
-    // It never shrinks, or a zoom would move the rest of the page from under the pointer.
-    const depth = byId("depth");
-    depth.style.height = `${Math.max(depth.offsetHeight, this.#rows.length * ROW)}px`;
+    byId("depth").style.height = `${this.#rows.length * ROW}px`;
     byId("unzoom").disabled = this.zoomed === this.root;
     this.draw();
   }
@@ -74,7 +104,8 @@ export class FlameGraph {
 
   draw() {
     const { scrollTop, clientHeight } = this.#scroller;
-    Object.assign(this.#canvas.style, { top: `${scrollTop}px`, height: `${clientHeight}px` });
+    this.#canvas.style.height = `${clientHeight}px`;
+    this.#canvas.style.marginBottom = `${-clientHeight}px`;
     const context = freshContext(this.#canvas);
     context.font = `12px ${getComputedStyle(document.body).fontFamily}`;
     context.textBaseline = "middle";
@@ -89,7 +120,8 @@ export class FlameGraph {
   #drawBox(context, node, top, colour) {
     const [left, width] = this.#extentOf(node);
     const inner = width > 3 ? width - 1 : width;
-    const isDim = this.#isFound ? !this.#isFound[node.index] : node.depth < this.zoomed.depth;
+    const { isFound } = this.selection;
+    const isDim = isFound ? !isFound[node.index] : node.depth < this.zoomed.depth;
     context.globalAlpha = isDim ? 0.35 : 1;
     context.fillStyle = colour(this.#colourOf(node));
     context.fillRect(left, top, inner, ROW - 1);
@@ -113,21 +145,25 @@ export class FlameGraph {
   }
 
   #nameOf(node) {
-    return this.profile.functions[node.index]?.name ?? "all";
+    return this.profile.boxes[node.box]?.name ?? "all";
   }
 
   #describe(node) {
     const { write, total, none } = this.root.tree.measure;
     if (!node || !this.root.width) {
-      byId("status").textContent = this.root.width ? HINT : none;
+      byId("status").replaceChildren(make("span", {}, this.root.width ? HINT : none));
       return;
     }
     const { kind, place } = this.profile.functions[node.index] ?? {};
     const amount = this.profile.isComparison
       ? `${write(node.oldSeconds)} → ${write(node.amount)} (${signed(node.amount - node.oldSeconds)})`
       : `${write(node.amount)} (${percent(node.amount, total)})`;
-    const parts = [this.#nameOf(node), amount, node.isInlined ? `${kind}, inlined` : kind, place];
-    byId("status").textContent = parts.filter(Boolean).join(" · ");
+    const details = [node.isInlined ? `${kind}, inlined` : kind, place].filter(Boolean);
+    byId("status").replaceChildren(
+      make("span", { className: "name" }, this.#nameOf(node)),
+      make("b", {}, ` · ${amount}`),
+      make("span", {}, details.map((each) => ` · ${each}`).join("")),
+    );
   }
 
   #nodeAt({ offsetX, offsetY }) {
@@ -139,18 +175,25 @@ export class FlameGraph {
 
   #choose(node) {
     if (!node) return;
+    this.#mark(node, 0);
+    if (node.parent) this.onChoose({ index: node.index, signature: node.signature });
+  }
+
+  /** Scrolls as little as shows the node, and that many rows below it. */
+  #mark(node, rowsBelow) {
     this.chosen = node;
+    this.#view.chosen = node.path;
     const scroller = this.#scroller;
-    const lowest = (node.depth + 1) * ROW - scroller.clientHeight;
+    const lowest = (node.depth + 1 + rowsBelow) * ROW - scroller.clientHeight;
     scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), node.depth * ROW);
     this.#describe(node);
     this.draw();
-    if (node.parent) this.onChoose(node.index);
   }
 
   #zoomTo(node) {
     if (!node) return;
     this.zoomed = node;
+    this.#view.zoomed = node.path;
     this.#layOut();
   }
 

@@ -1,78 +1,60 @@
 // Puts the parts together.
 
-import { byId, make, percent, secondsText, withSwatch } from "./dom.js";
+import { byId, make, withSwatch } from "./dom.js";
+import { Findings } from "./findings.js";
 import { FlameGraph } from "./flame.js";
+import { Header } from "./header.js";
 import { Profile } from "./profile.js";
+import { Selection } from "./selection.js";
 import { SourceView } from "./source.js";
-import { MEASURE_OF_TABLE, Tables } from "./tables.js";
+import { Tables } from "./tables.js";
 import { Timeline } from "./timeline.js";
 
 const profile = await Profile.read();
-const sourceView = new SourceView(profile);
-const flameGraph = new FlameGraph(profile, (index) => sourceView.show(index));
-const tables = new Tables(
-  profile,
-  ({ index, line }) => index !== null && sourceView.show(index, line),
-  setMeasure,
-);
-const timeline = new Timeline(profile, (filter) => {
-  profile.filter(filter);
-  update();
+const selection = new Selection(profile, update);
+const header = new Header(selection);
+const timeline = new Timeline(selection);
+const findings = new Findings(selection, (subject) => {
+  if (!subject.isCompile && selection.measureName !== "running") {
+    selection.change({ measureName: "running" });
+  }
+  goTo(subject);
+  // Where the panels are in one column, the source is out of sight.
+  byId("source").scrollIntoView({ block: "nearest" });
 });
+const sourceView = new SourceView(selection, findings);
+const flameGraph = new FlameGraph(selection, (subject) => sourceView.show(subject));
+const tables = new Tables(selection, goTo);
+let matchShown = 0;
 
-function update() {
-  const [from, to] = timeline.range;
-  const selected = `${secondsText(profile.total)} between ${from.toFixed(2)} and ${to.toFixed(2)} s`;
-  const caveat = profile.findings.length ? " · findings are of the whole run" : "";
-  byId("totals").textContent = timeline.isWhole ? profile.totals : selected + caveat;
-  timeline.update();
-  flameGraph.update();
-  sourceView.update();
-  search();
+function update(changes) {
+  for (const part of [header, timeline, findings, flameGraph, tables, sourceView]) part.update();
+  if (selection.words && ("words" in changes || "measureName" in changes)) showMatch(0);
+  else if ("measureName" in changes) showHottest();
 }
 
-function setMeasure(name) {
-  if (name === profile.measureName) return;
-  profile.measureName = byId("measure").value = name;
-  update();
+function goTo(subject) {
+  sourceView.show(subject);
+  flameGraph.goTo(subject.index, subject.signature);
 }
 
-function showMeasure(name) {
-  tables.reveal(Object.keys(MEASURE_OF_TABLE).find((id) => MEASURE_OF_TABLE[id] === name));
+/** Matches are in the order of the table. */
+function showMatch(number) {
+  const { rows } = tables.shown;
+  if (!rows.length) return;
+  matchShown = (number + rows.length) % rows.length;
+  goTo(rows[matchShown]);
 }
 
-function search() {
-  const words = byId("search").value.trim();
-  const found = words ? profile.search(words) : null;
-  const count = found?.isFound.filter(Boolean).length;
-  const { total, what } = profile.measure;
-  byId("matches").textContent = found
-    ? `${count} found, in ${percent(found.amount, total)} of ${what}`
-    : "";
-  flameGraph.highlight(found?.isFound);
-  tables.update(found?.isFound, timeline.isWhole ? null : timeline.range);
-}
-
-function findingCard({ kind, share, place, message, cause, evidence, advice, index, line }) {
-  const button = make(
-    "button",
-    { type: "button", className: advice ? "" : "fine", title: "Measured over the whole run" },
-    make("strong", {}, `${Math.round(100 * share)}%`),
-    make("span", {}, make("b", {}, place), ` ${message} `, make("code", {}, cause ?? "")),
-    make("span", { className: "quiet" }, [evidence, advice].join(" ").trim()),
-  );
-  button.onclick = () => {
-    tables.reveal(kind === "compile" ? "compiles" : "functions");
-    if (index !== null) sourceView.show(index, line);
-  };
-  return make("li", {}, button);
-}
-
-function showHottestSource() {
-  const hottest =
-    profile.hottestFunction(({ lines, note }) => lines.length && !note) ??
-    profile.hottestFunction(({ lines }) => lines.length);
-  if (hottest !== null) sourceView.show(hottest);
+function showHottest() {
+  const hottest = (test) => profile.hottestFunction(selection.measure.amounts, test);
+  const index =
+    hottest(({ lines, note }) => lines.length && !note) ??
+    hottest(({ lines }) => lines.length) ??
+    hottest(() => true);
+  if (index === null) return;
+  sourceView.show({ index });
+  if (flameGraph.isUntouched) flameGraph.goTo(index);
 }
 
 function setUpTheme() {
@@ -93,20 +75,20 @@ const colours = profile.isComparison
   : new Set(profile.functions.map(({ kind }) => kind).sort());
 byId("kinds").append(...[...colours].map((name) => withSwatch(make("li", {}, name), name)));
 byId("notes").append(...profile.notes.map((note) => make("li", {}, note)));
-byId("findings").append(...profile.findings.map(findingCard));
 byId("time").hidden = profile.isComparison;
-byId("lanes").hidden = !profile.binCount;
-byId("measure").hidden = !profile.memory;
-byId("measure").value = profile.measureName;
-byId("measure").onchange = () => showMeasure(byId("measure").value);
-byId("search").oninput = search;
+byId("by-function").onchange = () => tables.update();
+byId("search").oninput = () => selection.change({ words: byId("search").value.trim() });
+byId("search").onkeydown = ({ key, shiftKey }) => {
+  if (key === "Enter" && selection.words) showMatch(matchShown + (shiftKey ? -1 : 1));
+};
 document.onkeydown = (event) => {
-  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+  if (event.key !== "/" || event.target === byId("search")) return;
   event.preventDefault();
   byId("search").focus();
 };
+const firstWithAny = header.names.find((name) => selection.measures[name].total);
+selection.change({ measureName: firstWithAny ?? "running" });
 setUpTheme();
-update();
-if (profile.memory && !profile.total) showMeasure("peak");
-showHottestSource();
+const firstFix = profile.fixes.find(({ patch }) => patch.length) ?? profile.fixes[0];
+if (firstFix) goTo({ ...firstFix, fix: firstFix });
 document.body.dataset.drawn = "";

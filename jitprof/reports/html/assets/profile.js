@@ -1,8 +1,7 @@
-// The page's data, and sums over it. reports/html/data.py says what each part holds.
+// The page's data. reports/html/data.py says what each part holds.
 
-import { byId, secondsText, sizeText } from "./dom.js";
-
-const MICROSECOND = 1e-6;
+import { byId, largest, secondsText } from "./dom.js";
+import { Nodes } from "./nodes.js";
 
 async function inflated(id) {
   const text = atob(byId(id).textContent);
@@ -42,55 +41,11 @@ export class Profile {
     // Where a file states no unit, all "seconds" are its counts.
     this.hasCounts = facts.unit === "count";
     this.write = this.hasCounts ? countText : secondsText;
-    this.measureName = "time";
-    this.nodeSize = this.subtreeSums(new Uint32Array(this.nodeBack.length).fill(1));
+    this.calls = new Nodes(this.nodeBack);
+    this.parts = new Nodes(this.partBack);
+    this.binSeconds = this.duration / this.binCount;
     this.#numberCells();
-    this.filter({ first: 0, end: this.binCount, threads: new Set(), states: new Set() });
-  }
-
-  /** What the flame graph and the source show: an amount for each stack, and words for it. */
-  get measure() {
-    if (this.measureName !== "time") return this.#bytes(this.measureName);
-    const words = { what: "the time", none: "There are no samples here." };
-    return { isTime: true, amounts: this.seconds, total: this.total, write: this.write, ...words };
-  }
-
-  /** The stacks that allocated come last. No filter applies: they have no thread and no time. */
-  #bytes(name) {
-    const bytes = this.memory.bytes[name];
-    const amounts = new Float64Array(this.stackCount);
-    amounts.set(bytes, this.stackCount - bytes.length);
-    const total = bytes.reduce((sum, each) => sum + each, 0);
-    const how = name === "allocated" ? name : `held at the ${name}`;
-    const words = { what: `the ${sizeText(total)} ${how}`, none: `No sampled memory was ${how}.` };
-    return { isTime: false, amounts, total, write: sizeText, ...words };
-  }
-
-  /** Nodes are in depth-first order from the root, 0. So a subtree is a run of `nodeSize` nodes. */
-  childrenOf(node) {
-    const [children, end] = [[], node + this.nodeSize[node]];
-    for (let at = node + 1; at < end; at += this.nodeSize[at]) children.push(at);
-    return children;
-  }
-
-  parentOf(node) {
-    return node - this.nodeBack[node];
-  }
-
-  /** From an amount for each stack, the amount that ends in each node. */
-  byNode(amounts) {
-    const sums = new Float64Array(this.nodeBack.length);
-    amounts.forEach((amount, stack) => {
-      sums[this.stackNode[stack]] += amount;
-    });
-    return sums;
-  }
-
-  /** From an amount for each node, that of each subtree. */
-  subtreeSums(own) {
-    const sums = own.slice();
-    for (let node = sums.length - 1; node; node--) sums[this.parentOf(node)] += sums[node];
-    return sums;
+    this.#numberBoxes();
   }
 
   #numberCells() {
@@ -102,83 +57,54 @@ export class Profile {
     });
   }
 
-  /** Keeps the bins from `first` up to `end`, less the threads and states that are named. */
-  filter({ first, end, threads, states }) {
-    const isWhole = first === 0 && end === this.binCount;
-    const spots = isWhole ? Float64Array.from(this.spotSeconds) : this.#spotsIn(first, end);
-    this.seconds = new Float64Array(this.stackCount);
-    this.stateSeconds = new Float64Array(this.states.length);
-    spots.forEach((seconds, spot) => {
-      const stack = this.spotStack[spot];
-      const kept = threads.has(this.stackThread[stack]) ? 0 : seconds;
-      this.stateSeconds[this.stackState[stack]] += kept;
-      spots[spot] = states.has(this.stackState[stack]) ? 0 : kept;
-      this.seconds[stack] += spots[spot];
+  /** A box is what the flame graph merges frames by: a function, or one of its signatures. */
+  #numberBoxes() {
+    this.signaturesOf = this.functions.map(() => new Map());
+    this.frameFunction.forEach((index, frame) => {
+      const signature = this.frameSignature[frame];
+      if (signature) this.signaturesOf[index].set(signature, Boolean(this.frameIsGuest[frame]));
     });
-    this.spots = spots;
-    this.total = this.seconds.reduce((sum, seconds) => sum + seconds, 0);
-  }
-
-  #spotsIn(first, end) {
-    const spots = new Float64Array(this.spotStack.length);
-    for (let at = this.binStart[first]; at < this.binStart[end]; at++) {
-      spots[this.cellSpot[at]] += this.cellTime[at] * MICROSECOND;
-    }
-    return spots;
-  }
-
-  /** For each lane, the seconds of state `s` in bin `b` at `b * states.length + s`. */
-  lanes() {
-    const stateCount = this.states.length;
-    const lanes = this.threads.map(() => new Float32Array(this.binCount * stateCount));
-    for (let bin = 0; bin < this.binCount; bin++) {
-      for (let at = this.binStart[bin]; at < this.binStart[bin + 1]; at++) {
-        const stack = this.spotStack[this.cellSpot[at]];
-        const place = bin * stateCount + this.stackState[stack];
-        lanes[this.stackThread[stack]][place] += this.cellTime[at] * MICROSECOND;
+    this.boxes = this.functions.map(({ name }, index) => ({ index, name }));
+    const numbers = new Map();
+    this.frameBox = this.frameFunction.map((index, frame) => {
+      const signature = this.frameIsGuest[frame] ? 0 : this.frameSignature[frame];
+      if (!signature || this.signaturesOf[index].size < 2) return index;
+      const [key, name] = [`${index} ${signature}`, this.functions[index].name];
+      if (!numbers.has(key)) {
+        numbers.set(key, this.boxes.push({ index, name: name + this.signatures[signature] }) - 1);
       }
-    }
-    return lanes;
+      return numbers.get(key);
+    });
   }
 
-  /** Self and total amounts by `keyOfFrame`, which is below `count`. Recursion counts once. */
-  sums(keyOfFrame, count, amounts = this.seconds) {
-    const own = this.byNode(amounts);
-    const below = this.subtreeSums(own);
-    const [self, total] = [new Float64Array(count), new Float64Array(count)];
-    const countedUpTo = new Uint32Array(count);
-    for (let node = 1; node < own.length; node++) {
-      const key = keyOfFrame[this.nodeFrame[node]];
-      self[key] += own[node];
-      if (node < countedUpTo[key]) continue;
-      total[key] += below[node];
-      countedUpTo[key] = node + this.nodeSize[node];
+  /** From an amount for each stack, the amount that ends in each node. */
+  byNode(amounts) {
+    return this.calls.gathered(amounts, this.stackNode);
+  }
+
+  /** Self and total of the stacks' amounts by `keyOfFrame`, which is below `count`. */
+  sums(amounts, keyOfFrame, count) {
+    return this.calls.sums(this.byNode(amounts), (node) => keyOfFrame[this.nodeFrame[node]], count);
+  }
+
+  /** For each node, the innermost on its path whose frame passes the test, or else 0. */
+  innermost(test) {
+    const found = new Uint32Array(this.nodeBack.length);
+    for (let node = 1; node < found.length; node++) {
+      found[node] = test(this.nodeFrame[node]) ? node : found[this.calls.parentOf(node)];
     }
-    return { self, total };
+    return found;
   }
 
   /** Of the functions that pass the test, or null. Each is charged for the others that it calls. */
-  hottestFunction(test) {
+  hottestFunction(amounts, test) {
     const passes = this.functions.map(test);
+    const innermost = this.innermost((frame) => passes[this.frameFunction[frame]]);
     const charged = new Float64Array(passes.length);
-    const own = this.byNode(this.measure.amounts);
-    const innermost = new Int32Array(own.length).fill(-1);
-    for (let node = 1; node < own.length; node++) {
-      const index = this.frameFunction[this.nodeFrame[node]];
-      innermost[node] = passes[index] ? index : innermost[this.parentOf(node)];
-      if (innermost[node] >= 0) charged[innermost[node]] += own[node];
-    }
-    const most = charged.reduce((most, amount) => Math.max(most, amount), 0);
-    return most ? charged.indexOf(most) : null;
-  }
-
-  /** Which functions a search finds, and the measure of the stacks that pass through any. */
-  search(words) {
-    const wanted = words.toLowerCase();
-    const isFound = this.functions.map(({ name, place }) =>
-      `${name}\n${place}`.toLowerCase().includes(wanted),
-    );
-    const keys = this.frameFunction.map((index) => isFound[index]);
-    return { isFound, amount: this.sums(keys, 2, this.measure.amounts).total[1] };
+    amounts.forEach((amount, stack) => {
+      const node = innermost[this.stackNode[stack]];
+      if (node) charged[this.frameFunction[this.nodeFrame[node]]] += amount;
+    });
+    return largest(charged) ? charged.indexOf(largest(charged)) : null;
   }
 }

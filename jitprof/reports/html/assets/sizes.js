@@ -22,7 +22,8 @@ export class SizeTrack {
     this.canvas = canvas;
     const name = make("span", { title: this.name }, this.name);
     const plot = make("div", { className: "plot" }, canvas, this.#cursor);
-    byId("sizes").append(make("div", { className: "lane" }, name, this.#readout, plot));
+    this.element = make("div", { className: "lane" }, name, this.#readout, plot);
+    byId("sizes").append(this.element);
     this.#read(null);
   }
 

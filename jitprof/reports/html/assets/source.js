@@ -1,115 +1,150 @@
-// One function's source with each line's share, and its machine code beside it.
+// One function's source, with each line's share and each finding beside its line.
 
-import { byId, cell, heatCell, make, scrollToRow, withSwatch } from "./dom.js";
+import {
+  byId,
+  cell,
+  heatCells,
+  largest,
+  make,
+  moveWithArrows,
+  percent,
+  proseRow,
+  scrollToRow,
+  setTabStop,
+  titleRow,
+  withSwatch,
+} from "./dom.js";
+import { fixNote } from "./findings.js";
+import { MachineView } from "./machine.js";
 
-const prose = (words) => make("tr", {}, make("td", { className: "prose", colSpan: 4 }, words));
-const heading = (...titles) =>
-  make("tr", {}, ...titles.map((title) => make("th", { className: "number" }, title)), make("th"));
-const gap = () =>
+const UNSAMPLED = { note: "No source: this function has no samples of its own here.", lines: [] };
+
+const gapRow = () =>
   make("tr", { className: "remark" }, cell(""), cell(""), cell("number quiet", "…"), cell(""));
 
 export class SourceView {
-  constructor(profile) {
-    Object.assign(this, { profile, index: null, line: null });
-    byId("signature").onchange = () => this.#drawCode(true);
+  constructor(selection, findings) {
+    Object.assign(this, { selection, profile: selection.profile, findings, subject: null });
+    this.machine = new MachineView(selection);
+    byId("signature").onchange = () =>
+      this.show({ ...this.subject, signature: Number(byId("signature").value) });
+    moveWithArrows(byId("lines"));
   }
 
-  /** With no `line`, the hottest is chosen. */
-  show(index, line = null) {
-    Object.assign(this, { index, line });
-    const codes = this.profile.codes.filter((code) => code.functions.includes(index));
-    const options = codes.map((code) => new Option(code.title, this.profile.codes.indexOf(code)));
-    byId("signature").replaceChildren(...options);
-    this.update(true);
+  /**
+   * `subject` has a function's `index` or else null, with a `name` and a `place`. It may have a
+   * `signature`, a `line`, a `finding` and a `fix`. With no line, the hottest is chosen.
+   */
+  show({ index, name, place, signature = 0, line = null, finding, fix }) {
+    const known = this.profile.signaturesOf[index] ?? new Map();
+    // A signature that was compiled but never ran is offered too, with no shares.
+    const choices = new Map(signature && known.size ? [[signature, false], ...known] : known);
+    const options = [...choices].map(([number, isGuest]) => {
+      const types = this.profile.signatures[number];
+      return new Option(isGuest ? `inlined in code for ${types}` : types, number);
+    });
+    const chosen = choices.size > 1 ? signature : 0;
+    byId("signature").replaceChildren(new Option("All signatures", 0), ...options);
+    Object.assign(byId("signature"), { value: chosen, hidden: choices.size < 2 });
+    this.subject = { index, name, place, signature: chosen, line, finding, fix };
+    this.#draw();
+    this.machine.show(this.subject);
+    const row = byId("lines").querySelector(".chosen");
+    const next = row?.nextElementSibling;
+    if (row && !fix) scrollToRow(row, next?.matches(".noted") ? next : row);
+    else byId("lines").closest(".scroll").scrollTop = 0;
   }
 
-  update(scrolls = false) {
-    if (this.index === null) return;
-    // Instructions have time, and no bytes.
-    byId("machine").hidden = !byId("signature").length || !this.profile.measure.isTime;
-    this.#drawLines(scrolls);
-    if (!byId("machine").hidden) this.#drawCode(scrolls);
+  update() {
+    if (!this.subject) return;
+    this.#draw();
+    this.machine.update();
   }
 
-  #drawLines(scrolls) {
-    const { profile, index } = this;
-    const { name, kind, place, note, lines, file } = profile.functions[index];
-    const title = make("span", {}, name);
-    const { isTime, what, amounts, total: whole } = profile.measure;
-    const unusual = profile.isComparison ? "the new time" : !isTime && what;
-    const facts = [kind, place, unusual && `shares of ${unusual}`];
-    byId("source-title").replaceChildren(
-      profile.isComparison ? title : withSwatch(title, kind),
-      make("span", { className: "quiet" }, facts.filter(Boolean).join(" · ")),
-    );
-    // Key 0 takes the frames of other functions, and those with no line.
-    const keyOfLine = new Map(lines.map((line, row) => [line, row + 1]));
-    const keys = profile.frameLine.map((line, frame) =>
-      profile.frameFunction[frame] === index ? (keyOfLine.get(line) ?? 0) : 0,
-    );
-    const { self, total } = profile.sums(keys, lines.length + 1, amounts);
-    const hottest = total.subarray(1).reduce((most, amount) => Math.max(most, amount), 0);
-    this.line ??= lines[total.indexOf(hottest, 1) - 1];
+  #draw() {
+    const { profile, subject } = this;
+    const { index, signature, finding, fix } = subject;
+    const shown = profile.functions[index] ?? { ...subject, ...UNSAMPLED };
+    const { note, lines, file } = shown;
+    const { self, total } = this.#sumsByLine(lines);
+    this.#drawTitle(shown);
+    const hottest = largest(total);
+    subject.line ??= lines[total.indexOf(hottest)] ?? null;
+    const findings =
+      index === null ? [finding].filter(Boolean) : this.findings.inFunction(index, signature);
+    const noteRow = (each) => proseRow("noted", this.findings.note(each));
     const rows = lines.flatMap((line, row) => {
-      const shares = [self, total].map((sums) => heatCell(sums[row + 1], whole, hottest));
-      const number = make("button", { type: "button", tabIndex: total[row + 1] ? 0 : -1 }, line);
-      const text = cell("", profile.files[file]?.[line] ?? "");
-      const properties = { className: line === this.line ? "chosen" : "" };
-      const element = make("tr", properties, ...shares, cell("number quiet", number), text);
+      const number = make("button", { type: "button", ariaLabel: `Line ${line}` }, line);
+      const element = make(
+        "tr",
+        { className: line === subject.line ? "chosen" : "" },
+        ...heatCells(self[row], total[row], this.selection.measure.total, hottest),
+        cell("number quiet", number),
+        sourceCell(profile.files[file]?.[line] ?? ""),
+      );
+      element.classList.toggle("counted", Boolean(finding?.lines.includes(line)));
       element.onclick = () => this.#chooseLine(line, element);
       const isAfterGap = !note && row > 0 && line > lines[row - 1] + 1;
-      return isAfterGap ? [gap(), element] : [element];
+      const notes = findings.filter((each) => each.line === line).map(noteRow);
+      return [...(isAfterGap ? [gapRow()] : []), element, ...notes];
     });
-    const head = rows.length ? [heading("self", "total", "line")] : [];
-    byId("lines").replaceChildren(...(note ? [prose(note)] : []), ...head, ...rows);
-    if (scrolls) scrollToRow(byId("lines").querySelector(".chosen"));
+    byId("lines").replaceChildren(
+      ...(note ? [proseRow("", note)] : []),
+      ...findings.filter((each) => !lines.includes(each.line)).map(noteRow),
+      ...(rows.length ? [titleRow("self", "total", "line", "source")] : []),
+      ...rows,
+    );
+    setTabStop(byId("lines"));
+    const isShown = (each) => each === fix || (index !== null && each.index === index);
+    byId("fix").replaceChildren(...profile.fixes.filter(isShown).map(fixNote));
+  }
+
+  /** Self and total by `keyOf(frame)`, which is below `count`, for the subject's frames alone. */
+  #sums(keyOf, count) {
+    const { frameFunction, frameSignature } = this.profile;
+    const { index, signature } = this.subject;
+    const keys = frameFunction.map((own, frame) => {
+      const isOwn = own === index && (!signature || frameSignature[frame] === signature);
+      return (isOwn ? keyOf(frame) : null) ?? count;
+    });
+    const { self, total } = this.profile.sums(this.selection.measure.amounts, keys, count + 1);
+    return { self: self.subarray(0, count), total: total.subarray(0, count) };
+  }
+
+  #sumsByLine(lines) {
+    const rowOf = new Map(lines.map((line, row) => [line, row]));
+    return this.#sums((frame) => rowOf.get(this.profile.frameLine[frame]), lines.length);
+  }
+
+  #drawTitle({ name, kind, place }) {
+    const { isComparison } = this.profile;
+    const { self, total } = this.#sums(() => 0, 1);
+    const share = ([amount]) => percent(amount, this.selection.measure.total);
+    const shares = isComparison
+      ? "shares of the new time"
+      : `${share(self)} self, ${share(total)} total`;
+    const title = make("span", { className: "name", title: name }, name);
+    byId("source-title").replaceChildren(
+      isComparison || !kind ? title : withSwatch(title, kind),
+      make(
+        "span",
+        { className: "quiet" },
+        ["", kind, place, shares].filter((x, at) => x || !at).join(" · "),
+      ),
+    );
   }
 
   #chooseLine(line, element) {
-    this.line = line;
+    this.subject.line = line;
     byId("lines").querySelector(".chosen")?.classList.remove("chosen");
     element.classList.add("chosen");
-    if (!byId("machine").hidden) this.#drawCode(true);
+    this.machine.show(this.subject);
   }
+}
 
-  /** A call has the time of all that it calls, unless that is generated code too. */
-  #timesIn(codeIndex, rowCount) {
-    const { spots, spotCode, spotRow } = this.profile;
-    const times = new Float64Array(rowCount);
-    spots.forEach((seconds, spot) => {
-      if (spotCode[spot] === codeIndex + 1) times[spotRow[spot]] += seconds;
-    });
-    return times;
-  }
-
-  #drawCode(scrolls) {
-    const codeIndex = Number(byId("signature").value);
-    const { rows, origins, note } = this.profile.codes[codeIndex];
-    const times = this.#timesIn(codeIndex, rows.length);
-    const hottest = times.reduce((most, seconds) => Math.max(most, seconds), 0);
-    const elements = [...(note ? [prose(note)] : []), heading("share", "offset")];
-    let [lastOrigin, target, targetTime] = [null, null, -1];
-    rows.forEach(({ offset, text, origin, depth, loop }, row) => {
-      const nesting = () => make("span", { className: "nesting" }, "│ ".repeat(depth));
-      const remark = (className, words) =>
-        make("tr", { className }, cell(""), cell(""), cell("", nesting(), words));
-      if (loop) elements.push(remark("remark loop", loop));
-      const [index, line, source] = origins[origin] ?? [];
-      if (line && (loop || origin !== lastOrigin))
-        elements.push(remark("remark", `${line}: ${source}`));
-      lastOrigin = origin;
-      const isChosen = index === this.index && line === this.line;
-      const element = make(
-        "tr",
-        { className: offset === null ? "remark" : isChosen ? "chosen" : "" },
-        heatCell(times[row], this.profile.total, hottest),
-        cell("number quiet", offset === null ? "…" : offset.toString(16)),
-        cell("", nesting(), text),
-      );
-      elements.push(element);
-      if (isChosen && times[row] > targetTime) [target, targetTime] = [element, times[row]];
-    });
-    byId("instructions").replaceChildren(...elements);
-    if (scrolls) scrollToRow(target);
-  }
+/** A line that is too long goes on under its own start. */
+function sourceCell(text) {
+  const element = cell("text", text);
+  element.style.setProperty("--indent", `${text.length - text.trimStart().length + 2}ch`);
+  return element;
 }

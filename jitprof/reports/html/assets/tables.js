@@ -1,79 +1,11 @@
-// The sortable tables of functions, of compiles and of the lines that allocate.
+// The table under the graph: of functions, of compiles, or of the lines that allocate.
 
-import { byId, cell, make, percent, signed, sizeText, withSwatch } from "./dom.js";
+import { byId, counted, percent, signed, sizeText, sum } from "./dom.js";
+import { column, SortedTable } from "./sorted.js";
 
-const ROWS_AT_A_TIME = 200;
-
-/** Each table, and the measure that goes with it. */
-export const MEASURE_OF_TABLE = {
-  functions: "time",
-  compiles: "time",
-  peak: "peak",
-  end: "end",
-  churn: "allocated",
-};
-
-/** A column has a `title`, a `value` to sort by and, for a number, a way to `write` it. */
-class SortedTable {
-  #shown = ROWS_AT_A_TIME;
-
-  constructor(id, columns, onChoose) {
-    Object.assign(this, { table: byId(id), columns, onChoose, rows: [] });
-    this.heads = columns.map((column) => {
-      const button = make("button", { type: "button" }, column.title);
-      button.onclick = () => this.#sortBy(column);
-      return make("th", { className: column.write ? "number" : "", scope: "col" }, button);
-    });
-    this.body = make("tbody");
-    this.table.append(make("thead", {}, make("tr", {}, ...this.heads)), this.body);
-    this.#sortBy(columns[0]);
-  }
-
-  show(rows) {
-    this.rows = rows;
-    this.#draw();
-  }
-
-  #sortBy(column) {
-    this.descends = column === this.order ? !this.descends : Boolean(column.write);
-    this.order = column;
-    this.heads.forEach((head, index) => {
-      const direction = this.descends ? "descending" : "ascending";
-      head.ariaSort = this.columns[index] === column ? direction : "none";
-    });
-    this.#draw();
-  }
-
-  #draw() {
-    const { value, write } = this.order;
-    const compare = (a, b) => (write ? value(a) - value(b) : value(a).localeCompare(value(b)));
-    this.rows.sort((a, b) => (this.descends ? compare(b, a) : compare(a, b)));
-    this.body.replaceChildren(...this.rows.slice(0, this.#shown).map((row) => this.#element(row)));
-    if (this.rows.length > this.#shown) this.#offerMore();
-  }
-
-  #element(row) {
-    const cells = this.columns.map(({ title, value, write }) => {
-      if (write) return cell("number", write(value(row)));
-      if (title !== "Function") return cell("quiet", value(row));
-      const name = withSwatch(
-        make("button", { type: "button", title: row.name }, row.name),
-        row.colour || row.kind,
-      );
-      return cell("name", name);
-    });
-    return make("tr", { onclick: () => this.onChoose(row) }, ...cells);
-  }
-
-  #offerMore() {
-    const more = make("button", { type: "button" }, `${this.rows.length - this.#shown} more…`);
-    more.onclick = () => {
-      this.#shown += ROWS_AT_A_TIME;
-      this.#draw();
-    };
-    this.body.append(make("tr", {}, make("td", { colSpan: this.columns.length }, more)));
-  }
-}
+const MEMORY_TITLES = { peak: "At the peak", end: "At the end", churn: "Churned" };
+const COMPILE_PHASES = ["Typing", "Lowering", "LLVM"];
+const MOST_CALLERS = 10;
 
 // A comparison's legend has these colours, and Python's blue would read as "faster".
 const colourOfChange = (seconds) =>
@@ -83,15 +15,16 @@ const roughly = (count) =>
   count.toLocaleString("en", { maximumSignificantDigits: 2, roundingMode: "halfEven" });
 /** The same as Python's `margin_text`. */
 const marginText = (bytes) =>
-  bytes === null ? "±?" : bytes ? `±${sizeText(Math.max(bytes, 1e5))}` : "exact";
-const column = (title, field, write) => ({ title, value: (row) => row[field], write });
+  Number.isNaN(bytes) ? "±?" : bytes ? `±${sizeText(Math.max(bytes, 1e5))}` : "exact";
 
 export class Tables {
-  constructor(profile, onChoose, onReveal) {
-    Object.assign(this, { profile, onReveal });
-    const share = (seconds) => percent(seconds, profile.total);
-    const [unit, amount] = profile.hasCounts ? ["count", profile.write] : ["s", fixed];
-    const times = profile.isComparison
+  constructor(selection, onChoose) {
+    Object.assign(this, { selection, profile: selection.profile });
+    const { isComparison, hasCounts, write, memory } = this.profile;
+    const share = (amount) => percent(amount, selection.measure.total);
+    const [unit, amount] = hasCounts ? ["count", write] : ["s", fixed];
+    const [name, place] = [column("Function", "name"), column("Location", "place")];
+    const times = isComparison
       ? [
           column("Change", "change", signed),
           column(`Old ${unit}`, "old", amount),
@@ -99,64 +32,120 @@ export class Tables {
         ]
       : [
           column("Self", "self", share),
+          column(`Self ${unit}`, "self", amount),
           column("Total", "total", share),
-          column(unit, "self", amount),
         ];
-    const [name, place] = [column("Function", "name"), column("Location", "place")];
-    this.functions = new SortedTable("functions", [...times, name, place], onChoose);
-    const phases = ["Typing", "Lowering", "LLVM"].map((title) =>
-      column(title, title.toLowerCase(), fixed),
-    );
-    const details = [column("Cache", "cache"), column("Signature", "signature"), place];
-    this.compiles = new SortedTable(
-      "compiles",
-      [column("Seconds", "seconds", fixed), name, ...phases, ...details],
-      onChoose,
-    );
-    byId("show-compiles").hidden = !profile.compiles.length;
-    const where = [name, place, column("Heap", "heap"), column("Called from", "callers")];
-    const sites = profile.memory?.sites ?? {};
-    const hasProcesses = Object.values(sites).some(([row]) => row?.process);
-    if (hasProcesses) where.unshift(column("Process", "process", String));
-    const blocks = column("Blocks", "blocks", roughly);
-    const margin = column("Margin", "margin", marginText);
-    const amounts = {
-      peak: [column("At the peak", "bytes", sizeText), margin],
-      end: [column("At the end", "bytes", sizeText), margin],
-      churn: [column("Churned", "bytes", sizeText), margin, blocks],
+    const columns = {
+      functions: [...times, name, place],
+      compiles: [
+        column("Seconds", "seconds", fixed),
+        ...[name, column("Signature", "types")],
+        ...COMPILE_PHASES.map((title) => column(title, title, fixed)),
+        ...[column("Cache", "cache"), place],
+      ],
     };
-    this.sites = Object.entries(sites).map(([id, rows]) => [
-      new SortedTable(id, [...amounts[id], ...where], onChoose),
-      rows,
-    ]);
-    byId("memory").hidden = !profile.memory;
-    for (const id in MEASURE_OF_TABLE) byId(`show-${id}`).onclick = () => this.reveal(id);
-  }
-
-  reveal(chosen) {
-    for (const id in MEASURE_OF_TABLE) {
-      byId(id).hidden = id !== chosen;
-      byId(`show-${id}`).ariaPressed = id === chosen;
+    for (const [id, title] of Object.entries(MEMORY_TITLES)) {
+      columns[id] = [
+        column(title, "bytes", sizeText),
+        column("Margin", "margin", marginText),
+        id === "churn" ? column("Blocks", "blocks", roughly) : column("Share", "bytes", share),
+        ...(memory?.sites[0]?.pid ? [column("Process", "pid", String)] : []),
+        ...[name, place, column("Heap", "heap"), column("Called from", "callers")],
+      ];
     }
-    this.onReveal(MEASURE_OF_TABLE[chosen]);
+    this.tables = {};
+    for (const id in columns) this.tables[id] = new SortedTable(id, columns[id], onChoose);
   }
 
-  /** `isFound` is null without a search, and `range` without a time range. */
-  update(isFound, range) {
-    const { functions, frameFunction, oldSeconds, compiles } = this.profile;
-    const { self, total } = this.profile.sums(frameFunction, functions.length);
-    const old = oldSeconds && this.profile.sums(frameFunction, functions.length, oldSeconds);
+  /** Shows the selection, and says in the search's readout what the table then holds. */
+  update() {
+    const { measure, words } = this.selection;
+    const hasCompiles = measure.name === "compiling" && this.profile.compiles.length > 0;
+    byId("by-function").parentElement.hidden = !hasCompiles;
+    const showsCompiles = hasCompiles && !byId("by-function").checked;
+    const id = showsCompiles ? "compiles" : measure.isTime ? "functions" : measure.name;
+    const [noun, rows] = showsCompiles
+      ? ["signature", this.#compiles()]
+      : measure.isTime
+        ? ["function", this.#functions()]
+        : ["line", this.#sites()];
+    for (const each in this.tables) byId(each).hidden = each !== id;
+    this.shown = this.tables[id];
+    this.shown.show(rows);
+    const found = sum(measure.amounts.filter((_, stack) => this.selection.findsStack(stack)));
+    const amount = showsCompiles
+      ? measure.write(sum(rows.map(({ seconds }) => seconds)))
+      : percent(found, measure.total);
+    const readout = rows.length ? `${counted(rows.length, noun)}, ${amount}` : "Nothing found";
+    byId("matches").textContent = words ? readout : "";
+  }
+
+  #functions() {
+    const { profile, selection } = this;
+    const { functions, frameFunction, oldSeconds } = profile;
+    const { self, total } = profile.sums(
+      selection.measure.amounts,
+      frameFunction,
+      functions.length,
+    );
+    const old = oldSeconds && profile.sums(oldSeconds, frameFunction, functions.length);
     const rows = functions.map(({ name, kind, place }, index) => {
       const times = { self: self[index], total: total[index], old: old?.self[index] ?? 0 };
       const change = times.self - times.old;
       return { index, name, kind, place, ...times, change, colour: old && colourOfChange(change) };
     });
-    const kept = rows.filter((row) => (row.total || row.old) && (isFound?.[row.index] ?? true));
-    this.functions.show(kept.sort((a, b) => b.total - a.total));
-    const overlaps = ([start, end]) => !range || (start < range[1] && end > range[0]);
-    this.compiles.show(compiles.filter((row) => row.spans.some(overlaps)));
-    for (const [table, sites] of this.sites) {
-      table.show(sites.filter((row) => !isFound || isFound[row.index]));
-    }
+    const kept = rows.filter((row) => (row.total || row.old) && selection.finds(row));
+    return kept.sort((a, b) => b.total - a.total);
+  }
+
+  #compiles() {
+    const { profile, selection } = this;
+    const rows = profile.compiles.map((row) => {
+      const [times, cache] = [new Float64Array(4), [0, 0]];
+      for (const piece of row.pieces) {
+        const share = selection.shareOfCompile(piece);
+        for (const at of times.keys()) times[at] += (share * piece.times[at]) / 1e9;
+        for (const at of cache.keys()) cache[at] += share && (piece.cache?.[at] ?? 0);
+      }
+      const [hits, misses] = cache;
+      const uses = [
+        hits && counted(hits, "hit"),
+        misses && `${misses} miss${misses > 1 ? "es" : ""}`,
+      ];
+      return {
+        ...row,
+        ...Object.fromEntries(COMPILE_PHASES.map((title, at) => [title, times[at]])),
+        seconds: sum(times),
+        types: profile.signatures[row.signature],
+        cache: uses.filter(Boolean).join(", "),
+      };
+    });
+    return rows.filter((row) => row.seconds && selection.finds(row));
+  }
+
+  /** A line that allocates for several callers has a row under it for each. */
+  #sites() {
+    const { memory, stackCount } = this.profile;
+    const { name, amounts } = this.selection.measure;
+    const first = stackCount - memory.site.length;
+    const isKept = (at) => amounts[first + at] && this.selection.findsStack(first + at);
+    const sizes = (members) => ({
+      bytes: sum(members.map((at) => amounts[first + at])),
+      margin: Math.sqrt(sum(members.map((at) => (memory.margins[name][at] ?? Number.NaN) ** 2))),
+      blocks: sum(members.map((at) => memory.blocks[at])),
+    });
+    const bySite = Map.groupBy([...memory.site.keys()].filter(isKept), (at) => memory.site[at]);
+    return [...bySite].map(([site, members]) => {
+      const parts = [...Map.groupBy(members, (at) => memory.chain[at])]
+        .map(([chain, own]) => ({ ...memory.chains[chain], ...sizes(own) }))
+        .sort((a, b) => b.bytes - a.bytes);
+      const heaps = new Set(members.map((at) => memory.heap[at]));
+      const heap = heaps.size > 1 ? "mixed" : [...heaps][0];
+      const row = { ...memory.sites[site], ...sizes(members), heap };
+      if (parts.length === 1) return { ...row, callers: parts[0].callers };
+      const named = (part) => ({ ...part, name: part.callers || "(no caller)", callers: "" });
+      const callers = counted(parts.length, "caller");
+      return { ...row, callers, parts: parts.slice(0, MOST_CALLERS).map(named) };
+    });
   }
 }
