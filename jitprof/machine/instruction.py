@@ -1,6 +1,8 @@
 """One machine instruction, in terms that hold for every architecture."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from enum import Enum, Flag, auto
 
 
@@ -67,6 +69,15 @@ class Instruction:
     def text(self) -> str:
         text = f"{self.mnemonic} {self.operands}".rstrip()
         return f"{text}  ; {self.comment}" if self.comment else text
+
+
+def with_role(
+    instruction: Instruction, roles: Iterable[tuple[re.Pattern[str], Role]]
+) -> Instruction:
+    """With the role of the first pattern that matches the start of its text."""
+    text = instruction.text
+    role = next((role for pattern, role in roles if pattern.match(text)), None)
+    return replace(instruction, roles=role) if role else instruction
 
 
 def undecoded(offset: int, data: bytes) -> Instruction:

@@ -2,8 +2,8 @@
 
 import ctypes
 import sys
-from collections.abc import Mapping, MutableSequence, Sequence, Set
-from typing import Any
+from collections.abc import Iterator, Mapping, MutableSequence, Sequence, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,18 @@ from jitprof.tuning.arguments import Arguments, Call
 DEFAULT_TOLERANCE = 1e-9
 _UNITS_IN_LAST_PLACE = 8
 _M_PERTURB = -6
-_SLIGHT_ERROR, _SLIGHTLY = 1e-3, "differs by"
+_SLIGHT_ERROR = 1e-3
 
 Outcome = dict[str, Any]
 """What a call returned, and then each argument as the call left it, by a name for people."""
+
+
+class Difference(NamedTuple):
+    """How one outcome departs from another."""
+
+    words: str
+    is_slight: bool = False
+    """Whether it is one of rounding, which a wider tolerance would accept."""
 
 
 def outcome_of_call(kernel: Any, call: Call) -> Outcome:
@@ -38,17 +46,16 @@ def outcome_of(result: object, names: Sequence[str], values: Sequence[object]) -
     return {"the result": _plain(result), **named}
 
 
-def difference(expected: Outcome, found: Outcome, tolerance: float | None) -> str | None:
-    """The first one, in words. Floats agree within `tolerance`, or else within their default."""
+def differences(expected: Outcome, found: Outcome, tolerance: float | None) -> Iterator[Difference]:
+    """Floats agree within `tolerance`, or else within their default."""
     for name, value in expected.items():
-        if problem := _difference(value, found[name], tolerance):
-            return f"{name} {problem}"
-    return None
+        for each in _differences(value, found[name], tolerance):
+            yield each._replace(words=f"{name} {each.words}")
 
 
-def is_slight(problem: str) -> bool:
-    """Whether a `difference` is one of rounding, which a wider tolerance would accept."""
-    return _SLIGHTLY in problem
+def difference(expected: Outcome, found: Outcome, tolerance: float | None) -> str | None:
+    """The first of the `differences`, in words."""
+    return next((each.words for each in differences(expected, found, tolerance)), None)
 
 
 def _plain(value: Any) -> Any:
@@ -70,27 +77,33 @@ def _plain(value: Any) -> Any:
     return "a function" if callable(value) else repr(value)
 
 
-def _difference(expected: Any, found: Any, tolerance: float | None) -> str | None:
+def _differences(expected: Any, found: Any, tolerance: float | None) -> Iterator[Difference]:
     if type(expected) is not type(found):
-        return "has another type"
-    if isinstance(expected, list):
-        if len(expected) != len(found):
-            return "has another length"
-        pairs = zip(expected, found, strict=True)
-        return next(filter(None, (_difference(*pair, tolerance) for pair in pairs)), None)
-    if not isinstance(expected, np.ndarray):
-        return None if expected == found else "differs"
+        yield Difference("has another type")
+    elif isinstance(expected, np.ndarray):
+        yield from filter(None, [_array_difference(expected, found, tolerance)])
+    elif not isinstance(expected, list):
+        yield from [Difference("differs")] * (expected != found)
+    elif len(expected) != len(found):
+        yield Difference("has another length")
+    else:
+        for one, other in zip(expected, found, strict=True):
+            yield from _differences(one, other, tolerance)
+
+
+def _array_difference(expected: Any, found: Any, tolerance: float | None) -> Difference | None:
     if (expected.dtype, expected.shape) != (found.dtype, found.shape):
-        return "has another type or shape"
+        return Difference("has another type or shape")
     if expected.tobytes() == found.tobytes():
         return None
     if expected.dtype.kind not in "fc":
-        return None if np.array_equal(expected, found) else "differs"
+        return None if np.array_equal(expected, found) else Difference("differs")
     error = _relative_error(expected.ravel(), found.ravel())
     limit = max(DEFAULT_TOLERANCE, _UNITS_IN_LAST_PLACE * float(np.finfo(expected.dtype).eps))
     if error <= (limit if tolerance is None else tolerance):
         return None
-    return f"{_SLIGHTLY} {error:.1g} of its size" if error < _SLIGHT_ERROR else "differs"
+    is_slight = error < _SLIGHT_ERROR
+    return Difference(f"differs by {error:.1g} of its size" if is_slight else "differs", is_slight)
 
 
 def _relative_error(expected: Any, found: Any) -> float:

@@ -68,10 +68,10 @@ def run_job(
     request, answer, output = (folder / name for name in ("request", "answer", "output"))
     save(request, (job, arguments, keywords))
     answer.unlink(missing_ok=True)
-    environment = {**setting.environment, "NUMBA_CACHE_DIR": str(folder / "cache")}
-    # Without it, entries go beside their source: those of trials into this folder too.
-    if "NUMBA_CACHE_DIR" not in setting.environment:
-        del environment["NUMBA_CACHE_DIR"]
+    environment = dict(setting.environment)
+    # Trials must stay out of the user's cache. By default, entries go beside their source here.
+    if "NUMBA_CACHE_DIR" in environment:
+        environment["NUMBA_CACHE_DIR"] = str(folder / "cache")
     search_path = [*map(str, setting.search_path), str(Path(__file__).parents[2])]
     try:
         with output.open("wb") as log:

@@ -17,7 +17,7 @@ from numba.core.registry import CPUDispatcher
 
 from jitprof.analysis.syntax.kernel import Kernel, parse_kernel, walk
 from jitprof.runtimes.numba.internals import is_numba_file
-from jitprof.sources.freshness import compiles_to
+from jitprof.sources.freshness import compiles_to, with_nested
 from jitprof.sources.reading import command_code
 
 _PACKAGES = ("numpy", "numba", "math", "cmath", "random")
@@ -144,10 +144,7 @@ def compile_all(definitions: Sequence[Definition], files: Sequence[str], **optio
 
 
 def _values_of(function: FunctionType) -> dict[str, Any]:
-    codes, names = [function.__code__], set[str]()
-    for code in codes:
-        names.update(code.co_names)
-        codes += (each for each in code.co_consts if inspect.iscode(each))
+    names = {name for code in with_nested([function.__code__]) for name in code.co_names}
     values = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return values | {name: cell.cell_contents for name, cell in cells}

@@ -63,6 +63,11 @@ class Draft:
         """Each comes before those inside it."""
         return [each for each in self.kernel.loops if self.is_hot(each)]
 
+    @property
+    def hot_nests(self) -> list[SourceLoop]:
+        """The hot loops that are inside no other."""
+        return [each for each in self.hot_loops if not self.kernel.loops_around(each)]
+
     def fresh(self, name: str, taken: Iterable[str] = ()) -> str:
         """That name, or else one like it, which the function does not use."""
         used = {

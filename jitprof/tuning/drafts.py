@@ -20,7 +20,9 @@ _SHORT = 8
 def first_drafts(subject: Subject, survey: Survey, editable: Collection[int]) -> list[Draft]:
     """One for each definition. Only those at the `editable` positions have hot lines."""
     definitions = subject.definitions
-    kernels = [x.parsed(types) for x, types in zip(definitions, survey.variables, strict=True)]
+    pairs = zip(definitions, survey.variables, strict=True)
+    plain = [Draft(*each, frozenset(), Facts()) for each in pairs]
+    kernels = [each.kernel for each in plain]
     writes, names = writes_of(definitions, kernels), kernels[0].parameters
     overlapping: list[set[frozenset[str]]] = [set() for _ in definitions]
     overlapping[0] = {
@@ -31,8 +33,7 @@ def first_drafts(subject: Subject, survey: Survey, editable: Collection[int]) ->
             for callee, pair in _overlapping_arguments(subject, kernels, at, overlapping[at]):
                 overlapping[callee].add(pair)
     short = Counter(x for shape in survey.shapes.values() for x in shape[-1:] if 1 < x <= _SHORT)
-    pairs = zip(definitions, survey.variables, strict=True)
-    plain, drafts = [Draft(*each, frozenset(), Facts()) for each in pairs], []
+    drafts = []
     for at, (definition, kernel) in enumerate(zip(definitions, kernels, strict=True)):
         given = dict(enumerate(names)) if at == 0 else {}
         contiguous = {x for n, x in given.items() if n in survey.contiguous}

@@ -24,7 +24,7 @@ class Editor:
     """The analysis is of Python's own tree, so this finds LibCST's nodes by position."""
 
     def __init__(self, text: str, first_line: int, kernel: Kernel) -> None:
-        self._lines, self._first_line, self._kernel = text.split("\n"), first_line, kernel
+        self._lines, self._first_line = text.split("\n"), first_line
         prefix = "if 1:\n" if kernel.tree.col_offset else "\n"
         wrapper = MetadataWrapper(cst.parse_module(f"{prefix}{text}\n"))
         self._module = wrapper.module

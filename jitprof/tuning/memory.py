@@ -13,6 +13,7 @@ from jitprof.analysis.syntax.types import (
     FLOAT_FUNCTIONS,
     REDUCTIONS,
     SAME_TYPE_FUNCTIONS,
+    UNKNOWN,
     called_name,
     parse_type,
 )
@@ -129,7 +130,7 @@ def owners_in(kernel: Kernel, overlapping: Iterable[frozenset[str]]) -> dict[str
                     sources = [
                         owners.get(x) or {x}
                         for x in names
-                        if not kernel.types.get(x, parse_type("")).is_number
+                        if not kernel.types.get(x, UNKNOWN).is_number
                     ]
                     owners[name] |= set().union(*sources) - {"np", "numpy"} or {value}
     # Names that only change places are apart from each other, but each may be what another was.

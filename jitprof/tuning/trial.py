@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from numba.core.dispatcher import OmittedArg
 from numba.core.errors import NumbaError
 
-from jitprof.tuning.agreement import Outcome, difference, is_slight, outcome_of_call
+from jitprof.tuning.agreement import Outcome, differences, outcome_of_call
 from jitprof.tuning.arguments import Arguments, Call
 from jitprof.tuning.definitions import Definition, compile_all, first_line
 from jitprof.tuning.subject import Subject
@@ -53,13 +53,13 @@ def trial(
         kernel(*Arguments(checks[0][0]).values)
         first_call = time.perf_counter() - began
         repeated = list(enumerate(checks)) * (_PARALLEL_REPEATS if is_parallel else 1)
-        found = (
-            (at, difference(x, outcome_of_call(kernel, call), tolerance))
-            for at, (call, x) in repeated
-        )
-        problems = [each + " on other arguments" * bool(at) for at, each in found if each]
-        if grave := [each for each in problems if not is_slight(each)]:
-            yield Measurement("differs", grave[0])
+        problems = [
+            each._replace(words=each.words + " on other arguments" * bool(at))
+            for at, (call, expected) in repeated
+            for each in differences(expected, outcome_of_call(kernel, call), tolerance)
+        ]
+        if grave := [each for each in problems if not each.is_slight]:
+            yield Measurement("differs", grave[0].words)
             return
     except NumbaError as error:
         yield Measurement("failed", f"it does not compile: {first_line(error)}")
@@ -71,8 +71,9 @@ def trial(
             own_files = source_files(subject.definitions, folder / "original")
             original = compile_all(subject.definitions, own_files, cache=True)
             timing = gain(original, kernel, subject.calls[0], is_parallel)
-        verdict = ("differs", f"{problems[0]}, more than the tolerance") if problems else ("", "")
-        yield Measurement(*verdict, *timing, first_call, bool(kernel.stats.cache_hits))
+        problem = f"{problems[0].words}, more than the tolerance" if problems else ""
+        verdict = "differs" if problems else ""
+        yield Measurement(verdict, problem, *timing, first_call, bool(kernel.stats.cache_hits))
 
 
 def _compiled(

@@ -25,9 +25,10 @@ class Kernels:
 
     def around(self, file: str | None, line: int | None) -> Kernel | None:
         """The sampled function that has this line, if there is one."""
-        for code in {each.place.code for each in self._profile._code_samples}:
+        codes = {each.place.code for each in self._profile._code_samples}
+        for code in (each for each in codes if each.file == file):
             kernel = self.of(Frame(code.name, "jit", code.file, code.first_line), code)
-            if kernel and code.file == file and line in lines_of(kernel.tree):
+            if kernel and line in lines_of(kernel.tree):
                 return kernel
         return None
 

@@ -204,10 +204,11 @@ def _outer_variable(hot: HotLoop, line: Line, access: Access) -> str | None:
     """That of a loop around this one which goes along the array's memory, and is no short one."""
     definitions = definitions_in(line.kernel)
     for header in map(range_of, line.kernel.loops_around(hot.statement) if hot.statement else ()):
-        is_short = (
-            header and isinstance(header.stop, ast.Constant) and header.stop.value in range(9)
-        )
-        if header and not is_short and movement(access, header.variable, definitions) == "along":
+        if (
+            header
+            and not header.is_short
+            and movement(access, header.variable, definitions) == "along"
+        ):
             return header.variable
     return None
 

@@ -9,7 +9,14 @@ from jitprof.analysis.findings.hot_loops import HotLoop, Line
 from jitprof.analysis.syntax.accesses import Access, accesses_in
 from jitprof.analysis.syntax.carried import float_total, recurrences_in
 from jitprof.analysis.syntax.indices import may_be_negative
-from jitprof.analysis.syntax.kernel import assigned_in, names_in, quoted, quoted_names, range_of
+from jitprof.analysis.syntax.kernel import (
+    assigned_in,
+    divisors_among,
+    names_in,
+    quoted,
+    quoted_names,
+    range_of,
+)
 from jitprof.analysis.syntax.types import REDUCTIONS, called_name
 from jitprof.machine.instruction import Role
 from jitprof.runtimes.llvm.replay import Verdict
@@ -139,8 +146,8 @@ def _obstacle(hot: HotLoop, name: str) -> Diagnosis | None:
             fields = signed
         elif name == "bounds_check" and accesses:
             message = f"a loop can raise at {quoted(accesses[0].node)}, so it runs scalar"
-        elif name == "division_check" and (divisor := _divisor(line)):
-            message = f"a loop raises if {quoted(divisor)} is zero, so it runs scalar"
+        elif name == "division_check" and (divisors := divisors_among(line.nodes)):
+            message = f"a loop raises if {quoted(divisors[0])} is zero, so it runs scalar"
         elif name in ("reduction_order", "nan_order") and (
             total := _accumulator(line, name, bool(hot.statement))
         ):
@@ -171,15 +178,6 @@ def _signed_index(line: Line, accesses: list[Access]) -> dict[str, str] | None:
                     "index": quoted(index),
                     "fixed": quoted(f"{access.name}[{', '.join(cast)}]"),
                 }
-    return None
-
-
-def _divisor(line: Line) -> ast.expr | None:
-    for node in line.nodes:
-        if isinstance(getattr(node, "op", None), ast.Div | ast.FloorDiv | ast.Mod):
-            divisor = getattr(node, "right", None) or getattr(node, "value", None)
-            if not isinstance(divisor, ast.Constant):
-                return divisor
     return None
 
 

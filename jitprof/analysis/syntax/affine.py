@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 
-from jitprof.analysis.syntax.kernel import Kernel, assigned_in, names_in, range_of
+from jitprof.analysis.syntax.kernel import Kernel, names_in, range_of
 from jitprof.analysis.syntax.types import called_name
-from jitprof.base.polynomials import Polynomial, plus, product
+from jitprof.base.polynomials import Polynomial, factors_in, plus, product
 
 Index = Polynomial[str]
 """Each factor is a name, or the text of an expression that is no sum or product."""
@@ -32,7 +32,7 @@ def definitions_in(kernel: Kernel) -> dict[str, ast.expr]:
             is_stable = all(bindings[x] <= 1 or x in counters for x in names_in(statement.value))
             if is_stable and kernel.type_of(store).is_integer and _is_arithmetic(statement.value):
                 found[store.id] = statement.value
-    return {x: value for x, value in found.items() if x not in names_in(value) | assigned_in(value)}
+    return {x: value for x, value in found.items() if x not in names_in(value)}
 
 
 def index_of(node: ast.expr, definitions: Mapping[str, ast.expr], depth: int = 0) -> Index:
@@ -57,7 +57,7 @@ def index_of(node: ast.expr, definitions: Mapping[str, ast.expr], depth: int = 0
 
 def names_behind(index: Index) -> set[str]:
     """The names in its factors."""
-    factors = {factor for factors in index for factor in factors}
+    factors = set(factors_in(index))
     return names_in(*(ast.parse(f"_[{each}]", mode="eval") for each in factors)) - {"_"}
 
 

@@ -11,6 +11,7 @@ from jitprof.analysis.syntax.types import called_name, parse_type, typing_of
 
 SourceLoop = ast.For | ast.While
 _LONGEST_QUOTE = 60
+_LONGEST_SHORT = 8
 # Passes over an expression recurse.
 _MOST_LINES, _DEEPEST_TREE = 20_000, 100
 
@@ -27,6 +28,11 @@ class Range(NamedTuple):
     @property
     def bounds(self) -> tuple[ast.expr, ...]:
         return self.start, self.stop, self.step
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it ends at a constant so small that LLVM unrolls it."""
+        return isinstance(self.stop, ast.Constant) and self.stop.value in range(_LONGEST_SHORT + 1)
 
 
 class Kernel:
@@ -132,6 +138,17 @@ def assigned_in(*nodes: ast.AST) -> set[str]:
     """The names that they bind."""
     names = (each for each in walk(nodes) if isinstance(each, ast.Name))
     return {each.id for each in names if not isinstance(each.ctx, ast.Load)}
+
+
+def divisors_among(nodes: Iterable[ast.AST]) -> list[ast.expr]:
+    """What those nodes divide by, unless it is a constant."""
+    found = (
+        each.right if isinstance(each, ast.BinOp) else each.value
+        for each in nodes
+        if isinstance(each, ast.BinOp | ast.AugAssign)
+        and isinstance(each.op, ast.Div | ast.FloorDiv | ast.Mod)
+    )
+    return [each for each in found if not isinstance(each, ast.Constant)]
 
 
 def range_of(loop: ast.AST) -> Range | None:

@@ -1,9 +1,9 @@
 """What is particular to x86-64."""
 
 from jitprof.machine.callees import with_callees
-from jitprof.machine.instruction import Instruction
+from jitprof.machine.instruction import Instruction, with_role
 from jitprof.machine.x86_64.registers import held_after
-from jitprof.machine.x86_64.roles import with_roles
+from jitprof.machine.x86_64.roles import ROLES
 from jitprof.machine.x86_64.sweep import sweep
 from jitprof.machine.x86_64.vectors import with_vector_work
 from jitprof.model.sampled_code import Code
@@ -11,4 +11,5 @@ from jitprof.model.sampled_code import Code
 
 def decode(code: Code) -> list[Instruction]:
     """A region's instructions by offset, with their vector work, roles and callees."""
-    return with_callees(list(map(with_roles, with_vector_work(sweep(code)))), held_after)
+    instructions = with_vector_work(sweep(code))
+    return with_callees([with_role(each, ROLES) for each in instructions], held_after)

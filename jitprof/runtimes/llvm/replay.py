@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from importlib.util import find_spec
+from itertools import chain
 from typing import NamedTuple
 
 from jitprof.recording.modules import LARGEST_IR, Module
@@ -36,7 +37,8 @@ def replay(
     A loop is given by its lines. The other modules are the function's callees.
     """
     modules = list(modules)
-    if not (modules and modules[0].ir()):
+    irs = (each.ir() for each in modules)
+    if not (own := next(irs, b"")):
         return "this function's IR was not recorded"
     # In a program that embeds Python, `sys.executable` can be that program.
     if not (
@@ -44,7 +46,7 @@ def replay(
     ):
         return "llvmlite is not installed here"
     texts: dict[bytes, list[str]] = {}
-    for text in filter(None, (each.ir() for each in modules)):
+    for text in filter(None, chain([own], irs)):
         if sum(map(len, texts)) + len(text) <= LARGEST_IR:
             texts[text] = text.decode("latin-1").split("\n")  # as llvmlite takes bytes
     request = {

@@ -26,7 +26,6 @@ class Rewrite(NamedTuple):
 UNSIGNED = Rewrite("unsigned indices", indices.unsigned, ("wraparound",))
 ERROR_MODEL = Rewrite('error_model="numpy"', options.error_model, ("division_check",))
 REASSOC = Rewrite("fastmath reassoc", options.reassoc, ("reduction_order",))
-NO_NANS = Rewrite("fastmath nnan", options.no_nans, ("reduction_order",))
 BOUNDS = Rewrite("no boundscheck", options.no_bounds_check, ("bounds_check",))
 PRANGE = Rewrite("prange", threads.parallel, ())
 CACHE = Rewrite("cache=True", options.cache, ())
@@ -51,7 +50,7 @@ REWRITES = (
     BOUNDS,
     ERROR_MODEL,
     REASSOC,
-    NO_NANS,
+    Rewrite("fastmath nnan", options.no_nans, ("reduction_order",)),
     Rewrite("fastmath contract", options.contract, ("recurrence",)),
     Rewrite("fastmath arcp", options.reciprocals, ("division_check",)),
     CACHE,

@@ -13,7 +13,7 @@ from jitprof.analysis.syntax.kernel import (
     range_of,
     walk,
 )
-from jitprof.analysis.syntax.types import ALLOCATORS, called_name, indices_of
+from jitprof.analysis.syntax.types import ALLOCATORS, called_name
 from jitprof.tuning.dependence import jumps_in, read_after
 from jitprof.tuning.draft import Draft, inner_loops
 from jitprof.tuning.editor import UnsupportedError
@@ -184,7 +184,7 @@ def _escapes(draft: Draft, node: ast.expr) -> bool:
     parent = draft.kernel.parents[node]
     match parent:
         case ast.Subscript() if parent.value is node:
-            is_number = len(indices_of(parent)) > 0 and draft.kernel.type_of(parent).is_number
+            is_number = draft.kernel.type_of(parent).is_number
             return isinstance(parent.ctx, ast.Load) and not is_number and _escapes(draft, parent)
         case ast.Attribute(_, attribute):
             return attribute in ("T", "reshape", "ravel", "view", "flat", "transpose")

@@ -10,7 +10,6 @@ from jitprof.analysis.syntax.affine import Index, definitions_in, index_of, name
 from jitprof.analysis.syntax.indices import lowest_value, may_be_negative
 from jitprof.analysis.syntax.kernel import (
     Kernel,
-    SourceLoop,
     assigned_in,
     body_of,
     names_in,
@@ -29,7 +28,7 @@ def unsigned(draft: Draft) -> Draft | None:
     kernel, editor, numpy = draft.kernel, draft.editor, draft.spelling("numpy")
     swaps: dict[ast.AST, str] = {}
     assumed: list[str] = []
-    for nest in _nests(draft) or body_of(kernel.tree):
+    for nest in draft.hot_nests or body_of(kernel.tree):
         own: dict[ast.AST, str] = {}
         lowest_of: dict[str, Index] = {}
         for access in reversed(list(accesses_in(kernel, walk([nest])))):
@@ -57,7 +56,7 @@ def constant_length(draft: Draft) -> Draft | None:
     """A version in which short loops have the length that they had."""
     length, editor = draft.facts.short_length, draft.editor
     swaps: dict[ast.AST, str] = {}
-    for nest in _nests(draft):
+    for nest in draft.hot_nests:
         own: dict[ast.AST, str] = {}
         conditions = []
         for loop in inner_loops(nest):
@@ -75,10 +74,6 @@ def constant_length(draft: Draft) -> Draft | None:
                 )
         swaps |= editor.versioned([nest], conditions, own)
     return draft.changed(swaps)
-
-
-def _nests(draft: Draft) -> list[SourceLoop]:
-    return [each for each in draft.hot_loops if not draft.kernel.loops_around(each)]
 
 
 def _scales(kernel: Kernel, index: ast.expr) -> Iterator[Index]:

@@ -84,8 +84,7 @@ def _saves_strides(draft: Draft, outer: ast.For, inner: ast.For) -> bool:
         return total
 
     header = range_of(outer)
-    is_short = header and isinstance(header.stop, ast.Constant) and header.stop.value in range(9)
-    return cost(inner) > cost(outer) and not is_short
+    return cost(inner) > cost(outer) and not (header and header.is_short)
 
 
 def _swap(draft: Draft, outer: ast.For, inner: ast.For, header: Range) -> Draft | None:

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from jitprof.analysis.syntax.carried import float_total, reductions_in
-from jitprof.analysis.syntax.kernel import assigned_in, names_in
+from jitprof.analysis.syntax.kernel import assigned_in, divisors_among, names_in
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.tuning.draft import Draft
 from jitprof.tuning.editor import Swaps, UnsupportedError
 
-_DIVISIONS = ast.Div, ast.FloorDiv, ast.Mod
-
 
 def error_model(draft: Draft) -> Draft | None:
-    if draft.definition.options.get("error_model") == "numpy" or not _divisors(draft):
+    if draft.definition.options.get("error_model") == "numpy" or not divisors_among(
+        _hot_nodes(draft)
+    ):
         return None
     assumption = "Division by zero now gives inf or NaN, or 0 for integers, and raises nothing."
     return with_option(draft, "error_model", "numpy", '"numpy"', [assumption])
@@ -59,7 +59,7 @@ def reciprocals(draft: Draft) -> Draft | None:
     kernel = draft.kernel
     steady = (
         x
-        for x in _divisors(draft)
+        for x in divisors_among(_hot_nodes(draft))
         if names_in(x).isdisjoint(assigned_in(*kernel.loops_around(x)[:1]))
     )
     if not any(steady):
@@ -176,13 +176,3 @@ def _with_flags(draft: Draft, flags: list[str], assumption: str) -> Draft | None
 def _hot_nodes(draft: Draft) -> list[ast.AST]:
     nodes = (each for each in draft.kernel.nodes if isinstance(each, ast.stmt | ast.expr))
     return [each for each in nodes if draft.is_hot(each) or not draft.kernel.loops]
-
-
-def _divisors(draft: Draft) -> list[ast.expr]:
-    divisions = (x for x in _hot_nodes(draft) if isinstance(x, ast.BinOp | ast.AugAssign))
-    found = (
-        x.right if isinstance(x, ast.BinOp) else x.value
-        for x in divisions
-        if isinstance(x.op, _DIVISIONS)
-    )
-    return [each for each in found if not isinstance(each, ast.Constant)]

@@ -33,7 +33,7 @@ def _rewritten(draft: Draft, length: int | None) -> Draft | None:
     draft = inlined(draft) or draft
     kernel, swaps, variables = draft.kernel, dict[ast.AST, str](), dict[str, str]()
     assumptions: list[str] = []
-    nests = [[each] for each in draft.hot_loops if not kernel.loops_around(each)]
+    nests = [[each] for each in draft.hot_nests]
     is_outside = any(
         draft.is_hot(x) and not kernel.loops_around(x)
         for x in temporaries_among(kernel, kernel.nodes)

@@ -26,9 +26,8 @@ def parallel(draft: Draft) -> Draft | None:
         header = range_of(loop)
         if not (header and isinstance(loop, ast.For) and isinstance(loop.iter, ast.Call)):
             continue
-        is_short = isinstance(header.stop, ast.Constant) and header.stop.value in range(9)
         if (
-            is_short
+            header.is_short
             or index_of(header.step, {}) != {(): 1}
             or set(chosen) & set(kernel.loops_around(loop))
         ):
