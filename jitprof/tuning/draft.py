@@ -9,12 +9,9 @@ from typing import Any
 
 from jitprof.analysis.syntax.kernel import Kernel, SourceLoop, lines_of, names_in, walk
 from jitprof.tuning.definitions import Definition
-from jitprof.tuning.editor import Editor, Swaps
+from jitprof.tuning.editor import Editor, Swaps, UnsupportedError, Versions
 
-_IMPORTS = {
-    "numpy": ("np", "import numpy as np"),
-    "numba.prange": ("prange", "from numba import prange"),
-}
+_USUAL_NAMES = {"numpy": "np", "numba.prange": "prange"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,6 @@ class Draft:
     variables: Mapping[str, str]
     hot_lines: frozenset[int]
     facts: Facts
-    imports: frozenset[str] = frozenset()
     assumptions: Sequence[str] = ()
     needs_bounds_check: bool = False
 
@@ -68,6 +64,13 @@ class Draft:
         """The hot loops that are inside no other."""
         return [each for each in self.hot_loops if not self.kernel.loops_around(each)]
 
+    def is_parallel(self, loop: SourceLoop) -> bool:
+        """Whether it is over `prange` or `pndindex`, by whatever name."""
+        match loop:
+            case ast.For(iter=ast.Call(function)):
+                return self.definition.meaning(function) in ("numba.prange", "numba.pndindex")
+        return False
+
     def fresh(self, name: str, taken: Iterable[str] = ()) -> str:
         """That name, or else one like it, which the function does not use."""
         used = {
@@ -81,13 +84,13 @@ class Draft:
         )
 
     def spelling(self, meaning: str) -> str:
-        """How the function can name "numpy" or "numba.prange". `changed` adds any import."""
+        """How the function can name "numpy" or "numba.prange". The patch adds any import."""
         meanings = self.definition.meanings.items()
         known = {name: each for name, each in meanings if name not in self.kernel.own_names}
         names = sorted(name for name, each in known.items() if each == meaning)
         package, _, member = meaning.partition(".")
         names += (f"{name}.{member}" for name, each in known.items() if member and each == package)
-        return names[0] if names else self.fresh(_IMPORTS[meaning][0])
+        return names[0] if names else self.fresh(_USUAL_NAMES[meaning])
 
     def changed(
         self,
@@ -100,26 +103,24 @@ class Draft:
         """With these swaps made, and these `fields` of its definition. None without swaps."""
         if not swaps:
             return None
-        text, meanings, imports = self.editor.result(swaps), dict(self.definition.meanings), set()
-        used = names_in(replace(self.definition, text=text).parsed({}).tree)
-        for meaning, (usual, statement) in _IMPORTS.items():
-            name = self.spelling(meaning)
-            if name in used and name not in meanings:
-                meanings[name] = meaning
-                imports.add(
-                    statement if name == usual else f"{statement.partition(' as ')[0]} as {name}"
-                )
+        text, meanings = self.editor.result(swaps), dict(self.definition.meanings)
+        kernel = replace(self.definition, text=text).parsed({})
+        added = names_in(kernel.tree) - names_in(self.kernel.tree)
+        meanings |= {x: each for each in _USUAL_NAMES if (x := self.spelling(each)) in added}
+        definition = replace(self.definition, text=text, meanings=meanings, **fields)
+        # A trial has only the globals that the original reads, so it would call the built-in.
+        if any(meanings.get(x) == "" for x in added - kernel.own_names - definition.numbers.keys()):
+            raise UnsupportedError
         return Draft(
-            replace(self.definition, text=text, meanings=meanings, **fields),
+            definition,
             {**self.variables, **(variables or {})},
-            self._hot_lines_in(text),
+            self._hot_lines_in(text, kernel, swaps),
             self.facts,
-            self.imports | imports,
             list(dict.fromkeys([*self.assumptions, *assumptions])),
             self.needs_bounds_check or needs_bounds_check,
         )
 
-    def _hot_lines_in(self, text: str) -> frozenset[int]:
+    def _hot_lines_in(self, text: str, kernel: Kernel, swaps: Swaps) -> frozenset[int]:
         """New lines are hot. The original that a version keeps in its `else` is not."""
         first = self.definition.first_line
         old, new = ([x.strip() for x in each.split("\n")] for each in (self.definition.text, text))
@@ -130,22 +131,12 @@ class Draft:
             for at in range(new_start, new_end):
                 if tag != "equal" or first + start + at - new_start in self.hot_lines:
                     hot.add(first + at)
-        kernel = replace(self.definition, text=text).parsed({})
-        tests = {ast.dump(x.test) for x in self.kernel.nodes if isinstance(x, ast.If)}
+        made = {ast.unparse(ast.parse(x)) for x in swaps.values() if isinstance(x, Versions)}
         for node in kernel.nodes:
-            if isinstance(node, ast.If) and node.orelse and _is_version(node, tests):
+            if isinstance(node, ast.If) and ast.unparse(node) in made:
                 hot -= {line for each in node.orelse for line in lines_of(each)}
                 hot |= {line for each in node.body for line in lines_of(each)}
         return frozenset(hot)
-
-
-def _is_version(node: ast.If, old_tests: set[str]) -> bool:
-    """Whether `Editor.versioned` made it. Its test is new, and reads no element."""
-    is_on_data = any(
-        isinstance(x, ast.Subscript) and not isinstance(x.value, ast.Attribute)
-        for x in ast.walk(node.test)
-    )
-    return ast.dump(node.test) not in old_tests and not is_on_data
 
 
 def inner_loops(loop: SourceLoop) -> list[SourceLoop]:

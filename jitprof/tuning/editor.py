@@ -20,6 +20,10 @@ class UnsupportedError(Exception):
     """A rewrite has met code that it cannot change."""
 
 
+class Versions(str):
+    """The text of an `if` whose `else` has the original statements."""
+
+
 class Editor:
     """The analysis is of Python's own tree, so this finds LibCST's nodes by position."""
 
@@ -95,7 +99,7 @@ class Editor:
         test = f"if {' and '.join(dict.fromkeys(conditions))}:"
         fast, slow = self.block(statements, swaps, bare=True), self.block(statements, bare=True)
         both = f"{self.nested(test, fast)}\n{self.nested('else:', slow)}"
-        return dict.fromkeys(statements, _MOVED) | {statements[0]: both}
+        return dict.fromkeys(statements, _MOVED) | {statements[0]: Versions(both)}
 
     def result(self, swaps: Swaps) -> str:
         """The whole function."""

@@ -9,6 +9,7 @@ import tokenize
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from jitprof.analysis.syntax.kernel import names_in, walk
 from jitprof.base.paths import slashed
 from jitprof.tuning.definitions import Definition, UntunableError
 from jitprof.tuning.draft import Draft
@@ -37,9 +38,13 @@ def _diff(file: str, changes: Sequence[tuple[Definition, Draft]]) -> Iterator[st
         lines = [each + ending for each in draft.definition.text.split("\n")]
         lines[-1] = lines[-1].rstrip("\r\n") + found[-1][len(found[-1].rstrip("\r\n")) :]
         new[start : start + len(before)] = lines
-    imports = sorted({each for _, draft in changes for each in draft.imports}, reverse=True)
-    at = _after_imports(text, changes[-1][0].first_line)
-    new[at:at] = (each + ending for each in imports)
+    earlier = _statements_before(text, changes[-1][0].first_line)
+    needed = {x: each for change in changes for x, each in _new_globals(*change).items()}
+    # A cell has what the cells before it imported.
+    bound = _imported_by(earlier) if os.path.isfile(file) else changes[-1][0].meanings.keys()
+    missing = needed.keys() - bound
+    at = _after_imports(earlier)
+    new[at:at] = sorted((_import_of(x, needed[x]) + ending for x in missing), reverse=True)
     old_name, new_name = (_quoted(f"{side}/{_relative(file)}") for side in "ab")
     for at, line in enumerate(difflib.unified_diff(old, new, old_name, new_name)):
         line = line.encode(encoding).decode(errors="surrogateescape") if at > 1 else line
@@ -61,13 +66,34 @@ def _read(file: str, changes: Sequence[tuple[Definition, Draft]]) -> tuple[str, 
         return stream.read().decode(encoding), encoding
 
 
-def _after_imports(text: str, first_function: int) -> int:
-    """How many lines come before a new import: the module's own imports, or else its docstring."""
+def _statements_before(text: str, line: int) -> list[ast.stmt]:
     try:
         body = ast.parse(text.removeprefix("\ufeff")).body
     except SyntaxError:  # a cell, with a magic
-        return 0
-    earlier = [each for each in body if (each.end_lineno or 0) < first_function]
+        return []
+    return [each for each in body if (each.end_lineno or 0) < line]
+
+
+def _new_globals(old: Definition, draft: Draft) -> dict[str, str]:
+    """The meaning of each name of a package, or of its member, that only the new text uses."""
+    added = names_in(draft.kernel.tree) - names_in(old.parsed({}).tree) - draft.kernel.own_names
+    return {x: each for x in added if (each := draft.definition.meanings.get(x))}
+
+
+def _imported_by(statements: Sequence[ast.stmt]) -> set[str]:
+    """The names that they surely import. One under an `if` may be there only for a script."""
+    sure = walk(x for x in statements if isinstance(x, ast.Import | ast.ImportFrom | ast.Try))
+    return {x.asname or x.name.partition(".")[0] for x in sure if isinstance(x, ast.alias)}
+
+
+def _import_of(name: str, meaning: str) -> str:
+    package, _, member = meaning.rpartition(".")
+    statement = f"from {package} import {member}" if package else f"import {member}"
+    return statement if name == member else f"{statement} as {name}"
+
+
+def _after_imports(earlier: Sequence[ast.stmt]) -> int:
+    """How many lines come before a new import: the module's own imports, or else its docstring."""
     imports = [each for each in earlier if isinstance(each, ast.Import | ast.ImportFrom)]
     return next((each.end_lineno or 0 for each in imports[-1:] or earlier[:1]), 0)
 

@@ -68,6 +68,9 @@ def kernel(body, parameters="a, b, out, x, y, p, n, lo, q"):
 
 
 NEST = "for j in range(1, n - 1):\n    for i in range(1, n - 1):\n        {}"
+COLUMN_SUMS = (
+    "for j in range({}):\n    s = 0.0\n    for i in range(n):\n        s += a[i, j]\n    y[j] = s"
+)
 GAINS = [
     (
         "cheaper powers",
@@ -263,7 +266,27 @@ def test_a_start_that_an_argument_gives_is_an_assumption_of_a_parallel_loop():
 
 def test_a_parameter_does_not_pass_for_numpy():
     source = kernel("for i in range(lo, np):\n    y[i] = x[i]", "x, y, lo, np")
-    assert changed(source, "unsigned indices", np="int64").imports == {"import numpy as np2"}
+    definition = changed(source, "unsigned indices", np="int64").definition
+    assert "x[np2.uint64(i)]" in definition.text
+    assert definition.meanings["np2"] == "numpy"
+
+
+def test_a_global_does_not_pass_for_a_built_in(monkeypatch):
+    source = kernel(COLUMN_SUMS.format("n"))
+    assert "max(n, 0)" in changed(source, "loop order, split").definition.text
+    monkeypatch.setitem(MEANINGS, "max", "")
+    assert changed(source, "loop order, split") is None
+
+
+def test_an_else_of_the_users_stays_hot_and_that_of_a_version_does_not():
+    source = kernel(
+        "for i in range(lo, n):\n    if a[0] @ x > 1:\n        y[i] = 0\n"
+        "    else:\n        y[i] = x[i] ** 1.5"
+    )
+    assert "sqrt" in changed(source, "scalar loops", "cheaper powers").definition.text
+    text = changed(source.replace("1.5", "q"), "cheaper powers", "unsigned indices").definition.text
+    assert "y[np.uint64(i)] = 0" in text
+    assert "y[i] = x[i] ** q" in text and "uint64(i)] ** q" not in text
 
 
 @pytest.mark.parametrize("decorator", ["njit(**OPTIONS)", "njit(cache=False)", "fast"])

@@ -216,9 +216,26 @@ def test_a_patch_keeps_a_files_encoding_and_line_endings(
     (file := tmp_path / "naïve.py").write_bytes(saved(old))
     [model] = Subject.of(first).definitions
     original = replace(model, file=str(file), first_line=3 + bool(head), text=old)
-    imports = frozenset(["import numpy as np"])
-    draft = Draft(replace(original, text=new), {}, frozenset(), Facts(), imports)
+    draft = Draft(replace(original, text=new), {}, frozenset(), Facts())
     monkeypatch.chdir(tmp_path)
     (tmp_path / "fix").write_bytes(patch_of([(original, draft)]).encode(errors="surrogateescape"))
     apply("fix", tmp_path)
     assert file.read_bytes() == saved(new, "import numpy as np\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_added"),
+    [
+        ("import numpy as np", "", False),
+        ("try:\n    import numpy as np\nexcept ImportError:\n    raise", "", False),
+        ("import os", "import numpy as np", True),
+        ("import os", "if __name__ == '__main__':\n    import numpy as np", True),
+    ],
+)
+def test_a_patch_imports_what_the_file_has_not_imported_by_then(tmp_path, before, after, is_added):
+    old, new = "def f(x):\n    return x", "def f(x):\n    return np.sqrt(x)"
+    (file := tmp_path / "kernel.py").write_text(f"{before}\n{old}\n{after}\n")
+    [model] = Subject.of(first).definitions
+    original = replace(model, file=str(file), first_line=before.count("\n") + 2, text=old)
+    draft = Draft(replace(original, text=new), {}, frozenset(), Facts())
+    assert ("+import numpy as np\n" in patch_of([(original, draft)])) == is_added
