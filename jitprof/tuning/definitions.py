@@ -49,6 +49,8 @@ class Definition:
     """The global numbers that it reads."""
     pickled: bytes
     """Its other globals, its closure, its defaults and the types of its `locals`."""
+    owns_decorator: bool = True
+    """False for a second kernel of one function, as `njit(first.py_func)` makes."""
 
     @property
     def place(self) -> tuple[str, int]:
@@ -100,6 +102,7 @@ def definitions_of(kernel: Any) -> list[Definition]:
             meanings={x: _meaning(each) for x, each in (function.__globals__ | values).items()},
             numbers={x: each for x, each in values.items() if type(each) in (int, float)},
             pickled=pickled,
+            owns_decorator=_owns_decorator(dispatcher),
         )
         if effect := next(_side_effects(definition, others), None):
             raise UntunableError(f"{definition.name} {effect}")
@@ -118,6 +121,7 @@ def compile_all(definitions: Sequence[Definition], files: Sequence[str], **optio
         idle.lineno = idle.end_lineno = definition.first_line
         idle.col_offset = idle.end_col_offset = 0
         tree.decorator_list, tree.returns, tree.args.defaults = [idle], None, []
+        tree.args.kw_defaults = [None] * len(tree.args.kwonlyargs)
         for argument in walk([tree.args]):
             if isinstance(argument, ast.arg):
                 argument.annotation = None
@@ -148,6 +152,12 @@ def _values_of(function: FunctionType) -> dict[str, Any]:
     values = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return values | {name: cell.cell_contents for name, cell in cells}
+
+
+def _owns_decorator(dispatcher: Any) -> bool:
+    function = dispatcher.py_func
+    named = function.__globals__.get(function.__name__)
+    return named is dispatcher or not is_users_kernel(named) or named.py_func is not function
 
 
 def _has_source(value: Any) -> bool:

@@ -47,13 +47,14 @@ class Subject:
         bound = inspect.signature(kernel.py_func).bind(*args, **kwargs)
         if bound.kwargs:  # an earlier default has to be spelled out
             bound.apply_defaults()
+        values = *bound.args, *bound.kwargs.values()  # Numba takes keyword-only ones by position
         try:
-            call = None if self.obstacle else copy_of(bound.args)
+            call = None if self.obstacle else copy_of(values)
         except CannotCopyError as error:
             self.obstacle = str(error)
             return None
-        self.overlaps.update(overlapping(bound.args))
+        self.overlaps.update(overlapping(values))
         if call and not self.calls:
-            functions = (numba.typeof(x) for x in bound.args if callable(x))
+            functions = (numba.typeof(x) for x in values if callable(x))
             self.is_cacheable = not cache_obstacle(kernel.py_func, functions)
         return call

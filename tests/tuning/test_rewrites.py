@@ -286,12 +286,41 @@ def test_an_else_of_the_users_stays_hot_and_that_of_a_version_does_not():
     assert "sqrt" in changed(source, "scalar loops", "cheaper powers").definition.text
     text = changed(source.replace("1.5", "q"), "cheaper powers", "unsigned indices").definition.text
     assert "y[np.uint64(i)] = 0" in text
-    assert "y[i] = x[i] ** q" in text and "uint64(i)] ** q" not in text
+    assert "y[i] = x[i] ** q" in text
+    assert "uint64(i)] ** q" not in text
 
 
 @pytest.mark.parametrize("decorator", ["njit(**OPTIONS)", "njit(cache=False)", "fast"])
 def test_a_decorator_that_may_have_its_own_say_on_the_cache_is_left_alone(decorator):
     assert changed(kernel("return 1").replace("njit", decorator), "cache=True") is None
+
+
+@pytest.mark.parametrize(
+    ("decorator", "expected"),
+    [
+        ("njit(nogil=True  # True, for threads\n)", 'njit(nogil=True, error_model="numpy"  #'),
+        ("njit(nogil=True  # (for threads)\n)", 'njit(nogil=True, error_model="numpy"  #'),
+        ("njit(\n  nogil=True,  # or True\n)", '# or True\n  error_model="numpy",\n)'),
+        ("njit((f8, f8),)", 'njit((f8, f8), error_model="numpy",)'),
+        ("njit(error_model='python')", 'njit(error_model="numpy")'),
+        ("njit(error_model=MODEL)", None),
+    ],
+)
+def test_an_option_goes_among_the_arguments_and_replaces_only_a_literal(decorator, expected):
+    draft = changed(kernel("return 1 / q").replace("njit", decorator), 'error_model="numpy"')
+    if expected is None:
+        assert draft is None
+    else:
+        assert expected in draft.definition.text
+        assert draft.definition.options == {"error_model": "numpy"}
+
+
+@pytest.mark.parametrize(
+    ("test", "is_changed"), [("x[i] > 0", True), ("np.isnan(x[i])", False), ("q != q", False)]
+)
+def test_a_kernel_that_tests_for_nan_keeps_its_test(test, is_changed):
+    body = f"s = 0.0\nfor i in range(n):\n    if {test}:\n        continue\n    s = max(s, x[i])"
+    assert bool(changed(kernel(body), "fastmath nnan")) == is_changed
 
 
 def test_a_helper_that_returns_an_array_is_written_out():

@@ -17,7 +17,9 @@ pytest.importorskip("libcst")
 from jitprof.tuning.bench import Bench  # noqa: E402
 from jitprof.tuning.children import own_setting  # noqa: E402
 from jitprof.tuning.draft import Draft, Facts  # noqa: E402
+from jitprof.tuning.drafts import rewritten  # noqa: E402
 from jitprof.tuning.patch import patch_of  # noqa: E402
+from jitprof.tuning.rewrites import CACHE  # noqa: E402
 from jitprof.tuning.subject import Subject  # noqa: E402
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -163,6 +165,25 @@ def test_a_kernel_that_cannot_be_checked_says_why_it_is_left_alone(kernel, argum
     tuning = jitprof.tune(kernel, argument)
     assert (tuning.trials, tuning.speedup, tuning.patch, kernel.signatures) == ((), 1, "", [])
     assert reason in str(tuning)
+
+
+@numba.njit
+def scaled(values, *, scale=np.pi):
+    return values[0] * scale
+
+
+def test_a_keyword_only_argument_is_copied():
+    tuning = jitprof.tune(scaled, np.ones(3), kwargs={"scale": 2.0})
+    assert tuning.left_alone is None
+
+
+def test_a_second_kernel_of_a_function_leaves_the_decorator_of_the_first_alone():
+    def cached(kernel):
+        [definition] = Subject.of(kernel).definitions
+        return rewritten([Draft(definition, {}, frozenset(), Facts())], [CACHE])
+
+    assert cached(first)
+    assert cached(numba.njit(first.py_func, nogil=True)) is None
 
 
 def test_when_nothing_helps_it_says_so():

@@ -42,7 +42,8 @@ class Kernel:
         self.tree, self.name = tree, tree.name
         self.types = {name: parse_type(text) for name, text in variables.items()}
         self.type_of = typing_of(self.types)
-        self.parameters = [each.arg for each in (*tree.args.posonlyargs, *tree.args.args)]
+        given = *tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs
+        self.parameters = [each.arg for each in given]
         self.parents = {child: x for x in ast.walk(tree) for child in ast.iter_child_nodes(x)}
         self.nodes = list(walk(tree.body))
         for call in (each for each in self.nodes if isinstance(each, ast.Call)):

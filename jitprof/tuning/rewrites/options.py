@@ -2,13 +2,15 @@
 
 import ast
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
 
 from jitprof.analysis.syntax.carried import float_total, reductions_in
 from jitprof.analysis.syntax.kernel import assigned_in, divisors_among, names_in
 from jitprof.runtimes.numba.signatures import signature_text
 from jitprof.tuning.draft import Draft
 from jitprof.tuning.editor import Swaps, UnsupportedError
+
+_MARK = "(jitprof_last_argument)"
 
 
 def error_model(draft: Draft) -> Draft | None:
@@ -17,7 +19,7 @@ def error_model(draft: Draft) -> Draft | None:
     ):
         return None
     assumption = "Division by zero now gives inf or NaN, or 0 for integers, and raises nothing."
-    return with_option(draft, "error_model", "numpy", '"numpy"', [assumption])
+    return with_option(draft, "error_model", '"numpy"', [assumption])
 
 
 def no_bounds_check(draft: Draft) -> Draft | None:
@@ -26,7 +28,7 @@ def no_bounds_check(draft: Draft) -> Draft | None:
     assumption = (
         "An index that is out of range now reads or writes other memory, and raises nothing."
     )
-    return with_option(draft, "boundscheck", False, "False", [assumption])
+    return with_option(draft, "boundscheck", "False", [assumption])
 
 
 def reassoc(draft: Draft) -> Draft | None:
@@ -42,6 +44,9 @@ def reassoc(draft: Draft) -> Draft | None:
 def no_nans(draft: Draft) -> Draft | None:
     found = (each for loop in draft.hot_loops for each in reductions_in(loop).items())
     if not any(op not in "+*" and draft.kernel.type_of(ast.Name(x)).has_floats for x, op in found):
+        return None
+    # Callees inherit the flag, which would also remove their tests.
+    if any(map(_expects_nans, (draft, *draft.facts.helpers.values()))):
         return None
     return _with_flags(
         draft, ["nnan", "nsz"], "No value may be NaN, and 0.0 and -0.0 count as one."
@@ -70,11 +75,10 @@ def reciprocals(draft: Draft) -> Draft | None:
 
 
 def cache(draft: Draft) -> Draft | None:
-    keywords = getattr(_decorator(draft), "keywords", ())
-    if draft.definition.is_cached or any(each.arg == "cache" for each in keywords):
+    if draft.definition.is_cached or "cache" in _keywords(draft):
         return None
     assumption = "The cache does not notice a change to a global, or to a callee in another file."
-    return draft.changed(keyword_swaps(draft, "cache", "True"), [assumption], is_cached=True)
+    return draft.changed(_keyword_swaps(draft, "cache", "True"), [assumption], is_cached=True)
 
 
 def contiguous_signature(draft: Draft) -> Draft | None:
@@ -116,43 +120,45 @@ def contiguous_signature(draft: Draft) -> Draft | None:
 
 
 def with_option(
-    draft: Draft,
-    name: str,
-    value: Any,
-    text: str,
-    assumptions: Iterable[str],
-    swaps: Swaps | None = None,
+    draft: Draft, name: str, text: str, assumptions: Iterable[str], swaps: Swaps | None = None
 ) -> Draft | None:
-    """With an option of its decorator set to `value`, which is written as `text`."""
-    swaps = {**(swaps or {}), **keyword_swaps(draft, name, text)}
-    return draft.changed(swaps, assumptions, options={**draft.definition.options, name: value})
+    """With an option of its decorator set to the literal `text`."""
+    new = draft.changed({**(swaps or {}), **_keyword_swaps(draft, name, text)}, assumptions)
+    if new is None:
+        return None
+    # A trial does not run the decorator, so it gets the option as the new text has it.
+    options = {**new.definition.options, name: ast.literal_eval(_keywords(new)[name])}
+    return replace(new, definition=replace(new.definition, options=options))
 
 
-def keyword_swaps(draft: Draft, name: str, text: str) -> Swaps:
-    """Those that give the decorator a keyword. Raises `UnsupportedError` if it is not Numba's."""
-    decorator = _decorator(draft)
-    source = draft.editor.source(decorator)
+def _keyword_swaps(draft: Draft, name: str, text: str) -> Swaps:
+    """Those that give the decorator a keyword, unless the program computes its value."""
+    decorator, keywords, editor = _decorator(draft), _keywords(draft), draft.editor
     if not isinstance(decorator, ast.Call):
-        return {decorator: f"{source}({name}={text})"}
-    if given := next((each.value for each in decorator.keywords if each.arg == name), None):
-        return {given: text}
-    if any(each.arg is None for each in decorator.keywords):  # which may have it already
+        return {decorator: f"{editor.source(decorator)}({name}={text})"}
+    if name in keywords and not names_in(keywords[name]):
+        return {keywords[name]: text}
+    if name in keywords or None in keywords:
         raise UnsupportedError
-    if not (decorator.args or decorator.keywords):
-        return {decorator: f"{source[:-1]}{name}={text})"}
-    last = draft.editor.source([*decorator.args, *(each.value for each in decorator.keywords)][-1])
-    head, _, rest = source.rpartition(last)
+    if not (arguments := [*decorator.args, *keywords.values()]):
+        return {decorator: f"{editor.source(decorator)[:-1]}{name}={text})"}
+    # The last argument's own text may occur again in a comment.
+    head, _, rest = editor.source(decorator, {arguments[-1]: _MARK}).partition(_MARK)
+    line, head = head.rpartition("\n")[2], head + editor.source(arguments[-1])
     if rest.startswith(",") and "\n" in rest:  # one argument on each line
-        line, (between, _, closing) = head.rpartition("\n")[2], rest.rpartition("\n")
+        between, _, closing = rest.rpartition("\n")
         indent = line.removesuffix(line.lstrip())
-        return {decorator: f"{head}{last}{between}\n{indent}{name}={text},\n{closing}"}
-    if rest.count(")") != 1:
-        raise UnsupportedError
-    return {decorator: f"{head}{last}, {name}={text}{rest}"}
+        return {decorator: f"{head}{between}\n{indent}{name}={text},\n{closing}"}
+    return {decorator: f"{head}, {name}={text}{rest}"}
+
+
+def _keywords(draft: Draft) -> dict[str | None, ast.expr]:
+    return {each.arg: each.value for each in getattr(_decorator(draft), "keywords", ())}
 
 
 def _decorator(draft: Draft) -> ast.expr:
-    for each in draft.kernel.tree.decorator_list:
+    """Raises `UnsupportedError` unless Numba's own decorator made this kernel."""
+    for each in draft.kernel.tree.decorator_list if draft.definition.owns_decorator else ():
         called = each.func if isinstance(each, ast.Call) else each
         if draft.definition.meaning(called) in ("numba.njit", "numba.jit"):
             return each
@@ -170,7 +176,19 @@ def _with_flags(draft: Draft, flags: list[str], assumption: str) -> Draft | None
         return None
     chosen = sorted({*given, *flags})
     text = "{" + ", ".join(f'"{each}"' for each in chosen) + "}"
-    return with_option(draft, "fastmath", set(chosen), text, [assumption])
+    return with_option(draft, "fastmath", text, [assumption])
+
+
+def _expects_nans(draft: Draft) -> bool:
+    for node in draft.kernel.nodes:
+        match node:
+            case ast.Compare(left, _, [right]) if ast.dump(left) == ast.dump(right):
+                return True
+            case ast.Name() | ast.Attribute():
+                name = draft.definition.meaning(node).partition(".")[2]
+                if name.startswith(("nan", "isnan", "isfinite")):
+                    return True
+    return False
 
 
 def _hot_nodes(draft: Draft) -> list[ast.AST]:

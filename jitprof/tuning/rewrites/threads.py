@@ -38,7 +38,7 @@ def parallel(draft: Draft) -> Draft | None:
             prange = draft.spelling("numba.prange")
             is_uneven = _is_triangular(draft, loop, header)
             swaps |= _lanes(draft, loop, header, prange) if is_uneven else {loop.iter.func: prange}
-    return with_option(draft, "parallel", True, "True", assumptions, swaps) if swaps else None
+    return with_option(draft, "parallel", "True", assumptions, swaps) if swaps else None
 
 
 def interleaved(draft: Draft) -> Draft | None:
