@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jitprof.analysis.syntax.affine import (
     Index,
     coefficient,
+    constant_step,
     definitions_in,
     index_of,
     names_behind,
@@ -146,7 +147,7 @@ class _Body:
             if gap.keys() - {()} or not rest.isdisjoint(self._varying | self._written):
                 continue
             if slope and slope.keys() == {()}:
-                step = slope[()] * index_of(header.step, {}).get((), 0)
+                step = slope[()] * constant_step(header)
                 if not gap:
                     return 0
                 found = gap[()] // step if step and not gap[()] % step else None if not step else 0
@@ -180,6 +181,8 @@ class _Body:
     def _axes(self, one: Use, other: Use) -> Iterator[tuple[Index, Index]]:
         """Each axis on which both have a plain index that cannot wrap around onto another's."""
         for pair in zip(one.indices, other.indices, strict=False):
+            if any(isinstance(x, ast.Constant) and x.value in (None, ...) for x in pair):
+                return  # later indices are not those of the same axis
             if all(self._draft.kernel.type_of(x).is_integer and self._never_wraps(x) for x in pair):
                 mine, theirs = (self._split(each) for each in pair)
                 if mine[0] == theirs[0]:

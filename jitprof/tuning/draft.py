@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,9 @@ from jitprof.analysis.syntax.kernel import Kernel, SourceLoop, lines_of, names_i
 from jitprof.tuning.definitions import Definition
 from jitprof.tuning.editor import Editor, Swaps, UnsupportedError, Versions
 
-_USUAL_NAMES = {"numpy": "np", "numba.prange": "prange"}
+_NEW_NAMES = {"numpy": "np", "numba.prange": "prange"}
+# Another name may be a switch, as in `loop = prange if PARALLEL else range`.
+_USUAL_NAME = re.compile(r"(np|numpy|nb|numba|prange)\d*")
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,12 @@ class Draft:
     def spelling(self, meaning: str) -> str:
         """How the function can name "numpy" or "numba.prange". The patch adds any import."""
         meanings = self.definition.meanings.items()
-        known = {name: each for name, each in meanings if name not in self.kernel.own_names}
+        usual = (each for each in meanings if _USUAL_NAME.fullmatch(each[0]))
+        known = {name: each for name, each in usual if name not in self.kernel.own_names}
         names = sorted(name for name, each in known.items() if each == meaning)
         package, _, member = meaning.partition(".")
         names += (f"{name}.{member}" for name, each in known.items() if member and each == package)
-        return names[0] if names else self.fresh(_USUAL_NAMES[meaning])
+        return names[0] if names else self.fresh(_NEW_NAMES[meaning])
 
     def changed(
         self,
@@ -106,7 +110,7 @@ class Draft:
         text, meanings = self.editor.result(swaps), dict(self.definition.meanings)
         kernel = replace(self.definition, text=text).parsed({})
         added = names_in(kernel.tree) - names_in(self.kernel.tree)
-        meanings |= {x: each for each in _USUAL_NAMES if (x := self.spelling(each)) in added}
+        meanings |= {x: each for each in _NEW_NAMES if (x := self.spelling(each)) in added}
         definition = replace(self.definition, text=text, meanings=meanings, **fields)
         # A trial has only the globals that the original reads, so it would call the built-in.
         if any(meanings.get(x) == "" for x in added - kernel.own_names - definition.numbers.keys()):

@@ -21,8 +21,8 @@ from jitprof.tuning.definitions import Definition
 from jitprof.tuning.editor import UnsupportedError
 
 _BUILTINS = ("range", "len", "min", "max", "abs", "int", "float", "bool", "complex", "round", "pow")
-_OF_SHAPE = ("shape", "size", "ndim", "dtype")
-_QUERIES = (
+OF_SHAPE = ("shape", "size", "ndim", "dtype")
+QUERIES = (
     *REDUCTIONS,
     "argmin",
     "argmax",
@@ -34,6 +34,7 @@ _QUERIES = (
     "array",
     "cross",
 )
+"""Methods and NumPy functions that only read an array, and return no view of it."""
 _OF_NUMBERS = ("floor", "ceil", "rint", "isnan", "isfinite", "divide", "searchsorted", "conj")
 _OF_TWO = (
     "hypot",
@@ -85,7 +86,7 @@ def uses_in(
             and not _is_array(kernel, node)
         ):
             raise UnsupportedError
-        if not isinstance(node, ast.Name) or getattr(parent, "attr", "") in _OF_SHAPE:
+        if not isinstance(node, ast.Name) or getattr(parent, "attr", "") in OF_SHAPE:
             continue
         if kernel.type_of(node).container not in ("", "tuple") and isinstance(
             parent, ast.AugAssign
@@ -151,17 +152,19 @@ def reads_elements(kernel: Kernel, node: ast.expr) -> bool:
         is_data = (
             type_.layout or type_.container not in ("", "tuple") or _holds_arrays(kernel, name)
         )
-        if is_data and not (is_sized or getattr(parent, "attr", "") in _OF_SHAPE):
+        if is_data and not (is_sized or getattr(parent, "attr", "") in OF_SHAPE):
             return True
     return any(isinstance(each, ast.Call) and not called_name(each) for each in ast.walk(node))
 
 
 def view_of(kernel: Kernel, name: str) -> ast.Subscript | None:
     """The subscript of another array that a name is, if that is its only binding."""
-    values = list(_values_of(kernel, name))
-    match values:
+    match list(_values_of(kernel, name)):
         case [ast.Subscript(ast.Name()) as value] if name not in kernel.parameters:
-            return None if allocates(kernel, value) else value
+            # `for row in a[i]` and `u, v = a[i]` bind parts of it.
+            match kernel.parents[value]:
+                case ast.Assign([ast.Name()]) | ast.Tuple() if not allocates(kernel, value):
+                    return value
     return None
 
 
@@ -224,10 +227,10 @@ def _written_by_call(
     if isinstance(node.func, ast.Attribute) and kernel.type_of(node.func.value).layout:
         if name in ("fill", "sort"):
             return [node.func.value]
-        is_pure = name in _QUERIES
+        is_pure = name in QUERIES
     elif meaning.startswith("numpy.") and "random" not in meaning:
         # A further argument of a ufunc is its output.
-        is_known = name in (*FLOAT_FUNCTIONS, *SAME_TYPE_FUNCTIONS, *_QUERIES, *_OF_NUMBERS)
+        is_known = name in (*FLOAT_FUNCTIONS, *SAME_TYPE_FUNCTIONS, *QUERIES, *_OF_NUMBERS)
         is_pure = is_known and len(node.args) <= 1 + (name in _OF_TWO)
         is_pure |= name in ALLOCATORS or parse_type(name).is_number
     else:

@@ -15,9 +15,11 @@ from jitprof.tuning.definitions import Definition  # noqa: E402
 from jitprof.tuning.draft import Draft, Facts  # noqa: E402
 from jitprof.tuning.drafts import rewritten  # noqa: E402
 from jitprof.tuning.rewrites import REWRITES  # noqa: E402
+from jitprof.tuning.rewrites.inlining import inlined  # noqa: E402
 
 BY_NAME = {each.name: each for each in REWRITES}
 MEANINGS = {"np": "numpy", "njit": "numba.njit", "prange": "numba.prange", "norm": ""}
+MEANINGS["loop"] = "numba.prange"
 SIZE = 6
 
 
@@ -28,7 +30,7 @@ def drafted(source, overlapping=(), **types):
     variables = dict.fromkeys(names & set("ijknm") | {"lo"}, "int64") | dict.fromkeys(
         "sq", "float64"
     )
-    variables |= dict.fromkeys(("a", "b", "out", "p"), "float64[:, ::1]")
+    variables |= dict.fromkeys(("a", "b", "out", "p", "grid"), "float64[:, ::1]")
     variables |= dict.fromkeys(("x", "y", "d"), "float64[::1]") | types
     definition = Definition("f", "f.py", 1, text, {}, None, False, {}, MEANINGS, {}, b"")
     facts = Facts({"q": 2.0}, overlapping=frozenset(map(frozenset, overlapping)), short_length=3)
@@ -210,6 +212,25 @@ PLANTED = [
         "    y[i] = d.size",
     ),
     (["constant length"], "return x[0]"),
+    (["prange"], "for i in range(n):\n    k = i\nfor i in range(n):\n    y[k] = y[k] / 2 + x[i]"),
+    (["prange"], "for i in range(n):\n    a[..., i] = a[None, i]"),
+    (["scalar loops", "scalars for short arrays"], "for i in prange(n):\n    y += a[i] * 2"),
+    (["scalar loops"], "for i in range(n):\n    y[i] = max(a[i] * 2)"),
+    (["cheaper powers"], "return x ** 1.0"),
+    (
+        ["local accumulator"],
+        "for j in range(n):\n    y[0] += x[j]\nelse:\n    y[0] = 0",
+    ),
+    (["local accumulator"], "while y[0] < 9:\n    y[0] += 1"),
+    (["buffer before the loop"], "for i in loop(n):\n    d = np.zeros(n)\n    y[i] = d[0]"),
+    (["prange"], "for i in range(n):\n    x[i] = 1\nfor i in loop(1, n):\n    y[i] += y[i - 1]"),
+    (["buffer before the loop"], "for i in range(n):\n    d = np.zeros(n)\n    x = np.flip(d)"),
+    (["buffer before the loop"], "for i in range(n):\n    d = np.zeros(n)\n    x = d.real"),
+    (
+        ["buffer before the loop"],
+        "for i in range(n):\n    grid = np.zeros((n, n))\n"
+        "    for x in grid:\n        rows.append(x)",
+    ),
     (REORDERINGS, NEST.format("a[i, j] = a[i - 1, j + 1] + 1")),
     (REORDERINGS, "s = 0.0\n" + NEST.format("s = s / 2 + a[i, j]") + "\nreturn s"),
     (REORDERINGS, NEST.format("if a[i, j] > 0.5: return i")),
@@ -239,6 +260,41 @@ def test_a_rewrite_leaves_alone_what_it_would_break(names, body):
     assert [each for each in names if changed(kernel(body), each)] == []
 
 
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("loop order, split", "x = x[:0]\n" + COLUMN_SUMS.format("len(x) - 1")),
+        ("loop order, split", COLUMN_SUMS.format("lo - a.shape[0]")),
+        ("buffer before the loop", "for i in range(lo - 1):\n    d = np.zeros(lo - 2)"),
+        ("buffer before the loop", "m = lo - 2\nfor i in range(m):\n    d = np.ones((2, m))"),
+    ],
+)
+def test_an_array_that_is_made_before_an_empty_loop_has_no_negative_length(name, body):
+    assert_agrees(changed(kernel(body), name), kernel(body))
+
+
+def test_a_row_that_a_loop_takes_from_a_plane_has_its_own_length():
+    source = kernel("for d in a[0]:\n    y[0] += np.sum(d * 2)")
+    assert (
+        "range(d.shape[0])"
+        in changed(source, "scalar loops", a="float64[:, :, ::1]").definition.text
+    )
+
+
+def test_lanes_do_not_read_again_a_length_that_the_loop_may_change():
+    body = "for i in range(int(y[0])):\n    for j in range(i + 1):\n        y[i] += x[j]"
+    assert "for i in prange(int(y[0]))" in changed(kernel(body), "prange").definition.text
+
+
+def test_in_a_loop_that_works_in_place_only_the_moving_indices_become_unsigned():
+    source = kernel(
+        "for k in range(n):\n    for i in range(k + lo, n):\n        for j in range(k + lo, n):\n"
+        "            a[i, j] += a[i, k] * b[i, j]"
+    )
+    draft = changed(source, "unsigned indices")
+    assert "a[i, np.uint64(j)] += a[i, k] * b[np.uint64(i), np.uint64(j)]" in draft.definition.text
+
+
 @pytest.mark.parametrize("name", ["loop order", "prange"])
 def test_arguments_that_overlapped_are_taken_to_be_one_array(name):
     source = kernel(NEST.format("a[i, j] = b[i - 1, j + 1]"))
@@ -262,6 +318,16 @@ def test_the_test_for_a_version_cannot_raise_where_the_original_did_not():
 def test_a_start_that_an_argument_gives_is_an_assumption_of_a_parallel_loop():
     draft = changed(kernel("for i in range(lo, n):\n    y[i] += 1"), "prange")
     assert "`lo` must not be negative." in draft.assumptions
+
+
+def test_a_helper_that_divides_without_a_check_is_not_written_out_under_one():
+    helper = drafted("def unit(d, q):\n    s = 1 / q\n    return d * s")
+    helper = replace(
+        helper, definition=replace(helper.definition, options={"error_model": "numpy"})
+    )
+    facts = Facts(written_by={"unit": frozenset()}, helpers={"unit": helper})
+    draft = replace(drafted(kernel("for i in range(n):\n    p[i] = unit(p[0], q)")), facts=facts)
+    assert inlined(draft) is None
 
 
 def test_a_parameter_does_not_pass_for_numpy():

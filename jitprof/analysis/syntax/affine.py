@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 
-from jitprof.analysis.syntax.kernel import Kernel, names_in, range_of
+from jitprof.analysis.syntax.kernel import Kernel, Range, names_in, range_of
 from jitprof.analysis.syntax.types import called_name
 from jitprof.base.polynomials import Polynomial, factors_in, plus, product
 
@@ -26,9 +26,10 @@ def definitions_in(kernel: Kernel) -> dict[str, ast.expr]:
     for store in stores:
         statement = kernel.parents[store]
         if isinstance(statement, ast.Assign) and bindings[store.id] == 1:
-            around = (range_of(each) for each in kernel.loops_around(store))
-            counters = {each.variable for each in around if each}
-            counters -= reassigned
+            uses = [x for x in kernel.nodes if isinstance(x, ast.Name) and x.id == store.id]
+            # After its loop, a counter may count another one.
+            around = set.intersection(*(set(kernel.loops_around(each)) for each in uses))
+            counters = {each.variable for each in map(range_of, around) if each} - reassigned
             is_stable = all(bindings[x] <= 1 or x in counters for x in names_in(statement.value))
             if is_stable and kernel.type_of(store).is_integer and _is_arithmetic(statement.value):
                 found[store.id] = statement.value
@@ -53,6 +54,12 @@ def index_of(node: ast.expr, definitions: Mapping[str, ast.expr], depth: int = 0
             if len(one) * len(other) <= _MOST_TERMS:
                 return product(one, other)
     return {(ast.unparse(node),): 1}
+
+
+def constant_step(header: Range) -> int:
+    """0 if it is no constant."""
+    step = index_of(header.step, {})
+    return step[()] if step.keys() == {()} else 0
 
 
 def names_behind(index: Index) -> set[str]:

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jitprof.analysis.syntax.accesses import accesses_in
-from jitprof.analysis.syntax.affine import coefficient, definitions_in, index_of, text_of
+from jitprof.analysis.syntax.affine import (
+    coefficient,
+    constant_step,
+    definitions_in,
+    index_of,
+    text_of,
+)
 from jitprof.analysis.syntax.kernel import Kernel, SourceLoop, assigned_in, names_in, range_of, walk
 from jitprof.analysis.syntax.types import FLOAT_FUNCTIONS, called_name
 from jitprof.base.polynomials import plus
@@ -116,7 +122,7 @@ def _through_memory(kernel: Kernel, loop: SourceLoop) -> Iterator[tuple[str, str
     if not (header := range_of(loop)):
         return
     definitions, accesses = definitions_in(kernel), list(accesses_in(kernel, walk(loop.body)))
-    step = index_of(header.step, {}).get((), 0)
+    step = constant_step(header)
     indexed = [(each, [index_of(x, definitions) for x in each.indices]) for each in accesses]
     texts = {(each.name, *map(text_of, at)): each.node for each, at in indexed}
     for write, written in (each for each in indexed if each[0].is_write):

@@ -1,6 +1,7 @@
 """How low an index can go."""
 
 import ast
+import re
 
 from jitprof.analysis.syntax.affine import (
     Index,
@@ -11,6 +12,13 @@ from jitprof.analysis.syntax.affine import (
 )
 from jitprof.analysis.syntax.kernel import Kernel, assigned_in, range_of
 from jitprof.base.polynomials import factors_in, plus, product
+
+_SIZE = re.compile(r"len\(\w+\)|\w+\.size|\w+\.shape\[-?\d\]")
+
+
+def is_never_negative(value: Index) -> bool:
+    """Whether it only adds and multiplies arrays' sizes and positive numbers."""
+    return all(map(_SIZE.fullmatch, factors_in(value))) and all(n > 0 for n in value.values())
 
 
 def may_be_negative(kernel: Kernel, index: ast.expr) -> bool:

@@ -41,6 +41,8 @@ def cheaper_power(kernel: Kernel, base: ast.expr, exponent: float, numpy: str) -
         return None
     if not type_.dtype or "complex" in type_.dtype or (type_.ndim and type_.dtype != "float64"):
         return None
+    if type_.ndim and exponent == 1:  # which would be the array itself, and no copy
+        return None
 
     def call(name: str, argument: ast.expr) -> ast.expr:
         return ast.Call(ast.Attribute(ast.Name(numpy), name), [argument], [])

@@ -1,23 +1,27 @@
 """Rewrites of where a kernel keeps its data."""
 
 import ast
+import re
 
 from jitprof.analysis.syntax.accesses import accesses_in
+from jitprof.analysis.syntax.affine import definitions_in, index_of, text_of
 from jitprof.analysis.syntax.carried import read_before_written
 from jitprof.analysis.syntax.kernel import (
     SourceLoop,
     assigned_in,
     body_of,
+    divisors_among,
     names_in,
     quoted,
     range_of,
     walk,
 )
+from jitprof.analysis.syntax.temporaries import allocates
 from jitprof.analysis.syntax.types import ALLOCATORS, called_name
 from jitprof.tuning.dependence import jumps_in, read_after
 from jitprof.tuning.draft import Draft, inner_loops
 from jitprof.tuning.editor import UnsupportedError
-from jitprof.tuning.memory import Use, owners_in, reads_elements, uses_in
+from jitprof.tuning.memory import OF_SHAPE, QUERIES, Use, owners_in, reads_elements, uses_in
 
 _FILLS = {"zeros": "0", "ones": "1"}
 
@@ -27,6 +31,7 @@ def hoisted(draft: Draft) -> Draft | None:
     kernel, editor = draft.kernel, draft.editor
     before: dict[SourceLoop, list[str]] = {}
     swaps: dict[ast.AST, str] = {}
+    divisors: list[ast.expr] = []
     for node in kernel.nodes:
         match node:
             case ast.Assign([ast.Name(name)], ast.Call() as call) if _is_allocation(draft, call):
@@ -40,11 +45,14 @@ def hoisted(draft: Draft) -> Draft | None:
             if kind == "copy" and isinstance(call.func, ast.Attribute):
                 fill = editor.source(call.args[0] if call.args else call.func.value)
             swaps[node] = f"{name}[:] = {fill}" if fill else ""
-            before.setdefault(loops[-1], []).append(f"{name} = {editor.source(call)}")
+            made = editor.source(call, _clamped_lengths(draft, call))
+            before.setdefault(loops[-1], []).append(f"{name} = {made}")
+            divisors += divisors_among(walk([call]))
     for loop in reversed(kernel.loops):
         if loop in before:
             swaps[loop] = "\n".join([*before[loop], editor.block([loop], swaps, bare=True)])
-    return draft.changed(swaps)
+    assumptions = (f"{quoted(x)} must not be zero, even if no loop runs." for x in divisors)
+    return draft.changed(swaps, assumptions)
 
 
 def local_sum(draft: Draft) -> Draft | None:
@@ -54,8 +62,9 @@ def local_sum(draft: Draft) -> Draft | None:
     variables: dict[str, str] = {}
     assumptions = []
     for loop in (each for each in draft.hot_loops if not inner_loops(each)):
-        uses, own, before, after = _uses(draft, loop.body), dict[ast.AST, str](), [], []
-        if uses is None or any(isinstance(each, ast.Return) for each in jumps_in(loop, draft)):
+        uses, own, before, after = _uses(draft, [loop]), dict[ast.AST, str](), [], []
+        returns = any(isinstance(each, ast.Return) for each in jumps_in(loop, draft))
+        if uses is None or returns or loop.orelse:
             continue
         owners = owners_in(kernel, draft.facts.overlapping)
         varying = assigned_in(loop) | {each.name for each in uses if each.is_write}
@@ -119,7 +128,7 @@ def _always_exists(draft: Draft, use: Use, loop: SourceLoop) -> bool:
     """Not if a test in the loop may be what keeps its index in range."""
     kernel = draft.kernel
     counters = {each.variable for each in map(range_of, kernel.loops_around(loop)) if each}
-    tests = [each.test for each in walk(loop.body) if isinstance(each, ast.If | ast.IfExp)]
+    tests = [each.test for each in walk([loop]) if isinstance(each, ast.If | ast.IfExp | ast.While)]
     return not tests or (names_in(*use.indices) <= counters and use.name not in names_in(*tests))
 
 
@@ -136,6 +145,19 @@ def _is_allocation(draft: Draft, call: ast.Call) -> bool:
     return called_name(call) in ALLOCATORS and draft.definition.meaning(call.func).startswith(
         "numpy."
     )
+
+
+def _clamped_lengths(draft: Draft, call: ast.Call) -> dict[ast.AST, str]:
+    """A length such as `n - 1` can be negative where the loop never made the array."""
+    kernel = draft.kernel
+    shapes = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "shape")]
+    lengths = (x for each in shapes for x in (each.elts if isinstance(each, ast.Tuple) else [each]))
+    return {
+        each: f"max({draft.editor.source(each)}, 0)"
+        for each in lengths
+        if kernel.type_of(each).is_integer
+        and re.search(r"(?<!\[)-", text_of(index_of(each, definitions_in(kernel))))
+    }
 
 
 def _loops_to_leave(
@@ -158,12 +180,11 @@ def _loops_to_leave(
     sizes = [*call.args[has_model:], *(each.value for each in call.keywords)]
     is_by_data = any(reads_elements(kernel, each) for each in sizes)
     for loop in kernel.loops_around(statement):
-        header = range_of(loop)
         is_live = name in read_before_written(loop.body) | read_after(draft, loop)
         if (
             is_live
             or is_by_data
-            or (header and header.is_parallel)
+            or draft.is_parallel(loop)
             or names_in(call) & _rebound_in(draft, loop)
         ):
             break
@@ -187,27 +208,26 @@ def _escapes(draft: Draft, node: ast.expr) -> bool:
             is_number = draft.kernel.type_of(parent).is_number
             return isinstance(parent.ctx, ast.Load) and not is_number and _escapes(draft, parent)
         case ast.Attribute(_, attribute):
-            return attribute in ("T", "reshape", "ravel", "view", "flat", "transpose")
+            return attribute not in (*OF_SHAPE, *QUERIES, "fill", "sort", "argsort")
+        case ast.For():
+            return draft.kernel.type_of(node).ndim != 1
         case ast.Assign(targets, value):
             return value is node and not all(
                 draft.kernel.type_of(getattr(x, "value", x)).layout and isinstance(x, ast.Subscript)
                 for x in targets
             )
         case ast.Call():
-            is_numpy = draft.definition.meaning(parent.func).startswith("numpy.")
-            is_view = called_name(parent) in (
-                "asarray",
-                "ascontiguousarray",
-                "reshape",
-                "ravel",
-                "transpose",
-            )
-            keeps_nothing = isinstance(statement := draft.kernel.parents[parent], ast.Expr) or (
-                isinstance(statement, ast.Assign)
-                and draft.kernel.type_of(statement.targets[0]).is_number
-            )
-            is_callee = (
-                draft.facts.written_by.get(ast.unparse(parent.func)) is not None and keeps_nothing
-            )
-            return not ((is_numpy and not is_view) or is_callee or called_name(parent) == "len")
-    return not isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare | ast.AugAssign | ast.For)
+            return not _keeps_nothing(draft, parent)
+    return not isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare | ast.AugAssign)
+
+
+def _keeps_nothing(draft: Draft, call: ast.Call) -> bool:
+    """Whether no reference to an argument outlives a call. In doubt, its result is a view."""
+    kernel, name = draft.kernel, called_name(call)
+    is_dropped = isinstance(statement := kernel.parents[call], ast.Expr) or (
+        isinstance(statement, ast.Assign) and kernel.type_of(statement.targets[0]).is_number
+    )
+    if draft.definition.meaning(call.func).startswith("numpy."):
+        return is_dropped or name in (*QUERIES, "argsort") or allocates(kernel, call)
+    is_callee = draft.facts.written_by.get(ast.unparse(call.func)) is not None
+    return name == "len" or (is_callee and is_dropped)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from itertools import filterfalse
 
-from jitprof.analysis.syntax.accesses import accesses_in
+from jitprof.analysis.syntax.accesses import Access, accesses_in
 from jitprof.analysis.syntax.affine import Index, definitions_in, index_of, names_behind, text_of
-from jitprof.analysis.syntax.indices import lowest_value, may_be_negative
+from jitprof.analysis.syntax.indices import is_never_negative, lowest_value, may_be_negative
 from jitprof.analysis.syntax.kernel import (
     Kernel,
     assigned_in,
@@ -35,6 +35,8 @@ def unsigned(draft: Draft) -> Draft | None:
             for index in access.indices if draft.is_hot(access.node) else ():
                 if not (kernel.type_of(index).is_integer and may_be_negative(kernel, index)):
                     continue
+                if _is_better_signed(kernel, access, index):
+                    continue
                 lowest = lowest_value(kernel, index)
                 bounds = [lowest or {}, *_scales(kernel, index)]
                 if lowest is None or not all(_is_steady(each, nest) for each in bounds):
@@ -42,7 +44,7 @@ def unsigned(draft: Draft) -> Draft | None:
                     bounds = []
                 elif lowest and all(times < 0 for times in lowest.values()):
                     continue  # it does wrap around
-                for each in filterfalse(_is_never_negative, bounds):
+                for each in filterfalse(is_never_negative, bounds):
                     varying = text_of({x: n for x, n in each.items() if x})
                     lowest_of[varying] = min(lowest_of.get(varying, each), each, key=_constant)
                 own[index] = f"{numpy}.uint64({editor.source(index, own)})"
@@ -76,6 +78,17 @@ def constant_length(draft: Draft) -> Draft | None:
     return draft.changed(swaps)
 
 
+def _is_better_signed(kernel: Kernel, access: Access, index: ast.expr) -> bool:
+    """Whether it stays the same in a loop that writes one part of its array and reads another.
+
+    If no index can wrap around, LLVM tests for overlap before the outer loop, where that fails.
+    """
+    loops = kernel.loops_around(index)[:1]
+    same = [each for each in accesses_in(kernel, walk(loops)) if each.name == access.name]
+    is_in_place = any(x.is_write for x in same) and len({ast.unparse(x.node) for x in same}) > 1
+    return is_in_place and names_in(index).isdisjoint(assigned_in(*loops))
+
+
 def _scales(kernel: Kernel, index: ast.expr) -> Iterator[Index]:
     """What its counters are multiplied by. Its lowest value holds only if none is negative."""
     counters = {each.variable for each in map(range_of, kernel.loops_around(index)) if each}
@@ -91,11 +104,3 @@ def _is_steady(value: Index, nest: ast.stmt) -> bool:
     """Whether it can be computed before the nest, without raising, and stays the same."""
     is_safe = all(_SAFE_FACTOR.fullmatch(each) for each in factors_in(value))
     return is_safe and names_behind(value).isdisjoint(assigned_in(nest))
-
-
-def _is_never_negative(value: Index) -> bool:
-    are_sizes = all(
-        x.startswith("len(") or ".shape[" in x or x.endswith(".size") for x in factors_in(value)
-    )
-    is_simple = not any(" " in each for each in factors_in(value))
-    return not value or (are_sizes and is_simple and all(n > 0 for n in value.values()))

@@ -66,6 +66,8 @@ def _fits(draft: Draft, call: ast.Call, helper: Draft) -> bool:
     is_plain = len(call.args) == len(kernel.parameters) and not (
         call.keywords or helper.definition.signatures
     )
+    models = {x.definition.options.get("error_model") for x in (draft, helper)}
+    is_plain &= len(models) == 1 or "error_model" not in helper.definition.options
     is_typed = own <= helper.variables.keys() and assigned_in(*steps).isdisjoint(kernel.parameters)
     return is_neighbour and is_plain and is_typed and names_in(*steps, last) - own <= known - hidden
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from jitprof.analysis.syntax.accesses import accesses_in, movement
-from jitprof.analysis.syntax.affine import definitions_in, index_of, names_behind
+from jitprof.analysis.syntax.affine import constant_step, definitions_in, index_of, names_behind
 from jitprof.analysis.syntax.carried import read_before_written
+from jitprof.analysis.syntax.indices import is_never_negative
 from jitprof.analysis.syntax.kernel import Range, assigned_in, names_in, range_of, walk
 from jitprof.tuning.dependence import independent, interchangeable, jumps_in
 from jitprof.tuning.draft import Draft, inner_loops
@@ -106,7 +107,7 @@ def _swap(draft: Draft, outer: ast.For, inner: ast.For, header: Range) -> Draft 
 
 def _split(draft: Draft, outer: ast.For, chosen: Sequence[ast.For], header: Range) -> Draft | None:
     kernel, freedom = draft.kernel, independent(draft, outer)
-    is_counted = isinstance(header.start, ast.Constant) and index_of(header.step, {}) == {(): 1}
+    is_counted = isinstance(header.start, ast.Constant) and constant_step(header) == 1
     if not freedom or header.is_parallel or not is_counted or any(jumps_in(outer, draft)):
         return None
     if any(any(jumps_in(each, draft)) and not _only_continues(draft, each) for each in chosen):
@@ -124,7 +125,8 @@ def _split(draft: Draft, outer: ast.For, chosen: Sequence[ast.For], header: Rang
     swaps = {each: f"{arrays[each.id]}[{header.variable}]" for each in names}
     editor = draft.editor
     numpy, stop = draft.spelling("numpy"), editor.source(header.stop)
-    length = stop if stop.startswith("len(") or stop.endswith(("]", ".size")) else f"max({stop}, 0)"
+    is_size = is_never_negative(index_of(header.stop, definitions_in(kernel)))
+    length = stop if is_size else f"max({stop}, 0)"
     types = {arrays[x]: kernel.types[x].dtype.replace("bool", "bool_") for x in arrays}
     parts = [f"{name} = {numpy}.empty({length}, {numpy}.{dtype})" for name, dtype in types.items()]
     for piece in pieces:

@@ -33,7 +33,7 @@ def cheaper(draft: Draft) -> Draft | None:
             continue
         # The test is on the names, since computing the exponent early might raise.
         for name in sorted(names_in(exponent)):
-            conditions.setdefault(outermost, []).append(f"{name} == {known[name]!r}")
+            conditions.setdefault(outermost, []).append(f"{name} == {known[name]}")
         tidied = ast.parse(f"({ast.unparse(new)})", mode="eval").body
         parent, text = kernel.parents[node], ast.unparse(tidied)
         binds_tightly = isinstance(tidied, ast.Call) or (power_in(tidied) and not power_in(parent))

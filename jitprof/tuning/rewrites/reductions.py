@@ -27,6 +27,8 @@ def reduced_arrays(draft: Draft, node: ast.AST) -> list[ast.expr]:
                 called_name(node),
                 draft.definition.meaning(function).startswith("numpy."),
             )
+            if name in ("min", "max") and isinstance(function, ast.Name) and not is_numpy:
+                return []  # the built-ins pass over NaN
             operands = (
                 arguments
                 if is_numpy or not isinstance(function, ast.Attribute)

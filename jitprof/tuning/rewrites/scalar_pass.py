@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 
+from jitprof.analysis.syntax.carried import read_before_written
 from jitprof.analysis.syntax.kernel import assigned_in, names_in, quoted, walk
 from jitprof.analysis.syntax.temporaries import allocates
 from jitprof.analysis.syntax.types import called_name
@@ -73,6 +74,8 @@ class ScalarPass:
             ).ndim:
                 is_rebound = isinstance(target, ast.Name) and isinstance(statement, ast.Assign)
                 if is_rebound and not _is_own_update(self._draft, target, value):
+                    raise UnsupportedError
+                if _is_parallel_reduction(self._draft, target):
                     raise UnsupportedError
                 self._store(statement, target, value)
                 self.in_place.add(statement)
@@ -346,6 +349,14 @@ def _whole(indices: Sequence[str]) -> int:
     if len(indices) != 1 or not indices[0].isdigit() or int(indices[0]) >= LONGEST_UNROLLED:
         raise UnsupportedError
     return int(indices[0])
+
+
+def _is_parallel_reduction(draft: Draft, target: ast.expr) -> bool:
+    """Numba gives each thread its own `x` for `x += ...`, but not for `x[k] += ...`."""
+    loops = filter(draft.is_parallel, draft.kernel.loops_around(target))
+    return isinstance(target, ast.Name) and any(
+        target.id in read_before_written(each.body) for each in loops
+    )
 
 
 def _is_own_update(draft: Draft, target: ast.expr, value: ast.expr) -> bool:

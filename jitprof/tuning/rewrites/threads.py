@@ -2,11 +2,12 @@
 
 import ast
 
-from jitprof.analysis.syntax.affine import definitions_in, index_of, names_behind
-from jitprof.analysis.syntax.kernel import Range, range_of
+from jitprof.analysis.syntax.affine import constant_step, definitions_in, index_of, names_behind
+from jitprof.analysis.syntax.kernel import Range, assigned_in, names_in, range_of
 from jitprof.tuning.dependence import Freedom, independent, jumps_in
 from jitprof.tuning.draft import Draft, inner_loops
 from jitprof.tuning.editor import Swaps
+from jitprof.tuning.memory import reads_elements
 from jitprof.tuning.rewrites.options import with_option
 
 _LANES = 64
@@ -17,8 +18,10 @@ def parallel(draft: Draft) -> Draft | None:
     kernel, chosen = draft.kernel, list[ast.For]()
     swaps: dict[ast.AST, str] = {}
     assumptions = ["It uses every core, and an exception inside the parallel loop may be lost."]
+    if draft.definition.options.get("nogil"):
+        assumptions.append("With the workqueue layer, two threads must not call it at once.")
     is_parallel = draft.definition.options.get("parallel")
-    given = [x for x in kernel.loops if (header := range_of(x)) and header.is_parallel]
+    given = list(filter(draft.is_parallel, kernel.loops))
     # The option would also wake a `prange` that has been running as a `range`.
     if any(draft.is_hot(x) if is_parallel else not _can_be_parallel(draft, x) for x in given):
         return None
@@ -28,7 +31,7 @@ def parallel(draft: Draft) -> Draft | None:
             continue
         if (
             header.is_short
-            or index_of(header.step, {}) != {(): 1}
+            or constant_step(header) != 1
             or set(chosen) & set(kernel.loops_around(loop))
         ):
             continue
@@ -36,7 +39,7 @@ def parallel(draft: Draft) -> Draft | None:
             chosen.append(loop)
             assumptions += freedom.assumptions
             prange = draft.spelling("numba.prange")
-            is_uneven = _is_triangular(draft, loop, header)
+            is_uneven = _is_triangular(draft, loop, header) and _has_steady_range(draft, loop)
             swaps |= _lanes(draft, loop, header, prange) if is_uneven else {loop.iter.func: prange}
     return with_option(draft, "parallel", "True", assumptions, swaps) if swaps else None
 
@@ -52,7 +55,8 @@ def interleaved(draft: Draft) -> Draft | None:
             and isinstance(loop.iter, ast.Call)
         ):
             is_done = isinstance(header.stop, ast.Constant) and header.stop.value == _LANES
-            if not is_done and all(isinstance(x, ast.Continue) for x in jumps_in(loop, draft)):
+            is_whole = all(isinstance(x, ast.Continue) for x in jumps_in(loop, draft))
+            if is_whole and _has_steady_range(draft, loop) and not (is_done or loop.orelse):
                 return draft.changed(
                     _lanes(draft, loop, header, draft.editor.source(loop.iter.func))
                 )
@@ -64,6 +68,12 @@ def _can_be_parallel(draft: Draft, loop: ast.stmt) -> Freedom | None:
     freedom = independent(draft, loop) if isinstance(loop, ast.For) else None
     is_plain = freedom and not any(x.startswith("if") for x in freedom.reductions.values())
     return freedom if is_plain else None
+
+
+def _has_steady_range(draft: Draft, loop: ast.For) -> bool:
+    """Each lane computes the range again."""
+    is_assigned = not names_in(loop.iter).isdisjoint(assigned_in(*loop.body))
+    return not (is_assigned or reads_elements(draft.kernel, loop.iter))
 
 
 def _is_triangular(draft: Draft, loop: ast.For, header: Range) -> bool:
