@@ -14,6 +14,7 @@ Swaps = Mapping[Any, str]
 """New text for expressions and statements of a kernel's tree. That of a statement is unindented."""
 _MOVED = "\0"
 """Stands for a statement that is now part of another, with its comments."""
+_PREFIX_LINES = 3
 
 
 class UnsupportedError(Exception):
@@ -29,21 +30,24 @@ class Editor:
 
     def __init__(self, text: str, first_line: int, kernel: Kernel) -> None:
         self._lines, self._first_line = text.split("\n"), first_line
-        prefix = "if 1:\n" if kernel.tree.col_offset else "\n"
+        first = kernel.tree.body[0]
+        self._indent = self._line(first.lineno)[kernel.tree.col_offset : first.col_offset]
+        if first.lineno == kernel.tree.lineno or self._indent.strip():
+            raise UnsupportedError
+        # LibCST indents new blocks like the first one that it sees.
+        prefix = f"if 1:\n{self._indent}pass\n{'if 1:' if kernel.tree.col_offset else ''}\n"
         wrapper = MetadataWrapper(cst.parse_module(f"{prefix}{text}\n"))
         self._module = wrapper.module
         self._statements: dict[int, cst.CSTNode] = {}
         self._expressions: dict[tuple[int, ...], cst.CSTNode] = {}
         for node, span in wrapper.resolve(PositionProvider).items():
-            start, end = (each.line + first_line - 2 for each in (span.start, span.end))
+            start, end = (
+                each.line + first_line - 1 - _PREFIX_LINES for each in (span.start, span.end)
+            )
             if isinstance(node, cst.SimpleStatementLine | cst.BaseCompoundStatement):
                 self._statements[start] = node
             elif isinstance(node, cst.BaseExpression):
                 self._expressions[start, span.start.column, end, span.end.column] = node
-        first = kernel.tree.body[0]
-        self._indent = self._line(first.lineno)[kernel.tree.col_offset : first.col_offset]
-        if first.lineno == kernel.tree.lineno or self._indent.strip():
-            raise UnsupportedError
 
     def source(self, node: ast.expr, swaps: Swaps | None = None) -> str:
         """An expression as it is written, without the brackets around it."""
@@ -103,7 +107,8 @@ class Editor:
 
     def result(self, swaps: Swaps) -> str:
         """The whole function."""
-        return self._module.visit(self._swapper(swaps)).code.partition("\n")[2].rstrip("\n")
+        code = self._module.visit(self._swapper(swaps)).code
+        return code.split("\n", _PREFIX_LINES)[-1].rstrip("\n")
 
     def _swapper(self, swaps: Swaps) -> "_Swapper":
         return _Swapper({self._find(node): text for node, text in swaps.items()}, self._module)
