@@ -94,6 +94,11 @@ KERNELS = program(
             target[k] = 1.0 * source[k] + 0.5  # shift
 
     @njit
+    def level(wave, middle):
+        for t in range(len(wave)):
+            wave[t] -= wave[middle]  # level
+
+    @njit
     def scale_points(points, out):
         for p in range(points.shape[0]):
             for axis in range(points.shape[1]):  # scale_points
@@ -164,6 +169,7 @@ KERNELS = program(
         checked: (long() > -1, long(), long()),
         smooth: (long(),),
         shift: ((own := long())[:-2], own[2:]),
+        level: (long(), 50_000),
         scale_points: (random.random((40_000, 3)), np.ones((40_000, 3))),
         powers: (wave, out),
         distances: (points, out),
@@ -196,6 +202,7 @@ CAUSES = [
     ("checked", "bounds_check", "`checked` without boundscheck"),
     ("smooth", "recurrence", "`level`"),
     ("shift", "aliasing", "`target`"),
+    ("level", "aliasing", "never writes `wave[middle]`"),
     ("scale_points", "short_loop", "`points.shape[1]`"),
     ("powers", "math_call", "`np.sqrt(radii[k]) ** 3`"),
     ("distances", "temporary_arrays", "`(points[p] - points[0]) ** 2`"),

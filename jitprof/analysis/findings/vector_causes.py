@@ -110,14 +110,25 @@ def unused_version(hot: HotLoop) -> Diagnosis | None:
     if not writes:
         return None
     line, write = writes[0]
-    arrays = quoted_names([write.name, *(each.name for _, each in accesses)][:4])
+    names = list(dict.fromkeys([write.name, *(each.name for _, each in accesses)]))
+    varying = assigned_in(*line.kernel.loops_around(write.node)[:1])
+    own = (x.node for its, x in accesses if its.kernel is line.kernel and x.name == write.name)
+    steady = next((x for x in own if varying and varying.isdisjoint(names_in(x))), None)
+    if steady and isinstance(steady.ctx, ast.Load):
+        apart = f"{quoted(steady)} lies apart from what it writes"
+        change = advice("steady_element").format(element=quoted(steady))
+    elif len(names) > 1:
+        apart = f"{quoted_names(names[:4])} lie apart"
+        change = advice("aliasing").format(array=quoted(write.name))
+    else:  # it works in place already
+        return None
     return Diagnosis(
         "aliasing",
         line.frame,
         f"a loop runs scalar, because {quoted(write.name)} overlaps what it reads",
-        f"It has a vector version for when {arrays} lie apart. The samples are in the scalar one,"
+        f"It has a vector version for when {apart}. The samples are in the scalar one,"
         f" which makes about {iterations:,} iterations.",
-        advice("aliasing").format(array=quoted(write.name)),
+        change,
     )
 
 
