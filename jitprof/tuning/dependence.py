@@ -42,7 +42,7 @@ class Freedom(NamedTuple):
 def independent(draft: Draft, loop: ast.For) -> Freedom | None:
     """None unless no iteration uses what another writes, apart from reductions into numbers."""
     body = _Body.of(draft, loop)
-    if body is None or any(body.distance(*pair, loop) != 0 for pair in body.conflicts(False)):
+    if body is None or any(body.distance(*pair, loop) != 0 for pair in body.conflicts()):
         return None
     return body.freedom()
 
@@ -52,11 +52,14 @@ def interchangeable(draft: Draft, outer: ast.For, inner: ast.For) -> Freedom | N
     body = _Body.of(draft, outer)
     if body is None or _Body.of(draft, inner) is None:
         return None
-    for pair in body.conflicts(True):
+    sums = []
+    for pair in body.conflicts():
         one, other = body.distance(*pair, outer), body.distance(*pair, inner)
         if one != 0 and other != 0 and (one is None or other is None or one * other < 0):
-            return None
-    return body.freedom()
+            if pair[0].name != pair[1].name or not all(map(body.is_sum, pair)):
+                return None
+            sums.append(pair[0].name)
+    return body.freedom(sums)
 
 
 def read_after(draft: Draft, statement: ast.stmt) -> set[str]:
@@ -123,17 +126,19 @@ class _Body:
         except UnsupportedError:
             return None
 
-    def conflicts(self, are_sums_free: bool) -> Iterator[tuple[Use, Use]]:
+    def conflicts(self) -> Iterator[tuple[Use, Use]]:
         """Each write, with each use that may be of the same array."""
         for write, other in product((x for x in self._uses if x.is_write), self._uses):
-            are_sums = (
-                are_sums_free
-                and write.name == other.name
-                and self._is_sum(write)
-                and self._is_sum(other)
-            )
-            if self._owners[write.name] & self._owners[other.name] and not are_sums:
+            if self._owners[write.name] & self._owners[other.name]:
                 yield write, other
+
+    def is_sum(self, use: Use) -> bool:
+        """Whether it only adds to its element. Floats that are added to integers are cut off."""
+        type_of = self._draft.kernel.type_of
+        match self._draft.kernel.parents[use.node]:
+            case ast.AugAssign(target, ast.Add() | ast.Sub(), value) if target is use.node:
+                return type_of(target).has_floats or not type_of(value).has_floats
+        return False
 
     def distance(self, one: Use, other: Use, loop: ast.For) -> int | None:
         """By how much the counter differs where both use one element. It is 0 if they never do."""
@@ -153,7 +158,8 @@ class _Body:
                 found = gap[()] // step if step and not gap[()] % step else None if not step else 0
         return found
 
-    def freedom(self) -> Freedom:
+    def freedom(self, sums: Sequence[str] = ()) -> Freedom:
+        """`sums` are the arrays whose elements get their terms in another order."""
         kernel = self._draft.kernel
         reductions = {
             x: op
@@ -168,9 +174,8 @@ class _Body:
         )
         if written and others:
             assumptions.append(f"{quoted_names(written)} must not overlap {quoted_names(others)}.")
-        if floats := [
-            x for x, op in reductions.items() if op in "+*" and kernel.types[x].has_floats
-        ]:
+        totals = [*(x for x, op in reductions.items() if op in "+*"), *sums]
+        if floats := [x for x in totals if kernel.type_of(ast.Name(x)).has_floats]:
             assumptions.append(
                 f"{quoted_names(floats)} is added up in another order, so its last digits change."
             )
@@ -220,11 +225,3 @@ class _Body:
         if not view or not isinstance(view.value, ast.Name) or view.value.id not in self._owners:
             return use
         return self._through_view(Use(view.value.id, indices_of(view), use.is_write, use.node))
-
-    def _is_sum(self, use: Use) -> bool:
-        parent = self._draft.kernel.parents[use.node]
-        return (
-            isinstance(parent, ast.AugAssign)
-            and parent.target is use.node
-            and isinstance(parent.op, ast.Add | ast.Sub)
-        )

@@ -14,6 +14,8 @@ from jitprof.tuning.rewrites import CACHE, FOR_VECTORS, PRANGE, REWRITES, Rewrit
 _LEAST_GAIN = 1.1
 _MOST_TRIALS = 16
 _USUAL_BUDGET_SECONDS = 45
+# Each start is timed once, and the first also pays for writing the cache.
+_LEAST_SAVED_SECONDS = 0.1
 
 Choice = frozenset[Rewrite]
 
@@ -63,7 +65,9 @@ class Search:
             first.first_call_seconds / second.first_call_seconds if second.is_from_cache else None
         )
         problem = second.problem or (None if gain else "Numba cannot cache it")
-        verdict = second.verdict or ("faster" if gain and gain > _LEAST_GAIN else "no gain")
+        saved = first.first_call_seconds - second.first_call_seconds
+        is_faster = gain and gain > _LEAST_GAIN and saved > _LEAST_SAVED_SECONDS
+        verdict = second.verdict or ("faster" if is_faster else "no gain")
         names = [f"{CACHE.name}, for the first call"]
         self.trials[choice] = Trial(
             names, cast(Verdict, verdict), gain, None, problem, _assumptions(drafts)

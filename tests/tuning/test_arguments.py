@@ -6,7 +6,7 @@ np = pytest.importorskip("numpy")
 numba = pytest.importorskip("numba")
 
 from jitprof.tuning import arguments  # noqa: E402
-from jitprof.tuning.agreement import difference, outcome_of  # noqa: E402
+from jitprof.tuning.agreement import difference, differences, outcome_of  # noqa: E402
 from jitprof.tuning.arguments import Arguments, CannotCopyError, copy_of, variations  # noqa: E402
 
 
@@ -59,3 +59,8 @@ def test_variations_change_the_data_but_not_sorted_offsets():
 def test_integers_agree_exactly_and_floats_within_the_tolerance(one, other, tolerance, agrees):
     for pair in [(x, [], []) for x in (one, other)], [(None, ["x"], [x]) for x in (one, other)]:
         assert (difference(*(outcome_of(*each) for each in pair), tolerance) is None) == agrees
+
+
+def test_a_slight_difference_does_not_hide_a_grave_one():
+    expected, found = outcome_of((1.0, 2), [], []), outcome_of((1 + 1e-6, 3), [], [])
+    assert [each.is_slight for each in differences(expected, found, None)] == [True, False]

@@ -330,6 +330,12 @@ def test_a_helper_that_divides_without_a_check_is_not_written_out_under_one():
     assert inlined(draft) is None
 
 
+def test_a_sum_into_an_array_is_reordered_only_with_a_warning_and_never_if_it_is_cut_off():
+    source = kernel(NEST.format("y[(i + j) // 2] += a[i, j]"))
+    assert "`y` is added up in another order" in " ".join(changed(source, "loop order").assumptions)
+    assert changed(source, "loop order", y="int64[::1]") is None
+
+
 def test_a_parameter_does_not_pass_for_numpy():
     source = kernel("for i in range(lo, np):\n    y[i] = x[i]", "x, y, lo, np")
     definition = changed(source, "unsigned indices", np="int64").definition
@@ -475,3 +481,14 @@ def test_comments_and_layout_stay():
         '''
     draft = changed(source, "loop order", 'error_model="numpy"')
     assert draft.definition.text == textwrap.dedent(expected).strip("\n")
+
+
+@pytest.mark.parametrize("margin", ["    ", " " * 8, "\t"])
+def test_a_nested_function_is_rewritten_like_any_other(margin):
+    plain = drafted(kernel("for i in range(lo, n):\n    y[i] = x[i - 1]"))
+    definition = replace(plain.definition, text=textwrap.indent(plain.definition.text, margin))
+    expected, found = (
+        rewritten([each], [BY_NAME["unsigned indices"]])[0].definition.text
+        for each in (plain, replace(plain, definition=definition))
+    )
+    assert found == textwrap.indent(expected, margin)

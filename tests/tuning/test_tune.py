@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,7 +21,9 @@ from jitprof.tuning.draft import Draft, Facts  # noqa: E402
 from jitprof.tuning.drafts import rewritten  # noqa: E402
 from jitprof.tuning.patch import patch_of  # noqa: E402
 from jitprof.tuning.rewrites import CACHE  # noqa: E402
+from jitprof.tuning.search import Search  # noqa: E402
 from jitprof.tuning.subject import Subject  # noqa: E402
+from jitprof.tuning.trial import Measurement  # noqa: E402
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
@@ -184,6 +187,19 @@ def test_a_second_kernel_of_a_function_leaves_the_decorator_of_the_first_alone()
 
     assert cached(first)
     assert cached(numba.njit(first.py_func, nogil=True)) is None
+
+
+@pytest.mark.parametrize(("compiling", "is_kept"), [(0.25, False), (1.0, True)])
+def test_the_cache_is_kept_only_if_it_saves_a_time_that_one_would_notice(compiling, is_kept):
+    starts = [
+        Measurement(first_call_seconds=compiling),
+        Measurement(first_call_seconds=0.2, is_from_cache=True),
+    ]
+    bench = SimpleNamespace(seconds=1, measure=lambda *_, **__: starts.pop(0))
+    [definition] = Subject.of(first).definitions
+    search = Search(bench, [Draft(definition, {}, frozenset(), Facts())], print)
+    search.add_cache()
+    assert (CACHE in search.best) == is_kept
 
 
 def test_when_nothing_helps_it_says_so():
