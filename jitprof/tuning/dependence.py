@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jitprof.analysis.syntax.affine import (
     Index,
     coefficient,
+    constant_step,
     definitions_in,
     index_of,
     names_behind,
@@ -41,7 +42,7 @@ class Freedom(NamedTuple):
 def independent(draft: Draft, loop: ast.For) -> Freedom | None:
     """None unless no iteration uses what another writes, apart from reductions into numbers."""
     body = _Body.of(draft, loop)
-    if body is None or any(body.distance(*pair, loop) != 0 for pair in body.conflicts(False)):
+    if body is None or any(body.distance(*pair, loop) != 0 for pair in body.conflicts()):
         return None
     return body.freedom()
 
@@ -51,11 +52,14 @@ def interchangeable(draft: Draft, outer: ast.For, inner: ast.For) -> Freedom | N
     body = _Body.of(draft, outer)
     if body is None or _Body.of(draft, inner) is None:
         return None
-    for pair in body.conflicts(True):
+    sums = []
+    for pair in body.conflicts():
         one, other = body.distance(*pair, outer), body.distance(*pair, inner)
         if one != 0 and other != 0 and (one is None or other is None or one * other < 0):
-            return None
-    return body.freedom()
+            if pair[0].name != pair[1].name or not all(map(body.is_sum, pair)):
+                return None
+            sums.append(pair[0].name)
+    return body.freedom(sums)
 
 
 def read_after(draft: Draft, statement: ast.stmt) -> set[str]:
@@ -122,17 +126,19 @@ class _Body:
         except UnsupportedError:
             return None
 
-    def conflicts(self, are_sums_free: bool) -> Iterator[tuple[Use, Use]]:
+    def conflicts(self) -> Iterator[tuple[Use, Use]]:
         """Each write, with each use that may be of the same array."""
         for write, other in product((x for x in self._uses if x.is_write), self._uses):
-            are_sums = (
-                are_sums_free
-                and write.name == other.name
-                and self._is_sum(write)
-                and self._is_sum(other)
-            )
-            if self._owners[write.name] & self._owners[other.name] and not are_sums:
+            if self._owners[write.name] & self._owners[other.name]:
                 yield write, other
+
+    def is_sum(self, use: Use) -> bool:
+        """Whether it only adds to its element. Floats that are added to integers are cut off."""
+        type_of = self._draft.kernel.type_of
+        match self._draft.kernel.parents[use.node]:
+            case ast.AugAssign(target, ast.Add() | ast.Sub(), value) if target is use.node:
+                return type_of(target).has_floats or not type_of(value).has_floats
+        return False
 
     def distance(self, one: Use, other: Use, loop: ast.For) -> int | None:
         """By how much the counter differs where both use one element. It is 0 if they never do."""
@@ -146,13 +152,14 @@ class _Body:
             if gap.keys() - {()} or not rest.isdisjoint(self._varying | self._written):
                 continue
             if slope and slope.keys() == {()}:
-                step = slope[()] * index_of(header.step, {}).get((), 0)
+                step = slope[()] * constant_step(header)
                 if not gap:
                     return 0
                 found = gap[()] // step if step and not gap[()] % step else None if not step else 0
         return found
 
-    def freedom(self) -> Freedom:
+    def freedom(self, sums: Sequence[str] = ()) -> Freedom:
+        """`sums` are the arrays whose elements get their terms in another order."""
         kernel = self._draft.kernel
         reductions = {
             x: op
@@ -167,9 +174,8 @@ class _Body:
         )
         if written and others:
             assumptions.append(f"{quoted_names(written)} must not overlap {quoted_names(others)}.")
-        if floats := [
-            x for x, op in reductions.items() if op in "+*" and kernel.types[x].has_floats
-        ]:
+        totals = [*(x for x, op in reductions.items() if op in "+*"), *sums]
+        if floats := [x for x in totals if kernel.type_of(ast.Name(x)).has_floats]:
             assumptions.append(
                 f"{quoted_names(floats)} is added up in another order, so its last digits change."
             )
@@ -180,6 +186,8 @@ class _Body:
     def _axes(self, one: Use, other: Use) -> Iterator[tuple[Index, Index]]:
         """Each axis on which both have a plain index that cannot wrap around onto another's."""
         for pair in zip(one.indices, other.indices, strict=False):
+            if any(isinstance(x, ast.Constant) and x.value in (None, ...) for x in pair):
+                return  # later indices are not those of the same axis
             if all(self._draft.kernel.type_of(x).is_integer and self._never_wraps(x) for x in pair):
                 mine, theirs = (self._split(each) for each in pair)
                 if mine[0] == theirs[0]:
@@ -217,11 +225,3 @@ class _Body:
         if not view or not isinstance(view.value, ast.Name) or view.value.id not in self._owners:
             return use
         return self._through_view(Use(view.value.id, indices_of(view), use.is_write, use.node))
-
-    def _is_sum(self, use: Use) -> bool:
-        parent = self._draft.kernel.parents[use.node]
-        return (
-            isinstance(parent, ast.AugAssign)
-            and parent.target is use.node
-            and isinstance(parent.op, ast.Add | ast.Sub)
-        )

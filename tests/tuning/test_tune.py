@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,8 +18,12 @@ pytest.importorskip("libcst")
 from jitprof.tuning.bench import Bench  # noqa: E402
 from jitprof.tuning.children import own_setting  # noqa: E402
 from jitprof.tuning.draft import Draft, Facts  # noqa: E402
+from jitprof.tuning.drafts import rewritten  # noqa: E402
 from jitprof.tuning.patch import patch_of  # noqa: E402
+from jitprof.tuning.rewrites import CACHE  # noqa: E402
+from jitprof.tuning.search import Search  # noqa: E402
 from jitprof.tuning.subject import Subject  # noqa: E402
+from jitprof.tuning.trial import Measurement  # noqa: E402
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
@@ -165,6 +170,38 @@ def test_a_kernel_that_cannot_be_checked_says_why_it_is_left_alone(kernel, argum
     assert reason in str(tuning)
 
 
+@numba.njit
+def scaled(values, *, scale=np.pi):
+    return values[0] * scale
+
+
+def test_a_keyword_only_argument_is_copied():
+    tuning = jitprof.tune(scaled, np.ones(3), kwargs={"scale": 2.0})
+    assert tuning.left_alone is None
+
+
+def test_a_second_kernel_of_a_function_leaves_the_decorator_of_the_first_alone():
+    def cached(kernel):
+        [definition] = Subject.of(kernel).definitions
+        return rewritten([Draft(definition, {}, frozenset(), Facts())], [CACHE])
+
+    assert cached(first)
+    assert cached(numba.njit(first.py_func, nogil=True)) is None
+
+
+@pytest.mark.parametrize(("compiling", "is_kept"), [(0.25, False), (1.0, True)])
+def test_the_cache_is_kept_only_if_it_saves_a_time_that_one_would_notice(compiling, is_kept):
+    starts = [
+        Measurement(first_call_seconds=compiling),
+        Measurement(first_call_seconds=0.2, is_from_cache=True),
+    ]
+    bench = SimpleNamespace(seconds=1, measure=lambda *_, **__: starts.pop(0))
+    [definition] = Subject.of(first).definitions
+    search = Search(bench, [Draft(definition, {}, frozenset(), Facts())], print)
+    search.add_cache()
+    assert (CACHE in search.best) == is_kept
+
+
 def test_when_nothing_helps_it_says_so():
     assert "Nothing helps" in str(jitprof.tune(first, np.ones(3)))
 
@@ -216,9 +253,26 @@ def test_a_patch_keeps_a_files_encoding_and_line_endings(
     (file := tmp_path / "naïve.py").write_bytes(saved(old))
     [model] = Subject.of(first).definitions
     original = replace(model, file=str(file), first_line=3 + bool(head), text=old)
-    imports = frozenset(["import numpy as np"])
-    draft = Draft(replace(original, text=new), {}, frozenset(), Facts(), imports)
+    draft = Draft(replace(original, text=new), {}, frozenset(), Facts())
     monkeypatch.chdir(tmp_path)
     (tmp_path / "fix").write_bytes(patch_of([(original, draft)]).encode(errors="surrogateescape"))
     apply("fix", tmp_path)
     assert file.read_bytes() == saved(new, "import numpy as np\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_added"),
+    [
+        ("import numpy as np", "", False),
+        ("try:\n    import numpy as np\nexcept ImportError:\n    raise", "", False),
+        ("import os", "import numpy as np", True),
+        ("import os", "if __name__ == '__main__':\n    import numpy as np", True),
+    ],
+)
+def test_a_patch_imports_what_the_file_has_not_imported_by_then(tmp_path, before, after, is_added):
+    old, new = "def f(x):\n    return x", "def f(x):\n    return np.sqrt(x)"
+    (file := tmp_path / "kernel.py").write_text(f"{before}\n{old}\n{after}\n")
+    [model] = Subject.of(first).definitions
+    original = replace(model, file=str(file), first_line=before.count("\n") + 2, text=old)
+    draft = Draft(replace(original, text=new), {}, frozenset(), Facts())
+    assert ("+import numpy as np\n" in patch_of([(original, draft)])) == is_added

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 
-from jitprof.analysis.syntax.kernel import Kernel, assigned_in, names_in, range_of
+from jitprof.analysis.syntax.kernel import Kernel, Range, names_in, range_of
 from jitprof.analysis.syntax.types import called_name
-from jitprof.base.polynomials import Polynomial, plus, product
+from jitprof.base.polynomials import Polynomial, factors_in, plus, product
 
 Index = Polynomial[str]
 """Each factor is a name, or the text of an expression that is no sum or product."""
@@ -26,13 +26,14 @@ def definitions_in(kernel: Kernel) -> dict[str, ast.expr]:
     for store in stores:
         statement = kernel.parents[store]
         if isinstance(statement, ast.Assign) and bindings[store.id] == 1:
-            around = (range_of(each) for each in kernel.loops_around(store))
-            counters = {each.variable for each in around if each}
-            counters -= reassigned
+            uses = [x for x in kernel.nodes if isinstance(x, ast.Name) and x.id == store.id]
+            # After its loop, a counter may count another one.
+            around = set.intersection(*(set(kernel.loops_around(each)) for each in uses))
+            counters = {each.variable for each in map(range_of, around) if each} - reassigned
             is_stable = all(bindings[x] <= 1 or x in counters for x in names_in(statement.value))
             if is_stable and kernel.type_of(store).is_integer and _is_arithmetic(statement.value):
                 found[store.id] = statement.value
-    return {x: value for x, value in found.items() if x not in names_in(value) | assigned_in(value)}
+    return {x: value for x, value in found.items() if x not in names_in(value)}
 
 
 def index_of(node: ast.expr, definitions: Mapping[str, ast.expr], depth: int = 0) -> Index:
@@ -55,9 +56,15 @@ def index_of(node: ast.expr, definitions: Mapping[str, ast.expr], depth: int = 0
     return {(ast.unparse(node),): 1}
 
 
+def constant_step(header: Range) -> int:
+    """0 if it is no constant."""
+    step = index_of(header.step, {})
+    return step[()] if step.keys() == {()} else 0
+
+
 def names_behind(index: Index) -> set[str]:
     """The names in its factors."""
-    factors = {factor for factors in index for factor in factors}
+    factors = set(factors_in(index))
     return names_in(*(ast.parse(f"_[{each}]", mode="eval") for each in factors)) - {"_"}
 
 

@@ -11,6 +11,7 @@ from jitprof.analysis.syntax.types import called_name, parse_type, typing_of
 
 SourceLoop = ast.For | ast.While
 _LONGEST_QUOTE = 60
+_LONGEST_SHORT = 8
 # Passes over an expression recurse.
 _MOST_LINES, _DEEPEST_TREE = 20_000, 100
 
@@ -28,6 +29,11 @@ class Range(NamedTuple):
     def bounds(self) -> tuple[ast.expr, ...]:
         return self.start, self.stop, self.step
 
+    @property
+    def is_short(self) -> bool:
+        """Whether it ends at a constant so small that LLVM unrolls it."""
+        return isinstance(self.stop, ast.Constant) and self.stop.value in range(_LONGEST_SHORT + 1)
+
 
 class Kernel:
     """A compiled function's definition, and the types of its names."""
@@ -36,7 +42,8 @@ class Kernel:
         self.tree, self.name = tree, tree.name
         self.types = {name: parse_type(text) for name, text in variables.items()}
         self.type_of = typing_of(self.types)
-        self.parameters = [each.arg for each in (*tree.args.posonlyargs, *tree.args.args)]
+        given = *tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs
+        self.parameters = [each.arg for each in given]
         self.parents = {child: x for x in ast.walk(tree) for child in ast.iter_child_nodes(x)}
         self.nodes = list(walk(tree.body))
         for call in (each for each in self.nodes if isinstance(each, ast.Call)):
@@ -132,6 +139,17 @@ def assigned_in(*nodes: ast.AST) -> set[str]:
     """The names that they bind."""
     names = (each for each in walk(nodes) if isinstance(each, ast.Name))
     return {each.id for each in names if not isinstance(each.ctx, ast.Load)}
+
+
+def divisors_among(nodes: Iterable[ast.AST]) -> list[ast.expr]:
+    """What those nodes divide by, unless it is a constant."""
+    found = (
+        each.right if isinstance(each, ast.BinOp) else each.value
+        for each in nodes
+        if isinstance(each, ast.BinOp | ast.AugAssign)
+        and isinstance(each.op, ast.Div | ast.FloorDiv | ast.Mod)
+    )
+    return [each for each in found if not isinstance(each, ast.Constant)]
 
 
 def range_of(loop: ast.AST) -> Range | None:

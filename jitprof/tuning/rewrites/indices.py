@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 from itertools import filterfalse
 
-from jitprof.analysis.syntax.accesses import accesses_in
+from jitprof.analysis.syntax.accesses import Access, accesses_in
 from jitprof.analysis.syntax.affine import Index, definitions_in, index_of, names_behind, text_of
-from jitprof.analysis.syntax.indices import lowest_value, may_be_negative
+from jitprof.analysis.syntax.indices import is_never_negative, lowest_value, may_be_negative
 from jitprof.analysis.syntax.kernel import (
     Kernel,
-    SourceLoop,
     assigned_in,
     body_of,
     names_in,
@@ -29,12 +28,14 @@ def unsigned(draft: Draft) -> Draft | None:
     kernel, editor, numpy = draft.kernel, draft.editor, draft.spelling("numpy")
     swaps: dict[ast.AST, str] = {}
     assumed: list[str] = []
-    for nest in _nests(draft) or body_of(kernel.tree):
+    for nest in draft.hot_nests or body_of(kernel.tree):
         own: dict[ast.AST, str] = {}
         lowest_of: dict[str, Index] = {}
         for access in reversed(list(accesses_in(kernel, walk([nest])))):
             for index in access.indices if draft.is_hot(access.node) else ():
                 if not (kernel.type_of(index).is_integer and may_be_negative(kernel, index)):
+                    continue
+                if _is_better_signed(kernel, access, index):
                     continue
                 lowest = lowest_value(kernel, index)
                 bounds = [lowest or {}, *_scales(kernel, index)]
@@ -43,7 +44,7 @@ def unsigned(draft: Draft) -> Draft | None:
                     bounds = []
                 elif lowest and all(times < 0 for times in lowest.values()):
                     continue  # it does wrap around
-                for each in filterfalse(_is_never_negative, bounds):
+                for each in filterfalse(is_never_negative, bounds):
                     varying = text_of({x: n for x, n in each.items() if x})
                     lowest_of[varying] = min(lowest_of.get(varying, each), each, key=_constant)
                 own[index] = f"{numpy}.uint64({editor.source(index, own)})"
@@ -57,7 +58,7 @@ def constant_length(draft: Draft) -> Draft | None:
     """A version in which short loops have the length that they had."""
     length, editor = draft.facts.short_length, draft.editor
     swaps: dict[ast.AST, str] = {}
-    for nest in _nests(draft):
+    for nest in draft.hot_nests:
         own: dict[ast.AST, str] = {}
         conditions = []
         for loop in inner_loops(nest):
@@ -77,8 +78,15 @@ def constant_length(draft: Draft) -> Draft | None:
     return draft.changed(swaps)
 
 
-def _nests(draft: Draft) -> list[SourceLoop]:
-    return [each for each in draft.hot_loops if not draft.kernel.loops_around(each)]
+def _is_better_signed(kernel: Kernel, access: Access, index: ast.expr) -> bool:
+    """Whether it stays the same in a loop that writes one part of its array and reads another.
+
+    If no index can wrap around, LLVM tests for overlap before the outer loop, where that fails.
+    """
+    loops = kernel.loops_around(index)[:1]
+    same = [each for each in accesses_in(kernel, walk(loops)) if each.name == access.name]
+    is_in_place = any(x.is_write for x in same) and len({ast.unparse(x.node) for x in same}) > 1
+    return is_in_place and names_in(index).isdisjoint(assigned_in(*loops))
 
 
 def _scales(kernel: Kernel, index: ast.expr) -> Iterator[Index]:
@@ -96,11 +104,3 @@ def _is_steady(value: Index, nest: ast.stmt) -> bool:
     """Whether it can be computed before the nest, without raising, and stays the same."""
     is_safe = all(_SAFE_FACTOR.fullmatch(each) for each in factors_in(value))
     return is_safe and names_behind(value).isdisjoint(assigned_in(nest))
-
-
-def _is_never_negative(value: Index) -> bool:
-    are_sizes = all(
-        x.startswith("len(") or ".shape[" in x or x.endswith(".size") for x in factors_in(value)
-    )
-    is_simple = not any(" " in each for each in factors_in(value))
-    return not value or (are_sizes and is_simple and all(n > 0 for n in value.values()))
