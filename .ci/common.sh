@@ -28,11 +28,12 @@ aarch64_packages=(g++-aarch64-linux-gnu libc6-dev-arm64-cross make mmdebstrap qe
 
 # With the real consumers and peers that tests and benchmarks use.
 install_system_packages() {
-    need_packages chromium clang fonts-dejavu-core g++ libdevel-nytprof-perl libunwind-dev \
-        linux-perf lld llvm pypy3 runsc "${windows_packages[@]}" "${aarch64_packages[@]}"
+    need_packages chromium clang firefox-esr fonts-dejavu-core g++ libdevel-nytprof-perl \
+        libunwind-dev linux-perf lld llvm pypy3 runsc "${windows_packages[@]}" \
+        "${aarch64_packages[@]}"
 }
 
-# Go 1.23 is the last to come with pprof built. npm brings the page's linter too.
+# Go 1.23 is the last to come with pprof built. npm brings the page's linter and axe-core too.
 install_consumers() {
     [ -x "$tools/go/bin/actionlint" ] ||
         micromamba create --yes --quiet --prefix "$tools/go" -c conda-forge actionlint go-nocgo=1.23
