@@ -11,9 +11,9 @@ from rich.text import Text
 
 from jitprof.base.argument_parser import Parser
 from jitprof.commands.launch.flags import split_at_program
+from jitprof.commands.launch.program import identify
 from jitprof.commands.output import show
 from jitprof.commands.parsing import real_number
-from jitprof.commands.run import identify
 from jitprof.commands.saving import check_output, save
 from jitprof.errors import FileAccessError, UsageError, warn_once
 from jitprof.reports.layout import shell_word, text
@@ -55,7 +55,13 @@ class Tunings:
 def main(arguments: list[str]) -> None:
     ours, words = split_at_program(arguments, _WITH_VALUES.__contains__)
     flags = _parser().parse_args(ours)
-    identify(words)
+    target = identify(words)
+    if target.is_foreign:  # trials import the program's modules beside jitprof's own
+        raise UsageError(
+            f"cannot tune {target.name}: it runs on {target.python}, in another environment; "
+            "install jitprof there, and run it from there"
+        )
+    words = target.words
     require_packages()
     if flags.patch is not None:
         _check_patch_path(flags.patch, flags.force)
@@ -119,7 +125,7 @@ def _check_patch_path(path: str, force: bool) -> None:
 def _parser() -> Parser:
     parser = Parser(
         prog="jitprof tune",
-        usage="%(prog)s [options] (SCRIPT | -m MODULE | -c CODE) [ARGS...]",
+        usage="%(prog)s [options] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS...]",
         description="Run a Python program once, then try rewrites of its hot Numba kernels on "
         "their real arguments. The source is never edited.",
     )

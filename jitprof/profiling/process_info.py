@@ -14,6 +14,9 @@ from jitprof.sources.freshness import PROGRAM_STARTED
 
 lib.jp_cpython_install()
 
+command_name: str | None = None
+"""What the user typed for a command on PATH. It is recorded in place of the script's path."""
+
 
 def describe(keeps_source: bool, keeps_arguments: bool) -> dict[str, str]:
     """The info records with which a recording of this process begins."""
@@ -41,6 +44,8 @@ def _command(keeps_source: bool, keeps_arguments: bool) -> str:
     # A host that embeds Python has arguments of its own kind, and Python leaves those in `argv`.
     if not program or getattr(sys, "argv", [])[:1] == words[:1]:
         program, arguments = words[:1], words[1:]
+    if command_name:
+        program = [command_name]
     if program[:1] == ["-c"] and not (keeps_source and keeps_arguments):
         return "-c ..."
     return shlex.join([*program, *arguments] if keeps_arguments else program)

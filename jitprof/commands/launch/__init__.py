@@ -3,6 +3,9 @@
 It executes a plain Python, and gets in through `sitecustomize`:
 
     flags.py               parses the flags
+    program.py             tells what is to be run
+    console_script.py      finds a command on PATH, and the Python that it asks for
+    environments.py        checks that Python, if it is not this one
     interpreter.py         replaces the launcher by `python PROGRAM`, with site/ on PYTHONPATH
     handover_windows.py    or, with no exec, runs that as its child
     site/sitecustomize.py  undoes that change, inside the new interpreter

@@ -6,13 +6,19 @@ from jitprof.base.command_line import is_resource_tracker, script_folder, unload
 from jitprof.errors import warn_once
 
 
-def start(settings: tuple[object, ...]) -> None:
-    """`settings` are a `ChildSettings`, flattened. A failure is a warning."""
+def start(settings: tuple[object, ...], borrowed: dict[str, str]) -> None:
+    """`settings` are a `ChildSettings`, flattened, and `borrowed` is for `borrow`.
+
+    A failure is a warning.
+    """
     # It sleeps until the program has gone, and so would write its file after the summary.
     if is_resource_tracker(sys.orig_argv[1:]):
         return
     loaded_by_python = set(sys.modules)
     try:
+        from jitprof.profiling.borrowing import borrow
+
+        borrow(borrowed)
         from jitprof.profiling.children import join
 
         join(settings, is_in_environment=True)

@@ -104,9 +104,10 @@ def _read_any(arguments: list[str]) -> "dict[str, Any]":
 
     parser = Parser(
         prog="jitprof run",
-        usage="%(prog)s [options] (SCRIPT | -m MODULE | -c CODE) [ARGS...]",
+        usage="%(prog)s [options] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS...]",
         description="Run a Python program and record its profile. "
-        "Everything after the script, module or code belongs to the program.",
+        "COMMAND is a Python program on PATH, such as pytest. "
+        "Everything after the script, command, module or code belongs to the program.",
     )
     for names, flag in _FLAGS.items():
         parser.add_argument(*names, **flag)

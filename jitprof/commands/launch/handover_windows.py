@@ -23,14 +23,19 @@ class _JobLimits(ctypes.Structure):
     )
 
 
-def run_python(arguments: list[str], variables: dict[str, str]) -> tuple[int, int]:
-    """The pid of `python *arguments` and its exit status, once it has ended."""
+def run_python(
+    arguments: list[str], variables: dict[str, str], python: str | None = None
+) -> tuple[int, int]:
+    """The pid of `python *arguments` and its exit status, once it has ended.
+
+    `python` is this process's interpreter unless another is given.
+    """
     # The console sends these to all its processes, and the program decides what they do.
     # Unlike on POSIX, a child does not inherit this.
     for key in (signal.SIGINT, signal.SIGBREAK):
         signal.signal(key, signal.SIG_IGN)
     os.environ.update(variables)  # A copy of `os.environ` would have its names in capitals.
-    program = subprocess.Popen([_skip_redirector(), *arguments], close_fds=False)
+    program = subprocess.Popen([python or _skip_redirector(), *arguments], close_fds=False)
     _end_with_this_process(vars(program)["_handle"])
     return program.pid, ctypes.c_int32(program.wait()).value  # `sys.exit` takes a signed one
 

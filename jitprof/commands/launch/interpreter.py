@@ -11,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
+    from jitprof.commands.launch.program import Program
+
 _SITE_FOLDER = os.path.join(os.path.dirname(__file__), "site")
 
 # Under these Python never imports our sitecustomize.
@@ -19,32 +21,60 @@ _BLOCKING_FLAGS = ("-E", "-I", "-S")
 _INSTALLER_FLAGS = (*_BLOCKING_FLAGS, "-P", "-s")
 
 
-def become_python(arguments: list[str], settings: "dict[str, Any]") -> "NoReturn":
-    """Run `python *arguments` in this very process, recorded as `settings` say.
+def become_python(program: "Program", settings: "dict[str, Any]") -> "NoReturn":
+    """Run `program` in this very process, recorded as `settings` say.
 
     Signal dispositions survive the exec, so the launcher must leave them all alone.
     Windows has no exec; there the program is a child.
     """
     if os.pathsep in _SITE_FOLDER:
         raise UsageError(f"{_SITE_FOLDER} cannot go on PYTHONPATH; install jitprof elsewhere")
-    arguments = [*_flags_for_the_program(), *arguments]
+    python = program.python or sys.executable
+    arguments = [*_flags_for_the_program(), *_flags_of_its_own(program), *program.words]
     environment = _initial_environment()
-    python_path = environment.get("PYTHONPATH")
+    # In place of -E, Python starts without the variables, and our hook then puts them back.
+    ignores_variables = "-E" in program.flags or "-I" in program.flags
+    hidden = [name for name in environment if ignores_variables and name.startswith("PYTHON")]
+    restored = {name: environment.get(name) for name in ("PYTHONPATH", *hidden)}
+    for name in hidden:
+        del environment[name]
     package_parent = os.path.dirname(host.PACKAGE_FOLDER)
+    settings = settings | {"lender": _lender() if program.is_foreign else None}
     variables = {
         # marshal is built in, so reading this costs the program no import.
-        "_JITPROF_RUN": marshal.dumps((python_path, package_parent, settings)).hex(),
-        "PYTHONPATH": os.pathsep.join(filter(None, [_SITE_FOLDER, python_path])),
+        "_JITPROF_RUN": marshal.dumps((restored, package_parent, settings)).hex(),
+        "PYTHONPATH": os.pathsep.join(filter(None, [_SITE_FOLDER, environment.get("PYTHONPATH")])),
     }
     try:
         if sys.platform == "win32":
             from jitprof.commands.launch.handover_windows import run_python
 
-            sys.exit(run_python(arguments, variables)[1])
+            for name in hidden:
+                del os.environ[name]
+            sys.exit(run_python(arguments, variables, python if program.is_foreign else None)[1])
         else:
-            os.execve(sys.executable, [sys.executable, *arguments], environment | variables)
+            os.execve(python, [python, *arguments], environment | variables)
     except OSError as error:
-        raise FileAccessError(f"cannot start {sys.executable}: {error.strerror}") from error
+        raise FileAccessError(f"cannot start {python}: {error.strerror}") from error
+
+
+def _lender() -> "dict[str, Any]":
+    """What a program in another environment needs of this one, to record and to summarize."""
+    from jitprof.profiling.borrowing import own_folders
+
+    path = [os.path.abspath(entry) for entry in sys.path]
+    return {"folders": own_folders(), "python": sys.executable, "path": path}
+
+
+def _flags_of_its_own(program: "Program") -> list[str]:
+    """Those of a command's #! line, but for the parts that would skip our hook."""
+    if "-S" in program.flags:
+        raise UsageError(
+            f"the -S in the #! line of {program.name} skips the hook that starts the profiler; "
+            f"give its path, {program.words[0]}, to run it without that flag"
+        )
+    substitutes = {"-E": [], "-I": ["-s", "-P"]}
+    return [each for flag in program.flags for each in substitutes.get(flag, [flag])]
 
 
 def _initial_environment() -> dict[str, str]:

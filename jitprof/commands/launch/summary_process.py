@@ -33,14 +33,18 @@ _SHARED_PYTHON_VARIABLES = (
 class SummaryProcess:
     """The command that reports on a run. Make it before the program can change the environment."""
 
-    def __init__(self, path: str, tasks: list[str]) -> None:
+    def __init__(
+        self, path: str, tasks: list[str], python: str | None, libraries: list[str]
+    ) -> None:
+        """`python` and the folders `libraries` are the launcher's, if those differ from ours."""
         try:
             folder = os.getcwd()
         except FileNotFoundError:
             folder = os.sep
         # -S keeps the user's start-up hooks from running again; it gets their sys.path instead.
-        self._command = [sys.executable, "-S", "-P", _SUMMARIZE, ",".join(tasks), path, folder]
-        self._sys_path = list(sys.path)
+        python = python or sys.executable
+        self._command = [python, "-S", "-P", _SUMMARIZE, ",".join(tasks), path, folder]
+        self._sys_path = [*libraries, *sys.path]
         self._environment = {
             name: value
             for name, value in os.environ.items()

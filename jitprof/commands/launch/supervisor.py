@@ -21,7 +21,7 @@ class Supervisor:
     """Records this process. Once the program runs, nothing here raises or changes its status."""
 
     def __init__(self, flags: "dict[str, Any]") -> None:
-        """`flags` has the value of each flag, and what commands/run.py adds to those."""
+        """`flags` has the value of each flag, and what run.py and interpreter.py add to those."""
         self._flags = flags
         self._pid = getpid()
         self._path = str(self._pid).join(flags["pieces"])
@@ -42,11 +42,16 @@ class Supervisor:
         try:
             from contextlib import suppress
 
-            from jitprof.profiling import server
+            if lender := flags["lender"]:
+                from jitprof.profiling.borrowing import borrow
+
+                borrow(lender["folders"])
+            from jitprof.profiling import process_info, server
             from jitprof.profiling.session import Session, Settings
             from jitprof.runtimes import choices
             from jitprof.sources import capture
 
+            process_info.command_name = flags["command"]
             choices.recompiles_cached = not flags["no_recompile"]
             capture.is_enabled = not flags["no_source"]
             if flags["perf_map"] or flags["jitdump"] is not None:
@@ -54,7 +59,8 @@ class Supervisor:
 
                 export_to_perf(map=flags["perf_map"], jitdump=flags["jitdump"])
             if tasks := ["summary"] * (not flags["quiet"]) + ["open"] * flags["open"]:
-                self._summary = SummaryProcess(self._path, tasks)
+                python, libraries = (lender["python"], lender["path"]) if lender else (None, [])
+                self._summary = SummaryProcess(self._path, tasks, python, libraries)
             settings = Settings(
                 rate=flags["rate"],
                 mode=flags["mode"],

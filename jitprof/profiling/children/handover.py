@@ -9,6 +9,7 @@ from typing import Any
 
 from jitprof.base.host import PACKAGE_FOLDER
 from jitprof.core.hooks import Patch
+from jitprof.profiling.borrowing import borrowed
 from jitprof.profiling.exits import Undo
 
 _VARIABLE = "_JITPROF_CHILDREN"
@@ -27,7 +28,7 @@ join(settings)
 
 def export_to_environment(settings: tuple[Any, ...]) -> Undo:
     """Set the variables that commands/launch/child_site/sitecustomize.py reads."""
-    handover = marshal.dumps((sys.version, sys.prefix, _PACKAGE_PARENT, settings))
+    handover = marshal.dumps((sys.version, sys.prefix, _PACKAGE_PARENT, borrowed, settings))
     before = {name: os.environ.get(name) for name in (_VARIABLE, "PYTHONPATH")}
     python_path = os.pathsep.join(filter(None, [_SITE_FOLDER, before["PYTHONPATH"]]))
     os.environ[_VARIABLE] = f"{sys.hexversion}:{handover.hex()}"

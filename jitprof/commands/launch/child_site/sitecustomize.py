@@ -15,7 +15,8 @@ sys.path_importer_cache.pop(_folder, None)
 _hexversion, _, _handover = os.environ.get("_JITPROF_CHILDREN", "").partition(":")
 _is_wanted = _hexversion == str(sys.hexversion)
 if _is_wanted:
-    _version, _prefix, _package_parent, _settings = marshal.loads(bytes.fromhex(_handover))
+    _handover_fields = marshal.loads(bytes.fromhex(_handover))
+    _version, _prefix, _package_parent, _borrowed, _settings = _handover_fields
     _is_wanted = _version == sys.version and os.path.realpath(_prefix) == os.path.realpath(
         sys.prefix
     )
@@ -40,6 +41,6 @@ finally:
         del sys.path[0]
         from jitprof.commands.launch.descendant import start
 
-        start(_settings)
+        start(_settings, _borrowed)
         for _entry in set(sys.path_importer_cache) - _searched:
             del sys.path_importer_cache[_entry]

@@ -28,11 +28,12 @@ def _start() -> None:
         _import_users_sitecustomize()
         return
     handover = marshal.loads(bytes.fromhex(os.environ.pop("_JITPROF_RUN")))
-    python_path, package_parent, settings = handover
-    if python_path is None:
-        del os.environ["PYTHONPATH"]
-    else:
-        os.environ["PYTHONPATH"] = python_path
+    variables, package_parent, settings = handover
+    for name, value in variables.items():
+        if value is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = value
 
     searched = set(sys.path_importer_cache)
     # The launcher's own copy may not be the first on the path, or on it at all.
