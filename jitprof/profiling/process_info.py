@@ -7,8 +7,9 @@ from functools import cache
 
 from jitprof._native import lib
 from jitprof.base import __version__, command_line, host, system
+from jitprof.profiling.packages import profiled_packages
 from jitprof.recording.format import pack_text
-from jitprof.recording.info import PROCESSORS_KEY
+from jitprof.recording.info import PACKAGES_KEY, PROCESSORS_KEY
 from jitprof.recording.source import NO_SOURCE_KEY, STARTED_KEY
 from jitprof.sources.freshness import PROGRAM_STARTED
 
@@ -32,6 +33,8 @@ def describe(keeps_source: bool, keeps_arguments: bool) -> dict[str, str]:
         STARTED_KEY: str(PROGRAM_STARTED),
         "interpreter_code": str(lib.jp_cpython_library_id()),
     }
+    if packages := profiled_packages(info["directory"]):
+        info[PACKAGES_KEY] = " ".join(packages)
     if not keeps_source:
         info[NO_SOURCE_KEY] = "1"
     return info

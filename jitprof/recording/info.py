@@ -5,6 +5,8 @@ from jitprof.recording.constants import Tag
 from jitprof.recording.format import pack_record, pack_text
 
 PROCESSORS_KEY = "processors"
+PACKAGES_KEY = "packages"
+"""The top-level import names of the packages that are being profiled, separated by spaces."""
 
 _MOST_DIGITS = 20
 

@@ -12,10 +12,11 @@ from jitprof._native import lib
 from jitprof.base import host
 from jitprof.base.system import is_being_recorded
 from jitprof.errors import JitprofError, warn_on_failure, warn_once
-from jitprof.profiling import exits, server
+from jitprof.profiling import exits, packages, server
 from jitprof.profiling.children.files import Files
 from jitprof.profiling.children.handover import export_to_environment, patch_running_forkserver
 from jitprof.profiling.finish import add_origins
+from jitprof.profiling.process_info import working_directory
 from jitprof.profiling.session import Session, Settings
 from jitprof.recording.family import FAMILY_KEY, PATTERN_KEY, PROCESS_CPU_KEY
 from jitprof.recording.info import append_info
@@ -36,6 +37,8 @@ class ChildSettings(NamedTuple):
     """In seconds since the epoch."""
     lease: str | None
     """A folder that exists for as long as descendants are to begin recording."""
+    packages: list[str]
+    """Those that are being profiled in their ancestors."""
 
     def flat(self) -> tuple[object, ...]:
         """As plain tuples, which `marshal` takes and `join` reads."""
@@ -76,6 +79,7 @@ class Family:
             server.is_listening(),
             None if session.seconds is None else time.time() + session.seconds,
             self._lease,
+            packages.profiled_packages(working_directory()),
         )
         with_source, older = session.settings.source, self.files.existing_paths()
         finish = partial(self.files.finish_ended, with_source, exits.terminated, older)
@@ -111,8 +115,11 @@ def join(flat: tuple[Any, ...], is_in_environment: bool = False) -> None:
     if has_joined or settings.have_expired():
         return
     _end()
-    if not is_in_environment:
-        export_to_environment(flat)
+    packages.inherited = settings.packages
+    own = packages.profiled_packages(working_directory())
+    if not is_in_environment or own != settings.packages:
+        settings = settings._replace(packages=own)
+        export_to_environment(settings.flat())
     exits.watch_kills()
     choices.recompiles_cached, choices.run_id = settings.recompile, settings.run_id
     _state.settings = settings
@@ -126,6 +133,7 @@ def _begin() -> None:
     settings = _state.settings
     if settings is None or settings.have_expired():
         return
+    packages.inherited = settings.packages
     with warn_on_failure(_WARNING):
         seconds = None if settings.deadline is None else max(0, settings.deadline - time.time())
         path = None
