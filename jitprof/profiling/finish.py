@@ -14,6 +14,7 @@ from jitprof.recording.info import append_records
 from jitprof.recording.modules import module_payload
 from jitprof.runtimes import is_compiler_source, module_finders
 from jitprof.sources import capture
+from jitprof.sources.cells import cells_record
 from jitprof.symbols.libraries import NativeNames
 
 _ONLY_FOR_SOURCE = Tag.SAMPLES, Tag.LEAF_SAMPLES, Tag.MEMORY
@@ -69,7 +70,7 @@ def symbol_records(contents: Contents, names: NativeNames) -> bytes:
 def _complete(
     path: str, contents: Contents, with_source: bool, names: NativeNames, is_finished: bool
 ) -> bytes:
-    records = symbol_records(contents, names)
+    records = symbol_records(contents, names) + cells_record()
     if is_finished:
         records += capture.sent_records(contents, with_source)
     else:

@@ -7,6 +7,7 @@ from jitprof.recording.format import pack_record, pack_text
 PROCESSORS_KEY = "processors"
 PACKAGES_KEY = "packages"
 """The top-level import names of the packages that are being profiled, separated by spaces."""
+CELLS_KEY = "cells"
 
 _MOST_DIGITS = 20
 

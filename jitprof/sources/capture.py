@@ -20,6 +20,7 @@ from jitprof.recording.source import (
 )
 from jitprof.sources import reading
 from jitprof.sources.callees import reached_from
+from jitprof.sources.cells import cells_record
 from jitprof.sources.excerpts import Position, Sampled, excerpt_records, excerpts
 from jitprof.sources.freshness import CodeKey, compiles_to, is_older_than_process, loaded_code
 from jitprof.sources.sampled_files import (
@@ -160,7 +161,7 @@ def records_from_own_files(
     contents: Contents, files: Mapping[str, Sampled], with_source: bool
 ) -> bytes:
     """For another process's recording, of code that came from this process's `files`."""
-    records: list[bytes] = []
+    records = [cells_record()] if files else []
     with warn_on_failure(_WARNING):
         for file, sampled in files.items():
             if file == SENT_FILE:

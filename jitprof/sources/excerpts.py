@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from jitprof.recording.constants import Tag
 from jitprof.recording.format import encode_text, pack_record
 from jitprof.recording.source import LEFT_OUT, MASK, Excerpt, excerpt_payload, written_in
+from jitprof.sources.cells import is_cell
 from jitprof.sources.freshness import CodeKey, code_keys_in, compile_quietly
 from jitprof.sources.pruning import pruned
 from jitprof.sources.reading import COMMAND_FILE
@@ -69,7 +70,7 @@ class _Statement(NamedTuple):
 
 def is_python(file: str) -> bool:
     """Whether a file name is of Python code. Shells and `exec` use names in angle brackets."""
-    return file.endswith((".py", ".pyw", ">"))
+    return file.endswith((".py", ".pyw", ">")) or is_cell(file)
 
 
 def excerpts(file: str, text: str, sampled: Sampled) -> list[Excerpt]:

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support.browser import chromium, drawn, opened, table
+from support.browser import drawn, launched, opened, table
 from support.programs import WATCHDOG_SECONDS
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -54,7 +54,7 @@ def test_a_cell_shows_its_report_with_the_source_of_redefined_functions(execute,
     assert shown["text/plain"].startswith("In [")
 
     (tmp_path / "notebook.html").write_text(f"<!doctype html>{shown['text/html']}")
-    with chromium() as browser, opened(browser, tmp_path / "notebook.html") as page:
+    with launched("chromium") as browser, opened(browser, tmp_path / "notebook.html") as page:
         report = drawn(page.query_selector("iframe").content_frame())
         assert [row[3] for row in table(report, "functions")[1:3]] == ["kernel", "kernel"]
         for row, version in enumerate(("first", "second")):

@@ -134,7 +134,7 @@ def test_a_notebooks_cells_are_cut_like_files(tmp_path):
         from IPython.core.interactiveshell import InteractiveShell
         shell = InteractiveShell.instance()
         for cell in {cells!r}:
-            shell.run_cell(cell).raise_error()
+            shell.run_cell(cell, store_history=True).raise_error()
     """
     result = python(write_program(tmp_path, source), cwd=tmp_path, env={"IPYTHONDIR": "ipython"})
     assert result.returncode == 0, result.stdout
