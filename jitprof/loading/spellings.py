@@ -8,6 +8,7 @@ from jitprof.base import paths
 from jitprof.base.variants import plain_name
 from jitprof.recording.contents import Contents, GeneratedCode, PythonCode
 from jitprof.recording.source import CHANGED_KEY, SENT_FILE, changed_files
+from jitprof.sources.cells import name_cells
 
 
 class Spellings:
@@ -16,6 +17,7 @@ class Spellings:
     def __init__(self) -> None:
         self._first: dict[str, str] = {}
         self._origins: dict[tuple[str, int, bytes], str] = {}
+        self._cells: dict[str, int] = {}
 
     def unify(self, contents: Contents) -> None:
         """Rewrite the paths in `contents` as earlier recordings spell them, and note new ones."""
@@ -32,6 +34,7 @@ class Spellings:
             _respell(contents, respelled)
         for file in sorted(_files_in(contents)):
             self._first.setdefault(paths.normal(file), file)
+        name_cells(contents, self._cells)
 
 
 def _restore_files(contents: Contents) -> None:

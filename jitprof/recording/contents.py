@@ -166,6 +166,8 @@ class Contents:
         self.sources: dict[str, Source] = {}
         self.origins: dict[tuple[str, int, bytes], str] = {}
         """The files of functions that were sent by value: by name, first line and line table."""
+        self.cells: dict[str, str] = {}
+        """The file that frames are to show for each of a notebook's cells, by its recorded one."""
         self.compiles: list[Compile] = []
         self.ambiguous: frozenset[Hashable] = frozenset()
         """The functions whose variants are to be shown apart."""

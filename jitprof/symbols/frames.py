@@ -77,10 +77,15 @@ class FrameResolver:
 
     def _placed(self, compiled: _Placed) -> _Placed:
         """With the file that its function had before it was sent to this process."""
-        if compiled.file != SENT_FILE:
-            return compiled
-        key = variants.plain_name(compiled.name), compiled.first_line or 0, b""
-        return replace(compiled, file=self._contents.origins.get(key, SENT_FILE))
+        if compiled.file == SENT_FILE:
+            key = variants.plain_name(compiled.name), compiled.first_line or 0, b""
+            compiled = replace(compiled, file=self._contents.origins.get(key, SENT_FILE))
+        return self._numbered(compiled)
+
+    def _numbered(self, compiled: _Placed) -> _Placed:
+        """With its cell's number, if it is from a notebook."""
+        file = self._contents.cells.get(compiled.file or "")
+        return replace(compiled, file=file) if file else compiled
 
     def _frames_at(self, code_id: int, offset: int) -> tuple[Frame, ...]:
         """One frame, and those of the calls inlined there."""
@@ -89,7 +94,8 @@ class FrameResolver:
         match self._contents.code.get(code_id):
             case PythonCode() as code:
                 line = self._line_table(code.line_table, code.first_line).line_at(offset)
-                frames = [_python_frame(code, line, code.function in self._contents.ambiguous)]
+                is_ambiguous = code.function in self._contents.ambiguous
+                frames = [self._numbered(_python_frame(code, line, is_ambiguous))]
             case GeneratedCode() as code:
                 frames = self._generated.frames_at(code_id, offset)
                 frames = frames or [
@@ -102,7 +108,7 @@ class FrameResolver:
             case Library() as library:
                 frames = [self._native_frame(code_id, library, offset)]
             case _:
-                frames = [self._virtual_frame(code_id, offset, inlined=False)]
+                frames = [self._numbered(self._virtual_frame(code_id, offset, inlined=False))]
         return tuple(frames)
 
     def _inlined_frames(self, code: GeneratedCode, offset: int) -> Iterator[Frame]:

@@ -13,6 +13,7 @@ from jitprof.base.paths import library_name
 from jitprof.base.variants import plain_name
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import FunctionKey, function_key
+from jitprof.sources.cells import is_cell
 
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]+")
 _OFFSET = re.compile(r".+\+0x[0-9a-f]+")
@@ -161,7 +162,7 @@ def _library(key: FunctionKey) -> str:
 
 def _path(key: FunctionKey) -> tuple[str, ...]:
     file = key.file or ""
-    if _CELL.fullmatch(file):
+    if is_cell(file) or _CELL.fullmatch(file):
         return ("<cell>",)
     installed = path_in_library(file)
     return tuple(re.split(r"[/\\]", installed or file))
