@@ -7,12 +7,16 @@ from functools import cache
 
 from jitprof._native import lib
 from jitprof.base import __version__, command_line, host, system
+from jitprof.profiling.packages import profiled_packages
 from jitprof.recording.format import pack_text
-from jitprof.recording.info import PROCESSORS_KEY
+from jitprof.recording.info import PACKAGES_KEY, PROCESSORS_KEY
 from jitprof.recording.source import NO_SOURCE_KEY, STARTED_KEY
 from jitprof.sources.freshness import PROGRAM_STARTED
 
 lib.jp_cpython_install()
+
+command_name: str | None = None
+"""What the user typed for a command on PATH. It is recorded in place of the script's path."""
 
 
 def describe(keeps_source: bool, keeps_arguments: bool) -> dict[str, str]:
@@ -29,6 +33,8 @@ def describe(keeps_source: bool, keeps_arguments: bool) -> dict[str, str]:
         STARTED_KEY: str(PROGRAM_STARTED),
         "interpreter_code": str(lib.jp_cpython_library_id()),
     }
+    if packages := profiled_packages(info["directory"]):
+        info[PACKAGES_KEY] = " ".join(packages)
     if not keeps_source:
         info[NO_SOURCE_KEY] = "1"
     return info
@@ -41,6 +47,8 @@ def _command(keeps_source: bool, keeps_arguments: bool) -> str:
     # A host that embeds Python has arguments of its own kind, and Python leaves those in `argv`.
     if not program or getattr(sys, "argv", [])[:1] == words[:1]:
         program, arguments = words[:1], words[1:]
+    if command_name:
+        program = [command_name]
     if program[:1] == ["-c"] and not (keeps_source and keeps_arguments):
         return "-c ..."
     return shlex.join([*program, *arguments] if keeps_arguments else program)
