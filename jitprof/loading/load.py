@@ -14,6 +14,7 @@ from jitprof.loading.foreign.times import within
 from jitprof.loading.local_symbols import LocalSymbols
 from jitprof.loading.memory_merging import Part, merged_allocations
 from jitprof.loading.runs import run_of
+from jitprof.loading.same_code import with_same_code_merged
 from jitprof.loading.spellings import Spellings
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Profile, Run
@@ -98,7 +99,7 @@ def profile_of(
     for path, data in recordings:
         with _naming(path):
             (loader.add_foreign if is_foreign(data) else loader.add)(path, data)
-    return loader.profile()
+    return with_same_code_merged(loader.profile())
 
 
 def sampled_stacks(contents: Contents) -> list[Stack]:

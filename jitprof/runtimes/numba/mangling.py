@@ -69,7 +69,9 @@ def readable(symbol: str) -> str | None:
 
 
 def _dotted_name(symbol: str) -> str | None:
-    return ".".join(unescape(x) for x in path_in(symbol) or () if x != "__main__") or None
+    # The second is a script's name in the children that multiprocessing spawns.
+    parts = (x for x in path_in(symbol) or () if x not in ("__main__", "__mp_main__"))
+    return ".".join(map(unescape, parts)) or None
 
 
 def helper_name(symbol: str) -> str | None:
