@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from jitprof.analysis.folding import folding
 from jitprof.analysis.options import Options
-from jitprof.analysis.places import is_typed_in, path_in_library
+from jitprof.analysis.places import is_typed_in, path_in_library, script_prefix
 from jitprof.analysis.process_names import under_processes
 from jitprof.analysis.running import OVERHEADS
 from jitprof.base.own_code import OwnRole, has_own_role
@@ -17,7 +17,6 @@ from jitprof.runtimes.lookup import has_role, runtimes
 from jitprof.runtimes.table import FrameRole
 
 _MOST_CALLERS = 3
-_LAUNCHER = re.compile(r"[/\\]bin[/\\][^/\\.]+$|\\Scripts\\[^\\]+\.exe\\__main__\.py$")
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\](?!jitprof[/\\])")
 
 
@@ -81,7 +80,7 @@ def _is_users(root: Frame, is_host: bool, frame: Frame) -> bool:
         return is_typed_in(file) or file == root.file == "<string>"
     if has_own_role(file, frame.name, OwnRole.ALLOCATION_NOTE):
         return False
-    return path_in_library(file) is None and not (frame == root and _LAUNCHER.search(file))
+    return path_in_library(file) is None and not (frame == root and script_prefix(file))
 
 
 def _is_installed_program(frame: Frame) -> bool:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 
 from jitprof.analysis.folding import PLACEHOLDERS
-from jitprof.analysis.places import is_typed_in, path_in_library
+from jitprof.analysis.places import is_typed_in, path_in_library, script_prefix
 from jitprof.base.paths import base_name, slashed
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Profile
@@ -23,6 +23,9 @@ _RUNNERS = {
     "pytest",
     "_pytest",
     "unittest",
+    "coverage",
+    "dask",
+    "distributed",
     "IPython",
     "ipykernel",
     "ipykernel_launcher",
@@ -30,6 +33,7 @@ _RUNNERS = {
 }
 _FROZEN = re.compile(r"<frozen (\w+)")
 _SYSTEM_FOLDERS = r"(/usr(/local)?)?/lib\d*/|/system/|/nix/store/|/opt/homebrew/|\w:/windows/"
+_ENVIRONMENT = re.compile(r"(.*/)[Ll]ib(?:64)?/(?:python[^/]*/)?(?:site|dist)-packages/")
 _INTERPRETER = re.compile(r"(.*?)/((bin|lib(64)?)/)?(lib)?python3[^/]*$")
 
 
@@ -76,6 +80,7 @@ class LibraryFolding:
     def __init__(self, tree: CallTree[Frame], shown: frozenset[str]) -> None:
         self._tree, self._shown = tree, shown
         self._system = _system_folders(tree.distinct_frames)
+        self._environments = _environments(tree.distinct_frames)
         self._owner = tree.by_frame(self._owner_of)
         self._as_entry = tree.by_frame(lambda frame: tree.number(replace(frame, line=None)))
         self._roots = tree.outermost(lambda _: True)
@@ -139,10 +144,19 @@ class LibraryFolding:
         path = {"python": frame.file, "native": frame.library}.get(frame.kind) or ""
         if frozen := _FROZEN.match(path):
             return frozen[1]
+        # A script in a bin folder that has no packages beside it is the user's own.
+        if frame.name == "<module>" and script_prefix(path) in self._environments:
+            return base_name(path)
         inside = path_in_library(path)
         if not inside and frame.kind == "native" and self._system.match(slashed(path)):
             inside = base_name(path)
         return inside and re.split(r"[/.]", inside, maxsplit=1)[0]
+
+
+def _environments(frames: Iterable[Frame]) -> set[str]:
+    """The prefixes under which sampled packages are installed."""
+    files = {each.file for each in frames if each.file}
+    return {found[1] for each in files if (found := _ENVIRONMENT.match(slashed(each)))}
 
 
 def _system_folders(frames: Iterable[Frame]) -> re.Pattern[str]:
@@ -150,4 +164,4 @@ def _system_folders(frames: Iterable[Frame]) -> re.Pattern[str]:
     interpreters = {slashed(each.library) for each in frames if each.plumbing}
     prefixes = {found[1] for each in interpreters if (found := _INTERPRETER.match(each))}
     beside = (f"|{re.escape(each)}/(lib|lib64|dlls|library)/" for each in prefixes)
-    return re.compile(rf"{_SYSTEM_FOLDERS}|\[vdso]{''.join(beside)}", re.IGNORECASE)
+    return re.compile(rf"{_SYSTEM_FOLDERS}|\[vdso]|linux-vdso{''.join(beside)}", re.IGNORECASE)

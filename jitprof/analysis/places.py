@@ -11,6 +11,9 @@ from jitprof.model.stacks import Frame
 _LIBRARY_ROOT = re.compile(r".*[/\\](?:site-packages|dist-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
 # On Windows the standard library is in "Lib", which a user's folder may be called too.
 _WINDOWS_LIBRARY_ROOT = re.compile(r".*[/\\]Lib[/\\](?=(\w+)(?:\.py$|[/\\]))")
+_SCRIPT = re.compile(
+    r"(.*[/\\])(?:bin[/\\](?:[^/\\.]+|py\.test)|Scripts\\[^\\]+\.exe\\__main__\.py)$"
+)
 _TYPED_IN = ("<stdin>", "<python-input", "<ipython-input", "<dynamic-code>")
 _ABI_TAG = re.compile(r"\.cpython-[\w-]+(?=\.so$)|\.cp3\d+t?-win\w+(?=\.pyd$)")
 
@@ -28,6 +31,12 @@ def path_in_library(file: str) -> str | None:
 def _standard_root_on_windows(file: str) -> re.Match[str] | None:
     root = _WINDOWS_LIBRARY_ROOT.match(file) if is_windows_path(file) else None
     return root if root and root[1] in sys.stdlib_module_names else None
+
+
+def script_prefix(file: str) -> str | None:
+    """For a file that is placed like a console script, its environment: "/env/" of "/env/bin/x"."""
+    found = _SCRIPT.match(file)
+    return found and slashed(found[1])
 
 
 def is_user_python(frame: Frame) -> bool:
