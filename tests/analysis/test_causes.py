@@ -240,7 +240,7 @@ def line_of(comment):
 
 
 def found_in(folder, kernel):
-    return find_all(jitprof.load(folder / f"{kernel}.jitprof"))[0]
+    return find_all(jitprof.load(folder / f"{kernel}.jitprof"))
 
 
 @pytest.mark.parametrize(("kernel", "cause", "advice"), CAUSES)
@@ -292,7 +292,7 @@ def test_without_llvmlite_a_loop_says_why_it_has_no_cause(folder):
         import sys, jitprof
         from jitprof.analysis.findings.collect import find_all
         sys.modules["llvmlite"] = None
-        print(*((x.cause, x.evidence) for x in find_all(jitprof.load("energy.jitprof"))[0]))
+        print(*((x.cause, x.evidence) for x in find_all(jitprof.load("energy.jitprof"))))
         """
     said = python(write_program(folder, source, "reader.py"), cwd=folder).stdout
     assert "(None, 'LLVM was not asked why, since llvmlite is not installed here.')" in said
@@ -303,7 +303,7 @@ def test_damaged_ir_gives_no_cause_and_no_error(folder, ir):
     profile = jitprof.load(folder / "energy.jitprof")
     modules = profile._code_samples[0].place.code.modules
     modules |= {x: each._replace(compressed_ir=zlib.compress(ir)) for x, each in modules.items()}
-    (loop,) = [each for each in find_all(profile)[0] if each.kind == "scalar_loop"]
+    (loop,) = [each for each in find_all(profile) if each.kind == "scalar_loop"]
     assert (loop.cause, loop.advice) == (None, None)
     assert loop.evidence.startswith("LLVM was not asked why")
 
@@ -327,7 +327,7 @@ def test_more_threads_than_processors_are_oversubscription(folder):
 
     def top(processors, processes=1):
         own = replace(run, info=run.info | {"processors": str(processors)})
-        return find_all(replace(profile, _runs=(own,) * processes))[0][0]
+        return find_all(replace(profile, _runs=(own,) * processes))[0]
 
     assert (top(1).cause, top(2).cause, top(2, 3).cause) == (
         "oversubscription",
@@ -357,7 +357,7 @@ SUM = """
 
 
 def loop_causes(profile):
-    return [each.cause for each in find_all(profile)[0] if each.kind.endswith("_loop")]
+    return [each.cause for each in find_all(profile) if each.kind.endswith("_loop")]
 
 
 def test_a_kernel_from_the_cache_has_its_cause_unless_source_is_kept_out(tmp_path):
@@ -404,7 +404,7 @@ def test_a_cache_that_can_never_hit_and_repeated_compiles_are_findings(tmp_path)
         for factor in range(3):
             scaling(factor)(1)
         """
-    found = {each.cause: each for each in find_all(profile_program(tmp_path, source))[0]}
+    found = {each.cause: each for each in find_all(profile_program(tmp_path, source))}
     assert "`step`" in found["cache_miss"].evidence
     assert "was compiled 3 times" in found["recompile"].message
     assert all("scale" not in each.message for cause, each in found.items() if not cause)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import jitprof
-from jitprof.analysis.findings.evidence import Evidence
+from jitprof.analysis.findings.evidence import busy_stacks
 from jitprof.analysis.options import Options
 from jitprof.reports.views.findings import findings
 from support.kernels import NUMBA, REPEAT, program
@@ -211,7 +211,7 @@ def test_spinning_must_itself_take_a_tenth_and_not_only_its_region(folder):
     profile = jitprof.load(folder / "spinning.jitprof")
     spinning = found_in(profile)["spinning"].seconds
     for share, is_found in (0.1001, True), (0.0999, False):
-        padding = spinning / share - Evidence(profile).seconds
+        padding = spinning / share - sum(each.seconds for each in busy_stacks(profile))
         frames = (jitprof.Frame("other", "python"),)
         other = replace(
             with_frames(profile.stacks[0], frames), state="interpreter", seconds=padding

@@ -56,9 +56,9 @@ def test_the_gate_finds_a_slower_function_under_deep_recursion():
 
 
 def test_dispatch_is_charged_to_the_innermost_caller():
-    [finding], _ = find_all(recursion(DISPATCHER))
+    [finding] = find_all(recursion(DISPATCHER))
     assert (finding.kind, finding.name, finding.share) == ("dispatch", "search", pytest.approx(1))
-    assert find_all(recursion(DISPATCHER, KERNEL))[0] == []
+    assert find_all(recursion(DISPATCHER, KERNEL)) == []
 
 
 def test_a_parallel_region_belongs_to_the_function_that_launched_it():

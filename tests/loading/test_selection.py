@@ -1,4 +1,4 @@
-"""Time ranges, threads and processes."""
+"""Time ranges, threads, processes and states."""
 
 import json
 import os
@@ -131,12 +131,54 @@ def test_one_thread_of_a_balanced_region_is_not_found_unbalanced():
         ({"start": -1}, "start must be a number of seconds"),
         ({"end": float("nan")}, "end must be a number of seconds"),
         ({"pids": ["10"]}, "pids must be one or more numbers"),
+        ({"states": ["jit", "gc"]}, "no sample has the state gc; choose from jit$"),
+        ({"states": [1]}, "states must be one or more names"),
         ({"threads": []}, "threads must be one or more names or ids"),
     ],
 )
 def test_a_selection_of_nothing_says_what_there_is(two, choice, cause):
     with pytest.raises(jitprof.JitprofError, match=cause):
         jitprof.load(*two, **choice)
+
+
+@pytest.fixture
+def in_states(tmp_path):
+    made = Recording().state("G", "gc").state("C", "compiler").compile(1, 130, 150, cpu=20)
+    made.busy("a", 0, 100).busy("bG", 100, 130).busy("cC", 130, 150).busy("dG", 0, 10, thread=2)
+    return made.progress(200, 200).write(tmp_path / "states")
+
+
+@pytest.mark.parametrize(
+    ("choice", "times"),
+    [
+        ({"states": ["jit"]}, {"a": 100}),
+        ({"states": "gc"}, {"b": 30, "d": 10}),
+        ({"states": ["jit", "compiler"]}, {"a": 100, "c": 20}),
+        ({"states": ["gc"], "threads": [1], "end": 0.11}, {"b": 10}),
+    ],
+)
+def test_a_choice_of_states_keeps_just_their_time_and_compiles(in_states, choice, times):
+    profile = jitprof.load(in_states, **choice)
+    assert milliseconds(profile) == times
+    assert profile.unsampled_seconds == pytest.approx(0, abs=1e-9)
+    assert sum(each.seconds for each in profile._code_samples) == pytest.approx(profile.seconds)
+    assert sum(sum(line.lengths_ns) for line in profile._timeline()) == sum(times.values()) * MS
+    assert len(profile._runs[0].compiles) == ("c" in times)
+
+
+def test_every_command_takes_states_and_shares_are_of_those(in_states, printed):
+    assert printed("export", in_states, "-f", "folded", "--state", "jit") == "a_[j] 100\n"
+    summary = " ".join(printed("report", in_states, "--state", "gc").split())
+    assert "Shares are of the selected running time, 0.040 s" in summary
+    assert "0.030 75.0% 75.0% b" in summary
+    assert summary.endswith("--state gc --view tree")
+    annotated = printed("annotate", in_states, "--json", "--state", "gc", "--state", "jit")
+    assert json.loads(annotated)["run_seconds"] == pytest.approx(0.14)
+
+
+def test_states_can_be_chosen_from_folded_stacks(tmp_path):
+    (path := tmp_path / "stacks.folded").write_text("a_[j] 30\nb 10\n")
+    assert [each.frames[-1].name for each in jitprof.load(path, states=["jit"]).stacks] == ["a"]
 
 
 def test_every_command_takes_the_selection(two, printed):

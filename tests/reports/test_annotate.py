@@ -220,18 +220,21 @@ def test_runs_of_cold_lines_are_elided_and_keep_their_time():
         stack(5, python_frame("solve", 9)),
     )
     assert drawn(annotate(profile, Options())).splitlines() == [
-        "solve  python  solve.py:1  60.0% self, 100.0% total (1.000 s)",
+        "Shares are of the running time, 0.900 s",
+        "Not counted: 0.100 s importing; see --all",
+        "",
+        "solve  python  solve.py:1  66.7% self, 100.0% total (0.900 s)",
         "  self  total  line",
         "                  1  def solve():",
         "                  2      step_2()",
         "                  3      step_3()",
         "                  4      step_4()",
-        "  0.5%          ...  11 cold lines",
+        "  0.6%          ...  11 cold lines",
         "                 16      step_16()",
         "                 17      step_17()",
         "                 18      step_18()",
-        "        10.0%    19      step_19()   -> [importing] 10.0%",
-        " 59.5%  89.5%    20      step_20()   -> dgemm 30.0%",
+        "                 19      step_19()   -> [importing] 0.100 s",
+        " 66.1%  99.4%    20      step_20()   -> dgemm 33.3%",
     ]
     assert "step_9()" in drawn(annotate(profile, Options(abridged=False)))
 
@@ -283,11 +286,11 @@ def test_hostile_names_and_source_stay_text(width):
     report = annotate(with_source(text, *(stack(9, each) for each in frames), file=file), Options())
     lines = [line.plain for line in report.draw(width)]
     assert all(line.isprintable() for line in lines)
-    assert lines[0].startswith(r"[bold]\x1b]0;x\x07\n")
+    assert lines[2].startswith(r"[bold]\x1b]0;x\x07\n")
     if width != 1:
-        assert lines[3].endswith('2          x = "[red]\\x1b[2J\\x07\\u202e"')
+        assert lines[5].endswith('2          x = "[red]\\x1b[2J\\x07\\u202e"')
     if width == 60:
-        assert cell_len(lines[4]) <= 60
+        assert cell_len(lines[6]) <= 60
 
 
 def test_source_is_highlighted_only_on_a_terminal():

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from jitprof.analysis.compiles import Cacheable, cacheable_compiles
+from jitprof.analysis.compiles import Cacheable, cacheable_compiles, seconds_of
 from jitprof.analysis.options import Options
 from jitprof.recording.compiles import Compile, Trait, pack_compile, read_compile
 from jitprof.recording.format import Fields
@@ -41,9 +41,9 @@ def test_jitprofs_own_recompile_stands_apart_from_the_total():
         "3.000 s compiling: typing 1.200, lowering 0.900, LLVM 0.600, other 0.300",
         "Cache: 1 hit",
         "",
-        "seconds  share  typing  lowering   LLVM  other  function  signature  notes  location",
-        "  2.000  66.7%   0.800     0.600  0.400  0.200  solve     (int64)           solve.py:10",
-        "  1.000  33.3%   0.400     0.300  0.200  0.100  step      (int64)    1 hit  solve.py:10",
+        "seconds  typing  lowering   LLVM  other  function  signature  notes  location",
+        "  2.000   0.800     0.600  0.400  0.200  solve     (int64)           solve.py:10",
+        "  1.000   0.400     0.300  0.200  0.100  step      (int64)    1 hit  solve.py:10",
         "",
         "Not counted: 1.000 s in which jitprof recompiled cached code for its lines.",
         "That happens once; --no-recompile skips it.",
@@ -74,6 +74,6 @@ def test_a_cache_would_not_save_set_up_or_what_the_next_run_saves_anyway():
         record(5, 4, "under_cold", Trait.CACHEABLE),
         record(6, 1, "ours", Trait.CACHEABLE | Trait.OWN_RECOMPILE),
     )
-    assert cacheable_compiles(profile_of(compiles=records)) == [
-        Cacheable("solve", "/ada/solve.py", 10, pytest.approx(2.0))
-    ]
+    (found,) = cacheable_compiles(profile_of(compiles=records))
+    assert found == Cacheable("solve", "/ada/solve.py", 10, [records[0], records[2]])
+    assert seconds_of(found.compiles) == pytest.approx(2.0)

@@ -149,12 +149,12 @@ def test_pstats_shares_a_functions_time_among_its_callers(exported):
     assert stats[driver][4] == {caller: (350, 350, 0.0, pytest.approx(0.35))}
 
 
-def places_in_order(profile):
+def places_in_order(profile, line_of=lambda frame: frame.line or frame.first_line):
     """By thread id, each sample's functions and lines."""
     threads = {}
     for line in profile._timeline():
         stacks = Options().apply(replace(profile, stacks=line.stacks)).stacks
-        places = [[(f.name, f.line or f.first_line) for f in each.frames] for each in stacks]
+        places = [[(f.name, line_of(f)) for f in each.frames] for each in stacks]
         threads[stacks[0].thread_id] = [places[index] for index in line.stack_indices]
     return threads
 
@@ -216,7 +216,7 @@ def test_firefox_has_each_sample_at_its_time_with_its_line(selection, recorded, 
     profile = jitprof.load(RECORDING, **selection)
     file = consumers.firefox_file(exported("firefox", profile))
     assert file["meta"]["startTime"] == pytest.approx(recorded._runs[0].started * 1000, abs=0.01)
-    shared, places = file["shared"], places_in_order(profile)
+    shared, places = file["shared"], places_in_order(profile, lambda frame: frame.line)
     for thread, line in zip(file["threads"], profile._timeline(), strict=True):
         samples = thread["samples"]
         columns = zip(samples["stack"], accumulate(samples["timeDeltas"]), strict=True)

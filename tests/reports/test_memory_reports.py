@@ -132,6 +132,41 @@ def test_a_line_names_the_callers_that_bring_most_and_counts_the_others():
     assert (site.other_chains, site.end_bytes) == (1, 6 * MB)
 
 
+def test_each_caller_of_a_line_has_its_own_bytes():
+    first, second = python("first", line=20), python("second", line=25)
+    allocations = held(first, WORK, size=120 * MB), held(second, WORK, ONES, size=80 * MB)
+    report = memory(replace(opened(spike()), allocations=allocations), Options())
+    (site,) = report.at_peak
+    chains = [(x.callers[0].function, x.callers[0].line, x.bytes) for x in site.chains]
+    assert chains == [("first", 20, 120 * MB), ("second", 25, 80 * MB)]
+    assert words(report)[6:9] == [
+        "200 MB ±? 100.0% numpy work main.py:12 2 callers:",
+        "120 MB ±? first:20",
+        "80.0 MB ±? second:25",
+    ]
+
+
+def test_the_callers_that_are_not_drawn_still_add_up_to_their_line():
+    allocations = tuple(held(python(f"f{n}"), WORK, size=n * MB) for n in range(1, 6))
+    lines = words(memory(replace(opened(spike()), allocations=allocations), Options()))
+    assert lines[6:11] == [
+        "15.0 MB ±? 100.0% numpy work main.py:12 5 callers:",
+        "5.0 MB ±? f5:1",
+        "4.0 MB ±? f4:1",
+        "3.0 MB ±? f3:1",
+        "3.0 MB 2 more; see --json",
+    ]
+
+
+def test_the_peaks_of_processes_that_never_ran_together_are_called_a_sum():
+    profile = opened(spike(pid=1), spike(pid=2, started=5000))
+    in_view, in_summary = (" ".join(words(x(profile, Options()))) for x in (memory, summary))
+    assert "Sum of the processes' peaks: 400 MB" in in_view
+    assert "Memory: 400 MB in summed peaks" in in_summary
+    assert "at the peak" not in in_view + in_summary
+    assert summary(profile, Options()).memory.processes == 2
+
+
 def test_processes_are_summed_unless_they_are_asked_for_apart():
     both = held(WORK, pid=1), held(WORK, pid=2, size=2 * MB)
     assert [(x.pid, x.end_bytes) for x in sites_of(*both)] == [(None, 3 * MB)]
@@ -249,6 +284,23 @@ def test_names_stay_inert_and_the_callers_are_cut_before_the_line():
     lines = [line.plain for line in memory(profile, Options()).draw(88)]
     assert all(line.isprintable() and len(line) <= 88 for line in lines)
     assert any(r"[b]\x1b[2J\n  [b]\x1b[2J\n.py:1  caller" in line for line in lines)
+
+
+TWO_CALLERS = """
+    def allocate(size): return bytearray(size)
+    def first(): return allocate(120_000_000)
+    def second(): return allocate(80_000_000)
+    kept = first(), second()
+"""
+
+
+def test_a_real_function_that_allocates_for_two_callers_credits_each(tmp_path):
+    site, *_ = memory(profile_program(tmp_path, TWO_CALLERS, "--memory"), Options()).at_peak
+    assert (site.function, site.line) == ("allocate", 1)
+    assert [(x.callers[0].function, x.callers[0].line, x.bytes) for x in site.chains] == [
+        ("first", 2, pytest.approx(120 * MB, rel=0.02)),
+        ("second", 3, pytest.approx(80 * MB, rel=0.02)),
+    ]
 
 
 THREE_HOLDERS = """

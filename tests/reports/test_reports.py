@@ -36,7 +36,10 @@ every_view_of_stacks = pytest.mark.parametrize(
     "view", [view for view in VIEWS if view not in ("compile", "findings", "parallel", "memory")]
 )
 MAIN = python_frame("main")
-FUNCTION_FIELDS = {"name", "kind", "file", "first_line", "library", "self_seconds", "total_seconds"}
+FUNCTION_FIELDS = {
+    *("name", "kind", "file", "first_line", "library"),
+    *("self_seconds", "total_seconds", "run_self_seconds", "run_total_seconds"),
+}
 
 
 class Terminal(io.StringIO):
@@ -79,24 +82,23 @@ def folded_names(*frames, state="interpreter"):
 def test_the_summary_ranks_kernels_apart_from_compiles_and_imports():
     assert drawn("summary", numba_script(cpu_seconds=1.25, lost=3)) == lines("""
         solve.py --fast: 1.25 s of CPU time in 2.00 s
+        Shares are of the running time, 0.400 s
+        Not counted: 0.400 s compiling, 0.200 s importing; see --all
 
         seconds  share  state
-          0.400  32.0%  compiler
-          0.290  23.2%  jit
-          0.200  16.0%  interpreter
-          0.110   8.8%  native
-          0.250  20.0%  unsampled
+          0.290  72.5%  jit
+          0.110  27.5%  native
+          0.250         unsampled
 
         seconds   self   total  function        kind     location
-          0.290  29.0%   29.0%  Grid.step       jit      solve.py:10
-          0.110  11.0%   11.0%  dgemm           native   libblas.so.3
+          0.290  72.5%   72.5%  Grid.step       jit      solve.py:10
+          0.110  27.5%   27.5%  dgemm           native   libblas.so.3
           0.000   0.0%  100.0%  main            python   solve.py:1
-          0.000   0.0%   35.0%  driver          jit      solve.py:10
-          0.000   0.0%    1.0%  [unknown code]  unknown
-        Not ranked: 0.400 s compiling and 0.200 s importing; --all looks inside
+          0.000   0.0%   87.5%  driver          jit      solve.py:10
+          0.000   0.0%    2.5%  [unknown code]  unknown
 
         Clock: perf_event, reaching 800 Hz of the 1000 asked
-        Samples: 1,000; 3 lost; 10 incomplete (1.0%), all [unknown code]
+        Samples: 1,000; 3 lost; 10 incomplete (2.5%), all [unknown code]
         Next: jitprof report solve.jitprof --view tree
     """)
 
@@ -147,26 +149,37 @@ def test_a_shell_reads_a_quoted_path_back(path):
 
 def test_the_flat_view_ranks_by_self_time_and_counts_what_it_leaves_out():
     assert drawn("flat", numba_script(), limit=3) == lines("""
-        seconds   self  total  function     kind     location
-          0.400  40.0%  40.0%  [compiling]  virtual
-          0.290  29.0%  29.0%  Grid.step    jit      solve.py:10
-          0.200  20.0%  20.0%  [importing]  virtual
-        4 more functions; --limit shows more
+        Shares are of the running time, 0.400 s
+        Not counted: 0.400 s compiling, 0.200 s importing; see --all
+        seconds   self   total  function   kind    location
+          0.290  72.5%   72.5%  Grid.step  jit     solve.py:10
+          0.110  27.5%   27.5%  dgemm      native  libblas.so.3
+          0.000   0.0%  100.0%  main       python  solve.py:1
+        2 more functions; --limit shows more
     """)
+
+
+def test_an_unabridged_view_gives_compiles_and_imports_in_seconds_and_no_share():
+    assert drawn("flat", numba_script(), abridged=False).splitlines()[2:6] == [
+        "seconds   self   total  uncounted  function        kind     location",
+        "  0.000   0.0%    0.0%      0.400  [compiling]     virtual",
+        "  0.290  72.5%   72.5%             Grid.step       jit      solve.py:10",
+        "  0.000   0.0%    0.0%      0.200  [importing]     virtual",
+    ]
 
 
 def test_the_tree_puts_the_heaviest_callee_first():
     assert drawn("tree", numba_script()) == lines("""
+        Shares are of the running time, 0.400 s
+        Not counted: 0.400 s compiling, 0.200 s importing; see --all
         seconds   total   self  function         kind     location
-          1.000  100.0%   0.0%  main             python   solve.py:1
-          0.400   40.0%  40.0%   [compiling]     virtual
-          0.350   35.0%   0.0%   driver          jit      solve.py:10
-          0.250   25.0%  25.0%    Grid.step      jit      solve.py:10
-          0.100   10.0%  10.0%    dgemm          native   libblas.so.3
-          0.200   20.0%  20.0%   [importing]     virtual
-          0.040    4.0%   4.0%   Grid.step       jit      solve.py:10
-          0.010    1.0%   0.0%   [unknown code]  unknown
-          0.010    1.0%   1.0%    dgemm          native   libblas.so.3
+          0.400  100.0%   0.0%  main             python   solve.py:1
+          0.350   87.5%   0.0%   driver          jit      solve.py:10
+          0.250   62.5%  62.5%    Grid.step      jit      solve.py:10
+          0.100   25.0%  25.0%    dgemm          native   libblas.so.3
+          0.040   10.0%  10.0%   Grid.step       jit      solve.py:10
+          0.010    2.5%   0.0%   [unknown code]  unknown
+          0.010    2.5%   2.5%    dgemm          native   libblas.so.3
     """)
 
 
@@ -194,10 +207,12 @@ def test_the_tree_merges_direct_recursion_unless_asked():
 
 def test_callers_are_shown_with_the_line_of_the_call():
     assert drawn("callers", numba_script(), function="step") == lines("""
+        Shares are of the running time, 0.400 s
+        Not counted: 0.400 s compiling, 0.200 s importing; see --all
         seconds  total  function       kind    location
-          0.290  29.0%  Grid.step      jit     solve.py:10
-          0.250  25.0%    from driver  jit     solve.py
-          0.040   4.0%    from main    python  solve.py:6
+          0.290  72.5%  Grid.step      jit     solve.py:10
+          0.250  62.5%    from driver  jit     solve.py
+          0.040  10.0%    from main    python  solve.py:6
     """)
 
 
@@ -226,9 +241,11 @@ def test_a_misspelt_function_gets_a_suggestion():
 
 def test_each_thread_is_shown_with_what_it_does_most():
     assert drawn("threads", numba_script()) == lines("""
-        seconds  share  pid  thread  name        main state      hottest function
-          0.990  99.0%    7       7  MainThread  compiler 40.4%  [compiling]
-          0.010   1.0%    7       8  worker      native 100.0%   dgemm
+        Shares are of the running time, 0.400 s
+        Not counted: 0.400 s compiling, 0.200 s importing; see --all
+        seconds  share  pid  thread  name        main state   hottest function
+          0.390  97.5%    7       7  MainThread  jit 72.5%    Grid.step
+          0.010   2.5%    7       8  worker      native 2.5%  dgemm
     """)
 
 
@@ -247,24 +264,24 @@ def game():
 def test_the_summary_gives_the_time_inside_each_virtual_function_and_in_any_state():
     assert drawn("summary", game()) == lines("""
         solve.py --fast: 1.00 s of CPU time in 2.00 s
+        Shares are of the running time, 0.850 s
+        Not counted: 0.100 s compiling, 0.050 s importing; see --all
 
         seconds  share  state
-          0.500  50.0%  jit
-          0.200  20.0%  shading
-          0.150  15.0%  gc
-          0.100  10.0%  compiler
-          0.050   5.0%  interpreter
-          0.000   0.0%  unsampled
+          0.500  58.8%  jit
+          0.200  23.5%  shading
+          0.150  17.6%  gc
+          0.000         unsampled
 
-        seconds   self  total  function  kind     location
-          0.500  50.0%  50.0%  blit      jit      solve.py:10
-          0.200  20.0%  70.0%  draw      virtual  game.lua:3
-          0.150  15.0%  95.0%  tick      virtual  game.lua:3
-        Not ranked: 0.100 s compiling and 0.050 s importing; --all looks inside
+        seconds   self   total  function  kind     location
+          0.500  58.8%   58.8%  blit      jit      solve.py:10
+          0.200  23.5%   82.4%  draw      virtual  game.lua:3
+          0.150  17.6%  100.0%  tick      virtual  game.lua:3
+          0.000   0.0%  100.0%  main      python   solve.py:1
 
-        seconds  total  virtual function  main states           location
-          0.950  95.0%  tick              jit 53%, shading 21%  game.lua:3
-          0.700  70.0%  draw              jit 71%, shading 29%  game.lua:3
+        seconds   total  virtual function  main states               location
+          0.850  100.0%  tick              jit 58.8%, shading 23.5%  game.lua:3
+          0.700   82.4%  draw              jit 58.8%, shading 23.5%  game.lua:3
 
         Clock: perf_event, reaching 1000 Hz of the 1000 asked
         Samples: 1,000; 0 lost; 0 incomplete
@@ -284,7 +301,7 @@ def test_a_summary_with_many_virtual_functions_fits_one_screen_and_points_to_the
 
 def test_a_virtual_functions_self_time_ends_where_the_next_one_begins():
     tick, draw = data("virtual", game())["functions"]
-    assert set(tick) == FUNCTION_FIELDS | {"states"}
+    assert set(tick) == FUNCTION_FIELDS | {"states", "run_states"}
     assert (tick["self_seconds"], draw["self_seconds"]) == pytest.approx((0.25, 0.7))
     assert draw["states"] == {"jit": 0.5, "shading": 0.2}
 
@@ -296,14 +313,16 @@ def test_compiles_and_imports_are_not_virtual_functions():
 
 def test_the_lines_view_tells_a_functions_lines_apart():
     assert drawn("lines", game(), limit=3) == lines("""
-        seconds   self  total  function  kind     location
-          0.500  50.0%  50.0%  blit      jit      solve.py
-          0.200  20.0%  20.0%  draw      virtual  game.lua:9
-          0.150  15.0%  95.0%  tick      virtual  game.lua:4
-        4 more lines; --limit shows more
+        Shares are of the running time, 0.850 s
+        Not counted: 0.100 s compiling, 0.050 s importing; see --all
+        seconds   self   total  function  kind     location
+          0.500  58.8%   58.8%  blit      jit      solve.py
+          0.200  23.5%   23.5%  draw      virtual  game.lua:9
+          0.150  17.6%  100.0%  tick      virtual  game.lua:4
+        2 more lines; --limit shows more
     """)
     rows = data("lines", game())["lines"]
-    assert set(rows[0]) == FUNCTION_FIELDS | {"line"}
+    assert set(rows[0]) == FUNCTION_FIELDS | {"line", "called_from"}
     assert [row["total_seconds"] for row in rows if row["line"] == 8] == [0.5]
 
 
@@ -357,20 +376,22 @@ def test_a_stack_of_nothing_but_scaffolding_keeps_its_time():
 def test_unfolded_views_show_plumbing_and_the_insides_of_imports(view):
     hidden = [EVAL.name, "numpy/__init__.py"]
     assert not any(name in drawn(view, numba_script()) for name in hidden)
-    assert all(name in drawn(view, numba_script(), folded=False) for name in hidden)
+    assert all(name in drawn(view, numba_script(), folded=False, abridged=False) for name in hidden)
 
 
 def test_the_json_has_exactly_the_documented_fields():
     views = ["summary", "flat", "tree", "callers", "threads"]
     summary, flat, tree, callers, threads = (data(view, numba_script()) for view in views)
-    common = {"version", "view", "seconds"}
+    common = {
+        *("version", "view", "seconds", "run_seconds"),
+        *("compiling_seconds", "importing_seconds", "adapter_seconds"),
+    }
     assert set(summary) - common == {
         *(
             "unsampled_seconds",
-            "compiling_seconds",
             "own_recompile_seconds",
-            "importing_seconds",
-            "adapter_seconds",
+            "incomplete_run_seconds",
+            "run_states",
             "children_seconds",
             "only_machine_code",
             "duration",
@@ -404,10 +425,11 @@ def test_the_json_has_exactly_the_documented_fields():
     assert set(tree["nodes"][0]) == FUNCTION_FIELDS | {"depth"}
     assert set(callers["functions"][0]) == FUNCTION_FIELDS | {"callers"}
     assert set(callers["functions"][0]["callers"][0]) == {
-        *("name", "kind", "file", "first_line", "library", "line", "seconds")
+        *("name", "kind", "file", "first_line", "library", "line", "seconds", "run_seconds")
     }
     assert set(threads["threads"][0]) == {
-        *("pid", "thread_id", "thread_name", "samples", "seconds", "states", "hottest")
+        *("pid", "thread_id", "thread_name", "samples", "seconds", "states", "hottest"),
+        *("run_seconds", "run_states"),
     }
 
 

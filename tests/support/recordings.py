@@ -65,6 +65,11 @@ class Recording:
     def thread(self, thread, name):
         return self.add(Tag.THREAD, struct.pack("<II", thread, 1) + pack_text(name))
 
+    def state(self, letter, name):
+        """Stacks that end in this letter are in that state."""
+        self._codes.add(ord(letter))
+        return self.add(Tag.STATE, struct.pack("<Q", ord(letter)) + pack_text(name))
+
     def compile(self, number, start, end, cpu, parent=0, thread=1):
         times = (self._started + start) * MS, (end - start) * MS, cpu * MS, 0, 0, 0
         record = Compile(number, parent, thread, Trait(0), *times, 1, f"f{number}", "f.py", "()")
