@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from jitprof.tuning.subject import Subject
 
 _LEAST_SHARE, _MOST_KERNELS = 0.1, 3
-_WITH_VALUES = ("--function", "--tolerance", "--patch")
+_WITH_VALUES = ("--function", "--tolerance", "--patch", "--html")
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,17 @@ def main(arguments: list[str]) -> None:
         )
     words = target.words
     require_packages()
-    if flags.patch is not None:
-        _check_patch_path(flags.patch, flags.force)
+    for flag, path in ("--patch", flags.patch), ("--html", flags.html):
+        if path is not None:
+            _check_path(path, flag, flags.force)
+    if flags.patch and flags.html and os.path.realpath(flags.patch) == os.path.realpath(flags.html):
+        raise UsageError(f"--patch and --html both name {flags.html}")
     from jitprof.tuning.children import run_program
     from jitprof.tuning.session import Session
 
     with tempfile.TemporaryDirectory(prefix="jitprof-") as folder:
-        program = run_program(words, Path(folder), keeps_stdout=not flags.json)
+        recording = Path(folder, "program.jitprof") if flags.html else None
+        program = run_program(words, Path(folder), not flags.json, recording)
         if program.status:
             warn_once(f"the program ended with status {program.status}")
         session = Session(
@@ -77,14 +81,30 @@ def main(arguments: list[str]) -> None:
         )
         chosen = _chosen(program.subjects, flags.function)
         tunings = [session.tune(at, flags.function, program.seconds) for at in chosen]
-    patch = session.patch
-    if patch and flags.patch is not None:
-        save(flags.patch, patch.encode(errors="surrogateescape"), ())
-    elif flags.patch is not None:
-        warn_once(f"{flags.patch} was not written, since there is nothing to change")
-    if "--- a/../" in patch:
-        warn_once("the patch changes a file outside this folder; run tune from a folder above it")
-    show(Tunings(tunings, patch, flags.patch if patch else None), "tune" if flags.json else None)
+        patch = session.patch
+        if patch and flags.patch is not None:
+            save(flags.patch, patch.encode(errors="surrogateescape"), ())
+        elif flags.patch is not None:
+            warn_once(f"{flags.patch} was not written, since there is nothing to change")
+        if "--- a/../" in patch:
+            warn_once("the patch changes a file outside this folder; run tune from one above it")
+        try:
+            if recording:
+                _save_page(flags.html, recording, tunings)
+        finally:  # the trials took long, and their result is not to be lost
+            result = Tunings(tunings, patch, flags.patch if patch else None)
+            show(result, "tune" if flags.json else None)
+
+
+def _save_page(path: str, recording: Path, tunings: Sequence[Tuning]) -> None:
+    from jitprof.analysis.options import Options
+    from jitprof.loading.load import load
+    from jitprof.reports.html.findings import Fix
+    from jitprof.reports.html.page import profile_page
+
+    fixes = [Fix(*(getattr(each, field) for field in Fix._fields)) for each in tunings]
+    save(path, profile_page(load(recording), Options(), fixes).encode(), [str(recording)])
+    warn_once(f"the report is {path}")
 
 
 def _chosen(subjects: "Sequence[Subject]", function: str | None) -> list[int]:
@@ -113,13 +133,13 @@ def _chosen(subjects: "Sequence[Subject]", function: str | None) -> list[int]:
     return (own or callers)[:1]
 
 
-def _check_patch_path(path: str, force: bool) -> None:
+def _check_path(path: str, flag: str, force: bool) -> None:
     """Before the program runs, so that no work is lost."""
     if os.path.isdir(path) or not path or not os.path.isdir(os.path.dirname(path) or os.curdir):
         raise FileAccessError(
-            f"cannot write {path or 'the patch'}: it is no file in an existing folder"
+            f"cannot write {path or 'an empty path'}: it is no file in an existing folder"
         )
-    check_output(path, (), "--patch", force)
+    check_output(path, (), flag, force)
 
 
 def _parser() -> Parser:
@@ -134,8 +154,7 @@ def _parser() -> Parser:
     purpose = "how far floats may differ (default: 1e-9, or 8 units in the last place for float32)"
     add("--tolerance", metavar="REL", type=real_number("a relative error from 0 up"), help=purpose)
     add("--patch", metavar="FILE", help="write the best rewrites there, as a diff for git apply")
-    add(
-        "--force", action="store_true", help="let --patch replace a file that jitprof did not write"
-    )
+    add("--html", metavar="FILE", help="write the run's HTML report there, with the measured fixes")
+    add("--force", action="store_true", help="let those replace a file that jitprof did not write")
     add("--json", action="store_true", help="print the result as JSON")
     return parser

@@ -43,10 +43,13 @@ class Program(NamedTuple):
     status: int
 
 
-def run_program(words: Sequence[str], folder: Path, keeps_stdout: bool) -> Program:
+def run_program(
+    words: Sequence[str], folder: Path, keeps_stdout: bool, recording: Path | None = None
+) -> Program:
     """`words` are what would follow `python`. It prints to stderr unless it `keeps_stdout`."""
     saved = folder / "program"
-    command = [sys.executable, "-P", "-m", "jitprof.tuning.program_process", str(saved), *words]
+    command = [sys.executable, "-P", "-m", "jitprof.tuning.program_process"]
+    command += str(saved), str(recording or ""), *words
     status = subprocess.run(command, stdout=None if keeps_stdout else sys.stderr).returncode
     if not saved.exists():
         how = _how_it_ended(status) if status else "by os._exit or an exec"

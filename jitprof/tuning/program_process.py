@@ -1,4 +1,7 @@
-"""Runs a program and saves its kernels' calls: `python -m THIS FILE PROGRAM ARGS...`."""
+"""Runs a program and saves its kernels' calls: `python -m THIS FILE RECORDING PROGRAM ARGS...`.
+
+It is recorded too, unless RECORDING is empty.
+"""
 
 import atexit
 import os
@@ -39,9 +42,20 @@ def _show_error(
     sys.__excepthook__(kind, error.with_traceback(trace), trace)
 
 
-def _main(path: str, *words: str) -> None:
+def _record(path: str, title: str) -> None:
+    from jitprof.profiling.profiler import Profiler
+
+    profiler = Profiler(path)
+    profiler._title = title
+    profiler.start()
+    atexit.register(profiler.stop)  # before the calls are saved
+
+
+def _main(path: str, recording: str, *words: str) -> None:
     _, program, arguments = command_line.split(list(words))
     atexit.register(_save, path, os.getpid(), time.monotonic(), os.getcwd())
+    if recording:
+        _record(recording, " ".join(program[:2] if program[0] == "-m" else program[:1]))
     sys.excepthook = _show_error
     imports = ImportWatcher(_watch)
     imports.await_modules({"numba": ["numba"]})

@@ -63,15 +63,20 @@ class Tuning:
                 yield row
                 yield from wrapped(trial.problem or "", width, "dim", " " * titles.plain.index("v"))
             yield Text()
+        style = "bold green" if self.rewrites else "yellow"
+        yield from wrapped(self.verdict, width, style, "")
+        for each in self.assumptions:
+            yield from wrapped(f"- {each}", width, "", "  ")
+
+    @property
+    def verdict(self) -> str:
+        """The outcome, as one sentence."""
         if self.left_alone:
-            yield from wrapped(f"It was left alone because {self.left_alone}.", width, "yellow", "")
-        elif not self.rewrites:
-            yield text("Nothing helps: no rewrite is both right and faster.", "yellow")
-        else:
-            gain = f"{self.speedup:.1f} times as fast" if self.speedup > 1 else "A quicker start"
-            yield from wrapped(f"{gain}, with {', '.join(self.rewrites)}.", width, "bold green", "")
-            for each in self.assumptions:
-                yield from wrapped(f"- {each}", width, "", "  ")
+            return f"It was left alone because {self.left_alone}."
+        if not self.rewrites:
+            return "Nothing helps: no rewrite is both right and faster."
+        gain = f"{self.speedup:.1f} times as fast" if self.speedup > 1 else "A quicker start"
+        return f"{gain}, with {', '.join(self.rewrites)}."
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
         printer.text(f"{self}\n\n{self.patch}".rstrip())
