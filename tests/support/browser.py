@@ -120,9 +120,6 @@ def _firefox_options(color_scheme):
     }
 
 
-chromium = partial(launched, "chromium")
-
-
 @contextmanager
 def opened(browser, path, width=1400, height=900, color_scheme="light"):
     """The page, which must log no error and ask for nothing but itself."""

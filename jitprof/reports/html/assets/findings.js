@@ -21,8 +21,9 @@ export class Findings {
       return byId("findings").appendChild(make("li", {}, button));
     };
     for (const fix of this.profile.fixes) {
-      const gain = make("strong", {}, fix.patch.length ? `${fix.speedup.toFixed(1)}×` : "–");
-      const words = make("span", {}, make("b", {}, fix.name), " ", fix.verdict);
+      const gain = make("strong", {}, fix.speedup > 1 ? `${fix.speedup.toFixed(1)}×` : "–");
+      const outcome = fix.patch.length ? "has a measured fix" : "has no fix";
+      const words = make("span", {}, make("b", {}, fix.name), " ", outcome);
       card({ ...fix, fix }, gain, words).className = fix.patch.length ? "fix" : "fine";
     }
     this.cards = this.profile.findings.map((finding) => {

@@ -21,10 +21,10 @@ export class MachineView {
   }
 
   /** `subject` has a function's `index`, a `signature` or 0, and the `line` to mark. */
-  show(subject) {
+  show(subject, measure) {
     const isSame =
       this.subject?.index === subject.index && this.subject.signature === subject.signature;
-    this.subject = { ...subject };
+    Object.assign(this, { subject: { ...subject }, measure });
     this.#sum();
     if (!isSame) {
       const { index, signature } = subject;
@@ -37,8 +37,8 @@ export class MachineView {
     this.#draw(true);
   }
 
-  update() {
-    if (!this.subject) return;
+  update(measure) {
+    this.measure = measure;
     this.#sum();
     this.#draw(false);
   }
@@ -51,7 +51,7 @@ export class MachineView {
   }
 
   #draw(scrolls) {
-    const { name, total: whole } = this.selection.measure;
+    const { name, total: whole } = this.measure;
     byId("machine").hidden = !byId("code").length || name !== "running";
     if (byId("machine").hidden) return;
     const { key, rows, origins, note } = this.profile.codes[byId("code").value];

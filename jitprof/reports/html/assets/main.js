@@ -23,18 +23,24 @@ const findings = new Findings(selection, (subject) => {
   byId("source").scrollIntoView({ block: "nearest" });
 });
 const sourceView = new SourceView(selection, findings);
-const flameGraph = new FlameGraph(selection, (subject) => sourceView.show(subject));
+const flameGraph = new FlameGraph(selection, show);
 const tables = new Tables(selection, goTo);
 let matchShown = 0;
+let isSourceChosen = false;
 
 function update(changes) {
   for (const part of [header, timeline, findings, flameGraph, tables, sourceView]) part.update();
   if (selection.words && ("words" in changes || "measureName" in changes)) showMatch(0);
-  else if ("measureName" in changes) showHottest();
+  else if ("measureName" in changes && !(isSourceChosen && sourceView.hasShare)) showHottest();
+}
+
+function show(subject) {
+  isSourceChosen = true;
+  sourceView.show(subject);
 }
 
 function goTo(subject) {
-  sourceView.show(subject);
+  show(subject);
   flameGraph.goTo(subject.index, subject.signature);
 }
 
@@ -53,6 +59,7 @@ function showHottest() {
     hottest(({ lines }) => lines.length) ??
     hottest(() => true);
   if (index === null) return;
+  isSourceChosen = false;
   sourceView.show({ index });
   if (flameGraph.isUntouched) flameGraph.goTo(index);
 }

@@ -34,8 +34,9 @@ export class SourceView {
   /**
    * `subject` has a function's `index` or else null, with a `name` and a `place`. It may have a
    * `signature`, a `line`, a `finding` and a `fix`. With no line, the hottest is chosen.
+   * If it `isCompile`, the code that was compiled is shown, with its shares of the running time.
    */
-  show({ index, name, place, signature = 0, line = null, finding, fix }) {
+  show({ index, name, place, signature = 0, line = null, finding, fix, isCompile }) {
     const known = this.profile.signaturesOf[index] ?? new Map();
     // A signature that was compiled but never ran is offered too, with no shares.
     const choices = new Map(signature && known.size ? [[signature, false], ...known] : known);
@@ -46,9 +47,9 @@ export class SourceView {
     const chosen = choices.size > 1 ? signature : 0;
     byId("signature").replaceChildren(new Option("All signatures", 0), ...options);
     Object.assign(byId("signature"), { value: chosen, hidden: choices.size < 2 });
-    this.subject = { index, name, place, signature: chosen, line, finding, fix };
+    this.subject = { index, name, place, signature: chosen, line, finding, fix, isCompile };
     this.#draw();
-    this.machine.show(this.subject);
+    this.machine.show(this.subject, this.#measure);
     const row = byId("lines").querySelector(".chosen");
     const next = row?.nextElementSibling;
     if (row && !fix) scrollToRow(row, next?.matches(".noted") ? next : row);
@@ -58,7 +59,17 @@ export class SourceView {
   update() {
     if (!this.subject) return;
     this.#draw();
-    this.machine.update();
+    this.machine.update(this.#measure);
+  }
+
+  /** Whether the subject has a part in what shares are now of. */
+  get hasShare() {
+    return this.#sums(() => 0, 1).total[0] > 0;
+  }
+
+  get #measure() {
+    const { measure, measures } = this.selection;
+    return this.subject.isCompile && measure.name === "compiling" ? measures.running : measure;
   }
 
   #draw() {
@@ -78,7 +89,7 @@ export class SourceView {
       const element = make(
         "tr",
         { className: line === subject.line ? "chosen" : "" },
-        ...heatCells(self[row], total[row], this.selection.measure.total, hottest),
+        ...heatCells(self[row], total[row], this.#measure.total, hottest),
         cell("number quiet", number),
         sourceCell(profile.files[file]?.[line] ?? ""),
       );
@@ -107,7 +118,7 @@ export class SourceView {
       const isOwn = own === index && (!signature || frameSignature[frame] === signature);
       return (isOwn ? keyOf(frame) : null) ?? count;
     });
-    const { self, total } = this.profile.sums(this.selection.measure.amounts, keys, count + 1);
+    const { self, total } = this.profile.sums(this.#measure.amounts, keys, count + 1);
     return { self: self.subarray(0, count), total: total.subarray(0, count) };
   }
 
@@ -119,10 +130,11 @@ export class SourceView {
   #drawTitle({ name, kind, place }) {
     const { isComparison } = this.profile;
     const { self, total } = this.#sums(() => 0, 1);
-    const share = ([amount]) => percent(amount, this.selection.measure.total);
+    const share = ([amount]) => percent(amount, this.#measure.total);
+    const base = this.#measure === this.selection.measure ? "" : ` of the ${this.#measure.what}`;
     const shares = isComparison
       ? "shares of the new time"
-      : `${share(self)} self, ${share(total)} total`;
+      : `${share(self)} self, ${share(total)} total${base}`;
     const title = make("span", { className: "name", title: name }, name);
     byId("source-title").replaceChildren(
       isComparison || !kind ? title : withSwatch(title, kind),
@@ -138,7 +150,7 @@ export class SourceView {
     this.subject.line = line;
     byId("lines").querySelector(".chosen")?.classList.remove("chosen");
     element.classList.add("chosen");
-    this.machine.show(this.subject);
+    this.machine.show(this.subject, this.#measure);
   }
 }
 

@@ -116,6 +116,7 @@ export class Tables {
         ...row,
         ...Object.fromEntries(COMPILE_PHASES.map((title, at) => [title, times[at]])),
         seconds: sum(times),
+        isCompile: true,
         types: profile.signatures[row.signature],
         cache: uses.filter(Boolean).join(", "),
       };

@@ -18,7 +18,9 @@ export class Timeline {
     });
     this.#addSwitches("processes", profile.processes);
     byId("processes").hidden = profile.processes.length < 2;
-    for (const id of ["range", "axis", "lanes"]) byId(id).hidden = !profile.binCount;
+    for (const id of ["range", "axis"]) byId(id).hidden = !profile.binCount;
+    for (const canvas of this.canvases) canvas.hidden = !profile.binCount;
+    byId("lanes").hidden = !profile.binCount && profile.threads.length < 2;
     byId("range").onchange = () => this.#readRange();
     byId("range").onsubmit = (event) => event.preventDefault();
     byId("whole").onclick = () => {
