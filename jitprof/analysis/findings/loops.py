@@ -54,6 +54,7 @@ def _with_replay(code: Code, loops: Sequence[HotLoop]) -> Iterator[Diagnosis]:
             or memory_causes.noncontiguous(hot)
             or memory_causes.short_stride(hot)
             or vector_causes.unused_version(hot)
+            or (verdict and vector_causes.refused_overlap(hot, verdict))
             or vector_causes.index_checks(hot)
             or _plain(hot, remarks if verdict else f"LLVM was not asked why, since {answer}.")
         )

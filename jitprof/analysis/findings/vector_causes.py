@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from typing import cast
+from typing import NamedTuple, cast
 
 from jitprof.analysis.findings.evidence import Cause, Diagnosis
 from jitprof.analysis.findings.hot_loops import HotLoop, Line
@@ -105,6 +105,42 @@ def unused_version(hot: HotLoop) -> Diagnosis | None:
     # LLVM interleaves up to four vectors.
     if iterations <= 4 * max(widths):
         return None if _has_varying_length(hot) else _short(hot, iterations)
+    if not (found := _overlap(hot)):
+        return None
+    apart = f"{quoted_names(found.arrays[:4])} lie apart"
+    if found.steady:
+        apart = f"{quoted(found.steady)} lies apart from what it writes"
+    elif len(found.arrays) < 2:  # it works in place already
+        return None
+    return _aliasing(
+        found,
+        f"It has a vector version for when {apart}. The samples are in the scalar one,"
+        f" which makes about {iterations:,} iterations.",
+    )
+
+
+def refused_overlap(hot: HotLoop, verdict: Verdict) -> Diagnosis | None:
+    """LLVM made no vector version, for a dependence that only one fixed element can cause."""
+    is_refused = any("unsafe dependent memory" in remark for _, remark in verdict.remarks[:1])
+    found = _overlap(hot) if is_refused and not hot.main.vector_bits else None
+    if not (found and found.steady and found.is_in_place):
+        return None
+    return _aliasing(found, " ".join(remarks_on(verdict)))
+
+
+class _Overlap(NamedTuple):
+    """How a loop uses the first array that it writes."""
+
+    line: Line
+    arrays: list[str]
+    """That array, and then the others that it uses."""
+    steady: ast.expr | None
+    """An element of it that every iteration reads."""
+    is_in_place: bool
+    """Whether all its other elements have the index of the write."""
+
+
+def _overlap(hot: HotLoop) -> _Overlap | None:
     accesses = [(x, y) for x in hot.lines for y in accesses_in(x.kernel, x.nodes)]
     writes = [(line, each) for line, each in accesses if each.is_write]
     if not writes:
@@ -112,24 +148,20 @@ def unused_version(hot: HotLoop) -> Diagnosis | None:
     line, write = writes[0]
     names = list(dict.fromkeys([write.name, *(each.name for _, each in accesses)]))
     varying = assigned_in(*line.kernel.loops_around(write.node)[:1])
-    own = (x.node for its, x in accesses if its.kernel is line.kernel and x.name == write.name)
-    steady = next((x for x in own if varying and varying.isdisjoint(names_in(x))), None)
-    if steady and isinstance(steady.ctx, ast.Load):
-        apart = f"{quoted(steady)} lies apart from what it writes"
-        change = advice("steady_element").format(element=quoted(steady))
-    elif len(names) > 1:
-        apart = f"{quoted_names(names[:4])} lie apart"
-        change = advice("aliasing").format(array=quoted(write.name))
-    else:  # it works in place already
-        return None
-    return Diagnosis(
-        "aliasing",
-        line.frame,
-        f"a loop runs scalar, because {quoted(write.name)} overlaps what it reads",
-        f"It has a vector version for when {apart}. The samples are in the scalar one,"
-        f" which makes about {iterations:,} iterations.",
-        change,
-    )
+    own = [x.node for its, x in accesses if its.kernel is line.kernel and x.name == write.name]
+    fixed = [x for x in own if varying and varying.isdisjoint(names_in(x))]
+    steady = fixed[0] if fixed and isinstance(fixed[0].ctx, ast.Load) else None
+    moving = {ast.unparse(each) for each in own if each not in fixed}
+    return _Overlap(line, names, steady, len(moving) == 1)
+
+
+def _aliasing(found: _Overlap, evidence: str) -> Diagnosis:
+    array = quoted(found.arrays[0])
+    change = advice("aliasing").format(array=array)
+    if found.steady:
+        change = advice("steady_element").format(element=quoted(found.steady))
+    message = f"a loop runs scalar, because {array} overlaps what it reads"
+    return Diagnosis("aliasing", found.line.frame, message, evidence, change)
 
 
 def index_checks(hot: HotLoop) -> Diagnosis | None:
