@@ -68,7 +68,6 @@ class Folding:
         self._own_work = own_work_starts(tree)
         # An import may run the user's own modules, or anyone's kernels and zones. Those stay.
         self._imports = tree.outermost(_is_import, below=_is_user_code)
-        self._profiler_calls = tree.outermost(_is_profiler_call)
         self._without_runtimes = tree.without(_has(FrameRole.ENTRY))
         self._without_entries = tree.inherit(ROOT, self._step_without_entry)
         self._without_builtins = tree.inherit(ROOT, self._step_without_builtin)
@@ -117,19 +116,16 @@ class Folding:
         return self.tree.child(self._without_pools[callers], POOL_FRAMES[overhead])
 
     def _fold_overhead(self, node: int, state: str) -> int:
-        """With one frame for a compile, an import, an adapter's work or a call of the profiler."""
+        """With one frame for a compile, an import or jitprof's own work."""
         tree = self.tree
         is_compile = state == "compiler" or (state and self._compile_calls[node])
         if is_compile:
             node = self._before(self._compilers[node], self._user_frames[node])
         work = self._own_work[node]
         if work or (not is_compile and is_adapter(tree.frames[node])):
-            node = tree.child(self._fold_import(self._before(work, node)), ADAPTING)
-        elif is_compile:
-            return tree.child(self._fold_import(node), COMPILING)
-        else:
-            node = self._fold_import(node)
-        return self._profiler_calls[node] or node
+            return tree.child(self._fold_import(self._before(work, node)), ADAPTING)
+        node = self._fold_import(node)
+        return tree.child(node, COMPILING) if is_compile else node
 
     def _fold_import(self, node: int) -> int:
         first = self._imports[node]
@@ -168,10 +164,6 @@ def _is_host(frame: Frame) -> bool:
     if frame.name in _HOSTS:
         return slashed(frame.file).endswith(_HOSTS[frame.name])
     return has_own_role(frame.file, frame.name, OwnRole.HOST)
-
-
-def _is_profiler_call(frame: Frame) -> bool:
-    return has_own_role(frame.file, frame.name, OwnRole.PROFILER)
 
 
 def _is_import(frame: Frame) -> bool:

@@ -114,6 +114,8 @@ class LibraryFolding:
             owner = _Owner.USERS_PYTHON if is_command else owner
         if owner is _Owner.USERS_PYTHON:
             return tree.with_parent(node, shown), _Within.PYTHON, True
+        if owner is _Owner.VIRTUAL and within is _Within.PYTHON:  # a zone around Python's lines
+            return tree.with_parent(node, shown), within, True
         if owner in (_Owner.USERS_MACHINE_CODE, _Owner.VIRTUAL, _Owner.NOBODY):
             has_users_code |= owner is not _Owner.NOBODY
             return tree.with_parent(node, shown), _Within.MACHINE_CODE, has_users_code

@@ -20,13 +20,11 @@ class OwnRole(enum.Enum):
     GLUE = enum.auto()
     """It runs inside `with` statements and decorated functions, and is plumbing."""
     ADAPTER = enum.auto()
-    """It watches a runtime."""
+    """It watches a runtime, or starts or stops a recording."""
     WRAPPER = enum.auto()
     """An adapter's function that passes the program's own call on."""
     HOST = enum.auto()
     """It runs the user's code, so the default views start below it."""
-    PROFILER = enum.auto()
-    """Starting or stopping, which is shown as one frame."""
     ALLOCATION_NOTE = enum.auto()
     """It reports a runtime's allocation, which belongs to its caller."""
 
@@ -37,6 +35,8 @@ PATTERNS = {
     "authoring/states.py:*": OwnRole.GLUE,
     "runtimes/*": OwnRole.ADAPTER,
     "core/hooks.py:*": OwnRole.ADAPTER,
+    "*:Profiler.*": OwnRole.ADAPTER,
+    "profiling/session.py:*": OwnRole.ADAPTER,
     "tuning/calls.py:*": OwnRole.ADAPTER,
     "tuning/calls.py:*.watched": OwnRole.WRAPPER,
     "*:surrounded.<locals>.*": OwnRole.WRAPPER,
@@ -46,7 +46,6 @@ PATTERNS = {
     "*:_profile": OwnRole.HOST,
     "*:_time_calls": OwnRole.HOST,
     "tuning/program_process.py:_main": OwnRole.HOST,
-    "*:Profiler.*": OwnRole.PROFILER,
     "profiling/memory/notes.py:*": OwnRole.ALLOCATION_NOTE,
 }
 FORMER_PATTERNS = {

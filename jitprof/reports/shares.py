@@ -37,7 +37,7 @@ class WithShares:
     compiling_seconds: float
     importing_seconds: float
     adapter_seconds: float
-    """What jitprof took to follow the runtimes."""
+    """What jitprof took to start, to stop and to follow the runtimes."""
     unit: Unit
     _base: str
 
@@ -146,10 +146,10 @@ def weights_of(
 ) -> Weights:
     """All stacks of an unfolded profile, or some, at the nodes that `options` show.
 
-    An abridged view of no one function has only the running time.
+    An abridged view of no one function has only the running time, if there is any.
     """
     stacks = profile.stacks if stacks is None else stacks
     if options.abridged and options.function is None:
-        stacks = [each for each in stacks if not overhead_of(each)]
+        stacks = [each for each in stacks if not overhead_of(each)] or stacks
     shown = options.shown(profile, stacks)
     return Weights.of((x, at._node, x.seconds) for x, at in zip(stacks, shown, strict=True))

@@ -53,7 +53,9 @@ class Tuning:
         timing = f"  {duration(self.seconds)} a call" if self.seconds else ""
         where = place(self.file, self.line, None)
         yield Text.assemble(text(self.name, "bold"), text(f"  {where}{timing}", "dim"))
-        yield from draw_findings([each for each in self.findings if each.cause], width)
+        if causes := [each for each in self.findings if each.cause]:
+            yield text("Shares are of the time of a call", "dim")
+            yield from draw_findings(causes, width)
         if self.trials:
             yield Text()
             columns = [*numeric_columns("gain", "margin"), Column("verdict"), Column("rewrites")]

@@ -77,7 +77,7 @@ def test_a_pool_that_is_blocked_waits_and_one_that_runs_spins():
     assert shown == {"spin": "[thread pool spinning]", "idle": "[thread pool waiting]"}
 
 
-def test_stopping_the_profiler_is_one_frame():
+def test_stopping_the_profiler_is_not_the_programs_time():
     main, stop = python_frame("main"), python_frame("Profiler.stop", file="/x/jitprof/profiler.py")
     inside = python_frame("Session.stop", file="/x/jitprof/session.py")
-    assert user_frames([main, stop, inside]) == (main, stop)
+    assert [x.name for x in user_frames([main, stop, inside])] == ["main", "[jitprof]"]

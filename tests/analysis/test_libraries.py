@@ -56,6 +56,7 @@ def shown(*frames, profiled="", **options):
         ((MAIN, FIT, STEP, DOT, MATMUL, DGEMM), "main:5 fit"),
         ((MAIN, MATMUL, DGEMM), "main:5 matmul"),
         ((MAIN, DGEMM, DGEMM), "main:5 dgemm"),
+        ((MAIN, Frame("zone", "virtual"), MATMUL, DGEMM), "main:5 zone matmul"),
         ((MAIN, FIT, python_frame("__init__", 3, "<string>")), "main:5 fit"),
         ((MAIN, FIT, STEP, CALLBACK, DUMPS, ENCODE), "main:5 fit callback:9 dumps"),
         ((FIT, STEP, CALLBACK), "fit callback:9"),

@@ -55,7 +55,7 @@ def test_a_runtimes_table_names_only_adapters_that_exist(role):
         ("harness.py", "_time_calls", OwnRole.HOST),
         ("integrations/ipython.py", "_execute", OwnRole.HOST),
         ("integrations/ipython.py", "_profile", OwnRole.HOST),
-        ("profiler.py", "Profiler.stop", OwnRole.PROFILER),
+        ("profiler.py", "Profiler.stop", OwnRole.ADAPTER),
         ("memory/notes.py", "note_alloc", OwnRole.ALLOCATION_NOTE),
     ],
 )
@@ -67,4 +67,4 @@ def test_the_functions_of_an_earlier_release_keep_their_roles_anywhere(root, mod
 @pytest.mark.parametrize("file", ["/src/jitprof/examples/heat.py", "/ada/jitprof/analysis/ada.py"])
 def test_a_users_file_in_a_folder_named_jitprof_is_the_users(file):
     assert own_module(file) is None
-    assert not has_own_role(file, "Profiler.stop", OwnRole.PROFILER)
+    assert not has_own_role(file, "Profiler.stop", OwnRole.ADAPTER)

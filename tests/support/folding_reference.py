@@ -25,11 +25,11 @@ def folded(frames, state=""):
         frames = before_compile(frames)
     start = first(frames, _does_own_work, after_last(frames, is_user_python))
     if start is not None or (not is_compile and is_adapter(frames[-1])):
-        frames = fold_profiler([*fold_import(frames[:start]), folding.ADAPTING])
+        frames = [*fold_import(frames[:start]), folding.ADAPTING]
     elif is_compile:
         frames = [*fold_import(frames), folding.COMPILING]
     else:
-        frames = fold_profiler(fold_import(frames))
+        frames = fold_import(frames)
     shown = [x for x in fold_builtins(fold_entry(frames)) if not folding._is_scaffolding(x)]
     return tuple(shown or frames[-1:])
 
@@ -72,11 +72,6 @@ def before_compile(frames):
 def fold_import(frames):
     end = first(frames, folding._is_import, after_last(frames, folding._is_user_code))
     return frames if end is None else [*frames[:end], folding.IMPORTING]
-
-
-def fold_profiler(frames):
-    at = first(frames, folding._is_profiler_call)
-    return frames if at is None else frames[: at + 1]
 
 
 def fold_entry(frames):

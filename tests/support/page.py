@@ -95,7 +95,8 @@ class Reader:
     def point_of(self, name, depth):
         """A point well inside a frame: at its edge, a click may round to its neighbour."""
         self.page.locator("#flame").scroll_into_view_if_needed()
-        self.page.evaluate(f"scroller.scrollTop = {(depth - 3) * ROW}")
+        # The graph is drawn again only when the browser reports the scroll.
+        self.page.evaluate(f"scroller.scrollTop = {(depth - 3) * ROW}; scroller.onscroll()")
         y = (depth + 0.5) * ROW - self.page.evaluate("scroller.scrollTop")
         found = [x for x, seen in self._row_at(y) if seen == name]
         assert found, f"no frame {name} is in row {depth}"

@@ -41,8 +41,8 @@ def compile_findings(profile: Profile) -> Iterator[Found]:
     blamed = {each.function[1:] for each in costs}
     if cacheable := [each for each in cacheable_compiles(profile) if each[1:3] not in blamed]:
         (first, *others), saved = cacheable, [x for each in cacheable for x in each.compiles]
-        more = f" and {counted(len(others), 'other function')}" if others else ""
-        message = f"{first.name}{more} took {seconds_of(saved):.1f} s to compile"
+        more = f"and {counted(len(others), 'other function')} are" if others else "is"
+        message = f"{first.name} {more} compiled in every run"
         costs.append(_Cost(first[:3], saved, message, advice("cache")))
     whole = costs and sum(each.seconds for each in profile.stacks if not is_own_recompile(each))
     for function, records, message, change, cause, shown in costs:
@@ -76,7 +76,7 @@ def _recompiles(
 ) -> _Cost | None:
     signatures, name = Counter(each.signature for each in own), quoted(function[0])
     [(signature, repeats)] = signatures.most_common(1)
-    message = f"{function[0]} was compiled {len(own)} times, in {seconds_of(taken):.1f} s"
+    message = f"{function[0]} was compiled {len(own)} times"
     if repeats >= _FEWEST_REPEATS:
         shown = f"{repeats} of those were for the same signature, {signature}."
         change = advice("recompile_same").format(function=name)
@@ -94,11 +94,8 @@ def _misses(
     for each in own:
         obstacle, _, name = each.cache_obstacle.partition(" ")
         if Trait.CACHE_MISS in each.traits and obstacle in _OBSTACLES:
-            message = (
-                f"{function[0]} took {seconds_of(taken):.1f} s to compile, in spite of cache=True"
-            )
-            shown, change = re.split(r"(?<=\.) ", advice(f"cache_miss_{obstacle}"), maxsplit=1)
-            texts = (text.format(name=quoted(name)) for text in (shown, change))
-            shown, change = texts
+            message = f"{function[0]} is compiled in every run, in spite of cache=True"
+            texts = re.split(r"(?<=\.) ", advice(f"cache_miss_{obstacle}"), maxsplit=1)
+            shown, change = (text.format(name=quoted(name)) for text in texts)
             return _Cost(function, taken, message, change, "cache_miss", shown)
     return None

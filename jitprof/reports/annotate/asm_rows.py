@@ -65,7 +65,8 @@ class AnnotatedCode(TimedFunction):
     instructions: Sequence[AnnotatedInstruction]
 
     def draw(self, view: WithShares, width: int | None) -> Iterator[Text]:
-        yield layout.heading(self, self.signature, view)
+        # That is more than the function's self time, if others were inlined into it.
+        yield layout.heading(self, self.signature, view, "in this code")
         yield from layout.note_lines(self.note)
         if self.instructions:
             yield from (

@@ -46,12 +46,15 @@ def cold_rows(count: int, kept: Iterable[int]) -> set[int]:
     return {row for rows in runs if len(rows) >= _SHORTEST_ELISION for row in rows}
 
 
-def heading(function: TimedFunction, signature: str | None, view: WithShares) -> Text:
+def heading(
+    function: TimedFunction, signature: str | None, view: WithShares, own_title: str = "self"
+) -> Text:
     """A function's name, place and shares."""
     name = coloured(function.name, function.kind)
     name.stylize("bold")
     own, total = function.run_self_seconds, function.run_total_seconds
-    times = f"{view.share(own)} self, {view.share(total)} total ({with_unit(total, view.unit)})"
+    times = f"{view.share(own)} {own_title}, {view.share(total)} total"
+    times += f" ({with_unit(total, view.unit)})"
     where = text(place(function.file, function.first_line, function.library), "dim")
     parts = [
         Text.assemble(name, text(signature or "")),

@@ -287,7 +287,8 @@ def _virtual_rows(room: int) -> int:
 
 def _hot_functions(profile: Profile, options: Options, room: int) -> Sequence[TimedFunction]:
     functions = ranked(profile, weights_of(profile, options))
-    seconds = attrgetter("run_total_seconds" if options.folded else "total_seconds")
+    only_running = options.folded and any(each.run_total_seconds for each in functions)
+    seconds = attrgetter("run_total_seconds" if only_running else "total_seconds")
     functions = [each for each in functions if seconds(each)]
     if options.limit is not None:
         return functions[: options.limit]

@@ -108,7 +108,7 @@ def test_a_function_has_one_share_and_no_part_exceeds_it(read, recorded, program
             total.expected + ROUNDING
         )
 
-    selfs = [share(row["Self"]) for row in reader.functions().values()]
+    selfs = [share(row["Self"]) for row in reader.rows("functions")]
     assert sum(selfs) == pytest.approx(100, abs=0.05 * len(selfs))
     for view in "threads", "processes":
         parts = re.findall(r"^ *[\d.]+ +(<?[\d.]+%)", texts[view], re.MULTILINE)
