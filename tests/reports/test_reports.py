@@ -168,6 +168,13 @@ def test_an_unabridged_view_gives_compiles_and_imports_in_seconds_and_no_share()
     ]
 
 
+@pytest.mark.parametrize("view", ["summary", "flat", "tree"])
+def test_a_selection_with_no_running_time_shows_what_it_has(view):
+    profile = profile_of(stack(400, MAIN, state="compiler"))
+    [row] = [each for each in drawn(view, profile).splitlines() if "[compiling]" in each]
+    assert "0.400" in row
+
+
 def test_the_tree_puts_the_heaviest_callee_first():
     assert drawn("tree", numba_script()) == lines("""
         Shares are of the running time, 0.400 s

@@ -74,7 +74,7 @@ def comparison_data(old: Profile, new: Profile, title: str, notes: Sequence[str]
         return seconds
 
     before, after = seconds_in(old.stacks), seconds_in(new.stacks)
-    facts = _path_facts(new, paths) | {
+    facts: dict[str, Any] = _path_facts(new, paths) | {
         "unit": unit,
         "remarks": f"{with_unit(old.seconds, unit)} before, {with_unit(new.seconds, unit)} after",
         "notes": [printable(note) for note in notes],
