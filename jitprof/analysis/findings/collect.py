@@ -1,6 +1,7 @@
 """All the findings of a profile."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from jitprof.analysis.findings.allocation import allocation_findings
@@ -12,6 +13,7 @@ from jitprof.analysis.findings.math_calls import math_findings
 from jitprof.analysis.findings.parallel import parallel_findings
 from jitprof.analysis.findings.python_boundary import boundary_findings
 from jitprof.model.profile import Profile
+from jitprof.model.sampled_code import CodeSamples
 
 # The earlier ones claim their samples first.
 _FINDERS = (
@@ -35,6 +37,7 @@ def find_with_rows(profile: Profile) -> list[Found]:
     """As `find_all`, with the samples of each."""
     evidence = Evidence(profile)
     found = _merged(each for finder in _FINDERS for each in finder(profile, evidence))
+    found = list(_with_signatures(found, profile))
     found += compile_findings(profile)
     found.sort(key=lambda each: (each.finding.advice is None, -each.finding.seconds))
     if profile._is_partial:
@@ -63,3 +66,18 @@ def _merged(found: Iterable[Found]) -> list[Found]:
             each = replace(same, seconds=seconds, share=share, lines=lines)
         merged[key] = Found(each, rows)
     return list(merged.values())
+
+
+def _with_signatures(found: Iterable[Found], profile: Profile) -> Iterator[Found]:
+    """Where a function ran in several signatures, a message says which ones its share is of."""
+    sampled = defaultdict[str, set[str | None]](set)
+    for code in {each.place.code for each in profile._code_samples}:
+        sampled[code.name].add(code.signature)
+    for each in found:
+        codes = {row.place.code for row in each.rows if isinstance(row, CodeSamples)}
+        own = {code.signature for code in codes}
+        if all(own) and any(len(sampled[code.name]) > 1 for code in codes):
+            which = f"{len(own)} signatures" if len(own) > 1 else own.pop()
+            message = f"{each.finding.message}, for {which}"
+            each = each._replace(finding=replace(each.finding, message=message))
+        yield each

@@ -1,7 +1,7 @@
 """What a finding is, and how much evidence it takes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -172,9 +172,16 @@ class Candidates(Generic[Key]):
         self._samples[key] += row.samples
         self.rows[key].append(row)
 
-    def significant(self) -> Iterator[tuple[Key, Frame, float]]:
-        """Each key that has enough time to report, with its hottest line and its time."""
+    def significant(
+        self, whole: Callable[[Key], Hashable] = lambda key: key
+    ) -> Iterator[tuple[Key, Frame, float]]:
+        """Each key that has enough time to report, with its hottest line and its time.
+
+        Keys that have the same `whole` pool their time for that, and each needs its own samples.
+        """
+        pooled = defaultdict[Hashable, float](float)
         for key, by_site in self._seconds.items():
-            seconds = sum(by_site.values())
-            if self._evidence.is_significant(seconds, self._samples[key]):
-                yield key, max(by_site, key=by_site.__getitem__), seconds
+            pooled[whole(key)] += sum(by_site.values())
+        for key, by_site in self._seconds.items():
+            if self._evidence.is_significant(pooled[whole(key)], self._samples[key]):
+                yield key, max(by_site, key=by_site.__getitem__), sum(by_site.values())

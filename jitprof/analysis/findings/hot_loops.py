@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -104,7 +104,8 @@ def hot_loops(evidence: Evidence) -> Iterator[HotLoop]:
     for each in running:
         by_code.add(each.place.code, each.stack._leaf, each)
     # Only these are worth decoding.
-    origins = {code: _Origins(code, evidence) for code, _, _ in by_code.significant()}
+    hot_codes = by_code.significant(lambda code: code.name)
+    origins = {code: _Origins(code, evidence) for code, _, _ in hot_codes}
     by_loop = Candidates[tuple[Code, Origin | Loop]](evidence)
     seconds_in = defaultdict[tuple[Code, Origin | Loop], dict[Loop, float]](dict)
     for each in running:
@@ -115,13 +116,18 @@ def hot_loops(evidence: Evidence) -> Iterator[HotLoop]:
             key = code, origins[code].of[owner] or owner
             by_loop.add(key, evidence.site(each.stack._node), each)
             seconds_in[key][owner] = seconds_in[key].get(owner, 0) + each.seconds * (owner is loop)
-    for key, site, seconds in by_loop.significant():
+    for key, site, seconds in by_loop.significant(_in_any_signature):
         code, origin = key
         known = origin if isinstance(origin, Origin) else None
         hot = HotLoop(origins[code], known, seconds_in[key], site, by_loop.rows[key])
         inner = (sum(x.values()) for x in seconds_in.values() if x.keys() & _descendants(hot.main))
         if sum(inner) <= seconds / 4:  # or else its inner loops do the work
             yield hot
+
+
+def _in_any_signature(key: tuple[Code, Origin | Loop]) -> Hashable:
+    code, origin = key
+    return (code.name, origin.line.frame) if isinstance(origin, Origin) else key
 
 
 class _Origins:
