@@ -53,9 +53,7 @@ def _source(function: FunctionKey, lines: list[int], sources: Sources) -> Source
     if function.file is None and not lines:
         return "this frame stands for no function in a file"
     if function.kind == "python" and not lines and path_in_library(function.file or ""):
-        return (
-            "this stands for all that a library did for its caller; export with --all to unfold it"
-        )
+        return "this stands for all that a library did; export with --show PACKAGE to unfold it"
     source = sources.of(function)
     if isinstance(source, SourceFile) and source.rules_out(lines):
         return "its lines lie outside the recorded file"

@@ -36,7 +36,7 @@ KERNELS = """
             function(*arguments)
 
     def early():
-        repeat(0.2, kernel, np.ones(200_000, np.float32))
+        repeat(0.1, kernel, np.ones(200_000, np.float32))  # too little for a finding of its own
         repeat(0.5, kernel, np.ones(200_000))
         repeat(0.2, descend, np.ones(50_000), 2)
 

@@ -54,7 +54,7 @@ def kernel_seconds(profile):
 
 def shares_in(text, name):
     """The percentages in each row of a table that is about a function."""
-    rows = re.findall(rf"^[\d. <%]+% +{re.escape(name)} .*", text, re.MULTILINE)
+    rows = re.findall(rf"^[\d. <%]+%[\d. ]+{re.escape(name)} .*", text, re.MULTILINE)
     return [list(map(share, re.findall(r"<?[\d.]+%", row))) for row in rows]
 
 
@@ -79,7 +79,10 @@ def test_a_function_has_one_share_and_no_part_exceeds_it(read, recorded, program
         result = command(verb, "out.jitprof", *words, *flags, "-n", 999, cwd=folder)
         assert result.returncode == 0, result.stderr
         (base,) = re.findall(r"^Shares are of .*", result.stdout, re.MULTILINE)
-        assert base == reader.text("#base")
+        own, pages = (re.split(r"(\d+\.\d+)", x) for x in (base, reader.text("#base")))
+        assert own[::2] == pages[::2]
+        # A range's ends are typed in milliseconds, and the total is rounded to them too.
+        assert float(own[1]) == pytest.approx(float(pages[1]), abs=0.0021)
         assert ("selected" in base) == bool(flags)
         assert max(map(float, re.findall(r"([\d.]+)%", result.stdout)), default=0) <= 100
         return result.stdout

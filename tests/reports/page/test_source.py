@@ -27,6 +27,7 @@ def test_a_card_leads_to_its_line_with_its_share_cause_and_advice(read):
     assert reader.is_in_sight("#lines .chosen")
     note = reader.text("#lines .chosen + .noted")
     assert "reduction_order" in note
+    assert "(float32" in note or " signatures" in note
     assert 'fastmath={"reassoc"}' in note
     assert share(note) == share(reader.text(card))
     assert 0 < share(note) <= sum(row[0] for row in reader.listing("lines") if row[2] == "8") + 0.1
@@ -78,12 +79,17 @@ def test_calls_and_loops_have_the_shares_of_annotate(read, recorded):
 
 
 @pytest.mark.each_setup
-def test_a_row_with_no_line_replaces_the_last_source(read):
+def test_a_row_with_no_line_replaces_the_last_source_by_the_lines_that_call_it(read):
     reader = read("kernels")
     assert "total += x * x" in reader.text("#lines")
     reader.use("#functions button:text-is('dumps')")
     assert reader.text("#lines").startswith("No source: ")
     assert reader.page.is_hidden("#machine")
+    [(_, total, place, text)] = reader.listing("lines")
+    assert (place, text) == ("repeat:21", "function(*arguments)")
+    assert total == share(reader.functions()["dumps"]["Total"])
+    reader.use("#lines button")
+    assert reader.text("#lines .chosen").endswith("function(*arguments)")
 
 
 @pytest.mark.each_setup

@@ -28,7 +28,7 @@ export class Findings {
     }
     this.cards = this.profile.findings.map((finding) => {
       const words = make("span", {}, make("b", {}, this.#placeOf(finding)), " ");
-      words.append(...withCode(finding.message), this.#signatureOf(finding));
+      words.append(...withCode(finding.message));
       const element = card({ ...finding, finding }, make("strong"), words);
       element.className = finding.advice ? "" : "fine";
       return element;
@@ -39,11 +39,6 @@ export class Findings {
   #placeOf({ place, line, lines }) {
     const isRange = lines.length > 1 && place.endsWith(`:${line}`);
     return isRange ? `${place.slice(0, -String(line).length)}${lines[0]}–${lines.at(-1)}` : place;
-  }
-
-  #signatureOf({ index, signature }) {
-    const isOneOfSeveral = signature && this.profile.signaturesOf[index]?.size > 1;
-    return isOneOfSeveral ? `, for ${this.profile.signatures[signature]}` : "";
   }
 
   update() {
@@ -65,8 +60,9 @@ export class Findings {
   /** A share of the running time. Where it is no part of the page's base, it is in seconds. */
   #cost(at) {
     const { name, total } = this.selection.measure;
-    const hasShare = name === "running" && !this.profile.findings[at].isCompile;
-    return hasShare ? percent(this.seconds[at], total) : `${this.seconds[at].toFixed(1)} s`;
+    const seconds = `${this.seconds[at].toFixed(1)} s`;
+    if (this.profile.findings[at].isCompile) return seconds;
+    return name === "running" ? percent(this.seconds[at], total) : `${seconds} running`;
   }
 
   /** Those of a function, or of one signature of it. */
@@ -81,11 +77,7 @@ export class Findings {
     const { message, cause, evidence, advice } = finding;
     const cost = make("strong", {}, this.#cost(this.profile.findings.indexOf(finding)));
     const head = make("p", {}, cost, `${extentOf(finding)}: `, ...withCode(message));
-    head.append(
-      this.#signatureOf(finding),
-      " ",
-      cause && make("span", { className: "tag" }, cause),
-    );
+    head.append(" ", cause && make("span", { className: "tag" }, cause));
     const parts = [head, ...paragraph("quiet", evidence), ...paragraph("", advice)];
     return make("div", { className: advice ? "note" : "note fine" }, ...parts);
   }

@@ -68,7 +68,8 @@ export class Header {
     const { name, what, isTime, total, write } = measure;
     if (isTime) {
       const kind = `${isEverything ? "" : "selected "}${this.profile.hasCounts ? "count" : what}`;
-      return `Shares are of the ${kind}, ${write(total)}${this.profile.hasWaits ? ", with waits" : ""}`;
+      const waits = this.profile.hasWaits ? ", with each thread's waits" : "";
+      return `Shares are of the ${kind}, ${write(total)}${waits}`;
     }
     const isSum = name === "peak" && this.#holders() > 1;
     const kind = isSum ? `sum of ${this.#holders()} processes' own peaks` : what;

@@ -22,7 +22,7 @@ const findings = new Findings(selection, (subject) => {
   // Where the panels are in one column, the source is out of sight.
   byId("source").scrollIntoView({ block: "nearest" });
 });
-const sourceView = new SourceView(selection, findings);
+const sourceView = new SourceView(selection, findings, goTo);
 const flameGraph = new FlameGraph(selection, show);
 const tables = new Tables(selection, goTo);
 let matchShown = 0;

@@ -17,14 +17,16 @@ import {
 import { fixNote } from "./findings.js";
 import { MachineView } from "./machine.js";
 
+const MOST_CALLING_LINES = 50;
 const UNSAMPLED = { note: "No source: this function has no samples of its own here.", lines: [] };
 
 const gapRow = () =>
   make("tr", { className: "remark" }, cell(""), cell(""), cell("number quiet", "…"), cell(""));
 
 export class SourceView {
-  constructor(selection, findings) {
-    Object.assign(this, { selection, profile: selection.profile, findings, subject: null });
+  constructor(selection, findings, onChoose) {
+    Object.assign(this, { selection, profile: selection.profile, findings, onChoose });
+    this.subject = null;
     this.machine = new MachineView(selection);
     byId("signature").onchange = () =>
       this.show({ ...this.subject, signature: Number(byId("signature").value) });
@@ -102,12 +104,43 @@ export class SourceView {
     byId("lines").replaceChildren(
       ...(note ? [proseRow("", note)] : []),
       ...findings.filter((each) => !lines.includes(each.line)).map(noteRow),
-      ...(rows.length ? [titleRow("self", "total", "line", "source")] : []),
+      ...(rows.length ? [titleRow("self", "total", "line", "source")] : this.#callerRows()),
       ...rows,
     );
     setTabStop(byId("lines"));
     const isShown = (each) => each === fix || (index !== null && each.index === index);
     byId("fix").replaceChildren(...profile.fixes.filter(isShown).map(fixNote));
+  }
+
+  /** For a function that has no lines, the nearest lines that call it. */
+  #callerRows() {
+    const { profile, subject } = this;
+    const { frameFunction, frameLine, nodeFrame } = profile;
+    const own = profile.innermost((frame) => frameFunction[frame] === subject.index);
+    const withLine = profile.innermost((frame) => frameLine[frame]);
+    const callers = new Map();
+    this.#measure.amounts.forEach((amount, stack) => {
+      const leaf = profile.stackNode[stack];
+      if (!(amount && withLine[own[leaf]])) return;
+      const frame = nodeFrame[withLine[own[leaf]]];
+      const [index, line] = [frameFunction[frame], frameLine[frame]];
+      const caller = callers.get(`${index} ${line}`) ?? { index, line, self: 0, total: 0 };
+      caller.self += own[leaf] === leaf ? amount : 0;
+      caller.total += amount;
+      callers.set(`${index} ${line}`, caller);
+    });
+    const ranked = [...callers.values()].sort((one, other) => other.total - one.total);
+    const rows = ranked.slice(0, MOST_CALLING_LINES).map(({ index, line, self, total }) => {
+      const { name, file } = profile.functions[index];
+      return make(
+        "tr",
+        { onclick: () => this.onChoose({ index, line }) },
+        ...heatCells(self, total, this.#measure.total, ranked[0].total),
+        cell("number quiet", make("button", { type: "button" }, `${name}:${line}`)),
+        sourceCell(profile.files[file]?.[line]?.trim() ?? ""),
+      );
+    });
+    return rows.length ? [titleRow("self", "total", "called from", "source"), ...rows] : [];
   }
 
   /** Self and total by `keyOf(frame)`, which is below `count`, for the subject's frames alone. */
