@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from jitprof.analysis.places import is_user_python
+from jitprof.analysis.owners import owners
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.model.call_tree import CallTree
 from jitprof.model.stacks import Frame
@@ -22,7 +22,7 @@ def own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
 
 def _own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
     # A finalizer or a signal handler of the user's may run anywhere, and ends the adapter's work.
-    return tree.outermost(_does_own_work, below=is_user_python)
+    return tree.outermost(_does_own_work, below=owners(tree).is_users_python)
 
 
 def _does_own_work(frame: Frame) -> bool:

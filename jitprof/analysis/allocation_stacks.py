@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from jitprof.analysis.folding import folding
 from jitprof.analysis.options import Options
-from jitprof.analysis.places import is_typed_in, path_in_library, script_prefix
+from jitprof.analysis.owners import Owner, Owners, owners
 from jitprof.analysis.process_names import under_processes
 from jitprof.analysis.running import OVERHEADS
 from jitprof.base.own_code import OwnRole, has_own_role
@@ -46,7 +46,8 @@ class _Charging:
     def __init__(self, tree: CallTree[Frame]) -> None:
         self._tree = tree
         self._roots = tree.outermost(lambda _: True)
-        self._users = cache(lambda *context: tree.innermost(partial(_is_users, *context)))
+        is_users = partial(_is_users, owners(tree))
+        self._users = cache(lambda *context: tree.innermost(partial(is_users, *context)))
         self._installed = tree.innermost(_is_installed_program)
         # This skips the allocator's own native frames, which all stacks end in.
         self._located = tree.innermost(lambda x: x.file or x.kind in ("jit", "virtual"))
@@ -70,17 +71,13 @@ class _Charging:
         return found
 
 
-def _is_users(root: Frame, is_host: bool, frame: Frame) -> bool:
-    file = frame.file or ""
+def _is_users(whose: Owners, root: Frame, is_host: bool, frame: Frame) -> bool:
     if frame.kind == "virtual":  # a guest's function fills the guest's heap; a zone fills none
         return not is_host
     if frame.kind != "python":
         return frame.kind == "jit" and not has_role(frame, FrameRole.BUILTIN)
-    if file.startswith("<"):  # under `-c` the root is text; elsewhere, libraries make such code
-        return is_typed_in(file) or file == root.file == "<string>"
-    if has_own_role(file, frame.name, OwnRole.ALLOCATION_NOTE):
-        return False
-    return path_in_library(file) is None and not (frame == root and script_prefix(file))
+    is_note = has_own_role(frame.file, frame.name, OwnRole.ALLOCATION_NOTE)
+    return whose.of(frame, root) is Owner.USERS_PYTHON and not is_note
 
 
 def _is_installed_program(frame: Frame) -> bool:

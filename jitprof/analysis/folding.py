@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from jitprof.analysis.adapters import is_adapter, own_work_starts
-from jitprof.analysis.places import is_user_python, path_in_library
+from jitprof.analysis.owners import owners
+from jitprof.analysis.places import path_in_library
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.base.paths import slashed
 from jitprof.model.call_tree import ROOT, CallTree
@@ -64,10 +65,10 @@ class Folding:
         self._compile_calls = tree.innermost(_has(FrameRole.COMPILE_CALL))
         # A kernel can call back into Python and compile there, so this starts after the last one.
         self._compilers = tree.outermost(_has(FrameRole.COMPILER_FRONT), below=_is_jit_or_virtual)
-        self._user_frames = tree.innermost(_is_user_code)
+        self._user_frames = tree.innermost(owners(tree).is_users)
         self._own_work = own_work_starts(tree)
         # An import may run the user's own modules, or anyone's kernels and zones. Those stay.
-        self._imports = tree.outermost(_is_import, below=_is_user_code)
+        self._imports = tree.outermost(_is_import, below=owners(tree).is_users)
         self._without_runtimes = tree.without(_has(FrameRole.ENTRY))
         self._without_entries = tree.inherit(ROOT, self._step_without_entry)
         self._without_builtins = tree.inherit(ROOT, self._step_without_builtin)
@@ -116,20 +117,19 @@ class Folding:
         return self.tree.child(self._without_pools[callers], POOL_FRAMES[overhead])
 
     def _fold_overhead(self, node: int, state: str) -> int:
-        """With one frame for a compile, an import or jitprof's own work."""
+        """Ending in one frame for jitprof's own work, or else a compile, or else an import."""
         tree = self.tree
         is_compile = state == "compiler" or (state and self._compile_calls[node])
         if is_compile:
             node = self._before(self._compilers[node], self._user_frames[node])
         work = self._own_work[node]
-        if work or (not is_compile and is_adapter(tree.frames[node])):
-            return tree.child(self._fold_import(self._before(work, node)), ADAPTING)
-        node = self._fold_import(node)
-        return tree.child(node, COMPILING) if is_compile else node
-
-    def _fold_import(self, node: int) -> int:
-        first = self._imports[node]
-        return self.tree.child(self.tree.parents[first], IMPORTING) if first else node
+        is_own = work or (not is_compile and is_adapter(tree.frames[node]))
+        node = self._before(work, node)
+        first_import = self._imports[node]
+        if not (is_own or is_compile or first_import):
+            return node
+        overhead = ADAPTING if is_own else COMPILING if is_compile else IMPORTING
+        return tree.child(self._before(first_import, node), overhead)
 
     def _before(self, found: int, otherwise: int) -> int:
         return self.tree.parents[found] if found else otherwise
@@ -183,15 +183,6 @@ def _is_library_code(frame: Frame) -> bool:
 def _is_jit_or_virtual(frame: Frame) -> bool:
     """These count as the user's, whoever made them."""
     return frame.kind in ("jit", "virtual")
-
-
-def _is_user_code(frame: Frame) -> bool:
-    # Python code without a file has no library either.
-    return (
-        _is_jit_or_virtual(frame)
-        or is_user_python(frame)
-        or (frame.kind == "python" and not frame.file)
-    )
 
 
 def _has(role: FrameRole) -> Callable[[Frame], bool]:

@@ -1,10 +1,12 @@
 """What a user can ask of a view."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from fnmatch import filter as matching
 
 from jitprof.analysis.folding import folding
-from jitprof.analysis.libraries import LibraryFolding, library_folding, profiled_packages
+from jitprof.analysis.libraries import LibraryFolding, library_folding
+from jitprof.analysis.owners import owners
 from jitprof.analysis.process_names import under_processes
 from jitprof.base.variants import names_meant
 from jitprof.model.profile import Profile
@@ -39,14 +41,31 @@ class Options:
 
     def libraries(self, profile: Profile) -> LibraryFolding:
         """How libraries fold. Those of `function` do not, unless the user has one of that name."""
-        tree = profile._tree
-        shown = profiled_packages(profile).union(self.packages if self.folded else EVERY_PACKAGE)
-        if self.function is not None:
-            names = names_meant(self.function, [each.name for each in tree.distinct_frames])
-            meant = [each for each in tree.distinct_frames if each.name in names]
-            if meant and all(map(library_folding(tree, shown).may_fold, meant)):
-                shown = shown.union(EVERY_PACKAGE)
-        return library_folding(tree, shown)
+        is_open = not self.folded or self._asks_for_a_library(profile)
+        return library_folding(
+            profile._tree, frozenset(EVERY_PACKAGE if is_open else self.packages)
+        )
+
+    def notes(self, profile: Profile) -> Iterator[str]:
+        """Sentences on where libraries fold otherwise than the reader may expect."""
+        if self.folded and self._asks_for_a_library(profile):
+            yield (
+                f"libraries are unfolded to show {self.function}, so its self time leaves out"
+                " the functions that it calls"
+            )
+        frames = profile._tree.distinct_frames if self.packages else ()
+        sampled = set(filter(None, map(owners(profile._tree).package_of, frames)))
+        for pattern in self.packages:
+            if pattern not in EVERY_PACKAGE and not matching(sampled, pattern):
+                yield f"--show {pattern} matches no sampled package; give the name that is imported"
+
+    def _asks_for_a_library(self, profile: Profile) -> bool:
+        if self.function is None:
+            return False
+        frames = profile._tree.distinct_frames
+        names = names_meant(self.function, [each.name for each in frames])
+        may_fold = library_folding(profile._tree, frozenset(self.packages)).may_fold
+        return bool(names) and all(may_fold(each) for each in frames if each.name in names)
 
     def rows(self, usual: int) -> int | None:
         """How many rows to keep in a view that usually has `usual`; None for all."""

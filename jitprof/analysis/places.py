@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from jitprof.base.own_code import own_module
 from jitprof.base.paths import is_windows_path, slashed
-from jitprof.model.stacks import Frame
 
 _LIBRARY_ROOT = re.compile(r".*[/\\](?:site-packages|dist-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
 # On Windows the standard library is in "Lib", which a user's folder may be called too.
@@ -37,13 +36,6 @@ def script_prefix(file: str) -> str | None:
     """For a file that is placed like a console script, its environment: "/env/" of "/env/bin/x"."""
     found = _SCRIPT.match(file)
     return found and slashed(found[1])
-
-
-def is_user_python(frame: Frame) -> bool:
-    """Whether a frame is Python code from a file that is in no library."""
-    # Libraries make code from text too: "<string>" may be a dataclass's.
-    file = frame.file or "<"
-    return frame.kind == "python" and not file.startswith("<") and path_in_library(file) is None
 
 
 def is_typed_in(file: str) -> bool:

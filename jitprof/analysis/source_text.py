@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from jitprof.analysis.places import path_in_library
 from jitprof.base.variants import plain_name
-from jitprof.model.profile import Profile
-from jitprof.model.stacks import FunctionKey
+from jitprof.model.profile import Profile, Run
+from jitprof.model.stacks import FunctionKey, function_key
 from jitprof.recording.source import (
     LEFT_OUT,
     MASK,
@@ -26,6 +26,7 @@ from jitprof.sources.excerpts import NAMELESS, indented_block, is_python
 from jitprof.sources.reading import COMMAND_FILE
 
 _CHANGED = "the file changed after the program started, so its text may not be what ran"
+_VERSIONS = "the recordings hold different versions of its text; open one at a time to see it"
 _FROM_A_STRING = "it was made from a string, whose text is not recorded"
 
 
@@ -115,20 +116,31 @@ class WholeFile(SourceFile):
 class Sources:
     """`of(function)` gives a function's text, or else a sentence on why the recording has none."""
 
-    def __init__(self, profile: Profile) -> None:
-        self._runs = profile._runs
+    def __init__(self, profile: Profile, runs: Sequence[Run] | None = None) -> None:
+        """`runs` are those to take text from, if not all."""
+        self._profile, self._runs = profile, profile._runs if runs is None else runs
         self._whole_file = cache(self._find_whole_file)
         self._excerpts = cache(self._excerpts_by_line)
         self.of = cache(self._of)
 
     def _of(self, function: FunctionKey) -> SourceFile | str:
+        found = self._in_all_runs(function)
+        if found != _VERSIONS:
+            return found
+        # If the file was edited between two runs, each has its own variant of the function.
+        has_it = self._profile._tree.innermost(lambda frame: function_key(frame) == function)
+        processes = {each._process for each in self._profile.stacks if has_it[each._node]}
+        runs = [each for each in self._runs if each.process in processes]
+        return Sources(self._profile, runs)._in_all_runs(function) if runs else found
+
+    def _in_all_runs(self, function: FunctionKey) -> SourceFile | str:
         file = function.file
         if file is None:
             return "its source file is not known"
         if any(file in changed_files(run.info) for run in self._runs):
             return _CHANGED
         if excerpts := self._excerpts_of(function, file):
-            return _joined(excerpts) or _CHANGED
+            return _joined(excerpts) or (_VERSIONS if self._runs[1:] else _CHANGED)
         whole = self._whole_file(file)
         if whole is None:
             return self._why_missing(file)
@@ -157,7 +169,7 @@ class Sources:
     def _find_whole_file(self, file: str) -> WholeFile | str | None:
         versions = {x for run in self._runs if isinstance(x := run.sources.get(file), bytes)}
         if len(versions) != 1:
-            return _CHANGED if versions else None
+            return _VERSIONS if versions else None
         text = decompress(versions.pop())
         return "its recorded source is damaged" if text is None else WholeFile(file, text)
 

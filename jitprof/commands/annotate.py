@@ -38,13 +38,14 @@ def main(arguments: list[str]) -> None:
         )
     view = "asm" if flags.asm else "source"
     show(report, view if flags.json else None, profile.unit)
-    show_notes(profile)
+    show_notes(profile, options)
 
 
 def _files_and_function(words: list[str]) -> tuple[list[str], str | None]:
     """Whether the last word is a function. A script or a package may have the same name as one."""
     *others, last = words
     is_file = is_recording(last) or (os.path.isfile(last) and not last.isidentifier())
+    is_file = is_file or last.endswith(".jitprof")
     return (words, None) if is_file or not others else (others, last)
 
 

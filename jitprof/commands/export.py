@@ -48,7 +48,7 @@ def main(arguments: list[str]) -> None:
         inputs = [run.path for run in profile._runs]  # children's recordings too
         check_output(path, inputs, force=flags.force)
         save(path, data, made_from=inputs)
-    show_notes(profile)
+    show_notes(profile, options)
 
 
 def _parser() -> Parser:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from jitprof.errors import warn_once, writing
 
 if TYPE_CHECKING:
+    from jitprof.analysis.options import Options
     from jitprof.model.profile import Profile, Unit
 
 _STDOUT = 1
@@ -40,9 +41,9 @@ def show(report: Any, json_view: str | None = None, unit: "Unit" = "seconds") ->
             write_text(report, stream)
 
 
-def show_notes(profile: "Profile") -> None:
-    """Say on stderr what a reader must know before trusting `profile`."""
+def show_notes(profile: "Profile", options: "Options", are_in_report: bool = False) -> None:
+    """Say on stderr what a reader must know. The report may have those on `profile` already."""
     from jitprof.analysis.notes import notes_on  # some commands read no profile
 
-    for note in notes_on(profile):
+    for note in *([] if are_in_report else notes_on(profile)), *options.notes(profile):
         warn_once(note)

@@ -28,8 +28,7 @@ def main(arguments: list[str]) -> None:
         profile = load(*flags.files, **selection_of(flags))
         report = VIEWS[view](profile, options)
     show(report, view if flags.json else None, profile.unit)
-    if view != "summary":  # the summary includes them
-        show_notes(profile)
+    show_notes(profile, options, are_in_report=view == "summary")
 
 
 def _parser() -> Parser:

@@ -37,6 +37,8 @@ class CallTree(Generic[F]):
     def __init__(self) -> None:
         self.parents = [ROOT]
         self.frames = [cast(F, None)]
+        self.packages = frozenset[str]()
+        """The installed packages that are the program itself, as the tree's profiles name them."""
         self._numbers = [0]
         self._distinct = [self.frames[ROOT]]
         self._number_of: dict[F, int] = {}

@@ -16,6 +16,7 @@ from jitprof.model.stacks import (
     Stack,
     function_key,
 )
+from jitprof.recording.info import PACKAGES_KEY
 
 if TYPE_CHECKING:
     from jitprof.model.sampled_code import CodeSamples, Place
@@ -114,13 +115,15 @@ class Profile:
     """Empty unless memory was sampled. The biggest at the peak come first."""
 
     def __post_init__(self) -> None:
-        """Passes need all rows in one tree."""
+        """Passes need all rows in one tree, and to know there which packages are the user's."""
         if len({row._tree for row in (*self.stacks, *self.allocations)}) > 1:
             tree = CallTree[Frame]()
             for name in "stacks", "allocations":
                 vars(self)[name] = tuple(
                     x._moved(tree, tree.add(x.frames)) for x in vars(self)[name]
                 )
+        for run in self._runs:
+            self._tree.packages |= set(run.info.get(PACKAGES_KEY, "").split())
 
     @property
     def unit(self) -> Unit:

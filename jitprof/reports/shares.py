@@ -66,13 +66,10 @@ class WithShares:
     ) -> Iterator[Text]:
         """With those titles for shares. Time that is not running time gets a column, if any."""
         apart = [amount(x, self.unit) if (x := row.apart_seconds) > 1e-9 else "" for row in rows]
-        columns = numeric_columns(self.unit, *shares, *["uncounted"] * any(apart))
+        has_apart = any(apart)
+        columns = numeric_columns(self.unit, *shares, *(["uncounted"] if has_apart else []))
         cells = [
-            [
-                *row.running,
-                *[text(seconds, "magenta")] * (len(columns) > len(shares) + 1),
-                *row.others,
-            ]
+            [*row.running, *([text(seconds, "magenta")] if has_apart else []), *row.others]
             for row, seconds in zip(rows, apart, strict=True)
         ]
         return table([*columns, *others], cells, width)
@@ -85,7 +82,7 @@ def base_of(profile: Profile) -> dict[str, Any]:
     if profile.unit == "count":
         base = f"a {selected}count of {amount(seconds[None], 'count')}"
     else:
-        waits = ", with waits" * profile._has_waits
+        waits = ", with each thread's waits" * profile._has_waits
         base = f"the {selected}running time, {seconds[None]:.3f} s{waits}"
     return {
         "seconds": profile.seconds,

@@ -7,15 +7,17 @@ from dataclasses import replace
 import pytest
 
 import jitprof
+from jitprof.analysis.allocation_stacks import shown_allocations
 from jitprof.analysis.options import Options
 from jitprof.model.call_tree import CallTree
-from jitprof.model.stacks import Frame
+from jitprof.model.stacks import Allocations, Frame
 from jitprof.recording.info import PACKAGES_KEY
 from jitprof.reports.annotate.source import annotate
 from jitprof.reports.views.by_name import VIEWS
 from support.profiles import (
     EVAL,
     GAP,
+    IMPORT,
     SITE_PACKAGES,
     jit_frame,
     library_frame,
@@ -32,6 +34,7 @@ ENCODE = python_frame("encode", 200, "/env/lib/python3.12/json/encoder.py")
 JOIN = python_frame("join", 80, "<frozen posixpath>")
 FIT = library_frame("fit", "learn/model.py")
 STEP = library_frame("step", "learn/solver.py")
+WRAPPER = library_frame("checked.<locals>.wrapper", "learn/checks.py")
 DOT = library_frame("dot", "numpy/linalg.py")
 MATMUL = Frame("matmul", "native", library=f"{SITE_PACKAGES}/numpy/_umath.so")
 DGEMM = Frame("dgemm", "native", library="/usr/lib/libblas.so.3")
@@ -60,6 +63,8 @@ def shown(*frames, profiled="", **options):
         ((MAIN, FIT, python_frame("__init__", 3, "<string>")), "main:5 fit"),
         ((MAIN, FIT, STEP, CALLBACK, DUMPS, ENCODE), "main:5 fit callback:9 dumps"),
         ((FIT, STEP, CALLBACK), "fit callback:9"),
+        ((MAIN, WRAPPER, WRAPPER, FIT, STEP), "main:5 fit"),
+        ((MAIN, WRAPPER, MATMUL, FIT), f"main:5 {WRAPPER.name}"),
     ],
 )
 def test_a_call_of_a_library_is_one_frame_under_the_users_line(frames, expected):
@@ -73,11 +78,48 @@ def test_a_call_of_a_library_is_one_frame_under_the_users_line(frames, expected)
         ((MAIN, FIT, STEP, jit_frame("kernel", line=11), DGEMM), "main:5 fit kernel:11 dgemm"),
         ((MAIN, OWN_C, MATMUL, DGEMM), "main:5 own_c matmul dgemm"),
         ((MAIN, FIT, STEP, GAP, DGEMM), "main:5 fit [unknown code] dgemm"),
-        ((FIT, STEP, MATMUL, DGEMM), "fit:2 step:2 matmul dgemm"),
+        ((MATMUL, DGEMM, DGEMM), "matmul dgemm dgemm"),
     ],
 )
-def test_kernels_own_native_code_gaps_and_stacks_with_no_user_stay(frames, expected):
+def test_kernels_own_native_code_gaps_and_native_threads_stay(frames, expected):
     assert shown(*frames) == expected
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("frames", "expected"),
+    [
+        ((FIT, STEP, MATMUL, DGEMM), "fit matmul"),
+        ((FIT, STEP, DUMPS, ENCODE, STEP, DUMPS), "fit dumps"),
+        ((PYTEST, library_frame("call", "pluggy/_hooks.py"), PYTEST, JOIN), "main join"),
+        ((FIT, STEP, GAP, DGEMM), "fit [unknown code] dgemm"),
+    ],
+)
+def test_a_stack_with_none_of_the_users_code_keeps_the_entry_of_each_package(frames, expected):
+    assert shown(*frames) == expected
+
+
+def test_the_import_of_a_package_that_is_the_program_is_running_time():
+    module = library_frame("<module>", "learn/tables.py")
+    assert shown(MAIN, IMPORT, module, STEP) == "main:5 [importing]"
+    assert shown(MAIN, IMPORT, module, STEP, profiled="learn") == "main:5 <module>:2 step:2"
+
+
+@pytest.mark.parametrize(("profiled", "charged"), [("", "main"), ("learn", "step")])
+def test_memory_is_charged_to_a_package_that_is_the_program(profiled, charged):
+    tree = CallTree()
+    row = Allocations._at(tree, tree.add((MAIN, FIT, STEP, DOT)), "numpy", 7, 10**8, 1, 10**8, 0)
+    profile = replace(profile_of(info={PACKAGES_KEY: profiled}), allocations=(row,))
+    assert [each._leaf.name for each in shown_allocations(profile, Options())] == [charged]
+
+
+def test_a_note_says_when_libraries_fold_otherwise_than_asked():
+    def notes(**options):
+        return " ".join(Options(**options).notes(two_calls()))
+
+    assert not notes(function="main", packages=("lea*", "*"))
+    assert "unfolded to show step" in notes(function="step")
+    assert "--show scikit-learn matches no" in notes(packages=("scikit-learn",))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +157,7 @@ def test_a_package_that_runs_the_users_code_folds_though_it_is_the_program(runne
 def test_a_console_script_is_not_the_users_code(script, packages):
     module, main = python_frame("<module>", 8, script), replace(PYTEST, file=f"{packages}/a.py")
     assert shown(module, main, CALLBACK) == "<module> callback:9"
-    assert shown(module, main, DUMPS) == "<module>:8 main:2 dumps:231"
+    assert shown(module, main, DUMPS) == "<module> main dumps"
 
 
 def test_a_script_in_the_users_own_bin_folder_keeps_its_lines():

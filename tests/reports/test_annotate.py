@@ -259,14 +259,31 @@ def test_recursion_counts_once_and_a_guest_function_is_shown_to_its_end():
         (python_frame("other"), {}, "another version of the file"),
         (python_frame("f", file="/b.py"), {"info": {NO_SOURCE_KEY: "1"}}, "without --no-source"),
         (python_frame("f", file="/b.py"), {"finished": False}, "unfinished"),
-        (library_frame("f", "numpy/a.py"), {}, "a library's file"),
+        (library_frame("norm", "numpy/a.py"), {}, "a library's file"),
     ],
 )
 def test_missing_or_doubtful_text_is_explained_and_never_shown(frame, fields, reason):
     text = "def solve():\n    pass\ndef other():\n    pass\n"
-    (function,) = annotate(with_source(text, stack(9, frame), **fields), Options()).functions
+    profile = with_source(text, stack(9, frame), **fields)
+    (function,) = annotate(profile, Options(function=frame.name)).functions
     assert reason in function.note
     assert [(line.line, line.text) for line in function.lines] == [(frame.line, None)]
+
+
+def test_a_function_that_was_edited_between_two_recordings_has_the_text_of_each(tmp_path):
+    source = """
+        import time
+        def work():
+            while time.process_time() < 0.5: {}
+        work()
+        """
+    bodies = ["sum(range(1000))", "max(range(1000), default=0)"]
+    for at, body in enumerate(bodies):
+        profile_program(tmp_path, source.format(body))
+        (tmp_path / "out.jitprof").rename(tmp_path / f"{at}.jitprof")
+    profile = jitprof.load(*tmp_path.glob("*.jitprof"))
+    functions = annotate(profile, Options(function="work")).functions
+    assert {each.lines[1].text.partition(": ")[2] for each in functions} == set(bodies)
 
 
 def test_code_from_exec_does_not_borrow_the_text_after_dash_c():

@@ -355,10 +355,10 @@ def test_a_compile_takes_in_the_users_overloads_but_not_the_kernel_that_caused_i
     assert folded_names(*frames, state="compiler") == ["main", "kernel", "[compiling]"]
 
 
-def test_a_compile_during_an_import_shows_as_both():
+def test_a_compile_during_an_import_is_not_also_counted_as_importing():
     compiler = library_frame("compile", "numba/core/dispatcher.py")
     frames = [MAIN, IMPORT, library_frame("<module>", "umap/__init__.py"), compiler]
-    assert folded_names(*frames, state="compiler") == ["main", "[importing]", "[compiling]"]
+    assert folded_names(*frames, state="compiler") == ["main", "[compiling]"]
 
 
 def test_jitprofs_own_hooks_do_not_unfold_an_import():

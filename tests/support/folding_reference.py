@@ -6,11 +6,14 @@ their tests of single frames.
 
 from jitprof.analysis import folding
 from jitprof.analysis.adapters import _does_own_work, is_adapter
-from jitprof.analysis.places import is_user_python
+from jitprof.analysis.owners import owners
+from jitprof.model.call_tree import CallTree
 from jitprof.model.stacks import WAITING_STATES
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.pools import PoolOverhead, is_blocking_call, is_pool_code, is_system_code
+
+OWNERS = owners(CallTree())
 
 
 def folded(frames, state=""):
@@ -23,13 +26,13 @@ def folded(frames, state=""):
     is_compile = state == "compiler" or (state != "" and calls_compiler)
     if is_compile:
         frames = before_compile(frames)
-    start = first(frames, _does_own_work, after_last(frames, is_user_python))
+    start = first(frames, _does_own_work, after_last(frames, OWNERS.is_users_python))
     if start is not None or (not is_compile and is_adapter(frames[-1])):
-        frames = [*fold_import(frames[:start]), folding.ADAPTING]
+        frames = [*before_import(frames[:start]), folding.ADAPTING]
     elif is_compile:
-        frames = [*fold_import(frames), folding.COMPILING]
-    else:
-        frames = fold_import(frames)
+        frames = [*before_import(frames), folding.COMPILING]
+    elif len(callers := before_import(frames)) < len(frames):
+        frames = [*callers, folding.IMPORTING]
     shown = [x for x in fold_builtins(fold_entry(frames)) if not folding._is_scaffolding(x)]
     return tuple(shown or frames[-1:])
 
@@ -66,12 +69,11 @@ def fold_pool(frames, state):
 def before_compile(frames):
     start = after_last(frames, lambda frame: frame.kind in ("jit", "virtual"))
     end = first(frames, lambda frame: has_role(frame, FrameRole.COMPILER_FRONT), start)
-    return frames[: after_last(frames, folding._is_user_code) if end is None else end]
+    return frames[: after_last(frames, OWNERS.is_users) if end is None else end]
 
 
-def fold_import(frames):
-    end = first(frames, folding._is_import, after_last(frames, folding._is_user_code))
-    return frames if end is None else [*frames[:end], folding.IMPORTING]
+def before_import(frames):
+    return frames[: first(frames, folding._is_import, after_last(frames, OWNERS.is_users))]
 
 
 def fold_entry(frames):

@@ -9,6 +9,7 @@ from rich.text import Text
 from jitprof.analysis.findings.collect import advice_by_line
 from jitprof.analysis.findings.evidence import Finding
 from jitprof.analysis.options import Options
+from jitprof.analysis.places import path_in_library
 from jitprof.analysis.source_text import SourceFile, Sources
 from jitprof.base.wording import counted
 from jitprof.model.profile import Profile
@@ -191,6 +192,8 @@ def _annotated(
         note = _NO_LINES.get(function.kind) if function.file or function.kind != "virtual" else None
         if function.kind == "jit" and runtime:
             note = runtime.advice.get("no_lines", note)
+        if function.kind == "python" and path_in_library(function.file or ""):
+            note = "it stands for all that a library did; --show PACKAGE unfolds it"
         note = note or "it has no source lines"
     lines = (
         _lines(function, times, None if isinstance(file, str) else file, abridged)

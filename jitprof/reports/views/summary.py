@@ -85,6 +85,8 @@ class Summary(WithShares):
     memory: Peak | None
     only_machine_code: bool
     """Whether the hottest generated code has instructions to show, but no lines."""
+    _is_partial: bool
+    _waiting_threads: int
 
     def draw(self, width: int | None) -> Iterator[Text]:
         yield self._title(width or _SCREEN_WIDTH)
@@ -145,7 +147,8 @@ class Summary(WithShares):
 
     def _state_table(self, width: int | None) -> Iterator[Text]:
         rows = [[*self.cells(seconds), coloured(x, x)] for x, seconds in self.run_states.items()]
-        if not self._is_all_imported:  # it is not known to be running time, so it has no share
+        # It is not known to be running time, so it has no share.
+        if not (self._is_all_imported or self._is_partial):
             rows.append(
                 [text(amount(self.unsampled_seconds, self.unit)), Text(), text("unsampled")]
             )
@@ -192,6 +195,8 @@ class Summary(WithShares):
         files = " ".join(map(shell_word, [*paths, *self.selection]))
         if self.memory:
             return Text.assemble("Next: ", text(f"jitprof report {files} --view memory", "bold"))
+        if self._waiting_threads > 1:  # their waits dilute every share
+            return Text.assemble("Next: ", text(f"jitprof report {files} --view threads", "bold"))
         if self.only_machine_code:
             return Text.assemble("Next: ", text(f"jitprof annotate {files} --asm", "bold"))
         if any(each.kind.endswith("_loop") for each in self.findings):
@@ -237,6 +242,10 @@ def summary(profile: Profile, options: Options) -> Summary:
         selection=list(profile._selection.flags()) if profile._selection else [],
         memory=peak_of(profile, options),
         only_machine_code=_has_only_machine_code(profile),
+        _is_partial=profile._is_partial,
+        _waiting_threads=len(
+            {(x._process, x.thread_id) for x in run.stacks if profile._is_wait(x)}
+        ),
     )
 
 
