@@ -55,6 +55,14 @@ KERNELS = program(
         return power
 
     @njit
+    def unrolled(cells, sums):
+        grid, out = cells.reshape(50, 50), sums.reshape(50, 50)
+        for _ in range(100):
+            for y in range(1, 49):
+                for x in range(1, 49):
+                    out[y, x] = grid[y - 1, x] + grid[y + 1, x] + grid[y, x - 1] + grid[y, x + 1]
+
+    @njit
     def ratio(top, bottom):
         return top / bottom  # ratios
 
@@ -179,6 +187,7 @@ KERNELS = program(
         count_hits: (long(), hits[-hits.ctypes.data % 64 // 8 :]),
         triangle: (wave, np.zeros(300)),
         rows: (grid, grid.copy()),
+        unrolled: (np.ones(2500), np.ones(2500)),
         histogram: ((long() * 255).astype("u1"), np.zeros(256, np.int64)),
     }
     for kernel, arguments in CASES.items():
@@ -257,6 +266,11 @@ def test_the_top_finding_names_the_cause_the_line_and_the_users_variables(
 def test_a_healthy_loop_gets_no_cause_and_no_advice(folder, kernel):
     (loop,) = [each for each in found_in(folder, kernel) if each.kind.endswith("_loop")]
     assert (loop.cause, loop.advice) == (None, None)
+
+
+def test_a_vector_loop_that_is_unrolled_in_full_is_not_taken_for_its_scalar_version(folder):
+    top = found_in(folder, "unrolled")[0]
+    assert (top.kind, top.advice) == ("vector_loop", None)
 
 
 def test_loops_that_llvm_vectorizes_with_gathers_still_have_their_cause(tmp_path):

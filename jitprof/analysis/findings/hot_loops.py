@@ -164,7 +164,9 @@ class _Origins:
         for inner in loop.inner:
             origin = self.of[inner]
             if origin and origin != self.of[loop] and any(_covers(origin, x) for x in lines):
-                return inner
+                # Wider work is a vector version that LLVM has unrolled in full, beside the others.
+                widest = max(x.vector_bits for x in loop.inner if self.of[x] == origin)
+                return loop if instruction and instruction.vector_bits > widest else inner
         return loop
 
     def _origin(self, loop: Loop) -> Origin | None:
