@@ -107,6 +107,15 @@ KERNELS = program(
             wave[t] -= wave[middle]  # level
 
     @njit
+    def eliminate(rows):
+        for pivot in range(len(rows)):
+            for row in range(len(rows)):
+                if row != pivot:
+                    factor = rows[row, pivot] * 1e-9
+                    for col in range(rows.shape[1]):
+                        rows[row, col] -= factor * rows[pivot, col]  # eliminate
+
+    @njit
     def scale_points(points, out):
         for p in range(points.shape[0]):
             for axis in range(points.shape[1]):  # scale_points
@@ -177,6 +186,7 @@ KERNELS = program(
         checked: (long() > -1, long(), long()),
         smooth: (long(),),
         shift: ((own := long())[:-2], own[2:]),
+        eliminate: (random.random((60, 400)),),
         level: (long(), 50_000),
         scale_points: (random.random((40_000, 3)), np.ones((40_000, 3))),
         powers: (wave, out),
@@ -212,6 +222,7 @@ CAUSES = [
     ("smooth", "recurrence", "`level`"),
     ("shift", "aliasing", "`target`"),
     ("level", "aliasing", "never writes `wave[middle]`"),
+    ("eliminate", "aliasing", "never changes `rows[pivot]`"),
     ("scale_points", "short_loop", "`points.shape[1]`"),
     ("powers", "math_call", "`np.sqrt(radii[k]) ** 3`"),
     ("distances", "temporary_arrays", "`(points[p] - points[0]) ** 2`"),

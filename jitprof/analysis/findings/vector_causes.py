@@ -17,7 +17,7 @@ from jitprof.analysis.syntax.kernel import (
     quoted_names,
     range_of,
 )
-from jitprof.analysis.syntax.types import REDUCTIONS, called_name
+from jitprof.analysis.syntax.types import ALLOCATORS, REDUCTIONS, called_name
 from jitprof.machine.instruction import Role
 from jitprof.runtimes.llvm.replay import Verdict
 from jitprof.runtimes.lookup import advice
@@ -108,10 +108,10 @@ def unused_version(hot: HotLoop) -> Diagnosis | None:
     if not (found := _overlap(hot)):
         return None
     apart = f"{quoted_names(found.arrays[:4])} lie apart"
-    if found.steady:
-        apart = f"{quoted(found.steady)} lies apart from what it writes"
-    elif len(found.arrays) < 2:  # it works in place already
-        return None
+    if read := found.steady or found.row:
+        apart = f"{quoted(read)} lies apart from what it writes"
+    elif len(found.arrays) < 2 or _is_own_allocation(found):
+        return None  # it works in place already, or no other array can overlap
     return _aliasing(
         found,
         f"It has a vector version for when {apart}. The samples are in the scalar one,"
@@ -136,6 +136,8 @@ class _Overlap(NamedTuple):
     """That array, and then the others that it uses."""
     steady: ast.expr | None
     """An element of it that every iteration reads."""
+    row: str | None
+    """Another row of it, along which the loop reads."""
     is_in_place: bool
     """Whether all its other elements have the index of the write."""
 
@@ -148,11 +150,28 @@ def _overlap(hot: HotLoop) -> _Overlap | None:
     line, write = writes[0]
     names = list(dict.fromkeys([write.name, *(each.name for _, each in accesses)]))
     varying = assigned_in(*line.kernel.loops_around(write.node)[:1])
-    own = [x.node for its, x in accesses if its.kernel is line.kernel and x.name == write.name]
+    same = [x for its, x in accesses if its.kernel is line.kernel and x.name == write.name]
+    own = [each.node for each in same]
     fixed = [x for x in own if varying and varying.isdisjoint(names_in(x))]
     steady = fixed[0] if fixed and isinstance(fixed[0].ctx, ast.Load) else None
     moving = {ast.unparse(each) for each in own if each not in fixed}
-    return _Overlap(line, names, steady, len(moving) == 1)
+    still = (x for x in same if x.indices[1:] and varying.isdisjoint(names_in(*x.indices[:-1])))
+    rows = (_row_of(each) for each in still if not each.is_write and each.node not in fixed)
+    row = next((each for each in rows if each != _row_of(write)), None)
+    return _Overlap(line, names, steady, row, len(moving) == 1)
+
+
+def _is_own_allocation(found: _Overlap) -> bool:
+    """Whether the function allocates the written array, and gets the others as arguments."""
+    kernel, (written, *others) = found.line.kernel, found.arrays
+    stores = (x for x in kernel.nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store))
+    values = [getattr(kernel.parents[x], "value", None) for x in stores if x.id == written]
+    is_new = all(isinstance(x, ast.Call) and called_name(x) in ALLOCATORS for x in values)
+    return bool(values) and is_new and set(others) <= set(kernel.parameters)
+
+
+def _row_of(access: Access) -> str:
+    return f"{access.name}[{', '.join(map(ast.unparse, access.indices[:-1]))}]"
 
 
 def _aliasing(found: _Overlap, evidence: str) -> Diagnosis:
@@ -160,6 +179,8 @@ def _aliasing(found: _Overlap, evidence: str) -> Diagnosis:
     change = advice("aliasing").format(array=array)
     if found.steady:
         change = advice("steady_element").format(element=quoted(found.steady))
+    elif found.row:
+        change = advice("steady_row").format(row=quoted(found.row))
     message = f"a loop runs scalar, because {array} overlaps what it reads"
     return Diagnosis("aliasing", found.line.frame, message, evidence, change)
 

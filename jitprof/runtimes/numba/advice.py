@@ -27,6 +27,7 @@ ADVICE = {
     "aliasing": "Pass arrays that do not overlap or, to work in place, read and write through"
     " {array} alone.",
     "steady_element": "If the loop never writes {element}, read that into a variable before it.",
+    "steady_row": "If the loop never changes {row}, copy that row before it, and read the copy.",
     "short_loop": "Make {bound} a constant, so that LLVM unrolls the loop, or make a longer loop"
     " the inner one.",
     # Calls
