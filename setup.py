@@ -1,4 +1,4 @@
-"""Builds libjitprof, the native core, and the extension module that is linked to it."""
+"""Builds libjitprof, the extension module that is linked to it, and the reader's module."""
 
 import os
 import shutil
@@ -28,6 +28,9 @@ CORE = Extension(
     include_dirs=["native"],
     libraries=TARGET.core_libraries,
 )
+TREES = Extension(
+    "jitprof._trees", sources=TARGET.trees_sources(), depends=HEADERS, include_dirs=["native"]
+)
 
 
 class BuildCoreFirst(build_ext):
@@ -54,8 +57,10 @@ class BuildCoreFirst(build_ext):
     def build_extensions(self) -> None:
         is_msvc = self.compiler.compiler_type == "msvc"
         self._build_core(is_msvc)
+        TREES.extra_compile_args = TARGET.compiler_flags(is_msvc)
+        self.build_extension(TREES)
         for module in self.extensions:
-            if module is not CORE:
+            if module is not CORE and module is not TREES:
                 self._build_module(module, is_msvc)
 
     def _build_core(self, is_msvc: bool) -> None:
@@ -82,7 +87,7 @@ class BuildCoreFirst(build_ext):
 
 generate()  # before setuptools lists the package's files
 setup(
-    ext_modules=[CORE],
+    ext_modules=[CORE, TREES],
     cffi_modules=["native/build_binding.py:builder"],
     cmdclass={"build_ext": BuildCoreFirst},
 )

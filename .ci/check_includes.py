@@ -9,6 +9,7 @@ from pathlib import Path
 LAYERS = [
     "include",
     "base",
+    "trees",
     "binary",
     "arch",
     "os",

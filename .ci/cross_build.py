@@ -21,7 +21,9 @@ from targets import BIND_AT_LOAD_ON_MACOS, CORE_DEFINES, Target
 RULES = """
 {package}/{library}: {core_objects}
 \t{cc} -shared -o $@ $^ {core_link}
-{package}/{module}: {module_objects} {package}/{library}
+{package}/_trees{suffix}: {trees_objects}
+\t{cc} -shared -o $@ $^ {module_link}
+{package}/_native{suffix}: {module_objects} {package}/{library}
 \t{cc} -shared -o $@ {module_objects} -L{package} -ljitprof {module_link}
 {folder}/core/%.o: % $(MAKEFILE_LIST)
 \t@mkdir -p $(@D)
@@ -38,7 +40,7 @@ class Toolchain:
         self.flags = target.compiler_flags()
         self.core_link = [*target.core_linker_flags(), *(f"-l{x}" for x in target.core_libraries)]
         self.module_link = target.module_linker_flags()
-        self.module = "_native.so"
+        self.suffix = ".so"
         getattr(self, f"_for_{target.system}")(target, python, folder)
 
     def _for_linux(self, target: Target, python: Path, folder: Path) -> None:
@@ -63,7 +65,7 @@ class Toolchain:
         self.python_flags = [f"-isystem{python}/include", "-DMS_WIN64"]
         self.core_link.append(f"-Wl,--out-implib,{folder}/jitprof/jitprof.lib")
         self.module_link.append(str(next(python.glob("python3?*.dll"))))
-        self.module = "_native.pyd"
+        self.suffix = ".pyd"
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -97,6 +99,7 @@ def main(system: str, machine: str, python: str, folder_name: str) -> None:
         builder.emit_c_code(str(binding))
     core = [f"{folder}/core/{each}.o" for each in target.core_sources()]
     module = [f"{folder}/module/{each}.o" for each in (binding, *target.module_sources())]
+    trees = [f"{folder}/module/{each}.o" for each in target.trees_sources()]
     words = {
         "cc": [*shlex.split(os.environ.get("CC_LAUNCHER", "")), *tools.cc],
         "flags": tools.flags,
@@ -106,13 +109,14 @@ def main(system: str, machine: str, python: str, folder_name: str) -> None:
         "module_link": tools.module_link,
         "core_objects": core,
         "module_objects": module,
-        "dependencies": [f"{each}.d" for each in (*core, *module)],
+        "trees_objects": trees,
+        "dependencies": [f"{each}.d" for each in (*core, *module, *trees)],
     }
     rules = RULES.format(
         folder=folder,
         package=package,
         library=target.library,
-        module=tools.module,
+        suffix=tools.suffix,
         **{name: shlex.join(each).replace("$", "$$") for name, each in words.items()},
     )
     write_if_changed(folder / "Makefile", rules)
@@ -124,7 +128,9 @@ def main(system: str, machine: str, python: str, folder_name: str) -> None:
         "-f",
         folder / "Makefile",
     ]
-    sys.exit(subprocess.call([*make, package / tools.module]))
+    sys.exit(
+        subprocess.call([*make, *(package / (x + tools.suffix) for x in ("_native", "_trees"))])
+    )
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def main(python: str) -> None:
         found = [
             *faults(sorted(core - for_windows), CORE_DEFINES, folder),
             *faults(sorted(for_windows), [*CORE_DEFINES, "-DWITH_WINDOWS"], folder),
-            *faults(target.module_sources(), with_python, folder),
+            *faults(target.module_sources() + target.trees_sources(), with_python, folder),
         ]
     sys.exit("\n".join(dict.fromkeys(found)) or None)
 

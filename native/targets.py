@@ -32,6 +32,8 @@ FOLDERS = {
 }
 # This goes into the extension module, so that the core has no Python in it.
 _MODULE_FOLDER = "native/runtimes/cpython/"
+# The reader's own extension module, which needs no core.
+_TREES_FOLDER = "native/trees/"
 _FALLBACK = "absent.c"
 
 _PLATFORM_WORDS = MACHINES.union(*SYSTEMS.values())
@@ -51,12 +53,17 @@ class Target(NamedTuple):
 
     def core_sources(self, root: Path = Path()) -> list[str]:
         """The sources of libjitprof, in the checkout at `root`."""
-        core = (path for path in self._sources(root) if not path.startswith(_MODULE_FOLDER))
+        modules = _MODULE_FOLDER, _TREES_FOLDER
+        core = (path for path in self._sources(root) if not path.startswith(modules))
         return [(root / path).as_posix() for path in core]
 
     def module_sources(self) -> list[str]:
         """The sources of `jitprof._native`, apart from the one that cffi generates."""
         return [path for path in self._sources(Path()) if path.startswith(_MODULE_FOLDER)]
+
+    def trees_sources(self) -> list[str]:
+        """The sources of `jitprof._trees`."""
+        return [path for path in self._sources(Path()) if path.startswith(_TREES_FOLDER)]
 
     def compiler_flags(self, is_msvc: bool = False) -> list[str]:
         is_strict = bool(os.environ.get("JITPROF_WERROR"))

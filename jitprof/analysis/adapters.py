@@ -1,10 +1,8 @@
 """jitprof's adapters in a stack: their own work, and the program's calls that they pass on."""
 
-from collections.abc import Mapping
-
 from jitprof.analysis.owners import owners
 from jitprof.base.own_code import OwnRole, has_own_role
-from jitprof.model.call_tree import CallTree
+from jitprof.model.call_tree import CallTree, NodeColumn
 from jitprof.model.stacks import Frame
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
@@ -15,12 +13,12 @@ def is_adapter(frame: Frame) -> bool:
     return frame.kind == "python" and has_own_role(frame.file, frame.name, OwnRole.ADAPTER)
 
 
-def own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
+def own_work_starts(tree: CallTree[Frame]) -> NodeColumn:
     """For each stack that ends in an adapter's own work, the node where that starts; else ROOT."""
     return tree.derived(_own_work_starts)
 
 
-def _own_work_starts(tree: CallTree[Frame]) -> Mapping[int, int]:
+def _own_work_starts(tree: CallTree[Frame]) -> NodeColumn:
     # A finalizer or a signal handler of the user's may run anywhere, and ends the adapter's work.
     return tree.outermost(_does_own_work, below=owners(tree).is_users_python)
 

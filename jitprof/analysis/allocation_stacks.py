@@ -1,7 +1,6 @@
 """Which frame of a stack is charged for what the stack allocated."""
 
 import re
-from collections.abc import Mapping
 from functools import cache, partial
 
 from jitprof.analysis.folding import folding
@@ -10,11 +9,12 @@ from jitprof.analysis.owners import Owner, Owners, owners
 from jitprof.analysis.process_names import under_processes
 from jitprof.analysis.running import OVERHEADS
 from jitprof.base.own_code import OwnRole, has_own_role
-from jitprof.model.call_tree import CallTree
+from jitprof.model.call_tree import CallTree, NodeColumn
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Allocations, Frame
 from jitprof.runtimes.lookup import has_role, runtimes
 from jitprof.runtimes.table import FrameRole
+from jitprof.sources.reading import COMMAND_FILE
 
 _MOST_CALLERS = 3
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\](?!jitprof[/\\])")
@@ -22,13 +22,14 @@ _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\](?!jitprof[/\\])")
 
 def shown_allocations(profile: Profile, options: Options) -> list[Allocations]:
     """For graphs and exports. A folded stack ends at the frame that the memory view charges."""
-    rows = list(profile.allocations)
+    tree, rows = profile._tree, profile.allocations
+    nodes = [each._node for each in rows]
     if options.folded:
-        tree, callers = profile._tree, options.libraries(profile).node
         charged = [charged_nodes(each)[0] for each in rows]
-        nodes = [tree.with_parent(node, callers(tree.parents[node])) for node in charged]
-        rows = [each._moved(tree, node) for each, node in zip(rows, nodes, strict=True)]
-    return under_processes(profile, rows) if options.by_process else rows
+        callers = options.libraries(profile).nodes(map(tree.parents.__getitem__, charged))
+        nodes = list(map(tree.with_parent, charged, callers))
+    nodes = under_processes(profile, rows, nodes) if options.by_process else nodes
+    return [each._moved(tree, node) for each, node in zip(rows, nodes, strict=True)]
 
 
 def charged_nodes(allocations: Allocations, folded: bool = True) -> list[int]:
@@ -55,13 +56,13 @@ class _Charging:
 
     def nodes(self, allocations: Allocations, folded: bool) -> list[int]:
         tree = self._tree
-        preferred: list[Mapping[int, int]] = []
+        preferred: list[NodeColumn] = []
         if folded:
             node = folding(tree).node(allocations._node, "allocating")
             if tree.frames[node] in OVERHEADS:
                 return [node]
-            root = tree.frames[self._roots[node]]
-            preferred = [self._users(root, is_host_heap(allocations.heap)), self._installed]
+            is_command = tree.frames[self._roots[node]].file == COMMAND_FILE
+            preferred = [self._users(is_command, is_host_heap(allocations.heap)), self._installed]
         else:
             node = folding(tree).without_plumbing(allocations._node)
         nearest = next(each for each in (*preferred, self._located, self._any) if each[node])
@@ -71,13 +72,13 @@ class _Charging:
         return found
 
 
-def _is_users(whose: Owners, root: Frame, is_host: bool, frame: Frame) -> bool:
+def _is_users(whose: Owners, is_command: bool, is_host: bool, frame: Frame) -> bool:
     if frame.kind == "virtual":  # a guest's function fills the guest's heap; a zone fills none
         return not is_host
     if frame.kind != "python":
         return frame.kind == "jit" and not has_role(frame, FrameRole.BUILTIN)
     is_note = has_own_role(frame.file, frame.name, OwnRole.ALLOCATION_NOTE)
-    return whose.of(frame, root) is Owner.USERS_PYTHON and not is_note
+    return whose.of(frame, is_command) is Owner.USERS_PYTHON and not is_note
 
 
 def _is_installed_program(frame: Frame) -> bool:

@@ -1,10 +1,10 @@
 """Which compiles are the program's, and which a cache would save."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jitprof.model.call_tree import CallTree
+from jitprof.model.call_tree import CallTree, NodeColumn
 from jitprof.model.profile import Profile, Run
 from jitprof.model.stacks import Frame, Stack
 from jitprof.recording.compiles import Compile, Trait
@@ -26,7 +26,7 @@ def is_own_recompile(stack: Stack) -> bool:
     return bool(stack._tree.derived(_own_recompiles)[stack._node])
 
 
-def _own_recompiles(tree: CallTree[Frame]) -> Mapping[int, int]:
+def _own_recompiles(tree: CallTree[Frame]) -> NodeColumn:
     return tree.innermost(lambda frame: has_role(frame, FrameRole.OWN_RECOMPILE))
 
 

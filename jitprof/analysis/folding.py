@@ -1,14 +1,15 @@
 """Reducing a profile to the user's code. Frames fold away; time never does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from jitprof.analysis.adapters import is_adapter, own_work_starts
 from jitprof.analysis.owners import owners
 from jitprof.analysis.places import path_in_library
 from jitprof.base.own_code import OwnRole, has_own_role
 from jitprof.base.paths import slashed
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import ROOT, Base, CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import WAITING_STATES, Frame, Stack
 from jitprof.runtimes.lookup import has_role
@@ -29,6 +30,8 @@ _HOSTS = {
     "TestCaseFunction.runtest": "_pytest/unittest.py",
     "BenchmarkFixture._make_runner.<locals>.runner": "pytest_benchmark/fixture.py",
 }
+_FOLDED_STATES = ("compiler", *WAITING_STATES)
+_FOLDED_ROLES = FrameRole.COMPILE_CALL, FrameRole.ENTRY, FrameRole.BUILTIN
 _TEXT = "<string>"
 _IMPORT_SYSTEM = ("<frozen importlib.", "<frozen zipimport>")
 _SCAFFOLDING = (*_IMPORT_SYSTEM, "<frozen runpy>")
@@ -55,13 +58,14 @@ class Folding:
     def __init__(self, tree: CallTree[Frame]) -> None:
         self.tree = tree
         self._folded: dict[tuple[int, str], int] = {}
+        self._special_frames = tree.innermost(_is_special)
         self._pools = pool_activity(tree)
         self._without_pools = tree.without(is_pool_code)
         self._pool_entries = tree.outermost(
             is_pool_code, below=lambda frame: frame.kind != "native"
         )
         self._without_plumbing = tree.without(lambda frame: frame.plumbing)
-        self._below_hosts = tree.inherit(ROOT, self._step_below_host)
+        self._below_hosts = tree.transduce(tree, None, _step_below_host).nodes
         self._compile_calls = tree.innermost(_has(FrameRole.COMPILE_CALL))
         # A kernel can call back into Python and compile there, so this starts after the last one.
         self._compilers = tree.outermost(_has(FrameRole.COMPILER_FRONT), below=_is_jit_or_virtual)
@@ -69,13 +73,10 @@ class Folding:
         self._own_work = own_work_starts(tree)
         # An import may run the user's own modules, or anyone's kernels and zones. Those stay.
         self._imports = tree.outermost(_is_import, below=owners(tree).is_users)
-        self._without_runtimes = tree.without(_has(FrameRole.ENTRY))
-        self._without_entries = tree.inherit(ROOT, self._step_without_entry)
-        self._without_builtins = tree.inherit(ROOT, self._step_without_builtin)
-        self._text_frames = tree.innermost(lambda frame: frame.file == _TEXT)
+        without_runtimes = tree.without(_has(FrameRole.ENTRY))
+        self._without_entries = tree.transduce(tree, None, _step_past_entry, without_runtimes).nodes
+        self._without_builtins = tree.transduce(tree, _Shown(), _step_without_builtin).nodes
         self._without_scaffolding = tree.without(_is_scaffolding)
-        self._is_builtin = tree.by_frame(_has(FrameRole.BUILTIN))
-        self._is_host = tree.by_frame(_is_host)
 
     def node(self, node: int, state: str = "") -> int:
         """The stack at `node` as the default views have it. Only the root folds to the root.
@@ -84,9 +85,16 @@ class Folding:
         library's import is one frame and so, given the stack's `state`, is a compile. So is an
         adapter's own work.
         """
+        if not (state in _FOLDED_STATES or self._special_frames[node]):
+            return self._without_plumbing[node] or self._leaf_alone(node)
         if (node, state) not in self._folded:
             self._folded[node, state] = node and self._fold(node, state)
         return self._folded[node, state]
+
+    def nodes(self, stacks: Iterable[Stack]) -> list[int]:
+        """The `node` of each, in its state."""
+        fold = self.node
+        return [fold(each._node, each.state) for each in stacks]
 
     def without_plumbing(self, node: int) -> int:
         """The stack at `node` with only its plumbing folded away."""
@@ -98,7 +106,7 @@ class Folding:
         if state in WAITING_STATES:  # the state says all that the C library's frames would
             node = self._pools.outside_system[node] or node
         node = self._fold_overhead(node, state)
-        shown = abs(self._without_builtins[self._without_entries[node]])
+        shown = self._without_builtins[self._without_entries[node]]
         return self._without_scaffolding[shown] or self._leaf_alone(node)
 
     def _leaf_alone(self, node: int) -> int:
@@ -134,30 +142,45 @@ class Folding:
     def _before(self, found: int, otherwise: int) -> int:
         return self.tree.parents[found] if found else otherwise
 
-    def _step_below_host(self, shown: int, node: int) -> int:
-        return ROOT if self._is_host(node) else self.tree.with_parent(node, shown)
 
-    def _step_without_entry(self, shown: int, node: int) -> int:
-        """Drops the native frames by which a runtime gets to its generated code."""
-        is_generated = self.tree.frames[node].kind == "jit"
-        return self._without_runtimes[node] if is_generated else self.tree.with_parent(node, shown)
+class _Shown(NamedTuple):
+    """What a stack has kept so far."""
 
-    def _step_without_builtin(self, shown: int, node: int) -> int:
-        """Drops a runtime's builtins and the libraries that they call. Callbacks and gaps stay.
+    is_in_builtin: bool = False
+    has_caller: bool = False
+    """Whether it ends in a frame that is no gap."""
+    has_text: bool = False
 
-        Inside a builtin, the node that is shown is negated.
-        """
-        tree, is_inside, shown = self.tree, shown < 0, abs(shown)
-        if self._is_builtin(node):
-            # With no caller to take its time, it has to keep it.
-            has_caller = shown and tree.frames[shown].kind != "unknown"
-            return -(shown if has_caller else tree.with_parent(node, shown))
-        if is_inside:
-            frame = tree.frames[node]
-            # Some builtins are written as text. Under `-c`, the user's code is text too.
-            if _is_library_code(frame) or (frame.file == _TEXT and not self._text_frames[shown]):
-                return -shown
-        return tree.with_parent(node, shown)
+
+def _step_below_host(_: None, frame: Frame) -> tuple[None, Base, Sequence[Frame]]:
+    return (None, Base.START, ()) if _is_host(frame) else (None, Base.CALLER, (frame,))
+
+
+def _step_past_entry(_: None, frame: Frame) -> tuple[None, Base, Sequence[Frame]]:
+    """Drops the native frames by which a runtime gets to its generated code."""
+    return (None, Base.ANCHOR, ()) if frame.kind == "jit" else (None, Base.CALLER, (frame,))
+
+
+def _step_without_builtin(shown: _Shown, frame: Frame) -> tuple[_Shown, Base, Sequence[Frame]]:
+    """Drops a runtime's builtins and the libraries that they call. Callbacks and gaps stay."""
+    is_builtin, is_text = has_role(frame, FrameRole.BUILTIN), frame.file == _TEXT
+    # With no caller to take its time, a builtin has to keep it.
+    if is_builtin and shown.has_caller:
+        return shown._replace(is_in_builtin=True), Base.CALLER, ()
+    # Some builtins are written as text. Under `-c`, the user's code is text too.
+    is_part = not is_builtin and shown.is_in_builtin
+    if is_part and (_is_library_code(frame) or (is_text and not shown.has_text)):
+        return shown, Base.CALLER, ()
+    after = _Shown(is_builtin, frame.kind != "unknown", shown.has_text or is_text)
+    return after, Base.CALLER, (frame,)
+
+
+def _is_special(frame: Frame) -> bool:
+    """A stack with no such frame loses only its plumbing, and so can skip the other passes."""
+    is_runtimes = any(has_role(frame, role) for role in _FOLDED_ROLES)
+    return is_runtimes or any(
+        x(frame) for x in (is_pool_code, _is_host, _is_import, _is_scaffolding)
+    )
 
 
 def _is_host(frame: Frame) -> bool:

@@ -1,8 +1,9 @@
 """What a user can ask of a view."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import filter as matching
+from itertools import repeat
 
 from jitprof.analysis.folding import folding
 from jitprof.analysis.libraries import LibraryFolding, library_folding
@@ -33,11 +34,17 @@ class Options:
 
     def shown(self, profile: Profile, stacks: Iterable[Stack]) -> list[Stack]:
         """Some unfolded stacks of `profile`, as `apply` gives them."""
+        tree, listed = profile._tree, list(stacks)
+        if not (self.folded or self.by_process):
+            return listed
+        return list(map(Stack._moved, listed, repeat(tree), self.nodes(profile, listed)))
+
+    def nodes(self, profile: Profile, stacks: Sequence[Stack]) -> list[int]:
+        """The nodes of `shown`, which take far less time than its rows."""
+        nodes = [each._node for each in stacks]
         if self.folded:
-            tree = profile._tree
-            folded, without_libraries = folding(tree).node, self.libraries(profile).node
-            stacks = [x._moved(tree, without_libraries(folded(x._node, x.state))) for x in stacks]
-        return under_processes(profile, stacks) if self.by_process else list(stacks)
+            nodes = self.libraries(profile).nodes(folding(profile._tree).nodes(stacks))
+        return under_processes(profile, stacks, nodes) if self.by_process else nodes
 
     def libraries(self, profile: Profile) -> LibraryFolding:
         """How libraries fold. Those of `function` do not, unless the user has one of that name."""

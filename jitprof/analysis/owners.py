@@ -57,8 +57,8 @@ class Owners:
         self._system = _system_folders(tree.distinct_frames)
         self._environments = _environments(tree.distinct_frames)
 
-    def of(self, frame: Frame, root: Frame | None = None) -> Owner:
-        """`root` is the first frame of its stack, if that is known."""
+    def of(self, frame: Frame, is_command: bool = False) -> Owner:
+        """`is_command` says that its stack is known to begin in the code after `-c`."""
         if frame.kind in ("unknown", "virtual"):
             return Owner.NOBODY if frame.kind == "unknown" else Owner.VIRTUAL
         package = self.package_of(frame)
@@ -71,7 +71,7 @@ class Owners:
             return Owner.USERS_MACHINE_CODE
         # Under `-c` the user's code is text. Elsewhere, it is libraries that make code from text.
         file = frame.file or ""
-        is_typed = is_typed_in(file) or (root is not None and file == root.file == COMMAND_FILE)
+        is_typed = is_typed_in(file) or (is_command and file == COMMAND_FILE)
         is_text = file.startswith("<") and not (package or is_typed)
         return Owner.TEXT if is_text else Owner.USERS_PYTHON
 

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Iterable
 from functools import cache
-from typing import TypeVar
 
 from jitprof.base.paths import base_name, slashed
 from jitprof.model.profile import Profile
@@ -15,8 +14,6 @@ _PYTHON = re.compile(r"pythonw?[\d.]*t?(\.exe)?")
 _FOLDER_OF_PYTHON = re.compile(r"^[A-Za-z]:/[^:]*?/(?=pythonw?[\d.]*t?\.exe )")
 _LONGEST_PART = 64
 _LONGEST_COMMAND_READ = 4096
-
-_Row = TypeVar("_Row", Stack, Allocations)
 
 
 def program_name(command: str | None) -> str:
@@ -39,8 +36,10 @@ def worker_name(name: str | None) -> str:
     return f"worker {name[:_LONGEST_PART]}" if name else ""
 
 
-def under_processes(profile: Profile, rows: Iterable[_Row]) -> list[_Row]:
-    """Stacks or allocations of `profile`, each under a frame for its process. Fold them first."""
+def under_processes(
+    profile: Profile, rows: Iterable[Stack | Allocations], nodes: Iterable[int]
+) -> list[int]:
+    """Each of the folded `nodes` under a frame for the process of its row."""
     infos = {run.process: run.info for run in reversed(profile._runs)}
     has_hosts = len({process.host for process in infos}) > 1
 
@@ -54,4 +53,4 @@ def under_processes(profile: Profile, rows: Iterable[_Row]) -> list[_Row]:
 
     tree = profile._tree
     below = cache(lambda key: tree.rewrite(tree, lambda x: x, under=tree.add([root(key)])))
-    return [each._moved(tree, below(ProcessKey(each._host, each.pid))[each._node]) for each in rows]
+    return [below(ProcessKey(x._host, x.pid))[node] for x, node in zip(rows, nodes, strict=True)]

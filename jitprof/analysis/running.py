@@ -1,34 +1,45 @@
 """The running time: what is left without compiling and importing. Every share is of that."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
+from operator import not_
 
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING, folding
 from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Profile
-from jitprof.model.stacks import Frame, Stack
+from jitprof.model.stacks import WAITING_STATES, Frame, Stack
 
 OVERHEADS = (COMPILING, IMPORTING, ADAPTING)
 
 
 def overhead_of(stack: Stack) -> Frame | None:
     """Which of `OVERHEADS` an unfolded stack is in, or None if it is running time."""
-    return stack._tree.derived(_overheads)(stack._node, stack.state)
+    tree = stack._tree
+    return tree.derived(_overhead_at)(folding(tree).node(stack._node, stack.state))
 
 
-def _overheads(tree: CallTree[Frame]) -> Callable[[int, str], Frame | None]:
-    at_leaf, folded = tree.by_frame(lambda x: x if x in OVERHEADS else None), folding(tree).node
-    return lambda node, state: at_leaf(folded(node, state))
+def overheads_of(profile: Profile) -> Sequence[Frame | None]:
+    """`overhead_of` each of its stacks."""
+    return profile._derived(_overheads_of)
 
 
 def running(profile: Profile) -> Profile:
     """An unfolded `profile` with only the stacks and code samples of its running time."""
-    return replace(
-        profile,
-        stacks=tuple(each for each in profile.stacks if not overhead_of(each)),
-        _code_samples=tuple(each for each in profile._code_samples if not overhead_of(each.stack)),
-    )
+    return profile._derived(_running)
+
+
+def busy_stacks(profile: Profile) -> list[Stack]:
+    """Those of the running time, without waits and idle thread pools."""
+    return list(filter(is_busy, running(profile).stacks))
+
+
+def is_busy(stack: Stack) -> bool:
+    """False for a wait, and for a pool's thread that spins with no work to wait for."""
+    tree, state = stack._tree, stack.state
+    is_idle_pool = state == "spin" and not tree.parents[folding(tree).node(stack._node, state)]
+    return not (is_idle_pool or state in WAITING_STATES)
 
 
 def seconds_by_overhead(stacks: Iterable[Stack]) -> defaultdict[Frame | None, float]:
@@ -37,3 +48,20 @@ def seconds_by_overhead(stacks: Iterable[Stack]) -> defaultdict[Frame | None, fl
     for stack in stacks:
         seconds[overhead_of(stack)] += stack.seconds
     return seconds
+
+
+def _overhead_at(tree: CallTree[Frame]) -> Callable[[int], Frame | None]:
+    return tree.by_frame(lambda frame: frame if frame in OVERHEADS else None)
+
+
+def _overheads_of(profile: Profile) -> Sequence[Frame | None]:
+    tree = profile._tree
+    return list(map(tree.derived(_overhead_at), folding(tree).nodes(profile.stacks)))
+
+
+def _running(profile: Profile) -> Profile:
+    return replace(
+        profile,
+        stacks=tuple(compress(profile.stacks, map(not_, overheads_of(profile)))),
+        _code_samples=tuple(each for each in profile._code_samples if not overhead_of(each.stack)),
+    )

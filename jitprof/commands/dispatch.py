@@ -1,5 +1,6 @@
 """Choosing the subcommand, and turning whatever ends it into an exit status."""
 
+import atexit
 import gc
 import sys
 
@@ -36,7 +37,9 @@ def dispatch(arguments: list[str] | None) -> int:
 
 def status_of(command: "Callable[[], object]") -> int:
     """Call `command`. Its result, or an error that a user can cause, gives the exit status."""
-    gc.set_threshold(100_000)  # Nearly all that a command allocates stays alive.
+    # Nearly all that a command allocates stays alive, so collections would be wasted.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         status = command()
     except JitprofError as error:

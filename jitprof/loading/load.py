@@ -27,6 +27,7 @@ from jitprof.recording.contents import Contents, is_foreign, parse, read_file, s
 from jitprof.recording.earlier import replaced_by
 from jitprof.recording.family import children_of
 from jitprof.recording.limits import Expansion, LimitError
+from jitprof.recording.nodes import RecordedNodes
 from jitprof.recording.validation import check_limits
 from jitprof.symbols.aggregation import Aggregation
 from jitprof.symbols.stacks import StackResolver, own_resolver
@@ -172,9 +173,7 @@ class _Loader:
             each._replace(name=shown_name(each.name, ambiguous)) for each in contents.compiles
         ]
         self._local_symbols.add_to(contents)
-        resolver = StackResolver(
-            contents, self._tree, self._places, self._expansion, takes_nodes=True
-        )
+        resolver = StackResolver(contents, self._tree, self._places, self._expansion)
         sums = Aggregation(resolver, span, selection.states)
         self._states_seen |= sums.states_seen
         if not selection.has_state("compiler"):
@@ -188,7 +187,7 @@ class _Loader:
         self._runs.append(run_of(path, contents, sums, span, selection.is_partial))
         self._memory.append((self._runs[-1], list(sums.allocations())))
         # Generated code keeps `contents` alive, and needs none of these.
-        contents.nodes.clear()
+        contents.nodes = RecordedNodes()
         contents.forget_samples()
 
     def add_foreign(self, path: str, data: bytes) -> None:

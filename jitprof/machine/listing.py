@@ -1,19 +1,17 @@
 """The instructions and loops of one region of generated code."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from weakref import WeakKeyDictionary
 
-from jitprof.machine import aarch64, x86_64
 from jitprof.machine.graph import control_flow
 from jitprof.machine.instruction import Instruction
 from jitprof.machine.loops import Loop, find_loops
 from jitprof.model.sampled_code import Code
 
-DECODERS: dict[str, Callable[[Code], Sequence[Instruction]]] = {
-    "aarch64": aarch64.decode,
-    "x86_64": x86_64.decode,
-}
+DECODERS = ("aarch64", "x86_64")
+"""Each is a folder here with a `decode(code)`. Those import Capstone, which is slow."""
 
 
 class Listing:
@@ -44,6 +42,7 @@ _listings: WeakKeyDictionary[Code, Listing] = WeakKeyDictionary()
 def listing(code: Code) -> Listing:
     """Made once for each `Code`. Empty if the recording lacks the bytes, or there is no decoder."""
     if code not in _listings:
-        decode = DECODERS.get(code.architecture)
-        _listings[code] = Listing(decode(code) if decode else ())
+        can_decode = code.instructions and code.architecture in DECODERS
+        decoder = import_module(f"{__package__}.{code.architecture}") if can_decode else None
+        _listings[code] = Listing(decoder.decode(code) if decoder else ())
     return _listings[code]

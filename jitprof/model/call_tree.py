@@ -1,27 +1,53 @@
 """A call tree kept as columns, and the general passes over it.
 
-Stacks can be thousands of frames deep, so nothing here recurses, and each pass visits a node once.
+A tree may have millions of nodes, but few distinct frames. So a pass decides in Python once for
+each frame, and native/trees/ applies that to the nodes. No pass recurses or visits a node twice.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
-from typing import Any, Generic, Protocol, Self, TypeVar, cast
+import enum
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import itemgetter
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar, cast
+
+from jitprof._trees import Column, Nodes
+from jitprof.base.numbering import Numbers
 
 ROOT = 0
 """The empty stack: the parent of all outermost frames, and the only node that is false."""
 
-_UNKNOWN: Any = object()
-
-
-class Summable(Protocol):
-    def __add__(self, other: Self, /) -> Self: ...
-
+NodeColumn: TypeAlias = "Column[int]"
+"""From each node of a tree to another node."""
 
 F = TypeVar("F", bound=Hashable)
 K = TypeVar("K", bound=Hashable)
+S = TypeVar("S", bound=Hashable)
 V = TypeVar("V")
-W = TypeVar("W", bound=Summable)
+
+
+class Base(enum.IntEnum):
+    """Where a step of a transducer adds its frames."""
+
+    CALLER = 0
+    """Below what the node's parent has become."""
+    CALLERS_CALLER = 1
+    """In place of the last frame of that."""
+    START = 2
+    """In place of all its frames."""
+    ANCHOR = 3
+    """Below the node that the transducer's `anchors` give for this one."""
+
+
+class Layout(NamedTuple):
+    """Some paths of a tree as columns. A position is an index in them, and the root's is 0."""
+
+    nodes: "array[int]"
+    numbers: "array[int]"
+    """Those of their frames."""
+    parents: "array[int]"
+    """As positions."""
+    leaves: "array[int]"
+    """The position of each path's last node."""
 
 
 class CallTree(Generic[F]):
@@ -31,75 +57,69 @@ class CallTree(Generic[F]):
     added, by one thread at a time, so a tree may hold some that no sample reaches. `F` is a `Frame`
     or what stands in for one, such as its function.
 
-    The passes that return a mapping fill it on demand, and take any node, later ones included.
+    The passes that return a column fill it on demand, and take any node, later ones included.
     """
 
     def __init__(self) -> None:
-        self.parents = [ROOT]
-        self.frames = [cast(F, None)]
+        self._nodes = Nodes()
+        self._distinct = [cast(F, None)]
+        self._number_of: dict[F, int] = {}
+        self._derived: dict[object, Any] = {}
+        self.parents = self._nodes.parents()
+        self.frames = self._nodes.mapped(self._distinct)
         self.packages = frozenset[str]()
         """The installed packages that are the program itself, as the tree's profiles name them."""
-        self._numbers = [0]
-        self._distinct = [self.frames[ROOT]]
-        self._number_of: dict[F, int] = {}
-        self._children: dict[int, int] = {}
-        self._derived: dict[object, Any] = {}
 
     def child(self, parent: int, frame: F) -> int:
         """The node for `frame` below `parent`, which is added if it is new."""
-        return self.numbered_child(parent, self.number(frame))
+        return self._nodes.child(parent, self.number(frame))
 
     def number(self, frame: F) -> int:
-        """What stands for `frame` in this tree: never 0, and far cheaper to hash and to compare."""
+        """What stands for `frame` in this tree. They count from 1, as `distinct_frames` go."""
         number = self._number_of.setdefault(frame, len(self._distinct))
         if number == len(self._distinct):
             self._distinct.append(frame)
         return number
 
-    def numbered_child(self, parent: int, number: int) -> int:
-        """As `child`, for a frame's `number`."""
-        new = len(self.parents)
-        node = self._children.setdefault(parent << 30 | number, new)  # smaller than a tuple
-        if node == new:
-            self.parents.append(parent)
-            self.frames.append(self._distinct[number])
-            self._numbers.append(number)
-        return node
-
     def add(self, frames: Iterable[F], parent: int = ROOT) -> int:
         """The node for `frames`, outermost first, below `parent`."""
         for frame in frames:
-            parent = self.child(parent, frame)
+            parent = self._nodes.child(parent, self.number(frame))
         return parent
 
     def with_parent(self, node: int, parent: int) -> int:
         """The node for the frame of `node` below `parent`."""
-        is_there = self.parents[node] == parent
-        return node if is_there else self.numbered_child(parent, self._numbers[node])
+        return node if self.parents[node] == parent else self.child(parent, self.frames[node])
 
     def path(self, node: int) -> tuple[F, ...]:
-        """The whole stack, outermost first. This alone takes time in proportion to its depth."""
-        frames, parents, found = self.frames, self.parents, []
-        while node:
-            found.append(frames[node])
-            node = parents[node]
-        return tuple(reversed(found))
+        """The whole stack, outermost first. This takes time in proportion to its depth."""
+        return self._nodes.path(node, self._distinct)
 
-    def reached(self, nodes: Iterable[int]) -> list[int]:
-        """Each node on the paths of `nodes` once, in the order in which those paths list them."""
-        parents, seen, found = self.parents, {ROOT}, list[int]()
-        for node in nodes:
-            new = []
-            while node not in seen:
-                seen.add(node)
-                new.append(node)
-                node = parents[node]
-            found += reversed(new)
-        return found
+    def paths_as(
+        self, function: Callable[[F], V], nodes: Iterable[int]
+    ) -> Callable[[int], tuple[V, ...]]:
+        """As `path` for any of `nodes`, with `function(frame)` for each frame."""
+        table: list[Any] = [None] * len(self._distinct)
+        for frame in self.frames_reached(nodes):
+            table[self._number_of[frame]] = function(frame)
+        return lambda node: self._nodes.path(node, table)
+
+    def frames_reached(self, nodes: Iterable[int]) -> list[F]:
+        """Each frame on the paths of `nodes` once, in the order in which those paths list them."""
+        return list(self.totals([(node, 0.0) for node in nodes], lambda frame: frame))
+
+    def depth_first(self, nodes: Iterable[int], order: Callable[[int], Any] = int) -> Layout:
+        """The paths of `nodes`, with each node before its subtree. Siblings sort by `order`."""
+        return Layout(*(array("I", cells) for cells in self._nodes.depth_first(nodes, order)))
+
+    def columns(self) -> "tuple[array[int], array[int]]":
+        """Each node's parent, and the number of each one's frame."""
+        parents, numbers = self._nodes.columns()
+        return array("I", parents), array("I", numbers)
 
     @property
     def distinct_frames(self) -> Sequence[F]:
-        """Each frame that some node has, once."""
+        """Each frame that has a number, once."""
         return self._distinct[1:]
 
     def has(self, test: Callable[[F], object]) -> bool:
@@ -108,90 +128,87 @@ class CallTree(Generic[F]):
 
     def by_frame(self, function: Callable[[F], V]) -> Callable[[int], V]:
         """From a node to `function(its frame)`, which is called once for each distinct frame."""
-        numbers, results = self._numbers, _Results(self._distinct, function)
-        return lambda node: results[numbers[node]]
+        return self._nodes.mapped(_Results(self._distinct, function)).__getitem__
 
-    def inherit(self, start: V, step: Callable[[V, int], V]) -> Mapping[int, V]:
-        """A value carried down: `start` at the root, and `step(the parent's value, node)` below."""
-        return _Inherited(self.parents, start, step)
+    def innermost(self, test: Callable[[F], object]) -> NodeColumn:
+        """The last node of each path whose frame passes `test`, or `ROOT`.
 
-    def innermost(self, test: Callable[[F], object]) -> Mapping[int, int]:
-        """The last node of each path whose frame passes `test`, or `ROOT`."""
-        return _Innermost(self.parents, self._numbers, _Results(self._distinct, test))
+        It tests no frame above the one that it finds.
+        """
+        frames = self._distinct
+        return self._nodes.innermost(lambda number: bool(test(frames[number])))
 
     def outermost(
         self, test: Callable[[F], object], below: Callable[[F], object] = lambda _: False
-    ) -> Mapping[int, int]:
+    ) -> NodeColumn:
         """The first node of each path whose frame passes `test`, or `ROOT`.
 
         The search starts after the last frame that passes `below`.
         """
-        numbers = self._numbers
-        results = _Results(self._distinct, lambda frame: (below(frame), test(frame)))
+        frames = self._distinct
 
-        def step(found: int, node: int) -> int:
-            restarts, passes = results[numbers[node]]
-            return ROOT if restarts else found or (node if passes else ROOT)
+        def step(is_found: int, number: int) -> tuple[int, int, tuple[()]]:
+            if below(frames[number]):
+                return False, Base.START, ()
+            if not is_found and test(frames[number]):
+                return True, Base.ANCHOR, ()
+            return is_found, Base.CALLER, ()
 
-        return self.inherit(ROOT, step)
+        return self._nodes.transduce(step, self._nodes, ROOT)
 
     def rewrite(
         self, into: "CallTree[K]", change: Callable[[F], K | None], under: int = ROOT
-    ) -> Mapping[int, int]:
+    ) -> NodeColumn:
         """Each path as a node of `into`, below `under`, with `change(frame)` for each frame.
 
         None drops the frame. `into` may be this tree.
         """
-        changed = self.by_frame(lambda old: (new := change(old)) is not None and into.number(new))
 
-        def step(parent: int, node: int) -> int:
-            return into.numbered_child(parent, number) if (number := changed(node)) else parent
+        def step(_: int, number: int) -> tuple[int, int, tuple[int, ...]]:
+            new = change(self._distinct[number])
+            return 0, Base.CALLER, () if new is None else (into.number(new),)
 
-        return self.inherit(under, step)
+        return self._nodes.transduce(step, into._nodes, under)
 
-    def without(self, test: Callable[[F], object]) -> Mapping[int, int]:
+    def without(self, test: Callable[[F], object]) -> NodeColumn:
         """Each path without the frames that pass `test`, as a node of this tree."""
-        numbers, drops = self._numbers, _Results(self._distinct, test)
+        frames, base = self._distinct, Base.CALLER
+        return self._nodes.transduce(
+            lambda _, number: (0, base, () if test(frames[number]) else (number,)),
+            self._nodes,
+            ROOT,
+        )
 
-        def step(parent: int, node: int) -> int:
-            return parent if drops[numbers[node]] else self.with_parent(node, parent)
+    def transduce(
+        self,
+        into: "CallTree[K]",
+        start: S,
+        step: Callable[[S, F], tuple[S, Base, Iterable[K]]],
+        anchors: "NodeColumn | None" = None,
+    ) -> "Transducer[S]":
+        """The general rewrite: see `Transducer`. With `anchors`, `into` must be this tree."""
+        return Transducer(self._nodes, self._distinct.__getitem__, into, start, step, anchors)
 
-        return self.inherit(ROOT, step)
+    def path_sums(self, nodes: Iterable[int], amount: Callable[[F], int]) -> Sequence[float]:
+        """For each of `nodes`, the sum of `amount(frame)` over its path."""
+        frames = self._distinct
+        return array("d", self._nodes.path_sums(nodes, lambda number: amount(frames[number])))
 
-    def subtree_totals(self, weights: Iterable[tuple[int, W]]) -> dict[int, W]:
-        """The sum of the (node, weight) pairs at and below each node, in the order of `reached`."""
-        weights = list(weights)
-        sums: dict[int, Any] = dict.fromkeys(self.reached(node for node, _ in weights))
-        callees = ((self.parents[node], sums[node]) for node in reversed(sums))
-        for node, weight in chain(weights, callees):
-            if node:
-                sums[node] = weight if sums[node] is None else sums[node] + weight
-        return sums
+    def subtree_totals(self, weights: Sequence[tuple[int, float]]) -> Sequence[float]:
+        """By node, the sum of the (node, weight) pairs at and below it."""
+        return array("d", self._nodes.subtree_totals(*_unzipped(weights)))
 
     def totals(
-        self, weights: Iterable[tuple[int, W]], key: Callable[[int], K | None]
-    ) -> dict[K, W]:
-        """For each `key(node)` but None, the sum of the weights whose paths have that key.
-
-        A key counts once for a path, however often it recurs. The order is that of `reached`.
-        """
-        below = self.subtree_totals(weights)
-        keys = list(map(key, below))
-        sums: dict[K, W] = {}
-        outermost = self._are_outermost(below, keys)
-        for found, weight, counts in zip(keys, below.values(), outermost, strict=True):
-            if counts and found is not None:
-                sums[found] = sums[found] + weight if found in sums else weight
-        return sums
-
-    def self_and_total(
-        self, weights: Sequence[tuple[int, float]], key: Callable[[int], K | None]
+        self, weights: Sequence[tuple[int, float]], key: Callable[[F], K | None]
     ) -> dict[K, tuple[float, float]]:
-        """As `totals`, with the weight of the paths that end in each key before its total."""
-        own: defaultdict[K | None, float] = defaultdict(float)
-        for node, weight in weights:
-            own[key(node)] += weight
-        return {each: (own[each], total) for each, total in self.totals(weights, key).items()}
+        """For each `key(frame)` but None, the weight of the paths that end in it, and that have it.
+
+        A key counts once for a path, however often it recurs. Keys come as the paths list them.
+        """
+        frames, keys = self._distinct, Numbers[K | None]({None: 0})
+        sums = array("d", self._nodes.totals(*_unzipped(weights), lambda x: keys[key(frames[x])]))
+        pairs = zip(keys, zip(sums, sums[len(keys) :], strict=False), strict=True)
+        return {each: times for each, times in pairs if each is not None}
 
     def derived(self, make: Callable[[Self], V]) -> V:
         """`make(tree)`, made once and kept with the tree: for a pass that several callers share."""
@@ -199,33 +216,58 @@ class CallTree(Generic[F]):
             self._derived[make] = make(self)
         return cast(V, self._derived[make])
 
-    def _are_outermost(self, nodes: Iterable[int], keys: Sequence[Hashable]) -> list[bool]:
-        """For each of some `reached` nodes, whether none of its ancestors has its key."""
-        # Nodes are numbered from 1 in the order given, and each links to two others.
-        last_child, previous_sibling, index_of = [0] * (len(keys) + 1), [0], {ROOT: 0}
-        for index, node in enumerate(nodes, 1):
-            index_of[node], parent = index, index_of[self.parents[node]]
-            previous_sibling.append(last_child[parent])
-            last_child[parent] = index
-        found, open_keys, pending = [False] * len(keys), set[Hashable](), [last_child[0]]
-        while pending:
-            index = pending.pop()
-            if index < 0:  # the walk leaves the subtree of the node that opened this key
-                open_keys.remove(keys[-index - 1])
-            elif index:
-                pending.append(previous_sibling[index])
-                if keys[index - 1] not in open_keys:
-                    open_keys.add(keys[index - 1])
-                    found[index - 1] = True
-                    pending.append(-index)
-                pending.append(last_child[index])
-        return found
+    def __getstate__(self) -> tuple[object, ...]:
+        return *self.columns(), self.distinct_frames, self.packages
 
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_derived": {}}
+    def __setstate__(self, state: tuple[Any, Any, list[F], frozenset[str]]) -> None:
+        CallTree.__init__(self)
+        parents, numbers, frames, self.packages = state
+        for frame in frames:
+            self.number(frame)
+        for row in zip(parents[1:], numbers[1:], strict=True):
+            self._nodes.child(*row)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # a node never changes, so copies of a profile's rows can share their tree
+
+
+class Transducer(Generic[S]):
+    """A state machine that reads each path from the root down, and writes a path of `into`.
+
+    From a state and a frame, `step` gives the next state, and the frames to add below a `Base`. It
+    is called once for each such pair, so a pass is fast if it has few states. `spend` is told the
+    count whenever one node adds several frames.
+    """
+
+    def __init__(
+        self,
+        source: Nodes,
+        frame_of: Callable[[int], F],
+        into: CallTree[K],
+        start: S,
+        step: Callable[[S, F], tuple[S, Base, Iterable[K]]],
+        anchors: "NodeColumn | None" = None,
+        spend: Callable[[int], object] | None = None,
+    ) -> None:
+        states, numbers = [start], {start: 0}
+
+        def numbered_step(state: int, number: int) -> tuple[int, int, tuple[int, ...]]:
+            after, base, frames = step(states[state], frame_of(number))
+            if (state := numbers.setdefault(after, len(states))) == len(states):
+                states.append(after)
+            return state, base, tuple(map(into.number, frames))
+
+        self._states = states
+        self.nodes = source.transduce(numbered_step, into._nodes, ROOT, anchors, spend)
+        """What each node becomes."""
+
+    def state(self, node: int) -> S:
+        """The state at the end of a path."""
+        return self._states[self.nodes.state(node)]
+
+
+def _unzipped(pairs: Sequence[tuple[int, float]]) -> tuple[Iterable[int], Iterable[float]]:
+    return map(itemgetter(0), pairs), map(itemgetter(1), pairs)
 
 
 class _Results(dict[int, V]):
@@ -236,62 +278,3 @@ class _Results(dict[int, V]):
     def __missing__(self, number: int) -> V:
         self[number] = result = self._function(self._frames[number])
         return result
-
-
-class _Column(Mapping[int, V]):
-    """A value for each node of a tree that may still grow, at 8 bytes a node."""
-
-    def __init__(self, parents: list[int], start: V) -> None:
-        self._parents, self._values = parents, [start]
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(range(len(self)))
-
-    def __len__(self) -> int:
-        return len(self._parents)
-
-    def _grow(self) -> None:
-        """With room to spare, since a tree often grows between one question and the next."""
-        self._values += [_UNKNOWN] * (len(self._parents) * 33 // 32 - len(self._values))
-
-
-class _Inherited(_Column[V]):
-    def __init__(self, parents: list[int], start: V, step: Callable[[V, int], V]) -> None:
-        super().__init__(parents, start)
-        self._step = step
-
-    def __getitem__(self, node: int) -> V:
-        values, pending = self._values, []
-        if node >= len(values):
-            self._grow()
-        while (value := values[node]) is _UNKNOWN:
-            pending.append(node)
-            node = self._parents[node]
-        while pending:
-            node = pending.pop()
-            values[node] = value = self._step(value, node)
-        return value
-
-
-class _Innermost(_Column[int]):
-    """Unlike `_Inherited`, it reads no frame above the one that it finds."""
-
-    def __init__(
-        self, parents: list[int], numbers: list[int], passes: Mapping[int, object]
-    ) -> None:
-        super().__init__(parents, ROOT)
-        self._numbers, self._passes = numbers, passes
-
-    def __getitem__(self, node: int) -> int:
-        values, pending = self._values, []
-        if node >= len(values):
-            self._grow()
-        while (found := values[node]) is _UNKNOWN:
-            if self._passes[self._numbers[node]]:
-                found = node
-                break
-            pending.append(node)
-            node = self._parents[node]
-        for node in pending:
-            values[node] = found
-        return found

@@ -1,12 +1,14 @@
 """A profile as its users see it: a call tree, its rows, and how it was recorded."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import filterfalse
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from jitprof.base import display
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import ROOT, CallTree, V
 from jitprof.model.stacks import (
     WAITING_STATES,
     Allocations,
@@ -116,7 +118,7 @@ class Profile:
 
     def __post_init__(self) -> None:
         """Passes need all rows in one tree, and to know there which packages are the user's."""
-        if len({row._tree for row in (*self.stacks, *self.allocations)}) > 1:
+        if len(set(map(attrgetter("_tree"), (*self.stacks, *self.allocations)))) > 1:
             tree = CallTree[Frame]()
             for name in "stacks", "allocations":
                 vars(self)[name] = tuple(
@@ -132,7 +134,7 @@ class Profile:
 
     @cached_property
     def samples(self) -> int:
-        return sum(stack.samples for stack in self.stacks)
+        return sum(map(attrgetter("samples"), self.stacks))
 
     @property
     def lost(self) -> int:
@@ -142,12 +144,12 @@ class Profile:
     @cached_property
     def seconds(self) -> float:
         """Sampled time, summed over threads."""
-        return sum((stack.seconds for stack in self.stacks), 0.0)
+        return sum(map(attrgetter("seconds"), self.stacks), 0.0)
 
-    @property
+    @cached_property
     def unsampled_seconds(self) -> float:
         """CPU time that no sample stands for."""
-        running = sum(stack.seconds for stack in self.stacks if not self._is_wait(stack))
+        running = sum(map(attrgetter("seconds"), self._on_processor))
         return max(0.0, sum(run.cpu_seconds for run in self._runs) - running)
 
     @property
@@ -181,6 +183,16 @@ class Profile:
     def _place_tree(self) -> "CallTree[Place]":
         return self._code_samples[0].place_tree if self._code_samples else CallTree()
 
+    def _derived(self, make: "Callable[[Profile], V]") -> V:
+        """`make(profile)`, made once and kept: for a pass that several views share."""
+        made: dict[object, V] = vars(self).setdefault("_made", {})
+        if make not in made:
+            made[make] = make(self)
+        return made[make]
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_made": {}}
+
     def _timeline(self) -> "Iterator[ThreadTimeline]":
         """The selected samples in time order, decoded one thread at a time."""
         return (each.timeline() for each in self._thread_samples)
@@ -193,6 +205,11 @@ class Profile:
     @cached_property
     def _has_waits(self) -> bool:
         return any(run.mode == "wall" for run in self._runs)
+
+    @cached_property
+    def _on_processor(self) -> tuple[Stack, ...]:
+        """The stacks that are no waits."""
+        return tuple(filterfalse(self._is_wait, self.stacks)) if self._has_waits else self.stacks
 
     def _is_wait(self, stack: Stack) -> bool:
         """In CPU mode such a state can only be one that a runtime has named so."""
@@ -212,7 +229,7 @@ def rank_functions(
     tree: CallTree[Frame], weights: Iterable[tuple[int, float]]
 ) -> tuple[Function, ...]:
     """Sum (node, seconds) pairs by function, hottest first. Recursion counts once per stack."""
-    times = tree.self_and_total(list(weights), tree.by_frame(function_key))
+    times = tree.totals(list(weights), function_key)
     functions = [Function(*key, *seconds) for key, seconds in times.items()]
     # Rounded, so that equal times keep their order of appearance however they were added up.
     functions.sort(key=lambda each: (-round(each.self_seconds, 10), -round(each.total_seconds, 10)))

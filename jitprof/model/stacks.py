@@ -62,7 +62,14 @@ class Row:
     @classmethod
     def _at(cls, tree: CallTree[Frame], node: int, *values: Any, **named: Any) -> Self:
         """A row at a node. The other arguments are the fields after `frames`."""
-        return cls((), *values, **named)._put_at(tree, node)
+        return cls((), *values, **named)._moved(tree, node)
+
+    @classmethod
+    def _of(cls, fields: dict[str, Any]) -> Self:
+        """Faster than `_at`. It takes over a dict with `_tree`, `_node` and all other fields."""
+        row = object.__new__(cls)
+        object.__setattr__(row, "__dict__", fields)
+        return row
 
     @cached_property
     def _tree(self) -> CallTree[Frame]:
@@ -78,20 +85,13 @@ class Row:
 
     def _moved(self, tree: CallTree[Frame], node: int) -> Self:
         """The same measurements at another node."""
-        return self._with()._put_at(tree, node)
-
-    def _put_at(self, tree: CallTree[Frame], node: int) -> Self:
-        """Changes the row itself, so only for one that has just been made."""
-        fields = vars(self)
+        fields = dict(vars(self), _tree=tree, _node=node)
         fields.pop("frames", None)
-        fields["_tree"], fields["_node"] = tree, node
-        return self
+        return self._of(fields)
 
     def _with(self, **changes: object) -> Self:
         """A copy with other values of fields, at the same node."""
-        changed = object.__new__(type(self))
-        vars(changed).update(vars(self), **changes)
-        return changed
+        return self._of(vars(self) | changes)
 
 
 # Set here, since in the class it would be the field's default.

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import struct
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable
@@ -20,12 +19,12 @@ from jitprof.recording.format import Fields, MalformedError, cut_name
 from jitprof.recording.framing import Records
 from jitprof.recording.memory import MemoryRecord, read_memory
 from jitprof.recording.modules import Module, read_module
+from jitprof.recording.nodes import ROW, RecordedNodes
 from jitprof.recording.registers import RegisterSample, read_registers
 from jitprof.recording.rounds import Round, read_rounds
 from jitprof.recording.samples import Batch, read_leaf_batch, read_node_batch, totals_of
 from jitprof.recording.source import Source, read_excerpt, read_origin
 
-_NODE = struct.Struct("<IIQ")
 _CHUNK = 2**20
 FOREIGN_HEAD_SIZE = 2**18
 _CHARACTER_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
@@ -120,14 +119,6 @@ class PythonCode(NamedTuple):
         return variants.digest(self.line_table + self.digest)
 
 
-class Node(NamedTuple):
-    """A frame below its `parent`: an offset in the entry of `Contents.code` with this id."""
-
-    parent: int
-    offset: int
-    code: int
-
-
 class NativeSymbol(NamedTuple):
     """A function of a library."""
 
@@ -150,15 +141,11 @@ class Contents:
         self.program_thread_names: dict[int, str] = {}
         self.images: dict[int, bytes] = {}
         self.code: dict[int, Library | GeneratedCode | PythonCode | Function | State] = {}
-        self.nodes: dict[int, Node] = {}
-        self.mappings: dict[int, str] = {}
-        """By node of unknown code, as the system names them."""
-        self.named_late: set[int] = set()
-        """The nodes that were unknown code, and so lack their native callers."""
+        self.nodes = RecordedNodes()
         self.withdrawn: set[int] = set()
         """The ids of code whose name some samples of other code have taken."""
         self.leaves: dict[int, int] = {}
-        self.last_node = self.last_leaf = 0
+        self.last_leaf = 0
         self.symbols: defaultdict[int, dict[int, NativeSymbol]] = defaultdict(dict)
         """By library and sampled offset."""
         self.batches: list[Batch] = []
@@ -367,15 +354,13 @@ def _read_state(contents: Contents, fields: Fields) -> None:
 
 def _read_mapping(contents: Contents, fields: Fields) -> None:
     (node,) = fields.numbers("I")
-    contents.mappings.setdefault(node, fields.name())
+    contents.nodes.set_mapping(node, fields.name())
 
 
 def _read_late_name(contents: Contents, fields: Fields) -> None:
     code, offset = fields.numbers("QI")
     for (node,) in fields.rows("I"):
-        if node in contents.nodes:
-            contents.nodes[node] = Node(contents.nodes[node].parent, offset, code)
-            contents.named_late.add(node)
+        contents.nodes.name_late(node, code, offset)
 
 
 def _read_withdrawn(contents: Contents, fields: Fields) -> None:
@@ -444,10 +429,7 @@ def _numbered_rows(fields: Fields, last: int, row_size: int) -> tuple[range, mem
 
 
 def _read_nodes(contents: Contents, fields: Fields) -> None:
-    numbers, rows = _numbered_rows(fields, contents.last_node, _NODE.size)
-    contents.last_node = numbers.stop - 1
-    nodes = map(partial(tuple.__new__, Node), _NODE.iter_unpack(rows))  # faster than `_make`
-    contents.nodes.update(zip(numbers, nodes, strict=True))
+    contents.nodes.add(*_numbered_rows(fields, contents.nodes.last, ROW.size))
 
 
 def _read_leaves(contents: Contents, fields: Fields) -> None:

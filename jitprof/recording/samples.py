@@ -77,7 +77,7 @@ class Batch(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """By node."""
+    """By node. The two have the same keys, in the same order."""
 
     samples: Counter[int]
     nanoseconds: Counter[int]

@@ -12,7 +12,8 @@ def check_limits(contents: Contents, expansion: Expansion) -> None:
     """Raises `LimitError` for what no recorder writes. `contents` must have its start record."""
     assert contents.start is not None
     check(contents.start.rate, limits.HIGHEST_RATE, "a rate of {} Hz")
-    check(contents.last_node, limits.MOST_NODES, "{} nodes")
+    check(contents.nodes.last, limits.MOST_NODES, "{} nodes")
+    limits.check_depth(contents.nodes.tree.depth())
     check(contents.last_leaf, limits.MOST_NODES, "{} leaves")
     for key in "host", "directory":
         limits.check_name(contents.info.get(key, ""))

@@ -1,21 +1,15 @@
 """The passes over a call tree that several reports share."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import Base, CallTree, NodeColumn
 from jitprof.model.stacks import Frame
 
 K = TypeVar("K", bound=Hashable)
-
-
-class Numbers(dict[K, int]):
-    """Numbers keys from 0, as they are first asked for."""
-
-    def __missing__(self, key: K) -> int:
-        self[key] = len(self)
-        return self[key]
+S = TypeVar("S", bound=Hashable)
+MachineFrame = tuple[Frame, ...]
+"""A frame, and the calls that were inlined into it."""
 
 
 def largest_first(*seconds: float) -> list[float]:
@@ -23,26 +17,39 @@ def largest_first(*seconds: float) -> list[float]:
     return [-round(each, 10) for each in seconds]
 
 
-def depth_first(
-    tree: CallTree[Any], nodes: Iterable[int], order: Callable[[int], Any]
-) -> Iterator[int]:
-    """The nodes on the paths of `nodes`, each before its subtree. Siblings sort by `order`."""
-    children = defaultdict(list)
-    for node in tree.reached(nodes):
-        children[tree.parents[node]].append(node)
-    pending = [ROOT]
-    while pending:
-        if node := pending.pop():
-            yield node
-        pending += sorted(children.get(node, ()), key=order)[::-1]
+def as_calls(
+    tree: CallTree[Frame],
+    into: CallTree[K],
+    as_caller: Callable[[Frame], S],
+    call: Callable[[S | None, Frame], K],
+) -> NodeColumn:
+    """Each path as a node of `into`, with `call(as_caller(the frame before), frame)` for a frame.
+
+    An outermost frame has None for its caller.
+    """
+    start: S | None = None
+    return tree.transduce(
+        into, start, lambda caller, frame: (as_caller(frame), Base.CALLER, [call(caller, frame)])
+    ).nodes
 
 
-def is_inlined(tree: CallTree[Frame], node: int) -> bool:
-    """Whether a node shares its parent's machine frame.
+def as_machine_frames(tree: CallTree[Frame], into: CallTree[MachineFrame]) -> NodeColumn:
+    """Each path as a node of `into`, in which a frame and its inlined calls are one."""
+    inlined = {frame.kind: frame for frame in tree.distinct_frames if frame.inlined}.values()
+
+    def step(host: MachineFrame, frame: Frame) -> tuple[MachineFrame, Base, Sequence[MachineFrame]]:
+        is_merged = host and is_inlined(host[-1], frame)
+        merged = (*host, frame) if is_merged else (frame,)
+        # Forgetting what cannot be a host keeps the states few.
+        state = merged if any(is_inlined(frame, each) for each in inlined) else ()
+        return state, Base.CALLERS_CALLER if is_merged else Base.CALLER, [merged]
+
+    return tree.transduce(into, tuple[Frame, ...](), step).nodes
+
+
+def is_inlined(caller: Frame | None, frame: Frame) -> bool:
+    """Whether a frame shares its caller's machine frame.
 
     False if what it was inlined into has been folded away, leaving, say, a Python caller.
     """
-    frame, parent = tree.frames[node], tree.parents[node]
-    if not (frame.inlined and parent):
-        return False
-    return tree.frames[parent].kind in ("jit", "native", frame.kind)
+    return frame.inlined and caller is not None and caller.kind in ("jit", "native", frame.kind)

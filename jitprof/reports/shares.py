@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from operator import attrgetter, not_
 from typing import Any, NamedTuple, TypeVar
 
 from rich.text import Text
 
 from jitprof.analysis.folding import ADAPTING, COMPILING, IMPORTING
 from jitprof.analysis.options import Options
-from jitprof.analysis.running import overhead_of, seconds_by_overhead
-from jitprof.model.call_tree import CallTree
+from jitprof.analysis.running import overhead_of, overheads_of, running, seconds_by_overhead
+from jitprof.model.call_tree import CallTree, F, NodeColumn
 from jitprof.model.profile import Function, Profile, Unit
 from jitprof.model.stacks import Stack
 from jitprof.reports.layout import amount, percent, text, with_unit
@@ -77,7 +79,8 @@ class WithShares:
 
 def base_of(profile: Profile) -> dict[str, Any]:
     """The fields of `WithShares` for an unfolded profile."""
-    seconds = seconds_by_overhead(profile.stacks)
+    seconds = seconds_by_overhead(compress(profile.stacks, overheads_of(profile)))
+    seconds[None] = running(profile).seconds
     selected = "selected " * bool(profile._selection and any(profile._selection.flags()))
     if profile.unit == "count":
         base = f"a {selected}count of {amount(seconds[None], 'count')}"
@@ -125,14 +128,14 @@ class Weights(NamedTuple):
             parts[overhead_of(stack) is not None].append((node, seconds))
         return cls(*parts)
 
-    def moved(self, new_node: Callable[[int], int]) -> "Weights":
-        """The same seconds at other nodes."""
-        return Weights(*([(new_node(node), seconds) for node, seconds in part] for part in self))
+    def moved(self, nodes: NodeColumn) -> "Weights":
+        """The same seconds at the nodes that these give."""
+        return Weights(*([(nodes[node], seconds) for node, seconds in part] for part in self))
 
-    def times(self, tree: CallTree[Any], key: Callable[[int], K | None]) -> dict[K, Times]:
-        """By `key(node)`, as `CallTree.self_and_total` sums them."""
-        found = {x: Times(*its, *its) for x, its in tree.self_and_total(self.running, key).items()}
-        for each, (own, total) in tree.self_and_total(self.apart, key).items():
+    def times(self, tree: CallTree[F], key: Callable[[F], K | None]) -> dict[K, Times]:
+        """By `key(frame)`, as `CallTree.totals` sums them."""
+        found = {x: Times(*its, *its) for x, its in tree.totals(self.running, key).items()}
+        for each, (own, total) in tree.totals(self.apart, key).items():
             *_, run_own, run_total = found.get(each, Times())
             found[each] = Times(own + run_own, total + run_total, run_own, run_total)
         return found
@@ -145,8 +148,11 @@ def weights_of(
 
     An abridged view of no one function has only the running time, if there is any.
     """
+    overheads = overheads_of(profile) if stacks is None else list(map(overhead_of, stacks))
     stacks = profile.stacks if stacks is None else stacks
-    if options.abridged and options.function is None:
-        stacks = [each for each in stacks if not overhead_of(each)] or stacks
-    shown = options.shown(profile, stacks)
-    return Weights.of((x, at._node, x.seconds) for x, at in zip(stacks, shown, strict=True))
+    run, apart = (list(compress(stacks, chosen)) for chosen in (map(not_, overheads), overheads))
+    if options.abridged and options.function is None and run:
+        apart = []
+    nodes = iter(options.nodes(profile, [*run, *apart]))
+    parts = (zip(map(attrgetter("seconds"), part), nodes, strict=False) for part in (run, apart))
+    return Weights(*([(node, seconds) for seconds, node in part] for part in parts))

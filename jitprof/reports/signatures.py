@@ -41,18 +41,21 @@ class SignedTree(CallTree[SignedFrame]):
             node, place = self._plain.parents[node], outer_place
         parent = self._known.get((node, place)) or self._unsigned[node]
         for node, place, signature in reversed(pending):
-            is_guest = parent and not signature and is_inlined(self._plain, node)
+            is_guest = parent and not signature and self._is_inlined(node)
             host = self.frames[parent].host_signature if is_guest else signature
             signed = SignedFrame(self._plain.frames[node], signature, host)
             self._known[node, place] = parent = self.child(parent, signed)
         return parent
+
+    def _is_inlined(self, node: int) -> bool:
+        return is_inlined(self._plain.frames[self._plain.parents[node]], self._plain.frames[node])
 
     def _signature(self, node: int, place: int) -> tuple[str | None, int]:
         """Also the places that are left for its callers."""
         frame = self._plain.frames[node]
         if frame.kind != "jit" or not (own := self._last_place_in(function_key(frame))[place]):
             return None, place
-        outer = place if is_inlined(self._plain, node) else self._places.parents[own]
+        outer = place if self._is_inlined(node) else self._places.parents[own]
         return self._places.frames[own].code.signature, outer
 
 

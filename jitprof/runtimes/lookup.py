@@ -18,7 +18,7 @@ def runtimes() -> tuple[Runtime, ...]:
 
 def has_role(frame: Frame, role: FrameRole) -> bool:
     """Whether any runtime's table gives a frame this role."""
-    return runtime_of(frame, role) is not None
+    return _owner(role, frame.name, frame.kind, frame.file, frame.library) is not None
 
 
 def runtime_of(frame: Frame, role: FrameRole) -> Runtime | None:

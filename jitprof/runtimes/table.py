@@ -44,6 +44,9 @@ class FrameRole(enum.Enum):
     ADAPTER_WRAPPER = "an adapter's function whose callees are the program's work"
     OWN_RECOMPILE = "an adapter's compile, which the program did not ask for"
 
+    # Caches are asked by role for every frame, and an enum's own hash is written in Python.
+    __hash__ = object.__hash__
+
 
 class Frames(NamedTuple):
     """The frames that meet all of these conditions. Paths have forward slashes on any system."""

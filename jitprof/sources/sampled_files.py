@@ -10,6 +10,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -61,9 +62,7 @@ def sampled_files(
     `inlined` are the functions that only debug information names. `is_left_out` is for the files
     that views fold away, such as a compiler's.
     """
-    offsets: defaultdict[int, set[int]] = defaultdict(set)
-    for _, offset, code_id in contents.nodes.values():
-        offsets[code_id].add(offset)
+    offsets = contents.nodes.offsets()
     codes = {code_id: contents.code.get(code_id) for code_id in offsets}
     python = {code_id: code for code_id, code in codes.items() if isinstance(code, PythonCode)}
     files = {code.file for code in python.values()}
@@ -126,24 +125,32 @@ def _places(contents: Contents, code: object, offsets: Iterable[int]) -> Iterato
 
 
 def _hot_files(contents: Contents, own: set[str], folded: set[str]) -> set[str]:
-    # By node, the file of its innermost Python frame; None inside an import or a compile.
-    file_at: dict[int, str | None] = {}
-    for number, node in contents.nodes.items():
-        file = file_at.get(node.parent, "")
-        code = contents.code.get(node.code)
-        if isinstance(code, PythonCode):
-            if code.file in folded:
-                file = None
-            elif file is not None or (code.file in own and not code.file.startswith("<")):
-                file = code.file
-        file_at[number] = file
+    nodes = contents.nodes
+
+    def file_of(address_number: int) -> str:
+        address = nodes.address(address_number)
+        code = address and contents.code.get(address.code)
+        return code.file if isinstance(code, PythonCode) else ""
+
+    files = cache(file_of)
+    in_python = nodes.tree.innermost(lambda number: bool(files(number)))
+    in_folded = nodes.tree.innermost(lambda number: files(number) in folded)
+    users = {file for file in own - folded if not file.startswith("<")}
+    in_users = nodes.tree.innermost(lambda number: files(number) in users)
+
+    def file_at(number: int) -> str | None:
+        """That of its innermost Python frame; None inside an import or a compile."""
+        index = nodes.index(number)
+        is_left_out = not index or in_folded[index] > in_users[index]
+        return None if is_left_out else files(nodes.address_numbers[in_python[index]])
+
     samples: Counter[str | None] = Counter()
     for counts in contents.samples.values():
         for number, count in counts.items():
-            samples[file_at.get(number)] += count
+            samples[file_at(number)] += count
     held: Counter[str | None] = Counter()
     for (number, _), amounts in amounts_in(contents.memory).items():
-        held[file_at.get(number)] += max(amounts.peak_bytes, amounts.end_bytes)
+        held[file_at(number)] += max(amounts.peak_bytes, amounts.end_bytes)
     return _hot(samples, _HOT_SAMPLES) | _hot(held, _HOT_BYTES)
 
 

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 
+from jitprof.base.numbering import Numbers
 from jitprof.model.sampled_code import CodeSamples, Position
 from jitprof.model.stacks import WAITING_STATES, Allocations, Stack
 from jitprof.model.timeline import ThreadSamples
@@ -32,27 +34,24 @@ class Aggregation:
         """Those of all the samples in the span, if `states` are given."""
         if states:
             self._keep_only(states)
-        self._index_of_node: dict[int, dict[int, int]] = {thread: {} for thread in self._totals}
-        self._in_generated_code: dict[int, Resolved] = {}
+        self._index_of_node: dict[int, dict[int, int]] = {}
+        self._positions: dict[int, Position] = {}
         self._stacks = {thread: self._sum_thread(thread) for thread in self._totals}
 
     def stacks(self) -> list[Stack]:
         """The longest first."""
         found = [stack for stacks in self._stacks.values() for stack in stacks]
-        return sorted(found, key=lambda stack: -stack.seconds)
+        return sorted(found, key=attrgetter("seconds"), reverse=True)
 
     def code_samples(self) -> Iterator[CodeSamples]:
         """One for each thread and recorded leaf that has generated code on its path."""
+        places, positions = self._resolver.places, self._positions
         for thread, (samples, nanoseconds) in self._totals.items():
             for recorded, index in self._index_of_node[thread].items():
-                if leaf := self._in_generated_code.get(recorded):
+                if recorded in positions:
+                    stack, seconds = self._stacks[thread][index], nanoseconds[recorded] * _NS
                     yield CodeSamples(
-                        self._stacks[thread][index],
-                        self._resolver.places,
-                        leaf.place_node,
-                        leaf.is_interrupted,
-                        samples[recorded],
-                        nanoseconds[recorded] * _NS,
+                        stack, places, *positions[recorded], samples[recorded], seconds
                     )
 
     def thread_samples(self, started_ns: int) -> Iterator[ThreadSamples]:
@@ -60,8 +59,7 @@ class Aggregation:
         batches: defaultdict[int, list[Batch]] = defaultdict(list)
         for batch in self._contents.batches:
             batches[batch.thread].append(batch)
-        leaves, generated = self._contents.leaves, self._in_generated_code
-        places = {x: Position(its.place_node, its.is_interrupted) for x, its in generated.items()}
+        leaves, places = self._contents.leaves, self._positions
         for thread, stacks in self._stacks.items():
             indices = self._index_of_node[thread]
             yield ThreadSamples(
@@ -71,8 +69,10 @@ class Aggregation:
     def allocations(self) -> Iterator[Allocations]:
         """One for each stack and heap."""
         totals: dict[tuple[int, int], Amounts] = {}
-        for (recorded, heap), amounts in amounts_in(self._contents.memory, self._span).items():
-            key = self._resolver.resolve(recorded).node, heap
+        recorded = amounts_in(self._contents.memory, self._span)
+        stacks = self._resolver.resolve(number for number, _ in recorded)
+        for ((_, heap), amounts), (node, _, _) in zip(recorded.items(), stacks, strict=True):
+            key = node, heap
             totals[key] = totals[key].plus(amounts) if key in totals else amounts
         for (node, heap), total in totals.items():
             yield Allocations._at(
@@ -99,15 +99,14 @@ class Aggregation:
             time
             for each in totals.values()
             for recorded, time in each.nanoseconds.items()
-            if not waits or self._resolver.resolve(recorded).set_state not in waits
+            if not waits or self._resolver.set_state(recorded) not in waits
         )
 
     def _keep_only(self, states: Collection[str]) -> None:
         for thread, totals in list(self._totals.items()):
-            for recorded in list(totals.samples):
-                self.states_seen.add(
-                    state := self._resolver.state(self._resolver.resolve(recorded))
-                )
+            stacks = self._resolver.resolve(totals.samples)
+            for recorded, (_, state, _) in zip(list(totals.samples), stacks, strict=True):
+                self.states_seen.add(state)
                 if state not in states:
                     del totals.samples[recorded], totals.nanoseconds[recorded]
             if not totals.samples:
@@ -115,33 +114,25 @@ class Aggregation:
 
     def _sum_thread(self, thread: int) -> list[Stack]:
         """A thread's stacks. Notes which of them each recorded leaf belongs to."""
-        resolver, totals = self._resolver, self._totals[thread]
-        indices: dict[tuple[int, str, bool], int] = {}
-        samples: defaultdict[int, int] = defaultdict(int)
-        nanoseconds: defaultdict[int, int] = defaultdict(int)
-        for recorded, count in totals.samples.items():
-            leaf = resolver.resolve(recorded)
-            if leaf.place_node:
-                self._in_generated_code[recorded] = leaf
-            index = indices.setdefault(
-                (leaf.node, resolver.state(leaf), leaf.is_complete), len(indices)
-            )
-            self._index_of_node[thread][recorded] = index
+        resolver, (counts, times) = self._resolver, self._totals[thread]
+        recorded, stacks = list(counts), Numbers[Resolved]()
+        indices = list(map(stacks.__getitem__, resolver.resolve(recorded)))
+        self._index_of_node[thread] = dict(zip(recorded, indices, strict=True))
+        self._positions |= resolver.positions(recorded)
+        samples, nanoseconds = [0] * len(stacks), [0] * len(stacks)
+        for index, count, time in zip(indices, counts.values(), times.values(), strict=True):
             samples[index] += count
-            nanoseconds[index] += totals.nanoseconds[recorded]
-        name = self._contents.thread_name(thread)
+            nanoseconds[index] += time
+        shared = {
+            "_tree": resolver.tree,
+            "pid": self._pid,
+            "thread_id": thread,
+            "thread_name": self._contents.thread_name(thread),
+            "_host": self._host,
+        }
         return [
-            Stack._at(
-                resolver.tree,
-                node,
-                samples=samples[index],
-                seconds=nanoseconds[index] * _NS,
-                pid=self._pid,
-                thread_id=thread,
-                thread_name=name,
-                state=state,
-                complete=is_complete,
-                _host=self._host,
+            Stack._of(
+                dict(shared, _node=node, samples=n, seconds=ns * _NS, state=state, complete=whole)
             )
-            for (node, state, is_complete), index in indices.items()
+            for (node, state, whole), n, ns in zip(stacks, samples, nanoseconds, strict=True)
         ]

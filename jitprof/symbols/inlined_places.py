@@ -10,7 +10,8 @@ def inlined_places(contents: Contents) -> set[Place]:
     frames_at = FrameResolver(contents).frames_at
     return {
         Place(frame.file or "", frame.name, frame.first_line or 0, frame.line or 0)
-        for _, offset, code_id in contents.nodes.values()
+        for code_id, offsets in contents.nodes.offsets().items()
         if isinstance(contents.code.get(code_id), GeneratedCode)
+        for offset in offsets
         for frame in frames_at(code_id, offset)
     }

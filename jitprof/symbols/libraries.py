@@ -4,7 +4,6 @@ import mmap
 import os
 import stat
 import struct
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -77,12 +76,9 @@ class NativeNames:
 
 def unnamed_offsets(contents: Contents) -> dict[tuple[int, Library], set[int]]:
     """By code id and library, the sampled offsets for which `contents` has no name."""
-    sampled: defaultdict[int, set[int]] = defaultdict(set)
-    for _, offset, code in contents.nodes.values():
-        sampled[code].add(offset)
     return {
         (code, library): missing
-        for code, offsets in sampled.items()
+        for code, offsets in contents.nodes.offsets().items()
         if isinstance(library := contents.code.get(code), Library)
         and (missing := offsets - contents.symbols.get(code, {}).keys())
     }

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from rich.text import Text
 
-from jitprof.analysis.findings.evidence import Finding
+from jitprof.analysis.findings.finding import Finding
 from jitprof.analysis.places import place
 from jitprof.base.wording import duration
 from jitprof.reports.layout import text

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jitprof.analysis.findings.collect import find_all
-from jitprof.analysis.findings.evidence import Finding
+from jitprof.analysis.findings.finding import Finding
 from jitprof.profiling.lines import enable_lines
 from jitprof.profiling.profiler import Profiler
 from jitprof.runtimes.numba import modules

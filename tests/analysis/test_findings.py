@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import jitprof
-from jitprof.analysis.findings.evidence import busy_stacks
 from jitprof.analysis.options import Options
+from jitprof.analysis.running import busy_stacks
 from jitprof.reports.views.findings import findings
 from support.kernels import NUMBA, REPEAT, program
 from support.profiles import with_frames

@@ -11,7 +11,8 @@ import pytest
 from jitprof.binary.macho.file import MachO, reader_of
 from jitprof.loading.local_symbols import LocalSymbols
 from jitprof.recording.constants import LIBRARY_HAS_BUILD_ID
-from jitprof.recording.contents import Contents, Library, Node
+from jitprof.recording.contents import Contents, Library
+from jitprof.recording.nodes import ROW
 from jitprof.symbols import shared_cache
 from jitprof.symbols.frames import FrameResolver
 from jitprof.symbols.libraries import NativeNames
@@ -28,7 +29,8 @@ def read(path):
 def recording(path, uuid, offsets, code_address=0):
     contents = Contents()
     contents.code[1] = Library(0, code_address, 0, 0, LIBRARY_HAS_BUILD_ID, uuid, str(path))
-    contents.nodes = {number: Node(0, offset, 1) for number, offset in enumerate(offsets, 1)}
+    rows = [ROW.pack(0, offset, 1) for offset in offsets]
+    contents.nodes.add(range(1, len(rows) + 1), b"".join(rows))
     return contents
 
 

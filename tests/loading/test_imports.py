@@ -21,7 +21,7 @@ from jitprof.model.selection import EVERYTHING, Selection
 from jitprof.reports.annotate.source import annotate
 from jitprof.reports.exports import firefox, pprof, pstats, speedscope
 from jitprof.reports.exports.folded import export
-from jitprof.reports.exports.pprof_schema import profile_class
+from jitprof.reports.exports.pprof_schema import message_class
 from jitprof.reports.views.by_name import VIEWS, write_json, write_text
 from support.imports import SAMPLES, show_in_every_way, vmprof_file
 from support.programs import command
@@ -171,7 +171,7 @@ def test_annotate_and_the_exports_have_the_counts_too(tmp_path):
     assert (thread["unit"], thread["weights"]) == ("none", [1234])
     (thread,) = json.loads(gzip.decompress(firefox.export(profile, options)))["threads"]
     assert (thread["samples"]["weightType"], sum(thread["samples"]["weight"])) == ("samples", 1234)
-    message = profile_class().FromString(gzip.decompress(pprof.export(profile, options)))
+    message = message_class("Profile").FromString(gzip.decompress(pprof.export(profile, options)))
     assert [message.string_table[each.unit] for each in message.sample_type] == ["count"]
     assert [each.value for each in message.sample] == [[1234]]
     with pytest.raises(jitprof.JitprofError, match="pstats holds only seconds"):

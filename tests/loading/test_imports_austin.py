@@ -9,7 +9,7 @@ from jitprof import Frame
 from jitprof.analysis.options import Options
 from jitprof.loading.load import profile_of
 from jitprof.reports.exports import pprof
-from jitprof.reports.exports.pprof_schema import profile_class
+from jitprof.reports.exports.pprof_schema import message_class
 from support.imports import show_in_every_way
 from support.programs import command
 
@@ -70,7 +70,7 @@ def test_waits_collections_and_unread_stacks_are_told_apart():
 def test_wall_mode_claims_no_state_and_no_cpu_time():
     profile = opened(f"{MAIN} 5")
     assert profile.stacks[0].state == "unknown"
-    message = profile_class().FromString(gzip.decompress(pprof.export(profile, Options())))
+    message = message_class("Profile").FromString(gzip.decompress(pprof.export(profile, Options())))
     assert [message.string_table[each.type] for each in message.sample_type] == ["samples", "wall"]
 
 

@@ -188,7 +188,7 @@ def library(made, code, path, identity=b"\x7fELF"):
         (lambda: Recording().nodes([(0, 0, 1)], 2**31), "nodes; the limit is 16,000,000"),
         (lambda: Recording(host="n" * (2**20 + 1)), "a name of 1,048,577 characters"),
         (lambda: library(Recording(), 1, "/numba" * 2000), "a library path of 12,000"),
-        (lambda: chain(17_000).samples((17_000, 1)), "a stack of 17,000 frames"),
+        (lambda: chain(17_000).samples((17_000, 1)), "a stack of 17,001 frames"),
         (name_bomb, "frames in its call tree"),
         (inline_bomb, "frames in its call tree"),
         (source_bomb, "bytes of source"),

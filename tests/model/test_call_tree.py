@@ -1,16 +1,18 @@
 """The call tree's passes, against the same questions asked of each whole stack."""
 
 import copy
+import gc
 import json
 import pickle
 import random
+import weakref
 from collections import Counter
 from dataclasses import asdict, replace
 
 import pytest
 
 import jitprof
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import ROOT, Base, CallTree
 from jitprof.model.profile import Profile
 from support.profiles import numba_script
 from support.recordings import VERSION_2
@@ -53,22 +55,96 @@ def test_rewriting_changes_and_drops_the_frames_of_each_stack(tree):
         assert "".join(tree.path(without[node])) == stack.replace("a", "")
 
 
+def test_a_transducer_edits_each_stack_as_its_states_say(tree):
+    def step(is_upper, letter):
+        edits = {
+            "a": (not is_upper, Base.CALLER, ""),
+            "b": (is_upper, Base.CALLERS_CALLER, "bb"),
+            "c": (False, Base.START, "c"),
+        }
+        return edits.get(letter, (is_upper, Base.CALLER, letter.upper() if is_upper else letter))
+
+    other = CallTree()
+    machine = tree.transduce(other, False, step)
+    for node, stack in stacks_of(tree):
+        state, expected = False, ""
+        for letter in stack:
+            state, base, added = step(state, letter)
+            expected = (expected, expected[:-1], "")[base] + added
+        assert ("".join(other.path(machine.nodes[node])), machine.state(node)) == (expected, state)
+
+
+def test_a_transducer_can_go_on_from_what_another_pass_gives(tree):
+    def step(_, letter):
+        return (None, Base.ANCHOR, "") if letter == "b" else (None, Base.CALLER, letter)
+
+    nodes = tree.transduce(tree, None, step, tree.without("a".__eq__)).nodes
+    for node, stack in stacks_of(tree):
+        before, last, after = stack.rpartition("b")
+        assert "".join(tree.path(nodes[node])) == before.replace("a", "") + last + after
+
+
+def test_a_pass_asks_about_each_frame_once_and_passes_an_exception_on(tree):
+    asked = []
+    list(tree.without(asked.append))
+    assert sorted(asked) == list("abcde")
+    for failing in tree.without(int), tree.innermost(int), tree.outermost(int):
+        with pytest.raises(ValueError, match="invalid literal"):
+            failing[1]
+
+
+@pytest.mark.parametrize("node", [-1, 10**6, 2**32 + 1])
+def test_a_node_that_the_tree_lacks_is_refused(tree, node):
+    for ask in (
+        *(tree.path, tree.parents.__getitem__, tree.without(bool).__getitem__),
+        lambda x: tree.child(x, "a"),
+        lambda x: tree.totals([(x, 1)], str),
+        lambda x: tree.depth_first([x]),
+    ):
+        with pytest.raises(IndexError):
+            ask(node)
+
+
 def test_totals_count_a_recursive_key_once_for_each_stack_in_order_of_appearance(tree):
     sampled = stacks_of(tree)[::3] * 2
-    by_frame, by_node = Counter(), Counter()
+    own, by_frame, by_node = Counter(), Counter(), Counter()
     for node, stack in sampled:
+        own[stack[-1:]] += node
         by_frame.update(dict.fromkeys(stack.replace("e", ""), node))
-        by_node.update({tree.add(stack[: end + 1]): node for end in range(len(stack))})
+        by_node.update({tree.add(stack[:end]): node for end in range(len(stack) + 1)})
     weights = [(node, node) for node, _ in sampled]
-    totals = tree.totals(weights, lambda node: tree.frames[node].strip("e") or None)
-    assert list(totals.items()) == list(by_frame.items())
-    assert list(tree.subtree_totals(weights).items()) == list(by_node.items())
+    totals = tree.totals(weights, lambda letter: letter.strip("e") or None)
+    assert list(totals.items()) == [(x, (own[x], total)) for x, total in by_frame.items()]
+    assert list(tree.subtree_totals(weights)) == [by_node[x] for x in range(len(tree.parents))]
+
+
+def test_depth_first_order_is_that_of_the_sorted_stacks(tree):
+    leaves = [node for node, _ in stacks_of(tree)[::4]]
+    order = tree.depth_first(leaves, tree.frames.__getitem__)
+    paths = list(map(tree.path, order.nodes))
+    assert paths == sorted({x[:n] for x in map(tree.path, leaves) for n in range(len(x) + 1)})
+    assert [paths[at] for at in order.parents] == [path[:-1] for path in paths]
+    assert [order.nodes[at] for at in order.leaves] == leaves
+    assert list(order.numbers[1:]) == [tree.number(path[-1]) for path in paths[1:]]
+    assert list(tree.path_sums(leaves, ord)) == [sum(map(ord, tree.path(x))) for x in leaves]
+
+
+def test_a_tree_and_its_passes_are_freed(tree):
+    def used():
+        other = pickle.loads(pickle.dumps(tree))
+        assert stacks_of(other) == stacks_of(tree)
+        assert other.derived(lambda own: own.rewrite(own, str.upper))[5]
+        return weakref.ref(other)
+
+    reference = used()
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_tree_tells_whether_it_has_a_frame_even_after_it_has_grown(tree):
     assert not tree.has("z".__eq__)
     tree.child(ROOT, "z")
-    assert all(tree.has(letter.__eq__) for letter in {*tree.frames[1:]})
+    assert all(tree.has(letter.__eq__) for letter in {*tree.frames} - {None})
 
 
 def test_rewriting_keeps_a_frame_that_is_false():
@@ -87,9 +163,10 @@ def test_ranking_functions_leaves_the_shared_tree_alone_so_that_any_thread_may_a
 def test_no_pass_recurses():
     tree = CallTree()
     leaf = tree.add("ab" * 10_000)
-    assert tree.inherit(0, lambda depth, _: depth + 1)[leaf] == len(tree.path(leaf)) == 20_000
+    assert tree.path_sums([leaf], len)[0] == len(tree.path(leaf)) == 20_000
     assert tree.innermost("c".__eq__)[leaf] == ROOT
-    assert tree.totals([(leaf, 3)], tree.frames.__getitem__) == {"a": 3, "b": 3}
+    assert tree.path(tree.without("a".__eq__)[leaf]) == ("b",) * 10_000
+    assert tree.totals([(leaf, 3)], str) == {"a": (0, 3), "b": (3, 3)}
 
 
 def test_stacks_are_values_whatever_tree_they_are_in():

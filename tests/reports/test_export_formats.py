@@ -133,9 +133,9 @@ def test_pprof_has_inlined_calls_as_lines_of_their_hosts_location(exported):
     path = exported("pprof", profile_of(stack(3, caller, outer, inner), stack(2, caller, inner)))
     rows = re.findall(r"^(.*?) (\w+) \S+solve.py:(\d+)", consumers.pprof(path, "-raw"), re.M)
     assert [("M=" in start, name, int(line)) for start, name, line in rows] == [
+        (True, "main", 5),
         (True, "inner", 21),
         (False, "outer", 12),
-        (True, "main", 5),
         (True, "inner", 21),  # its host is folded away, and `main` cannot be it
     ]
 

@@ -113,7 +113,8 @@ def test_a_late_name_keeps_its_lines_and_marks_the_missing_callers(tmp_path):
 
     whole = contents.parse(path.read_bytes(), str(path))
     older = contents.parse(path.read_bytes(), str(path), skip=[Tag.LATE_NAME])
-    assert {older.nodes[node][1:] for node in whole.named_late} == {(Gap.UNKNOWN_CODE, GAP_CODE)}
+    addresses = map(older.nodes.address_at, whole.nodes.named_late)
+    assert {each[:2] for each in addresses} == {(GAP_CODE, Gap.UNKNOWN_CODE)}
 
 
 def test_a_late_name_is_not_given_to_other_code_that_had_its_address(perf_map):

@@ -117,4 +117,5 @@ def test_a_reader_that_skips_mappings_finds_the_plain_gap(tmp_path):
     assert samples(record(path, mapped(-1)).stacks)
     whole = contents.parse(path.read_bytes(), str(path))
     older = contents.parse(path.read_bytes(), str(path), skip=[Tag.MAPPING])
-    assert {older.nodes[node][1:] for node in whole.mappings} == {(Gap.UNKNOWN_CODE, GAP_CODE)}
+    addresses = set(map(older.nodes.address_at, whole.nodes.mappings))
+    assert addresses == {(GAP_CODE, Gap.UNKNOWN_CODE, False, None)}

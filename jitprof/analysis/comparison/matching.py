@@ -43,9 +43,8 @@ class Matching:
         alike: defaultdict[Hashable, list[Occurrence]] = defaultdict(list)
         # The new runs come first, so that a function is shown where it is now.
         for at in (*range(first_new, len(runs)), *range(first_new)):
-            tree = runs[at]._tree
-            nodes = tree.reached(stack._node for stack in runs[at].stacks)
-            for key in dict.fromkeys(function_key(tree.frames[node]) for node in nodes):
+            frames = runs[at]._tree.frames_reached(stack._node for stack in runs[at].stacks)
+            for key in dict.fromkeys(map(function_key, frames)):
                 alike[_match_key(key)].append(Occurrence(at, key))
         self._groups = [
             group

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
-from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Found
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence
+from jitprof.analysis.findings.finding import Found
 from jitprof.analysis.syntax.kernel import Kernel, assigned_in, names_in, quoted
 from jitprof.analysis.syntax.temporaries import temporaries_among
 from jitprof.analysis.syntax.types import ALLOCATORS, called_name

@@ -1,29 +1,12 @@
 """All the findings of a profile."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-
-from jitprof.analysis.findings.allocation import allocation_findings
-from jitprof.analysis.findings.compiles import compile_findings
-from jitprof.analysis.findings.containers import container_findings
-from jitprof.analysis.findings.evidence import Evidence, Finding, Found
-from jitprof.analysis.findings.loops import loop_findings
-from jitprof.analysis.findings.math_calls import math_findings
-from jitprof.analysis.findings.parallel import parallel_findings
-from jitprof.analysis.findings.python_boundary import boundary_findings
+from jitprof.analysis.findings.finding import Finding, Found
 from jitprof.model.profile import Profile
-from jitprof.model.sampled_code import CodeSamples
+from jitprof.model.stacks import Frame
+from jitprof.runtimes.lookup import has_role
+from jitprof.runtimes.table import FrameRole
+from jitprof.symbols.pools import launched_threads
 
-# The earlier ones claim their samples first.
-_FINDERS = (
-    container_findings,
-    math_findings,
-    allocation_findings,
-    loop_findings,
-    boundary_findings,
-    parallel_findings,
-)
 # A thread that was left out would look like one that had no work.
 _ABOUT_ALL_THREADS = ("unbalanced", "spinning")
 
@@ -35,10 +18,16 @@ def find_all(profile: Profile) -> list[Finding]:
 
 def find_with_rows(profile: Profile) -> list[Found]:
     """As `find_all`, with the samples of each."""
-    evidence = Evidence(profile)
-    found = _merged(each for finder in _FINDERS for each in finder(profile, evidence))
-    found = list(_with_signatures(found, profile))
-    found += compile_findings(profile)
+    found: list[Found] = []
+    # The rules are slow to import, and a profile of plain Python needs none of them.
+    if profile._code_samples or profile._tree.has(_may_have_findings):
+        from jitprof.analysis.findings.sampled import sample_findings
+
+        found += sample_findings(profile)
+    if any(run.compiles for run in profile._runs):
+        from jitprof.analysis.findings.compiles import compile_findings
+
+        found += compile_findings(profile)
     found.sort(key=lambda each: (each.finding.advice is None, -each.finding.seconds))
     if profile._is_partial:
         found = [each for each in found if each.finding.kind not in _ABOUT_ALL_THREADS]
@@ -54,30 +43,7 @@ def advice_by_line(profile: Profile) -> dict[tuple[str | None, int | None], list
     return found
 
 
-def _merged(found: Iterable[Found]) -> list[Found]:
-    """One line may be in several pieces of code: a signature each, or serial and parallel."""
-    merged: dict[object, Found] = {}
-    for each, rows, _ in found:
-        key = each.file or each.name, each.line, each.cause or each.message, each.advice
-        if key in merged:
-            same, earlier, _ = merged[key]
-            lines, rows = tuple(sorted({*same.lines, *each.lines})), [*earlier, *rows]
-            seconds, share = same.seconds + each.seconds, same.share + each.share
-            each = replace(same, seconds=seconds, share=share, lines=lines)
-        merged[key] = Found(each, rows)
-    return list(merged.values())
-
-
-def _with_signatures(found: Iterable[Found], profile: Profile) -> Iterator[Found]:
-    """Where a function ran in several signatures, a message says which ones its share is of."""
-    sampled = defaultdict[str, set[str | None]](set)
-    for code in {each.place.code for each in profile._code_samples}:
-        sampled[code.name].add(code.signature)
-    for each in found:
-        codes = {row.place.code for row in each.rows if isinstance(row, CodeSamples)}
-        own = {code.signature for code in codes}
-        if all(own) and any(len(sampled[code.name]) > 1 for code in codes):
-            which = f"{len(own)} signatures" if len(own) > 1 else own.pop()
-            message = f"{each.finding.message}, for {which}"
-            each = each._replace(finding=replace(each.finding, message=message))
-        yield each
+def _may_have_findings(frame: Frame) -> bool:
+    """Each finding is about generated code, a way into it, or one of its containers."""
+    is_way_in = has_role(frame, FrameRole.DISPATCH) or launched_threads(frame) is not None
+    return frame.kind == "jit" or is_way_in or has_role(frame, FrameRole.CONTAINER)

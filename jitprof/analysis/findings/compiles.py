@@ -12,7 +12,7 @@ from jitprof.analysis.compiles import (
     program_compiles,
     seconds_of,
 )
-from jitprof.analysis.findings.evidence import LEAST_SHARE, Cause, Finding, Found
+from jitprof.analysis.findings.finding import LEAST_SHARE, Cause, Finding, Found
 from jitprof.analysis.syntax.kernel import quoted
 from jitprof.base.variants import plain_name
 from jitprof.base.wording import counted

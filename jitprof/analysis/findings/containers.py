@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Found
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence
+from jitprof.analysis.findings.finding import Found
 from jitprof.analysis.syntax.kernel import Kernel, quoted
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples

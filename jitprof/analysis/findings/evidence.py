@@ -1,78 +1,25 @@
-"""What a finding is, and how much evidence it takes."""
+"""The samples from which findings are drawn, and how many of them one takes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Generic, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
+from jitprof.analysis.findings.finding import LEAST_SHARE, Cause, Finding, Found
 from jitprof.analysis.findings.kernels import Kernels
 from jitprof.analysis.folding import folding
-from jitprof.analysis.running import running
+from jitprof.analysis.running import is_busy, running
 from jitprof.machine.listing import listing
+from jitprof.model.call_tree import NodeColumn
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples
-from jitprof.model.stacks import WAITING_STATES, Frame, Stack
-from jitprof.recording.compiles import Compile
+from jitprof.model.stacks import Frame, Stack
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.pools import pool_activity
 
-LEAST_SHARE = 0.1
 LEAST_SAMPLES = 30
 
 Key = TypeVar("Key", bound=Hashable)
-Cause = Literal[
-    "strided_access",
-    "noncontiguous",
-    "wraparound",
-    "reduction_order",
-    "division_check",
-    "bounds_check",
-    "recurrence",
-    "aliasing",
-    "short_loop",
-    "math_call",
-    "temporary_arrays",
-    "typed_container",
-    "subnormal",
-    "imbalance",
-    "false_sharing",
-    "oversubscription",
-    "cache_miss",
-    "recompile",
-]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One cause of slowness at one line. Its fields are the JSON of the findings view."""
-
-    kind: str
-    seconds: float
-    share: float
-    """Of the running time, or for "compile" of all the time."""
-    name: str
-    file: str | None
-    line: int | None
-    message: str
-    advice: str | None
-    cause: Cause | None = None
-    evidence: str | None = None
-    """What shows the cause, or why none could be found."""
-    lines: tuple[int, ...] = ()
-    """Those of its function on which its time was spent, in order."""
-
-    @property
-    def is_compile(self) -> bool:
-        return self.kind == "compile"
-
-
-class Found(NamedTuple):
-    """A finding, with the samples or compiles that it is about."""
-
-    finding: Finding
-    rows: Sequence[Stack | CodeSamples] = ()
-    compiles: Sequence[Compile] = ()
 
 
 class Diagnosis(NamedTuple):
@@ -85,28 +32,17 @@ class Diagnosis(NamedTuple):
     advice: str | None = None
 
 
-def busy_stacks(profile: Profile) -> list[Stack]:
-    """Those of the running time, without waits and idle thread pools."""
-    return list(filter(_is_busy, running(profile).stacks))
-
-
-def _is_busy(stack: Stack) -> bool:
-    tree, state = stack._tree, stack.state
-    is_idle_pool = state == "spin" and not tree.parents[folding(tree).node(stack._node, state)]
-    return not (is_idle_pool or state in WAITING_STATES)
-
-
 class Evidence:
     """The samples in which a profile's threads were busy with the program."""
 
     def __init__(self, profile: Profile) -> None:
         self._tree, self._folding = profile._tree, folding(profile._tree)
         self.running = running(profile)
-        self.stacks = list(filter(_is_busy, self.running.stacks))
+        self.stacks = list(filter(is_busy, self.running.stacks))
         self._busy_seconds = sum(stack.seconds for stack in self.stacks)
         self.kernels = Kernels(profile)
         overhead = pool_activity(self._tree).overhead
-        busy = (each for each in self.running._code_samples if _is_busy(each.stack))
+        busy = (each for each in self.running._code_samples if is_busy(each.stack))
         self.unexplained = [x for x in busy if not overhead(x.stack._node, x.stack.state)]
         """The samples under generated code, but for a thread pool's own, that nothing claims."""
         self.in_loop = profile._place_tree.innermost(
@@ -120,7 +56,7 @@ class Evidence:
         shown = self._folding.node(node)
         return self._tree.frames[self._located[shown] or shown]
 
-    def under(self, role: FrameRole) -> Mapping[int, int]:
+    def under(self, role: FrameRole) -> NodeColumn:
         """For each node, the innermost on its path that has `role`, or `ROOT`."""
         return self._tree.innermost(lambda frame: has_role(frame, role))
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from jitprof.analysis.findings import memory_causes, vector_causes
-from jitprof.analysis.findings.evidence import Diagnosis, Evidence, Found
+from jitprof.analysis.findings.evidence import Diagnosis, Evidence
+from jitprof.analysis.findings.finding import Found
 from jitprof.analysis.findings.hot_loops import HotLoop, hot_loops
 from jitprof.machine.loops import Loop
 from jitprof.model.profile import Profile

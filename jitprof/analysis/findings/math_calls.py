@@ -4,7 +4,8 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Found
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence
+from jitprof.analysis.findings.finding import Found
 from jitprof.analysis.syntax.kernel import Kernel, assigned_in, names_in, quoted, range_of, walk
 from jitprof.analysis.syntax.powers import cheaper_power, power_in, value_of
 from jitprof.analysis.syntax.types import FLOAT_FUNCTIONS, called_name

@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jitprof.analysis.findings.evidence import Diagnosis, Evidence, Found
+from jitprof.analysis.findings.evidence import Diagnosis, Evidence
+from jitprof.analysis.findings.finding import Found
 from jitprof.analysis.parallel import Region, regions_with_stacks
 from jitprof.analysis.syntax.kernel import range_of
 from jitprof.base.wording import counted

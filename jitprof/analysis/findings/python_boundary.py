@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence, Found
+from jitprof.analysis.findings.evidence import Candidates, Diagnosis, Evidence
+from jitprof.analysis.findings.finding import Found
 from jitprof.model.call_tree import ROOT, CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples

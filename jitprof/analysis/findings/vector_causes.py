@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
-from jitprof.analysis.findings.evidence import Cause, Diagnosis
+from jitprof.analysis.findings.evidence import Diagnosis
+from jitprof.analysis.findings.finding import Cause
 from jitprof.analysis.findings.hot_loops import HotLoop, Line
 from jitprof.analysis.syntax.accesses import Access, accesses_in
 from jitprof.analysis.syntax.carried import float_total, recurrences_in

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 from jitprof.analysis.folding import fold
@@ -85,11 +84,11 @@ def sum_of(parts: Iterable[Sums], with_threads: bool = True) -> Sums:
 
 
 def _times(profile: Profile, site_of: Callable[[Frame], Site]) -> Times:
-    times, tree, site_of = Times(), profile._tree, cache(site_of)
-    for stack in profile.stacks:
-        times.own[site_of(stack._leaf)] += stack.seconds
-    weights = ((stack._node, stack.seconds) for stack in profile.stacks)
-    times.total.update(tree.totals(weights, lambda node: site_of(tree.frames[node])))
+    times, weights = Times(), [(stack._node, stack.seconds) for stack in profile.stacks]
+    for site, (own, total) in profile._tree.totals(weights, site_of).items():
+        times.total[site] = total
+        if own:
+            times.own[site] = own
     return times
 
 

@@ -1,11 +1,11 @@
 """What every reader of another profiler's file gives."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from jitprof.errors import UsageError
-from jitprof.model.call_tree import CallTree
+from jitprof.model.call_tree import CallTree, NodeColumn
 from jitprof.model.profile import Profile, Run
 from jitprof.model.stacks import Frame, Stack
 from jitprof.model.timeline import ThreadSamples
@@ -74,5 +74,5 @@ def stack_of(
     return Stack._at(tree, node, samples, seconds, NO_ID, thread, thread_name, state, complete)
 
 
-def _gaps(tree: CallTree[Frame]) -> Mapping[int, int]:
+def _gaps(tree: CallTree[Frame]) -> NodeColumn:
     return tree.innermost(lambda frame: frame.name in GAPS)

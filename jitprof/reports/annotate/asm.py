@@ -7,7 +7,7 @@ from itertools import chain
 from rich.text import Text
 
 from jitprof.analysis.findings.collect import advice_by_line
-from jitprof.analysis.findings.evidence import Finding
+from jitprof.analysis.findings.finding import Finding
 from jitprof.analysis.options import Options
 from jitprof.analysis.source_text import Sources
 from jitprof.errors import UsageError
@@ -78,9 +78,8 @@ def annotated_codes(
 def _containing(name: str, codes: Sequence[Code], profile: Profile) -> list[Code]:
     """The code of a function and of its parallel loops, and the code that it was inlined into."""
     tree = profile._place_tree
-    nodes = tree.reached(each.place_node for each in profile._code_samples)
     inside = {code: {_function_of(code)} for code in codes}
-    for code, offset in {tree.frames[node] for node in nodes}:
+    for code, offset in tree.frames_reached(each.place_node for each in profile._code_samples):
         inside[code] |= {function_key(x) for x in code.frames_at(offset) if not x.plumbing}
     known = [key.name for key in chain(*inside.values())]
     is_wanted = layout.name_filter(name, known + [each.name for each in profile.functions])

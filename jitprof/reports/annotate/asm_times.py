@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Container
-from functools import cache
 from typing import NamedTuple
 
 from jitprof.analysis.running import overhead_of
 from jitprof.machine.listing import listing
 from jitprof.machine.loops import Loop
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import Base, CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Code, Position
 from jitprof.reports.passes import largest_first
@@ -32,7 +31,6 @@ class Parts:
         self.tree, self._profile = CallTree[Part | None](), profile
         places = profile._place_tree
 
-        @cache
         def parts_at(code: Code, offset: int) -> list[Part]:
             found = []
             if code in decoded and (instruction := listing(code).instruction_at(offset)):
@@ -43,9 +41,9 @@ class Parts:
                     loop = loop.parent
             return [Part(code, None), *reversed(found)]
 
-        self._nodes = places.inherit(
-            ROOT, lambda above, node: self.tree.add(parts_at(*places.frames[node]), above)
-        )
+        self._nodes = places.transduce(
+            self.tree, None, lambda _, place: (None, Base.CALLER, parts_at(*place))
+        ).nodes
 
     def node_of(self, position: Position) -> int:
         """`ROOT` for a sample outside generated code."""
@@ -58,7 +56,7 @@ class Parts:
             (each.stack, self.node_of(each.position), each.seconds)
             for each in self._profile._code_samples
         )
-        return defaultdict(Times, weights.times(self.tree, self.tree.frames.__getitem__))
+        return defaultdict(Times, weights.times(self.tree, lambda part: part))
 
 
 class CodeTimes(NamedTuple):

@@ -7,7 +7,7 @@ from itertools import groupby
 from rich.text import Text
 
 from jitprof.analysis.findings.collect import advice_by_line
-from jitprof.analysis.findings.evidence import Finding
+from jitprof.analysis.findings.finding import Finding
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import path_in_library
 from jitprof.analysis.source_text import SourceFile, Sources
@@ -142,9 +142,8 @@ def annotate(profile: Profile, options: Options, by_signature: bool = False) -> 
             or (times[each].times.run_total_seconds >= least and not may_fold(_frame(each)))
         ]
     shown = shown[: options.rows(USUAL_FUNCTIONS)]
-    places = profile._place_tree
-    nodes = places.reached(each.place_node for each in profile._code_samples)
-    codes = {places.frames[node].code for node in nodes}
+    places = profile._place_tree.frames_reached(each.place_node for each in profile._code_samples)
+    codes = {place.code for place in places}
     runtimes = {code.name: runtime for code in codes if (runtime := runtime_of_code(code))}
     annotated = [
         _annotated(each, times[each], sources, options.abridged, runtimes.get(each.function.name))

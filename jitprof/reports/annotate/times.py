@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from jitprof.analysis.folding import PLACEHOLDERS
 from jitprof.analysis.options import Options
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import ROOT, Base, CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import FunctionKey, function_key
 from jitprof.reports.shares import Times, Weights
-from jitprof.reports.signatures import SignedTree
+from jitprof.reports.signatures import SignedFrame, SignedTree
 from jitprof.sources.reading import COMMAND_FILE
 
 
@@ -52,9 +52,9 @@ def times_by_line(
     """`profile` is not folded yet. Unless `by_signature` is set, every signature is None."""
     tree, weights = _sites(profile, options, by_signature)
     sites = tree.frames
-    by_subject = weights.times(tree, lambda node: sites[node].subject)
+    by_subject = weights.times(tree, lambda site: site.subject)
     found = {subject: FunctionTimes(times) for subject, times in by_subject.items()}
-    for (subject, line), times in weights.times(tree, lambda node: sites[node][:2]).items():
+    for (subject, line), times in weights.times(tree, lambda site: site[:2]).items():
         found[subject].lines[line] = times
     last_with_source = tree.innermost(lambda site: site.has_source)
     first_below = tree.outermost(lambda _: True, below=lambda site: site.has_source)
@@ -78,24 +78,25 @@ def _sites(
 ) -> tuple[CallTree[_Site], Weights]:
     signed, tree = SignedTree(profile), CallTree[_Site]()
     may_fold = options.libraries(profile).may_fold
-    last_python = signed.innermost(lambda each: each.frame.kind == "python")
 
-    def step(parent: int, node: int) -> int:
-        frame, signature, _ = signed.frames[node]
+    def step(is_in_python: bool, signed_frame: SignedFrame) -> tuple[bool, Base, list[_Site]]:
+        frame, signature, _ = signed_frame
         function = function_key(frame)
         # Only the outermost is the code after `-c`. Any other came from `exec`.
         is_command = frame.file == COMMAND_FILE and frame.name == "<module>"
-        if is_command and last_python[signed.parents[node]]:
+        if is_command and is_in_python:
             function = function._replace(name="<exec>")
         is_bare = frame.kind in ("native", "unknown") or frame in PLACEHOLDERS
         has_source = not (is_bare or (frame.line is None and may_fold(frame)))
-        return tree.child(parent, _Site(Subject(function, signature), frame.line, has_source))
+        site = _Site(Subject(function, signature), frame.line, has_source)
+        return is_in_python or frame.kind == "python", Base.CALLER, [site]
 
     split = profile._code_samples if by_signature else ()
     covered = {each.stack._node for each in split}
     rows = [(each.stack, each.place_node, each.seconds) for each in split]
     rows += [(each, ROOT, each.seconds) for each in profile.stacks if each._node not in covered]
-    shown, nodes = options.shown(profile, (row[0] for row in rows)), signed.inherit(ROOT, step)
+    shown = options.shown(profile, (row[0] for row in rows))
+    nodes = signed.transduce(tree, False, step).nodes
     return tree, Weights.of(
         (stack, nodes[signed.node_of(folded._node, place)], seconds)
         for (stack, place, seconds), folded in zip(rows, shown, strict=True)

@@ -9,6 +9,7 @@ from itertools import chain
 from jitprof.analysis.options import Options
 from jitprof.analysis.process_names import program_name
 from jitprof.analysis.sizes_over_time import sizes_over_time
+from jitprof.base.numbering import Numbers
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
 from jitprof.model.profile import Profile
@@ -25,7 +26,6 @@ from jitprof.reports.exports.json_text import array_field, left_open, millisecon
 from jitprof.reports.exports.limits import check_length
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import title_of
-from jitprof.reports.passes import Numbers
 from jitprof.reports.timelines import thread_of, timeline_origin, timelines
 
 # The viewer upgrades old versions. This is the first in which threads share their tables.

@@ -1,15 +1,16 @@
 """The tables that the threads of a Firefox profile share."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
+from jitprof.base.numbering import Numbers
 from jitprof.base.paths import base_name
 from jitprof.errors import printable
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import Base, CallTree
 from jitprof.model.stacks import Frame, Stack
 from jitprof.reports.exports.names import line_of, name_of
-from jitprof.reports.passes import Numbers, is_inlined
+from jitprof.reports.passes import MachineFrame, as_machine_frames
 
 # The viewer takes the first grey one for the default, and knows "Idle" by its name.
 _COLOURS = {
@@ -39,14 +40,6 @@ class _Frame(NamedTuple):
     """What it was inlined into."""
 
 
-class _Caller(NamedTuple):
-    prefix: int | None
-    """Its row in the stack table."""
-    inline_depth: int = 0
-    host: int = ROOT
-    """The node of the call tree that it was inlined into, or its own."""
-
-
 class Tables:
     def __init__(self) -> None:
         self.strings: Numbers[str] = Numbers()
@@ -54,17 +47,23 @@ class Tables:
         self._sources: Numbers[str] = Numbers()
         self._symbols: Numbers[tuple[int, int]] = Numbers()
         self._functions: Numbers[tuple[int, bool, int, int | None, int | None]] = Numbers()
-        self._frames: Numbers[_Frame] = Numbers()
-        self._nodes: Numbers[tuple[int | None, int]] = Numbers()
+        self._stacks = CallTree[_Frame]()
+        """A frame's row is one less than its number here, and so is a stack's."""
         self._subcategories = [Numbers({"Other": 0}) for _ in CATEGORIES]
-        self._plain_row = cache(self._add_frame)
-        self._callers = cache(lambda x: x.inherit(_Caller(None), partial(self._add_caller, x)))
+        self._plain_row, self._in_state = cache(self._add_frame), cache(self._with_state)
+        self._machine_frames = CallTree[MachineFrame]()
+        self._grouped = cache(lambda tree: as_machine_frames(tree, self._machine_frames))
+        self._rows = cache(self._rows_of)
+        self._callers = self._machine_frames.transduce(
+            self._stacks, None, lambda _, frames: (None, Base.CALLER, self._rows(frames))
+        ).nodes
 
     def node_of(self, stack: Stack, is_wait: bool) -> int:
         """Its row in the stack table. The leaf colours the timeline, so it has the state."""
-        caller = self._callers(stack._tree)[stack._tree.parents[stack._node]]
-        row = self._in_state(self._row(stack._tree, caller, stack._node), stack.state, is_wait)
-        return self._nodes[caller.prefix, self._frames[row]]
+        grouped, node = self._machine_frames, self._grouped(stack._tree)[stack._node]
+        *hosts, leaf = self._rows(grouped.frames[node])
+        rows = *hosts, self._in_state(leaf, stack.state, is_wait)
+        return self._stacks.add(rows, self._callers[grouped.parents[node]]) - 1
 
     def categories(self) -> list[dict[str, object]]:
         return [
@@ -85,11 +84,16 @@ class Tables:
         strings = self.strings
         resources = [(at, strings[base_name(path)]) for path, at in self._libraries.items()]
         symbols = [(*symbol, at) for symbol, at in self._symbols.items()]
+        parents, numbers = self._stacks.columns()
         return {
-            "stackTable": table(("prefix", "frame"), self._nodes),
+            "stackTable": {
+                "prefix": [parent - 1 if parent else None for parent in parents[1:]],
+                "frame": [number - 1 for number in numbers[1:]],
+                "length": len(parents) - 1,
+            },
             "frameTable": table(
                 ("func", "line", "category", "subcategory", "inlineDepth", "nativeSymbol"),
-                self._frames,
+                self._stacks.distinct_frames,
                 address=-1,
                 innerWindowID=0,
                 column=None,
@@ -108,17 +112,13 @@ class Tables:
             "stringArray": list(strings),
         }
 
-    def _add_caller(self, tree: CallTree[Frame], caller: _Caller, node: int) -> _Caller:
-        row = self._row(tree, caller, node)
-        prefix = self._nodes[caller.prefix, self._frames[row]]
-        return _Caller(prefix, row.inline_depth, caller.host if row.inline_depth else node)
-
-    def _row(self, tree: CallTree[Frame], caller: _Caller, node: int) -> _Frame:
-        row = self._plain_row(tree.frames[node])
-        if not is_inlined(tree, node):
-            return row
-        symbol = self._symbol(tree.frames[caller.host])
-        return row._replace(inline_depth=caller.inline_depth + 1, symbol=symbol)
+    def _rows_of(self, frames: MachineFrame) -> list[_Frame]:
+        host, *calls = map(self._plain_row, frames)
+        symbol = self._symbol(frames[0]) if calls else None
+        inlined = (
+            x._replace(inline_depth=depth, symbol=symbol) for depth, x in enumerate(calls, 1)
+        )
+        return [host, *inlined]
 
     def _add_frame(self, frame: Frame) -> _Frame:
         function = self._functions[
@@ -129,15 +129,13 @@ class Tables:
             line_of(frame.first_line) or None,
         ]
         category = CATEGORIES[_OF_KIND.get(frame.kind, "Other")]
-        row = _Frame(function, line_of(frame.line) or None, category)
-        self._frames[row]
-        return row
+        return _Frame(function, line_of(frame.line) or None, category)
 
     def _symbol(self, frame: Frame) -> int:
         library = self._libraries[printable(frame.library or _NO_LIBRARY)]
         return self._symbols[library, self.strings[name_of(frame)]]
 
-    def _in_state(self, row: _Frame, state: str, is_wait: bool) -> _Frame:
+    def _with_state(self, row: _Frame, state: str, is_wait: bool) -> _Frame:
         category = row.category
         if is_wait or state == "compiler":
             category = CATEGORIES[_OF_WAIT.get(state, "Compiler")]

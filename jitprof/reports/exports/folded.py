@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 
 from jitprof.analysis.options import Options
 from jitprof.model.call_tree import CallTree
@@ -11,7 +10,6 @@ from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame
 from jitprof.reports.exports.limits import checked_sizes
 from jitprof.reports.exports.names import name_of
-from jitprof.reports.passes import depth_first
 
 # flamegraph.pl reads the first as a second count, and the other as a mark.
 _ENDS_IN_A_NUMBER = re.compile(r" (?=\d++\.?\d*+ *+$)")
@@ -28,21 +26,19 @@ def folded_lines(profile: Profile) -> Iterator[str]:
     if not profile.seconds:
         return iter(())
     # A caller's label ends in ";" and a leaf's does not, so sorted siblings give sorted lines.
-    labels, label = CallTree[str](), cache(_label)
-    callers = profile._tree.rewrite(labels, lambda frame: f"{label(frame)};")
+    tree, labels = profile._tree, CallTree[str]()
+    callers, label = tree.rewrite(labels, lambda frame: f"{_label(frame)};"), tree.by_frame(_label)
     seconds: defaultdict[int, float] = defaultdict(float)
     for stack in profile.stacks:
-        caller = callers[profile._tree.parents[stack._node]]
-        seconds[labels.child(caller, label(stack._leaf))] += stack.seconds
+        caller = callers[tree.parents[stack._node]]
+        seconds[labels.child(caller, label(stack._node))] += stack.seconds
     checked_sizes(labels, seconds, len)
     rate = max((run.rate for run in profile._runs), default=0) or profile.samples / profile.seconds
     if profile.unit == "count":
         rate = 1
-    return (
-        f"{''.join(labels.path(node))} {max(1, round(seconds[node] * rate))}\n"
-        for node in depth_first(labels, seconds, labels.frames.__getitem__)
-        if node in seconds
-    )
+    order = labels.depth_first(seconds, labels.frames.__getitem__)
+    nodes = map(order.nodes.__getitem__, sorted(order.leaves))
+    return (f"{''.join(labels.path(x))} {max(1, round(seconds[x] * rate))}\n" for x in nodes)
 
 
 def _label(frame: Frame) -> str:

@@ -1,6 +1,6 @@
 """The checks that a profile fits in a format."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 
 from jitprof.errors import RecordingError, UsageError
 from jitprof.model.call_tree import CallTree, F
@@ -20,10 +20,10 @@ def check_length(profile: Profile) -> None:
 
 def checked_sizes(
     tree: CallTree[F], nodes: Iterable[int], size_of: Callable[[F], int]
-) -> Mapping[int, int]:
-    """The bytes that each node's stack takes. Raises `UsageError` if `nodes` take too many."""
-    sizes = tree.inherit(0, lambda size, node: size + size_of(tree.frames[node]))
-    if (whole := sum(map(sizes.__getitem__, nodes))) > MOST_BYTES:
+) -> Sequence[float]:
+    """The bytes that each node's stack takes. Raises `UsageError` if they take too many."""
+    sizes = tree.path_sums(nodes, size_of)
+    if (whole := sum(sizes)) > MOST_BYTES:
         raise UsageError(
             f"this format lists every frame of every stack, which would take {whole / 1e9:.1f} GB;"
             " choose firefox, html or pstats, or select a part with --from, --to or --thread"

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable
 from gzip import GzipFile
-from io import BytesIO
+from io import BufferedWriter, BytesIO
 
 HEAD_BYTES = 4096
+_BUFFER_BYTES = 2**16
 TRAILER = b"\0exported by jitprof\0"
 """For a format whose readers stop at the end of its one value."""
 
@@ -21,8 +22,9 @@ _HEADS = re.compile(
 
 def marked_gzip(pieces: Iterable[bytes], level: int) -> bytes:
     """Compress `pieces` one at a time, into a gzip stream with jitprof's comment."""
-    with GzipFile(fileobj=(out := BytesIO()), mode="wb", compresslevel=level, mtime=0) as file:
-        file.writelines(pieces)
+    file = GzipFile(fileobj=(out := BytesIO()), mode="wb", compresslevel=level, mtime=0)
+    with BufferedWriter(file, _BUFFER_BYTES) as buffer:  # a piece is often only a few bytes
+        buffer.writelines(pieces)
     packed = out.getvalue()
     header, rest = packed[:_GZIP_HEADER_BYTES], packed[_GZIP_HEADER_BYTES:]
     return header[:_GZIP_FLAGS] + _HAS_COMMENT + header[_GZIP_FLAGS + 1 :] + b"jitprof\0" + rest

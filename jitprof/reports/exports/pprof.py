@@ -1,21 +1,23 @@
 """pprof's gzipped protocol buffer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
 from jitprof.analysis.allocation_stacks import shown_allocations
 from jitprof.analysis.options import Options
+from jitprof.base.numbering import Numbers
+from jitprof.binary.leb128 import encoded
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import tells_cpu_time
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame, Row
 from jitprof.reports.exports.limits import check_length, checked_sizes
 from jitprof.reports.exports.marks import marked_gzip
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
-from jitprof.reports.exports.pprof_schema import profile_class
-from jitprof.reports.passes import Numbers, is_inlined
+from jitprof.reports.exports.pprof_schema import message_class
+from jitprof.reports.passes import MachineFrame, as_machine_frames
 
 _LARGEST = 2**63 - 1
 _BYTES_PER_LOCATION = 2  # an id of up to 14 bits
@@ -39,7 +41,7 @@ def export(profile: Profile, options: Options) -> bytes:
 
 def _messages(profile: Profile, options: Options) -> Iterator[bytes]:
     """Protocol buffers merge when they are joined, so each sample is written as one of its own."""
-    message, tables = profile_class()(), _Tables(title_of(profile))
+    message, tables = message_class("Profile")(), _Tables(title_of(profile))
     strings = tables.strings
     clocks: Sequence[str] = ("cpu", "wall") if profile._has_waits else ("cpu",)
     if not tells_cpu_time(profile):
@@ -58,20 +60,36 @@ def _messages(profile: Profile, options: Options) -> Iterator[bytes]:
         message.duration_nanos = min(round(profile.duration * 1e9), _LARGEST)
 
     stacks, allocations = options.apply(profile).stacks, shown_allocations(profile, options)
-    nodes = [tables.node_of(row) for row in (*stacks, *allocations)]
+    nodes = list(map(tables.node_of, (*stacks, *allocations)))
     checked_sizes(tables.stacks, nodes, lambda _: _BYTES_PER_LOCATION)
+    locations = map(tables.stacks.paths_as(tables.location_id, nodes), nodes)
     no_time, no_memory = [0] * (1 + len(clocks)), [0] * len(heap_types)
-    for stack in stacks:
+    labels_of = cache(tables.labels)
+    for stack, path in zip(stacks, locations, strict=False):
         time = round(stack.seconds * 1e9)
         times = {"cpu": 0 if profile._is_wait(stack) else time, "wall": time}
-        values = [stack.samples, *(times[clock] for clock in clocks), *no_memory]
-        labels = {"thread": stack.thread_name, "thread_id": stack.thread_id, "pid": stack.pid}
-        yield tables.sample(stack, values, **labels, host=stack._host, state=stack.state)
-    for each in allocations:
+        labels = labels_of(
+            thread=stack.thread_name,
+            thread_id=stack.thread_id,
+            pid=stack.pid,
+            host=stack._host,
+            state=stack.state,
+        )
+        yield _sample(path, [stack.samples, *map(times.__getitem__, clocks), *no_memory], labels)
+    for each, path in zip(allocations, locations, strict=True):
         values = [getattr(each, field) for _, field in heap_types.values()]
-        yield tables.sample(each, no_time + values, heap=each.heap, pid=each.pid, host=each._host)
+        labels = labels_of(heap=each.heap, pid=each.pid, host=each._host)
+        yield _sample(path, no_time + values, labels)
     tables.write(message)
     yield message.SerializeToString()
+
+
+def _sample(path: Sequence[bytes], values: Sequence[int], labels: bytes) -> bytes:
+    """A profile with one sample. `path` has encoded ids, outermost first."""
+    values = [min(value, _LARGEST) for value in values] if max(values) > _LARGEST else values
+    sample = message_class("JoinedSample")(location_id=b"".join(path[::-1]), value=values)
+    profile = message_class("JoinedProfile")(sample=[sample.SerializeToString() + labels])
+    return bytes(profile.SerializeToString())
 
 
 class _Tables:
@@ -85,23 +103,23 @@ class _Tables:
         """A function, a line and a mapping."""
         self._locations: Numbers[tuple[int, ...]] = Numbers()
         """Lines, outermost first."""
-        self.stacks = CallTree[tuple[int, ...]]()
-        """Of locations."""
-        self._nodes_of = cache(self._merge_inlined)
+        self.stacks = CallTree[MachineFrame]()
+        self._nodes_of = cache(lambda tree: as_machine_frames(tree, self.stacks))
 
     def node_of(self, row: Row) -> int:
         return self._nodes_of(row._tree)[row._node]
 
-    def sample(self, row: Row, values: list[int], **labels: object) -> bytes:
-        locations = map(self._locations.__getitem__, self.stacks.path(self.node_of(row))[::-1])
-        sample = (message := profile_class()()).sample.add(
-            location_id=[number + 1 for number in locations],
-            value=[min(value, _LARGEST) for value in values],
-        )
+    def location_id(self, frames: MachineFrame) -> bytes:
+        """As a cell of a packed field."""
+        return encoded(self._locations[tuple(map(self._line, frames))] + 1)
+
+    def labels(self, **labels: object) -> bytes:
+        """A sample that has only these."""
+        sample = message_class("Sample")()
         for key, label in labels.items():
             if text := printable(str(label)):
                 sample.label.add(key=self.strings[key], str=self.strings[text])
-        return bytes(message.SerializeToString())
+        return bytes(sample.SerializeToString())
 
     def write(self, message: Any) -> None:
         strings, lines = self.strings, list(self._lines)
@@ -117,17 +135,6 @@ class _Tables:
             for function, line, _ in map(lines.__getitem__, reversed(parts)):
                 location.line.add(function_id=function + 1, line=line)
         message.string_table.extend(list(strings))
-
-    def _merge_inlined(self, tree: CallTree[Frame]) -> Mapping[int, int]:
-        stacks, line_of_frame = self.stacks, tree.by_frame(self._line)
-
-        def step(parent: int, node: int) -> int:
-            line = line_of_frame(node)
-            if is_inlined(tree, node):
-                return stacks.child(stacks.parents[parent], (*stacks.frames[parent], line))
-            return stacks.child(parent, (line,))
-
-        return tree.inherit(ROOT, step)
 
     def _line(self, frame: Frame) -> int:
         function = self._functions[name_of(frame), file_of(frame), line_of(frame.first_line)]

@@ -44,12 +44,20 @@ _MESSAGES = {
         "filename": (4, "int64"),
         "start_line": (5, "int64"),
     },
+    # The same on the wire as two of those, for parts that are encoded once and used often.
+    "JoinedProfile": {"sample": (2, "*bytes")},
+    "JoinedSample": {"location_id": (1, "bytes"), "value": (2, "*int64")},
 }
 
 
 @cache
-def profile_class() -> Any:
-    """The message class of `Profile`."""
+def message_class(name: str) -> Any:
+    """That of one of the messages above."""
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"{_PACKAGE}.{name}"))
+
+
+@cache
+def _pool() -> Any:
     file = descriptor_pb2.FileDescriptorProto(
         name="profile.proto", package=_PACKAGE, syntax="proto3"
     )
@@ -64,4 +72,4 @@ def profile_class() -> Any:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()  # the default one may hold another profile.proto
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{_PACKAGE}.Profile"))
+    return pool

@@ -3,6 +3,7 @@
 import marshal
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 
 from jitprof.analysis.options import Options
 from jitprof.errors import UsageError
@@ -11,8 +12,10 @@ from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame
 from jitprof.reports.exports.marks import TRAILER
 from jitprof.reports.exports.names import file_of, line_of, name_of
+from jitprof.reports.passes import as_calls
 
 _Key = tuple[str, int, str]
+_Call = tuple[_Key | None, _Key]
 _Row = tuple[int, int, float, float]
 _NO_FILE = "~"
 _MARSHAL_VERSION = 4  # which every Python since 3.4 reads
@@ -25,23 +28,20 @@ def export(profile: Profile, options: Options) -> bytes:
             " format, or add a line such as `# rate: 99 Hz` to the file"
         )
     profile = options.apply(profile)
-    tree = CallTree[_Key]()
-    nodes = profile._tree.rewrite(tree, _key)
+    calls, key_of = CallTree[_Call](), cache(_key)
+    nodes = as_calls(profile._tree, calls, key_of, lambda caller, frame: (caller, key_of(frame)))
     seconds = [(nodes[stack._node], stack.seconds) for stack in profile.stacks]
     samples = [(nodes[stack._node], stack.samples) for stack in profile.stacks]
 
-    def rows(key: Callable[[int], K | None]) -> dict[K, _Row]:
-        counts, times = tree.totals(samples, key), tree.self_and_total(seconds, key)
-        return {each: (count, count, *times[each]) for each, count in counts.items()}
-
-    def call(node: int) -> tuple[_Key, _Key] | None:
-        parent = tree.parents[node]
-        return (tree.frames[parent], tree.frames[node]) if parent else None
+    def rows(key: Callable[[_Call], K]) -> dict[K, _Row]:
+        counts, times = calls.totals(samples, key), calls.totals(seconds, key)
+        return {each: (int(n), int(n), *times[each]) for each, (_, n) in counts.items()}
 
     callers: defaultdict[_Key, dict[_Key, _Row]] = defaultdict(dict)
-    for (caller, callee), row in rows(call).items():
-        callers[callee][caller] = row
-    stats = {key: (*row, callers[key]) for key, row in rows(tree.frames.__getitem__).items()}
+    for (caller, callee), row in rows(lambda call: call).items():
+        if caller:
+            callers[callee][caller] = row
+    stats = {key: (*row, callers[key]) for key, row in rows(lambda call: call[1]).items()}
     # `Stats` refuses a table with no rows.
     empty = {(_NO_FILE, 0, "[no samples]"): (0, 0, 0.0, 0.0, dict[_Key, _Row]())}
     return marshal.dumps(stats or empty, _MARSHAL_VERSION) + TRAILER

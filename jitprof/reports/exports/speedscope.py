@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from jitprof.analysis.options import Options
 from jitprof.base import __version__
+from jitprof.base.numbering import Numbers
 from jitprof.errors import printable, warn_once
-from jitprof.model.call_tree import CallTree
+from jitprof.model.call_tree import CallTree, NodeColumn
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import Frame
 from jitprof.model.timeline import ThreadTimeline
 from jitprof.reports.exports.json_text import array_field, left_open, milliseconds
 from jitprof.reports.exports.limits import check_length, checked_sizes
 from jitprof.reports.exports.names import file_of, line_of, name_of, title_of
-from jitprof.reports.passes import Numbers
 from jitprof.reports.timelines import timelines
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
@@ -47,8 +47,9 @@ def export(profile: Profile, options: Options) -> bytes:
         for line in timelines(profile, options)
     ]
     threads.sort(key=lambda thread: -thread.busy_seconds)  # the first is the one that opens
-    distinct = (node for thread in threads for node in set(thread.nodes))
-    window = _window(threads, checked_sizes(tree, distinct, lambda digits: len(digits) + 1))
+    distinct = [node for thread in threads for node in set(thread.nodes)]
+    sizes = checked_sizes(tree, distinct, lambda digits: len(digits) + 1)
+    window = _window(threads, dict(zip(distinct, map(int, sizes), strict=True)))
     if window > 1:
         warn_once(
             f"to keep the file small enough for speedscope, equal stacks are merged within each "
@@ -70,7 +71,7 @@ def export(profile: Profile, options: Options) -> bytes:
     return out.getvalue()
 
 
-def _thread(line: ThreadTimeline, nodes: Mapping[int, int], has_processes: bool) -> _Thread:
+def _thread(line: ThreadTimeline, nodes: NodeColumn, has_processes: bool) -> _Thread:
     numbers = [nodes[stack._node] for stack in line.stacks]
     first = line.stacks[0]
     process = f"process {first.pid}, " if has_processes else ""

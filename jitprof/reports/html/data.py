@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jitprof.analysis.notes import notes_on
 from jitprof.analysis.options import Options
 from jitprof.analysis.sizes_over_time import sizes_over_time
+from jitprof.base.numbering import Numbers
 from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.model.profile import Profile
@@ -18,10 +19,9 @@ from jitprof.reports.html.lanes import Lanes
 from jitprof.reports.html.listings import functions_and_files
 from jitprof.reports.html.machine_code import MachineListings
 from jitprof.reports.html.memory import AllocationStacks, size_tracks
-from jitprof.reports.html.numbering import DepthFirst, FunctionsByName, PageFrame, Paths
+from jitprof.reports.html.numbering import FunctionsByName, PageFrame, Paths, backs
 from jitprof.reports.html.samples import PageStack, Samples, Spot
 from jitprof.reports.layout import with_unit
-from jitprof.reports.passes import Numbers
 from jitprof.reports.views.summary import clock_name
 
 
@@ -108,18 +108,22 @@ def _columns(
     others: Mapping[str, Sequence[int]],
 ) -> dict[str, "array[int]"]:
     """A field of a row becomes a column with a name such as "stackThread"."""
-    order = DepthFirst(paths.tree, (each.node for each in stacks))
-    columns = {
+    order = paths.tree.depth_first(each.node for each in stacks)
+    frames = paths.tree.distinct_frames
+    short = {
         **others,
-        **_fields("frame", PageFrame._fields, list(paths.frames)),
+        # The root's frame has the number 0, and is never shown.
+        **_fields("frame", PageFrame._fields, [*frames[:1], *frames]),
         **_fields("stack", PageStack._fields, stacks),
-        "stackNode": [order.number_of[each.node] for each in stacks],
         "spotStack": [each.stack for each in spots],
         "spotClaim": [each.claim for each in spots],
-        "nodeBack": order.backs,
-        "nodeFrame": [paths.tree.frames[node] or 0 for node in order.nodes],
     }
-    return {name: array("I", [x % 2**32 for x in cells]) for name, cells in columns.items()}
+    columns = {name: array("I", [x % 2**32 for x in cells]) for name, cells in short.items()}
+    return columns | {
+        "stackNode": order.leaves,
+        "nodeBack": backs(order),
+        "nodeFrame": order.numbers,
+    }
 
 
 def _fields(

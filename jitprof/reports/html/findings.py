@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jitprof.analysis.findings.collect import find_with_rows
-from jitprof.analysis.findings.evidence import Found
+from jitprof.analysis.findings.finding import Found
 from jitprof.analysis.places import place
+from jitprof.base.numbering import Numbers
 from jitprof.errors import printable
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import CodeSamples, Position
 from jitprof.model.stacks import Stack
 from jitprof.recording.compiles import Compile
 from jitprof.reports.html.numbering import FunctionsByName, Paths
-from jitprof.reports.passes import Numbers
 
 
 class Fix(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Any
 
 from jitprof.analysis.process_names import program_name, worker_name
 from jitprof.analysis.sizes_over_time import on_timeline
+from jitprof.base.numbering import Numbers
 from jitprof.errors import printable
 from jitprof.model.profile import Profile, Run
 from jitprof.model.stacks import ProcessKey, Stack
-from jitprof.reports.passes import Numbers
 from jitprof.reports.timelines import ThreadKey, thread_of, timeline_origin
 
 _MOST_LANES = 32

@@ -5,11 +5,11 @@ from typing import Any
 
 from jitprof.analysis.places import path_in_library, place
 from jitprof.analysis.source_text import SourceFile, Sources
+from jitprof.base.numbering import Numbers
 from jitprof.errors import printable
 from jitprof.model.profile import Profile
 from jitprof.model.stacks import FunctionKey
 from jitprof.reports.html.numbering import Paths
-from jitprof.reports.passes import Numbers
 
 _LONGEST_LISTING = 2000  # lines; of a longer function, only the sampled ones
 
@@ -18,7 +18,7 @@ def functions_and_files(profile: Profile, paths: Paths) -> dict[str, Any]:
     """The functions of `paths` and their source lines. Call it once `paths` is complete."""
     sources = Sources(profile)
     sampled: defaultdict[int, set[int]] = defaultdict(set)
-    for function, line, *_ in paths.frames:
+    for function, line, *_ in paths.tree.distinct_frames:
         sampled[function].update([line] if line else [])
     file_numbers: Numbers[str | None] = Numbers()
     texts: defaultdict[int, dict[int, str]] = defaultdict(dict)

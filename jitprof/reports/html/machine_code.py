@@ -13,7 +13,7 @@ from jitprof.reports.annotate.asm import annotated_codes
 from jitprof.reports.annotate.asm_rows import AnnotatedCode, Origin
 from jitprof.reports.annotate.asm_times import Part, Parts, times_by_code
 from jitprof.reports.html.listings import shown_line
-from jitprof.reports.html.numbering import DepthFirst, FunctionsByName, Paths
+from jitprof.reports.html.numbering import FunctionsByName, Paths, backs
 
 _MOST_CODES = 100
 
@@ -33,14 +33,14 @@ class MachineListings:
         annotated = annotated_codes(profile, hottest, abridged=True)
         self.codes = [self._code(*each) for each in annotated.items()]
 
-    def columns(self, positions: Sequence[Position]) -> dict[str, list[int]]:
+    def columns(self, positions: Sequence[Position]) -> dict[str, Sequence[int]]:
         """The tree, and the node of each spot's position."""
         tree, leaves = self._parts.tree, list(map(self._parts.node_of, positions))
-        order = DepthFirst(tree, leaves)
+        order = tree.depth_first(leaves)
         return {
-            "partBack": order.backs,
+            "partBack": backs(order),
             "partKey": [self._keys.get(tree.frames[node], 0) for node in order.nodes],
-            "spotPart": [order.number_of[node] for node in leaves],
+            "spotPart": order.leaves,
         }
 
     def _code(self, code: Code, annotated: AnnotatedCode) -> dict[str, Any]:

@@ -16,13 +16,13 @@ from jitprof.analysis.memory_sites import (
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.analysis.sizes_over_time import Sizes, on_timeline
+from jitprof.base.numbering import Numbers
 from jitprof.errors import printable
 from jitprof.model.profile import MemoryReading, Profile
 from jitprof.model.stacks import Frame, ProcessKey
 from jitprof.reports.html.lanes import Lanes
 from jitprof.reports.html.numbering import FunctionsByName, Paths
 from jitprof.reports.html.samples import PageStack
-from jitprof.reports.passes import Numbers
 
 _MOST_TRACKS = 32
 _MOST_BINS = 400  # of two or three pixels each

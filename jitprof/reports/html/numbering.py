@@ -1,13 +1,16 @@
 """The numbers by which the page refers to functions, frames and stacks."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from itertools import count
+from operator import sub
+from typing import NamedTuple
 
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.base.numbering import Numbers
+from jitprof.model.call_tree import CallTree, Layout
 from jitprof.model.stacks import Frame, FunctionKey, Row, function_key
-from jitprof.reports.passes import Numbers, depth_first
 from jitprof.reports.signatures import SignedFrame, SignedTree
 
 
@@ -28,10 +31,8 @@ class Paths:
     def __init__(self) -> None:
         self.functions: Numbers[FunctionKey] = Numbers()
         self.signatures: Numbers[str | None] = Numbers({None: 0})
-        self.frames: Numbers[PageFrame] = Numbers()
-        self.tree = CallTree[int]()
-        """Of numbers in `frames`."""
-        self._nodes_of = cache(lambda tree: tree.rewrite(self.tree, self._number))
+        self.tree = CallTree[PageFrame]()
+        self._nodes_of = cache(lambda tree: tree.rewrite(self.tree, self._page_frame))
 
     def node_of(self, row: Row) -> int:
         """The node of `tree` for a row's stack."""
@@ -43,21 +44,16 @@ class Paths:
             return self.node_of(row)
         return int(self._nodes_of(signed)[signed.node_of(row._node, place)])
 
-    def _number(self, either: Frame | SignedFrame) -> int:
+    def _page_frame(self, either: Frame | SignedFrame) -> PageFrame:
         frame, own, host = either if isinstance(either, SignedFrame) else (either, None, None)
         function, line = self.functions[function_key(frame)], max(frame.line or 0, 0)
         signature = self.signatures[host]
-        return self.frames[PageFrame(function, line, frame.inlined, signature, own != host)]
+        return PageFrame(function, line, frame.inlined, signature, own != host)
 
 
-class DepthFirst:
-    """The nodes on some paths of a tree, numbered from the root, 0, as nodes.js reads them."""
-
-    def __init__(self, tree: CallTree[Any], leaves: Iterable[int]) -> None:
-        self.nodes = [ROOT, *depth_first(tree, leaves, order=int)]
-        self.number_of = {node: at for at, node in enumerate(self.nodes)}
-        self.backs = [at - self.number_of[tree.parents[x]] for at, x in enumerate(self.nodes)]
-        """How far back each one's parent is."""
+def backs(order: Layout) -> "array[int]":
+    """How far back each node's parent is, as nodes.js reads it."""
+    return array("I", map(sub, count(), order.parents))
 
 
 class FunctionsByName:

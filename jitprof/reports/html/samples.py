@@ -13,6 +13,7 @@ from typing import NamedTuple
 from jitprof.analysis.options import Options
 from jitprof.analysis.running import OVERHEADS, overhead_of
 from jitprof.analysis.states import seconds_by_state
+from jitprof.base.numbering import Numbers
 from jitprof.errors import printable
 from jitprof.model.profile import Profile
 from jitprof.model.sampled_code import Position
@@ -20,7 +21,6 @@ from jitprof.model.stacks import Stack
 from jitprof.model.timeline import ThreadTimeline
 from jitprof.reports.html.lanes import Lanes
 from jitprof.reports.html.numbering import Paths
-from jitprof.reports.passes import Numbers
 from jitprof.reports.signatures import SignedTree
 from jitprof.reports.timelines import thread_of, untimed_stacks
 

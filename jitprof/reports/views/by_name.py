@@ -4,30 +4,17 @@ A view is a pure function from a profile to a frozen dataclass that can draw its
 that dataclass are the view's JSON, so they are a promise: see docs/commands.md.
 """
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from importlib import import_module
 from typing import Any, Protocol, TextIO
 
-from rich.console import Console
 from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.base.margins import Margins
 from jitprof.model.profile import Profile, Unit
 from jitprof.reports.layout import BARS_IN_ASCII
-from jitprof.reports.views.callers import callers
-from jitprof.reports.views.compile import compiles
-from jitprof.reports.views.findings import findings
-from jitprof.reports.views.flat import flat
-from jitprof.reports.views.lines import lines
-from jitprof.reports.views.memory import memory
-from jitprof.reports.views.parallel import parallel
-from jitprof.reports.views.processes import processes
-from jitprof.reports.views.summary import summary
-from jitprof.reports.views.threads import threads
-from jitprof.reports.views.tree import tree
-from jitprof.reports.views.virtual import virtual
 
 _JSON_VERSION = 1
 
@@ -37,25 +24,35 @@ class Report(Protocol):
         """The lines to show. With no `width`, no name is cut."""
 
 
-VIEWS: dict[str, Callable[[Profile, Options], Report]] = {
-    "summary": summary,
-    "flat": flat,
-    "tree": tree,
-    "callers": callers,
-    "compile": compiles,
-    "findings": findings,
-    "parallel": parallel,
-    "threads": threads,
-    "processes": processes,
-    "lines": lines,
-    "virtual": virtual,
-    "memory": memory,
-}
+View = Callable[[Profile, Options], Report]
+
+
+def _imported_on_use(name: str) -> View:
+    """Each is the function of its name in the module of its name, and some are slow to import."""
+
+    def view(profile: Profile, options: Options) -> Report:
+        module = import_module(f"{__package__}.{name}")
+        report: Report = getattr(module, _FUNCTIONS.get(name, name))(profile, options)
+        return report
+
+    return view
+
+
+_FUNCTIONS = {"compile": "compiles"}
+_NAMES = (
+    *("summary", "flat", "tree", "callers", "compile", "findings"),
+    *("parallel", "threads", "processes", "lines", "virtual", "memory"),
+)
+VIEWS = {name: _imported_on_use(name) for name in _NAMES}
 
 
 def write_text(report: Report, stream: TextIO) -> None:
     """Draw a report: in colour and cut to its width for a terminal, plain and whole otherwise."""
-    console = Console(file=stream) if stream.isatty() else None
+    console = None
+    if stream.isatty():
+        from rich.console import Console  # slow to import
+
+        console = Console(file=stream)
     has_bars = (getattr(stream, "encoding", None) or "utf").lower().startswith("utf")
     for line in report.draw(console.width if console else None):
         if not has_bars:
@@ -68,6 +65,7 @@ def write_text(report: Report, stream: TextIO) -> None:
 
 def write_json(view: str, report: Any, stream: TextIO, unit: Unit = "seconds") -> None:
     """Write the fields of a dataclass. With counts, "count" replaces "seconds" in every key."""
+    import json
 
     def as_object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
         return {

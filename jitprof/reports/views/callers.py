@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 from rich.text import Text
@@ -11,9 +11,11 @@ from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.base.variants import names_meant
 from jitprof.errors import UsageError
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Profile
-from jitprof.model.stacks import FunctionKey, Kind, function_key
+from jitprof.model.stacks import Frame, FunctionKey, Kind, function_key
 from jitprof.reports.layout import coloured, text
+from jitprof.reports.passes import as_calls
 from jitprof.reports.shares import (
     TimedFunction,
     TimeRow,
@@ -29,7 +31,8 @@ from jitprof.reports.views.flat import NAME_COLUMNS, name_cells, ranked
 _USUAL_FUNCTIONS = 10
 _SMALLEST_USUAL_SHARE = 0.01  # Of the callee's time.
 
-_CallSites = defaultdict[FunctionKey, dict[tuple[FunctionKey, int | None], Times]]
+_Site = tuple[FunctionKey, int | None]
+_CallSites = defaultdict[FunctionKey, dict[_Site, Times]]
 """For each function, its times by the function and the line that called it."""
 
 
@@ -86,7 +89,7 @@ def callers(profile: Profile, options: Options) -> Callers:
         names = names_matching(options.function, [each.name for each in functions], hint)
         functions = [each for each in functions if each.name in names]
     shown = functions[: options.rows(_USUAL_FUNCTIONS)]
-    sites = _call_sites(profile, weights)
+    sites = _call_sites(profile, weights, set(map(_key_of, shown)))
     least_share = _SMALLEST_USUAL_SHARE if options.abridged and options.function is None else 0
     callees = [_with_callers(function, sites, least_share) for function in shown]
     return Callers(callees, len(functions) - len(shown), **base_of(profile))
@@ -101,25 +104,28 @@ def names_matching(wanted: str, names: Sequence[str], hint: str) -> set[str]:
     raise UsageError(f"no sampled function is called {wanted}; {hint}")
 
 
-def _call_sites(profile: Profile, weights: Weights) -> _CallSites:
-    tree, key_of = profile._tree, profile._tree.by_frame(function_key)
+def _call_sites(profile: Profile, weights: Weights, callees: Container[FunctionKey]) -> _CallSites:
+    calls = CallTree[tuple[FunctionKey, _Site] | None]()
 
-    def call(node: int) -> tuple[FunctionKey, FunctionKey, int | None] | None:
-        parent = tree.parents[node]
-        return (key_of(node), key_of(parent), tree.frames[parent].line) if parent else None
+    def call(caller: _Site | None, frame: Frame) -> tuple[FunctionKey, _Site] | None:
+        return (callee, caller) if caller and (callee := function_key(frame)) in callees else None
 
+    nodes = as_calls(profile._tree, calls, lambda frame: (function_key(frame), frame.line), call)
     sites: _CallSites = defaultdict(dict)
-    for (callee, caller, line), times in weights.times(tree, call).items():
-        sites[callee][caller, line] = times
+    for (callee, site), times in weights.moved(nodes).times(calls, lambda key: key).items():
+        sites[callee][site] = times
     return sites
 
 
+def _key_of(function: TimedFunction) -> FunctionKey:
+    return FunctionKey(*astuple(function)[: len(FunctionKey._fields)])
+
+
 def _with_callers(function: TimedFunction, sites: _CallSites, least_share: float) -> Callee:
-    fields = astuple(function)
     found = [
         Caller(*by, line, times.total_seconds, times.run_total_seconds)
-        for (by, line), times in sites[FunctionKey(*fields[: len(FunctionKey._fields)])].items()
+        for (by, line), times in sites[_key_of(function)].items()
         if times.total_seconds >= least_share * function.total_seconds
     ]
     found.sort(key=lambda caller: -caller.seconds)
-    return Callee(*fields, callers=found)  # type: ignore[misc]
+    return Callee(*astuple(function), callers=found)  # type: ignore[misc]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from jitprof.analysis.findings.collect import find_all
-from jitprof.analysis.findings.evidence import Finding
+from jitprof.analysis.findings.finding import Finding
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
 from jitprof.model.profile import Profile

@@ -39,7 +39,7 @@ def flat(profile: Profile, options: Options) -> Flat:
 
 def ranked(profile: Profile, weights: Weights) -> list[TimedFunction]:
     """The functions at some nodes of `profile`'s tree, by self time."""
-    times = weights.times(profile._tree, profile._tree.by_frame(function_key))
+    times = weights.times(profile._tree, function_key)
     functions = [TimedFunction(*key, *seconds) for key, seconds in times.items()]
     return sorted(functions, key=lambda each: largest_first(each.self_seconds, each.total_seconds))
 

@@ -7,10 +7,11 @@ from rich.text import Text
 
 from jitprof.analysis.options import Options
 from jitprof.analysis.places import place
+from jitprof.model.call_tree import CallTree
 from jitprof.model.profile import Profile
-from jitprof.model.stacks import FunctionKey, function_key
+from jitprof.model.stacks import Frame, FunctionKey, function_key
 from jitprof.reports.layout import text
-from jitprof.reports.passes import largest_first
+from jitprof.reports.passes import as_calls, largest_first
 from jitprof.reports.shares import TimedFunction, WithShares, base_of, weights_of
 from jitprof.reports.tables import USUAL_ROWS, omission
 from jitprof.reports.views.flat import function_table, name_cells
@@ -20,6 +21,9 @@ from jitprof.reports.views.flat import function_table, name_cells
 class CallingLine:
     file: str | None
     line: int | None
+
+
+_Site = tuple[FunctionKey, int | None, CallingLine | None]
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,15 @@ class Lines(WithShares):
 
 
 def lines(profile: Profile, options: Options) -> Lines:
-    tree, is_entry = profile._tree, options.libraries(profile).is_entry
-    key_of = tree.by_frame(function_key)
+    sites, is_entry = CallTree[_Site](), options.libraries(profile).is_entry
 
-    def site(node: int) -> tuple[FunctionKey, int | None, CallingLine | None]:
-        line, caller = tree.frames[node].line, tree.frames[tree.parents[node]]
-        is_called = line is None and is_entry(node)
-        return key_of(node), line, CallingLine(caller.file, caller.line) if is_called else None
+    def site(caller: Frame | None, frame: Frame) -> _Site:
+        is_called = frame.line is None and is_entry(caller, frame)
+        called_from = CallingLine(caller.file, caller.line) if caller and is_called else None
+        return function_key(frame), frame.line, called_from
 
-    times = weights_of(profile, options).times(tree, site)
+    nodes = as_calls(profile._tree, sites, lambda frame: frame, site)
+    times = weights_of(profile, options).moved(nodes).times(sites, lambda key: key)
     found = [Line(*key, *seconds, line, caller) for (key, line, caller), seconds in times.items()]
     found.sort(key=lambda line: largest_first(line.self_seconds, line.total_seconds))
     shown = found[: options.rows(USUAL_ROWS)]

@@ -209,10 +209,8 @@ def memory(profile: Profile, options: Options) -> Memory:
     )
 
 
-def peak_of(profile: Profile, options: Options) -> Peak | None:
-    """None unless allocations were sampled."""
-    if not any(run.has_memory for run in profile._runs):
-        return None
+def peak_of(profile: Profile, options: Options) -> Peak:
+    """For a profile in which allocations were sampled."""
     peak_bytes = sum(each.peak_bytes for each in profile.allocations)
     least = 0 if options.limit else _SMALLEST_USUAL_SHARE * peak_bytes
     holders, overheads = [], dict.fromkeys((COMPILING, IMPORTING), 0)

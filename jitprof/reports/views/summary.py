@@ -5,28 +5,32 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from jitprof.analysis.children import children_seconds
 from jitprof.analysis.compiles import is_own_recompile
-from jitprof.analysis.findings.evidence import LEAST_SHARE, Finding, busy_stacks
+from jitprof.analysis.findings.finding import LEAST_SHARE, Finding
 from jitprof.analysis.notes import notes_on, overflowed_samples
 from jitprof.analysis.options import Options
-from jitprof.analysis.running import running
+from jitprof.analysis.running import busy_stacks, running
 from jitprof.analysis.states import seconds_by_state
 from jitprof.base.wording import counted
 from jitprof.errors import printable
 from jitprof.loading.foreign.imported import AUSTIN, FOLDED, FOREIGN, GAPS, VMPROF, is_imported
 from jitprof.model.profile import Profile, Run
 from jitprof.model.sampled_code import Code
+from jitprof.model.stacks import WAITING_STATES
 from jitprof.reports.layout import amount, coloured, cut, shell_word, text
 from jitprof.reports.shares import TimedFunction, WithShares, base_of, weights_of
 from jitprof.reports.tables import Column, numeric_columns, table
 from jitprof.reports.views.findings import draw_findings, findings
 from jitprof.reports.views.flat import function_table, ranked
-from jitprof.reports.views.memory import Peak, peak_of
 from jitprof.reports.views.virtual import VirtualFunction, virtual_functions, virtual_table
+
+if TYPE_CHECKING:
+    from jitprof.reports.views.memory import Peak
 
 _SCREEN_WIDTH = 80
 _SCREEN_LINES = 23  # The prompt takes the last of 24.
@@ -82,7 +86,7 @@ class Summary(WithShares):
     omitted_findings: int
     selection: Sequence[str]
     """The flags that chose a part of the recordings."""
-    memory: Peak | None
+    memory: "Peak | None"
     only_machine_code: bool
     """Whether the hottest generated code has instructions to show, but no lines."""
     _is_partial: bool
@@ -209,7 +213,7 @@ def summary(profile: Profile, options: Options) -> Summary:
     base, run = base_of(profile), running(profile)
     states = seconds_by_state(run.stacks)
     notes = notes_on(profile, includes_lost=False)  # they have a line of their own
-    virtual = virtual_functions(profile)
+    virtual, waits = virtual_functions(profile), WAITING_STATES if profile._has_waits else ()
     room = _SCREEN_LINES - _FIXED_LINES - len(states) - len(_note_lines(notes))
     listed = virtual[: options.limit or _virtual_rows(room)]
     if listed:
@@ -240,12 +244,10 @@ def summary(profile: Profile, options: Options) -> Summary:
         findings=found.findings,
         omitted_findings=found.omitted,
         selection=list(profile._selection.flags()) if profile._selection else [],
-        memory=peak_of(profile, options),
+        memory=_peak(profile, options),
         only_machine_code=_has_only_machine_code(profile),
         _is_partial=profile._is_partial,
-        _waiting_threads=len(
-            {(x._process, x.thread_id) for x in run.stacks if profile._is_wait(x)}
-        ),
+        _waiting_threads=len({(x._process, x.thread_id) for x in run.stacks if x.state in waits}),
     )
 
 
@@ -256,12 +258,20 @@ def clock_name(runs: Sequence[Recording | Run]) -> str:
     return "thread time" if any(run.mode == "wall" for run in runs) else "CPU time"
 
 
+def _peak(profile: Profile, options: Options) -> "Peak | None":
+    if not any(run.has_memory for run in profile._runs):
+        return None
+    from jitprof.reports.views.memory import peak_of  # slow to import
+
+    return peak_of(profile, options)
+
+
 def _has_only_machine_code(profile: Profile) -> bool:
     seconds: defaultdict[Code, float] = defaultdict(float)
     for each in profile._code_samples:
         if each.is_interrupted:
             seconds[each.place.code] += each.seconds
-    run_seconds = sum(each.seconds for each in busy_stacks(profile))
+    run_seconds = sum(each.seconds for each in busy_stacks(profile)) if seconds else 0.0
     hottest = max(seconds, key=seconds.__getitem__, default=None)
     if hottest is None or seconds[hottest] < LEAST_SHARE * run_seconds:
         return False
@@ -275,11 +285,11 @@ def _rate_reached(profile: Profile) -> float:
     if own_runs and len(own_runs) < len(profile._runs):  # count jitprof's own clocks only
         own = {run.process for run in own_runs}
         profile = Profile(tuple(each for each in profile.stacks if each._process in own), own_runs)
-    running = [stack for stack in profile.stacks if not profile._is_wait(stack)]
-    seconds = sum(stack.seconds for stack in running) + profile.unsampled_seconds
+    running = profile._on_processor
+    seconds = sum(map(attrgetter("seconds"), running)) + profile.unsampled_seconds
     if profile._has_waits:  # wall-mode samples also cover time spent waiting for a processor
         seconds = min(seconds, sum(run.cpu_seconds for run in profile._runs))
-    return sum(stack.samples for stack in running) / seconds if seconds else 0.0
+    return sum(map(attrgetter("samples"), running)) / seconds if seconds else 0.0
 
 
 def _own_recompile_seconds(profile: Profile) -> float:

@@ -3,17 +3,20 @@
 Stacks can be thousands deep, so the result is a flat list with depths.
 """
 
-from collections.abc import Iterator, Sequence
+import heapq
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from rich.text import Text
 
 from jitprof.analysis.options import Options
-from jitprof.model.call_tree import ROOT, CallTree
+from jitprof.model.call_tree import Base, CallTree, NodeColumn
 from jitprof.model.profile import Profile
-from jitprof.model.stacks import FunctionKey, function_key
+from jitprof.model.stacks import Frame, FunctionKey, function_key
 from jitprof.reports.layout import text
-from jitprof.reports.passes import depth_first
 from jitprof.reports.shares import TimedFunction, TimeRow, WithShares, base_of, weights_of
 from jitprof.reports.tables import omission
 from jitprof.reports.views.flat import NAME_COLUMNS, name_cells
@@ -21,6 +24,8 @@ from jitprof.reports.views.flat import NAME_COLUMNS, name_cells
 _SMALLEST_USUAL_SHARE = 0.005
 # Deeper rows start again from the left, after their depth, to leave room for their names.
 _INDENT_LEVELS = 16
+
+_Caller = FunctionKey | None
 
 
 @dataclass(frozen=True)
@@ -53,31 +58,45 @@ class Tree(WithShares):
 
 
 def tree(profile: Profile, options: Options) -> Tree:
-    shown = nodes = list(_nodes(profile, options))
-    base = base_of(profile)
+    functions, base = CallTree[FunctionKey](), base_of(profile)
+    weights = weights_of(profile, options).moved(_as_functions(profile, functions, options.folded))
+    every = [*weights.running, *weights.apart]
+    totals, run_totals = map(functions.subtree_totals, (every, weights.running))
+    shown = nodes = functions.depth_first([node for node, _ in every], lambda x: -totals[x]).nodes[
+        1:
+    ]
     if options.limit is not None:
-        # The sort is stable and no node outweighs its parent, so every node keeps its path.
-        heaviest = sorted(range(len(nodes)), key=lambda index: -nodes[index].total_seconds)
-        shown = [nodes[index] for index in sorted(heaviest[: options.limit])]
+        # The choice is stable and no node outweighs its parent, so every node keeps its path.
+        heaviest = set(heapq.nlargest(options.limit, nodes, key=totals.__getitem__))
+        shown = array("I", filter(heaviest.__contains__, nodes))
     elif options.abridged:
         least = _SMALLEST_USUAL_SHARE * base["run_seconds"]
-        shown = [node for node in nodes if node.total_seconds >= least]
-    return Tree(shown, len(nodes) - len(shown), **base)
+        shown = array("I", [node for node in nodes if totals[node] >= least])
+    own, run_own = _sums(every), _sums(weights.running)
+    rows = [
+        Node(*functions.frames[x], own[x], totals[x], run_own[x], run_totals[x], int(depth) - 1)
+        for x, depth in zip(shown, functions.path_sums(shown, lambda _: 1), strict=True)
+    ]
+    return Tree(rows, len(nodes) - len(shown), **base)
 
 
-def _nodes(profile: Profile, options: Options) -> Iterator[Node]:
-    """The tree of functions, in which calls from different lines are one node."""
-    functions, key_of = CallTree[FunctionKey](), profile._tree.by_frame(function_key)
+def _as_functions(profile: Profile, into: CallTree[FunctionKey], is_folded: bool) -> NodeColumn:
+    """Calls from different lines are one node. If folded, so is a function that calls itself."""
+    if not is_folded:
+        return profile._tree.rewrite(into, function_key)
+    key_of = cache(function_key)
 
-    def step(parent: int, node: int) -> int:
-        is_recursion = options.folded and functions.frames[parent] == key_of(node)
-        return parent if is_recursion else functions.child(parent, key_of(node))
+    def step(caller: _Caller, frame: Frame) -> tuple[_Caller, Base, Sequence[FunctionKey]]:
+        return (key := key_of(frame)), Base.CALLER, () if key == caller else (key,)
 
-    weights = weights_of(profile, options).moved(profile._tree.inherit(ROOT, step).__getitem__)
-    times = weights.times(functions, int)
-    depths = functions.inherit(-1, lambda depth, _: depth + 1)
-    for node in depth_first(functions, times, lambda node: -times[node].total_seconds):
-        yield Node(*functions.frames[node], *times[node], depths[node])
+    return profile._tree.transduce(into, None, step).nodes
+
+
+def _sums(weights: Iterable[tuple[int, float]]) -> defaultdict[int, float]:
+    sums = defaultdict[int, float](float)
+    for node, seconds in weights:
+        sums[node] += seconds
+    return sums
 
 
 def _indent(depth: int) -> str:

@@ -62,7 +62,7 @@ def virtual_functions(profile: Profile) -> Sequence[VirtualFunction]:
             rows[stack.state].append((stack, node, stack.seconds))
     by_state: defaultdict[FunctionKey, dict[str, Times]] = defaultdict(dict)
     for state, in_state in rows.items():
-        times = Weights.of(in_state).times(virtual_tree, virtual_tree.frames.__getitem__)
+        times = Weights.of(in_state).times(virtual_tree, lambda key: key)
         for key, its in times.items():
             by_state[key][state] = its
     functions = [_function(key, states) for key, states in by_state.items()]
