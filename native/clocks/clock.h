@@ -17,6 +17,9 @@ void jp_clock_stop(void);
 /* Covers the threads that have started since the last call. */
 void jp_clock_refresh(bool is_sure_of_change);
 
+/* Whether a refresh can wait until jp_long_sleep_interrupt is called, as it is for a new thread. */
+bool jp_clock_is_steady(void);
+
 /* Keeps the clocks from aliasing with periodic work. Call it every few ms, before a refresh. */
 void jp_clock_jitter(void);
 

@@ -54,6 +54,7 @@ static struct {
     uint32_t kinds;        /* the JP_USED_* flags so far */
     int load_average;      /* the descriptor of that file, if the worker has a table of its own */
     uint32_t newest_thread, skips_left; /* by which a refresh skips listing the threads */
+    uint32_t starts_listed;             /* the count of thread starts at the last listing */
     size_t events_left;                 /* how many more perf events it may open */
     size_t next_to_check;               /* threads are checked for a blocked signal in turn */
     bool has_safe_timers, uses_sampler_thread;
@@ -234,6 +235,7 @@ static void sync_clocks(jp_buffer wanted) {
 
 static int refresh(void) {
     jp_buffer threads = {0};
+    clocks.starts_listed = jp_signal_stacks_start_count();
     int error = jp_os_list_numbered("/proc/self/task", add_thread, &threads);
     if (error || threads.failed) {
         jp_buffer_free(&threads);
@@ -312,12 +314,21 @@ void jp_clock_refresh(bool is_sure_of_change) {
         /* An id is given out a moment before its thread is listed, so list next time too. */
         clocks.skips_left = 0;
         refresh();
-    } else if (is_sure_of_change || newest < jp_own_id(JP_WORKER) || clocks.skips_left-- == 0) {
+    } else if (is_sure_of_change || clocks.starts_listed != jp_signal_stacks_start_count() ||
+               newest < jp_own_id(JP_WORKER) || clocks.skips_left-- == 0) {
         clocks.skips_left = MOST_SKIPS;
         refresh();
     }
     clocks.newest_thread = newest;
     review_clocks();
+}
+
+bool jp_clock_is_steady(void) {
+    JP_FOR_EACH(thread_clock, clock, &clocks.threads)
+        if (clock->tries_left || (!clock->kind && !clock->lacks_room))
+            return false;
+    return !clocks.uses_sampler_thread && jp_signal_stacks_see_starts() &&
+           clocks.starts_listed == jp_signal_stacks_start_count();
 }
 
 void jp_clock_jitter(void) {

@@ -181,6 +181,10 @@ void jp_clock_refresh(bool is_sure_of_change) {
     refresh();
 }
 
+bool jp_clock_is_steady(void) {
+    return false;
+}
+
 /* There is nothing to do: each of the sampler's sleeps has a random length. */
 void jp_clock_jitter(void) {
 }

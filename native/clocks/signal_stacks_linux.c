@@ -14,6 +14,7 @@
 #include "os/other_threads_linux.h"
 #include "os/signals_linux.h"
 #include "patch/interpose_linux.h"
+#include "sampling/long_sleep.h"
 
 /* A signal's frame and our handler's. */
 #ifdef JP_ON_X86_64
@@ -32,6 +33,9 @@ enum {
 static _Atomic bool is_open; /* orders nothing */
 
 JP_ZERO_ON_FORK(is_open);
+
+static _Atomic enum jp_interposed outcome = JP_INTERPOSED_SO_FAR; /* set under JP_LOCK_CONTROL */
+static _Atomic uint32_t start_count;
 
 /* What the program has set, while one of ours stands in for it, and the start of ours. */
 static JP_THREAD_LOCAL stack_t programs_stack;
@@ -126,6 +130,8 @@ JP_NOINLINE static thread_start prepare_thread(struct pending_start *given) {
     thread_start start = given->start;
     atomic_store(&given->is_taken, false);
     stand_in_if_needed(start.size);
+    atomic_fetch_add(&start_count, 1);
+    jp_long_sleep_interrupt();
     errno = 0;
     return start;
 }
@@ -161,11 +167,18 @@ static int hooked_pthread_create(pthread_t *thread, const pthread_attr_t *attrib
 }
 
 void jp_signal_stacks_open(void) {
-    static enum jp_interposed outcome = JP_INTERPOSED_SO_FAR; /* under JP_LOCK_CONTROL */
     if (outcome == JP_INTERPOSED_SO_FAR)
         outcome = jp_interpose(hooks, JP_COUNT(hooks));
     atomic_store(&is_open, true);
     stand_in_if_needed(JP_LARGE_SIGNAL_STACK);
+}
+
+bool jp_signal_stacks_see_starts(void) {
+    return outcome != JP_NOT_INTERPOSED;
+}
+
+uint32_t jp_signal_stacks_start_count(void) {
+    return atomic_load(&start_count);
 }
 
 void jp_signal_stacks_close(void) {

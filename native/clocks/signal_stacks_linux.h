@@ -14,6 +14,11 @@
 void jp_signal_stacks_open(void);
 void jp_signal_stacks_close(void);
 
+/* Whether threads from `pthread_create` are counted as they start, and how many have been. Each
+ * also interrupts a long sleep of the worker's. */
+bool jp_signal_stacks_see_starts(void);
+uint32_t jp_signal_stacks_start_count(void);
+
 /* Gives one to any other thread, from its first signal on. For that signal's handler. */
 void jp_signal_stacks_adopt(ucontext_t *context, jp_thread_slot *slot);
 

@@ -15,11 +15,17 @@
 #include "recorder/blocked_threads.h"
 #include "registry/registry.h"
 #include "sampling/code_source.h"
+#include "sampling/long_sleep.h"
 
 enum {
     ROUND_NS = 10000000, /* how long a new thread may go unsampled */
-    /* These tasks grow with the threads, so each may have 1/N of the time.
-     */
+    LONG_ROUND_NS = 64000000,
+    LONG_ROUND_PERIODS = 64, /* after which a clock needs its jitter */
+    /* Rounds for new threads may have 1/N of the time, and so much more in a burst. */
+    NEW_THREADS_SHARE = 25,
+    NEW_THREADS_CREDIT_NS = 100000000,
+    LONGEST_THREAD_DELAY_NS = 50000000,
+    /* These tasks grow with the threads, so each may have 1/N of the time. */
     LISTING_SHARE = 200,
     INSPECTING_SHARE = 200,
     JITTER_SHARE = 50,
@@ -42,6 +48,7 @@ static struct {
     bool has_sampler, has_clocks; /* whether these are open */
     bool inspects;                /* blocked threads can be inspected */
     bool inspects_each_round;     /* a dump waits for them, so there is no backing off */
+    bool is_sure_of_threads;      /* this round is for a new one */
     uint64_t cpu_counted;         /* the program's CPU time that the sinks have been told of */
 } worker;
 
@@ -113,7 +120,7 @@ static uint64_t time_left(void) {
 }
 
 static void refresh_clocks(void) {
-    jp_clock_refresh(atomic_exchange(&worker.has_new_thread, false));
+    jp_clock_refresh(worker.is_sure_of_threads);
 }
 
 static void inspect_threads(void) {
@@ -121,31 +128,99 @@ static void inspect_threads(void) {
         jp_sink_inspect(sink);
 }
 
+static uint64_t lesser(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+/* Lengths are random, so that rounds cannot alias with a program's periodic waits. */
+static uint64_t random_length(uint64_t mean, uint64_t now) {
+    return mean / 2 + jp_mix(now) % mean;
+}
+
+static bool tracks_memory(void) {
+    jp_sink *sink = worker.sinks;
+    while (sink && !sink->totals)
+        sink = sink->next;
+    return sink != NULL;
+}
+
+/* 0 unless a round that long would only delay the encoding of samples. */
+static uint64_t long_round_ns(uint64_t now) {
+    if (!worker.has_clocks || worker.inspects || tracks_memory() || !jp_clock_is_steady())
+        return 0;
+    uint64_t length = random_length(LONG_ROUND_NS, now);
+    for (jp_sink *sink = worker.sinks; sink; sink = sink->next) {
+        uint64_t elapsed = jp_sink_elapsed_ns(sink);
+        if (elapsed >= sink->next_flush)
+            return 0;
+        length = lesser(length, sink->next_flush - elapsed);
+        length = lesser(length, LONG_ROUND_PERIODS * sink->encoder.period_ns);
+    }
+    return length > ROUND_NS ? length : 0;
+}
+
+typedef struct { /* monotonic times */
+    uint64_t round_end, next_jitter, next_listing, next_inspection, next_for_threads;
+} schedule;
+
+/* Until a round is due, or the worker is woken. That does not move `round_end`. */
+static void await_round(schedule *plan, uint64_t left) {
+    uint64_t now = jp_os_monotonic_ns();
+    bool has_thread = atomic_load(&worker.has_new_thread), has_ended = now >= plan->round_end;
+    uint64_t long_round = has_ended && !has_thread ? long_round_ns(now) : 0;
+    if (long_round && jp_long_sleep_begin()) {
+        jp_own_sleep(JP_WORKER, lesser(left, long_round));
+        jp_long_sleep_end();
+        return;
+    }
+    if (has_ended)
+        plan->round_end = now + random_length(ROUND_NS, now);
+    uint64_t end = now + lesser(left, plan->round_end - now);
+    if (!has_thread)
+        jp_own_sleep(JP_WORKER, end - now);
+    /* So a stream of short threads costs little. */
+    end = lesser(end, plan->next_for_threads);
+    while (atomic_load(&worker.has_new_thread) && atomic_load(&worker.request) == KEEP_GOING &&
+           (now = jp_os_monotonic_ns()) < end) {
+        jp_own_sleep(JP_WORKER, end - now);
+        if (tracks_memory()) /* it may have been woken to make room for allocations */
+            return;
+    }
+}
+
+static void run_round(schedule *plan) {
+    uint64_t now = jp_os_monotonic_ns();
+    bool has_new_thread =
+        now >= plan->next_for_threads && atomic_exchange(&worker.has_new_thread, false);
+    uint64_t cpu_before = has_new_thread ? jp_os_thread_cpu_ns() : 0;
+    worker.is_sure_of_threads = has_new_thread;
+    if (worker.has_clocks && now >= plan->next_jitter)
+        plan->next_jitter = now + backoff_after(jp_clock_jitter, JITTER_SHARE);
+    if (worker.has_clocks && (has_new_thread || now >= plan->next_listing))
+        plan->next_listing = now + backoff_after(refresh_clocks, LISTING_SHARE);
+    if (worker.inspects &&
+        (worker.inspects_each_round || (now >= plan->next_inspection && now >= plan->round_end)))
+        plan->next_inspection = now + backoff_after(inspect_threads, INSPECTING_SHARE);
+    jp_sampler_add_slots(jp_clock_thread_count());
+    jp_libraries_refresh();
+    jp_code_sources_notify(JP_EACH_ROUND);
+    collect();
+    flush(atomic_exchange(&worker.wants_flush, false));
+    if (has_new_thread) {
+        uint64_t unused = now - lesser(now, plan->next_for_threads);
+        plan->next_for_threads =
+            now - lesser(unused, NEW_THREADS_CREDIT_NS) +
+            jp_os_backoff_ns(cpu_before, NEW_THREADS_SHARE, LONGEST_THREAD_DELAY_NS);
+    }
+}
+
 /* Until there is a request, or a sink is to end. */
 static void run_rounds(void) {
-    uint64_t next_jitter = 0, next_listing = 0, next_inspection = 0, round_end = 0;
+    schedule plan = {0};
     for (uint64_t left; (left = time_left()) && atomic_load(&worker.request) == KEEP_GOING;) {
-        /* Rounds of random length cannot alias with a program's periodic waits. A new thread wakes
-         * the worker early, but does not move the end of the round. */
-        uint64_t now = jp_os_monotonic_ns();
-        if (now >= round_end)
-            round_end = now + ROUND_NS / 2 + jp_mix(now) % ROUND_NS;
-        jp_own_sleep(JP_WORKER, left < round_end - now ? left : round_end - now);
-        if (atomic_load(&worker.request) != KEEP_GOING || !time_left())
-            return;
-        now = jp_os_monotonic_ns();
-        if (worker.has_clocks && now >= next_jitter)
-            next_jitter = now + backoff_after(jp_clock_jitter, JITTER_SHARE);
-        if (worker.has_clocks && (atomic_load(&worker.has_new_thread) || now >= next_listing))
-            next_listing = now + backoff_after(refresh_clocks, LISTING_SHARE);
-        if (worker.inspects &&
-            (worker.inspects_each_round || (now >= next_inspection && now >= round_end)))
-            next_inspection = now + backoff_after(inspect_threads, INSPECTING_SHARE);
-        jp_sampler_add_slots(jp_clock_thread_count());
-        jp_libraries_refresh();
-        jp_code_sources_notify(JP_EACH_ROUND);
-        collect();
-        flush(atomic_exchange(&worker.wants_flush, false));
+        await_round(&plan, left);
+        if (atomic_load(&worker.request) == KEEP_GOING && time_left())
+            run_round(&plan);
     }
 }
 
@@ -357,9 +432,10 @@ void jp_worker_resume(void) {
 
 void jp_recorder_flush_soon(void) {
     atomic_store(&worker.wants_flush, true);
+    jp_long_sleep_interrupt();
 }
 
 void jp_recorder_notice_thread(void) {
-    atomic_store(&worker.has_new_thread, true);
-    jp_own_wake(JP_WORKER);
+    if (!atomic_exchange(&worker.has_new_thread, true))
+        jp_own_wake(JP_WORKER);
 }

@@ -21,9 +21,14 @@ static uint64_t first_unread(jp_ring *ring) {
     return read > skipped ? read : skipped;
 }
 
+size_t jp_ring_used(jp_ring *ring) {
+    uint64_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
+    return (size_t)(written - first_unread(ring));
+}
+
 void *jp_ring_reserve(jp_ring *ring, uint32_t tag, size_t size) {
     uint64_t at = atomic_load_explicit(&ring->written, memory_order_relaxed);
-    size_t used = (size_t)(at - first_unread(ring));
+    size_t used = jp_ring_used(ring);
     /* An empty ring starts again from the front, so its other pages stay untouched. */
     if (used == 0 && at % JP_RING_BYTES != 0) {
         at += JP_RING_BYTES - at % JP_RING_BYTES;

@@ -9,7 +9,7 @@
 
 #include "base/platform.h"
 
-/* Holds 50 ms of 100-frame stacks at 10 kHz; the worker empties it every 10 ms. */
+/* Holds 50 ms of 100-frame stacks at 10 kHz; the worker empties it within 10 ms of need. */
 enum { JP_RING_BYTES = 1 << 20 };
 
 /* Starts zeroed. The counts never wrap. */
@@ -25,6 +25,9 @@ typedef struct {
  * Handler-safe, as is jp_ring_commit, which publishes the last message reserved. */
 JP_EXPORT void *jp_ring_reserve(jp_ring *ring, uint32_t tag, size_t size);
 JP_EXPORT void jp_ring_commit(jp_ring *ring);
+
+/* The bytes that are still to be read. Handler-safe, for the producer. */
+size_t jp_ring_used(jp_ring *ring);
 
 /* Gives `reader` each published message, which lasts until it returns. Not for handlers. */
 typedef void (*jp_ring_reader)(void *context, uint32_t tag, const void *message, size_t size);

@@ -6,6 +6,7 @@
 #include "os/os.h"
 #include "registry/registry.h"
 #include "sampling/code_source.h"
+#include "sampling/long_sleep.h"
 #include "sampling/sample_slot.h"
 
 enum {
@@ -159,6 +160,7 @@ void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t 
     if (is_open && number < 0) { /* its time is added to the next sample too */
         atomic_fetch_add_explicit(&sampler.throttled, 1, memory_order_relaxed);
         atomic_store_explicit(&sampler.lacks_slots, true, memory_order_relaxed);
+        jp_long_sleep_interrupt();
         return;
     }
     throttle(thread, began);
