@@ -78,7 +78,7 @@ def _answer_requests(request: int) -> None:
             sections = list(_shared.sections)
             if not sections or _shared.is_forking:
                 _shared.has_thread = False
-                threads.set_thread_name(_shared.thread_id, _THREAD_NAME, is_alive=False)
+                threads.forget_thread_name(_shared.thread_id)
                 return
             _shared.is_answering, _shared.last_request = True, request
         for section in sections:

@@ -4,6 +4,7 @@ import struct
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,10 @@ from jitprof.recording.format import pack_text
 
 _Method = Callable[[threading.Thread], None]
 _users: set[str] = set()
+_names: dict[int, str] = {}
+"""By native id, as they were last recorded."""
+_ended: list[int] = []
+"""Threads whose names later streams no longer need. The next thread to start removes those."""
 _kept_for_forks: list[object] = []
 
 
@@ -31,6 +36,7 @@ def unfollow(user: str) -> None:
     for patch in _patches:
         if not _users:  # another thread may call `follow` meanwhile
             patch.undo()
+            _names.clear()
 
 
 def name_all() -> None:
@@ -39,14 +45,29 @@ def name_all() -> None:
         _record_name(thread)
 
 
-def _recording_name(original: _Method, is_new: bool) -> _Method:
+def _followed_by(hook: _Method, original: _Method) -> _Method:
     def method(thread: threading.Thread) -> None:
         original(thread)
-        if is_new:
-            lib.jp_recorder_notice_thread()
-        _record_name(thread, is_alive=is_new)
+        hook(thread)
 
     return method
+
+
+def _on_start(thread: threading.Thread) -> None:
+    lib.jp_recorder_notice_thread()
+    with suppress(IndexError):  # another thread may take the last one
+        while _ended:
+            forget_thread_name(_ended.pop())
+    _record_name(thread)
+
+
+def _on_end(thread: threading.Thread) -> None:
+    """It seldom calls the core, since that would hand the GIL to the joining thread and back."""
+    native_id = threading.get_native_id()
+    if _names.get(native_id) != vars(thread).get("_name"):
+        _record_name(thread)
+    _names.pop(native_id, None)
+    _ended.append(native_id)
 
 
 def _renaming(original: Any) -> Any:
@@ -58,21 +79,27 @@ def _renaming(original: Any) -> Any:
     return original.setter(rename) if isinstance(original, property) else original
 
 
-def _record_name(thread: threading.Thread, is_alive: bool = True) -> None:
+def _record_name(thread: threading.Thread) -> None:
     # Not the properties: a subclass may override them, and a dummy thread is half-made here.
     native_id, name = vars(thread).get("_native_id"), vars(thread).get("_name")
     if vars(thread).get("_ident") == threading.get_ident():
         native_id = threading.get_native_id()  # after a fork, older Pythons keep the parent's
     if isinstance(native_id, int) and isinstance(name, str):
-        set_thread_name(native_id, name, is_alive)
+        _names[native_id] = name
+        set_thread_name(native_id, name)
 
 
-def set_thread_name(native_id: int, name: str, is_alive: bool = True) -> None:
-    """Name a thread in the running recording and, while it is alive, in each later stream."""
+def set_thread_name(native_id: int, name: str) -> None:
+    """Name a thread in the running recording, and in each later stream."""
     payload = struct.pack("<II", native_id, THREAD_NAMED_BY_PROGRAM) + pack_text(name)
     lib.jp_recorder_add(Tag.THREAD, payload, len(payload))
     if "listener" in _users:
-        lib.jp_streams_set_record(native_id, Tag.THREAD, payload, len(payload) if is_alive else 0)
+        lib.jp_streams_set_record(native_id, Tag.THREAD, payload, len(payload))
+
+
+def forget_thread_name(native_id: int) -> None:
+    """Later streams will not have the name of this thread, which has ended."""
+    lib.jp_streams_set_record(native_id, Tag.THREAD, b"", 0)
 
 
 def stop_around_forks(stop: Callable[[], None], restart: Callable[[], None]) -> None:
@@ -89,8 +116,8 @@ def stop_around_forks(stop: Callable[[], None], restart: Callable[[], None]) -> 
 # A thread calls the two methods on itself, first and last. Neither is on the stack while the
 # thread's target runs, so wrapping them shows in no traceback.
 _WRAPPERS: dict[str, Callable[[Any], Any]] = {
-    "_set_native_id": partial(_recording_name, is_new=True),
-    "_delete": partial(_recording_name, is_new=False),
+    "_set_native_id": partial(_followed_by, _on_start),
+    "_delete": partial(_followed_by, _on_end),
     "name": _renaming,
 }
 _patches = [
