@@ -115,7 +115,7 @@ def test_every_view_is_drawn(printed, fixture):
 def test_the_summary_has_the_clock_and_the_vector_finding(printed, fixture, clock, width):
     shown = printed("report", fixture)
     assert f"Clock: {clock}, " in shown
-    assert re.search(rf" program\.py:1[45]: a loop runs on {width}-bit vectors", shown)
+    assert re.search(rf" program\.py:1[45]:\s+a loop runs on {width}-bit vectors", shown)
 
 
 @pytest.mark.parametrize("fixture", HOT, ids=stem)
@@ -144,7 +144,7 @@ def test_the_html_report_lists_machine_code(printed, fixture, mnemonic):
     facts = json.loads(zlib.decompress(base64.b64decode(packed)))
     (rows,) = [code["rows"] for code in facts["codes"] if code["title"].startswith("square(")]
     assert any(row["text"].startswith(f"{mnemonic} ") for row in rows)
-    assert any("-bit vectors" in row.get("loop", "") for row in rows)
+    assert any("-bit vectors" in row["text"] for row in rows if row["kind"] == "loop")
 
 
 def test_a_diff_matches_functions_across_platforms_and_warns(printed):
