@@ -114,8 +114,11 @@ def test_memory_is_charged_to_a_package_that_is_the_program(profiled, charged):
 
 
 def test_a_note_says_when_libraries_fold_otherwise_than_asked():
+    tree = CallTree()  # other tests have a `step` of the user's
+    profile = profile_of(stack(1)._moved(tree, tree.add((MAIN, FIT, STEP))))
+
     def notes(**options):
-        return " ".join(Options(**options).notes(two_calls()))
+        return " ".join(Options(**options).notes(profile))
 
     assert not notes(function="main", packages=("lea*", "*"))
     assert "unfolded to show step" in notes(function="step")

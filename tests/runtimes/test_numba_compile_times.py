@@ -8,7 +8,7 @@ import timeit
 import pytest
 
 import jitprof
-from jitprof.analysis.compiles import cacheable_compiles
+from jitprof.analysis.compiles import cacheable_compiles, seconds_of
 from jitprof.analysis.options import Options
 from jitprof.recording.compiles import Trait
 from jitprof.reports.views.compile import compiles
@@ -223,7 +223,7 @@ def test_repeated_compiles_are_called_out(profile):
 
 
 def test_a_cache_would_save_the_outermost_function_that_numba_can_cache(profile):
-    saved = {function.name: function.seconds for function in cacheable_compiles(profile)}
+    saved = {each.name: seconds_of(each.compiles) for each in cacheable_compiles(profile)}
     assert set(saved) == {
         *("slow_typing", "slow_lowering", "slow_llvm", "outer", "eager", "many", "again", "each"),
         *("lazy_each", "rows", "callback", "objects", "uses_overload", "parallel", "threaded"),

@@ -146,7 +146,7 @@ def test_the_view_draws_the_regions_and_gives_them_as_json(recorded):
     assert f"two_loops  program.py:{line_of('heavy launch')}" in drawn
     assert "on 2 threads" in drawn
     document = command("report", "out.jitprof", "--view", "parallel", "--json", cwd=folder).stdout
-    assert len(json.loads(document)["regions"]) == drawn.count("balanced")
+    assert len(json.loads(document)["regions"]) == drawn.count(", balance ")
 
 
 def test_a_busy_wait_is_spin_and_belongs_to_the_region_that_it_waits_for(tmp_path):

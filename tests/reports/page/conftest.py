@@ -106,10 +106,28 @@ def pytest_collection_modifyitems(items):
             each.add_marker(pytest.mark.xdist_group("page"))
 
 
-@pytest.fixture(scope="package")
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(nextitem):
+    """While Playwright runs, no other test of this thread could start an event loop."""
+    try:
+        return (yield)
+    finally:
+        if "browsers" not in getattr(nextitem, "fixturenames", ()):
+            _browser.cache_clear()
+            _open_browsers.close()
+
+
+_open_browsers = ExitStack()
+
+
+@cache
+def _browser(name):
+    return _open_browsers.enter_context(launched(name))
+
+
+@pytest.fixture
 def browsers():
-    with ExitStack() as stack:
-        yield cache(lambda name: stack.enter_context(launched(name)))
+    return _browser
 
 
 @pytest.fixture(scope="package")
