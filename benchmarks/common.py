@@ -3,12 +3,15 @@
 import os
 import statistics
 import subprocess
-from collections.abc import Sequence
+import sysconfig
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jitprof
 
 HERE = Path(__file__).parent
+JITPROF = Path(sysconfig.get_path("scripts"), "jitprof")
 
 
 def build(source: str, output: Path, *flags: str) -> Path:
@@ -32,3 +35,21 @@ def median_and_margin(values: Sequence[float]) -> tuple[float, float]:
 
 def paired_ratios(times: Sequence[float], baseline: Sequence[float]) -> list[float]:
     return [time / base for time, base in zip(times, baseline, strict=True)]
+
+
+def ratio_text(times: Sequence[float], baseline: Sequence[float]) -> str:
+    """The median of their paired ratios, with its margin."""
+    return "{:.2f} ± {:.2f}".format(*median_and_margin(paired_ratios(times, baseline)))
+
+
+def time_of(
+    command: Sequence[str | Path], environment: Mapping[str, str] | None = None
+) -> tuple[float, float]:
+    """The seconds that a command takes on the wall, and in CPU time. Its output is dropped."""
+    began = time.perf_counter()
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, command)
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime

@@ -1,27 +1,15 @@
 """What `jitprof run -q` adds to a program that only imports Numba: launch, stop and finishing."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import chdir
 
-from common import median_and_margin, paired_ratios
+from common import JITPROF, median_and_margin, paired_ratios, time_of
 
 SECONDS = 25
-TARGET = 1.25
 PROGRAM = ("-c", "import numba")
-
-
-def time_of(arguments: list[str], environment: dict[str, str]) -> tuple[float, float]:
-    """Seconds on the wall and of CPU time."""
-    began = time.perf_counter()
-    child = os.posix_spawn(sys.executable, [sys.executable, *arguments], environment)
-    _, status, usage = os.wait4(child, 0)
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), arguments)
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:
@@ -30,8 +18,8 @@ def main() -> None:
         # Both sides get bytecode, as after an install: compiling Numba would hide our cost.
         environment = {**os.environ, "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
         commands = {
-            "plain": [*PROGRAM],
-            "profiled": ["-m", "jitprof", "run", "-q", "-o", f"{folder}/out.jitprof", *PROGRAM],
+            "plain": [sys.executable, *PROGRAM],
+            "profiled": [JITPROF, "run", "-q", "-o", f"{folder}/out.jitprof", *PROGRAM],
         }
         time_of(commands["profiled"], environment)
         times: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
@@ -47,10 +35,9 @@ def main() -> None:
         figures = [median_and_margin(each) for each in (plain, profiled)]
         shown = [f"{median * 1e3:.0f} ± {margin * 1e3:.0f} ms" for median, margin in figures]
         ratio, margin = median_and_margin(paired_ratios(profiled, plain))
-        target = f" (target: {TARGET} or less)" if clock == "wall" else ""
         print(
             f"{clock:5} python {shown[0]}, jitprof run -q {shown[1]}: "
-            f"{ratio:.2f} ± {margin:.2f} times{target}"
+            f"{ratio:.2f} ± {margin:.2f} times"
         )
 
 

@@ -1,4 +1,4 @@
-"""Prints every ratio for the profiler's own cost, as docs/limits.md has them."""
+"""Prints every ratio for the profiler's own cost, as docs/performance.md has them."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ from common import HERE
 
 # Each has a process of its own, so that none inherits another's threads or memory.
 for benchmark in (
-    *("unwind", "overhead", "startup", "reading", "call_tree"),
+    *("unwind", "overhead", "startup", "threads", "reports", "reading", "call_tree"),
     *("numba_cost", "memory", "runtimes"),
 ):
     print(f"\n== {benchmark}", flush=True)
