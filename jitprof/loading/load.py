@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from operator import attrgetter
 
@@ -106,7 +106,8 @@ def profile_of(
 def sampled_stacks(contents: Contents) -> list[Stack]:
     """The stacks of this process's own recording, to which no limit applies."""
     contents.ambiguous = ambiguous_in([contents])
-    return Aggregation(own_resolver(contents)).stacks()
+    with closing(own_resolver(contents)) as resolver:
+        return Aggregation(resolver).stacks()
 
 
 def _code_of(recordings: Iterable[tuple[str, bytes]]) -> Iterator[Contents]:
@@ -189,6 +190,7 @@ class _Loader:
         # Generated code keeps `contents` alive, and needs none of these.
         contents.nodes = RecordedNodes()
         contents.forget_samples()
+        resolver.close()
 
     def add_foreign(self, path: str, data: bytes) -> None:
         imported = _read_foreign(data, path, self._tree, self._expansion)

@@ -36,6 +36,7 @@ def unfollow(user: str) -> None:
     for patch in _patches:
         if not _users:  # another thread may call `follow` meanwhile
             patch.undo()
+            _forget_ended()
             _names.clear()
 
 
@@ -55,10 +56,15 @@ def _followed_by(hook: _Method, original: _Method) -> _Method:
 
 def _on_start(thread: threading.Thread) -> None:
     lib.jp_recorder_notice_thread()
+    _forget_ended()
+    _record_name(thread)
+
+
+def _forget_ended() -> None:
     with suppress(IndexError):  # another thread may take the last one
         while _ended:
-            forget_thread_name(_ended.pop())
-    _record_name(thread)
+            if (native_id := _ended.pop()) not in _names:  # a new thread may have that id
+                forget_thread_name(native_id)
 
 
 def _on_end(thread: threading.Thread) -> None:

@@ -97,8 +97,8 @@ class RecordedNodes:
             (self._set_apart if number <= self.last else self._mapped_early.add)(number)
 
     def name_late(self, number: int, code: int, offset: int) -> None:
-        """Give a node another address, if it exists."""
-        if index := self.index(number):
+        """Give a node another address, if it exists and is sound."""
+        if self.address_numbers[index := self.index(number)]:
             self.named_late.add(number)
             child = self._addresses.child
             address = child(child(child(0, code >> 32), code % 2**32), offset)
@@ -114,6 +114,7 @@ class RecordedNodes:
         """The rows with indices as their parents, after one that stands for those that are lost."""
         lost, parts = len(self.tree), [_LOST_ROW]
         self._moved.update(zip(numbers, range(lost + 1, lost + 1 + len(numbers)), strict=True))
-        for parent, *address in ROW.iter_unpack(rows):
-            parts.append(ROW.pack(self.index(parent) or (parent and lost), *address))
+        for number, (parent, *address) in zip(numbers, ROW.iter_unpack(rows), strict=True):
+            row = ROW.pack(self.index(parent) or (parent and lost), *address)
+            parts.append(row if parent < number else _LOST_ROW)
         return b"".join(parts)

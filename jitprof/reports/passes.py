@@ -8,6 +8,9 @@ from jitprof.model.stacks import Frame
 
 K = TypeVar("K", bound=Hashable)
 S = TypeVar("S", bound=Hashable)
+# Each further call copies those before it, so a longer chain goes on in a new machine frame.
+_MOST_INLINED = 128
+
 MachineFrame = tuple[Frame, ...]
 """A frame, and the calls that were inlined into it."""
 
@@ -38,7 +41,7 @@ def as_machine_frames(tree: CallTree[Frame], into: CallTree[MachineFrame]) -> No
     inlined = {frame.kind: frame for frame in tree.distinct_frames if frame.inlined}.values()
 
     def step(host: MachineFrame, frame: Frame) -> tuple[MachineFrame, Base, Sequence[MachineFrame]]:
-        is_merged = host and is_inlined(host[-1], frame)
+        is_merged = 0 < len(host) <= _MOST_INLINED and is_inlined(host[-1], frame)
         merged = (*host, frame) if is_merged else (frame,)
         # Forgetting what cannot be a host keeps the states few.
         state = merged if any(is_inlined(frame, each) for each in inlined) else ()

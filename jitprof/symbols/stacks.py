@@ -72,6 +72,11 @@ class StackResolver:
         self._running = tree.innermost(lambda frame: frame.kind != "virtual")
         self._state_of_leaf = tree.by_frame(self._state_of_frame)
         self._pools = pool_activity(tree)
+        self._has_generated_code = GeneratedCode in map(type, contents.code.values())
+
+    def close(self) -> None:
+        """Frees its columns now. They are in a cycle, and the collector cannot see their size."""
+        vars(self).clear()
 
     def resolve(self, recorded: Iterable[int]) -> list[Resolved]:
         """Each has at least one frame. Those that differ only in addresses are equal."""
@@ -98,7 +103,7 @@ class StackResolver:
 
     def positions(self, recorded: Sequence[int]) -> dict[int, Position]:
         """For those that have generated code on their paths."""
-        if GeneratedCode not in map(type, self.contents.code.values()):
+        if not self._has_generated_code:
             return {}
         indices, places = self.contents.nodes.indices(recorded), self._places
         return {

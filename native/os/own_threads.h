@@ -1,6 +1,6 @@
 /* jitprof's background threads. They take no signal and, where the system allows, have descriptors
  * of their own, so the program can neither see, close nor inherit what they open. None of this is
- * for handlers. */
+ * for handlers, but for jp_own_wake on Linux. */
 #ifndef JP_OS_OWN_THREADS_H
 #define JP_OS_OWN_THREADS_H
 

@@ -18,10 +18,10 @@
 #include "sampling/long_sleep.h"
 
 enum {
-    ROUND_NS = 10000000, /* how long a new thread may go unsampled */
+    ROUND_NS = 10000000,
     LONG_ROUND_NS = 64000000,
     LONG_ROUND_PERIODS = 64, /* after which a clock needs its jitter */
-    /* Rounds for new threads may have 1/N of the time, and so much more in a burst. */
+    /* Rounds for new threads may have 1/N of the time, plus this credit for a burst. */
     NEW_THREADS_SHARE = 25,
     NEW_THREADS_CREDIT_NS = 100000000,
     LONGEST_THREAD_DELAY_NS = 50000000,
@@ -151,7 +151,7 @@ static uint64_t long_round_ns(uint64_t now) {
     uint64_t length = random_length(LONG_ROUND_NS, now);
     for (jp_sink *sink = worker.sinks; sink; sink = sink->next) {
         uint64_t elapsed = jp_sink_elapsed_ns(sink);
-        if (elapsed >= sink->next_flush)
+        if (sink->ops->read || elapsed >= sink->next_flush) /* someone may wait for each sample */
             return 0;
         length = lesser(length, sink->next_flush - elapsed);
         length = lesser(length, LONG_ROUND_PERIODS * sink->encoder.period_ns);
@@ -178,7 +178,7 @@ static void await_round(schedule *plan, uint64_t left) {
     uint64_t end = now + lesser(left, plan->round_end - now);
     if (!has_thread)
         jp_own_sleep(JP_WORKER, end - now);
-    /* So a stream of short threads costs little. */
+    /* A round for a new thread waits for its share of the time. */
     end = lesser(end, plan->next_for_threads);
     while (atomic_load(&worker.has_new_thread) && atomic_load(&worker.request) == KEEP_GOING &&
            (now = jp_os_monotonic_ns()) < end) {

@@ -12,7 +12,7 @@ void jp_long_sleep_interrupt(void);
 /* For the worker. False if it has been interrupted since the last call. */
 bool jp_long_sleep_begin(void);
 
-/* For the worker, as it wakes from any sleep. */
+/* For the worker, as it wakes from a long sleep. */
 void jp_long_sleep_end(void);
 
 #endif

@@ -239,7 +239,7 @@ bool jp_sample_record(jp_sample_slot *slot, const jp_segment *segment, const jp_
     size += has_evidence ? sizeof evidence : 0;
     jp_sample *sample =
         builder.lacks_room ? NULL : jp_ring_reserve(&slot->ring, JP_TAG_SAMPLES, size);
-    /* The worker looks for the code that it does not know yet. */
+    /* The worker must make room, or look for code that it does not know yet. */
     if (!sample || has_evidence || slot->unwinder.unlisted_count ||
         jp_ring_used(&slot->ring) > JP_RING_BYTES / 8)
         jp_long_sleep_interrupt();

@@ -163,6 +163,9 @@ void jp_sampler_take(jp_thread *thread, const jp_registers *registers, uint32_t 
         jp_long_sleep_interrupt();
         return;
     }
+    /* The worker reads a thread's name at its first sample, and the thread may end soon. */
+    if (began - thread->throttled_until > JP_NS_PER_SECOND)
+        jp_long_sleep_interrupt();
     throttle(thread, began);
     thread->periods_owed = 0;
 }

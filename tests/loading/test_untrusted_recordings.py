@@ -142,6 +142,14 @@ def test_whatever_a_stack_needs_and_lacks_makes_it_incomplete():
     assert len(stacks) == 6
 
 
+def test_the_nodes_after_a_lost_record_keep_their_stacks():
+    made = Recording().region(1, "a").region(2, "b").nodes([(0, 0, 1)])
+    made.nodes([(1, 0, 2), (5, 0, 2), (10, 0, 1), (20, 0, 1)], first=10)
+    made.samples((10, 1), (11, 2), (12, 3), (13, 4))
+    paths = {"".join(x.name[0] for x in each.frames) for each in opened(made).stacks}
+    assert paths == {"ab", "[b", "aba", "["}  # a gap's name is in brackets
+
+
 def chain(depth, leaves=1, name="a"):
     rows = [(at, 0, 1) for at in range(depth)] + [(depth, at, 0) for at in range(leaves)]
     return Recording().region(1, name).nodes(rows)

@@ -146,6 +146,34 @@ def test_native_threads_count_whether_they_start_before_or_after(record):
 
 
 @pytest.mark.short
+def test_native_threads_that_wait_and_then_work_briefly_keep_their_names(tmp_path):
+    source = r"""
+        #include <pthread.h>
+        #include <time.h>
+        #include <unistd.h>
+
+        static void *decode(void *unused) {
+            pthread_setname_np(pthread_self(), "decoder");
+            usleep(80000);
+            for (clock_t end = clock() + CLOCKS_PER_SEC / 50; clock() < end;)
+                continue;
+            return unused;
+        }
+
+        void run(void) {
+            pthread_t thread;
+            for (int i = 0; i < 20 && !pthread_create(&thread, NULL, decode, NULL); i++)
+                pthread_join(thread, NULL);
+        }
+    """
+    library = ctypes.CDLL(shared_library(tmp_path, "decoders", source, "-pthread"))
+    with jitprof.Profiler(source=False) as profiler:
+        library.run()
+    threads = {x.thread_id: x.thread_name for x in under(profiler.profile.stacks, "decode")}
+    # On a busy machine the worker can still come too late for one.
+    assert list(threads.values()).count("decoder") >= 0.8 * len(threads) > 8
+
+
 def test_python_threads_keep_their_names_after_they_end(record):
     ids, profile = record("""
 def renamed():
