@@ -239,10 +239,6 @@ bool jp_sample_record(jp_sample_slot *slot, const jp_segment *segment, const jp_
     size += has_evidence ? sizeof evidence : 0;
     jp_sample *sample =
         builder.lacks_room ? NULL : jp_ring_reserve(&slot->ring, JP_TAG_SAMPLES, size);
-    /* The worker must make room, or look for code that it does not know yet. */
-    if (!sample || has_evidence || slot->unwinder.unlisted_count ||
-        jp_ring_used(&slot->ring) > JP_RING_BYTES / 8)
-        jp_long_sleep_interrupt();
     if (!sample)
         return false;
     *sample = *head;
@@ -255,5 +251,10 @@ bool jp_sample_record(jp_sample_slot *slot, const jp_segment *segment, const jp_
     if (has_evidence)
         memcpy(sample->frames + count, &evidence, sizeof evidence);
     jp_ring_commit(&slot->ring);
+    /* The worker must make room, or look for code that it does not know yet. If it woke before the
+     * commit, it would pass over the code's announcement without this sample. */
+    if (has_evidence || slot->unwinder.unlisted_count ||
+        jp_ring_used(&slot->ring) > JP_RING_BYTES / 8)
+        jp_long_sleep_interrupt();
     return true;
 }
