@@ -7,7 +7,7 @@ from common import HERE
 
 # Each has a process of its own, so that none inherits another's threads or memory.
 for benchmark in (
-    *("unwind", "overhead", "startup", "threads", "reports", "reading", "call_tree"),
+    *("unwind", "handler", "overhead", "startup", "threads", "reports", "reading", "call_tree"),
     *("numba_cost", "memory", "runtimes"),
 ):
     print(f"\n== {benchmark}", flush=True)

@@ -27,11 +27,13 @@ def test_the_replay_links_with_the_cores_own_sources(tmp_path):
     assert build("reading.c", tmp_path, "-O0", *sources).stat().st_size
 
 
-def test_the_walk_links_with_libunwind(tmp_path):
+@pytest.mark.parametrize("source", ["unwind.c", "handler.c"])
+def test_the_walk_links_with_libunwind(tmp_path, source):
     probe = ["cc", "-E", "-include", "libunwind.h", "-"]
     if subprocess.run(probe, input=b"", capture_output=True, check=False).returncode:
         pytest.skip("needs libunwind's headers")
-    assert build("unwind.c", tmp_path, "-lunwind").stat().st_size
+    kind = ("-shared", "-fPIC", "-Wl,--no-undefined") if source == "handler.c" else ()
+    assert build(source, tmp_path, *kind, "-lunwind").stat().st_size
 
 
 BRIEF = {

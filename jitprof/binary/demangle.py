@@ -18,7 +18,8 @@ _LONGEST_SIGNATURE = 2**16
 _CLONE_SUFFIX = re.compile(
     r"(\.(cold|part|isra|constprop|lto_priv|llvm|localalias|__uniq|_omp_fn)(\.\d+)*)+$"
 )
-_QUALIFIERS = re.compile(r"( (const|volatile|&&|&)){0,3}$")
+_QUALIFIERS = re.compile(r"( (const|volatile|&&|&)){0,3}")
+_PARENTHESES = re.compile(r"[()]")
 _MANGLED = re.compile(rf"_[ZR][\w.$]{{1,{_LONGEST_SYMBOL}}}", re.ASCII)
 # MSVC's form for a function, constructor or destructor, in scopes that are plain words.
 _MSVC_NAME = re.compile(r"\?(\?[01])?((?:[A-Za-z_]\w*@)+)@", re.ASCII)
@@ -104,10 +105,11 @@ def _repeats(reference: re.Pattern[str], symbol: str) -> Iterable[int]:
 
 
 def _without_parameters(signature: str) -> str:
-    text = _QUALIFIERS.sub("", signature)
+    head, parenthesis, rest = signature.rpartition(")")
+    text = head + parenthesis if _QUALIFIERS.fullmatch(rest) else signature
     depth = 0
-    for at in range(len(text) - 1, 0, -1):
-        depth += (text[at] == ")") - (text[at] == "(")
+    for found in _PARENTHESES.finditer(text[:0:-1]) if text.endswith(")") else ():
+        depth += 1 if found[0] == ")" else -1
         if depth == 0:
-            return text[:at] if text[at] == "(" else signature
+            return text[: -found.end()]
     return signature

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from jitprof.errors import printable
 
@@ -16,7 +16,18 @@ def working_on(task: str) -> Iterator[None]:
     if sys.stderr is None or not sys.stderr.isatty():
         yield
         return
-    from rich.console import Console
+    with ExitStack() as shown:
+        timer = threading.Timer(_DELAY_SECONDS, _show, [task, shown])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+
+
+def _show(task: str, shown: ExitStack) -> None:
+    from rich.console import Console  # these are slow to import, and most work ends sooner
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
@@ -28,12 +39,4 @@ def working_on(task: str) -> Iterator[None]:
         redirect_stderr=False,
     )
     progress.add_task(printable(task), total=None)
-    timer = threading.Timer(_DELAY_SECONDS, progress.start)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()
-        if progress.live.is_started:
-            progress.stop()
+    shown.enter_context(progress)

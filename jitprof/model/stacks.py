@@ -1,7 +1,7 @@
 """Frames, and the rows that hold what was measured at a node of a call tree."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, Self
 
 from jitprof.base.margins import Margins
@@ -27,6 +27,9 @@ class ProcessKey(NamedTuple):
 
     host: str
     pid: int
+
+
+_process_key = lru_cache(1024)(ProcessKey)  # making one takes several times as long
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +117,7 @@ class Stack(Row):
 
     @property
     def _process(self) -> ProcessKey:
-        return ProcessKey(self._host, self.pid)
+        return _process_key(self._host, self.pid)
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ class SignedTree(CallTree[SignedFrame]):
 
     def __init__(self, profile: Profile) -> None:
         super().__init__()
-        self._plain, self._places = profile._tree, profile._place_tree
+        self.plain, self._places = profile._tree, profile._place_tree
         self._known: dict[tuple[int, int], int] = {}
-        self._unsigned = self._plain.rewrite(self, lambda frame: SignedFrame(frame, None, None))
+        self._unsigned = self.plain.rewrite(self, lambda frame: SignedFrame(frame, None, None))
         owner = cache(_owner)
         self._last_place_in = cache(lambda key: self._places.innermost(lambda x: owner(x) == key))
 
@@ -38,21 +38,21 @@ class SignedTree(CallTree[SignedFrame]):
         while node and place and (node, place) not in self._known:
             signature, outer_place = self._signature(node, place)
             pending.append((node, place, signature))
-            node, place = self._plain.parents[node], outer_place
+            node, place = self.plain.parents[node], outer_place
         parent = self._known.get((node, place)) or self._unsigned[node]
         for node, place, signature in reversed(pending):
             is_guest = parent and not signature and self._is_inlined(node)
             host = self.frames[parent].host_signature if is_guest else signature
-            signed = SignedFrame(self._plain.frames[node], signature, host)
+            signed = SignedFrame(self.plain.frames[node], signature, host)
             self._known[node, place] = parent = self.child(parent, signed)
         return parent
 
     def _is_inlined(self, node: int) -> bool:
-        return is_inlined(self._plain.frames[self._plain.parents[node]], self._plain.frames[node])
+        return is_inlined(self.plain.frames[self.plain.parents[node]], self.plain.frames[node])
 
     def _signature(self, node: int, place: int) -> tuple[str | None, int]:
         """Also the places that are left for its callers."""
-        frame = self._plain.frames[node]
+        frame = self.plain.frames[node]
         if frame.kind != "jit" or not (own := self._last_place_in(function_key(frame))[place]):
             return None, place
         outer = place if self._is_inlined(node) else self._places.parents[own]

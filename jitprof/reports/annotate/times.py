@@ -95,9 +95,9 @@ def _sites(
     covered = {each.stack._node for each in split}
     rows = [(each.stack, each.place_node, each.seconds) for each in split]
     rows += [(each, ROOT, each.seconds) for each in profile.stacks if each._node not in covered]
-    shown = options.shown(profile, (row[0] for row in rows))
+    shown = options.nodes(profile, [row[0] for row in rows])
     nodes = signed.transduce(tree, False, step).nodes
     return tree, Weights.of(
-        (stack, nodes[signed.node_of(folded._node, place)], seconds)
+        (stack, nodes[signed.node_of(folded, place)], seconds)
         for (stack, place, seconds), folded in zip(rows, shown, strict=True)
     )

@@ -39,7 +39,7 @@ _CACHE_SIZE = 1 << 17
 
 def export(profile: Profile, options: Options) -> bytes:
     check_length(profile)
-    return marked_gzip(_pieces(profile, options), level=3)
+    return marked_gzip(_pieces(profile, options), level=1)
 
 
 def _pieces(profile: Profile, options: Options) -> Iterator[bytes]:

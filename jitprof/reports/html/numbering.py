@@ -38,11 +38,11 @@ class Paths:
         """The node of `tree` for a row's stack."""
         return int(self._nodes_of(row._tree)[row._node])
 
-    def signed_node_of(self, signed: SignedTree, row: Row, place: int) -> int:
-        """The same with the signatures that a node of the profile's places gives."""
+    def signed_node_of(self, signed: SignedTree, node: int, place: int) -> int:
+        """The same for a node of a profile, with the signatures that a node of its places gives."""
         if not place:
-            return self.node_of(row)
-        return int(self._nodes_of(signed)[signed.node_of(row._node, place)])
+            return int(self._nodes_of(signed.plain)[node])
+        return int(self._nodes_of(signed)[signed.node_of(node, place)])
 
     def _page_frame(self, either: Frame | SignedFrame) -> PageFrame:
         frame, own, host = either if isinstance(either, SignedFrame) else (either, None, None)

@@ -69,7 +69,7 @@ class Samples:
         threads = [each.by_position() for each in profile._thread_samples]
         untimed = list(chain(*untimed_stacks(profile)))
         stacks = [*(stack for each, _ in threads for stack in each.stacks), *untimed]
-        shown = iter(options.shown(profile, stacks))
+        shown = iter(options.nodes(profile, stacks))
         timelines = []
         for each, positions in threads:
             spots = list(map(self._spot, each.stacks, positions, shown))
@@ -104,7 +104,7 @@ class Samples:
             times.extend([min((cells[spot] + 500) // 1000, _LARGEST_CELL) for spot in spots])
         return {"binSize": sizes, "cellSpot": steps, "cellTime": times}
 
-    def _spot(self, stack: Stack, position: Position, shown: Stack) -> int:
+    def _spot(self, stack: Stack, position: Position, shown: int) -> int:
         page_stack = PageStack(
             self._paths.signed_node_of(self._signed, shown, position.place_node),
             self._lanes.lane_of(thread_of(stack)),
