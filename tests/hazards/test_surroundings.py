@@ -74,6 +74,8 @@ try:
         busy(0.1)
         time.sleep(0.6)
         os.closerange(3, 1024)
+        if sys.argv[1] == "shared":
+            time.sleep(0.05)  # see "Descriptors" in docs/limits.md
         files = [open(f"data{number}", "w") for number in range(20)]
         os.chdir("/")
         after()

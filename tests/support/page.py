@@ -116,10 +116,12 @@ class Reader:
               const name = () => document.querySelector("#status .name")?.textContent;
               const move = (x, y) =>
                 flame.dispatchEvent(new MouseEvent("mousemove", {clientX: x, clientY: y}));
-              for (let x = 3; x < width; x += 6) {
-                move(left + x, top + y);
-                const alpha = flame.getContext("2d").getImageData(x, y - 8, 2, 1).data;
-                seen.push([x, alpha[3] || alpha[7] ? name() : null]);
+              const pixels = flame.getContext("2d").getImageData(0, y - 8, width + 2, 1).data;
+              // Each move lays the page out again, which is slow in Firefox.
+              for (let x = 3; x < width; x += Math.max(6, Math.round(width / 80))) {
+                const isDrawn = pixels[4 * x + 3] || pixels[4 * x + 7];
+                if (isDrawn) move(left + x, top + y);
+                seen.push([x, isDrawn ? name() : null]);
               }
               flame.dispatchEvent(new MouseEvent("mouseleave"));
               return seen;

@@ -1,5 +1,6 @@
 """Browsers, and the recordings whose pages these tests read."""
 
+import os
 from contextlib import ExitStack
 from functools import cache
 from itertools import count
@@ -100,10 +101,12 @@ PROGRAMS = {
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # One worker then starts each browser, and records each program, only once.
+    # One worker then starts each browser only once. With every setup, two share the work.
     for each in items:
         if "browsers" in each.fixturenames:
-            each.add_marker(pytest.mark.xdist_group("page"))
+            setup = getattr(each, "callspec", None) and each.callspec.params.get("setup")
+            is_apart = "EVERY_SETUP" in os.environ and setup and setup.scheme == "dark"
+            each.add_marker(pytest.mark.xdist_group("dark page" if is_apart else "page"))
 
 
 @pytest.hookimpl(wrapper=True)
