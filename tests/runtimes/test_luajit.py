@@ -8,6 +8,7 @@ from threading import Thread
 import pytest
 
 import jitprof
+from jitprof import errors
 from support.programs import command, profile_program, python, run_program, write_program
 from support.stacks import assert_complete, assert_share, names, samples, seconds, under
 
@@ -32,6 +33,13 @@ function both(count)
     return between - began, os.clock() - between
 end
 """
+
+
+@pytest.fixture(autouse=True)
+def _was_followed():
+    """The adapter warns only once, perhaps in another file's test, whose output is hidden."""
+    yield
+    assert not [each for each in errors._already_warned if "luajit" in str(each)]
 
 
 def runtime(source, compiles=True):
@@ -503,6 +511,17 @@ def test_a_vm_of_another_layout_gets_one_warning_and_no_lua_frames(field, tmp_pa
     (warning,) = result.stderr.splitlines()
     assert "lupa.luajit21" in warning
     assert "not laid out as expected" in warning
+
+
+def test_it_is_followed_from_inside_a_state_that_the_program_has_set(tmp_path):
+    source = f"""
+        import jitprof
+        from lupa.luajit21 import LuaRuntime
+        with jitprof.state("loading"), jitprof.Profiler() as profiler:
+            LuaRuntime().execute({TWO_FUNCTIONS + "both(3e6)"!r})
+        print(*{{s.state for s in profiler.profile.stacks for f in s.frames if f.name == "heavy"}})
+    """
+    assert run_program(tmp_path, source).strip() == "loading"
 
 
 def test_luajit_20_gets_one_warning_and_runs_as_ever(tmp_path):

@@ -49,15 +49,21 @@ def _follow(module: ModuleType) -> str | None:
     library = ctypes.CDLL(module.__file__, os.RTLD_NOLOAD)
     if refusal := lib.jp_luajit_follow(ctypes.cast(library.lua_loadx, ctypes.c_void_p).value or 0):
         return os.fsdecode(ffi.string(refusal))
-    return None if _passes_probe(module) else "its VM is not laid out as expected"
+    # A state that the program has set would hide the VM's own.
+    programs_state = lib.jitprof_set_state(lib.JITPROF_STATE_AUTOMATIC)
+    try:
+        seen = _misread_probe(module)
+    finally:
+        lib.jitprof_set_state(programs_state)
+    return None if seen is None else f"its VM is not laid out as expected: a test read {seen!r}"
 
 
-def _passes_probe(module: ModuleType) -> bool:
-    """Whether known Lua code, in a VM of our own, is seen as it is."""
+def _misread_probe(module: ModuleType) -> str | None:
+    """None if known Lua code, in a VM of our own, is seen as it is. Otherwise what was seen."""
     capture = int(ffi.cast("uintptr_t", ffi.addressof(lib, "jp_luajit_probe_capture")))
     run = module.LuaRuntime().execute(_PROBE, capture, name="=probe")
     for count, expected in _EXPECTED_BY_COUNT.items():
         run(count)
-        if ffi.string(lib.jp_luajit_probe_result()) != expected:
-            return False
-    return True
+        if (seen := ffi.string(lib.jp_luajit_probe_result())) != expected:
+            return os.fsdecode(seen)
+    return None
