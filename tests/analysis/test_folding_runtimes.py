@@ -24,7 +24,7 @@ HOOK = adapter("surrounded.<locals>.method", "hooks.py")
 
 
 def test_an_adapters_work_is_one_frame_even_if_it_runs_guest_code():
-    probe = adapter("_passes_probe", "luajit.py"), Frame("outer", "virtual", "probe")
+    probe = adapter("_misread_probe", "luajit.py"), Frame("outer", "virtual", "probe")
     assert names(MAIN, *probe) == ["main", "[jitprof]"]
     assert names(MAIN, *probe, state="compiler") == ["main", "[jitprof]"]
     assert names(MAIN, HOOK) == ["main", "[jitprof]"]
