@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,9 @@ if IS_FREE_THREADED:
     sys.meta_path.insert(0, KeepTheGilOff)
 
 os.environ["JITPROF_NO_NOTICE"] = "1"  # on macOS, programs would not leave stderr empty
+
+# A shell starts a background job with Ctrl-C ignored, and the tests' children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
