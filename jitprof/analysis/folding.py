@@ -86,7 +86,7 @@ class Folding:
         adapter's own work.
         """
         if not (state in _FOLDED_STATES or self._special_frames[node]):
-            return self._without_plumbing[node] or self._leaf_alone(node)
+            return self.without_plumbing(node)
         if (node, state) not in self._folded:
             self._folded[node, state] = node and self._fold(node, state)
         return self._folded[node, state]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from operator import attrgetter, not_
+from operator import not_
 from typing import Any, NamedTuple, TypeVar
 
 from rich.text import Text
@@ -153,6 +153,8 @@ def weights_of(
     run, apart = (list(compress(stacks, chosen)) for chosen in (map(not_, overheads), overheads))
     if options.abridged and options.function is None and run:
         apart = []
-    nodes = iter(options.nodes(profile, [*run, *apart]))
-    parts = (zip(map(attrgetter("seconds"), part), nodes, strict=False) for part in (run, apart))
-    return Weights(*([(node, seconds) for seconds, node in part] for part in parts))
+
+    def weighted(part: list[Stack]) -> list[tuple[int, float]]:
+        return list(zip(options.nodes(profile, part), [x.seconds for x in part], strict=True))
+
+    return Weights(weighted(run), weighted(apart))

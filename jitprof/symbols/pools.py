@@ -90,12 +90,6 @@ class PoolActivity:
             return PoolOverhead.WAITING
         return busy
 
-    def is_spinning(self, node: int) -> bool:
-        """Whether `overhead` is `SPINNING` for a thread that runs."""
-        caller = self.outside_system[node]
-        spins = caller and self._overhead_at(caller) is PoolOverhead.SPINNING
-        return bool(spins) and self._blocking_calls[node] <= caller
-
     def is_idle_worker(self, node: int, state: str) -> bool:
         """Whether a thread sleeps in a pool that is linked into a runtime's library."""
         is_all_native = state in WAITING_STATES and not self._not_native[node]

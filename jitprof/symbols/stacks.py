@@ -17,7 +17,7 @@ from jitprof.recording.nodes import Address
 from jitprof.runtimes.lookup import has_role
 from jitprof.runtimes.table import FrameRole
 from jitprof.symbols.frames import GAP_FRAMES, NOT_RECORDED, FrameResolver
-from jitprof.symbols.pools import launch_frame, pool_activity
+from jitprof.symbols.pools import PoolOverhead, launch_frame, pool_activity
 
 _IMPLIED_STATES = (FrameRole.COLLECTOR, "gc"), (FrameRole.COMPILER, "compiler")
 _START_UP_LIBRARIES = (
@@ -80,10 +80,10 @@ class StackResolver:
 
     def resolve(self, recorded: Iterable[int]) -> list[Resolved]:
         """Each has at least one frame. Those that differ only in addresses are equal."""
-        nodes, state_at, is_spinning = (
+        nodes, state_at, overhead = (
             self._stacks.nodes,
             self._stacks.state,
-            self._pools.is_spinning,
+            self._pools.overhead,
         )
         state_of_leaf, running, found = self._state_of_leaf, self._running, []
         for index in self.contents.nodes.indices(recorded):
@@ -92,8 +92,9 @@ class StackResolver:
                 node, above = self.tree.child(ROOT, NOT_RECORDED), _LOST
             _, is_complete, _, implied_state, set_state = above
             # A virtual function takes the state of the code that runs it.
-            state = set_state or implied_state
-            state = state or ("spin" if is_spinning(node) else state_of_leaf(running[node]))
+            if not (state := set_state or implied_state):
+                is_spinning = overhead(node) is PoolOverhead.SPINNING
+                state = "spin" if is_spinning else state_of_leaf(running[node])
             found.append((node, state, is_complete))
         return found
 

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from jitprof.analysis.findings.finding import LEAST_SHARE, Cause, Finding, Found
 from jitprof.analysis.findings.kernels import Kernels
 from jitprof.analysis.folding import folding
-from jitprof.analysis.running import is_busy, running
+from jitprof.analysis.running import busy_stacks, is_busy, running
 from jitprof.machine.listing import listing
 from jitprof.model.call_tree import NodeColumn
 from jitprof.model.profile import Profile
@@ -38,7 +38,7 @@ class Evidence:
     def __init__(self, profile: Profile) -> None:
         self._tree, self._folding = profile._tree, folding(profile._tree)
         self.running = running(profile)
-        self.stacks = list(filter(is_busy, self.running.stacks))
+        self.stacks = busy_stacks(profile)
         self._busy_seconds = sum(stack.seconds for stack in self.stacks)
         self.kernels = Kernels(profile)
         overhead = pool_activity(self._tree).overhead

@@ -50,7 +50,7 @@ def lines(profile: Profile, options: Options) -> Lines:
     sites, is_entry = CallTree[_Site](), options.libraries(profile).is_entry
 
     def site(caller: Frame | None, frame: Frame) -> _Site:
-        is_called = frame.line is None and is_entry(caller, frame)
+        is_called = is_entry(caller, frame)
         called_from = CallingLine(caller.file, caller.line) if caller and is_called else None
         return function_key(frame), frame.line, called_from
 
